@@ -279,3 +279,42 @@ def test_a_topic_with_a_cache_limit_shares_no_read_with_others():
     shard.gather(plan)
     reads = [(len(buffer) // SIZE, queue) for *_, buffer, queue in plan.lay_out(0, 0, policies)]
     assert reads == [(2, 0), (2, 2), (1, 4)]
+
+
+@given(
+    frames=st.lists(st.lists(st.integers(0, 1), min_size=1), min_size=1, max_size=6),
+    interval=st.sampled_from([0, 4096]),
+    max_gap=st.sampled_from([0, HEADER_BYTES + 40]),
+    run_bytes=st.sampled_from([SIZE - 1, 3 * SIZE, LOTS]),
+    lent=st.randoms(use_true_random=False),
+)
+def test_borrowed_runs_give_what_a_copy_would_and_stay_unchanged(
+    frames, interval, max_gap, run_bytes, lent
+):
+    shard = SmallShard(interval)
+    for queues in frames:
+        shard.append(*((queue, BATCH) for queue in queues))
+    copied, plan, log = shard.fetch(reads_of(0, 0)), shard.plan(reads_of(0, 0)), bytes(shard.log)
+    shard.gather(plan)
+    assert plan.backlog_bytes == SIZE * sum(map(len, frames))
+    for first, _, position, size, _ in plan.runs(max_gap, run_bytes):
+        assert size <= run_bytes
+        part = lent.choice([size, size // 2, 0])
+        end = plan.borrow(first, position, memoryview(shard.log)[position : position + part])
+        assert end == position + size if part == size else position <= end <= position + part
+    assert shard.load(plan) == []
+    assert shard.log == log
+    for index in range(2):
+        assert plan.outcome(index) == copied.outcome(index)
+
+
+def test_a_borrowed_batch_is_verified_and_not_read_again():
+    shard = shard_with([0, 0])
+    plan = shard.plan(reads_of(0))
+    shard.gather(plan)
+    [(first, _, position, size, _)] = plan.runs(0, LOTS)
+    memory = memoryview(shard.log[position : position + size])
+    memory[-1] ^= 1
+    plan.borrow(first, position, memory)
+    assert plan.lay_out(0, 0) == []
+    assert (plan.verify(), offsets_in(plan)) == ([], [0])

@@ -45,12 +45,12 @@ def message_files(disk, shard=SHARD):
     return [path for path in disk.files(shard) if path.suffix in (".log", ".silt")]
 
 
-def locate(disk, needle, directory=SHARD):
-    """The segment that holds these bytes, and where."""
+def locate(disk, needle, directory=SHARD, suffix=".log"):
+    """The file that holds these bytes, and where."""
     [place] = [
         (path, content.index(needle))
         for path, content in disk.files(directory).items()
-        if path.suffix == ".log" and needle in content
+        if path.suffix == suffix and needle in content
     ]
     return place
 
@@ -59,3 +59,12 @@ def flip(disk, path, offset):
     content = bytearray(disk.files()[path])
     content[offset] ^= 0x10
     disk.tamper(path, content)
+
+
+async def broker_of(settings, topics):
+    """`topics` gives the settings of each, which has one partition."""
+    disk = SimulatedDisk()
+    broker = await open_broker(disk, settings)
+    for name, overrides in topics.items():
+        await broker.topics.create(name, 1, None, overrides)
+    return disk, broker

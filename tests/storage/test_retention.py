@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from siltmq.errors import ErrorCode
-from tests.storage.stories import SHARD, message_files, segments
+from tests.storage.stories import SHARD, broker_of, message_files, segments
 from tests.support.batches import Record
 from tests.support.direct import (
     bounds,
@@ -16,18 +16,14 @@ from tests.support.direct import (
     shard_of,
     values_of,
 )
-from tests.support.simulation import SimulatedDisk, open_broker, simulated, virtual_clock
+from tests.support.simulation import open_broker, simulated, virtual_clock
 
 SETTINGS = {"log.segment.bytes": 4096, "log.retention.check.interval.ms": 1000}
 VALUE = bytes(400)
 
 
-async def broker_with(settings=None, **topics):
-    disk = SimulatedDisk()
-    broker = await open_broker(disk, SETTINGS | (settings or {}))
-    for name, overrides in topics.items():
-        await broker.topics.create(name, 1, None, overrides)
-    return disk, broker
+def broker_with(settings=None, **topics):
+    return broker_of(SETTINGS | (settings or {}), topics)
 
 
 async def fill(broker, *topics, count=30):

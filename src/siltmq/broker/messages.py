@@ -13,7 +13,8 @@ from siltmq.kernels.plan import Plan
 from siltmq.kernels.reads import Reads
 from siltmq.kernels.writes import Writes
 from siltmq.storage.cache.visit import Visit
-from siltmq.storage.reading import Loading, gather, read_ahead
+from siltmq.storage.prefetching import read_ahead
+from siltmq.storage.reading import Loading, gather
 from siltmq.storage.settled import ReplacedError
 
 # A reader of more queues wakes whenever any queue grows, which is cheaper than watching each.

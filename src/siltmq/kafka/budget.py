@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-_MAX_COPIED_BYTES = 8 << 20
+_MAX_COPIED_BYTES = 16 << 20
 _MIN_COPIED_BYTES = 64 << 10
 _UNCOUNTED_REPLY_BYTES = 256 << 10
 

@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport int16_t, int32_t, int64_t
 
-from .memory cimport row_at
+from .memory cimport View, row_at
 from .plan cimport Answer, Part, Plan
 from .reads cimport Read, Reads
 from .wire cimport Reader, Writer
@@ -119,21 +119,27 @@ cdef int write_partition(Writer writer, Answer* answer, int version) except -1:
 cdef int write_records(Writer writer, list pieces, Plan plan, Answer* answer) except -1:
     cdef Part* parts = <Part*>row_at(plan.parts, answer.first_part)
     cdef Part* part
+    cdef View memory
     cdef size_t index = 0, end = 0
     while index < answer.part_count:
         part, index = parts + index, index + 1
         if part.slice < 0:
-            end = part.start + part.span.size
-            while index < answer.part_count and parts[index].slice < 0 and parts[index].start == end:
+            memory, end = plan.memory_of(part), part.start + part.span.size
+            while (
+                index < answer.part_count
+                and parts[index].slice < 0
+                and parts[index].loan == part.loan
+                and parts[index].start == end
+            ):
                 end += parts[index].span.size
                 index += 1
             if end - part.start <= INLINE_BYTES:
-                writer.raw(plan.arena_view.data + part.start, end - part.start)
+                writer.raw(memory.data + part.start, end - part.start)
                 continue
         if writer.out.count:
             pieces.append(writer.take())
         if part.slice < 0:
-            pieces.append(memoryview(plan.arena)[part.start:end])
+            pieces.append(memoryview(<object>memory.buffer.obj)[part.start:end])
         else:
             pieces.append(plan.slices[part.slice])
     return 0

@@ -149,6 +149,20 @@ cdef inline void sort_bucket(KeyEntry* entries, size_t count) noexcept nogil:
             entries[place] = moving
 
 
+cdef inline int add_key(
+    KeyTable table, uint32_t topic, uint32_t queue, const uint8_t* batch, const Record* record,
+    Field key, uint32_t generation,
+) except -1:
+    (<KeyEntry*>table.entries.extend(1))[0] = KeyEntry(
+        hash_in(topic, digest_of(key.data, key.size)),
+        ~b.time_of(batch, record.timestamp),
+        load64(batch + b.BASE_OFFSET) + record.offset_delta,
+        queue,
+        generation,
+    )
+    return 0
+
+
 @cython.final
 cdef class StoredKeys:
     cdef View batch, body
@@ -175,13 +189,7 @@ cdef class StoredKeys:
             return True
         for _step in range(steps):
             if self.in_record and next_key(&self.walk, &key):
-                (<KeyEntry*>table.entries.extend(1))[0] = KeyEntry(
-                    hash_in(self.topic, digest_of(key.data, key.size)),
-                    ~b.time_of(batch, self.record.timestamp),
-                    load64(batch + b.BASE_OFFSET) + self.record.offset_delta,
-                    self.queue,
-                    generation,
-                )
+                add_key(table, self.topic, self.queue, batch, &self.record, key, generation)
                 continue
             self.in_record = read_record(&self.cursor, batch, &self.record)
             if not self.in_record:
@@ -222,11 +230,5 @@ def add_plain_batches(
         while read_record(&cursor, walk.batch, &record):
             begin_keys(&keys, &record)
             while next_key(&keys, &key):
-                (<KeyEntry*>table.entries.extend(1))[0] = KeyEntry(
-                    hash_in(topic, digest_of(key.data, key.size)),
-                    ~b.time_of(walk.batch, record.timestamp),
-                    offset + record.offset_delta,
-                    walk.queue,
-                    generation,
-                )
+                add_key(table, topic, walk.queue, walk.batch, &record, key, generation)
     return others

@@ -9,21 +9,8 @@ from posix.mman cimport munmap
 from .memory cimport Key, Table, Vector, View, row_at
 
 
-cdef extern from *:
-    """
-    #include <sys/mman.h>
-
-    /* Not from malloc, whose heap these would pin between the short-lived buffers of replies. */
-    static void* map_chunk(size_t size, int huge) {
-        void* chunk = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
-        if (chunk == MAP_FAILED) return NULL;
-    #if defined(MADV_HUGEPAGE)
-        if (huge) madvise(chunk, size, MADV_HUGEPAGE);
-    #endif
-        return chunk;
-    }
-    """
-    void* map_chunk(size_t size, bint huge)
+cdef extern from "huge_pages.h":
+    void* map_memory(size_t size, bint huge)
 
 
 cdef enum:
@@ -236,7 +223,7 @@ cdef class Pages:
         if not self.vacant.count and count < self.capacity:
             if count == <int64_t>self.chunks.count * CHUNK_PAGES:
                 # A pool that is hardly used shouldn't cost a huge page.
-                chunk = map_chunk(CHUNK_PAGES * PAGE, 0 < count <= self.capacity - CHUNK_PAGES)
+                chunk = map_memory(CHUNK_PAGES * PAGE, 0 < count <= self.capacity - CHUNK_PAGES)
                 if chunk == NULL:
                     raise MemoryError
                 (<void**>self.chunks.add())[0] = chunk

@@ -29,8 +29,9 @@ cdef struct Answer:
 cdef struct Part:
     Span span
     uint64_t shard
-    Py_ssize_t slice  # its place in `slices`, or -1 if it is copied into the arena
-    size_t start  # in the arena
+    Py_ssize_t slice  # its place in `slices`, or -1 if it is read into memory
+    Py_ssize_t loan  # its place in `loans`, or -1 if it is copied into the arena
+    size_t start  # in either
 
 
 @cython.final
@@ -43,7 +44,7 @@ cdef class Source:
 @cython.final
 cdef class Plan:
     cdef Reads reads
-    cdef list routes, sources, slices, damage
+    cdef list routes, sources, slices, loans, damage
     cdef Vector answers, parts
     cdef bytearray arena
     cdef View arena_view
@@ -51,10 +52,10 @@ cdef class Plan:
     cdef size_t turn, first_turn, slice_bytes
     cdef size_t next_first  # the answer with which the next reply starts
     cdef size_t checked_answers, checked_parts, planned_parts
-    cdef int64_t max_bytes, copy_room, checked_bytes
+    cdef int64_t max_bytes, copy_room, least_room, checked_bytes
     cdef readonly int64_t unverified_bytes
     cdef bint is_open, verified, rotated
-    cdef readonly int64_t size
+    cdef readonly int64_t size, backlog_bytes
     cdef readonly bint full, limited, has_errors
     cdef readonly uint64_t records
 
@@ -65,3 +66,4 @@ cdef class Plan:
     cdef int fail(self, Answer* answer, object position) except -1
     cdef list place_parts(self, uint64_t max_gap, uint64_t gap_room, Policies policies)
     cdef bint verify_part(self, Answer* answer, Part* part) noexcept
+    cdef View memory_of(self, Part* part)

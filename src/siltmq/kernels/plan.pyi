@@ -29,6 +29,10 @@ class Plan:
     @property
     def records(self) -> int: ...
     @property
+    def backlog_bytes(self) -> int:
+        """About how far the reader is behind, over all of its partitions."""
+
+    @property
     def slice_count(self) -> int: ...
     @property
     def unverified_bytes(self) -> int: ...
@@ -72,6 +76,15 @@ class Plan:
 
     def afresh(self) -> Plan:
         """A new plan for what this sequel is for."""
+
+    def runs(self, max_gap: int, max_bytes: int) -> list[tuple[int, int, int, int, int]]:
+        """Spans of one queue that lie side by side: first part, shard, position, size and queue."""
+
+    def borrow(self, first: int, position: int, memory: memoryview) -> int:
+        """Before `lay_out`. A run's spans that lie in this memory are verified and sent from there.
+
+        Returns the position after the last of them.
+        """
 
     def lay_out(
         self,

@@ -56,6 +56,11 @@ cdef bint may_share_read(Policies policies, uint64_t queue, uint64_t other) noex
     )
 
 
+cdef inline bint may_borrow(Part* part) noexcept:
+    """Verifying closes up the headers of frames, which must not happen in shared memory."""
+    return part.slice < 0 and part.loan < 0 and not part.span.padding
+
+
 @cython.final
 cdef class Plan:
     def __cinit__(
@@ -73,11 +78,13 @@ cdef class Plan:
         self.sources = sources
         self.max_bytes = max_bytes
         self.copy_room = max_copied_bytes
+        self.least_room = max_copied_bytes // 8
         self.slice_bytes = slice_bytes
         self.first_turn = reads.first_turn
         self.answers = Vector(sizeof(Answer))
         self.parts = Vector(sizeof(Part))
         self.slices = []
+        self.loans = []
         self.damage = []
 
     @property
@@ -135,6 +142,10 @@ cdef class Plan:
                 error = codes.OFFSET_OUT_OF_RANGE
             elif read.offset >= end and start == read.reported_start and end == read.reported_end:
                 return NULL
+            elif read.offset < end:
+                self.backlog_bytes += <int64_t>(
+                    <double>queue.size_bytes * (end - read.offset) / (end - start)
+                )
 
         cdef Answer* answer = <Answer*>self.answers.add()
         answer.topic = read.topic
@@ -213,6 +224,7 @@ cdef class Plan:
 
     cdef bint take_span(self, Answer* answer, const Span* span) except -1:
         """Add a span to the open answer, and tell whether that wants more."""
+        cdef int64_t room
         if span.last_offset < answer.next_offset:
             return True
         if span.base_offset > answer.next_offset:
@@ -220,7 +232,9 @@ cdef class Plan:
         self.is_open = False
         # The first batch goes out whatever its size, or a reader could never pass it.
         if self.size:
-            if self.size + span.size > self.max_bytes or self.copy_room <= 0:
+            # A partition that was cut short would waste what has been read ahead for it.
+            room = self.copy_room - (0 if answer.size else min(answer.max_bytes, self.least_room))
+            if self.size + span.size > self.max_bytes or room <= 0:
                 self.full = True
                 self.rotate(answer)
                 return False
@@ -236,6 +250,7 @@ cdef class Plan:
         cdef Part* part = <Part*>self.parts.add()
         part.span = span[0]
         part.shard = answer.place.shard
+        part.loan = -1
         if piece is None:
             part.slice = -1
             self.copy_room -= span.size
@@ -272,6 +287,55 @@ cdef class Plan:
             self.damage.append((answer.place.shard, answer.place.queue, answer.offset, position))
         return 0
 
+    def runs(self, uint64_t max_gap, uint64_t max_bytes):
+        cdef Part* parts = <Part*>self.parts.data
+        cdef Span* span
+        cdef size_t index = 0, first
+        cdef uint64_t start, end
+        cdef list runs = []
+        while index < self.parts.count:
+            first, start = index, parts[index].span.position
+            end = start
+            while index < self.parts.count:
+                span = &parts[index].span
+                if (
+                    not may_borrow(parts + index)
+                    or span.queue != parts[first].span.queue
+                    or span.position - end > max_gap
+                    or span.position + span.size - start > max_bytes
+                ):
+                    break
+                index, end = index + 1, span.position + span.size
+            if index == first:
+                index += 1
+            else:
+                runs.append((first, parts[first].shard, start, end - start, parts[first].span.queue))
+        return runs
+
+    def borrow(self, size_t first, uint64_t position, memory):
+        if first >= self.parts.count:
+            raise IndexError(first)
+        cdef Part* parts = <Part*>self.parts.data
+        cdef Part* part
+        cdef View view = View(memory)
+        cdef uint64_t end = position
+        cdef size_t index
+        for index in range(first, self.parts.count):
+            part = parts + index
+            if (
+                part.span.queue != parts[first].span.queue
+                or part.span.position + part.span.size > position + view.size
+            ):
+                break
+            if part.span.position >= position and may_borrow(part):
+                part.loan, part.start = len(self.loans), part.span.position - position
+                end = part.span.position + part.span.size
+        self.loans.append(view)
+        return end
+
+    cdef View memory_of(self, Part* part):
+        return self.arena_view if part.loan < 0 else self.loans[part.loan]
+
     def extents(self, uint64_t max_gap, Policies policies):
         return [
             (shard, position, end - start, queue)
@@ -301,7 +365,7 @@ cdef class Plan:
         cdef list extents = []
         for index in range(self.parts.count):
             part = <Part*>row_at(self.parts, index)
-            if part.slice < 0:
+            if part.slice < 0 and part.loan < 0:
                 (<Part**>order.add())[0] = part
         if order.count == 0:
             return extents
@@ -340,7 +404,7 @@ cdef class Plan:
                     return
                 part = <Part*>row_at(self.parts, answer.first_part + self.checked_parts)
                 if part.slice < 0:
-                    if self.arena is None:
+                    if self.memory_of(part) is None:
                         raise ValueError("the plan is not laid out")
                     max_bytes -= part.span.size
                     self.unverified_bytes -= part.span.size
@@ -367,7 +431,8 @@ cdef class Plan:
             self.records += span.last_offset + 1 - span.base_offset
             return True
         cdef Walk walk
-        cdef uint8_t* kept = <uint8_t*>self.arena_view.data + part.start
+        cdef View memory = self.memory_of(part)
+        cdef uint8_t* kept = <uint8_t*>memory.data + part.start
         cdef bint whole = begin_walk(&walk, span, kept)
         span.size = 0
         while whole and walk.left:
@@ -406,7 +471,9 @@ cdef class Plan:
             raise IndexError(index)
         cdef Answer* answer = <Answer*>row_at(self.answers, index)
         cdef Part* parts = <Part*>row_at(self.parts, answer.first_part)
-        return answer.error, b"".join([
-            self.arena_view.data[parts[step].start:parts[step].start + parts[step].span.size]
-            for step in range(answer.part_count)
-        ])
+        cdef list pieces = []
+        cdef View memory
+        for index in range(answer.part_count):
+            memory = self.memory_of(parts + index)
+            pieces.append((memory.data + parts[index].start)[:parts[index].span.size])
+        return answer.error, b"".join(pieces)

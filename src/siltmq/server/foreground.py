@@ -6,10 +6,12 @@ import logging
 import resource
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import uvloop
 
+from siltmq.background import yield_to_loop
 from siltmq.config import Settings
 from siltmq.server.collector import Freezer
 from siltmq.server.logs import configure_logging
@@ -45,6 +47,7 @@ async def _serve(settings: Settings) -> None:
             task.cancel()
 
     loop = asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(None, "siltmq-work", yield_to_loop))
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop, number)
     async with running_node(settings):

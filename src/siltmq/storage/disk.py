@@ -12,21 +12,24 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from siltmq.background import yield_to_loop
 from siltmq.kernels import Bytes
-from siltmq.kernels.direct_reader import address_of
+from siltmq.kernels.disk_jobs import address_of
 from siltmq.storage.closer import Closer
-from siltmq.storage.read_pool import ReadPool
-from siltmq.storage.sync_pool import SyncPool
+from siltmq.storage.files import ALIGNMENT_BYTES
+from siltmq.storage.job_pool import JobPool
 
 _IO_THREADS = 8
+_SYNC_THREADS = 16
+# More than the cache lets either local tier use, so that one that hangs leaves some to the other.
+_READ_THREADS = 40
 _BEHIND_BYTES = 64 << 10
-_ALIGNMENT_BYTES = 4096
 _READ_NOWAIT: int | None = getattr(os, "RWF_NOWAIT", None)
 
 
 class _Threads(NamedTuple):
-    syncs: SyncPool
-    reads: ReadPool
+    syncs: JobPool
+    reads: JobPool
     closer: Closer
     others: ThreadPoolExecutor
 
@@ -85,7 +88,7 @@ class LocalFile:
 
     async def read_into(self, buffer: memoryview, offset: int) -> int:
         """A read whose offset, size and memory are all aligned bypasses the page cache."""
-        is_aligned = not (offset | len(buffer) | address_of(buffer)) % _ALIGNMENT_BYTES
+        is_aligned = not (offset | len(buffer) | address_of(buffer)) % ALIGNMENT_BYTES
         if is_aligned and self._reads.has_room:
             return await self._reads.read(self, buffer, offset)
         loop = asyncio.get_running_loop()
@@ -119,8 +122,9 @@ class LocalDisk:
 
     def __init__(self, *, read_only: bool = False) -> None:
         self._open_flags = os.O_RDONLY if read_only else os.O_RDWR
-        self._pool = ThreadPoolExecutor(_IO_THREADS, "siltmq-io")
-        self._threads = _Threads(SyncPool(), ReadPool(), Closer(), self._pool)
+        self._pool = ThreadPoolExecutor(_IO_THREADS, "siltmq-io", yield_to_loop)
+        syncs, reads = JobPool("siltmq-sync", _SYNC_THREADS), JobPool("siltmq-read", _READ_THREADS)
+        self._threads = _Threads(syncs, reads, Closer(), self._pool)
 
     def close(self) -> None:
         self._pool.shutdown()

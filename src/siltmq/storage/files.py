@@ -13,6 +13,8 @@ T = TypeVar("T")
 
 _WRITE_STEP_BYTES = 1 << 20
 _DESCRIPTOR_ATTEMPTS = 60
+ALIGNMENT_BYTES = 4096
+"""Of the offset, size and memory of a read that is to bypass the page cache."""
 TEMPORARY_SUFFIX = ".tmp"
 OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT)
 OUT_OF_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)

@@ -6,13 +6,10 @@ The hot window is read from the page cache, and all else through the cache pool.
 import asyncio
 import errno
 from bisect import bisect_right
-from collections.abc import Sequence
-from contextlib import aclosing, suppress
-from functools import partial
+from contextlib import aclosing
 
 from siltmq.errors import DamageError, ErrorCode, RefusedError
 from siltmq.kernels import Bytes
-from siltmq.kernels.pages import PAGE_BYTES
 from siltmq.kernels.plan import Plan
 from siltmq.kernels.reads import Reads
 from siltmq.kernels.route import Route
@@ -23,27 +20,27 @@ from siltmq.storage.cache.cached_file import CachedFile
 from siltmq.storage.cache.lane import Flight
 from siltmq.storage.cache.pool import Pool
 from siltmq.storage.cache.visit import NotReadyError, Visit
+from siltmq.storage.cache_routes import (
+    MAX_GAP_BYTES,
+    Shards,
+    cached_file,
+    is_scanning,
+    require_shard,
+    stretches_for,
+)
 from siltmq.storage.files import File
 from siltmq.storage.index.spans import Span
-from siltmq.storage.positions import is_settled, offset_of, position_in, segment_of
+from siltmq.storage.positions import offset_of, segment_of
 from siltmq.storage.settled import ReplacedError, blaming
 from siltmq.storage.shard import Shard
 
-# Copying this much costs less than another system call.
-_MAX_GAP_BYTES = 8 << 10
 _GAP_ROOM_BYTES = 4 << 20
-# Reading this much from a disk costs less than another request.
-_MAX_GAP_AHEAD_BYTES = 32 << 10
 # In the time of these steps, one could copy so many bytes.
 _WALK_COST_BYTES = 32 << 10
-_READ_COST_BYTES = 4 << 10
+READ_COST_BYTES = 4 << 10
 # A smaller plan never waits for its turn behind backlog readers.
 _UNPACED_BYTES = 64 << 10
-_INDEX_ROUNDS = 3
-_INDEX_ROUND_S = 1
 _NEVER = 1 << 62
-
-Shards = Sequence[Shard | None]
 
 
 async def gather(
@@ -57,14 +54,14 @@ async def gather(
     failures = list[Exception]()
     while wanted := plan.gather():
         shard_id, queue, offset = wanted
-        shard = _require(shards, shard_id)
+        shard = require_shard(shards, shard_id)
         pool = shard.files.handles.pool
         if visit:
             visit.last_missed = None
             if only_ready and (flight := pool.awaited.get((queue, offset))):
                 visit.miss(flight)
                 visit.is_pending |= plan.postpone()
-                await pool.pace.spend(_READ_COST_BYTES)
+                await pool.pace.spend(READ_COST_BYTES)
                 continue
         try:
             async with aclosing(shard.index.entries(queue, offset, visit=visit)) as chunks:
@@ -115,13 +112,15 @@ class Loading:
         """Copy what is at hand, and ask for the rest. Raises ReplacedError for a stale plan."""
         pool = self._pool
         pool.counters.page_cache.hits += self._plan.slice_count
+        if is_scanning(self._plan.backlog_bytes, pool):
+            self._borrow()
         for shard_id, position, whole, queue in self._plan.lay_out(
-            _MAX_GAP_BYTES, _GAP_ROOM_BYTES, pool.policies, pool.arenas.take
+            MAX_GAP_BYTES, _GAP_ROOM_BYTES, pool.policies, pool.arenas.take
         ):
             for start in range(0, len(whole), STEP_BYTES):
                 buffer = whole[start : start + STEP_BYTES]
                 if self._is_paced:
-                    await pool.pace.spend(len(buffer) + _READ_COST_BYTES)
+                    await pool.pace.spend(len(buffer) + READ_COST_BYTES)
                 try:
                     self._fill(shard_id, position + start, buffer, queue, len(whole) - start)
                 except OSError as error:
@@ -145,10 +144,27 @@ class Loading:
             self._plan.verify_some(STEP_BYTES)
         return [self._explain(*damage) for damage in self._plan.verify()]
 
+    def _borrow(self) -> None:
+        plan, lookups = self._plan, self._pool.counters.pool
+        for scan in stretches_for(plan, self._shards, self._pool, plan.backlog_bytes):
+            stretch, self.queue = scan.stretch, scan.queue
+            end = plan.borrow(scan.first_part, scan.position, stretch.data)
+            stretch.is_spent |= offset_of(end) == stretch.end
+            self.has_met_mark |= stretch.is_marked
+            stretch.is_marked = False
+            lookups.hits += not scan.is_new
+            lookups.misses += scan.is_new
+            self.has_missed |= scan.is_new
+            if not stretch.done.done():
+                scan.file.stretches.lane.hurry(stretch)
+                self._flights.append(
+                    (scan.shard, scan.position, stretch.data, scan.file, [stretch])
+                )
+
     def _fill(self, shard_id: int, position: int, buffer: memoryview, queue: int, run: int) -> None:
         """`run` is how many bytes are wanted from there on, in this step and in later ones."""
-        shard, pool = _require(self._shards, shard_id), self._pool
-        if not (file := _cached_file(shard, position, len(buffer))):
+        shard, pool = require_shard(self._shards, shard_id), self._pool
+        if not (file := cached_file(shard, position, len(buffer))):
             segment = shard.files.segment(segment_of(position))
             if segment.read_cached(buffer, offset_of(position)):
                 pool.counters.page_cache.hits += 1
@@ -182,13 +198,13 @@ class Loading:
         await (work() if count == 1 else asyncio.gather(*(work() for _ in range(count))))
 
     def _give_up(self, shard_id: int, position: int, buffer: memoryview, error: OSError) -> None:
-        if segment_of(position) not in _require(self._shards, shard_id).files.live:
+        if segment_of(position) not in require_shard(self._shards, shard_id).files.live:
             raise ReplacedError from error
         self._obstacles[shard_id, segment_of(position)] = error
         buffer[:] = bytes(len(buffer))
 
     def _explain(self, shard_id: int, queue: int, offset: int, found_at: int | None) -> Exception:
-        shard, number = _require(self._shards, shard_id), segment_of(found_at or 0)
+        shard, number = require_shard(self._shards, shard_id), segment_of(found_at or 0)
         place = shard.files.directory if found_at is None else shard.files.describe(found_at)
         if found_at is not None:
             if number not in shard.files.live:
@@ -204,16 +220,6 @@ class Loading:
         message = f"{place} is damaged: offset {offset} of queue {queue} cannot be read"
         shard.report_damage(message)
         return DamageError(message)
-
-
-def read_ahead(plan: Plan, shards: Shards, pool: Pool, loading: Loading, *, missed: bool) -> None:
-    """Plan the reader's next fetches too, and have what they will want read into the pool."""
-    if (missed or loading.has_met_mark) and (plan.full or plan.limited):
-        room = pool.account_of(loading.queue).limit_bytes
-        if window := pool.read_ahead.window_bytes(
-            plan.size, room, remote=loading.is_remote, sure=loading.has_met_mark
-        ):
-            pool.read_ahead.start(partial(_prefetch, plan.sequel(window), shards, pool))
 
 
 async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) -> list[Batch]:
@@ -234,21 +240,6 @@ async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) ->
         if error:
             raise failures[0] if failures else RefusedError(ErrorCode(error))
         return list(split_batches(data))
-
-
-async def _prefetch(plan: Plan, shards: Shards, pool: Pool) -> None:
-    for _ in range(_INDEX_ROUNDS):
-        visit = Visit(takes_errors=False)
-        await gather(plan, shards, visit, only_ready=False)
-        for shard_id, position, size, queue in plan.extents(_MAX_GAP_AHEAD_BYTES, pool.policies):
-            await pool.pace.spend(_READ_COST_BYTES)
-            with suppress(FileNotFoundError):
-                if file := _cached_file(_require(shards, shard_id), position, 1):
-                    file.prefetch(offset_of(position), offset_of(position) + size, queue)
-        if not visit.flights:
-            return
-        await asyncio.wait([flight.done for flight in visit.flights], timeout=_INDEX_ROUND_S)
-        plan = plan.afresh()
 
 
 def _ready_spans(shard: Shard, entries: Bytes, visit: Visit, room_bytes: int) -> Bytes:
@@ -274,26 +265,6 @@ def _ready_spans(shard: Shard, entries: Bytes, visit: Visit, room_bytes: int) ->
     return entries[: bisect_right(range(len(entries) // SPAN_BYTES), end, key=end_of) * SPAN_BYTES]
 
 
-def _cached_file(shard: Shard, position: int, size: int) -> CachedFile | None:
-    """None if these bytes reach into the hot window, or into the page in which it starts."""
-    number = segment_of(position)
-    if is_settled(number):
-        return shard.files.cached(number)
-    kept_from = shard.log.hot.kept_from
-    final_bytes = min(kept_from - kept_from % PAGE_BYTES, position_in(number + 1)) - position
-    if final_bytes < size:
-        return None
-    file = shard.files.cached(number)
-    file.size = offset_of(position) + final_bytes
-    return file
-
-
 def _may_pass(obstacle: OSError | None, is_remote: bool) -> bool:
     """A missing file and a bad sector are damage, and so are wrong bytes from a local disk."""
     return obstacle.errno not in (errno.ENOENT, errno.EIO) if obstacle else is_remote
-
-
-def _require(shards: Shards, shard_id: int) -> Shard:
-    shard = shards[shard_id]
-    assert shard is not None, "a plan leaves out the shards that are offline"
-    return shard

@@ -11,7 +11,7 @@ from siltmq.storage.options import Environment
 from siltmq.storage.retention import enforce_retention
 from siltmq.storage.settled import ReplacedError
 from siltmq.storage.settling.keeper import Keeper
-from siltmq.storage.settling.pace import Pace
+from siltmq.storage.settling.throttle import Throttle
 from siltmq.storage.shard import Shard
 from siltmq.storage.space import Space
 from siltmq.storage.tiers.moving import Mover
@@ -40,7 +40,7 @@ class Upkeep:
         self._keepers: dict[Shard, Keeper] = {}
         self._unsettled: dict[Keeper, None] = {}
         self._has_unsettled = asyncio.Event()
-        self._pace = Pace(environment, self._backlog_bytes)
+        self._throttle = Throttle(environment, self._backlog_bytes)
         self._mover = Mover(environment, self.settle)
         self._settling, self._cleaning, self._moving = (asyncio.Lock() for _ in range(3))
         self._tasks: list[asyncio.Task[None]] = []
@@ -112,7 +112,7 @@ class Upkeep:
     def _note_seal(self, shard: Shard) -> None:
         self._unsettled[self._keeper_of(shard)] = None
         self._has_unsettled.set()
-        self._pace.adjust_brake()
+        self._throttle.adjust_brake()
 
     async def _find_unsettled(self) -> None:
         turns = Turns()
@@ -132,18 +132,18 @@ class Upkeep:
                 # A shard that can't be settled for now must not hold the producers.
                 if not went_on and max(seals, default=None) == newest:
                     self._unsettled.pop(keeper, None)
-                self._pace.adjust_brake()
+                self._throttle.adjust_brake()
 
         async with self._settling:
             self._unsettled = {each: None for each in self._unsettled if each.shard.writable}
-            self._pace.adjust_brake()
+            self._throttle.adjust_brake()
             await self._each("Settling", list(self._unsettled), settle)
             if not self._unsettled:
                 self._has_unsettled.clear()
 
     def _keeper_of(self, shard: Shard) -> Keeper:
         if shard not in self._keepers:
-            self._keepers[shard] = Keeper(shard, self._pace)
+            self._keepers[shard] = Keeper(shard, self._throttle)
         return self._keepers[shard]
 
     def _of(self, shards: Shards) -> list[Keeper]:

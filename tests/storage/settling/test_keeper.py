@@ -4,21 +4,17 @@ import pytest
 
 from siltmq.storage.settling import keeper
 from siltmq.storage.settling.compaction import MAX_INPUTS
-from tests.storage.stories import flip, locate
+from tests.storage.stories import broker_of, flip, locate
 from tests.support.batches import Record
 from tests.support.direct import bounds, partition_of, produce, send, shard_of, values_of
-from tests.support.simulation import SimulatedDisk, open_broker, simulated, virtual_clock
+from tests.support.simulation import simulated, virtual_clock
 
 SETTINGS = {"log.cleaner.backoff.ms": 1000, "log.retention.check.interval.ms": 1000}
 VALUE = bytes(10_000)
 
 
-async def broker_with(settings=None, **topics):
-    disk = SimulatedDisk()
-    broker = await open_broker(disk, SETTINGS | (settings or {}))
-    for name, overrides in topics.items():
-        await broker.topics.create(name, 1, None, overrides)
-    return disk, broker
+def broker_with(settings=None, **topics):
+    return broker_of(SETTINGS | (settings or {}), topics)
 
 
 @simulated

@@ -3,7 +3,7 @@
 import asyncio
 
 _LEAST_BYTES = 128 << 10
-_KEPT_BYTES = 24 << 20
+_KEPT_BYTES = 40 << 20
 _KEPT_S = 2
 
 

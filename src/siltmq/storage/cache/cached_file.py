@@ -11,6 +11,7 @@ from operator import attrgetter
 from siltmq.pace import STEP_BYTES
 from siltmq.storage.cache.lane import MAX_RESERVED_BYTES, Flight
 from siltmq.storage.cache.pool import Account, Pool
+from siltmq.storage.cache.scans import Stretches
 from siltmq.storage.cache.visit import NotReadyError, Visit
 from siltmq.storage.files import Readable
 from siltmq.storage.tiers.store import StoreError
@@ -31,6 +32,7 @@ class CachedFile:
         self._pages = pool.pages
         self._lane = pool.lanes[tier]
         self._open_file = open_file
+        self.stretches = Stretches(pool.scans, self._lane, open_file)
         self._id = next(pool.file_ids)
         self._flights: list[Flight] = []
         self._generation = 0
@@ -121,12 +123,18 @@ class CachedFile:
                 self._lane.guess(flight)
             offset = flight.end
 
+    def may_scan(self, offset: int, end: int) -> bool:
+        """Whether to read these bytes past the pool."""
+        is_held = self._pages.held_until(self._id, (offset + end) // 2, end) == end
+        return not (is_held or self._flight_at(offset) or self._is_suspect())
+
     def distrust(self, offset: int | None = None) -> None:
         """It gave wrong bytes, from `offset` if that is known, and others may be wrong too.
 
         If that happens again soon, only that place is dropped, and nothing is read ahead. So one
         damaged batch doesn't spoil every read of the file's other queues.
         """
+        self.stretches.clear()
         if offset is None or not self._is_suspect():
             self._suspect_until_s = asyncio.get_running_loop().time() + _SUSPECT_S
             self._drop_all()
@@ -139,6 +147,7 @@ class CachedFile:
 
     def close(self) -> None:
         self.is_closed = True
+        self.stretches.clear()
         self._drop_all()
 
     def _is_suspect(self) -> bool:

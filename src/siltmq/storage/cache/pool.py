@@ -15,6 +15,7 @@ from siltmq.storage.cache.counters import CacheCounters
 from siltmq.storage.cache.crowd import Crowd
 from siltmq.storage.cache.lane import DISK, STORE, Flight, Lane
 from siltmq.storage.cache.read_ahead import ReadAhead
+from siltmq.storage.cache.scans import ScanMemory
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ class Pool:
         self.counters = CacheCounters()
         self.pace = Pace()
         self.arenas = Arenas()
+        self.scans = ScanMemory(limit_bytes // 2)
         self.crowd = Crowd(clock)
         self.read_ahead = ReadAhead(self.pages)
         self.lanes = {
@@ -79,6 +81,7 @@ class Pool:
     def close(self) -> None:
         self.read_ahead.close()
         self.arenas.clear()
+        self.scans.close()
         for lane in self.lanes.values():
             lane.close()
 

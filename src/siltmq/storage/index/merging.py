@@ -8,7 +8,7 @@ from siltmq.kernels.entries import Merger
 from siltmq.kernels.memtable import MemTable, Sorter
 from siltmq.storage.index.run import BLOCK_ENTRIES, Run
 
-STEP_ENTRIES = 16 * BLOCK_ENTRIES
+STEP_ENTRIES = 8 * BLOCK_ENTRIES
 _FAN_IN = 4
 _MAX_FAN_IN = 16
 _BUFFERED_BLOCKS = 128

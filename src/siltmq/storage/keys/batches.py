@@ -11,6 +11,7 @@ from siltmq.records.batch import HEADER_BYTES, Batch
 from siltmq.records.compression import Codec, inflate
 from siltmq.storage.reading import read_batches
 from siltmq.storage.shard import Shard
+from siltmq.turns import Turns
 
 T = TypeVar("T")
 
@@ -19,17 +20,9 @@ _LIKELY_RATIO = 16
 _BATCH_COST_BYTES = 8 << 10
 
 
-class Pace:
-    """Gives other work a turn after every so many bytes of records."""
-
-    def __init__(self) -> None:
-        self._bytes = 0
-
-    async def step(self, size_bytes: int) -> None:
-        self._bytes += _BATCH_COST_BYTES + size_bytes
-        if self._bytes >= _LOOP_BYTES:
-            self._bytes = 0
-            await asyncio.sleep(0)
+def record_turns() -> Turns:
+    """Whose steps are bytes of records."""
+    return Turns(_LOOP_BYTES, least_steps=_BATCH_COST_BYTES)
 
 
 async def batches_between(

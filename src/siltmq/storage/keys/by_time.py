@@ -16,7 +16,7 @@ from siltmq.kernels.shortlist import Shortlist
 from siltmq.kernels.spans import SPAN_BYTES
 from siltmq.records.batch import Batch
 from siltmq.storage.index.spans import Span
-from siltmq.storage.keys.batches import Pace, batches_between, records_of, walk
+from siltmq.storage.keys.batches import batches_between, record_turns, records_of, walk
 from siltmq.storage.keys.scope import EARLIEST, LATEST, Rank, Scope
 
 LATE_RECORD_BYTES = 8 << 20
@@ -42,7 +42,7 @@ class TimeSearch:
         share_bytes = LATE_RECORD_BYTES // (1 if scope.only_queue else len(scope.route))
         self._patience_bytes = max(_MIN_PATIENCE_BYTES, min(_MAX_PATIENCE_BYTES, share_bytes))
         self._allowance_bytes = LATEST if read_everything else LATE_RECORD_BYTES
-        self._pace = Pace()
+        self._pace = record_turns()
         self._spare_bytes = self._spare_index_bytes = 0
 
     async def fill(self, records: Shortlist, latest_ms: int, misses: int) -> None:

@@ -13,7 +13,7 @@ from siltmq.kernels.policies import Policies
 from siltmq.kernels.route import Route
 from siltmq.records.batch import Batch
 from siltmq.storage.frames import Frame
-from siltmq.storage.keys.batches import Pace, batches_between, body_of
+from siltmq.storage.keys.batches import batches_between, body_of, record_turns
 from siltmq.storage.positions import position_in, segment_of
 from siltmq.storage.scanner import Gap, Scanner
 from siltmq.storage.shard import Shard
@@ -27,7 +27,7 @@ _MAX_RENEWED_QUEUES = 1 << 16
 async def catch_up(shard: Shard, route: Route) -> None:
     """Index all that one topic has committed to this shard."""
     await _recover(shard)
-    arrears, pace, turns = shard.keys.arrears, Pace(), Turns(2)
+    arrears, pace, turns = shard.keys.arrears, record_turns(), Turns(2)
     for first in range(0, len(route) if len(arrears) else 0, _STEP_ROWS):
         for queue in arrears.payable_in(route, shard.id, first, first + _STEP_ROWS):
             await _pay(shard, queue, pace)
@@ -47,7 +47,7 @@ async def renew(shard: Shard, route: Route) -> None:
 
 async def tend(shard: Shard) -> None:
     """All of the index's background work. Raises the first damage that it had to go around."""
-    keys, pace, damage = shard.keys, Pace(), None
+    keys, pace, damage = shard.keys, record_turns(), None
     await keys.review()
     await keys.store_frozen()
     await _recover(shard)
@@ -97,7 +97,7 @@ async def _recover(shard: Shard) -> None:
 
 async def _read_log(shard: Shard) -> None:
     """In the order of arrival, which beats reading queue by queue when there are many."""
-    keys, pace = shard.keys, Pace()
+    keys, pace = shard.keys, record_turns()
     while (unread := keys.unread_log) and not keys.lost:
         first = segment_of(unread.start)
         keys.hold_unread_segments()
@@ -112,13 +112,13 @@ async def _read_log(shard: Shard) -> None:
         keys.held_segments.pop(first, None)
 
 
-async def _index_frame(shard: Shard, frame: Frame, pace: Pace) -> None:
+async def _index_frame(shard: Shard, frame: Frame, pace: Turns) -> None:
     for queue, start, size in await shard.keys.add_plain(frame):
         await _index_batch(shard, queue, Batch(frame.payload[start : start + size]), pace)
     await pace.step(len(frame.payload))
 
 
-async def _pay(shard: Shard, queue: int, pace: Pace) -> None:
+async def _pay(shard: Shard, queue: int, pace: Turns) -> None:
     arrears = shard.keys.arrears
     goal = min(arrears.owed(queue)[1], shard.ledger.bounds(queue)[1])
     while True:
@@ -141,7 +141,7 @@ async def _renew(shard: Shard, queues: Sequence[int]) -> None:
     """Index the queues again in a new generation, after which their older entries are dead."""
     if not queues:
         return
-    keys, pace = shard.keys, Pace()
+    keys, pace = shard.keys, record_turns()
     generation, ends = keys.begin_generation(), {}
     for queue in queues:
         end = shard.ledger.clean_offset(queue)
@@ -160,7 +160,7 @@ async def _renew(shard: Shard, queues: Sequence[int]) -> None:
         await keys.save()
 
 
-async def _index_batch(shard: Shard, queue: int, batch: Batch, pace: Pace) -> None:
+async def _index_batch(shard: Shard, queue: int, batch: Batch, pace: Turns) -> None:
     body, topic = await body_of(batch), shard.environment.policies.topic_of(queue)
     await shard.keys.add_stored(StoredKeys(batch.data, body, topic, queue))
     await pace.step(len(body))

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from siltmq.kernels.stored_records import StoredRecords
-from siltmq.storage.keys.batches import Pace, batches_between, records_of, walk
+from siltmq.storage.keys.batches import batches_between, record_turns, records_of, walk
 from siltmq.storage.keys.scope import Rank, Scope
 
 MAX_FIELD_BYTES = 1 << 20
@@ -37,7 +37,7 @@ class Verifier:
         self._key = key
         self._kept: OrderedDict[int, _Kept] = OrderedDict()
         self._kept_bytes = 0
-        self._pace = Pace()
+        self._pace = record_turns()
 
     async def read(self, rank: Rank) -> Content | None:
         """None unless the record is there, is committed, and has that time and the key."""

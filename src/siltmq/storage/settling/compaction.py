@@ -17,8 +17,8 @@ from siltmq.kernels.cleaning import SLOT_BYTES, Cleaner
 from siltmq.records.compression import Inflater, deflate
 from siltmq.storage.census import Findings
 from siltmq.storage.settling.inputs import Inputs
-from siltmq.storage.settling.pace import Pace
 from siltmq.storage.settling.rewriting import file_bytes, rewrite
+from siltmq.storage.settling.throttle import Throttle
 from siltmq.storage.shard import Shard
 from siltmq.turns import Turns
 
@@ -32,7 +32,7 @@ def due_files(findings: Findings) -> list[int]:
     return [number for number, usage in findings.files.items() if usage.first_due_queue >= 0]
 
 
-async def compact(shard: Shard, findings: Findings, pace: Pace) -> bool:
+async def compact(shard: Shard, findings: Findings, throttle: Throttle) -> bool:
     """The due files must be claimed. Returns whether it leaves work for another round."""
     environment, census = shard.environment, findings.census
     table_bytes = environment.settings.log_cleaner_dedupe_buffer_size
@@ -54,7 +54,7 @@ async def compact(shard: Shard, findings: Findings, pace: Pace) -> bool:
     deadline_ms = began_ms + _allowance_ms(shard, sum(findings.files[n].live for n in numbers))
     cleaner.finish_by(deadline_ms)
     for bundle in _bundles(shard, numbers):
-        await rewrite(shard, bundle, pace, cleaner)
+        await rewrite(shard, bundle, throttle, cleaner)
     finished_ms = environment.clock()
     shard.last_compaction_ms = max(0, finished_ms - began_ms)
 

@@ -11,8 +11,8 @@ from siltmq.storage.positions import FIRST_SETTLED, is_settled, segment_of
 from siltmq.storage.settled import FileDamageError
 from siltmq.storage.settling import choices
 from siltmq.storage.settling.compaction import MAX_INPUTS, compact, due_files
-from siltmq.storage.settling.pace import Pace
 from siltmq.storage.settling.rewriting import file_bytes, rewrite, settle
+from siltmq.storage.settling.throttle import Throttle
 from siltmq.storage.shard import Shard
 
 # A census costs about a hundredth of this for each entry.
@@ -21,13 +21,13 @@ _SPARE_BYTES = 64 << 10
 
 
 class Keeper:
-    def __init__(self, shard: Shard, pace: Pace) -> None:
+    def __init__(self, shard: Shard, throttle: Throttle) -> None:
         self.shard = shard
         self.leaving: set[int] = set()
         """Segments that must be settled since they are due for another tier."""
         self._files = shard.files
         self._environment = shard.environment
-        self._pace = pace
+        self._throttle = throttle
         self._wanted: dict[int, int] = {}
         """The live bytes of the files that the last census wants rewritten."""
         self._spared: dict[int, int] = {}
@@ -84,7 +84,7 @@ class Keeper:
                 size, live = size + seal.segment_bytes, live + usage.live
         if chosen and self._files.are_free(chosen):
             with self.working_on(chosen):
-                await settle(self.shard, chosen, self._pace)
+                await settle(self.shard, chosen, self._throttle)
         return bool(chosen)
 
     async def review(self) -> Findings:
@@ -141,7 +141,7 @@ class Keeper:
     async def rewrite(self, numbers: Collection[int]) -> list[int]:
         """Returns the new files."""
         with self.working_on(numbers):
-            return await rewrite(self.shard, numbers, self._pace)
+            return await rewrite(self.shard, numbers, self._throttle)
         return []
 
     def may_merge(self, numbers: Collection[int]) -> bool:
@@ -232,7 +232,7 @@ class Keeper:
         size = sum(findings.files[number].live for number in numbers)
         if self._has_room(min(size, file_bytes(self.shard))):
             with self.working_on(numbers):
-                return await compact(self.shard, findings, self._pace)
+                return await compact(self.shard, findings, self._throttle)
         return False
 
     def _small_files(self) -> list[int]:

@@ -13,8 +13,8 @@ from siltmq.storage.manifest import Settled
 from siltmq.storage.settled import blaming
 from siltmq.storage.settling.inputs import Inputs
 from siltmq.storage.settling.output import Output
-from siltmq.storage.settling.pace import Pace
 from siltmq.storage.settling.slabs import Spend, sorted_slabs
+from siltmq.storage.settling.throttle import Throttle
 from siltmq.storage.shard import Shard
 
 # A file's index stays in memory until the file is finished.
@@ -31,7 +31,7 @@ def file_bytes(shard: Shard) -> int:
     return shard.log.space.limit_file(max(shard.segment_bytes, _LEAST_FILE_BYTES))
 
 
-async def settle(shard: Shard, segments: Sequence[int], pace: Pace) -> None:
+async def settle(shard: Shard, segments: Sequence[int], throttle: Throttle) -> None:
     """For claimed, sealed segments. After any error, FileDamageError too, nothing has changed."""
     seals = [shard.state.seals[number] for number in segments]
     times = min(seal.oldest_ms for seal in seals), max(seal.newest_ms for seal in seals)
@@ -41,10 +41,10 @@ async def settle(shard: Shard, segments: Sequence[int], pace: Pace) -> None:
         # The index is not trusted: it must account for every byte, and each batch is verified.
         if [usage.size for usage in await usage_in(shard, horizon)] != batch_bytes:
             return False
-        work = _Rewrite(shard, origin, pace.settled)
+        work = _Rewrite(shard, origin, throttle.settled)
         async with work.replacing(segments):
             for number in segments:
-                await _prefetch(shard, number, pace.settled)
+                await _prefetch(shard, number, throttle.settled)
             await work.copy(Inputs.of_segments(shard, horizon), None)
         return True
 
@@ -52,13 +52,16 @@ async def settle(shard: Shard, segments: Sequence[int], pace: Pace) -> None:
     batch_bytes = [seal.batch_bytes for seal in seals]
     is_coarse = sum(batch_bytes) >= COARSE_BYTES * sum(seal.switches for seal in seals)
     if not (is_coarse and await shard.index.survey(copy_by_index, segments)):
-        work = _Rewrite(shard, origin, pace.settled)
-        async with work.replacing(segments), sorted_slabs(shard, segments, pace.settled) as slabs:
+        work = _Rewrite(shard, origin, throttle.settled)
+        async with (
+            work.replacing(segments),
+            sorted_slabs(shard, segments, throttle.settled) as slabs,
+        ):
             await work.copy(slabs, None)
 
 
 async def rewrite(
-    shard: Shard, numbers: Collection[int], pace: Pace, cleaner: Cleaner | None = None
+    shard: Shard, numbers: Collection[int], throttle: Throttle, cleaner: Cleaner | None = None
 ) -> list[int]:
     """For claimed settled files on any tier. Returns the new ones, which are on the hot tier."""
     records = [shard.files.manifest.settled[number] for number in numbers]
@@ -70,7 +73,7 @@ async def rewrite(
         tier="hot",
         name="",
     )
-    work = _Rewrite(shard, origin, pace.rewrote)
+    work = _Rewrite(shard, origin, throttle.rewrote)
     async with work.replacing(numbers):
         await work.copy(await Inputs.open(shard, numbers), cleaner)
     return work.numbers

@@ -15,7 +15,7 @@ _BURST_S = 0.1
 _ALLOWANCE = 0.4
 
 
-class Pace:
+class Throttle:
     def __init__(self, environment: Environment, backlog_bytes: Callable[[], int]) -> None:
         self._brake = environment.brake
         self._settings = environment.settings
