@@ -23,9 +23,9 @@ def test_a_copy_has_its_own_name_id_and_queues_and_shares_the_rest():
     route = Route()
     route.extend(0, 2, [7, 8])
     route.extend(10, 1, [9])
-    route.max_batch_bytes, route.lacks_replicas, route.profile = 5, True, "profile"
+    route.max_batch_bytes, route.min_in_sync, route.profile = 5, 2, "profile"
     copy = route.copy_as("t", bytes(range(16)), 100)
     assert (copy.name, copy.id, copy.first_queue) == ("t", bytes(range(16)), 100)
     assert copy.extents() == [(100, 2, [7, 8]), (110, 1, [9])]
-    assert (copy.max_batch_bytes, copy.lacks_replicas, copy.profile) == (5, True, "profile")
+    assert (copy.max_batch_bytes, copy.min_in_sync, copy.profile) == (5, 2, "profile")
     assert copy.shape is route.shape

@@ -150,8 +150,12 @@ def test_routing_refuses_unknown_partitions_and_large_batches():
 @pytest.mark.parametrize(("all_replicas", "error"), [(True, 19), (False, 0)])
 def test_missing_replicas_refuse_only_writers_that_ask_for_all(all_replicas, error):
     route, writes = route_of(1), writes_of([(0, BATCH)])
-    route.lacks_replicas = True
+    route.min_in_sync = 2
     writes.route({"t": route}, all_replicas)
+    assert writes.min_in_sync == 2 * all_replicas
+    for shard, in_sync in ((0, 2), (1, 1)):
+        writes.require_in_sync(shard, in_sync, 20)
+    writes.require_in_sync(0, 1, 19)
     assert writes.outcome(0)[0] == error
 
 

@@ -11,7 +11,7 @@ from tests.support.batches import Record, build_batch, parse_batches
 from tests.support.simulation import virtual_clock
 
 
-def send(broker, topic, values, partition=0, **batch_fields):
+def send(broker, topic, values, partition=0, *, all_replicas=True, **batch_fields):
     """Append one batch now. The future gives its error code and its base offset."""
     records = [v if isinstance(v, Record) else Record(v, timestamp=virtual_clock()) for v in values]
     batch = build_batch(records, **batch_fields)
@@ -19,7 +19,7 @@ def send(broker, topic, values, partition=0, **batch_fields):
     writes.add(topic, partition, 0, len(batch))
     outcome = asyncio.get_running_loop().create_future()
     started = broker.messages.append(
-        writes, True, lambda: outcome.done() or outcome.set_result(writes.outcome(0))
+        writes, all_replicas, lambda: outcome.done() or outcome.set_result(writes.outcome(0))
     )
     assert started
     return outcome

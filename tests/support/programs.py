@@ -3,6 +3,7 @@
 Each function installs what it needs on first use. Run as a module, this installs everything.
 """
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -100,6 +101,22 @@ def seaweedfs() -> str:
     return str(_built_once(f"seaweedfs-{SEAWEEDFS_VERSION}", [], install) / "weed")
 
 
+@functools.cache
+def etcd() -> str:
+    """The one on PATH, or Debian's. That is only unpacked, since installing it starts a service."""
+
+    def unpack(target: Path) -> None:
+        with contextlib.suppress(UnavailableError):  # Without root, the lists at hand may do.
+            _apt_as_root("update")
+        _run(["env", f"--chdir={target.parent}", "apt-get", "download", "etcd-server"])
+        _run(["dpkg-deb", "--extract", str(next(target.parent.glob("*.deb"))), str(target)])
+
+    try:
+        return shutil.which("etcd") or str(_built_once("etcd", [], unpack) / "usr/bin/etcd")
+    except UnavailableError as error:
+        raise UnavailableError(f"no etcd on PATH, nor Debian's etcd-server: {error}") from error
+
+
 def _built_once(name: str, inputs: Iterable[Path], build: Callable[[Path], None]) -> Path:
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()
     target = TOOLS_DIR / f"{name}-{digest[:12]}"
@@ -142,13 +159,17 @@ def _executable(name: str, debian_package: str) -> str:
 def _apt_install(package: str) -> None:
     if shutil.which("apt-get") is None:
         return
-    as_root = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
-    apt = [*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet", "--yes"]
     try:
-        _run([*apt, "update"])
-        _run([*apt, "install", "--no-install-recommends", package])
+        _apt_as_root("update")
+        _apt_as_root("install", "--no-install-recommends", package)
     except UnavailableError as error:
         raise UnavailableError(f"can't install Debian's {package}: {error}") from error
+
+
+def _apt_as_root(*arguments: str) -> None:
+    as_root = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
+    apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet", "--yes"]
+    _run([*as_root, *apt, *arguments])
 
 
 def _run(command: list[str]) -> str:
@@ -162,7 +183,7 @@ def _run(command: list[str]) -> str:
 
 
 if __name__ == "__main__":
-    for install in (kcat, kafka_classpath, seaweedfs):
+    for install in (kcat, kafka_classpath, seaweedfs, etcd):
         try:
             install()
         except UnavailableError as error:

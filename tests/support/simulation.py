@@ -88,8 +88,10 @@ def virtual_clock():
     return EPOCH_MS + int(asyncio.get_running_loop().time() * 1000)
 
 
-async def open_broker(disk, settings=None, store=None):
+async def open_broker(disk, settings=None, store=None, surroundings=None):
     """`store` stands for the one that `tier.cold.url` names."""
     settings = Settings.from_mapping({"log.dirs": DATA_DIR, **(settings or {})})
     rng = random.Random(disk.rng.random())
-    return await BrokerCore.open(settings, disk, virtual_clock, rng, lambda url: store)
+    return await BrokerCore.open(
+        settings, disk, virtual_clock, rng, lambda url: store, surroundings
+    )

@@ -4,7 +4,7 @@ A key is `kind/name`, and a value in the log is JSON.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from siltmq.broker.journal import Record, in_batches
@@ -98,6 +98,18 @@ class Catalog:
         found = self.routes.locate(queue_id)
         return found and (Topic(found[0]), found[1])
 
+    def dedicated_shards_of(self, extents: Iterable[Extent]) -> list[int]:
+        """Those that these still have. The id of one that has gone may be reused."""
+        return [
+            shard_id
+            for extent in extents
+            for queue, shard_id in zip(extent.queues, extent.shards, strict=False)
+            if (entry := self.shards.get(shard_id)) and entry.queue == queue
+        ]
+
+    def topics_awaiting_groups(self) -> Iterator[Topic]:
+        return filter(None, map(self.topics.get, list(self.consumed_topics)))
+
     def settings_for(self, overrides: Mapping[str, str]) -> TopicSettings:
         return self.codec.profile(overrides).settings
 
@@ -114,6 +126,14 @@ class Catalog:
         yield from in_batches(map(doomed_record, list(self.deleted.values())))
         for page in pages(self.routes):
             yield build_batch([(b"topics/", self.codec.pack(page))], 0)
+
+    def clear(self) -> None:
+        for page in pages(self.routes):
+            for route in page:
+                self._remove_topic(route.name)
+        for table in (self.deleted, self.shards, self.shared_shards):
+            table.clear()
+        self._loaded = False
 
     def finish_loading(self) -> None:
         """Hand over the policies in queue order, the only one in which that is quick."""

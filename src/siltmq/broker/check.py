@@ -67,11 +67,14 @@ async def _check(disk: Disk, path: Path, shards: set[str], tiers: RecordedTiers)
                     catalog.apply_batch(batch)
 
         await check_shard(disk, path / CATALOG_NAME, report, replay)
-        await check_shard(disk, path / COORDINATOR_NAME, report)
+        # On a cluster, etcd says which shards a node holds.
+        is_clustered = bool(identity and identity.membership)
+        if not is_clustered or COORDINATOR_NAME in disk.names(path):
+            await check_shard(disk, path / COORDINATOR_NAME, report)
         # Only the catalog can tell that a whole shard is gone.
         disk_id = identity and identity.disk_id
         for shard_id, entry in catalog.shards.items():
-            if entry.disk_id != disk_id:
+            if is_clustered or entry.disk_id != disk_id:
                 continue
             if entry.dropped:
                 shards.discard(entry.name(shard_id))

@@ -3,24 +3,14 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from siltmq.broker.catalog import Catalog
-from siltmq.broker.dedicated import DedicatedShards
-from siltmq.broker.disk_watch import DiskWatch
-from siltmq.broker.groups import GroupCoordinator
-from siltmq.broker.housekeeping import Housekeeping
-from siltmq.broker.journal import Journal
-from siltmq.broker.lookup import Lookup
-from siltmq.broker.messages import Messages
+from siltmq.broker import single
 from siltmq.broker.partitions import Partitions
-from siltmq.broker.placement import Placement
-from siltmq.broker.producer_ids import ProducerIds
-from siltmq.broker.purging import Purger
+from siltmq.broker.parts import Parts
 from siltmq.broker.statistics import Statistics, gather_statistics
-from siltmq.broker.topics import Topics
 from siltmq.clock import Clock
-from siltmq.cluster.local_shards import COORDINATOR_SHARD, LocalShards
+from siltmq.cluster.local_shards import LocalShards
 from siltmq.config import Settings
 from siltmq.errors import DamageError, StartupError
 from siltmq.storage.files import Disk
@@ -29,20 +19,18 @@ from siltmq.storage.tiers import cloud
 from siltmq.storage.tiers.places import Tiers
 from siltmq.storage.tiers.store import ObjectStore
 
+if TYPE_CHECKING:
+    from siltmq.broker.clustered.member import Member, Surroundings
 
-@dataclass(frozen=True)
-class BrokerCore:
+
+@dataclass(frozen=True, kw_only=True)
+class BrokerCore(Parts):
     settings: Settings
     rng: random.Random
-    topics: Topics
-    messages: Messages
     partitions: Partitions
-    lookup: Lookup
-    groups: GroupCoordinator
-    producer_ids: ProducerIds
-    housekeeping: Housekeeping
-    catalog: Catalog
     shards: LocalShards
+    member: "Member | None"
+    """On a node of a cluster."""
 
     @classmethod
     async def open(
@@ -52,58 +40,55 @@ class BrokerCore:
         clock: Clock,
         rng: random.Random,
         open_store: Callable[[str], ObjectStore] = cloud.open_store,
+        surroundings: "Surroundings | None" = None,
     ) -> Self:
         """Recover everything. Raises StartupError, and then holds nothing."""
         tiers = Tiers.from_settings(settings, disk, open_store)
         shards = LocalShards(settings, Environment(settings, disk, clock, rng, tiers), rng)
+        member = None
         try:
-            return await cls._recover(settings, shards, rng)
+            if surroundings:
+                from siltmq.broker.clustered.member import Member  # it needs the extra `cluster`
+
+                member = Member(settings, shards, surroundings)
+            parts = await (
+                member.assemble(rng) if member else single.assemble(settings, shards, rng)
+            )
         except BaseException as error:
+            if member:
+                await member.leave()
+                await member.cluster.close()
             # Not a clean stop: what follows an unclean one may still be left to do.
             await shards.close(clean=False)
             if isinstance(error, DamageError):
                 raise StartupError(f"cannot start: {error}") from error
             raise
-
-    @classmethod
-    async def _recover(cls, settings: Settings, shards: LocalShards, rng: random.Random) -> Self:
-        catalog = Catalog(settings, shards.environment.policies)
-        journal = await Journal.open(await shards.start(), catalog)
-        placement = Placement(catalog, journal, shards)
-        dedicated = DedicatedShards(catalog, journal, shards, placement)
-        topics = Topics(settings, catalog, journal, placement, dedicated, rng)
-        groups = await GroupCoordinator.open(
-            shards.by_id[COORDINATOR_SHARD], settings, topics, shards.environment.clock, rng
-        )
-        purger = Purger(catalog, journal, shards, dedicated, groups)
-        topics.after_delete = purger.purge
-        disks = DiskWatch(catalog, journal, shards, groups, purger)
-        await disks.bring_online()
-        housekeeping = Housekeeping(settings, catalog, shards, groups, purger, disks)
-        await housekeeping.start()
+        partitions = Partitions(shards)
         return cls(
+            **vars(parts),
             settings=settings,
             rng=rng,
-            topics=topics,
-            messages=Messages(settings, catalog, shards),
-            partitions=Partitions(shards),
-            lookup=Lookup(topics, shards),
-            groups=groups,
-            producer_ids=ProducerIds(catalog, journal),
-            housekeeping=housekeeping,
-            catalog=catalog,
+            partitions=partitions,
             shards=shards,
+            member=member,
         )
 
     async def close(self) -> None:
+        if self.member:
+            await self.member.cluster.hand_over()
+            await self.member.leave()
         for shard in self.shards:
             shard.stop_waiting()
-        await self.topics.finish_changes()
+        await self.topics.editor.finish_changes()
         await self.housekeeping.stop()
         await self.lookup.close()
         self.groups.close()
         self.messages.close()
-        await self.shards.close(clean=True)
+        try:
+            if self.member:
+                await self.member.cluster.close()
+        finally:
+            await self.shards.close(clean=True)
 
     @property
     def cluster_id(self) -> str:
@@ -118,7 +103,9 @@ class BrokerCore:
         spaces = self.shards.environment.spaces.values()
         full = [f"the disk of {space.directory} is full" for space in spaces if space.is_full]
         stalls = [shard.log.stall for shard in self.shards if shard.log.stall]
-        return self.shards.problems() + full + stalls + self.shards.environment.tiers.problems()
+        tiers = self.shards.environment.tiers.problems()
+        cluster = self.member.problems() if self.member else []
+        return self.shards.problems() + full + stalls + tiers + cluster
 
     def statistics(self) -> Statistics:
         return gather_statistics(

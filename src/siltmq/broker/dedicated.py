@@ -6,7 +6,6 @@ deleted until their topic is committed with them, so a crash leaves nothing that
 
 import asyncio
 import logging
-from collections.abc import Iterable
 from contextlib import suppress
 
 from siltmq.bounded import run_bounded
@@ -28,7 +27,6 @@ from siltmq.turns import Turns
 
 log = logging.getLogger(__name__)
 
-MAX_DEDICATED_PARTITIONS = 10_000
 _FAULTS = OSError, DamageError, RefusedError
 
 
@@ -37,7 +35,6 @@ class DedicatedShards:
         self, catalog: Catalog, journal: Journal, shards: LocalShards, placement: Placement
     ) -> None:
         self.under_way: set[int] = set()
-        """The first queues of the extents that are being made, and are not to be purged."""
         self._catalog = catalog
         self._journal = journal
         self._shards = shards
@@ -45,14 +42,6 @@ class DedicatedShards:
         self._claimed_names: set[str] = set()
         self._slots = asyncio.Semaphore(SHARDS_AT_ONCE)
         self._turn = 0
-
-    def check_room(self, coming: int) -> None:
-        if self._catalog.dedicated_partition_count + coming > MAX_DEDICATED_PARTITIONS:
-            raise RefusedError(
-                ErrorCode.POLICY_VIOLATION,
-                f"a broker has at most {MAX_DEDICATED_PARTITIONS} dedicated partitions;"
-                " storage.layout=shared has no such limit",
-            )
 
     async def add(self, growth: Growth, queues: range) -> Topic:
         """Commit the topic with these further queues, or raise RefusedError and undo it all."""
@@ -71,17 +60,7 @@ class DedicatedShards:
                 self._shards.configure(shard_id, topic.settings)
                 await turns.step()
 
-    def owned_by(self, extents: Iterable[Extent]) -> list[int]:
-        """The dedicated shards that these still have. The id of one that has gone may be reused."""
-        return [
-            shard_id
-            for extent in extents
-            for queue, shard_id in zip(extent.queues, extent.shards, strict=False)
-            if (entry := self._catalog.shards.get(shard_id)) and entry.queue == queue
-        ]
-
     async def remove(self, shard_id: int) -> None:
-        """Try to remove the shard of a deleted queue. The catalog lists it until that is done."""
         entry = self._catalog.shards[shard_id]
         if all(each.identity.disk_id != entry.disk_id for each in self._shards.disks.ready()):
             return
@@ -113,8 +92,10 @@ class DedicatedShards:
         if not refusals and not all(map(self._shards.get, extent.shards)):
             refusals.append(RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, "a disk has just failed"))
         if refusals:
-            await run_bounded(self._abandon, self.owned_by([extent]), SHARDS_AT_ONCE)
-            if not self.owned_by([extent]):
+            await run_bounded(
+                self._abandon, self._catalog.dedicated_shards_of([extent]), SHARDS_AT_ONCE
+            )
+            if not self._catalog.dedicated_shards_of([extent]):
                 await self._journal.append([purged_record(extent.first_queue)])
             raise refusals[0]
         route = growth.topic_with(extent.queues, extent.shards).route

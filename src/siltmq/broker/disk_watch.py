@@ -1,43 +1,25 @@
-"""Brings shards online at start, and offline and back again as their disks fail and return."""
+"""Takes disks offline when they fail, and back when they return."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from siltmq.bounded import run_bounded
-from siltmq.broker.catalog import Catalog
-from siltmq.broker.groups import GroupCoordinator
-from siltmq.broker.journal import Journal
-from siltmq.broker.purging import Purger
-from siltmq.cluster.local_shards import (
-    CATALOG_SHARD,
-    COORDINATOR_SHARD,
-    SHARDS_AT_ONCE,
-    LocalShards,
-    ShardEntry,
-)
-from siltmq.errors import DamageError, RefusedError
-from siltmq.storage.shard import Shard
-from siltmq.turns import Turns
+from siltmq.cluster.local_shards import LocalShards
+from siltmq.storage.directory import Directory
 
 
 class DiskWatch:
     def __init__(
         self,
-        catalog: Catalog,
-        journal: Journal,
         shards: LocalShards,
-        groups: GroupCoordinator,
-        purger: Purger,
+        take_back: Callable[[Directory], Awaitable[None]],
+        after_return: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0),
     ) -> None:
-        self._catalog = catalog
-        self._journals = {CATALOG_SHARD: journal, COORDINATOR_SHARD: groups.journal}
+        """No new shard is made on a disk until `take_back` has opened its old ones."""
         self._shards = shards
         self._disks = shards.disks
-        self._groups = groups
-        self._purger = purger
-
-    async def bring_online(self) -> None:
-        await self._open_data_shards(dict(self._catalog.shards))
-        await self._purger.purge_all()
+        self._take_back = take_back
+        self._after_return = after_return
 
     async def check(self) -> None:
         """Call it about once a second."""
@@ -60,67 +42,5 @@ class DiskWatch:
             directory = await self._disks.take(path)
             if directory is None:
                 return
-            if directory.identity.holds_catalog:
-                await self._resume_journals()
-            disk_id = directory.identity.disk_id
-            await self._open_data_shards(
-                {n: entry for n, entry in self._catalog.shards.items() if entry.disk_id == disk_id}
-            )
-        await self._purger.purge_all()
-
-    async def _resume_journals(self) -> None:
-        for shard_id, journal in self._journals.items():
-            await self._shards.open(shard_id, self._shards.internal_entry)
-            if journal and (shard := self._shards.get(shard_id)):
-                try:
-                    await journal.resume(shard)
-                except (DamageError, RefusedError) as error:
-                    shard.log.fail(f"its records cannot be replayed: {error}")
-
-    async def _open_data_shards(self, entries: dict[int, ShardEntry]) -> None:
-        recovered: dict[int, Shard] = {}
-
-        async def recover(shard_id: int) -> None:
-            entry = entries[shard_id]
-            found = self._catalog.locate(entry.queue)
-            if entry.directory and not found:
-                return  # it waits to be purged
-            if shard := await self._shards.recover(shard_id, entry, found and found[0].settings):
-                recovered[shard_id] = shard
-
-        try:
-            await run_bounded(recover, entries, SHARDS_AT_ONCE)
-            # Before a producer can fill the offsets again.
-            await self._clamp_offsets(recovered)
-        finally:
-            for shard in recovered.values():
-                self._shards.serve(shard)
-        turns = Turns()
-        for shard_id in recovered:
-            # Its topic may have been altered meanwhile.
-            if found := self._catalog.locate(entries[shard_id].queue):
-                self._shards.configure(shard_id, found[0].settings)
-            await turns.step()
-
-    async def _clamp_offsets(self, recovered: dict[int, Shard]) -> None:
-        """Groups may be past the end of a shard whose unsynced tail a crash has taken."""
-        doubtful = {
-            shard.id: shard
-            for shard in recovered.values()
-            if not (shard.options.sync or shard.stopped_cleanly or shard.lost_frames)
-        }
-
-        def end_after_loss(queue: int) -> int | None:
-            found = self._catalog.locate(queue)
-            shard = found and doubtful.get(found[0].shard_id(found[1]))
-            return shard.ledger.bounds(queue)[1] if shard else None
-
-        if doubtful:
-            try:
-                await self._groups.clamp_offsets(list(recovered.values()), end_after_loss)
-                self._groups.check_available()
-            except RefusedError:
-                # New messages would take the lost offsets, and a group past them would skip them.
-                # A failed shard never stops cleanly, so the next start clamps again.
-                for shard in doubtful.values():
-                    shard.log.fail("group offsets can't be checked against its end; restart")
+            await self._take_back(directory)
+        await self._after_return()

@@ -1,22 +1,21 @@
 """Gives topics partitions, their first or further ones: queue ids, shards, and then one commit."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from siltmq.bounded import run_bounded
 from siltmq.broker.catalog import NEXT_QUEUE, Catalog, counter_record
-from siltmq.broker.dedicated import DedicatedShards
-from siltmq.broker.journal import Journal
-from siltmq.broker.placement import Placement
-from siltmq.broker.topic import Growth, Topic
-from siltmq.config import FlushMode, Settings
+from siltmq.broker.journal import Appender
+from siltmq.broker.placing import Dedicating, Placing
+from siltmq.broker.topic import Growth, Outcome, Topic
+from siltmq.config import Settings
 from siltmq.errors import ErrorCode, RefusedError
 
 # librdkafka rejects a Metadata reply with more, and so every topic in it.
 MAX_TOPIC_PARTITIONS = 100_000
+MAX_DEDICATED_PARTITIONS = 10_000
 _DEDICATED_TOPICS_AT_ONCE = 8
 _QUEUE_ID_END = 2**32 - 1
-
-Outcome = Topic | RefusedError
 
 
 class Grower:
@@ -24,9 +23,9 @@ class Grower:
         self,
         settings: Settings,
         catalog: Catalog,
-        journal: Journal,
-        placement: Placement,
-        dedicated: DedicatedShards,
+        journal: Appender,
+        placement: Placing,
+        dedicated: Dedicating,
     ) -> None:
         self._settings = settings
         self._catalog = catalog
@@ -85,8 +84,13 @@ class Grower:
                 f"the number of partitions must be above {present}"
                 f" and at most {MAX_TOPIC_PARTITIONS}, not {total}",
             )
-        if growth.profile.is_dedicated:
-            self._dedicated.check_room(total - present + self._dedicated_under_way)
+        dedicated = self._catalog.dedicated_partition_count + self._dedicated_under_way
+        if growth.profile.is_dedicated and dedicated + total - present > MAX_DEDICATED_PARTITIONS:
+            raise RefusedError(
+                ErrorCode.POLICY_VIOLATION,
+                f"a broker has at most {MAX_DEDICATED_PARTITIONS} dedicated partitions;"
+                " storage.layout=shared has no such limit",
+            )
         coming = total - present + self._partitions_under_way
         if self._catalog.partition_count + coming > self._settings.max_partitions:
             raise RefusedError(
@@ -99,18 +103,25 @@ class Grower:
         return queues
 
     async def _share(self, growths: list[tuple[Growth, range]]) -> list[Outcome]:
-        choices: dict[FlushMode, list[int] | RefusedError] = {}
+        choices: dict[object, list[int] | RefusedError] = {}
         outcomes: list[Outcome] = []
-        for growth, queues in growths:
-            mode = growth.profile.settings.flush_mode
-            if mode not in choices:
+        kinds = [
+            (g.profile.settings.flush_mode, g.factor, tuple(g.assignments)) for g, _ in growths
+        ]
+        counts: Counter[object] = Counter()
+        for kind, (_, queues) in zip(kinds, growths, strict=True):
+            counts[kind] += len(queues)
+        for kind, (growth, queues) in zip(kinds, growths, strict=True):
+            if kind not in choices:
                 try:
-                    choices[mode] = await self._placement.shards_for(mode)
+                    choices[kind] = await self._placement.shards_for(growth, counts[kind])
                 except RefusedError as refusal:
-                    choices[mode] = refusal
-            shards = choices[mode]
+                    choices[kind] = refusal
+            shards = choices[kind]
             if isinstance(shards, RefusedError):
                 outcomes.append(shards)
+            elif growth.assignments:
+                outcomes.append(growth.topic_with(queues, shards[: len(queues)]))
             else:
                 # Each topic goes on where the last one stopped, so that small ones spread too.
                 first, self._turn = self._turn % len(shards), self._turn + len(queues)

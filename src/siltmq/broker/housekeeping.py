@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from siltmq.bounded import run_bounded
-from siltmq.broker.catalog import Catalog
 from siltmq.broker.disk_watch import DiskWatch
 from siltmq.broker.groups import GroupCoordinator
-from siltmq.broker.purging import Purger
 from siltmq.cluster.local_shards import SHARDS_AT_ONCE, LocalShards
 from siltmq.config import Settings
 from siltmq.errors import RefusedError
@@ -22,29 +20,30 @@ log = logging.getLogger(__name__)
 
 _TICK_MS = 500
 _DISK_CHECK_MS = 1000
-_PURGE_RETRY_MS = 30_000
 _PRODUCER_CHECK_MS = 600_000
+
+Job = tuple[Callable[[], Awaitable[None]], int]
+"""Some work, and the milliseconds between its runs."""
 
 
 class Housekeeping:
     def __init__(
         self,
         settings: Settings,
-        catalog: Catalog,
         shards: LocalShards,
         groups: GroupCoordinator,
-        purger: Purger,
         disks: DiskWatch,
+        consumed_offsets: Callable[[], Awaitable[bytes]],
+        other_jobs: Sequence[Job],
     ) -> None:
         self._settings = settings
-        self._catalog = catalog
         self._shards = shards
         self._groups = groups
-        self._purger = purger
         self._disks = disks
+        self._other_jobs = other_jobs
         self._clock = shards.environment.clock
         self.upkeep = Upkeep(
-            shards.environment, shards.__iter__, shards.data_shards, self._consumed_offsets
+            shards.environment, shards.__iter__, shards.data_shards, consumed_offsets
         )
         self._stopping = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
@@ -56,8 +55,8 @@ class Housekeeping:
             (self._roll_old_segments, _TICK_MS),
             (self._expire_producers, min(_PRODUCER_CHECK_MS, settings.producer_id_expiration_ms)),
             (self._disks.check, _DISK_CHECK_MS),
-            (self._purger.purge_all, _PURGE_RETRY_MS),
             (self._groups.expire, settings.offsets_retention_check_interval_ms),
+            *self._other_jobs,
         )
         self._tasks = [asyncio.create_task(self._repeat(*job)) for job in schedule]
         await self.upkeep.start()
@@ -67,11 +66,6 @@ class Housekeeping:
         self._stopping.set()
         await self.upkeep.stop()
         await asyncio.gather(*self._tasks)
-
-    async def _consumed_offsets(self) -> bytes:
-        names = list(self._catalog.consumed_topics)
-        topics = (topic for name in names if (topic := self._catalog.topics.get(name)))
-        return await self._groups.consumed_offsets(topics)
 
     async def _tick(self) -> None:
         turns = Turns()
@@ -89,7 +83,7 @@ class Housekeeping:
             await turns.step()
 
         async def roll(shard: Shard) -> None:
-            if shard.writable:
+            if shard.takes_changes:
                 await retention.roll_if_old(shard, now_ms - (shard.options.roll_ms or default_ms))
 
         await run_bounded(roll, old, SHARDS_AT_ONCE)
@@ -97,7 +91,7 @@ class Housekeeping:
     async def _expire_producers(self) -> None:
         before_ms = self._clock() - self._settings.producer_id_expiration_ms
         for shard in self._shards.data_shards():
-            if shard.writable:
+            if shard.takes_changes:
                 await retention.expire_producers(shard, before_ms)
 
     async def _repeat(self, work: Callable[[], Awaitable[None]], interval_ms: int) -> None:

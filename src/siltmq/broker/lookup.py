@@ -1,6 +1,7 @@
 """Finds a topic's messages by key and by time, newest first."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -71,11 +72,17 @@ class Lookup:
     async def close(self) -> None:
         await self._upkeep.close()
 
-    async def find(self, topic_name: str, query: Query) -> Page:
+    def shards_to_search(self, topic: Topic, query: Query) -> list[int]:
+        _check(topic, query)
+        if query.partition is not None:
+            return [topic.shard_id(query.partition)]
+        return sorted({shard_id for extent in topic.extents for shard_id in extent.shards})
+
+    async def find(self, topic_name: str, query: Query, shard_ids: Sequence[int] = ()) -> Page:
         """Raises RefusedError or DamageError, and never leaves out what it could not read."""
         topic = self._topics.require(topic_name)
-        _check(topic, query)
-        scope = self._scope(topic, query.partition)
+        all_ids = self.shards_to_search(topic, query)
+        scope = self._scope(topic, query.partition, shard_ids or all_ids)
         search: KeySearch | TimeSearch = (
             TimeSearch(scope, read_everything=query.exhaustive)
             if query.key is None
@@ -95,15 +102,10 @@ class Lookup:
             raise RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "the topic was just deleted")
         return page
 
-    def _scope(self, topic: Topic, partition: int | None) -> Scope:
-        extents = topic.extents
-        if partition is None:
-            shard_ids = {shard_id for extent in extents for shard_id in extent.shards}
-        else:
-            shard_ids = {topic.shard_id(partition)}
-        shards: dict[int, Shard] = {}
-        for shard_id in sorted(shard_ids):
-            if (shard := self._shards.by_id[shard_id]) is None:
+    def _scope(self, topic: Topic, partition: int | None, shard_ids: Sequence[int]) -> Scope:
+        extents, shards = topic.extents, dict[int, Shard]()
+        for shard_id in shard_ids:
+            if (shard := self._shards.get(shard_id)) is None:
                 raise RefusedError(
                     ErrorCode.KAFKA_STORAGE_ERROR,
                     "a shard of this topic is offline; ask for a partition that is not on it",
@@ -121,6 +123,23 @@ class Lookup:
 
         only_queue = 0 if partition is None else _queue(topic, partition)
         return Scope(_queue(topic, 0), topic.route, shards, partition_of, only_queue)
+
+
+def merge_pages(pages: Sequence[Page], limit: int) -> Page:
+    """Of different shards. It ends where any of them might have had more."""
+    ends = [page.messages[-1].place for page in pages if page.has_more and page.messages]
+    merged = Page(has_more=bool(ends), exhaustive=all(page.exhaustive for page in pages))
+    last = max(ends, default=None)
+    messages = [message for page in pages for message in page.messages]
+    for message in sorted(messages, key=lambda message: message.place, reverse=True):
+        size = _size_of(message.content)
+        is_full = len(merged.messages) == limit or merged.size_bytes + size > PAGE_BYTES
+        if is_full or (last and message.place < last):
+            merged.has_more = True
+            break
+        merged.messages.append(message)
+        merged.size_bytes += size
+    return merged
 
 
 async def _collect(

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from siltmq.broker.catalog import Catalog
+from siltmq.broker.refusals import Refusals
 from siltmq.broker.validation import Validator
 from siltmq.cluster.local_shards import LocalShards
 from siltmq.config import Settings
@@ -16,6 +17,7 @@ from siltmq.storage.cache.visit import Visit
 from siltmq.storage.prefetching import read_ahead
 from siltmq.storage.reading import Loading, gather
 from siltmq.storage.settled import ReplacedError
+from siltmq.storage.shard import Shard
 
 # A reader of more queues wakes whenever any queue grows, which is cheaper than watching each.
 _MAX_WATCHED_QUEUES = 32
@@ -38,6 +40,7 @@ class Messages:
         self._watchers = shards.environment.watchers
         self._validator = Validator(settings.decompressed_max_bytes, shards.environment.policies)
         self._pool = shards.environment.pool
+        self._refusals = Refusals(shards.environment.clock)
         self._max_fetch_bytes = settings.fetch_max_bytes
 
     def close(self) -> None:
@@ -53,7 +56,7 @@ class Messages:
         shard_ids = writes.route(self._routes, all_replicas)
         if not self._validator.validate_quickly(writes):
             return False
-        self._store(writes, shard_ids, done)
+        self._store(writes, shard_ids, all_replicas, done)
         return True
 
     async def append_slowly(
@@ -61,7 +64,7 @@ class Messages:
     ) -> None:
         await self._validator.validate_rest(writes)
         # A topic may have been deleted meanwhile.
-        self._store(writes, writes.route(self._routes, all_replicas), done)
+        self._store(writes, writes.route(self._routes, all_replicas), all_replicas, done)
 
     async def fetch(
         self,
@@ -81,8 +84,9 @@ class Messages:
         pool.apply_limits()
         while True:
             allowed, notifications = max_copied_bytes(), self._watchers.notifications
-            by_id = shards.by_id  # the list that goes with these sources, if a shard is replaced
-            plan = Plan(reads, self._routes, shards.sources, max_bytes, allowed, _SLICE_BYTES)
+            # These two lists go together, even if a shard is replaced meanwhile.
+            by_id, sources = shards.by_id, shards.sources_for(reads.rack)
+            plan = Plan(reads, self._routes, sources, max_bytes, allowed, _SLICE_BYTES)
             visit.is_pending, visit.flights = False, set()
             await gather(plan, by_id, visit)
             has_missed |= visit.is_pending
@@ -126,26 +130,39 @@ class Messages:
         finally:
             messages.cancel()
 
-    def _store(self, writes: Writes, shard_ids: list[int], done: Callable[[], None]) -> None:
-        waiting = len(shard_ids)
+    def _store(
+        self, writes: Writes, shard_ids: list[int], all_replicas: bool, done: Callable[[], None]
+    ) -> None:
+        waiting = len(shard_ids) + 1
         self._pool.pace.note_write()
 
-        def settled(shard_id: int, committed: bool) -> None:
+        def count_down() -> None:
             nonlocal waiting
-            if not committed:
-                writes.refuse(ErrorCode.KAFKA_STORAGE_ERROR, shard_id)
             waiting -= 1
             if not waiting:
                 done()
 
+        def settled(shard: Shard, committed: bool) -> None:
+            if not committed:
+                writes.refuse(shard.failure_code, shard.id)
+            elif writes.min_in_sync > shard.standing.in_sync:
+                code = ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND
+                writes.require_in_sync(shard.id, shard.standing.in_sync, code)
+            count_down()
+
+        self._refusals.guard(writes)
         for shard_id in shard_ids:
-            if shard := self._shards.by_id[shard_id]:
-                shard.produce(writes, partial(settled, shard_id))
-            else:
-                settled(shard_id, False)
+            if (shard := self._shards.get(shard_id)) is None:
+                writes.refuse(self._shards.absence, shard_id)
+                count_down()
+                continue
+            if writes.min_in_sync > shard.standing.in_sync and shard.standing.is_leader:
+                code = ErrorCode.NOT_ENOUGH_REPLICAS
+                writes.require_in_sync(shard_id, shard.standing.in_sync, code)
+            shard.produce(writes, all_replicas, partial(settled, shard))
+        self._refusals.note(writes)
         writes.release()
-        if not shard_ids:
-            done()
+        count_down()
 
 
 def _answer_time(plan: Plan, visit: Visit, min_bytes: int, began: float, deadline: float) -> float:

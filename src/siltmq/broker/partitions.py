@@ -1,7 +1,6 @@
 """Questions about one partition, and trimming it."""
 
 from contextlib import suppress
-from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +12,6 @@ from siltmq.storage.seeking import Found
 from siltmq.storage.shard import Shard
 
 __all__ = ["DirectoryUsage", "Found", "Partition", "Partitions"]
-
-NO_EPOCH = -1
 
 
 class DirectoryUsage(NamedTuple):
@@ -69,19 +66,16 @@ class Partitions:
         place = topic.route.place(partition)
         if place is None:
             raise RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
-        shard = self._shards.by_id[place[0]]
+        shard = self._shards.get(place[0])
         if shard is None:
-            raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, "the partition's shard is offline")
+            raise RefusedError(
+                self._shards.absence, "the partition's shard is offline or elsewhere"
+            )
+        if not shard.standing.is_leader:
+            raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        if not shard.standing.is_established:  # its end may be below what a consumer has seen
+            raise RefusedError(ErrorCode.LEADER_NOT_AVAILABLE)
         return Partition(shard, place[1])
-
-    def leader_epochs(self, topic: Topic) -> list[int]:
-        """One for each partition; NO_EPOCH where the shard is offline."""
-        by_id = self._shards.by_id
-        epochs: list[int] = []
-        for _, size, shard_ids in topic.route.extents():
-            turn = [shard.ledger.epoch if (shard := by_id[n]) else NO_EPOCH for n in shard_ids]
-            epochs += islice(cycle(turn), size)
-        return epochs
 
     def directories(self) -> list[DirectoryUsage]:
         return [self._usage(path) for path in self._shards.disks.paths]
@@ -89,7 +83,7 @@ class Partitions:
     def placement(self, topic: Topic, partition: int) -> tuple[Path | None, int]:
         """The data directory that holds a partition, if it is online, and the partition's bytes."""
         place = topic.route.place(partition)
-        if place and (shard := self._shards.by_id[place[0]]):
+        if place and (shard := self._shards.get(place[0])):
             return self._shards.data_directories[shard.id], shard.ledger.size_bytes(place[1])
         return None, 0
 

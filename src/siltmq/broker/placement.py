@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count, islice
 
 from siltmq.broker.catalog import Catalog, shard_record
 from siltmq.broker.journal import Journal
+from siltmq.broker.topic import Growth
 from siltmq.cluster.local_shards import FIRST_DATA_SHARD, LocalShards, ShardEntry
-from siltmq.config import FlushMode
 from siltmq.errors import DamageError, ErrorCode, RefusedError
 
 log = logging.getLogger(__name__)
@@ -25,8 +25,9 @@ class Placement:
         # A failed attempt keeps its id, or each would leave another directory behind.
         self._tried: dict[ShardEntry, int] = {}
 
-    async def shards_for(self, flush_mode: FlushMode) -> list[int]:
-        """The shared shards to deal partitions over: one on each disk, made on demand."""
+    async def shards_for(self, growth: Growth, partitions: int) -> list[int]:
+        """One on each disk."""
+        flush_mode = growth.profile.settings.flush_mode
         async with self._creating:
             chosen, failure = [], "every data directory is offline"
             for directory in self._shards.places_for_new():
@@ -39,6 +40,11 @@ class Placement:
         if not chosen:
             raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, failure)
         return chosen
+
+    async def drop(self, shard_id: int, queues: Sequence[range]) -> None:
+        if (shard := self._shards.get(shard_id)) is None:
+            raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, "the shard is offline")
+        await shard.drop(queues)
 
     @contextmanager
     def claim_ids(self, number: int) -> Iterator[list[int]]:

@@ -2,17 +2,19 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from siltmq.bounded import run_bounded
 from siltmq.broker.catalog import Catalog, purged_record
-from siltmq.broker.dedicated import DedicatedShards
-from siltmq.broker.groups import GroupCoordinator
-from siltmq.broker.journal import Journal
+from siltmq.broker.journal import Appender
+from siltmq.broker.placing import Dedicating, Placing
 from siltmq.broker.topic import Extent
-from siltmq.cluster.local_shards import SHARDS_AT_ONCE, LocalShards
+from siltmq.cluster.local_shards import SHARDS_AT_ONCE
 from siltmq.errors import RefusedError
+
+ForgetQueues = Callable[[Sequence[range]], Awaitable[None]]
+"""Has the groups drop their offsets in these."""
 
 _STEP_TOPICS = 500
 
@@ -21,16 +23,16 @@ class Purger:
     def __init__(
         self,
         catalog: Catalog,
-        journal: Journal,
-        shards: LocalShards,
-        dedicated: DedicatedShards,
-        groups: GroupCoordinator,
+        journal: Appender,
+        placement: Placing,
+        dedicated: Dedicating,
+        forget_queues: ForgetQueues,
     ) -> None:
         self._catalog = catalog
         self._journal = journal
-        self._shards = shards
+        self._placement = placement
         self._dedicated = dedicated
-        self._groups = groups
+        self._forget_queues = forget_queues
         self._purging = asyncio.Lock()
 
     async def purge_all(self) -> None:
@@ -43,6 +45,8 @@ class Purger:
     async def purge(self, first_queues: Sequence[int]) -> None:
         """Each stands for a deleted topic. What cannot be finished now is left to `purge_all`."""
         async with self._purging:
+            if self._journal.has_ended:  # its last commit may yet have made a topic of these
+                return
             deleted = {
                 queue: self._catalog.deleted[queue]
                 for queue in first_queues
@@ -50,17 +54,17 @@ class Purger:
             }
             extents = [extent for each in deleted.values() for extent in each]
             unfinished = await self._drop_shared(extents)
-            dedicated = self._dedicated
-            await run_bounded(dedicated.remove, dedicated.owned_by(extents), SHARDS_AT_ONCE)
+            shards_of = self._catalog.dedicated_shards_of
+            await run_bounded(self._dedicated.remove, shards_of(extents), SHARDS_AT_ONCE)
             purged = [
                 purged_record(queue)
                 for queue, each in deleted.items()
                 if all(unfinished.isdisjoint(extent.shards) for extent in each)
-                and not dedicated.owned_by(each)
+                and not shards_of(each)
             ]
             if extents:
                 with suppress(RefusedError):
-                    await self._groups.forget_queues([extent.queues for extent in extents])
+                    await self._forget_queues([extent.queues for extent in extents])
                     await self._journal.append(purged)
 
     async def _drop_shared(self, extents: list[Extent]) -> set[int]:
@@ -71,9 +75,11 @@ class Purger:
                 if (entry := self._catalog.shards.get(shard_id)) and not entry.directory:
                     ranges[shard_id].append(extent.queues)
         unfinished = set(ranges)
-        for shard_id, queues in ranges.items():
-            if shard := self._shards.get(shard_id):
-                with suppress(RefusedError):
-                    await shard.drop(queues)
-                    unfinished.remove(shard_id)
+
+        async def drop(shard_id: int) -> None:
+            with suppress(RefusedError):
+                await self._placement.drop(shard_id, ranges[shard_id])
+                unfinished.remove(shard_id)
+
+        await run_bounded(drop, ranges, SHARDS_AT_ONCE)
         return unfinished

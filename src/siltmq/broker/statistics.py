@@ -89,7 +89,7 @@ async def largest_lags(
     lags: dict[tuple[str, ...], int] = {}
     turns = Turns()
     for group_id, topic, lag in await groups.largest_lags(shards.data_shards(), limit):
-        if lag or any(shards.by_id[n] for extent in topic.extents for n in extent.shards):
+        if lag or any(shards.get(n) for extent in topic.extents for n in extent.shards):
             lags[group_id, topic.name] = lag
         await turns.step()
     return lags

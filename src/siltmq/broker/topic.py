@@ -1,8 +1,9 @@
 """A topic: a passing view of its route, which is all that is kept of it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import NamedTuple
 from uuid import UUID
 
@@ -80,6 +81,13 @@ class Topic:
             raise RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
         return place[0]
 
+    def shard_ids(self) -> list[int]:
+        """One for each partition."""
+        ids: list[int] = []
+        for _, size, shard_ids in self.route.extents():
+            ids += islice(cycle(shard_ids), size)
+        return ids
+
     def partition_of(self, queue_id: int) -> int | None:
         before = 0
         for first_queue, size, _ in self.route.extents():
@@ -87,6 +95,22 @@ class Topic:
                 return before + queue_id - first_queue
             before += size
         return None
+
+
+Outcome = Topic | RefusedError
+Change = Callable[[Mapping[str, str]], Mapping[str, str]]
+Assignments = Sequence[tuple[int, ...]]
+"""The nodes that a client has chosen for each new partition, or none."""
+
+
+class Draft(NamedTuple):
+    """A topic to create. None stands for the broker's default."""
+
+    name: str
+    partitions: int | None = None
+    replication_factor: int | None = None
+    overrides: Mapping[str, str] = {}
+    assignments: Assignments = ()
 
 
 class Growth(NamedTuple):
@@ -98,6 +122,8 @@ class Growth(NamedTuple):
     extents: tuple[Extent, ...]
     """Those that the topic has already."""
     total: int
+    factor: int = 1
+    assignments: Assignments = ()
 
     @property
     def present(self) -> int:
@@ -114,7 +140,7 @@ def new_route(profile: Profile, extents: Iterable[Extent]) -> Route:
     route.profile = profile
     route.max_batch_bytes = settings.max_message_bytes
     route.stamps_append_time = settings.message_timestamp_type == "LogAppendTime"
-    route.lacks_replicas = settings.min_insync_replicas > 1
+    route.min_in_sync = settings.min_insync_replicas
     for extent in extents:
         route.extend(*extent)
     return route
@@ -128,3 +154,14 @@ def check_name(name: str) -> None:
             f"a topic's name has 1 to {_MAX_NAME_CHARACTERS} ASCII letters, digits, dots,"
             " underscores and dashes, and is not '.' or '..'",
         )
+
+
+def only(outcomes: list[Outcome]) -> Topic:
+    (outcome,) = outcomes
+    if isinstance(outcome, RefusedError):
+        raise outcome
+    return outcome
+
+
+def unknown_topic() -> RefusedError:
+    return RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "the topic does not exist")

@@ -31,6 +31,9 @@ def serve(
             help="For the API, /healthz and /metrics.",
         ),
     ] = None,
+    etcd: Annotated[
+        str | None, Option(metavar="URL[,URL]", help="Join the cluster that this etcd keeps.")
+    ] = None,
     node_id: Annotated[
         str | None, Option(metavar="N", show_default="1", help="This broker's id.")
     ] = None,
@@ -44,7 +47,6 @@ def serve(
     # Known, so that they are refused with a reason and not as mistakes.
     rocketmq: Annotated[str | None, Option(hidden=True)] = None,
     rocketmq_grpc: Annotated[str | None, Option(hidden=True)] = None,
-    etcd: Annotated[str | None, Option(hidden=True)] = None,
 ) -> None:
     """Run a broker until SIGTERM or Ctrl-C.
 

@@ -48,8 +48,11 @@ class Disks:
         self._user_left = asyncio.Event()
         self._unlocks: dict[Path, Callable[[], None]] = {}
 
-    async def start(self, furnish: Callable[[Path], Awaitable[object]]) -> None:
-        """`furnish` fills a new home directory. A refusal changes no file."""
+    async def start(self, furnish: Callable[[Path], Awaitable[str | None]]) -> None:
+        """`furnish` fills a new home directory, and may name its cluster.
+
+        A refusal changes no file.
+        """
         known, errors = await self._survey()
         if not known and not errors:
             await self._make(self.paths[0])
@@ -66,10 +69,10 @@ class Disks:
                 f"the directory that holds the catalog for {listed} is not among those given"
             )
         else:
-            identity = Identity(new_id(self._rng), new_id(self._rng), holds_catalog=True)
-            self.home = Directory(self.paths[0], identity)
             # An identity promises that the catalog exists.
-            await furnish(self.home.path)
+            cluster_id = await furnish(self.paths[0]) or new_id(self._rng)
+            identity = Identity(cluster_id, new_id(self._rng), holds_catalog=True)
+            self.home = Directory(self.paths[0], identity)
             await self.home.store_identity(self._disk)
         await self._tidy(self.home.path)
         self.online[self.home.path] = self.home
@@ -77,6 +80,12 @@ class Disks:
         for path in sorted(self.paths, key=lambda each: each not in known):
             if path not in self.online:
                 await self.take(path)
+
+    async def note_membership(self, membership: str, node_id: int) -> None:
+        identity = replace(self.home.identity, membership=membership, node_id=node_id)
+        if identity != self.home.identity:
+            self.home = self.online[self.home.path] = Directory(self.home.path, identity)
+            await self.home.store_identity(self._disk)
 
     async def take(self, path: Path) -> Directory | None:
         """Bring a directory online if it works, and otherwise count it as failed."""

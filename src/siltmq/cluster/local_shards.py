@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import random
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from siltmq.bounded import run_bounded
 from siltmq.cluster.disks import Disks
 from siltmq.cluster.leadership import lead
 from siltmq.config import FlushMode, Settings, TopicSettings
-from siltmq.errors import DamageError, RefusedError
+from siltmq.errors import DamageError, ErrorCode, RefusedError, StartupError
 from siltmq.kernels.plan import Source
 from siltmq.storage.directory import (
     CATALOG_NAME,
@@ -35,7 +35,7 @@ FIRST_DATA_SHARD = 2
 SHARDS_AT_ONCE = 32
 """How many are opened, closed or removed together. Each holds a few descriptors meanwhile."""
 
-_INTERNAL_NAMES = {CATALOG_SHARD: CATALOG_NAME, COORDINATOR_SHARD: COORDINATOR_NAME}
+INTERNAL_NAMES = {CATALOG_SHARD: CATALOG_NAME, COORDINATOR_SHARD: COORDINATOR_NAME}
 # Their records are replayed in Python, so their tails are kept short.
 _INTERNAL_CHECKPOINT_BYTES = 16 << 20
 # Only sealed segments are compacted.
@@ -56,7 +56,7 @@ class ShardEntry(NamedTuple):
     """It holds no message any more, so its files may go."""
 
     def name(self, shard_id: int) -> str:
-        return self.directory or _INTERNAL_NAMES.get(shard_id) or data_shard_name(shard_id)
+        return self.directory or INTERNAL_NAMES.get(shard_id) or data_shard_name(shard_id)
 
 
 class LocalShards:
@@ -71,6 +71,10 @@ class LocalShards:
         self.data_directories: dict[int, Path] = {}
         """Of each shard that is online."""
         self.offline: dict[int, str] = {}
+        self.absence = ErrorCode.KAFKA_STORAGE_ERROR
+        """What a client is told of a shard that isn't here."""
+        self.sources_for: Callable[[str], list[Source | None]] = lambda rack: self.sources
+        """What a consumer in a rack may read."""
         self.environment = environment
         self.disks = Disks(environment.disk, settings.log_dirs, rng)
         self._settings = settings
@@ -117,9 +121,14 @@ class LocalShards:
         """Take the data directories and open the internal shards. Returns the catalog's."""
 
         async def furnish(home: Path) -> None:
-            await asyncio.gather(*(self._make(home / name) for name in _INTERNAL_NAMES.values()))
+            await asyncio.gather(*(self._make(home / name) for name in INTERNAL_NAMES.values()))
 
         await self.disks.start(furnish)
+        if self.disks.home.identity.membership:
+            raise StartupError(
+                f"{self.disks.home.path} belongs to node {self.disks.home.identity.node_id} of a"
+                " cluster; start it with --etcd"
+            )
         catalog = await self._recover(CATALOG_SHARD, self.internal_entry, None)
         self.serve(catalog)
         await self.open(COORDINATOR_SHARD, self.internal_entry)
@@ -139,13 +148,13 @@ class LocalShards:
         try:
             self.disks.find(entry.disk_id)
         except DamageError as error:
-            self._mark_offline(shard_id, str(error))  # in the same words for all of that disk
+            self.mark_offline(shard_id, str(error))  # in the same words for all of that disk
             return None
         try:
             return await self._recover(shard_id, entry, topic)
         except (DamageError, OSError) as error:
             self.disks.suspect(entry.disk_id)
-            self._mark_offline(shard_id, f"{entry.name(shard_id)} is offline: {error}")
+            self.mark_offline(shard_id, f"{entry.name(shard_id)} is offline: {error}")
             return None
 
     def serve(self, shard: Shard) -> None:
@@ -184,13 +193,13 @@ class LocalShards:
         async with self.disks.using(entry.disk_id):
             await self.disks.require_present(directory)
             shard = self.get(shard_id)
-            self._withdraw([shard_id])
+            self.withdraw([shard_id])
             if shard is None:
                 # The other tiers are emptied first, so one that is half deleted has nothing there.
                 with suppress(DamageError):
                     shard = await self._recover(shard_id, entry, None)
             if shard:
-                await _unclaimed(shard)
+                await unclaimed(shard)
                 try:
                     await shard.destroy()
                 except BaseException:
@@ -211,7 +220,7 @@ class LocalShards:
         await self.disks.give_up(directory, fault)
         self.environment.spaces.pop(path, None)
         shards = [shard for shard in self if self.data_directories[shard.id] == path]
-        self._withdraw([shard.id for shard in shards])
+        self.withdraw([shard.id for shard in shards])
         self.offline |= dict.fromkeys(
             [shard.id for shard in shards], self.disks.absence_of(directory.identity.disk_id)
         )
@@ -220,7 +229,7 @@ class LocalShards:
             if shard.log.end > shard.log.synced.position:
                 shard.log.fail("its disk is offline")  # so that the page cache forgets the rest
             await shard.close(clean=False)
-            await _unclaimed(shard)
+            await unclaimed(shard)
 
         await run_bounded(close, shards, SHARDS_AT_ONCE)
 
@@ -233,8 +242,11 @@ class LocalShards:
         return {shard_id for shard_id in found if shard_id is not None}
 
     async def close(self, *, clean: bool) -> None:
+        def close(shard: Shard) -> Awaitable[None]:
+            return shard.close(clean=clean and not shard.standing.is_doubtful)
+
         try:
-            await run_bounded(lambda shard: shard.close(clean=clean), self, SHARDS_AT_ONCE)
+            await run_bounded(close, self, SHARDS_AT_ONCE)
         finally:
             self.disks.close()
 
@@ -245,13 +257,27 @@ class LocalShards:
     async def _recover(
         self, shard_id: int, entry: ShardEntry, topic: TopicSettings | None
     ) -> Shard:
+        path = self.disks.find(entry.disk_id).path / entry.name(shard_id)
+        shard = await self.load(shard_id, path, sync=entry.flush_mode == "sync", topic=topic)
+        try:
+            with suppress(RefusedError):  # the shard has logged why, and still serves reads
+                await lead(shard)
+        except BaseException:
+            await shard.close(clean=False)
+            raise
+        return shard
+
+    async def load(
+        self, shard_id: int, path: Path, *, sync: bool, topic: TopicSettings | None = None
+    ) -> Shard:
+        """Recover a shard, and give it no role. Raises OSError or DamageError."""
         settings = self._settings
         segment_bytes, checkpoint_bytes = settings.log_segment_bytes, ShardOptions.checkpoint_bytes
-        if shard_id in _INTERNAL_NAMES:
+        if shard_id in INTERNAL_NAMES:
             segment_bytes = min(segment_bytes, _INTERNAL_SEGMENT_BYTES)
             checkpoint_bytes = _INTERNAL_CHECKPOINT_BYTES
         options = ShardOptions(
-            sync=entry.flush_mode == "sync",
+            sync=sync,
             segment_bytes=segment_bytes,
             max_producers=settings.max_producer_states,
             flush_interval_ms=settings.log_flush_interval_ms,
@@ -260,15 +286,7 @@ class LocalShards:
         )
         if topic:
             options = self._with_segments_of(topic, options)
-        path = self.disks.find(entry.disk_id).path / entry.name(shard_id)
-        shard = await Shard.open(shard_id, path, options, self.environment)
-        try:
-            with suppress(RefusedError):  # the shard has logged why, and still serves reads
-                await lead(shard)
-        except BaseException:
-            await shard.close(clean=False)
-            raise
-        return shard
+        return await Shard.open(shard_id, path, options, self.environment)
 
     def _with_segments_of(self, topic: TopicSettings, options: ShardOptions) -> ShardOptions:
         most_jitter_ms = min(topic.segment_jitter_ms, topic.segment_ms)
@@ -278,13 +296,13 @@ class LocalShards:
             roll_ms=topic.segment_ms - self._rng.randrange(max(most_jitter_ms, 1)),
         )
 
-    def _mark_offline(self, shard_id: int, report: str) -> None:
+    def mark_offline(self, shard_id: int, report: str) -> None:
         if report not in self.offline.values():
             log.error("%s", report)
         self._make_room(shard_id)
         self.offline[shard_id] = report
 
-    def _withdraw(self, shard_ids: list[int]) -> None:
+    def withdraw(self, shard_ids: list[int]) -> None:
         self.by_id, self.sources = self.by_id.copy(), self.sources.copy()
         for shard_id in shard_ids:
             self._make_room(shard_id)
@@ -298,7 +316,7 @@ class LocalShards:
         self.sources += missing
 
 
-async def _unclaimed(shard: Shard) -> None:
+async def unclaimed(shard: Shard) -> None:
     """Wait for background work to leave a shard's files, so that another may use its directory."""
     while shard.files.claimed:  # noqa: ASYNC110
         await asyncio.sleep(_CLAIM_POLL_S)

@@ -21,6 +21,7 @@ from siltmq.config.kinds import (
     Flag,
     Policy,
     Ratio,
+    Secret,
     Size,
     Text,
 )
@@ -53,6 +54,35 @@ class Settings:
         "info", Choice("debug", "info", "warning", "error"), "How much `siltmq serve` logs."
     )
 
+    # Cluster
+    etcd: str | None = setting(
+        None, Text(4096), "The URLs of etcd, with commas between. They make this a cluster's node."
+    )
+    etcd_prefix: str = setting("/siltmq/", Text(), "What this cluster's keys start with.")
+    etcd_user: str | None = setting(None, Text(), "The login at etcd.")
+    etcd_password: str | None = setting(None, Secret(), "Its password, which is never shown.")
+    etcd_ca_file: str | None = setting(None, Text(), "Certificates by which to trust etcd.")
+    etcd_cert_file: str | None = setting(None, Text(), "A client certificate to show to etcd.")
+    etcd_key_file: str | None = setting(None, Text(), "Its private key.")
+    broker_session_timeout_ms: int = setting(
+        3000, Duration(2000), "A node that is silent for this long counts as failed."
+    )
+    replica_lag_time_max_ms: int = setting(
+        10_000, Duration(100), "A follower that is this far behind leaves the in-sync set."
+    )
+    replica_hold_bytes: int = setting(
+        8 * GIB, Size(0, INT64_MAX), "The most of a shard's log that waits for a lagging replica."
+    )
+    replica_hold_ms: int = setting(
+        HOUR_MS, Duration(0, INT64_MAX), "The longest that it waits. Then the replica is rebuilt."
+    )
+    auto_leader_rebalance_enable: bool = setting(
+        True, Flag(), "Hand each shard back to its preferred leader."
+    )
+    cluster_found_anew: bool = setting(
+        False, Flag(), "After etcd has lost its data, found the cluster again from this node's."
+    )
+
     # Topics
     num_partitions: int = setting(1, Count(1), "Partitions of a topic that names no number.")
     auto_create_topics_enable: bool = setting(
@@ -60,7 +90,7 @@ class Settings:
     )
     delete_topic_enable: bool = setting(True, Flag(), "Allow topics to be deleted.")
     default_replication_factor: int = setting(
-        1, Count(1, 1, why="this version runs on one node"), "Replicas of a new topic."
+        1, Count(1), "Replicas of a new topic. Unless given, a cluster takes up to three."
     )
     min_insync_replicas: int = setting(1, Count(1), "Replicas that an `acks=all` write needs.")
     log_message_timestamp_type: TimestampType = setting(
@@ -263,6 +293,8 @@ class Settings:
             raise SettingError(
                 "log.cleaner.min.compaction.lag.ms is above log.cleaner.max.compaction.lag.ms"
             )
+        if self.default_replication_factor > 1 and not self.etcd:
+            raise SettingError("default.replication.factor above 1 needs a cluster; see --etcd")
         if self.http == self.listen and self.listen.port != 0:
             raise SettingError(f"listen and http are both {self.listen}; each needs its own port")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from siltmq.config.kinds import Kind
+from siltmq.config.kinds import Kind, Secret
 
 T = TypeVar("T")
 
@@ -29,7 +29,8 @@ class Setting:
 
 def setting(default: T, kind: Kind, doc: str, aliases: Mapping[str, Kind] | None = None) -> T:
     """A field whose key is its name with dots for underscores."""
-    return field(default=default, metadata={"kind": kind, "doc": doc, "aliases": aliases or {}})
+    metadata = {"kind": kind, "doc": doc, "aliases": aliases or {}}
+    return field(default=default, metadata=metadata, repr=not isinstance(kind, Secret))
 
 
 def inherited(parent: Setting, doc: str, kind: Kind | None = None) -> Any:

@@ -60,11 +60,18 @@ class Flag(Kind):
 
 
 class Text(Kind):
+    def __init__(self, max_characters: int = 255) -> None:
+        self._max_characters = max_characters
+
     def parse(self, value: object) -> str | None:
         text = _text(value)
-        if len(text) > 255 or re.search(r"[\x00-\x1f\ud800-\udfff]", text):
-            raise ValueError("it must be one line of at most 255 characters")
+        if len(text) > self._max_characters or re.search(r"[\x00-\x1f\ud800-\udfff]", text):
+            raise ValueError(f"it must be one line of at most {self._max_characters} characters")
         return text or None
+
+
+class Secret(Text):
+    """It is shown to nobody."""
 
 
 class Choice(Kind):

@@ -14,8 +14,7 @@ WITHOUT_EFFECT_BY_REASON = {
         "socket.receive.buffer.bytes",
         "socket.send.buffer.bytes",
     ),
-    "One node needs no controller and copies nothing": (
-        "auto.leader.rebalance.enable",
+    "Nodes agree through etcd, and replicate whole shards": (
         "controlled.shutdown.enable",
         "controller.quorum.bootstrap.servers",
         "controller.quorum.voters",
@@ -23,7 +22,7 @@ WITHOUT_EFFECT_BY_REASON = {
         "num.replica.fetchers",
         "process.roles",
         "replica.fetch.max.bytes",
-        "replica.lag.time.max.ms",
+        "replica.selector.class",
         "unclean.leader.election.enable",
         "zookeeper.connect",
         "zookeeper.connection.timeout.ms",
@@ -61,7 +60,7 @@ REFUSED_BY_REASON = {
     "it has tiers of its own; see tier.cold.url": ("remote.*",),
     "it keeps its catalog in the first data directory": ("metadata.log.dir",),
     "it speaks only Kafka's protocol": ("rocketmq", "rocketmq.*"),
-    "it runs on one node": ("etcd", "etcd.*", "controller.*", "replica.*", "zookeeper.*"),
+    "its nodes agree through etcd; see --etcd": ("controller.*", "zookeeper.*"),
     "it has no transactions": ("transaction.*", "transactional.*"),
     "it has only classic consumer groups": (
         "group.consumer.*",

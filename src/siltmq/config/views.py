@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from siltmq.config.broker import BROKER_SETTINGS, Settings
 from siltmq.config.declaration import Setting
-from siltmq.config.kinds import ValueType
+from siltmq.config.kinds import Secret, ValueType
 from siltmq.config.topic import TOPIC_SETTINGS
 
 
@@ -60,7 +60,8 @@ def _broker_synonyms(settings: Settings, setting: Setting) -> list[Synonym]:
     value = getattr(settings, setting.attribute)
     if setting.key not in settings.given and value == setting.default:
         return [_default(setting)]
-    given = Synonym(setting.key, setting.kind.format(value), SettingSource.STATIC_BROKER)
+    shown = None if isinstance(setting.kind, Secret) else setting.kind.format(value)
+    given = Synonym(setting.key, shown, SettingSource.STATIC_BROKER)
     return [given, _default(setting)]
 
 

@@ -12,6 +12,7 @@ from siltmq.records.file_slice import FileSlice
 
 if TYPE_CHECKING:
     from siltmq.broker.core import BrokerCore
+    from siltmq.broker.nodes import Node
     from siltmq.kafka.budget import Budget
     from siltmq.kafka.fetch_sessions import FetchSessions
 
@@ -38,6 +39,9 @@ class Context:
     client_host: str
     client_id: str
     """Of the request at hand: read it before the first await."""
+
+    def address_of(self, node: Node) -> tuple[str, int]:
+        return node.address or (self.host, self.port)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ that those in flight share an fsync. Whenever a request cannot start, the socket
 
 import asyncio
 import logging
+import os
+import socket
 import struct
 from collections import deque
 from collections.abc import Callable
@@ -26,6 +28,7 @@ from siltmq.kafka.outbox import Outbox
 from siltmq.kernels.produce_wire import Requests
 from siltmq.kernels.wire import read_client_id
 from siltmq.records.file_slice import FileSlice
+from siltmq.records.greeting import PEER_API_KEY
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +57,10 @@ class Commons:
     """By API, from a request's start to its reply, waiting included."""
     admit: Callable[["Connection"], bool]
     forget: Callable[["Connection"], None]
+    adopt: Callable[[socket.socket], None] | None
+    """On a cluster, it takes the connections of other nodes."""
+    is_serving: Callable[[], bool]
+    """Until then, clients wait."""
 
 
 class _InFlight(NamedTuple):
@@ -71,7 +78,7 @@ class Connection(asyncio.BufferedProtocol):
     def __init__(self, commons: Commons) -> None:
         self._commons = commons
         max_bytes = self._max_request_bytes = commons.broker.settings.socket_request_max_bytes
-        self.inbox = Inbox(commons.buffers, commons.budget, max_bytes, self._serve_soon)
+        self.inbox = Inbox(commons.buffers, commons.budget, max_bytes, self.serve_soon)
         self.in_flight: deque[_InFlight] = deque()
         self.reading = True
         self._in_flight_bytes = 0
@@ -83,7 +90,7 @@ class Connection(asyncio.BufferedProtocol):
         commons = self._commons
         self._transport = cast(asyncio.Transport, transport)
         self.outbox = Outbox(
-            self._transport, commons.budget, commons.broker.messages.pace, self._serve_soon
+            self._transport, commons.budget, commons.broker.messages.pace, self.serve_soon
         )
         peer, local = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
         self._open = bool(peer and local) and commons.admit(self)
@@ -126,7 +133,7 @@ class Connection(asyncio.BufferedProtocol):
                 log.warning("Closing a connection from %s: %s", self._context.client_host, reason)
             self._transport.abort()
 
-    def _serve_soon(self) -> None:
+    def serve_soon(self) -> None:
         if not self._serve_due:
             self._serve_due = True
             asyncio.get_running_loop().call_soon(self._serve_again)
@@ -148,7 +155,7 @@ class Connection(asyncio.BufferedProtocol):
             self._close_on(error)
             return
         inbox.keep()
-        if reading != self.reading:
+        if reading != self.reading and self._open:
             self.reading = reading
             (self._transport.resume_reading if reading else self._transport.pause_reading)()
 
@@ -156,11 +163,16 @@ class Connection(asyncio.BufferedProtocol):
         """Start what comes next, if it may start, and return how many bytes that took."""
         size: int
         size, key, version, correlation_id = _REQUEST_HEADER.unpack_from(unread)
+        if key == PEER_API_KEY and self._commons.adopt:
+            self._hand_over(self._commons.adopt)
+            return 0
+        if not self._commons.is_serving():
+            return 0
         api = find_api(key, version)
         if self.outbox.congested or (self.in_flight and not self._may_overlap(api)):
             return 0
         if (began := perf_counter()) > turn_end:
-            self._serve_soon()
+            self.serve_soon()
             return 0
         if api.handle is None:
             requests = Requests(unread, self._max_request_bytes)
@@ -181,6 +193,12 @@ class Connection(asyncio.BufferedProtocol):
         if len(self.in_flight) == 1:
             reply.add_done_callback(self._on_first_done)
         return size
+
+    def _hand_over(self, adopt: Callable[[socket.socket], None]) -> None:
+        """A node sends nothing more until it is challenged, so none of its bytes are lost."""
+        sock = socket.socket(fileno=os.dup(self._transport.get_extra_info("socket").fileno()))
+        self.close()
+        adopt(sock)
 
     def _may_overlap(self, api: Api) -> bool:
         return (

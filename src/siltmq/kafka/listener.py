@@ -4,6 +4,7 @@ import asyncio
 import logging
 import socket
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 from siltmq.broker.core import BrokerCore
@@ -30,8 +31,18 @@ class _Seen(NamedTuple):
 
 
 class KafkaListener:
-    def __init__(self, broker: BrokerCore, advertised_host: str | None, advertised_port: int):
-        """Without a host, each client is told the address at which it reached us."""
+    def __init__(
+        self,
+        broker: BrokerCore,
+        advertised_host: str | None,
+        advertised_port: int,
+        adopt: Callable[[socket.socket], None] | None = None,
+    ):
+        """Without a host, each client is told the address at which it reached us.
+
+        With `adopt`, which takes the connections of other nodes, clients wait for `serve_clients`.
+        """
+        self._is_serving = adopt is None
         settings = self._settings = broker.settings
         self.request_times: dict[str, Histogram] = defaultdict(Histogram)
         self.budget = Budget(settings.queued_max_request_bytes)
@@ -47,6 +58,8 @@ class KafkaListener:
             request_times=self.request_times,
             admit=self._admit,
             forget=self._forget,
+            adopt=adopt,
+            is_serving=lambda: self._is_serving,
         )
         self._connections: dict[Connection, _Seen | None] = {}
         self._turned_away = 0
@@ -61,6 +74,11 @@ class KafkaListener:
             lambda: Connection(self._commons), sock=sock, backlog=_BACKLOG
         )
         self._sweeper = self._loop.call_later(_SWEEP_S, self._sweep)
+
+    def serve_clients(self) -> None:
+        self._is_serving = True
+        for connection in self._connections:
+            connection.serve_soon()
 
     async def close(self) -> None:
         self._server.close()

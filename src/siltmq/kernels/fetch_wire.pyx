@@ -52,7 +52,7 @@ cdef class Request:
                 reads.forget(name, reader.int32())
             reader.skip_tags()
         if self.version >= 11:
-            reader.string(False)  # the rack
+            reads.rack = reader.string(False)
         reader.skip_tags()
 
 
@@ -112,7 +112,7 @@ cdef int write_partition(Writer writer, Answer* answer, int version) except -1:
         writer.int64(answer.log_start)
     writer.length(0, False)  # aborted transactions
     if version >= 11:
-        writer.int32(-1)  # the preferred replica
+        writer.int32(answer.nearer_node)
     return writer.length(answer.size, False)
 
 

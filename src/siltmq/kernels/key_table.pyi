@@ -52,3 +52,14 @@ def add_plain_batches(
     One that is corrupt or not to be indexed goes into arrears. Returns the queue, start and size
     of each of the others.
     """
+
+def add_copied_batches(
+    table: KeyTable,
+    payload: Bytes,
+    count: int,
+    generation: int,
+    policies: Policies,
+    limit: int,
+    arrears: Arrears,
+) -> int:
+    """As `KeyTable.add`, for a verified frame from the leader. Compressed batches are owed."""

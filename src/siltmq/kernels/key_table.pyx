@@ -207,28 +207,60 @@ def add_plain_batches(
     Arrears arrears not None,
 ):
     cdef BatchWalk walk = BatchWalk(payload, count)
-    cdef Cursor cursor
-    cdef Record record
-    cdef KeyWalk keys
-    cdef Field key
     cdef int64_t offset
-    cdef uint32_t topic
     cdef list others = []
     if table.frozen:
         raise ValueError("the table is frozen")
     while walk.advance():
-        offset, topic = load64(walk.batch + b.BASE_OFFSET), policies.range_of(walk.queue).topic
+        offset = load64(walk.batch + b.BASE_OFFSET)
         if not (policies.rule_of(walk.queue).indexes_keys and b.crc_matches(walk.batch, walk.size)):
             arrears.extend(walk.queue, offset, offset + b.offset_count(walk.batch))
             continue
-        if walk.size > MAX_PLAIN_BYTES or (
-            load16(walk.batch + b.ATTRIBUTES) & (b.CODEC_MASK | b.CONTROL)
-        ):
+        if walk.size > MAX_PLAIN_BYTES or not is_plain(walk.batch):
             others.append((walk.queue, walk.start, walk.size))
-            continue
-        cursor = Cursor(walk.batch + b.BATCH_HEADER_BYTES, walk.batch + walk.size)
-        while read_record(&cursor, walk.batch, &record):
-            begin_keys(&keys, &record)
-            while next_key(&keys, &key):
-                add_key(table, topic, walk.queue, walk.batch, &record, key, generation)
+        else:
+            add_batch(table, walk, policies, generation)
     return others
+
+
+def add_copied_batches(
+    KeyTable table not None,
+    payload,
+    size_t count,
+    uint32_t generation,
+    Policies policies not None,
+    size_t limit,
+    Arrears arrears not None,
+):
+    cdef BatchWalk walk = BatchWalk(payload, count)
+    cdef int64_t offset
+    if table.frozen:
+        raise ValueError("the table is frozen")
+    while walk.advance():
+        offset = load64(walk.batch + b.BASE_OFFSET)
+        if (
+            policies.rule_of(walk.queue).indexes_keys
+            and is_plain(walk.batch)
+            and table.entries.count < limit
+        ):
+            add_batch(table, walk, policies, generation)
+        else:
+            arrears.extend(walk.queue, offset, offset + b.offset_count(walk.batch))
+    return table.entries.count
+
+
+cdef inline bint is_plain(const uint8_t* batch) noexcept:
+    return not load16(batch + b.ATTRIBUTES) & (b.CODEC_MASK | b.CONTROL)
+
+
+cdef int add_batch(KeyTable table, BatchWalk walk, Policies policies, uint32_t generation) except -1:
+    cdef Cursor cursor = Cursor(walk.batch + b.BATCH_HEADER_BYTES, walk.batch + walk.size)
+    cdef uint32_t topic = policies.range_of(walk.queue).topic
+    cdef Record record
+    cdef KeyWalk keys
+    cdef Field key
+    while read_record(&cursor, walk.batch, &record):
+        begin_keys(&keys, &record)
+        while next_key(&keys, &key):
+            add_key(table, topic, walk.queue, walk.batch, &record, key, generation)
+    return 0

@@ -15,6 +15,7 @@ cdef struct Answer:
     int32_t partition
     Place place
     int16_t error
+    int32_t nearer_node
     int64_t log_start
     int64_t high_watermark
     int64_t offset  # as asked
@@ -39,6 +40,8 @@ cdef class Source:
     cdef Ledger ledger
     cdef list tables
     cdef object open_slice
+    cdef int16_t refusal
+    cdef int32_t nearer_node
 
 
 @cython.final

@@ -19,6 +19,12 @@ class Source:
     def __new__(
         cls, ledger: Ledger, tables: list[MemTable], open_slice: Callable[[int, int], object]
     ) -> Self: ...
+    @staticmethod
+    def refusing(error: int) -> Source:
+        """For a shard that is read from another node."""
+
+    def redirecting(self, node: int) -> Source:
+        """Gives no batches, and names this node as the one to read from."""
 
 @final
 class Plan:

@@ -23,6 +23,18 @@ cdef class Source:
         self.ledger = ledger
         self.tables = tables
         self.open_slice = open_slice
+        self.nearer_node = -1
+
+    @staticmethod
+    def refusing(int16_t error):
+        cdef Source source = Source(Ledger(), [], None)
+        source.refusal = error
+        return source
+
+    def redirecting(self, int32_t node):
+        cdef Source source = Source(self.ledger, self.tables, self.open_slice)
+        source.nearer_node = node
+        return source
 
 
 cdef inline Queue* find_queue(Ledger ledger, Read* read, uint64_t queue_id) noexcept:
@@ -111,7 +123,7 @@ cdef class Plan:
             if read.topic >= <size_t>len(self.routes):
                 continue
             answer = self.inspect(read)
-            if answer == NULL or answer.error or self.full:
+            if answer == NULL or answer.error or answer.nearer_node >= 0 or self.full:
                 continue
             if answer.offset < answer.high_watermark:
                 self.is_open = True
@@ -122,14 +134,19 @@ cdef class Plan:
     cdef Answer* inspect(self, Read* read) except? NULL:
         """Start a partition's answer, unless there is nothing new to tell the reader."""
         cdef Place* place = place_of(self.routes[read.topic], read.partition)
-        cdef Source source = None if place == NULL else self.sources[place.shard]
+        cdef bint is_known = place != NULL and place.shard < <size_t>len(self.sources)
+        cdef Source source = self.sources[place.shard] if is_known else None
         cdef Queue* queue
         cdef int64_t start = -1, end = -1
         cdef int16_t error = 0
         if place == NULL:
             error = codes.UNKNOWN_TOPIC_OR_PARTITION
+        elif not is_known:
+            error = codes.NOT_LEADER_OR_FOLLOWER
         elif source is None:
             error = codes.KAFKA_STORAGE_ERROR
+        elif source.refusal:
+            error = source.refusal
         elif read.leader_epoch > source.ledger.epoch:
             error = codes.UNKNOWN_LEADER_EPOCH
         elif 0 <= read.leader_epoch < source.ledger.epoch:
@@ -140,6 +157,8 @@ cdef class Plan:
             end = queue.committed_offset if queue else 0
             if read.offset < start or read.offset > (queue.next_offset if queue else 0):
                 error = codes.OFFSET_OUT_OF_RANGE
+            elif source.nearer_node >= 0:
+                self.has_errors = True  # so that the reader is told at once
             elif read.offset >= end and start == read.reported_start and end == read.reported_end:
                 return NULL
             elif read.offset < end:
@@ -151,6 +170,7 @@ cdef class Plan:
         answer.topic = read.topic
         answer.partition = read.partition
         answer.error = error
+        answer.nearer_node = -1 if error else source.nearer_node
         answer.log_start = start
         answer.high_watermark = end
         answer.offset = answer.next_offset = read.offset
@@ -204,7 +224,9 @@ cdef class Plan:
         cdef size_t index
         for index in range(self.answers.count):
             answer = <Answer*>row_at(self.answers, (self.next_first + index) % self.answers.count)
-            if not answer.error and answer.next_offset < answer.high_watermark:
+            if answer.error or answer.nearer_node >= 0:
+                continue
+            if answer.next_offset < answer.high_watermark:
                 reads.put(
                     reads.number_of(self.reads.topics[answer.topic]),
                     answer.partition, answer.next_offset, answer.max_bytes, -1,

@@ -58,6 +58,8 @@ cdef class Producers:
         if known == NULL:
             if self.table.rows.count >= self.limit:
                 return refuse(write, codes.POLICY_VIOLATION, "max.producer.states is reached")
+            if write.is_overtaking:
+                return refuse(write, codes.OUT_OF_ORDER_SEQUENCE_NUMBER, NULL)
             return True  # at any sequence, as in Kafka: its state may have expired
 
         cdef int64_t epoch = load16(batch + b.PRODUCER_EPOCH), expected = 0

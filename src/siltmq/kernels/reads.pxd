@@ -19,6 +19,7 @@ cdef struct Read:
 cdef class Reads:
     cdef Table table
     cdef list topics
+    cdef public str rack
     cdef dict topic_numbers
     cdef size_t first_turn, topic_bytes
 

@@ -6,6 +6,9 @@ from .route import Routes
 class Reads:
     """Wanted partitions. It remembers what was last reported of each, so it can be kept."""
 
+    rack: str
+    """Where the reader is, if it says."""
+
     @property
     def memory_bytes(self) -> int: ...
     def __len__(self) -> int: ...

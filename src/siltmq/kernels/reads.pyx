@@ -14,6 +14,7 @@ cdef class Reads:
     def __cinit__(self):
         self.table = Table(sizeof(Read))
         self.topics = []
+        self.rack = ""
         self.topic_numbers = {}
 
     def __len__(self):

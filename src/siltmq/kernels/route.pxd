@@ -25,7 +25,8 @@ cdef class Route:
     cdef uint32_t count
     cdef Place found
     cdef public size_t max_batch_bytes
-    cdef public bint stamps_append_time, lacks_replicas
+    cdef public uint32_t min_in_sync
+    cdef public bint stamps_append_time
 
 
 cdef inline const Stretch* first_stretch(Route route) noexcept:

@@ -9,8 +9,7 @@ class Route:
 
     max_batch_bytes: int
     stamps_append_time: bool
-    lacks_replicas: bool
-    """Fewer replicas are in sync than the topic asks for."""
+    min_in_sync: int
     profile: Any
     """The owner's. It must not lead back to the route, since no cycle is ever collected."""
 

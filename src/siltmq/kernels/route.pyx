@@ -43,7 +43,7 @@ cdef class Route:
         copy.profile = self.profile
         copy.max_batch_bytes = self.max_batch_bytes
         copy.stamps_append_time = self.stamps_append_time
-        copy.lacks_replicas = self.lacks_replicas
+        copy.min_in_sync = self.min_in_sync
         return copy
 
     def place(self, int64_t partition):

@@ -146,7 +146,7 @@ cdef class Shortlist:
 
     def ranked(self, size_t start=0, size_t count=SIZE_MAX):
         cdef Candidate* each
-        cdef Rank rank
+        cdef Rank* rank
         cdef size_t index
         cdef list found = []
         self.sort()
@@ -154,6 +154,6 @@ cdef class Shortlist:
         for index in range(start, start + min(count, self.count - start)):
             each = self.heap + self.count - 1 - index
             if index == 0 or below(&each.rank, &each[1].rank):
-                rank = each.rank
+                rank = &each.rank
                 found.append((rank.timestamp, rank.queue, rank.offset, each.first_offset))
         return found

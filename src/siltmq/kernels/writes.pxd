@@ -14,6 +14,8 @@ cdef struct Write:
     int32_t partition
     Place place
     bint stamps_append_time
+    uint32_t min_in_sync
+    bint is_overtaking  # an earlier batch of its producer was refused, and is yet to come again
     int16_t error
     const char* reason
     int64_t timestamp  # the batch's newest
@@ -33,10 +35,12 @@ cdef class Writes:
     cdef list topics
     cdef size_t validated
     cdef bint allows_zstd
+    cdef readonly uint32_t min_in_sync
     cdef Sightings sightings
     cdef Policies policies
 
     cdef int validate_batch(self, Write* write, object inflate) except -1
+    cdef tuple sender_of(self, Write* write)
 
 
 cdef inline int refuse(Write* write, int16_t error, const char* reason) noexcept:

@@ -14,6 +14,10 @@ class Writes:
 
     @property
     def refused(self) -> int: ...
+    @property
+    def min_in_sync(self) -> int:
+        """The most in-sync replicas that any routed batch asks for."""
+
     def __new__(cls, source: Bytes) -> Self: ...
     def add(self, topic: str, partition: int, start: int, size: int) -> None: ...
     def detach(self) -> None:
@@ -40,6 +44,15 @@ class Writes:
 
     def refuse(self, error: int, shard: int | None = None) -> None:
         """Refuse all batches, or those of one shard."""
+
+    def require_in_sync(self, shard: int, count: int, error: int) -> None:
+        """Refuse the shard's batches that ask for more in-sync replicas than this."""
+
+    def note_refusals(self, awaited: dict[object, int], errors: frozenset[int]) -> bool:
+        """Note the lowest sequence that got one of these errors, by producer and partition."""
+
+    def mark_overtakers(self, awaited: dict[object, int]) -> None:
+        """A shard that doesn't know a producer refuses its batches past the noted sequence."""
 
     def outcome(self, index: int) -> tuple[int, int]:
         """A batch's error code and base offset."""

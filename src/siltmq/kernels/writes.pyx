@@ -69,11 +69,11 @@ cdef class Writes:
                 refuse(write, codes.UNKNOWN_TOPIC_OR_PARTITION, NULL)
             elif write.size > route.max_batch_bytes:
                 refuse(write, codes.MESSAGE_TOO_LARGE, "the batch exceeds max.message.bytes")
-            elif all_replicas and route.lacks_replicas:
-                refuse(write, codes.NOT_ENOUGH_REPLICAS, "min.insync.replicas cannot be met")
             else:
                 write.place = place[0]
                 write.stamps_append_time = route.stamps_append_time
+                write.min_in_sync = route.min_in_sync if all_replicas else 0
+                self.min_in_sync = max(self.min_in_sync, write.min_in_sync)
                 if place.shard != shard:
                     shard = place.shard
                     shards[shard] = None
@@ -160,6 +160,42 @@ cdef class Writes:
             write = <Write*>row_at(self.rows, index)
             if not write.error and (shard is None or write.place.shard == shard):
                 refuse(write, error, NULL)
+
+    def require_in_sync(self, uint32_t shard, uint32_t count, int16_t error):
+        cdef Write* write
+        cdef size_t index
+        for index in range(self.rows.count):
+            write = <Write*>row_at(self.rows, index)
+            if not write.error and write.place.shard == shard and write.min_in_sync > count:
+                refuse(write, error, "min.insync.replicas cannot be met")
+
+    def note_refusals(self, dict awaited not None, frozenset errors not None):
+        cdef Write* write
+        cdef bint has_any = False
+        cdef size_t index
+        for index in range(self.rows.count):
+            write = <Write*>row_at(self.rows, index)
+            if write.error and write.error in errors and (sender := self.sender_of(write)):
+                sequence = load32(self.source.data + write.start + b.BASE_SEQUENCE)
+                awaited[sender] = min(sequence, awaited.get(sender, sequence))
+                has_any = True
+        return has_any
+
+    def mark_overtakers(self, dict awaited not None):
+        cdef Write* write
+        cdef size_t index
+        for index in range(self.rows.count):
+            write = <Write*>row_at(self.rows, index)
+            if not write.error and (sender := self.sender_of(write)) in awaited:
+                sequence = load32(self.source.data + write.start + b.BASE_SEQUENCE)
+                write.is_overtaking = sequence > awaited[sender]
+
+    cdef tuple sender_of(self, Write* write):
+        cdef const uint8_t* batch = self.source.data + write.start
+        if write.size < b.BATCH_HEADER_BYTES or load64(batch + b.PRODUCER_ID) < 0:
+            return None
+        producer = load64(batch + b.PRODUCER_ID), load16(batch + b.PRODUCER_EPOCH)
+        return self.topics[write.topic], write.partition, producer
 
     @property
     def refused(self):

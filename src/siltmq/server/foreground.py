@@ -50,10 +50,10 @@ async def _serve(settings: Settings) -> None:
     loop.set_default_executor(ThreadPoolExecutor(None, "siltmq-work", yield_to_loop))
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop, number)
-    async with running_node(settings):
+    async with running_node(settings) as endpoints:
         # Modules and classes live for good; leaving them out shortens every full collection.
         gc.freeze()
-        await loop.create_future()
+        raise await asyncio.shield(endpoints.failure)
 
 
 def _raise_open_file_limit() -> None:

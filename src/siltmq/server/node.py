@@ -1,11 +1,13 @@
 """One running broker: its parts, started in order and stopped in reverse."""
 
+import asyncio
 import logging
 import random
 import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from siltmq.broker.core import BrokerCore
 from siltmq.clock import system_clock
@@ -13,9 +15,12 @@ from siltmq.config import Address, Settings
 from siltmq.errors import StartupError
 from siltmq.http.listener import HttpListener
 from siltmq.kafka.listener import KafkaListener
-from siltmq.server import sockets
+from siltmq.server import clustering, sockets
 from siltmq.storage.disk import LocalDisk
 from siltmq.version import VERSION
+
+if TYPE_CHECKING:
+    from siltmq.broker.clustered.member import Surroundings
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +31,8 @@ class Endpoints:
 
     kafka: Address
     http: Address | None
+    failure: asyncio.Future[BaseException] = field(compare=False, repr=False)
+    """Set if it can't go on."""
 
 
 @asynccontextmanager
@@ -40,14 +47,21 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
 
         disk = LocalDisk()
         stack.callback(disk.close)
-        core = await _open_core(settings, disk)
+        kafka_address = sockets.bound_address(kafka_socket, settings.listen)
+        host, port = _advertised(kafka_address, settings.advertise)
+        surroundings = clustering.surroundings_of(settings, host, port) if settings.etcd else None
+        core = await _open_core(settings, disk, surroundings)
         stack.push_async_callback(core.close)
 
-        kafka_address = sockets.bound_address(kafka_socket, settings.listen)
-        kafka = KafkaListener(core, *_advertised(kafka_address, settings.advertise))
+        member = core.member
+        kafka = KafkaListener(core, host, port, clustering.adopter_for(member) if member else None)
         sockets.listen(kafka_socket, kafka_address, "Kafka")
         await kafka.start(kafka_socket)
         stack.push_async_callback(kafka.close)
+        if member:
+            stack.push_async_callback(member.cluster.hand_over)
+            await member.begin()
+            kafka.serve_clients()
         _warn_if_exposed(kafka_socket, kafka_address, "read, write and delete every topic")
 
         http_address = None
@@ -58,14 +72,20 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
             stack.push_async_callback(http.close)
             _warn_if_exposed(http_socket, http_address, "read every topic and the metrics")
 
-        endpoints = Endpoints(kafka_address, http_address)
+        endpoints = Endpoints(
+            kafka_address, http_address, member.cluster.expelled if member else asyncio.Future()
+        )
         _announce(endpoints, settings)
         yield endpoints
 
 
-async def _open_core(settings: Settings, disk: LocalDisk) -> BrokerCore:
+async def _open_core(
+    settings: Settings, disk: LocalDisk, surroundings: "Surroundings | None"
+) -> BrokerCore:
     try:
-        return await BrokerCore.open(settings, disk, system_clock, random.Random())
+        return await BrokerCore.open(
+            settings, disk, system_clock, random.Random(), surroundings=surroundings
+        )
     except OSError as error:
         place = error.filename or "the data directory"
         is_file = isinstance(error, FileExistsError | NotADirectoryError)

@@ -31,6 +31,9 @@ class Identity:
     holds_catalog: bool
     disks: dict[str, str] = field(default_factory=dict)
     """Where each other disk was last seen. Only the directory that holds the catalog has this."""
+    membership: str | None = None
+    """Of a node that has joined etcd: which founding of the cluster it joined."""
+    node_id: int | None = None
     format: int = FORMAT_VERSION
 
 
@@ -42,6 +45,11 @@ class Directory:
     async def store_identity(self, disk: Disk) -> None:
         text = json.dumps(asdict(self.identity), indent=2) + "\n"
         await replace_file(disk, self.path / IDENTITY_NAME, text.encode())
+
+
+def draft_name(number: int) -> str:
+    """For a shard's directory that is not yet whole, or no longer."""
+    return f"{number:08x}{TEMPORARY_SUFFIX}"
 
 
 def data_shard_name(shard_id: int) -> str:
@@ -92,7 +100,7 @@ async def probe(disk: Disk, directory: Path) -> None:
 
 
 async def remove_drafts(disk: Disk, directory: Path) -> None:
-    """Delete the empty shards that a crash left half made."""
+    """Delete the shards that a crash left half made, or half removed."""
     for name in filter(_DRAFT_NAME.fullmatch, disk.names(directory)):
         await remove_tree(disk, directory / name)
 

@@ -9,6 +9,7 @@ from siltmq.kernels import Bytes
 from siltmq.kernels.crc import crc32c
 from siltmq.kernels.frame import HEADER_BYTES, checksum_batches, list_batches
 from siltmq.records.batch import Batch
+from siltmq.storage.positions import position_in, segment_of
 
 MAX_FRAME_BYTES = 512 << 20
 TAG_OFFSET = 4
@@ -60,6 +61,12 @@ class Frame(NamedTuple):
     @property
     def end(self) -> int:
         return self.header.position + self.header.size
+
+    @property
+    def next_position(self) -> int:
+        if self.header.kind == FrameKind.SEAL:
+            return position_in(segment_of(self.header.position) + 1)
+        return self.end
 
     @property
     def batch_bytes(self) -> int:
@@ -118,6 +125,23 @@ def verified(data: memoryview, header: FrameHeader) -> Frame | None:
     if len(data) != header.size or _CRC.unpack_from(data)[0] != _checksum(data, header):
         return None
     return Frame(header, data[HEADER_BYTES:])
+
+
+def sound_frames(data: memoryview, tag: int, position: int) -> Iterator[tuple[Frame, memoryview]]:
+    """Each frame with its bytes, up to one that is cut short. Any other flaw is a ValueError."""
+    while len(data) >= HEADER_BYTES:
+        header = FrameHeader.read(data)
+        if (header.tag, header.position) != (tag, position) or not (
+            HEADER_BYTES <= header.size <= MAX_FRAME_BYTES
+        ):
+            raise ValueError(position)
+        if header.size > len(data):
+            return
+        frame = verified(whole := data[: header.size], header)
+        if frame is None or frame.corrupt_batches():
+            raise ValueError(position)
+        yield frame, whole
+        data, position = data[header.size :], frame.end
 
 
 def _checksum(data: memoryview, header: FrameHeader) -> int:

@@ -20,7 +20,7 @@ from siltmq.storage.frames import Frame, FrameHeader, FrameKind, pieces_of, stam
 from siltmq.storage.hot_window import HotWindow
 from siltmq.storage.milestone import Milestone, shard_failed
 from siltmq.storage.options import Environment, ShardOptions
-from siltmq.storage.positions import offset_of, position_in, segment_of
+from siltmq.storage.positions import offset_of, segment_of
 from siltmq.storage.shard_files import ShardFiles
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 # A busy async log syncs steadily, so that pages are freed as fast as they are taken, and reused.
 _EARLY_SYNC_BYTES = 16 << 20
 _RETRY_S = 0.25
+_NO_LIMIT = 1 << 63
 
 
 class Contents(NamedTuple):
@@ -59,6 +60,8 @@ class Log:
         self.synced = Milestone(end)
         self.written_bytes = 0
         self.failure: str | None = None
+        self.vouch_limit = _NO_LIMIT
+        """Frames are copied as they are, so none may call more synced than every copy has."""
         self.hot = HotWindow(files.segment, end, environment.hot_budget)
         self.space = environment.space_of(files.directory.parent)
         self._files = files
@@ -86,6 +89,15 @@ class Log:
         return self._written.end
 
     @property
+    def readable_end(self) -> int:
+        """What follows is held in memory."""
+        return self._written.end
+
+    @property
+    def vouched(self) -> int:
+        return min(self.synced.position, self.vouch_limit)
+
+    @property
     def stall(self) -> str | None:
         """Why the log cannot go on, for as long as that lasts."""
         return next(iter(self._stalls.values())) if self._stalls else None
@@ -96,15 +108,19 @@ class Log:
 
     def append(self, data: memoryview, kind: FrameKind, epoch: int, contents: Contents) -> Frame:
         """Add one frame; `data` has room for its header. Raises RefusedError on failure."""
+        batches, records, loans = contents
+        tag, now_ms = self._files.manifest.tag, self._environment.clock()
+        header = FrameHeader(tag, self.end, self.vouched, now_ms, len(data), epoch, batches, kind)
+        frame = stamp(data, header)
+        self.add(frame, pieces_of(data, loans), records)
+        return frame
+
+    def add(self, frame: Frame, pieces: Sequence[Bytes], records: int = 0) -> None:
+        """Add a frame that is stamped for the end of this log."""
         if self.failure:
             raise shard_failed()
-        batches, records, loans = contents
-        position, size, now_ms = self.end, len(data), self._environment.clock()
-        tag, synced = self._files.manifest.tag, self.synced.position
-        frame = stamp(data, FrameHeader(tag, position, synced, now_ms, size, epoch, batches, kind))
-        end = position_in(segment_of(position) + 1) if kind == FrameKind.SEAL else position + size
-        mark = _Mark(end, self.written_bytes + size, self._records + records)
-        pieces = pieces_of(data, loans)
+        size = frame.header.size
+        mark = _Mark(frame.next_position, self.written_bytes + size, self._records + records)
         if self._held or not self._write(pieces, mark):
             if self.failure:
                 raise shard_failed()
@@ -114,7 +130,6 @@ class Log:
         self._environment.counters.written_bytes += size
         self._environment.brake.written_bytes += size
         self._plan_sync()
-        return frame
 
     def request_sync(self) -> None:
         self._cancel_timer()

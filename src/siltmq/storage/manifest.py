@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from siltmq.errors import DamageError
 from siltmq.storage.envelope import unwrap, wrap
@@ -51,6 +51,8 @@ class Manifest:
     tag: int
     """Random, and on every frame, so that neither a message nor a stray file can pass for one."""
     segments: tuple[int, ...]
+    copy: int = 0
+    """Tells this replica from others, and from one that took its place after a loss."""
     snapshot: int = 0
     """The position that the snapshot covers, all of it synced. Zero if there is none yet."""
     clean: bool = False
@@ -68,12 +70,24 @@ class Manifest:
             data = await read_whole(disk, path)
         except FileNotFoundError:
             raise DamageError(f"{path} is missing") from None
-        fields = json.loads(bytes(unwrap(_MAGIC, data, path)))
+        return cls.from_fields(json.loads(bytes(unwrap(_MAGIC, data, path))))
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Self:
         fields["segments"] = tuple(fields["segments"])
         fields["settled"] = {row[0]: Settled(*row) for row in fields["settled"]}
         for copies in ("strays", "unfinished"):
             fields[copies] = tuple(map(tuple, fields[copies]))
         return cls(**fields)
+
+    def fields(self) -> dict[str, Any]:
+        return vars(self) | {"settled": list(self.settled.values())}
+
+    def copies_elsewhere(self, *, with_objects: bool) -> tuple[Copy, ...]:
+        """All on other tiers. The live objects of a cold tier are shared with other replicas."""
+        tiers = ("warm", "cold") if with_objects else ("warm",)
+        live = [(each.tier, each.name) for each in self.settled.values() if each.tier in tiers]
+        return *live, *self.strays, *self.unfinished
 
     async def write(self, disk: Disk, path: Path) -> None:
         # A large cold tier has tens of thousands of files, too many for one turn.

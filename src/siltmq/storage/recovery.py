@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 from siltmq.errors import DamageError
-from siltmq.storage.frames import Frame, FrameKind
+from siltmq.storage.frames import Frame
 from siltmq.storage.positions import offset_of, position_in, segment_of
 from siltmq.storage.scanner import Gap, Scanner
 from siltmq.storage.shard_files import ShardFiles
@@ -31,6 +31,8 @@ class Recovery:
     clean: bool = False
     """The last run stopped cleanly."""
     writable: bool = True
+    vouched: int = 0
+    """The most that a frame of the tail calls synced, which was committed as well."""
     replayed_bytes: int = 0
     replayed_frames: int = 0
     damage: list[str] = field(default_factory=list)
@@ -54,9 +56,10 @@ async def examine(files: ShardFiles) -> Recovery:
             recovery.end = found.end
         else:
             recovery.state.replay(found)
-            recovery.end = _after(found)
+            recovery.end = found.next_position
             recovery.replayed_bytes += found.header.size
             recovery.replayed_frames += 1
+            recovery.vouched = max(recovery.vouched, found.header.synced)
     recovery.clean = files.manifest.clean and recovery.end == files.manifest.snapshot
     # Retention may have removed segments after the snapshot was taken.
     seals = recovery.state.seals
@@ -129,7 +132,7 @@ async def _walk(files: ShardFiles, position: int) -> AsyncIterator[Frame | Gap]:
         if _size(files, number) is not None:
             async for found in Scanner(files.segment(number), files.manifest.tag).scan(position):
                 yield found
-                position = found.end if isinstance(found, Gap) else _after(found)
+                position = found.end if isinstance(found, Gap) else found.next_position
                 if segment_of(position) != number:
                     break
 
@@ -140,12 +143,6 @@ async def _last_synced(files: ShardFiles, position: int) -> int:
         if isinstance(found, Frame):
             synced = max(synced, found.header.synced)
     return synced
-
-
-def _after(frame: Frame) -> int:
-    if frame.header.kind == FrameKind.SEAL:
-        return position_in(segment_of(frame.header.position) + 1)
-    return frame.end
 
 
 def _size(files: ShardFiles, number: int) -> int | None:

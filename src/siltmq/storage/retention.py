@@ -50,7 +50,7 @@ async def enforce_retention(shard: Shard, consumed: Bytes) -> None:
 
 async def roll_if_old(shard: Shard, before_ms: int) -> None:
     began_ms = shard.state.segment_began_ms
-    if began_ms is not None and began_ms < before_ms:
+    if shard.standing.is_leader and began_ms is not None and began_ms < before_ms:
         await shard.roll()
 
 

@@ -2,8 +2,8 @@
 
 A batch is given its offset and added to the open frame as it arrives. Once per turn of the loop, or
 at once if it is large, the frame is written and indexed. Whoever leads the shard hears of that, and
-of each sync, through `on_durable`, and calls `commit`; only then are writers answered and readers
-shown the batch.
+of each sync, through `on_progress`, and calls `commit`; only then are writers answered and readers
+shown the batch. A follower is given whole frames instead.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ from siltmq.records.file_slice import FileSlice
 from siltmq.storage.checkpoints import Checkpoints
 from siltmq.storage.chore import Errands
 from siltmq.storage.files import remove_tree
-from siltmq.storage.frames import TRIM_ROW, FrameKind, drop_payloads, with_header_room
+from siltmq.storage.frames import TRIM_ROW, Frame, FrameKind, drop_payloads, with_header_room
 from siltmq.storage.index.queue_index import QueueIndex
 from siltmq.storage.keys.index import KeyIndex
 from siltmq.storage.log import Contents, Log
@@ -33,6 +33,7 @@ from siltmq.storage.options import Environment, ShardOptions
 from siltmq.storage.positions import is_settled, offset_of, position_in, segment_of
 from siltmq.storage.recovery import Recovery, examine, make_durable
 from siltmq.storage.shard_files import ShardFiles
+from siltmq.storage.standing import Standing
 from siltmq.storage.tiers.strays import delete_strays
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,8 @@ _BORROW_BYTES = 96 << 10
 _NO_BATCHES = Contents()
 _PREPARE_SEGMENT_BYTES = 128 << 20
 _MAX_DAMAGE_REPORTS = 100
+# Past this, even writers that ask for one replica wait for the others.
+_MAX_UNCOMMITTED_BYTES = 128 << 20
 
 
 class Shard:
@@ -68,13 +71,18 @@ class Shard:
         self.compactions = 0
         self.last_compaction_ms = 0
         """How long the last round took to rewrite its files."""
-        self.source = Source(self.ledger, index.tables, self._open_slice)
+        self.source = Source(self.ledger, index.tables, self.open_slice)
         self.log = Log(files, recovery.end, options, environment, self._report_progress)
         self._options = options
         self.segment_bytes = self._frame_limit = 0
         self.committed = Milestone(files.manifest.snapshot)
+        self.durable = Milestone(recovery.end)
+        """On this replica."""
+        self.known_committed = max(files.manifest.snapshot, recovery.vouched)
+        """When it was opened."""
+        self.standing = Standing()
         self.keys = KeyIndex(self)
-        self.on_durable: Callable[[int], None] = lambda position: None
+        self.on_progress: Callable[[], None] = lambda: None
         self.capture_attachment: Callable[[], Awaitable[Sequence[Bytes]]] | None = None
         """Called once all that the snapshot covers is committed. It may take many turns."""
 
@@ -89,7 +97,7 @@ class Shard:
         self._vouched_for = self._needs_vouching = recovery.end
         self._is_stopping = False
         self._checkpoints = Checkpoints(self, recovery)
-        self._next_segment = persistent(self.log, self._prepare_segment)
+        self._next_segment = persistent(self.log, self.prepare_segment)
         self._preparing = asyncio.Lock()
         self._swaps = Errands()
         self._limit_segment()
@@ -157,17 +165,80 @@ class Shard:
     def unflushed_records(self) -> int:
         return self.ledger.records_admitted - self._flushed_records
 
-    def produce(self, writes: Writes, done: Callback) -> None:
+    @property
+    def is_damaged(self) -> bool:
+        """In its own files. A report with a URL is about an object, which all replicas share."""
+        return self.lost_frames or any("://" not in report for report in self.damage)
+
+    @property
+    def uses_retired_objects(self) -> bool:
+        return False
+
+    @property
+    def takes_changes(self) -> bool:
+        return self.standing.is_leader and self.log.failure is None
+
+    @property
+    def takes_records(self) -> bool:
+        """By `append`."""
+        is_leading = self.standing.refusal != ErrorCode.NOT_LEADER_OR_FOLLOWER
+        return is_leading and not self.standing.is_stranded and self.log.failure is None
+
+    @property
+    def failure_code(self) -> ErrorCode:
+        """For a writer whose batch was appended, and then given up on."""
+        if not self.writable or self.log.stall:
+            return ErrorCode.KAFKA_STORAGE_ERROR
+        if self.standing.is_leader:
+            return ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND
+        return ErrorCode.NOT_LEADER_OR_FOLLOWER
+
+    def produce(self, writes: Writes, all_replicas: bool, done: Callback) -> None:
         """`append` for clients, who may neither use the disk's reserve nor outrun settling."""
-        if self.log.space.admits_producers():
-            brake = self.environment.brake
-            self._append(writes, brake.hold(done) if brake.is_on else done, self._answered)
-        else:
+        standing, brake = self.standing, self.environment.brake
+        waits = all_replicas or self.bytes_since(self.committed.position) > _MAX_UNCOMMITTED_BYTES
+        if standing.refusal:
+            self._refuse(writes, done, standing.refusal)
+        elif waits and standing.is_stranded:
+            self._refuse(writes, done, ErrorCode.NOT_ENOUGH_REPLICAS)
+        elif not self.log.space.admits_producers():
             self._refuse(writes, done)
+        else:
+            milestone = self._answered if waits else self.durable
+            self._append(writes, brake.hold(done) if brake.is_on else done, milestone)
 
     def append(self, writes: Writes, done: Callback) -> None:
         """Take this shard's validated batches, and call `done` when their fate is known."""
-        self._append(writes, done, self.committed)
+        if self.takes_records:
+            self._append(writes, done, self.committed)
+        else:
+            self._refuse(writes, done, self.failure_code)
+
+    def copy(self, frame: Frame, data: memoryview) -> None:
+        """Add the leader's next frame. Before a seal, `has_next_segment` must be true."""
+        self.log.add(frame, [data])
+        self.state.replay(frame)
+        self.keys.add_copied(frame)
+        self._note(frame)
+
+    def step_down(self) -> None:
+        """Writers are told to try elsewhere. What they wrote may yet be committed."""
+        self.flush()
+        self.standing.follow()
+        for milestone in (self._answered, self.committed, self.durable):
+            milestone.give_up()
+
+    def hold(self, position: int) -> None:
+        """See `Standing.held_from`."""
+        was, self.standing.held_from = self.standing.held_from, position
+        if segment_of(position) > segment_of(was) and self.state.seals:
+            self.environment.on_seal(self)
+
+    def strand(self, is_stranded: bool) -> None:
+        """While no commit can be expected, nobody waits for one but the internal queues."""
+        self.standing.is_stranded = is_stranded
+        if is_stranded:
+            self._answered.give_up()
 
     def commit(self, position: int) -> None:
         watchers = self.environment.watchers
@@ -177,11 +248,10 @@ class Shard:
         self._answered.advance(position)
         self.committed.advance(position)
 
-    async def begin_epoch(self, epoch: int) -> None:
-        """Raises RefusedError if the disk is full. The epoch then begins once it has room."""
+    def begin_epoch(self, epoch: int) -> None:
+        """If the disk is full, the epoch begins once it has room."""
         self.flush()
         self._write(with_header_room(b""), FrameKind.EPOCH, epoch)
-        await self.sync()
 
     async def trim(self, queue: int, offset: int) -> None:
         self.change(FrameKind.TRIM, TRIM_ROW.pack(queue, offset))
@@ -195,6 +265,8 @@ class Shard:
 
     def change(self, kind: FrameKind, payload: bytes = b"") -> None:
         """Append and apply a frame that changes the state. Raises RefusedError on failure."""
+        if not self.standing.is_leader:
+            raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "another node leads the shard")
         self.flush()
         self._write(with_header_room(payload), kind, self.ledger.epoch)
 
@@ -206,6 +278,8 @@ class Shard:
         self.flush()
         end = self.log.end
         self.log.request_sync()
+        if self.standing.is_stranded and self.committed.position < end:
+            raise RefusedError(ErrorCode.NOT_ENOUGH_REPLICAS, "too few replicas are in sync")
         await self._answered.reach(end)
         await self.log.synced.reach(end)
 
@@ -228,14 +302,14 @@ class Shard:
         self.log.hot.age(self.log.end, self.environment.clock())
         self._limit_segment()
         # Record that the newest frames are synced, if no later frame has said so.
-        if self.writable and self._vouched_for < self._needs_vouching <= self.log.synced.position:
+        if self.takes_changes and self._vouched_for < self._needs_vouching <= self.log.vouched:
             with suppress(RefusedError):
                 self.change(FrameKind.MARK)
 
     async def roll(self) -> None:
         """Seal the active segment now."""
         number = segment_of(self.log.end)
-        await self._prepare_segment()
+        await self.prepare_segment()
         if number == segment_of(self.log.end):
             self.change(FrameKind.SEAL)
 
@@ -255,6 +329,13 @@ class Shard:
         sealed = sum(seal.segment_bytes for seal in self.state.seals.values())
         settled = sum(r.size for r in self.files.manifest.settled.values() if r.tier == "hot")
         return sealed + settled + offset_of(self.log.end)
+
+    def bytes_since(self, position: int) -> int:
+        """How much of the log follows this position, as far as its segments are kept."""
+        first, size = segment_of(position), offset_of(self.log.end) - offset_of(position)
+        if first != segment_of(self.log.end):
+            size += sum(seal.segment_bytes for n, seal in self.state.seals.items() if n >= first)
+        return max(0, size)
 
     def report_damage(self, report: str) -> None:
         if report not in self.damage and len(self.damage) < _MAX_DAMAGE_REPORTS:
@@ -286,8 +367,10 @@ class Shard:
             # Also for a duplicate, whose first copy may not be committed yet.
             milestone.when(self.log.end, done)
 
-    def _refuse(self, writes: Writes, done: Callback) -> None:
-        writes.refuse(ErrorCode.KAFKA_STORAGE_ERROR, self.id)
+    def _refuse(
+        self, writes: Writes, done: Callback, code: ErrorCode = ErrorCode.KAFKA_STORAGE_ERROR
+    ) -> None:
+        writes.refuse(code, self.id)
         done(False)
 
     def _flush_turn(self) -> None:
@@ -300,21 +383,29 @@ class Shard:
         assert not self._frame.count, "admitted batches count on being next in the log"
         frame = self.log.append(data, kind, epoch, contents)
         self.state.apply(frame)
+        self._note(frame)
+
+    def _note(self, frame: Frame) -> None:
+        header = frame.header
         self.index.add(frame)
-        self._vouched_for = frame.header.synced
-        if kind != FrameKind.MARK:
+        self._vouched_for = header.synced
+        if header.kind != FrameKind.MARK:
             self._needs_vouching = self.log.end
-        if kind == FrameKind.SEAL:
+        if header.kind == FrameKind.SEAL:
             self.environment.on_seal(self)
 
         limit = self.segment_bytes
         if offset_of(self.log.end) >= max(limit // 2, limit - _PREPARE_SEGMENT_BYTES):
-            if not self._has_next_segment():
+            if not self.has_next_segment():
                 self._next_segment.start()
-            elif offset_of(self.log.end) >= limit:
+            elif self._is_segment_full():
                 self.change(FrameKind.SEAL)
-        self._checkpoints.count_frame(len(data))
+        self._checkpoints.count_frame(header.size)
         self._report_progress()
+
+    def _is_segment_full(self) -> bool:
+        """The leader alone decides that."""
+        return self.standing.is_leader and offset_of(self.log.end) >= self.segment_bytes
 
     def _limit_segment(self) -> None:
         was, limit = self.segment_bytes, self.log.space.limit_file(self._options.segment_bytes)
@@ -322,22 +413,22 @@ class Shard:
         if limit <= offset_of(self.log.end) < was:
             self._next_segment.start()
 
-    def _has_next_segment(self) -> bool:
+    def has_next_segment(self) -> bool:
         return self.files.manifest.segments[-1] > segment_of(self.log.end)
 
-    async def _prepare_segment(self) -> None:
+    async def prepare_segment(self) -> None:
         """The manifest lists a segment before it is written to, or a crash would discard it."""
         try:
             async with self._preparing, changing_files(self.log):
-                if not self._has_next_segment():
+                if not self.has_next_segment():
                     await self.files.add_segment(segment_of(self.log.end) + 1)
         except RefusedError as refusal:
-            if offset_of(self.log.end) >= self.segment_bytes:
+            if self._is_segment_full():
                 self.log.obstruct(str(refusal))
             raise
         self.log.obstruct(None)
         self.flush()
-        if offset_of(self.log.end) >= self.segment_bytes:
+        if self._is_segment_full():
             self.change(FrameKind.SEAL)
 
     async def _swap(self, old: Collection[int], new: Sequence[Settled]) -> None:
@@ -355,18 +446,18 @@ class Shard:
         if self.log.stall and self._is_stopping:
             self.log.fail(self.log.stall)
         if not self.writable:
-            self._answered.fail()
-            self.committed.fail()
-            return
+            for milestone in (self._answered, self.committed, self.durable):
+                milestone.fail()
         # Writers wait while a full segment has no successor, so it cannot grow without bound.
-        if offset_of(self.log.end) < self.segment_bytes or self.log.stall:
-            durable = self.log.durable
-            if durable > self.committed.position:
-                self.on_durable(durable)
+        elif self.log.stall or not self._is_segment_full():
+            self.durable.advance(max(self.log.durable, self.durable.position))
+        self.on_progress()
         if self.log.stall:
             self._answered.give_up()
+            self.durable.give_up()
 
-    def _open_slice(self, position: int, size: int) -> FileSlice | None:
+    def open_slice(self, position: int, size: int) -> FileSlice | None:
+        """Only for what is in the hot window."""
         # After a failure, the page cache no longer stands for the disk.
         if not self.log.hot.start <= position < self.log.end or not self.writable:
             return None

@@ -14,6 +14,7 @@ from siltmq.kernels import Bytes
 from siltmq.storage.cache.cached_file import CachedFile
 from siltmq.storage.cache.pool import Pool
 from siltmq.storage.chore import Errands
+from siltmq.storage.directory import draft_name
 from siltmq.storage.files import (
     TEMPORARY_SUFFIX,
     Disk,
@@ -86,12 +87,12 @@ class ShardFiles:
         return cls(disk, directory, manifest, handles or Handles(64, Tiers()))
 
     @staticmethod
-    async def create(disk: Disk, directory: Path, tag: int) -> None:
+    async def create(disk: Disk, directory: Path, tag: int, copy: int = 0) -> None:
         """Make an empty shard. It appears whole, so a shard without a manifest is damaged."""
-        draft = directory.with_name(f"{tag:08x}{TEMPORARY_SUFFIX}")
+        draft = directory.with_name(draft_name(tag))
         disk.make_directory(draft)
         disk.create(draft / segment_name(0))
-        await Manifest(tag, segments=(0,)).write(disk, draft / MANIFEST_NAME)
+        await Manifest(tag, (0,), copy).write(disk, draft / MANIFEST_NAME)
         disk.rename(draft, directory)
         await disk.sync_directory(directory.parent)
 

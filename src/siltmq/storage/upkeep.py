@@ -33,6 +33,8 @@ class Upkeep:
         data_shards: Shards,
         consumed: Callable[[], Awaitable[bytes]],
     ) -> None:
+        self.knows_policies: Callable[[], bool] = lambda: True
+        """Nothing is removed by the settings of a catalog that may be behind."""
         self._environment = environment
         self._all_shards = all_shards
         self._data_shards = data_shards
@@ -76,10 +78,13 @@ class Upkeep:
         return sum(keeper.unsettled_bytes(ripe=False) for keeper in self._of(self._data_shards))
 
     async def enforce_retention(self) -> None:
+        if not self.knows_policies():
+            return
         consumed = await self._consumed()
 
         async def trim(keeper: Keeper) -> None:
-            await enforce_retention(keeper.shard, consumed)
+            if keeper.shard.standing.is_leader:
+                await enforce_retention(keeper.shard, consumed)
             await keeper.review()
             await keeper.shard.sync()
 
@@ -92,7 +97,8 @@ class Upkeep:
 
     async def clean(self) -> None:
         async with self._cleaning:
-            await self._each("Cleaning", self._of(self._all_shards), Keeper.clean)
+            if self.knows_policies():
+                await self._each("Cleaning", self._of(self._all_shards), Keeper.clean)
 
     async def move(self) -> None:
         async with self._moving:
@@ -164,7 +170,7 @@ class Upkeep:
             try:
                 any_result |= shard.writable and bool(await work(keeper))
             except (RefusedError, OSError, DamageError, ReplacedError) as error:
-                if shard.writable:
+                if shard.writable and not shard.standing.is_stranded:
                     log.warning("%s in %s failed for now: %s", name, shard.files.directory, error)
             except Exception:
                 log.exception("%s in %s failed, and will try again", name, shard.files.directory)

@@ -40,6 +40,10 @@ class Watchers:
             for waiter in self.by_queue[queue]:
                 _wake(waiter)
 
+    def notify_all(self) -> None:
+        """Readers may have to go to another node."""
+        self.notify(list(self.by_queue))
+
 
 def _wake(waiter: _Waiter) -> None:
     if not waiter.done():

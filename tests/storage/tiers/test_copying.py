@@ -110,7 +110,7 @@ async def depose(old, store):
     disk = old.disk.after_kill()
     disk.rng = copy.copy(old.disk.rng)
     new = await Site(old.settings, disk=disk, store=store, sent=old.sent).start()
-    shard_of(old.broker, "b").on_durable = lambda position: None
+    shard_of(old.broker, "b").on_progress = lambda: None
     assert shard_of(new.broker, "b").ledger.epoch > shard_of(old.broker, "b").ledger.epoch
     return new
 

@@ -30,8 +30,11 @@ from siltmq.config import Settings
 from siltmq.errors import DamageError, ErrorCode, RefusedError
 from siltmq.kernels.commits import Commits
 from siltmq.kernels.lag import LagSurvey, QueueBounds
+from siltmq.kernels.ledger import Ledger as QueueLedger
 from siltmq.kernels.offsets import OffsetTable
+from siltmq.kernels.policies import Policies
 from siltmq.kernels.route import Route
+from siltmq.storage.frames import FrameKind
 from siltmq.storage.policy import new_policies
 from siltmq.storage.shard import Shard
 from siltmq.turns import Turns
@@ -49,6 +52,7 @@ class GroupCoordinator:
         self._topics = topics
         self._clock = clock
         self._policies = new_policies()
+        self._absence = ErrorCode.COORDINATOR_NOT_AVAILABLE
         self._ledger = Ledger(clock)
         surroundings = Surroundings(settings, clock, random, self._ledger.save_generation)
         self._groups = Registry(self._ledger, surroundings)
@@ -74,6 +78,25 @@ class GroupCoordinator:
         """None if it could not be loaded."""
         return self._ledger.journal
 
+    def follow(self, policies: Policies) -> Journal:
+        """On a cluster. It serves nobody until `take_over`, and again after `close`."""
+        self._policies, self._absence = policies, ErrorCode.NOT_COORDINATOR
+        self._ledger.journal = Journal(self._ledger)
+        return self._ledger.journal
+
+    def take_over(self) -> None:
+        """Members go on in their generation, with a full session from now."""
+        self._groups.open()
+
+    async def confirm(self) -> None:
+        """Raises RefusedError unless this node still is the coordinator, as a commit shows."""
+        self.check_available()
+        assert self.journal
+        assert self.journal.shard
+        self.journal.shard.change(FrameKind.MARK)
+        await self.journal.shard.sync()
+        self.check_available()
+
     def close(self) -> None:
         self._groups.close()
 
@@ -82,7 +105,7 @@ class GroupCoordinator:
 
     def check_available(self) -> None:
         if not self._groups.is_open:
-            raise RefusedError(ErrorCode.COORDINATOR_NOT_AVAILABLE)
+            raise RefusedError(self._absence)
 
     def find(self, group_id: str) -> ClassicGroup | None:
         self.check_available()
@@ -90,7 +113,8 @@ class GroupCoordinator:
 
     def all(self) -> Iterator[ClassicGroup]:
         """Groups may come and go while this is read."""
-        self.check_available()
+        if self._absence != ErrorCode.NOT_COORDINATOR:  # clients ask every node for its groups
+            self.check_available()
         return filter(None, map(self._groups.find, self._groups.ids()))
 
     # Membership
@@ -120,7 +144,7 @@ class GroupCoordinator:
         outcomes, writes = {}, {}
         for group_id in dict.fromkeys(group_ids):
             if not self._groups.is_open:
-                outcomes[group_id] = ErrorCode.COORDINATOR_NOT_AVAILABLE
+                outcomes[group_id] = self._absence
             elif (group := self._groups.find(group_id)) is None:
                 outcomes[group_id] = ErrorCode.GROUP_ID_NOT_FOUND
             elif group.state is not GroupState.EMPTY:
@@ -234,7 +258,7 @@ class GroupCoordinator:
         self, shards: Iterable[Shard], limit: int
     ) -> list[tuple[str, Topic, int]]:
         """For each group and topic, the messages past its offsets. The largest come first."""
-        bounds = await _bounds_of(shards)
+        bounds = await _bounds_of(shard.ledger for shard in shards)
         survey = LagSurvey(self._ledger.offsets, self._policies, bounds, limit, STEP_ROWS)
         every_step = Turns(1)
         while self._groups.is_open and survey.step():
@@ -270,14 +294,14 @@ class GroupCoordinator:
             await asyncio.sleep(0)
 
     async def clamp_offsets(
-        self, shards: Iterable[Shard], limit: Callable[[int], int | None]
+        self, ledgers: Iterable[QueueLedger], limit: Callable[[int], int | None]
     ) -> None:
         """Pull back offsets past the end of a queue, so that its next messages aren't skipped.
 
         `limit` gives the end of a queue that may have lost messages. It is asked only about
-        offsets that lie past their queue's end in `shards`.
+        offsets that lie past their queue's end in `ledgers`.
         """
-        offsets, bounds = self._ledger.offsets, await _bounds_of(shards)
+        offsets, bounds = self._ledger.offsets, await _bounds_of(ledgers)
         lowered: defaultdict[str, Commits] = defaultdict(Commits)
         walk = offsets.walk(STEP_ROWS)
         while self._groups.is_open and not walk.done:
@@ -297,6 +321,8 @@ class GroupCoordinator:
         try:
             await durable(*writes)
         except RefusedError:
+            if self._absence == ErrorCode.NOT_COORDINATOR:
+                raise  # the shard takes no writes until this has worked
             # Serving the offsets as they stand would make consumers skip messages.
             log.error("consumer groups are unavailable: their offsets could not be pulled back")
             self.close()
@@ -331,9 +357,9 @@ class GroupCoordinator:
         return None if topic is None else topic.queue_id(partition)
 
 
-async def _bounds_of(shards: Iterable[Shard]) -> QueueBounds:
+async def _bounds_of(ledgers: Iterable[QueueLedger]) -> QueueBounds:
     bounds, turns = QueueBounds(), Turns(1024)
-    for shard in shards:
-        bounds.add(shard.ledger)
+    for ledger in ledgers:
+        bounds.add(ledger)
         await turns.step()
     return bounds

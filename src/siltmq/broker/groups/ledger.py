@@ -46,6 +46,9 @@ class Ledger:
             else:
                 self._generations[key[1:].decode()] = value
 
+    def clear(self) -> None:
+        self.offsets, self._generations = OffsetTable(), {}
+
     def finish_loading(self) -> None:
         pass
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from siltmq.broker.topic import Assignments
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int32
 from siltmq.kafka.outcomes import run_distinct
-from siltmq.kafka.replicas import check_assignments
 
 
 @dataclass(slots=True, kw_only=True)
@@ -48,22 +48,23 @@ async def create_partitions(context: Context, request: Request, version: int) ->
     async def grow(growth: Growth) -> Result:
         added = growth.count - broker.topics.require(growth.name).partition_count
         # A count that adds nothing is the worse mistake, and `grow` refuses that.
-        if growth.assignments is not None and added > 0:
-            _check_assignments(broker.node_id, growth.assignments, added)
-        await broker.topics.grow(growth.name, growth.count, validate_only=request.validate_only)
+        assignments = _assignments(growth.assignments, added) if added > 0 else ()
+        await broker.topics.grow(growth.name, growth.count, request.validate_only, assignments)
         return Result(name=growth.name)
 
     results = await run_distinct(request.topics, grow, _refused, subject=lambda each: each.name)
     return Response(results=results)
 
 
-def _check_assignments(node_id: int, assignments: list[Assignment], added: int) -> None:
+def _assignments(assignments: list[Assignment] | None, added: int) -> Assignments:
+    if assignments is None:
+        return ()
     if len(assignments) != added:
         raise RefusedError(
             ErrorCode.INVALID_REPLICA_ASSIGNMENT,
             f"{added} new partitions need as many assignments, not {len(assignments)}",
         )
-    check_assignments(node_id, (assignment.broker_ids for assignment in assignments))
+    return tuple(tuple(assignment.broker_ids) for assignment in assignments)
 
 
 def _refused(growth: Growth, error: RefusedError) -> Result:

@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Annotated
 from uuid import UUID
 
-from siltmq.broker.topic import Profile, Topic
+from siltmq.broker.topic import Assignments, Profile, Topic
 from siltmq.broker.topics import Draft
 from siltmq.config import SettingView, describe_topic
 from siltmq.errors import ErrorCode, RefusedError
@@ -13,7 +13,6 @@ from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import NO_UUID, Encoded, Int8, Int16, Int32, Shared, Since, encode
 from siltmq.kafka.long_array import LongArray
 from siltmq.kafka.outcomes import run_together
-from siltmq.kafka.replicas import REPLICATION_FACTOR, check_assignments
 
 _FLEXIBLE_FROM = 5
 _UNSET = -1
@@ -95,19 +94,19 @@ async def create_topics(context: Context, request: Request, version: int) -> Res
         return Shared([_config(view) for view in views])
 
     def prepare(new: NewTopic) -> Draft:
-        return Draft(
-            new.name,
-            _assigned_count(broker.node_id, new) if new.assignments else _given(new.num_partitions),
-            REPLICATION_FACTOR if new.assignments else _given(new.replication_factor),
-            _overrides(new),
-        )
+        assignments = _assignments(new) if new.assignments else ()
+        count = len(assignments) or _given(new.num_partitions)
+        return Draft(new.name, count, _given(new.replication_factor), _overrides(new), assignments)
 
-    def created(topic: Topic) -> Result:
+    default_factor = broker.nodes.default_factor()
+
+    def created(new: NewTopic, topic: Topic) -> Result:
+        factor = len(new.assignments[0].broker_ids) if new.assignments else new.replication_factor
         return Result(
             name=topic.name,
             topic_id=topic.id,
             num_partitions=topic.partition_count,
-            replication_factor=REPLICATION_FACTOR,
+            replication_factor=default_factor if factor == _UNSET else factor,
             configs=configs(topic.profile) if with_configs else None,
         )
 
@@ -115,7 +114,7 @@ async def create_topics(context: Context, request: Request, version: int) -> Res
     outcomes = run_together(request.topics, prepare, create, subject=lambda new: new.name)
     topics = LongArray()
     async for new, outcome in outcomes:
-        result = created(outcome) if isinstance(outcome, Topic) else _refused(new, outcome)
+        result = created(new, outcome) if isinstance(outcome, Topic) else _refused(new, outcome)
         topics.add(encode(result, version, version >= _FLEXIBLE_FROM))
     return Response(topics=topics.finish())
 
@@ -124,7 +123,7 @@ def _given(number: int) -> int | None:
     return None if number == _UNSET else number
 
 
-def _assigned_count(node_id: int, new: NewTopic) -> int:
+def _assignments(new: NewTopic) -> Assignments:
     if (new.num_partitions, new.replication_factor) != (_UNSET, _UNSET):
         raise RefusedError(
             ErrorCode.INVALID_REQUEST,
@@ -136,8 +135,8 @@ def _assigned_count(node_id: int, new: NewTopic) -> int:
             ErrorCode.INVALID_REPLICA_ASSIGNMENT,
             "assignments must number the partitions from 0, with no gap or repeat",
         )
-    check_assignments(node_id, (assignment.broker_ids for assignment in new.assignments))
-    return len(indexes)
+    in_order = sorted(new.assignments, key=lambda assignment: assignment.partition_index)
+    return tuple(tuple(assignment.broker_ids) for assignment in in_order)
 
 
 def _overrides(new: NewTopic) -> dict[str, str]:

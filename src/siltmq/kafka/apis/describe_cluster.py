@@ -1,4 +1,4 @@
-"""DescribeCluster: this broker is the whole cluster, and its controller."""
+"""DescribeCluster: the nodes that are alive."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -48,8 +48,10 @@ async def describe_cluster(context: Context, request: Request, version: int) -> 
     broker = context.broker
     return Response(
         cluster_id=broker.cluster_id,
-        controller_id=broker.node_id,
-        brokers=[Node(broker.node_id, context.host, context.port, broker.settings.broker_rack)],
+        controller_id=broker.nodes.controller(),
+        brokers=[
+            Node(each.id, *context.address_of(each), each.rack) for each in broker.nodes.alive()
+        ],
         cluster_authorized_operations=(
             CLUSTER_OPERATIONS if request.include_cluster_authorized_operations else NOT_ASKED
         ),

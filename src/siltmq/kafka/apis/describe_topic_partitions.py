@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.nodes import Replicas
 from siltmq.broker.topic import check_name
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import NO_UUID, Int32, Numbered
-from siltmq.kafka.replicas import replicas_at
 from siltmq.kafka.rights import TOPIC_OPERATIONS
 from siltmq.turns import Turns
 
@@ -104,21 +104,20 @@ async def _page(broker: BrokerCore, names: list[str], start: Cursor, room: int) 
             topics.append(ResponseTopic(error_code=error.code, name=name))
             continue
         first = start.partition_index if name == start.topic_name else 0
-        epochs = broker.partitions.leader_epochs(topic)[first : first + room]
-        templates = {epoch: _partition(broker.node_id, epoch) for epoch in set(epochs)}
-        partitions = Numbered(templates, epochs, first)
+        shard_ids = topic.shard_ids()[first : first + room]
+        templates = {n: _partition(broker.nodes.replicas_of(n)) for n in set(shard_ids)}
+        partitions = Numbered(templates, shard_ids, first)
         topics.append(ResponseTopic(name=name, topic_id=topic.id, partitions=partitions))
         if first + room < topic.partition_count:
             return Response(topics=topics, next_cursor=Cursor(name, first + room))
-        room -= len(epochs)
+        room -= len(shard_ids)
     return Response(topics=topics)
 
 
-def _partition(node_id: int, leader_epoch: int) -> Partition:
-    replicas = replicas_at(node_id, leader_epoch)
+def _partition(replicas: Replicas) -> Partition:
     return Partition(
         leader_id=replicas.leader,
-        leader_epoch=leader_epoch,
+        leader_epoch=replicas.epoch,
         replica_nodes=replicas.assigned,
         isr_nodes=replicas.in_sync,
         offline_replicas=replicas.offline,

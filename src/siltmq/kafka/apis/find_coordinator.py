@@ -1,4 +1,4 @@
-"""FindCoordinator: which broker keeps a group. On a single node, this one."""
+"""FindCoordinator: which broker keeps the groups."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -54,11 +54,11 @@ async def find_coordinator(context: Context, request: Request, version: int) -> 
 def _locate(context: Context, key_type: int, key: str) -> Coordinator:
     try:
         _check_served(key_type)
-        context.broker.groups.check_available()
+        node = context.broker.nodes.coordinator()
     except RefusedError as refusal:
         return Coordinator(key=key, error_code=refusal.code, error_message=str(refusal))
-    node_id = context.broker.node_id
-    return Coordinator(key=key, node_id=node_id, host=context.host, port=context.port)
+    host, port = context.address_of(node)
+    return Coordinator(key=key, node_id=node.id, host=host, port=port)
 
 
 def _check_served(key_type: int) -> None:

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from siltmq.broker.catalog import pages
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.nodes import NO_LEADER, Replicas
 from siltmq.broker.topic import Topic, check_name
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
@@ -24,7 +25,6 @@ from siltmq.kafka.codec import (
     encode_name,
 )
 from siltmq.kafka.long_array import LongArray
-from siltmq.kafka.replicas import NO_LEADER, replicas_at
 from siltmq.kafka.rights import CLUSTER_OPERATIONS, NOT_ASKED, TOPIC_OPERATIONS
 from siltmq.kernels.route import Route
 from siltmq.turns import Turns
@@ -123,9 +123,11 @@ async def metadata(context: Context, request: Request, version: int) -> Response
         if topics.add(encode(refusal, version, version >= _FLEXIBLE_FROM)):
             await asyncio.sleep(0)
     return Response(
-        brokers=[Node(broker.node_id, context.host, context.port, broker.settings.broker_rack)],
+        brokers=[
+            Node(each.id, *context.address_of(each), each.rack) for each in broker.nodes.alive()
+        ],
         cluster_id=broker.cluster_id,
-        controller_id=broker.node_id,
+        controller_id=broker.nodes.controller(),
         topics=topics.finish(),
         cluster_authorized_operations=(
             CLUSTER_OPERATIONS if request.include_cluster_authorized_operations else NOT_ASKED
@@ -189,12 +191,12 @@ async def _describe(
     head_bytes = len(_NO_ERROR + encode_name("", flexible) + (NO_UUID.bytes if with_id else b""))
 
     def tail_of(route: Route) -> bytes:
-        epochs = broker.partitions.leader_epochs(Topic(route))
-        templates = {epoch: _partition(broker.node_id, epoch) for epoch in set(epochs)}
+        shard_ids = Topic(route).shard_ids()
+        templates = {n: _partition(broker.nodes.replicas_of(n)) for n in set(shard_ids)}
         nameless = ResponseTopic(
             name="",
             topic_id=NO_UUID,
-            partitions=Numbered(templates, epochs),
+            partitions=Numbered(templates, shard_ids),
             topic_authorized_operations=TOPIC_OPERATIONS if with_rights else NOT_ASKED,
         )
         return encode(nameless, version, flexible)[head_bytes:]
@@ -215,13 +217,12 @@ async def _describe(
     return topics
 
 
-def _partition(node_id: int, leader_epoch: int) -> Partition:
-    replicas = replicas_at(node_id, leader_epoch)
+def _partition(replicas: Replicas) -> Partition:
     leaderless = replicas.leader == NO_LEADER
     return Partition(
         error_code=ErrorCode.LEADER_NOT_AVAILABLE if leaderless else ErrorCode.NONE,
         leader_id=replicas.leader,
-        leader_epoch=leader_epoch,
+        leader_epoch=replicas.epoch,
         replica_nodes=replicas.assigned,
         isr_nodes=replicas.in_sync,
         offline_replicas=replicas.offline,

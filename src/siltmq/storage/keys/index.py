@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from siltmq.errors import DamageError, ErrorCode, RefusedError, StartupError
 from siltmq.kernels.key_coverage import Arrears, Sieve
-from siltmq.kernels.key_table import KeyTable, StoredKeys, add_plain_batches
+from siltmq.kernels.key_table import KeyTable, StoredKeys, add_copied_batches, add_plain_batches
 from siltmq.kernels.memory import Capture
 from siltmq.kernels.shortlist import Shortlist
 from siltmq.kernels.writes import Writes
@@ -113,6 +113,20 @@ class KeyIndex:
             self._shard.id,
             self._policies,
             self._generation,
+            self._table_limit,
+            self.arrears,
+        )
+        if size >= TABLE_ENTRIES:
+            self.freeze()
+
+    def add_copied(self, frame: Frame) -> None:
+        """`add` for a follower."""
+        size = add_copied_batches(
+            self._table,
+            frame.payload,
+            frame.header.batch_count,
+            self._generation,
+            self._policies,
             self._table_limit,
             self.arrears,
         )

@@ -47,6 +47,7 @@ class Keeper:
             number
             for number, seal in self.shard.state.seals.items()
             if number not in self._files.unsound
+            and not self._is_held(number)
             and (
                 number in self._wanted
                 or number in self.leaving
@@ -91,15 +92,15 @@ class Keeper:
         """Take a census, delete the dead files, and note which are worth rewriting."""
         findings = await self._count()
         active = findings.active_segment
-        if choices.should_seal(self.shard, findings.files[active], self._environment.clock()):
+        is_due = choices.should_seal(self.shard, findings.files[active], self._environment.clock())
+        if is_due and self.shard.standing.is_leader:
             await self.shard.roll()
             findings = await self._count()
         dead, self._wanted = [], {}
         for number, usage in findings.files.items():
             record = findings.manifest.settled.get(number)
-            if not (record or number < findings.active_segment) or not self._files.are_free(
-                [number]
-            ):
+            is_final = record or (number < findings.active_segment and not self._is_held(number))
+            if not is_final or not self._files.are_free([number]):
                 continue
             if not usage.live and (
                 findings.is_whole or (record and record.shares == usage.entries)
@@ -171,7 +172,11 @@ class Keeper:
         return findings
 
     def _standing(self) -> tuple[int, ...]:
-        return self.shard.log.end, self._files.version, self._environment.policies.changes
+        shard, changes = self.shard, self._environment.policies.changes
+        return shard.log.end, self._files.version, changes, segment_of(shard.standing.held_from)
+
+    def _is_held(self, segment: int) -> bool:
+        return segment >= segment_of(self.shard.standing.held_from)
 
     def _is_review_due(self) -> bool:
         rested = asyncio.get_running_loop().time() >= self._rest_until_s

@@ -1,0 +1,1 @@
+"""The broker's parts as they are on a node of a cluster."""

@@ -1,0 +1,172 @@
+"""Puts the broker's parts together on a node of a cluster, and takes them apart."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from siltmq.broker.catalog import Catalog
+from siltmq.broker.clustered.controller import Controller
+from siltmq.broker.clustered.errands import Errands
+from siltmq.broker.clustered.forwarding import Forwarder
+from siltmq.broker.clustered.lookup import ClusterLookup
+from siltmq.broker.clustered.nodes import ClusterNodes
+from siltmq.broker.clustered.office import Office
+from siltmq.broker.clustered.operations import Operations
+from siltmq.broker.disk_watch import DiskWatch
+from siltmq.broker.groups import GroupCoordinator
+from siltmq.broker.housekeeping import Housekeeping
+from siltmq.broker.journal import Journal
+from siltmq.broker.lookup import Lookup
+from siltmq.broker.messages import Messages
+from siltmq.broker.parts import Parts
+from siltmq.broker.producer_ids import ProducerIds
+from siltmq.broker.topics import Topics
+from siltmq.cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD, LocalShards, ShardEntry
+from siltmq.cluster.network import Network, Wire
+from siltmq.cluster.node import ClusterNode
+from siltmq.cluster.store import Store
+from siltmq.config import Settings
+from siltmq.errors import ErrorCode
+from siltmq.storage.policy import new_policies
+from siltmq.turns import Turns
+
+log = logging.getLogger(__name__)
+
+_CATALOG_WAIT_S = 5.0
+_POLL_S = 0.01
+_TEND_MS = 500
+_CLAMP_MS = 100
+_PURGE_MS = 5000
+
+
+class Surroundings(NamedTuple):
+    """How a node reaches etcd and the others, and how they reach it."""
+
+    store: Store
+    network: Network
+    host: str
+    port: int
+
+
+class Member:
+    def __init__(self, settings: Settings, shards: LocalShards, surroundings: Surroundings) -> None:
+        self.cluster = ClusterNode(settings, shards, surroundings.store, surroundings.network)
+        self.operations = Operations(self.cluster)
+        self._settings = settings
+        self._shards = shards
+        self._address = surroundings.host, surroundings.port
+        self._catalog = Catalog(settings, shards.environment.policies)
+        self._offices: dict[int, Office] = {}
+        self._configured = -1
+
+    async def assemble(self, rng: random.Random) -> Parts:
+        settings, cluster, shards, catalog = (
+            self._settings,
+            self.cluster,
+            self._shards,
+            self._catalog,
+        )
+        await cluster.join(*self._address, self._list_shards)
+        shards.absence, shards.sources_for = (
+            ErrorCode.NOT_LEADER_OR_FOLLOWER,
+            cluster.readers.sources_for,
+        )
+        nodes, topics = ClusterNodes(settings, cluster), Topics(settings, catalog)
+        groups = GroupCoordinator(settings, topics, shards.environment.clock, rng)
+        office = Office(cluster, CATALOG_SHARD, Journal(catalog))
+        groups_office = Office(
+            cluster, COORDINATOR_SHARD, groups.follow(shards.environment.policies)
+        )
+        groups_office.on_begin, groups_office.on_end = groups.take_over, groups.close
+        errands = Errands(cluster, catalog, office, groups)
+        controller = Controller(
+            settings, cluster, catalog, office, nodes, errands.forget_queues, rng
+        )
+        topics.editor = forwarder = Forwarder(cluster, catalog, office, controller)
+        self._offices = {CATALOG_SHARD: office, COORDINATOR_SHARD: groups_office}
+        cluster.on_shard_change = self._note_shard
+        await office.load()
+        await groups_office.load()
+        await cluster.replicas.open(with_data=True)
+
+        housekeeping = Housekeeping(
+            settings,
+            shards,
+            groups,
+            DiskWatch(shards, cluster.take_back),
+            errands.consumed_offsets,
+            [
+                (controller.purge_all, _PURGE_MS),
+                (controller.tend, _TEND_MS),
+                (self._configure_dedicated, _TEND_MS),
+                (errands.clamp_offsets, _CLAMP_MS),
+            ],
+        )
+        housekeeping.upkeep.knows_policies = lambda: office.is_current
+        await housekeeping.start()
+        return Parts(
+            nodes=nodes,
+            topics=topics,
+            messages=Messages(settings, catalog, shards),
+            lookup=ClusterLookup(cluster, topics, Lookup(topics, shards)),
+            groups=groups,
+            producer_ids=ProducerIds(forwarder.reserve_producer_ids),
+            housekeeping=housekeeping,
+            catalog=catalog,
+        )
+
+    def accept(self, wire: Wire) -> None:
+        self.cluster.peers.accept(wire)
+
+    async def begin(self) -> None:
+        """Call it once the Kafka port listens, and serve clients when it returns."""
+        self.cluster.begin()
+        deadline_s = (now_s := asyncio.get_running_loop().time)() + _CATALOG_WAIT_S
+        while not self._offices[CATALOG_SHARD].is_current:
+            if now_s() > deadline_s:
+                log.warning("The catalog has no leader in reach, so this node's may be behind")
+                return
+            await asyncio.sleep(_POLL_S)
+
+    async def leave(self) -> None:
+        await self.cluster.leave()
+        for office in self._offices.values():
+            await office.close()
+
+    def problems(self) -> list[str]:
+        office = self._offices[CATALOG_SHARD]
+        behind = [] if office.is_current else ["this node's catalog may be behind"]
+        return self.operations.problems() + behind
+
+    def _note_shard(self, shard_id: int) -> None:
+        if office := self._offices.get(shard_id):
+            office.review()
+        else:
+            self._configure(shard_id)
+
+    async def _configure_dedicated(self) -> None:
+        changes, turns = self._shards.environment.policies.changes, Turns()
+        if changes != self._configured and self._catalog.dedicated_partition_count:
+            self._configured = changes
+            for shard in self._shards.data_shards():
+                self._configure(shard.id)
+                await turns.step()
+
+    def _configure(self, shard_id: int) -> None:
+        record = self.cluster.registry.shards.get(shard_id)
+        if record and record.queue and (found := self._catalog.locate(record.queue)):
+            self._shards.configure(shard_id, found[0].settings)
+
+    async def _list_shards(self, path: Path) -> Mapping[int, ShardEntry]:
+        """For a founder, all of whose log counts as committed."""
+        shard = await self._shards.load(CATALOG_SHARD, path, sync=True)
+        try:
+            shard.commit(shard.log.end)
+            catalog = Catalog(self._settings, new_policies())
+            await Journal(catalog).resume(shard)
+        finally:
+            await shard.close(clean=False)
+        return catalog.shards

@@ -1,0 +1,240 @@
+"""Creates, changes and deletes topics, on the node that writes the catalog."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
+from uuid import UUID
+
+from siltmq.broker.catalog import Catalog, deletion_records
+from siltmq.broker.growth import Grower
+from siltmq.broker.journal import Appender
+from siltmq.broker.nodes import Nodes
+from siltmq.broker.placing import Dedicating
+from siltmq.broker.purging import Purger
+from siltmq.broker.topic import (
+    Assignments,
+    Change,
+    Draft,
+    Growth,
+    Outcome,
+    Profile,
+    Topic,
+    check_name,
+    new_route,
+    only,
+    unknown_topic,
+)
+from siltmq.broker.topic_records import FLUSH_MODE
+from siltmq.config import Settings, normalize_topic_overrides
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.storage.chore import Errands
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_Named = TypeVar("_Named", Draft, tuple[str, UUID | None])
+
+# The topics of one wave share a commit, and the loop spends a few milliseconds on them.
+_WAVE_TOPICS = 250
+_LAYOUT = "storage.layout"
+
+
+class TopicEditor:
+    def __init__(
+        self,
+        settings: Settings,
+        catalog: Catalog,
+        journal: Appender,
+        nodes: Nodes,
+        grower: Grower,
+        dedicated: Dedicating,
+        purger: Purger,
+        rng: random.Random,
+    ) -> None:
+        self._settings = settings
+        self._catalog = catalog
+        self._journal = journal
+        self._nodes = nodes
+        self._grower = grower
+        self._dedicated = dedicated
+        self._purger = purger
+        self._rng = rng
+        self._changing: dict[str, asyncio.Event] = {}
+        self._errands = Errands()
+
+    async def create(
+        self, drafts: Sequence[Draft], validate_only: bool, may_exist: bool
+    ) -> list[Outcome]:
+        create = partial(self._create_wave, validate_only, may_exist)
+        return await self._in_waves(drafts, create, None if validate_only else "Created")
+
+    async def grow(
+        self, name: str, count: int, assignments: Assignments, validate_only: bool
+    ) -> None:
+        async def grow() -> None:
+            topic = self._require(name)
+            factor = self._nodes.factor_of(topic.shard_id(0))
+            self._check_assignments(assignments, factor)
+            parts = topic.route.id, topic.profile, topic.extents
+            growth = Growth(name, *parts, count, factor, assignments)
+            only(await self._grower.grow([growth], validate_only))
+
+        await self._change([name], grow)
+
+    async def configure(self, name: str, change: Change, validate_only: bool) -> None:
+        async def configure() -> None:
+            topic = self._require(name)
+            profile = self._changed_profile(topic, change(topic.overrides))
+            route = new_route(profile, topic.extents)
+            if not validate_only:
+                route = route.copy_as(name, topic.route.id, route.first_queue)
+                await self._journal.append([self._catalog.topic_record(route)])
+                if profile.is_dedicated:
+                    await self._dedicated.configure(Topic(route))
+
+        await self._change([name], configure)
+
+    async def delete(self, targets: Sequence[tuple[str, UUID | None]]) -> list[Outcome]:
+        return await self._in_waves(targets, self._delete_wave, "Deleted")
+
+    async def finish_changes(self) -> None:
+        await self._errands.finish()
+
+    def _require(self, name: str) -> Topic:
+        if topic := self._catalog.topics.get(name):
+            return topic
+        raise unknown_topic()
+
+    async def _in_waves(
+        self,
+        items: Sequence[_Named],
+        work: Callable[[Sequence[_Named], list[Topic]], Awaitable[list[Outcome]]],
+        verb: str | None,
+    ) -> list[Outcome]:
+        """`work` adds the topics that it changes to its list, which makes one line of the log."""
+        outcomes: list[Outcome] = []
+        changed: list[Topic] = []
+        try:
+            for start in range(0, len(items), _WAVE_TOPICS):
+                wave = items[start : start + _WAVE_TOPICS]
+                names = {item[0] for item in wave}
+                outcomes += await self._change(names, partial(work, wave, changed))
+        finally:
+            if verb and changed:
+                others = f", and {len(changed) - 1} more" if len(changed) > 1 else ""
+                name, count = changed[0].name, changed[0].partition_count
+                log.info("%s topic %s with %d partition(s)%s", verb, name, count, others)
+        return outcomes
+
+    async def _create_wave(
+        self, validate_only: bool, may_exist: bool, drafts: Sequence[Draft], created: list[Topic]
+    ) -> list[Outcome]:
+        outcomes: dict[int, Outcome] = {}
+        growths: dict[int, Growth] = {}
+        names: set[str] = set()
+        factors: dict[int | None, int] = {}
+        profiles: dict[frozenset[tuple[str, str]], Profile] = {}
+        for index, draft in enumerate(drafts):
+            if may_exist and (topic := self._catalog.topics.get(draft.name)):
+                outcomes[index] = topic
+                continue
+            try:
+                self._check_name(draft, names)
+                factor = self._factor_for(draft, factors)
+                given = frozenset(draft.overrides.items())
+                if given not in profiles:
+                    overrides = normalize_topic_overrides(draft.overrides)
+                    profiles[given] = self._catalog.codec.profile(overrides)
+            except RefusedError as refusal:
+                outcomes[index] = refusal.with_traceback(None)
+                continue
+            topic_id = UUID(int=self._rng.getrandbits(128), version=4).bytes
+            count = self._settings.num_partitions if draft.partitions is None else draft.partitions
+            growths[index] = Growth(
+                draft.name, topic_id, profiles[given], (), count, factor, draft.assignments
+            )
+            names.add(draft.name)
+        grown = await self._grower.grow(list(growths.values()), validate_only)
+        created += [outcome for outcome in grown if isinstance(outcome, Topic)]
+        outcomes.update(zip(growths, grown, strict=True))
+        return [outcomes[index] for index in range(len(drafts))]
+
+    def _check_name(self, draft: Draft, coming: Collection[str]) -> None:
+        check_name(draft.name)
+        if draft.name in coming or self._catalog.routes.get(draft.name):
+            raise RefusedError(ErrorCode.TOPIC_ALREADY_EXISTS, f"topic {draft.name} already exists")
+
+    def _factor_for(self, draft: Draft, checked: dict[int | None, int]) -> int:
+        if draft.assignments:
+            self._check_assignments(draft.assignments, len(draft.assignments[0]))
+            return len(draft.assignments[0])
+        if (given := draft.replication_factor) not in checked:
+            factor = self._nodes.default_factor() if given is None else given
+            self._nodes.check_factor(factor)
+            checked[given] = factor
+        return checked[given]
+
+    def _check_assignments(self, assignments: Assignments, factor: int) -> None:
+        for nodes in set(assignments):
+            self._nodes.check_assignment(nodes)
+            if len(nodes) != factor:
+                message = f"every partition needs {factor} replica(s), as the others have"
+                raise RefusedError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
+
+    def _changed_profile(self, topic: Topic, given: Mapping[str, str]) -> Profile:
+        overrides = normalize_topic_overrides(given)
+        defaults = self._catalog.settings_for({})
+        for key, value, default in (
+            (FLUSH_MODE, topic.settings.flush_mode, defaults.flush_mode),
+            (_LAYOUT, topic.settings.storage_layout, defaults.storage_layout),
+        ):
+            if overrides.get(key, value) != value:
+                message = f"{key} is fixed when a topic is created"
+                raise RefusedError(ErrorCode.INVALID_CONFIG, message)
+            if value != default:
+                overrides[key] = value
+        return self._catalog.codec.profile(overrides)
+
+    async def _delete_wave(
+        self, targets: Sequence[tuple[str, UUID | None]], deleted: list[Topic]
+    ) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        doomed: dict[str, Topic] = {}
+        for name, topic_id in targets:
+            topic = self._catalog.topics.get(name)
+            if topic is None or name in doomed:
+                outcomes.append(unknown_topic())
+            elif topic_id is not None and topic_id != topic.id:
+                outcomes.append(RefusedError(ErrorCode.UNKNOWN_TOPIC_ID))
+            else:
+                outcomes.append(topic)
+                doomed[name] = topic
+        if doomed:
+            records = [record for topic in doomed.values() for record in deletion_records(topic)]
+            try:
+                await self._journal.append(records)
+            except RefusedError as refusal:
+                return [refusal if isinstance(each, Topic) else each for each in outcomes]
+            deleted += doomed.values()
+            await self._purger.purge([topic.route.first_queue for topic in doomed.values()])
+        return outcomes
+
+    async def _change(self, names: Collection[str], work: Callable[[], Awaitable[T]]) -> T:
+        """One change to a name at a time and to its end, so that each sees committed state."""
+
+        async def alone() -> T:
+            while busy := next(filter(None, map(self._changing.get, names)), None):
+                await busy.wait()
+            done = asyncio.Event()
+            self._changing.update(dict.fromkeys(names, done))
+            try:
+                return await work()
+            finally:
+                for name in names:
+                    del self._changing[name]
+                done.set()
+
+        return await self._errands.run(alone())

@@ -1,0 +1,31 @@
+"""The parts of a broker that differ between a single node and a node of a cluster."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from siltmq.broker.catalog import Catalog
+from siltmq.broker.groups import GroupCoordinator
+from siltmq.broker.housekeeping import Housekeeping
+from siltmq.broker.lookup import Page, Query
+from siltmq.broker.messages import Messages
+from siltmq.broker.nodes import Nodes
+from siltmq.broker.producer_ids import ProducerIds
+from siltmq.broker.topics import Topics
+
+
+class Finder(Protocol):
+    async def find(self, topic_name: str, query: Query) -> Page: ...
+
+    async def close(self) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parts:
+    nodes: Nodes
+    topics: Topics
+    messages: Messages
+    lookup: Finder
+    groups: GroupCoordinator
+    producer_ids: ProducerIds
+    housekeeping: Housekeeping
+    catalog: Catalog

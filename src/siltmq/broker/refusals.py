@@ -1,0 +1,37 @@
+"""Keeps an idempotent producer's later batches from overtaking one that it will send again.
+
+A shard takes any sequence from a producer that it doesn't know, since its state may have expired.
+If the first batch was refused a moment ago, that would lose its place, and then the batch.
+"""
+
+from siltmq.clock import Clock
+from siltmq.errors import ErrorCode
+from siltmq.kernels.writes import Writes
+
+_PASSING = frozenset(
+    {
+        ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+        ErrorCode.NOT_LEADER_OR_FOLLOWER,
+        ErrorCode.NOT_ENOUGH_REPLICAS,
+        ErrorCode.KAFKA_STORAGE_ERROR,
+    }
+)
+_KEPT_MS = 30_000
+_MAX_PRODUCERS = 100_000
+
+
+class Refusals:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._awaited: dict[object, int] = {}
+        self._last_ms = 0
+
+    def guard(self, writes: Writes) -> None:
+        if self._awaited:
+            if abs(self._clock() - self._last_ms) > _KEPT_MS or len(self._awaited) > _MAX_PRODUCERS:
+                self._awaited.clear()
+            writes.mark_overtakers(self._awaited)
+
+    def note(self, writes: Writes) -> None:
+        if writes.note_refusals(self._awaited, _PASSING):
+            self._last_ms = self._clock()

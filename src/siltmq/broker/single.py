@@ -1,0 +1,60 @@
+"""Puts the broker's parts together on a single node."""
+
+import random
+
+from siltmq.broker.catalog import Catalog
+from siltmq.broker.dedicated import DedicatedShards
+from siltmq.broker.disk_watch import DiskWatch
+from siltmq.broker.editing import TopicEditor
+from siltmq.broker.groups import GroupCoordinator
+from siltmq.broker.growth import Grower
+from siltmq.broker.housekeeping import Housekeeping
+from siltmq.broker.journal import Journal
+from siltmq.broker.lookup import Lookup
+from siltmq.broker.messages import Messages
+from siltmq.broker.nodes import SingleNode
+from siltmq.broker.parts import Parts
+from siltmq.broker.placement import Placement
+from siltmq.broker.producer_ids import IdBlocks, ProducerIds
+from siltmq.broker.purging import Purger
+from siltmq.broker.revival import Revival
+from siltmq.broker.topics import Topics
+from siltmq.cluster.local_shards import COORDINATOR_SHARD, LocalShards
+from siltmq.config import Settings
+
+_PURGE_RETRY_MS = 30_000
+
+
+async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) -> Parts:
+    catalog = Catalog(settings, shards.environment.policies)
+    journal = await Journal.open(await shards.start(), catalog)
+    topics = Topics(settings, catalog)
+    groups = await GroupCoordinator.open(
+        shards.by_id[COORDINATOR_SHARD], settings, topics, shards.environment.clock, rng
+    )
+    nodes, placement = SingleNode(settings, shards, groups), Placement(catalog, journal, shards)
+    dedicated = DedicatedShards(catalog, journal, shards, placement)
+    purger = Purger(catalog, journal, placement, dedicated, groups.forget_queues)
+    grower = Grower(settings, catalog, journal, placement, dedicated)
+    topics.editor = TopicEditor(settings, catalog, journal, nodes, grower, dedicated, purger, rng)
+    revival = Revival(catalog, journal, shards, groups, purger)
+    await revival.bring_online()
+    housekeeping = Housekeeping(
+        settings,
+        shards,
+        groups,
+        DiskWatch(shards, revival.take_back, purger.purge_all),
+        lambda: groups.consumed_offsets(catalog.topics_awaiting_groups()),
+        [(purger.purge_all, _PURGE_RETRY_MS)],
+    )
+    await housekeeping.start()
+    return Parts(
+        nodes=nodes,
+        topics=topics,
+        messages=Messages(settings, catalog, shards),
+        lookup=Lookup(topics, shards),
+        groups=groups,
+        producer_ids=ProducerIds(IdBlocks(catalog, journal).reserve),
+        housekeeping=housekeeping,
+        catalog=catalog,
+    )

@@ -1,0 +1,78 @@
+"""The leader's side of a rebuild: it lists a shard's files, and reads them out."""
+
+from typing import Any
+
+from siltmq.cluster.host import MoveThrottle
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.storage.files import Readable, read_bytes
+from siltmq.storage.positions import offset_of, segment_of
+from siltmq.storage.shard import Shard
+from siltmq.storage.soundness import flaw_in
+
+SNAPSHOT = -1
+"""In place of a file's number."""
+_STEP_BYTES = 1 << 20
+
+
+class Loan:
+    def __init__(self, shard: Shard, throttle: MoveThrottle) -> None:
+        self._shard = shard
+        self._throttle = throttle
+        self._snapshot: Readable | None = None
+        self._lent_bytes = 0
+
+    def bytes_left(self) -> int:
+        return max(0, sum(self._sizes().values()) - self._lent_bytes)
+
+    def list_files(self) -> tuple[dict[str, Any], dict[int, int], bool]:
+        """The manifest, how much to copy of each file, and whether those can be trusted."""
+        shard, sizes = self._shard, self._sizes()
+        files = shard.files
+        try:
+            # It is kept open, since the next one may replace it before it is read.
+            snapshot = files.disk.open(files.snapshot_path) if files.manifest.snapshot else None
+            self._snapshot = snapshot
+            sizes = {SNAPSHOT: snapshot.size(), **sizes} if snapshot else sizes
+        except OSError as error:
+            raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, str(error)) from None
+        return files.manifest.fields(), sizes, not shard.is_damaged
+
+    async def read(self, number: int, offset: int, size: int, is_throttled: bool) -> bytes | None:
+        """Up to so many bytes. None if the file has been replaced."""
+        files = self._shard.files
+        size = min(size, self._throttle.step_bytes(_STEP_BYTES) if is_throttled else _STEP_BYTES)
+        if is_throttled:
+            await self._throttle.spend(size)
+        try:
+            if number != SNAPSHOT and (number not in files.live or files.is_remote(number)):
+                return None
+            file = self._snapshot if number == SNAPSHOT else files.readable(number)
+            data = await read_bytes(file, offset, size) if file else b""
+        except FileNotFoundError:
+            data = b""
+        except OSError as error:
+            raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, str(error)) from None
+        self._lent_bytes += len(data)
+        return bytes(data)
+
+    async def check(self, number: int) -> None:
+        """The follower has found a flaw in its copy of this file."""
+        files, size = self._shard.files, self._sizes().get(number)
+        if number == SNAPSHOT:
+            await self._shard.checkpoint()
+        elif size is not None:
+            try:
+                flaw = await flaw_in(files.readable(number), files.manifest, number, size)
+            except FileNotFoundError:
+                flaw = "is missing"
+            if flaw and number in files.live:
+                self._shard.report_damage(f"{files.locate(number)} {flaw}")
+
+    def _sizes(self) -> dict[int, int]:
+        shard, end = self._shard, self._shard.log.readable_end
+        manifest, seals = shard.files.manifest, shard.state.seals
+        sizes = {n: each.size for n, each in manifest.settled.items() if each.tier != "cold"}
+        for number in manifest.segments:
+            if number < segment_of(end):
+                sizes[number] = seals[number].segment_bytes if number in seals else 0
+        return sizes | {segment_of(end): offset_of(end)}

@@ -1,0 +1,161 @@
+"""The real network. It works its own sockets, since the loop's transports have no sendfile."""
+
+import asyncio
+import os
+import socket
+import struct
+from collections import deque
+from collections.abc import Callable
+
+from siltmq.kernels import Bytes
+from siltmq.records.compression import scratch_buffer
+from siltmq.records.file_slice import FileSlice
+from siltmq.records.greeting import GREETING
+
+_SIZE = struct.Struct(">I")
+_BUFFER_BYTES = 2 << 20
+# Before a message's size is known. What is read past its end may have to be moved.
+_PEEK_BYTES = 64 << 10
+_READS_PER_TURN = 8
+_CONGESTED_BYTES = 1 << 20
+_JOINED_BYTES = 4 << 10
+_MORE: int = getattr(socket, "MSG_MORE", 0)
+
+
+class TcpNetwork:
+    async def connect(self, host: str, port: int) -> "TcpWire":
+        loop = asyncio.get_running_loop()
+        candidates = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, kind, protocol, _, target = min(candidates, key=lambda c: c[0] != socket.AF_INET)
+        sock = socket.socket(family, kind, protocol)
+        try:
+            sock.setblocking(False)
+            await loop.sock_connect(sock, target)
+            sock.send(GREETING)
+        except BaseException:
+            sock.close()
+            raise
+        return TcpWire(sock)
+
+
+class TcpWire:
+    def __init__(self, sock: socket.socket) -> None:
+        self.max_message_bytes = 0
+        self.received_bytes = 0
+        self.on_message: Callable[[memoryview], None] = lambda data: None
+        self.on_drained: Callable[[], None] = lambda: None
+        self.on_close: Callable[[], None] = lambda: None
+        self._loop = asyncio.get_running_loop()
+        self._socket = sock
+        self._buffer = scratch_buffer(_BUFFER_BYTES)
+        self._filled = 0
+        self._unsent: deque[Bytes | FileSlice] = deque()
+        self._unsent_bytes = 0
+        self._is_open = True
+        sock.setblocking(False)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._loop.add_reader(sock.fileno(), self._receive)
+
+    @property
+    def is_congested(self) -> bool:
+        return self._unsent_bytes > _CONGESTED_BYTES
+
+    def send(self, head: bytes, body: Bytes | FileSlice = b"") -> None:
+        if not self._is_open:
+            return
+        is_idle, size = not self._unsent, len(head) + len(body)
+        if isinstance(body, FileSlice) or len(body) > _JOINED_BYTES:
+            self._unsent += _SIZE.pack(size) + head, body
+        else:
+            self._unsent.append(b"".join((_SIZE.pack(size), head, body)))
+        self._unsent_bytes += _SIZE.size + size
+        if is_idle and not self._flush() and self._is_open:
+            self._loop.add_writer(self._socket.fileno(), self._resume)
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self._loop.remove_reader(self._socket.fileno())
+            self._loop.remove_writer(self._socket.fileno())
+            self._socket.close()
+            self._unsent.clear()
+            self._loop.call_soon(lambda: self.on_close())
+
+    def _resume(self) -> None:
+        if self._flush():
+            self._loop.remove_writer(self._socket.fileno())
+            self.on_drained()
+
+    def _flush(self) -> bool:
+        """Returns whether all is sent."""
+        unsent = self._unsent
+        try:
+            while unsent:
+                piece = unsent[0]
+                if isinstance(piece, FileSlice):
+                    sent = os.sendfile(
+                        self._socket.fileno(), piece.file.fileno(), piece.offset, piece.size
+                    )
+                    if not sent:
+                        raise OSError("the segment has been cut back")
+                    unsent[0] = FileSlice(piece.file, piece.offset + sent, piece.size - sent)
+                else:
+                    sent = self._socket.send(piece, _MORE if len(unsent) > 1 else 0)
+                    unsent[0] = memoryview(piece)[sent:]
+                self._unsent_bytes -= sent
+                if sent < len(piece):
+                    return False
+                unsent.popleft()
+        except BlockingIOError:
+            return False
+        except OSError:
+            self.close()
+            return False
+        return True
+
+    def _receive(self) -> None:
+        for _ in range(_READS_PER_TURN):
+            wanted = self._make_room()
+            try:
+                size = self._socket.recv_into(self._buffer[self._filled : wanted]) if wanted else 0
+            except BlockingIOError:
+                return
+            except OSError:
+                size = 0
+            if not size:
+                self.close()
+                return
+            self.received_bytes += size
+            self._filled += size
+            is_dry = self._filled < wanted
+            self._deliver()
+            if is_dry or not self._is_open:
+                return
+
+    def _make_room(self) -> int:
+        """How far to fill the buffer. Zero if the next message is too long."""
+        if self._filled < _SIZE.size:
+            return _PEEK_BYTES
+        (size,) = _SIZE.unpack_from(self._buffer)
+        if size > self.max_message_bytes:
+            return 0
+        wanted: int = max(_SIZE.size + size, _PEEK_BYTES)
+        if wanted > len(self._buffer):
+            larger = scratch_buffer(wanted)
+            larger[: self._filled] = self._buffer[: self._filled]
+            self._buffer = larger
+        return wanted
+
+    def _deliver(self) -> None:
+        buffer, start = self._buffer, 0
+        while self._is_open and self._filled - start >= _SIZE.size:
+            end = start + _SIZE.size + _SIZE.unpack_from(buffer, start)[0]
+            if end > self._filled or end - start - _SIZE.size > self.max_message_bytes:
+                break
+            self.on_message(buffer[start + _SIZE.size : end])
+            start = end
+        if start:
+            if len(buffer) > 4 * _BUFFER_BYTES:  # one huge frame shouldn't hold its memory for good
+                self._buffer = scratch_buffer(_BUFFER_BYTES)
+            self._buffer[: self._filled - start] = buffer[start : self._filled]
+            self._filled -= start
