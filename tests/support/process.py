@@ -32,11 +32,19 @@ class BrokerProcess:
     `settings` may be changed between starts. `log` holds the output of every start so far.
     """
 
-    def __init__(self, data_dir, settings=None, *, arguments=(), environment=None, command=SILTMQ):
+    def __init__(
+        self,
+        data_dir,
+        settings=None,
+        *,
+        arguments=(),
+        environment=None,
+        command=SILTMQ,
+        host="127.0.0.1",
+    ):
         self.data_dir = data_dir
         self.settings = dict(settings or {})
-        self.bootstrap_servers = "127.0.0.1:0"
-        self._http = "127.0.0.1:0"
+        self.bootstrap_servers = self._http = f"{host}:0"
         self._command = [*command, "serve", "--data-dir", data_dir, *arguments]
         self._environment = clean_environment(**(environment or {}))
         self._lines = []
@@ -78,6 +86,9 @@ class BrokerProcess:
 
     def start(self):
         self.launch()
+        return self.wait_until_ready()
+
+    def wait_until_ready(self):
         try:
             ready = self.wait_for_log(_READY)
         except BaseException:
@@ -102,6 +113,10 @@ class BrokerProcess:
         """Sends the signal, waits for the process to end, and returns its exit status."""
         self._process.send_signal(signal_number)
         self.resume()
+        return self.wait()
+
+    def wait(self):
+        """For the process to end by itself. Returns its exit status."""
         self._watcher.join(_PATIENCE_SECONDS)
         assert not self._watcher.is_alive(), f"the broker did not stop:\n{self.log}"
         return self._process.returncode
