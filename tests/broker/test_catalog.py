@@ -97,7 +97,7 @@ async def test_an_idle_topic_is_no_object_for_the_collector():
 
 @simulated
 async def test_topics_that_come_or_go_together_share_commits_and_a_line_of_the_log(caplog):
-    caplog.set_level(logging.INFO, "siltmq.broker.topics")
+    caplog.set_level(logging.INFO, "siltmq.broker.editing")
     disk = SimulatedDisk()
     broker = await open_broker(disk)
     await broker.topics.create_many(drafts(1000))

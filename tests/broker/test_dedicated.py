@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.broker import dedicated
+from siltmq.broker import growth
 from siltmq.broker.check import check_directory
 from siltmq.broker.topics import Draft
 from siltmq.errors import ErrorCode, RefusedError
@@ -211,7 +211,7 @@ async def test_shard_ids_are_used_again():
 
 @simulated
 async def test_dedicated_partitions_are_limited_even_when_they_are_asked_for_at_once(monkeypatch):
-    monkeypatch.setattr(dedicated, "MAX_DEDICATED_PARTITIONS", 5)
+    monkeypatch.setattr(growth, "MAX_DEDICATED_PARTITIONS", 5)
     broker = await open_broker(SimulatedDisk())
     attempts = [broker.topics.create(name, 2, None, DEDICATED) for name in "abc"]
     *_, refusal = await asyncio.gather(*attempts, return_exceptions=True)

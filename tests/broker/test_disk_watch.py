@@ -75,7 +75,7 @@ async def assert_offline(broker, directory):
     assert f"the data directory {directory} is offline" in broker.problems()[0]
     assert [each.online for each in broker.partitions.directories()] == [bad != 0, bad != 1]
     for name in LAYOUTS:
-        assert broker.partitions.leader_epochs(broker.topics.require(name))[bad] == -1
+        assert broker.nodes.replicas_of(broker.topics.require(name).shard_id(bad)).leader == -1
         assert (await send(broker, name, [b"refused"], bad))[0] == ErrorCode.KAFKA_STORAGE_ERROR
         assert (await fetch(broker, name, 0, bad))[0] == ErrorCode.KAFKA_STORAGE_ERROR
         await produce(broker, name, [b"meanwhile"], 1 - bad)

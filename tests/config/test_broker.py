@@ -55,7 +55,7 @@ def test_a_key_like_no_other_gets_no_suggestion():
 
 
 @pytest.mark.parametrize(
-    "key", ["remote.log.dir", "auth.required", "ssl.keystore.location", "etcd"]
+    "key", ["remote.log.dir", "auth.required", "ssl.keystore.location", "zookeeper.set.acl"]
 )
 def test_a_feature_that_is_not_served_is_refused_by_name(key):
     assert refusal({key: "x"}).startswith(f"'{key}' is not supported by this version: ")
@@ -64,7 +64,7 @@ def test_a_feature_that_is_not_served_is_refused_by_name(key):
 @pytest.mark.parametrize(
     ("values", "words"),
     [
-        ({"default.replication.factor": 3}, "must be 1, not 3 (this version runs on one node)"),
+        ({"default.replication.factor": 3}, "above 1 needs a cluster; see --etcd"),
         ({"log.segment.bytes": "2GiB"}, "from 1,024 to 2,147,483,647"),
         ({"log.cleanup.policy": "compact,shred"}, "must be delete or compact"),
         ({"group.min.session.timeout.ms": "1h"}, "above group.max.session.timeout.ms"),

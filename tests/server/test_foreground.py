@@ -40,7 +40,7 @@ sys.addaudithook(stall)
 """
 STALLED_RECOVERY = """
 import asyncio, siltmq.broker.core
-async def stall(*arguments):
+async def stall(*arguments, **keywords):
     print("stalled", flush=True)
     await asyncio.sleep(100)
 siltmq.broker.core.BrokerCore.open = stall

@@ -38,9 +38,9 @@ def test_a_port_taken_during_recovery_is_reported_and_the_directory_is_released(
         rival.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         rival.bind(("127.0.0.1", 0))
 
-        async def open_and_lose_the_port(*arguments):
+        async def open_and_lose_the_port(*arguments, **keywords):
             rival.listen()
-            return await open_core(*arguments)
+            return await open_core(*arguments, **keywords)
 
         with monkeypatch.context() as patch, pytest.raises(StartupError, match="port is in use"):  # noqa: PT012
             patch.setattr(BrokerCore, "open", open_and_lose_the_port)
@@ -54,8 +54,8 @@ def test_the_kafka_port_refuses_connections_until_the_broker_can_serve(monkeypat
         port = int(address.rpartition(":")[2])
     open_core, accepted = BrokerCore.open, []
 
-    async def open_and_knock(*arguments):
-        core = await open_core(*arguments)
+    async def open_and_knock(*arguments, **keywords):
+        core = await open_core(*arguments, **keywords)
         with socket.socket() as client:
             accepted.append(client.connect_ex(("127.0.0.1", port)) == 0)
         return core

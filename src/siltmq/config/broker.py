@@ -49,7 +49,9 @@ class Settings:
         "Where the HTTP API, `/healthz` and `/metrics` are served.",
     )
     node_id: int = setting(1, Count(0), "This broker's id.", {"broker.id": Count(0)})
-    broker_rack: str | None = setting(None, Text(), "The rack that clients are told.")
+    broker_rack: str | None = setting(
+        None, Text(), "Its rack, for spreading replicas and for nearby readers."
+    )
     log_level: str = setting(
         "info", Choice("debug", "info", "warning", "error"), "How much `siltmq serve` logs."
     )

@@ -32,6 +32,7 @@ class SettingView:
     source: SettingSource
     kind: ValueType
     read_only: bool
+    is_secret: bool
     doc: str
     synonyms: tuple[Synonym, ...]
     """Every value that could apply, the one in force first."""
@@ -71,6 +72,8 @@ def _default(setting: Setting) -> Synonym:
 
 def _view(setting: Setting, synonyms: list[Synonym], *, read_only: bool) -> SettingView:
     _, value, source = synonyms[0]
+    key, kind, doc = setting.key, setting.kind, setting.doc
+    is_secret = isinstance(kind, Secret)
     return SettingView(
-        setting.key, value, source, setting.kind.value_type, read_only, setting.doc, tuple(synonyms)
+        key, value, source, kind.value_type, read_only, is_secret, doc, tuple(synonyms)
     )

@@ -11,7 +11,7 @@ from tests.support.admin_requests import (
     resource,
 )
 
-pytestmark = pytest.mark.siltmq({"log.retention.ms": 5_000_000})
+pytestmark = pytest.mark.siltmq({"log.retention.ms": 5_000_000, "etcd.password": "hunter2"})
 
 LONG = 5
 
@@ -56,6 +56,12 @@ def test_broker_settings_are_shown_as_read_only(client):
     assert configs["log.retention.ms"].value == "5000000"
     assert configs["num.partitions"].config_source == DEFAULT_SOURCE
     assert all(config.read_only for config in configs.values())
+
+
+def test_a_password_is_not_shown(client):
+    (result,) = describe(client, resource(str(NODE_ID), BROKER), include_synonyms=True)
+    assert [each.name for each in result.configs if each.is_sensitive] == ["etcd.password"]
+    assert "hunter2" not in repr(result)
 
 
 def test_there_are_no_cluster_wide_dynamic_defaults(client):

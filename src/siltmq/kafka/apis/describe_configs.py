@@ -107,6 +107,7 @@ def _config(request: Request, view: SettingView) -> Config:
         value=view.value,
         read_only=view.read_only,
         config_source=view.source,
+        is_sensitive=view.is_secret,
         synonyms=[Synonym(*each) for each in view.synonyms] if request.include_synonyms else [],
         config_type=view.kind,
         documentation=view.doc if request.include_documentation else None,
