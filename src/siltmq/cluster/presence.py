@@ -12,6 +12,8 @@ from siltmq.errors import StartupError
 _POLL_S = 0.25
 # etcd may stretch a lease to its least, and looks for expired ones twice a second.
 _EXPIRY_SLACK_S = 2
+# Each new leader of etcd starts all leases afresh.
+_EXPIRIES_OF_A_WIPED_NODE = 6
 
 
 class Lease:
@@ -27,17 +29,16 @@ class Lease:
     async def take(self, address: NodeRecord) -> None:
         """Raises StartupError if another process has the id, and UnreachableError."""
         registry, loop = self._registry, asyncio.get_running_loop()
-        deadline_s = loop.time() + self._ttl_s + _EXPIRY_SLACK_S
+        began_s, expiry_s = loop.time(), self._ttl_s + _EXPIRY_SLACK_S
         while True:
             other, known = registry.present.get(self._node), registry.nodes.get(self._node)
+            is_here = known and (known.host, known.port) == (address.host, address.port)
             # We hold its directory's lock and its port, so it was this node before a crash.
-            is_dead = (other and other.disk_id) == self._me.disk_id and (
-                known and (known.host, known.port)
-            ) == (address.host, address.port)
+            is_dead = is_here and (other and other.disk_id) == self._me.disk_id
             if other in (None, self._me) or is_dead:
                 if await self._claim():
                     return
-            elif loop.time() > deadline_s:
+            elif loop.time() - began_s > expiry_s * (_EXPIRIES_OF_A_WIPED_NODE if is_here else 1):
                 raise self._duplicate()
             await asyncio.sleep(_POLL_S)
             await registry.load()
