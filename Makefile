@@ -12,7 +12,8 @@ test: .venv/dev-installed
 	$(BIN)/pytest $(ARGS)
 
 simulate: .venv/dev-installed
-	SIMULATION_EXAMPLES=10000 $(BIN)/pytest tests/simulation --timeout=0
+	SIMULATION_EXAMPLES=10000 SIMULATION_SCHEDULES=3000 \
+		$(BIN)/pytest tests/simulation --timeout=0 --numprocesses=auto $(ARGS)
 
 bench: .venv/dev-installed
 	$(BIN)/python -m bench $(ARGS)

@@ -39,7 +39,7 @@ class Peers:
         self._network = network
         self._timeout_s = timeout_s
         self._loop = asyncio.get_running_loop()
-        self._accepted: set[Link] = set()
+        self._accepted: list[Link] = []
         self._unproven: set[Wire] = set()
         self._diallers: dict[int, asyncio.Event] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -134,7 +134,7 @@ class Peers:
         try:
             async with asyncio.timeout(self._timeout_s):
                 proof = await handshake.as_listener(wire, self._me)
-            self._accepted.add(Link(wire, proof, self._take, self._lose))
+            self._accepted.append(Link(wire, proof, self._take, self._lose))
         except (StrangerError, OSError) as error:
             wire.close()
             if isinstance(error, StrangerError):
@@ -143,7 +143,7 @@ class Peers:
             self._unproven.discard(wire)
 
     def _lose(self, link: Link) -> None:
-        self._accepted.discard(link)
+        self._accepted = [each for each in self._accepted if each is not link]
         self.on_hang_up(link)
         if self.links.get(link.node) is link:
             del self.links[link.node]

@@ -33,8 +33,8 @@ class SimulatedEtcd:
 
     def set_down(self, is_down):
         """Its leases start afresh when it comes back."""
-        self._is_down = is_down
-        for lease in self._leases:
+        was_down, self._is_down = self._is_down, is_down
+        for lease in self._leases if was_down else ():
             self.renew(lease)
         self._wake()
 

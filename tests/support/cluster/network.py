@@ -22,7 +22,7 @@ class SimulatedNetwork:
         self.dark = set()
         """Machines without power, which don't even refuse a connection."""
         self.sent_bytes = 0
-        self._wires = set()
+        self._wires = {}
 
     def latency_s(self):
         return self.rng.choice((0.0001, 0.0002, 0.001, 0.005))
@@ -60,7 +60,7 @@ class _Wire:
         self._is_open = True
         self._on_its_way = deque()
         self._unsent_bytes = 0
-        network._wires.add(self)
+        network._wires[self] = None
 
     @property
     def is_congested(self):
@@ -77,7 +77,7 @@ class _Wire:
     def close(self):
         if self._is_open:
             self._is_open = False
-            self._network._wires.discard(self)
+            del self._network._wires[self]
             # As with a reset, what was not yet delivered may be lost.
             if self._on_its_way and self._network.rng.random() < 0.5:
                 while len(self._on_its_way) > 1:

@@ -60,6 +60,7 @@ class World:
         self.disks = {}
         self.racks = {}
         self._topics = {}
+        self._epochs = {}
         self.processes = {}
         self.brokers = {}
         """Those that serve clients."""
@@ -103,9 +104,14 @@ class World:
         del self.disks[node]
 
     async def stop(self, node):
+        """Unless something else ends it first."""
         process = self.processes[node]
-        await process.spawn(self.brokers[node].close())
-        self.kill(node)
+        closing = process.spawn(self.brokers[node].close())
+        while process.is_alive and not closing.done():
+            await asyncio.wait([closing], timeout=0.05)
+        if process.is_alive:
+            closing.result()
+            self.kill(node)
 
     def isolate(self, node, *, from_etcd=True):
         others = [each for each in self.disks if each != node]
@@ -216,10 +222,15 @@ class World:
             await asyncio.sleep(0.1)
 
     async def on_leader(self, topic, partition, work, timeout_s=2):
-        """On the node that some node's metadata names."""
+        """On the node that some node's metadata names. As in Kafka's clients, epochs only rise."""
 
         def leader(broker):
-            return broker.nodes.replicas_of(broker.topics.require(topic).shard_id(partition)).leader
+            shard_id = broker.topics.require(topic).shard_id(partition)
+            replicas = broker.nodes.replicas_of(shard_id)
+            if replicas.epoch < self._epochs.get(shard_id, -1):
+                raise RefusedError(ErrorCode.LEADER_NOT_AVAILABLE)
+            self._epochs[shard_id] = replicas.epoch
+            return replicas.leader
 
         return await self.on(await self.on(self.any_node(), leader, 0.5), work, timeout_s)
 
@@ -234,13 +245,13 @@ class World:
         await self.on(self.any_node(), create, 60)
         await self.settled()
 
-    async def produce(self, topic, values, partition=0, **fields):
+    async def produce(self, topic, values, partition=0, patience_s=60, **fields):
         """It retries, so without a producer id the values may be stored twice."""
 
         def produce(broker):
             return direct.produce(broker, topic, values, partition, **fields)
 
-        return await self.retrying(lambda: self.on_leader(topic, partition, produce))
+        return await self.retrying(lambda: self.on_leader(topic, partition, produce), patience_s)
 
     async def values_of(self, topic, partition=0):
         def read(broker):
@@ -248,16 +259,18 @@ class World:
 
         return await self.retrying(lambda: self.on_leader(topic, partition, read, 60))
 
-    async def copy_on(self, node, topic, partition=0):
+    async def copy_on(self, node, topic, partition=0, start=0, timeout_s=600):
         """The committed values in one replica, by offset, whether it leads or not."""
 
         async def read(broker):
             shard_id, queue = broker.topics.require(topic).route.place(partition)
             shard, values = broker.shards.get(shard_id), {}
-            first = shard.ledger.bounds(queue)[0]
-            async for batch in batches_between(shard, queue, 0, 1 << 62, 1 << 20):
+            if shard is None:
+                raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+            first, end = shard.ledger.bounds(queue)
+            async for batch in batches_between(shard, queue, start, end, 1 << 20):
                 for record in parse_records(bytes(batch.data)):
                     values |= {record.offset: record.value} if record.offset >= first else {}
             return values
 
-        return await self.on(node, read, 600)
+        return await self.on(node, read, timeout_s)

@@ -1,0 +1,81 @@
+"""One run of a simulated cluster through faults. Its seed decides all that happens."""
+
+import asyncio
+import logging
+import random
+from contextlib import contextmanager
+
+from tests.simulation.cluster.clients import Clients, Queue
+from tests.simulation.cluster.faults import Faults
+from tests.support.cluster.world import World, simulate, until
+
+_TOPICS = {
+    "orders": (3, {}),
+    "pairs": (2, {}),
+    "clicks": (3, {"flush.mode": "async"}),
+    "accounts": (3, {"cleanup.policy": "compact"}),
+    "own": (3, {"storage.layout": "dedicated", "segment.bytes": "2048"}),
+}
+
+
+def run(seed, *, only=None, topics=None):
+    """Returns what happened. `only` names its kinds of fault, where the seed shouldn't."""
+    story = []
+    try:
+        with _no_failures_logged():
+            simulate(_run(seed, story, only, topics))
+    except BaseException as error:
+        error.add_note(f"seed {seed}: {story}")
+        raise
+    return story
+
+
+async def _run(seed, story, only, topics):
+    rng = random.Random(seed)
+    nodes = range(1, rng.choice((3, 3, 3, 4, 5)) + 1)
+    settings = {
+        "log.segment.bytes": rng.choice((2048, 8192, 1 << 20)),
+        "log.cleaner.backoff.ms": 1500,
+        "log.flush.interval.ms": rng.choice((500, 5000)),
+        "replica.hold.bytes": rng.choice((1024, 1 << 30)),
+        "replica.lag.time.max.ms": rng.choice((1000, 10_000)),
+    }
+    world = await World(settings, seed=seed).start(*nodes)
+    queues = []
+    for name in topics or rng.sample(sorted(_TOPICS), rng.randint(1, 3)):
+        factor, overrides = _TOPICS[name]
+        await world.create(name, 1, factor, overrides)
+        queues.append(Queue(name, 0, "flush.mode" not in overrides, "cleanup.policy" in overrides))
+    # With three replicas at least two have each message, so one of them may lose it.
+    fragile = rng.choice(([rng.choice(nodes)], nodes))
+    clients = Clients(world, queues, keeps_async=len(fragile) == 1)
+    faults = Faults(world, fragile, story, only)
+    for _ in range(rng.randint(5, 30)):
+        await faults.strike()
+        clients.raise_if_failed()
+    await faults.end()
+    await clients.finish()
+    await world.settled(120)
+    await clients.check()
+    await until(lambda: not _problems(world), describe=lambda: str(_problems(world)))
+    story.append((asyncio.get_running_loop().time(), [len(each.promised) for each in queues]))
+
+
+def _problems(world):
+    expelled = [b.member.cluster.expelled for b in world.brokers.values()]
+    problems = [problem for broker in world.brokers.values() for problem in broker.problems()]
+    return problems + [each.result() for each in expelled if each.done()]
+
+
+@contextmanager
+def _no_failures_logged():
+    """A node goes on after a bug, and repairs damage, and either would hide one."""
+    found, handler, logger = [], logging.Handler(logging.WARNING), logging.getLogger("siltmq")
+    handler.emit = found.append
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+    failures = [r for r in found if r.exc_info or "damaged" in r.getMessage()]
+    assert not failures, logging.Formatter().format(failures[0])
