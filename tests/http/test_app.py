@@ -19,11 +19,20 @@ def test_a_broker_with_a_damaged_shard_is_unhealthy_and_says_why(tmp_path):
         metrics = http_get(f"{broker.http_url}/metrics")[1]
     assert (status, json.loads(body)["status"]) == (503, "failing")
     assert str(manifest) in json.loads(body)["problems"][0]
-    assert "\nsiltmq_unwritable_shards 1.0\n" in metrics
+    for name in ("unwritable_shards", "offline_shards", "offline_partitions"):
+        assert f"\nsiltmq_{name} 1.0\n" in metrics
+    assert "\nsiltmq_under_replicated_partitions 0.0\n" in metrics
 
 
 def test_the_routes_are_described_and_no_page_loads_anything_from_outside(siltmq_broker):
     description = json.loads(http_get(f"{siltmq_broker.http_url}/openapi.json")[1])
-    assert set(description["paths"]) == {"/healthz", "/metrics", "/api/v1/topics/{topic}/messages"}
+    changes = "rebalance", "replicate", "throttle", "nodes/{node}/drain", "nodes/{node}/undrain"
+    assert {path: list(methods) for path, methods in description["paths"].items()} == {
+        **{path: ["get"] for path in ("/healthz", "/metrics", "/api/v1/cluster")},
+        "/api/v1/topics/{topic}/messages": ["get"],
+        **{f"/api/v1/cluster/{change}": ["post"] for change in changes},
+    }
+    shard = description["components"]["schemas"]["ShardStatus"]["properties"]
+    assert shard["is_offline"]["description"] == "It has no leader."
     assert http_get(f"{siltmq_broker.http_url}/docs")[0] == 404
     assert http_get(f"{siltmq_broker.http_url}/redoc")[0] == 404

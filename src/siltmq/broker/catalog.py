@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from siltmq.broker.journal import Record, in_batches
+from siltmq.broker.partition_tally import PartitionTally
 from siltmq.broker.topic import Extent, Topic
 from siltmq.broker.topic_records import TopicCodec, to_json
 from siltmq.cluster.local_shards import ShardEntry
@@ -85,6 +86,7 @@ class Catalog:
         self.directory_names: set[str] = set()
         """Of the dedicated shards, in lower case."""
         self.dedicated_partition_count = 0
+        self.tally = PartitionTally()
         self.counters = {NEXT_QUEUE: 1, NEXT_PRODUCER: 0}
         self.codec = TopicCodec(settings)
         self._policies = policies
@@ -185,6 +187,7 @@ class Catalog:
 
     def _add_topic(self, route: Route) -> None:
         self.routes.add(route)
+        self.tally.note(route, 1)
         if self._loaded:
             for first_queue, size, _ in route.extents():
                 self._note_extent(first_queue, size, route)
@@ -199,6 +202,8 @@ class Catalog:
 
     def _remove_topic(self, name: str) -> None:
         route = self.routes.pop(name)
+        if route is not None:
+            self.tally.note(route, -1)
         if route is not None and self._loaded:
             self.consumed_topics.discard(name)
             if route.profile.is_dedicated:

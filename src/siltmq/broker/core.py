@@ -64,7 +64,7 @@ class BrokerCore(Parts):
                 raise StartupError(f"cannot start: {error}") from error
             raise
         partitions = Partitions(shards)
-        return cls(
+        self = cls(
             **vars(parts),
             settings=settings,
             rng=rng,
@@ -72,6 +72,9 @@ class BrokerCore(Parts):
             shards=shards,
             member=member,
         )
+        if member:
+            member.operations.answer_peers(self.problems)
+        return self
 
     async def close(self) -> None:
         if self.member:

@@ -1,7 +1,9 @@
 """The broker's figures, gathered only when somebody asks."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from siltmq.broker.catalog import Catalog
 from siltmq.broker.groups import GroupCoordinator
@@ -12,6 +14,9 @@ from siltmq.storage.cache.counters import CacheCounters
 from siltmq.storage.devices import Activity, activity_of
 from siltmq.storage.upkeep import Upkeep
 from siltmq.turns import Turns
+
+if TYPE_CHECKING:
+    from siltmq.broker.core import BrokerCore
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,22 @@ class Statistics:
     device_activity: dict[Path, Activity]
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReplicationStatistics:
+    """The shards and partitions are those of the whole cluster; the rest is this node's."""
+
+    offline_shards: int
+    offline_partitions: int
+    under_replicated_shards: int = 0
+    under_replicated_partitions: int = 0
+    moving_shards: int = 0
+    lag_bytes_by_follower: Mapping[int, int] = field(default_factory=dict)
+    elections: int = 0
+    rebuilds: int = 0
+    has_etcd: bool | None = None
+    """None on a single node."""
+
+
 def gather_statistics(
     catalog: Catalog,
     shards: LocalShards,
@@ -47,7 +68,7 @@ def gather_statistics(
     groups: GroupCoordinator,
     upkeep: Upkeep,
 ) -> Statistics:
-    counters, ledgers = shards.environment.counters, [s.ledger for s in shards.data_shards()]
+    counters = shards.environment.counters
     sizes = {directory.path: 0 for directory in shards.directories}
     tiers = dict.fromkeys(("hot", "warm", "cold"), 0)
     for shard in shards:
@@ -58,8 +79,8 @@ def gather_statistics(
     pool = shards.environment.pool
     pool.apply_limits()
     return Statistics(
-        messages_in=sum(ledger.records_admitted for ledger in ledgers),
-        bytes_in=sum(ledger.bytes_admitted for ledger in ledgers),
+        messages_in=counters.produced_records,
+        bytes_in=counters.produced_bytes,
         messages_out=messages.fetched_records,
         bytes_out=messages.fetched_bytes,
         disk_write_bytes=counters.written_bytes,
@@ -82,14 +103,42 @@ def gather_statistics(
     )
 
 
-async def largest_lags(
-    shards: LocalShards, groups: GroupCoordinator, limit: int
-) -> dict[tuple[str, ...], int]:
-    """By group and topic. A topic whose shards are all offline has no known lag."""
+async def gather_replication(core: "BrokerCore") -> ReplicationStatistics:
+    if core.member is None:
+        offline = core.shards.offline
+        return ReplicationStatistics(
+            offline_shards=len(offline), offline_partitions=core.catalog.tally.count_in(offline)
+        )
+    operations = core.member.operations
+    totals = await operations.totals()
+    return ReplicationStatistics(
+        offline_shards=totals.offline_shards,
+        offline_partitions=totals.offline_partitions,
+        under_replicated_shards=totals.under_replicated_shards,
+        under_replicated_partitions=totals.under_replicated_partitions,
+        moving_shards=totals.moving_shards,
+        lag_bytes_by_follower=await operations.lag_by_follower(),
+        elections=operations.elections,
+        rebuilds=operations.rebuilds,
+        has_etcd=operations.has_etcd,
+    )
+
+
+async def largest_lags(core: "BrokerCore", limit: int) -> dict[tuple[str, ...], int]:
+    """By group and topic, on the coordinator's node.
+
+    A topic whose shards are all offline has no known lag.
+    """
     lags: dict[tuple[str, ...], int] = {}
+    if not len(core.groups):
+        return lags
+    if core.member:
+        ledgers = await core.member.queue_ends.ledgers()
+    else:
+        ledgers = {shard.id: shard.ledger for shard in core.shards.data_shards()}
     turns = Turns()
-    for group_id, topic, lag in await groups.largest_lags(shards.data_shards(), limit):
-        if lag or any(shards.get(n) for extent in topic.extents for n in extent.shards):
+    for group_id, topic, lag in await core.groups.largest_lags(ledgers.values(), limit):
+        if lag or any(n in ledgers for extent in topic.extents for n in extent.shards):
             lags[group_id, topic.name] = lag
         await turns.step()
     return lags

@@ -33,7 +33,6 @@ class Replicas:
             "list files": self._list_files,
             "read file": self._read_file,
             "check file": self._check_file,
-            "lags": self._lags,
         }
 
     def __iter__(self) -> Iterator[Replica]:
@@ -129,11 +128,3 @@ class Replicas:
 
     async def _check_file(self, shard_id: int, epoch: int, node: int, number: int) -> None:
         await self._lender(shard_id, epoch, node).lend(node).check(number)
-
-    async def _lags(self) -> dict[int, tuple[int, dict[int, int]]]:
-        """For each shard that this node leads: its size, and what each follower lacks."""
-        return {
-            replica.id: (replica.custody.shard.size_bytes(), replica.leading.lags())
-            for replica in self
-            if replica.leading and replica.custody.shard
-        }

@@ -3,15 +3,18 @@
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from siltmq.broker.core import BrokerCore
 from siltmq.errors import DamageError, RefusedError
+from siltmq.http.cluster import cluster_routes
+from siltmq.http.guard import ChangeGuard
 from siltmq.http.metrics import FrontEnd, render_metrics
 from siltmq.http.pages import FoundMessages, Outbox
 from siltmq.http.queries import describe_parameters, read_query
-from siltmq.http.refusals import Refusal, explain
+from siltmq.http.refusals import Refusal, explain, explain_bad_input
 from siltmq.version import VERSION
 
 
@@ -21,6 +24,8 @@ def create_app(core: BrokerCore, kafka: FrontEnd) -> FastAPI:
     outbox = Outbox()
     app.add_exception_handler(RefusedError, explain)
     app.add_exception_handler(DamageError, explain)
+    app.add_exception_handler(RequestValidationError, explain_bad_input)
+    app.add_middleware(ChangeGuard, own_host=core.settings.http.host if core.settings.http else "")
 
     @app.get("/healthz", responses={503: {"description": "The broker has problems"}})
     @app.head("/healthz", include_in_schema=False)
@@ -52,4 +57,5 @@ def create_app(core: BrokerCore, kafka: FrontEnd) -> FastAPI:
         query = read_query(request.scope["query_string"])
         return outbox.respond(await core.lookup.find(topic, query))
 
+    app.include_router(cluster_routes(core))
     return app

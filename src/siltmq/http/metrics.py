@@ -10,7 +10,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from siltmq.broker.core import BrokerCore
-from siltmq.broker.statistics import Statistics, largest_lags
+from siltmq.broker.statistics import (
+    ReplicationStatistics,
+    Statistics,
+    gather_replication,
+    largest_lags,
+)
 from siltmq.histogram import BOUNDS_S, Histogram
 from siltmq.version import VERSION
 
@@ -30,7 +35,8 @@ class FrontEnd(Protocol):
 
 async def render_metrics(core: BrokerCore, kafka: FrontEnd) -> bytes:
     """Prometheus's text format. No registry is used, since one process may hold several brokers."""
-    lags = await largest_lags(core.shards, core.groups, MAX_LAG_SERIES)
+    lags = await largest_lags(core, MAX_LAG_SERIES)
+    replication = await gather_replication(core)
     statistics = core.statistics()
     gathered = _Gathered(
         _gauges("build_info", "The running version.", ["version"], {(VERSION,): 1}),
@@ -40,6 +46,7 @@ async def render_metrics(core: BrokerCore, kafka: FrontEnd) -> bytes:
         *_cache(statistics),
         *_devices(statistics),
         *_topics_and_groups(statistics, lags),
+        *_replication(replication),
     )
     # Thousands of series take longer to write than the loop may be held.
     return await asyncio.to_thread(generate_latest, gathered)
@@ -151,6 +158,31 @@ def _topics_and_groups(
         "Messages of a topic past a group's committed offsets.",
         ["group", "topic"],
         lags,
+    )
+
+
+def _replication(figures: ReplicationStatistics) -> Iterator[Metric]:
+    for name, doc in (
+        ("offline_shards", "Shards without a leader."),
+        ("offline_partitions", "Partitions in shards without a leader."),
+        ("under_replicated_shards", "Shards with a leader, and a replica that is not in sync."),
+        ("under_replicated_partitions", "Partitions in under-replicated shards."),
+        ("moving_shards", "Shards that are gaining or losing a replica."),
+    ):
+        yield _gauge(name, doc, getattr(figures, name))
+    yield _gauges(
+        "replica_lag_bytes",
+        "Bytes that a follower lacks of the shards that this node leads.",
+        ["follower"],
+        {(str(node),): lag for node, lag in sorted(figures.lag_bytes_by_follower.items())},
+    )
+    yield _counter("leader_elections", "Times that this node took a shard over.", figures.elections)
+    yield _counter("replica_rebuilds", "Replicas copied anew to this node.", figures.rebuilds)
+    yield _gauges(
+        "etcd_up",
+        "Whether etcd answers this node.",
+        [],
+        {} if figures.has_etcd is None else {(): int(figures.has_etcd)},
     )
 
 

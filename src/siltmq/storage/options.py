@@ -45,6 +45,8 @@ class ShardOptions:
 
 @dataclass(slots=True)
 class StorageCounters:
+    produced_records: int = 0
+    produced_bytes: int = 0
     written_bytes: int = 0
     settled_bytes: int = 0
     scratch_bytes: int = 0

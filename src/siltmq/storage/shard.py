@@ -94,6 +94,7 @@ class Shard:
         self._frame = FrameBuffer(_BORROW_BYTES)
         self._flush_due = False
         self._flushed_records = 0
+        self._counted_records = self._counted_bytes = 0
         self._vouched_for = self._needs_vouching = recovery.end
         self._is_stopping = False
         self._checkpoints = Checkpoints(self, recovery)
@@ -206,6 +207,7 @@ class Shard:
         else:
             milestone = self._answered if waits else self.durable
             self._append(writes, brake.hold(done) if brake.is_on else done, milestone)
+            self._count_produced()
 
     def append(self, writes: Writes, done: Callback) -> None:
         """Take this shard's validated batches, and call `done` when their fate is known."""
@@ -366,6 +368,13 @@ class Shard:
         else:
             # Also for a duplicate, whose first copy may not be committed yet.
             milestone.when(self.log.end, done)
+
+    def _count_produced(self) -> None:
+        """For the whole node, since its figures outlast any shard."""
+        counters, ledger = self.environment.counters, self.ledger
+        counters.produced_records += ledger.records_admitted - self._counted_records
+        counters.produced_bytes += ledger.bytes_admitted - self._counted_bytes
+        self._counted_records, self._counted_bytes = ledger.records_admitted, ledger.bytes_admitted
 
     def _refuse(
         self, writes: Writes, done: Callback, code: ErrorCode = ErrorCode.KAFKA_STORAGE_ERROR

@@ -15,6 +15,7 @@ from siltmq.broker.clustered.lookup import ClusterLookup
 from siltmq.broker.clustered.nodes import ClusterNodes
 from siltmq.broker.clustered.office import Office
 from siltmq.broker.clustered.operations import Operations
+from siltmq.broker.clustered.queue_ends import QueueEnds
 from siltmq.broker.disk_watch import DiskWatch
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.housekeeping import Housekeeping
@@ -54,11 +55,12 @@ class Surroundings(NamedTuple):
 class Member:
     def __init__(self, settings: Settings, shards: LocalShards, surroundings: Surroundings) -> None:
         self.cluster = ClusterNode(settings, shards, surroundings.store, surroundings.network)
-        self.operations = Operations(self.cluster)
         self._settings = settings
         self._shards = shards
         self._address = surroundings.host, surroundings.port
         self._catalog = Catalog(settings, shards.environment.policies)
+        self.operations = Operations(self.cluster, self._catalog.tally)
+        self.queue_ends = QueueEnds(self.cluster)
         self._offices: dict[int, Office] = {}
         self._configured = -1
 
@@ -88,6 +90,7 @@ class Member:
         topics.editor = forwarder = Forwarder(cluster, catalog, office, controller)
         self._offices = {CATALOG_SHARD: office, COORDINATOR_SHARD: groups_office}
         cluster.on_shard_change = self._note_shard
+        self.queue_ends.answer_peers()
         await office.load()
         await groups_office.load()
         await cluster.replicas.open(with_data=True)

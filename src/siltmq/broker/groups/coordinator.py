@@ -255,10 +255,10 @@ class GroupCoordinator:
         return refused
 
     async def largest_lags(
-        self, shards: Iterable[Shard], limit: int
+        self, ledgers: Iterable[QueueLedger], limit: int
     ) -> list[tuple[str, Topic, int]]:
         """For each group and topic, the messages past its offsets. The largest come first."""
-        bounds = await _bounds_of(shard.ledger for shard in shards)
+        bounds = await _bounds_of(ledgers)
         survey = LagSurvey(self._ledger.offsets, self._policies, bounds, limit, STEP_ROWS)
         every_step = Turns(1)
         while self._groups.is_open and survey.step():
