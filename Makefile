@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard src/siltmq/kernels/*.pyx src/siltmq/kernels/*.pxd src/siltmq/kernels/*.h)
 
-.PHONY: run test simulate bench check format clean
+.PHONY: run cluster test simulate bench check format clean
 
 run: .venv/installed
 	$(BIN)/siltmq serve $(ARGS)
+
+cluster: .venv/cluster-installed
+	@exec $(BIN)/python -m scripts.local_cluster $(ARGS)
 
 test: .venv/dev-installed
 	$(BIN)/python -m tests.support.programs
@@ -36,6 +39,10 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml setup.py $(KERNELS) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/cluster-installed: .venv/installed
+	$(BIN)/pip install --quiet 'siltmq[cluster]'
 	touch $@
 
 .venv/dev-installed: requirements-dev.txt | .venv/installed

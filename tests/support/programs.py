@@ -17,8 +17,6 @@ from pathlib import Path
 from typing import TypeVar
 from xml.etree import ElementTree
 
-import pytest
-
 TOOLS_DIR = Path(__file__).parents[2] / ".tools"
 POM = Path(__file__).with_name("pom.xml")
 OLDEST_JAVA = 17  # what Kafka 4's broker and tools need
@@ -38,6 +36,8 @@ def require(program: Callable[[], T]) -> T:
     try:
         return program()
     except UnavailableError as error:
+        import pytest  # `make cluster` runs without it
+
         if os.environ.get("CI") == "true":
             pytest.fail(str(error), pytrace=False)
         pytest.skip(str(error))
