@@ -7,6 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from siltmq.cli.check import check
+from siltmq.cli.cluster import cluster
 from siltmq.cli.dump import dump
 from siltmq.cli.find import find
 from siltmq.cli.serve import serve
@@ -20,6 +21,7 @@ app.command()(serve)
 app.command()(find)
 app.command()(check)
 app.command()(dump)
+app.add_typer(cluster, name="cluster")
 
 
 def _show_version(wanted: bool) -> None:

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from typer import Argument, Option
 
 from siltmq.cli.moments import read_moment, spell_moment
+from siltmq.cli.options import DEFAULT_SERVER, AsJson, Server
 from siltmq.cli.status import CommandError
 from siltmq.config.units import COUNT
 
@@ -40,10 +41,8 @@ def find(
     exhaustive: Annotated[
         bool, Option("--exhaustive", help="Without a key, read all after --to for late records.")
     ] = False,
-    server: Annotated[
-        str, Option(metavar="URL", help="The broker's HTTP port.")
-    ] = "http://127.0.0.1:9080",
-    as_json: Annotated[bool, Option("--json", help="Print the API's reply.")] = False,
+    server: Server = DEFAULT_SERVER,
+    as_json: AsJson = False,
 ) -> None:
     """Show a running broker's messages by key, by time or by both, newest first.
 

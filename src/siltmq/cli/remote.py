@@ -32,7 +32,16 @@ class Remote:
     def get(self, path: str, parameters: Mapping[str, object]) -> dict[str, Any]:
         """Leaves out the parameters that are None."""
         query = urlencode({name: value for name, value in parameters.items() if value is not None})
-        status, body = self._exchange(f"{self._prefix}/api/v1/{path}?{query}")
+        return self._ask(f"{path}?{query}", None)
+
+    def post(self, path: str, fields: Mapping[str, object]) -> dict[str, Any]:
+        return self._ask(path, json.dumps(fields))
+
+    def stranger(self, evidence: str) -> CommandError:
+        return CommandError(f"{self._server} doesn't look like a broker's HTTP port: {evidence}")
+
+    def _ask(self, path: str, request: str | None) -> dict[str, Any]:
+        status, body = self._exchange(f"{self._prefix}/api/v1/{path}", request)
         try:
             reply = json.loads(body)
         except (ValueError, RecursionError):
@@ -44,10 +53,7 @@ class Remote:
             raise CommandError(str(reply["detail"]), Status.DAMAGE if is_damage else Status.REFUSED)
         return reply
 
-    def stranger(self, evidence: str) -> CommandError:
-        return CommandError(f"{self._server} doesn't look like a broker's HTTP port: {evidence}")
-
-    def _exchange(self, target: str) -> tuple[int, bytes]:
+    def _exchange(self, target: str, request: str | None) -> tuple[int, bytes]:
         connection = self._connection
         try:
             connection.connect()
@@ -58,7 +64,10 @@ class Remote:
             ) from None
         try:
             connection.sock.settimeout(_REPLY_TIMEOUT_S)
-            connection.request("GET", target)
+            if request is None:
+                connection.request("GET", target)
+            else:
+                connection.request("POST", target, request, {"Content-Type": "application/json"})
             response = connection.getresponse()
             return response.status, response.read()
         except TimeoutError:

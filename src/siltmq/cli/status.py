@@ -6,6 +6,7 @@ from enum import IntEnum
 class Status(IntEnum):
     DAMAGE = 1
     REFUSED = 2
+    INTERRUPTED = 130
 
 
 class CommandError(Exception):
