@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol, Self
 
 import siltmq
 from bench.memory_cap import memory_cap
-from bench.pinned import BROKER_CORE, BenchError, Pinned, pinned
+from bench.pinned import BROKER_CORE, BenchError, Pinned, Together, pinned
 from bench.plan import Plan
 from bench.raw.connection import Connection
 from tests.support import apache_kafka
@@ -70,6 +70,18 @@ class Kafka:
         return apache_kafka.prepare(directory, ports.kafka, settings, self.heap)
 
 
+class Target(Protocol):
+    """What takes a load: one broker, or a cluster."""
+
+    @property
+    def address(self) -> str: ...
+
+    @property
+    def process(self) -> Pinned | Together: ...
+
+    def drop_page_cache(self, *, above_bytes: int = 0) -> None: ...
+
+
 @dataclass
 class Launched:
     """A broker's directory and ports, which outlast its processes."""
@@ -119,17 +131,23 @@ class Launched:
         raise BenchError(f"{self.broker.name} never listened")
 
     def files(self) -> list[Path]:
-        return [
-            Path(folder, name) for folder, _, names in os.walk(self.directory) for name in names
-        ]
+        return _files(self.directory)
 
     def drop_page_cache(self, *, above_bytes: int = 0) -> None:
-        """Free the clean pages of its own files."""
-        for path in self.files():
-            with suppress(FileNotFoundError):
-                if path.stat().st_size > above_bytes:
-                    with path.open("rb") as file:
-                        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        drop_page_cache(self.directory, above_bytes)
+
+
+def drop_page_cache(directory: Path, above_bytes: int) -> None:
+    """Free the clean pages of the files under it."""
+    for path in _files(directory):
+        with suppress(FileNotFoundError):
+            if path.stat().st_size > above_bytes:
+                with path.open("rb") as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _files(directory: Path) -> list[Path]:
+    return [Path(folder, name) for folder, _, names in os.walk(directory) for name in names]
 
 
 @contextmanager

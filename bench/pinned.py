@@ -1,4 +1,4 @@
-"""A child process on one core, and what it costs."""
+"""A child process that is held to its core, and what it costs."""
 
 import ctypes
 import os
@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from pathlib import Path
 # The first and the last, since neighbours are often two threads of one core.
 BROKER_CORE = max(os.sched_getaffinity(0))
 CLIENT_CORE = min(os.sched_getaffinity(0))
+BOTH_CORES = frozenset({BROKER_CORE, CLIENT_CORE})
 
 _PR_SET_PDEATHSIG = 1
 
@@ -50,6 +51,15 @@ class Pinned:
         """What it has read from the disk, and written or made due to be written."""
         return self._proc_number("io", "read_bytes"), self._proc_number("io", "write_bytes")
 
+    def move_to(self, cores: Set[int]) -> None:
+        """All of its threads, including any that start meanwhile."""
+        moved: set[Path] = set()
+        while threads := set(Path(f"/proc/{self.child.pid}/task").iterdir()) - moved:
+            for thread in threads:
+                with suppress(ProcessLookupError):
+                    os.sched_setaffinity(int(thread.name), cores)
+            moved |= threads
+
     def check_alive(self) -> None:
         if self.child.poll() is not None:
             raise BenchError(f"{self.name} exited with status {self.child.returncode}")
@@ -76,6 +86,34 @@ class Pinned:
     def _read_proc(self, name: str) -> str:
         self.check_alive()
         return Path(f"/proc/{self.child.pid}/{name}").read_text()
+
+
+@dataclass(frozen=True)
+class Together:
+    """Processes whose costs count as one's."""
+
+    members: Sequence[Pinned]
+
+    def cpu_seconds(self) -> float:
+        return sum(each.cpu_seconds() for each in self.members)
+
+    def compiler_seconds(self) -> float:
+        return sum(each.compiler_seconds() for each in self.members)
+
+    def rss_mb(self) -> float:
+        return sum(each.rss_mb() for each in self.members)
+
+    def disk_bytes(self) -> tuple[int, int]:
+        read, written = zip(*(each.disk_bytes() for each in self.members), strict=True)
+        return sum(read), sum(written)
+
+    def move_to(self, cores: Set[int]) -> None:
+        for each in self.members:
+            each.move_to(cores)
+
+    def check_alive(self) -> None:
+        for each in self.members:
+            each.check_alive()
 
 
 def _cpu_seconds(stat: str) -> float:

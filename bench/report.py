@@ -35,10 +35,11 @@ class Result:
     comparison: Comparison
     samples: Mapping[Side, Sequence[Sample]]
 
-    def values(self, side: Side, metric: str) -> list[float]:
-        """`side` is one of SIDES, whatever the trial calls it."""
+    def values(self, side: Side, metric: str, beside: str | None = None) -> list[float]:
+        """`side` is one of SIDES, whatever the trial calls it. `beside` is another metric that
+        a sample must have."""
         samples = self.samples.get(getattr(self.comparison, side), ())
-        return [sample[metric] for sample in samples if metric in sample]
+        return [sample[metric] for sample in samples if {metric, beside or metric} <= {*sample}]
 
 
 def table(results: Sequence[Result]) -> str:
@@ -78,7 +79,8 @@ def _with_spread(values: Sequence[float]) -> str:
 
 
 def _shares(result: Result, name: str) -> str:
-    sides = (result.values(side, name) for side in SIDES)
+    """Of the rounds that gave the comparison's first metric."""
+    sides = (result.values(side, name, beside=result.comparison.metrics[0]) for side in SIDES)
     return " / ".join(f"{median(values):.0%}" for values in sides if values)
 
 

@@ -3,7 +3,7 @@
 import time
 from operator import sub
 
-from bench.pinned import Pinned
+from bench.pinned import Pinned, Together
 
 Sample = dict[str, float]
 
@@ -11,7 +11,7 @@ Sample = dict[str, float]
 class Stopwatch:
     """Runs from its creation. With no `client`, this process is the client."""
 
-    def __init__(self, broker: Pinned, client: Pinned | None = None) -> None:
+    def __init__(self, broker: Pinned | Together, client: Pinned | None = None) -> None:
         self._broker = broker
         self._client = client
         self._start = self._readings()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bench.brokers import Kafka, Siltmq
+from bench.clusters import KafkaCluster, SiltmqCluster
 from bench.load import Load
 from bench.plan import Side
 from bench.raw.stream import Shape
@@ -11,6 +12,7 @@ from bench.trials.cold import QUIET, UNSETTLED, Backlog, BesideReplay, ColdRepla
 from bench.trials.deep import BehindBacklog
 from bench.trials.keys import FEW, UNINDEXED, ByKey
 from bench.trials.queues import AmongIdleQueues
+from bench.trials.replicated import Replicated
 from bench.trials.rounds import Trial
 from bench.trials.settling import WhileSettling
 from bench.trials.streaming import AgainstBareLoop, Growing, Starting, UnderLoad
@@ -80,6 +82,40 @@ FIRST_MESSAGE = Load(
     },
 )
 
+REPLICATED_STREAM = replace(TAILED_STREAM, replicas=3)
+DRILL = replace(
+    REPLICATED_STREAM,
+    topic="drill",
+    keyed=True,
+    window=200,
+    client_settings={"batch.size": 4096, "linger.ms": 0},
+)
+STEADY = Load(
+    message_bytes=1024,
+    partitions=6,
+    replicas=3,
+    keyed=True,  # so that every partition is written all the time
+    msgs_per_s=300,
+    # Otherwise a frozen leader would cost the client's own timeout, 30 s, on both sides.
+    client_settings={
+        "request.timeout.ms": 500,
+        "fetch.max.wait.ms": 100,
+        "reconnect.backoff.ms": 50,
+        "reconnect.backoff.max.ms": 50,
+        "retry.backoff.ms": 50,
+        "retry.backoff.max.ms": 50,
+    },
+)
+# It notices a dead node as soon as siltmq does by default.
+KAFKA_3S = Kafka(
+    "kafka-3s", {"broker.session.timeout.ms": "3000", "broker.heartbeat.interval.ms": "1000"}
+)
+CLUSTERS = {
+    "ours": SiltmqCluster(SILTMQ_ASYNC),
+    "theirs": KafkaCluster(KAFKA),
+    KAFKA_3S.name: KafkaCluster(KAFKA_3S),
+}
+
 # Under the cap, a smaller heap leaves Kafka more page cache.
 KAFKA_CAPPED = Kafka(heap=("-Xms512M", "-Xmx512M", "-XX:+AlwaysPreTouch"))
 CAP_BYTES = 1500 * MB
@@ -104,6 +140,7 @@ RATE = ("mb_per_s", CPU)
 COUNT = ("msgs_per_s", CPU)
 COLD_RATE = ("mb_per_s", "one_mb_per_s", CPU, "disk_read_ratio")
 CROWDED = (*RATE, "peak_rss_mb", "files", "stall_ms", "restart_s")
+PAUSES = ("failover_s", "frozen_failover_s")
 REWRITING = (*RATE, "overall_mb_per_s", "unsettled_mb", "write_amplification", "disk_write_ratio")
 
 WORKLOADS = (
@@ -143,6 +180,14 @@ WORKLOADS = (
         [Comparison("large", "kafka", (*RATE, "disk_read_ratio"))],
         disk_bytes=8 * GB,
         capped=True,
+    ),
+    Workload(
+        "replicated",
+        Replicated(DRILL, REPLICATED_STREAM, STEADY, CLUSTERS),
+        [
+            Comparison("replicated", "kafka", (*RATE, *PAUSES)),
+            Comparison("replicated", KAFKA_3S.name, PAUSES, theirs=KAFKA_3S.name),
+        ],
     ),
     Workload(
         "queues",

@@ -3,15 +3,15 @@ import java.util.Map;
 
 /** What to send and how. Its fields mean the same as those of Load in load.py. */
 record Load(
+    String topic,
     int messageBytes,
     int partitions,
+    short replicas,
     boolean keyed,
     boolean tail,
     int producers,
     int window,
     Map<String, Object> clientSettings) {
-
-  static final String TOPIC = "bench";
 
   /** Reads name=value arguments. A name with a dot in it is a setting of Kafka's client. */
   static Load parse(String[] arguments) {
@@ -26,8 +26,10 @@ record Load(
       }
     }
     return new Load(
+        fields.get("topic"),
         Integer.parseInt(fields.get("message_bytes")),
         Integer.parseInt(fields.get("partitions")),
+        Short.parseShort(fields.get("replicas")),
         Boolean.parseBoolean(fields.get("keyed")),
         Boolean.parseBoolean(fields.get("tail")),
         Integer.parseInt(fields.get("producers")),

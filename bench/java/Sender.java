@@ -24,6 +24,7 @@ final class Sender implements Callback, AutoCloseable {
   private final ByteBuffer key = ByteBuffer.allocate(Integer.BYTES);
   private final ByteBuffer value;
   private volatile Exception failure;
+  private volatile Pauses pauses; // only of a paced round, since it costs time for each message
   private int sent;
 
   Sender(Load load, String address) {
@@ -41,11 +42,17 @@ final class Sender implements Callback, AutoCloseable {
     return sent;
   }
 
+  /** Of the latest round; 0 unless that was paced. */
+  double longestPauseSeconds() {
+    return pauses == null ? 0 : pauses.longestSeconds();
+  }
+
   /**
    * Sends until either limit is reached, then waits for every answer. Rate 0 is flat out; any other
    * also ends when `stop` says so.
    */
   void send(double seconds, long messages, int perSecond, Callable<Boolean> stop) throws Exception {
+    pauses = perSecond > 0 ? new Pauses(load.partitions()) : null;
     long start = System.nanoTime();
     for (long i = 0; i < messages && failure == null; i++) {
       // A paced message keeps its due time when it leaves late, so a stall counts in full.
@@ -88,7 +95,7 @@ final class Sender implements Callback, AutoCloseable {
     key.putInt(0, sent);
     value.putInt(NUMBER_AT, sent).putLong(DUE_AT, due);
     byte[] keyBytes = load.keyed() ? key.array() : null;
-    var message = new ProducerRecord<>(Load.TOPIC, partition, keyBytes, value.array());
+    var message = new ProducerRecord<>(load.topic(), partition, keyBytes, value.array());
     producers.get(sent++ % producers.size()).send(message, this);
   }
 
@@ -103,6 +110,8 @@ final class Sender implements Callback, AutoCloseable {
   public void onCompletion(RecordMetadata metadata, Exception error) {
     if (error != null) {
       failure = error;
+    } else if (pauses != null) {
+      pauses.acknowledge(metadata.partition());
     }
     if (window != null) {
       window.release();

@@ -8,7 +8,7 @@ import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
 
-/** The load's clients for one broker. They stay connected from one round to the next. */
+/** The load's clients for one broker or cluster. They stay connected from one round to the next. */
 final class Session implements AutoCloseable {
   private static final int PARTITIONS_PER_CALL = 5000; // Kafka refuses 10,000 at once
 
@@ -29,10 +29,14 @@ final class Session implements AutoCloseable {
     settings.putAll(Map.of("request.timeout.ms", 300_000, "default.api.timeout.ms", 300_000));
     try (Admin admin = Admin.create(settings)) {
       int count = Math.min(load.partitions(), PARTITIONS_PER_CALL);
-      admin.createTopics(List.of(new NewTopic(Load.TOPIC, count, (short) 1))).all().get();
+      var topic = new NewTopic(load.topic(), count, load.replicas());
+      if (load.replicas() > 1) {
+        topic.configs(Map.of("min.insync.replicas", String.valueOf(load.replicas() / 2 + 1)));
+      }
+      admin.createTopics(List.of(topic)).all().get();
       while (count < load.partitions()) {
         count = Math.min(load.partitions(), count + PARTITIONS_PER_CALL);
-        admin.createPartitions(Map.of(Load.TOPIC, NewPartitions.increaseTo(count))).all().get();
+        admin.createPartitions(Map.of(load.topic(), NewPartitions.increaseTo(count))).all().get();
       }
     }
     receiver.stored(); // the producer must not meet a topic that is still growing
@@ -59,7 +63,8 @@ final class Session implements AutoCloseable {
     return Map.of(
         "messages", sender.sent() - sentBefore,
         "seconds", (end - start) / 1e9,
-        "p99_ms", latencies.getValueAtPercentile(99) / 1e6);
+        "p99_ms", latencies.getValueAtPercentile(99) / 1e6,
+        "pause_s", sender.longestPauseSeconds());
   }
 
   /** Reads whatever is still unread, and checks that the broker holds nothing more. */

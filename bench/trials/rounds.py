@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-from bench.brokers import Launched
+from bench.brokers import Target
 from bench.plan import Plan, Round, Side
 from bench.stopwatch import Sample
 
@@ -46,7 +46,7 @@ def alternate(plan: Plan, measure: Measure) -> Iterator[Measurement]:
             yield Measurement(side, measure(side, plan.round(warm_up=False)))
 
 
-def wait_for_quiet(*brokers: Launched) -> None:
+def wait_for_quiet(*brokers: Target) -> None:
     """Keep the last round's write-back, compiling and collecting out of the next one."""
     os.sync()
     for _ in range(25):

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from bench import bare_loop
-from bench.brokers import Broker, Launched, launched
+from bench.brokers import Broker, Target, launched
 from bench.load import Generator, Load, generating
 from bench.plan import HOUR_SECONDS, Plan, Round, Side
 from bench.stopwatch import Sample
@@ -34,7 +34,7 @@ class UnderLoad:
 
             def measure(side: Side, limits: Round) -> Sample:
                 wait_for_quiet(*brokers.values())
-                return _verified_round(generator, brokers[side], limits)
+                return verified_round(generator, brokers[side], limits)
 
             yield from take_turns(plan, measure)
 
@@ -53,7 +53,7 @@ class AgainstBareLoop:
             def measure(side: Side, limits: Round) -> Sample:
                 wait_for_quiet(broker)
                 if side == "ours":
-                    return _verified_round(generator, broker, limits)
+                    return verified_round(generator, broker, limits)
                 return bare_loop.measure(plan.directory, limits.max_bytes)
 
             yield from take_turns(plan, measure)
@@ -100,7 +100,7 @@ class Growing:
             generator.verify(broker)
 
 
-def _verified_round(generator: Generator, broker: Launched, limits: Round) -> Sample:
+def verified_round(generator: Generator, broker: Target, limits: Round) -> Sample:
     # So that it writes into memory that has been used, as a long-running broker does. On a virtual
     # machine the first touch of a page can cost more than filling it, which would count against a
     # broker that lets the cache grow.

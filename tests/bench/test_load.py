@@ -1,3 +1,6 @@
+import signal
+import time
+
 import pytest
 
 from bench.brokers import Siltmq, launched
@@ -44,3 +47,18 @@ def test_a_paced_round_can_end_with_other_work(tmp_path):
         generator.verify(broker)
     assert sample["p99_ms"] > 0
     assert beside == {"mb_per_s": 7}
+
+
+def test_the_longest_pause_covers_a_time_in_which_the_broker_is_frozen(tmp_path):
+    programs.require(programs.kafka_classpath)
+    load = Load(message_bytes=100, partitions=2, keyed=True, msgs_per_s=100)
+    with generating(load) as generator, launched(Siltmq(), Plan(tmp_path)) as broker:
+        generator.create_topic(broker)
+
+        def freeze():
+            broker.process.child.send_signal(signal.SIGSTOP)
+            time.sleep(1)
+            broker.process.child.send_signal(signal.SIGCONT)
+
+        assert generator.longest_pause_during(broker, freeze) > 0.5
+        generator.verify(broker)

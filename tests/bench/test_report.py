@@ -34,3 +34,9 @@ def test_a_comparison_takes_the_two_sides_that_it_names():
         "100",
         "2.00",
     ]
+
+
+def test_busy_shares_come_only_from_the_rounds_of_the_first_metric():
+    comparison = Comparison("replicated", "kafka-3s", ("failover_s",))
+    result = report.Result(comparison, {"ours": [*samples(200), {"failover_s": 3}]})
+    assert first_row(report.table([result]))[3:] == ["3", "", "", "", "", ""]

@@ -1,0 +1,104 @@
+"""Trials of a cluster: its throughput, and its pause when a leader fails."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+
+from bench.clusters import Cluster
+from bench.load import Generator, Load, generating
+from bench.nodes import Node, Nodes, formed
+from bench.pinned import BROKER_CORE
+from bench.plan import SIDES, Plan, Round, Side
+from bench.stopwatch import Sample
+from bench.trials.rounds import Measure, Measurement, take_turns, wait_for_quiet, warm_up
+from bench.trials.streaming import verified_round
+
+Fault = Callable[[Node], None]
+
+# Kills come last, so that nothing has to wait for the last of them to be restarted.
+FAULTS: Mapping[str, Fault] = {"frozen_failover_s": Node.freeze, "failover_s": Node.kill}
+
+_CALM_SECONDS = 1.0  # of steady writes, before a fault and after the failover
+_HEARTBEAT_CYCLE_SECONDS = 2.0  # Kafka's, which is a whole number of siltmq's
+
+
+@dataclass(frozen=True)
+class Replicated:
+    """Two clusters take `load` in turn. Then each, alone and new, loses leaders under `steady`.
+
+    Under `load` alone, three JVMs on one core would still be compiling after many minutes. So they
+    warm up on both cores, and first under `drill`, which makes many requests of few bytes.
+    """
+
+    drill: Load
+    load: Load
+    steady: Load
+    clusters: Mapping[Side, Cluster]
+
+    def run(self, plan: Plan) -> Iterator[Measurement]:
+        sides = tuple(side for side in plan.sides if side in SIDES)
+        disk_bytes = plan.disk_bytes // self.load.replicas
+        yield from self._flat_out(replace(plan, sides=sides, disk_bytes=disk_bytes))
+        for side in plan.sides:
+            yield from self._failing(plan, side)
+
+    def _flat_out(self, plan: Plan) -> Iterator[Measurement]:
+        with ExitStack() as stack:
+            clusters = {
+                side: stack.enter_context(formed(self.clusters[side], plan, self.load.replicas))
+                for side in plan.sides
+            }
+            with _turns(self.drill, clusters) as measure:
+                yield from warm_up(plan, reversed(plan.sides), measure)
+            with _turns(self.load, clusters) as measure:
+                yield from take_turns(plan, measure)
+
+    def _failing(self, plan: Plan, side: Side) -> Iterator[Measurement]:
+        with (
+            generating(self.steady) as generator,
+            formed(self.clusters[side], plan, self.steady.replicas) as nodes,
+        ):
+            generator.create_topic(nodes)
+            generator.produce(nodes, plan.round(warm_up=True))
+            for metric, fault in FAULTS.items():
+                for turn in range(plan.repeats):
+                    # So that the faults don't all fall at the same time after a heartbeat.
+                    calm_seconds = _CALM_SECONDS + _HEARTBEAT_CYCLE_SECONDS * turn / plan.repeats
+                    pause = _pause_seconds(generator, nodes, fault, calm_seconds)
+                    yield Measurement(side, {metric: pause})
+
+
+@contextmanager
+def _turns(load: Load, clusters: Mapping[Side, Nodes]) -> Iterator[Measure]:
+    with generating(load) as generator:
+        for nodes in clusters.values():
+            generator.create_topic(nodes)
+
+        def measure(side: Side, limits: Round) -> Sample:
+            clusters[side].heal()
+            if not limits.warm_up:
+                wait_for_quiet(*clusters.values())
+                for nodes in clusters.values():
+                    nodes.process.move_to({BROKER_CORE})
+            sample = verified_round(generator, clusters[side], limits)
+            if not limits.warm_up:
+                clusters[side].check_in_sync()
+            return sample
+
+        yield measure
+
+
+def _pause_seconds(generator: Generator, nodes: Nodes, fault: Fault, calm_seconds: float) -> float:
+    nodes.heal()
+    victim = nodes.choose_victim()
+
+    def fail_over() -> None:
+        time.sleep(calm_seconds)
+        fault(victim)
+        nodes.await_failover(victim)
+        time.sleep(_CALM_SECONDS)
+
+    pause = generator.longest_pause_during(nodes, fail_over)
+    generator.verify(nodes)  # while the victim is still away
+    return pause
