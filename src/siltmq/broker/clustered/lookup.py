@@ -18,7 +18,13 @@ from siltmq.broker.lookup import (
 )
 from siltmq.broker.topics import Topics
 from siltmq.cluster.node import ClusterNode
+from siltmq.cluster.records import NOBODY
 from siltmq.errors import DamageError, ErrorCode, RefusedError
+
+# Long enough for a failover.
+_LEADER_WAIT_S = 5.0
+_RETRY_S = 0.1
+_LEADER_GONE = ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.REQUEST_TIMED_OUT
 
 
 class ClusterLookup:
@@ -32,9 +38,25 @@ class ClusterLookup:
         await self._local.close()
 
     async def find(self, topic_name: str, query: Query) -> Page:
+        deadline_s = (now_s := asyncio.get_running_loop().time)() + _LEADER_WAIT_S
+        while True:
+            try:
+                return await self._find_on_leaders(topic_name, query)
+            except RefusedError as refusal:
+                if refusal.code in _LEADER_GONE and now_s() < deadline_s:
+                    await asyncio.sleep(_RETRY_S)
+                elif refusal.code == ErrorCode.NOT_LEADER_OR_FOLLOWER:
+                    why = "a shard of this topic has no leader; try again, or ask for one partition"
+                    raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, why) from None
+                else:
+                    raise
+
+    async def _find_on_leaders(self, topic_name: str, query: Query) -> Page:
         by_leader: dict[int, list[int]] = defaultdict(list)
         for shard_id in self._local.shards_to_search(self._topics.require(topic_name), query):
             by_leader[self._cluster.leader_of(shard_id)].append(shard_id)
+        if NOBODY in by_leader:  # before the others search in vain
+            raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
         asked = (self._ask(node, topic_name, query, ids) for node, ids in by_leader.items())
         pages = await asyncio.gather(*asked, return_exceptions=True)
         for failure in pages:
@@ -51,9 +73,6 @@ class ClusterLookup:
         except RefusedError as refusal:
             if refusal.code == ErrorCode.CORRUPT_MESSAGE:
                 raise DamageError(f"on node {node}, {refusal}") from None
-            if refusal.code == ErrorCode.NOT_LEADER_OR_FOLLOWER:
-                message = "a shard of this topic has no leader; try again, or ask for one partition"
-                raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, message) from None
             raise
         messages, *rest = found
         return Page(

@@ -12,6 +12,7 @@ from contextlib import aclosing
 from functools import partial
 
 from siltmq.kernels.entries import find_stamp
+from siltmq.kernels.ledger import Ledger
 from siltmq.kernels.shortlist import Shortlist
 from siltmq.kernels.spans import SPAN_BYTES
 from siltmq.records.batch import Batch
@@ -73,7 +74,11 @@ class TimeSearch:
 
     async def _queues(self, oldest_ms: int, latest_ms: int) -> AsyncIterator[tuple[int, int]]:
         """Each queue after the newest time that it may have in range, the newest first."""
-        ledgers = {shard_id: shard.ledger for shard_id, shard in self._scope.shards.items()}
+        # On a cluster, the shards that other nodes search count as empty here.
+        ledgers = dict.fromkeys(
+            (n for *_, ids in self._scope.route.extents() for n in ids), Ledger()
+        )
+        ledgers |= {shard_id: shard.ledger for shard_id, shard in self._scope.shards.items()}
         # Each is ranked once and for all, or one that grows meanwhile could be passed over.
         queues = self._scope.shortlist(len(self._scope.route), oldest_ms, Rank.above(latest_ms))
         for first in range(0, len(self._scope.route), _MAX_QUEUES_PER_TURN):
