@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 from siltmq.cli.options import DEFAULT_SERVER, AsJson, Server
 from siltmq.cli.status import CommandError, Status
@@ -14,7 +14,7 @@ from siltmq.config.units import SECOND_MS, SIZE, TIME
 if TYPE_CHECKING:
     from siltmq.cli.remote import Remote
 
-cluster = Typer(help="Show a running cluster, and move its shards. Any node can be asked.")
+cluster = Typer()
 
 Throttle = Annotated[
     str | None,
@@ -27,6 +27,13 @@ NoWait = Annotated[bool, Option("--no-wait", help="Return once the moves have be
 Timeout = Annotated[
     str | None, Option(metavar="TIME", help="Fail after so long, such as 10m. The moves go on.")
 ]
+
+
+@cluster.callback(invoke_without_command=True)
+def _group(context: Context) -> None:
+    """Show a running cluster, and move its shards. Any node can be asked."""
+    if context.invoked_subcommand is None:
+        print(context.get_help())
 
 
 @cluster.command()

@@ -19,14 +19,26 @@ class MoveThrottle:
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._free_at_s = 0.0
+        self._asked_bytes = 0
+        self._allowed_bytes = self._allowed_at_s = 0.0
 
     async def spend(self, size_bytes: int) -> None:
+        """What is owed is kept in bytes, so that a new rate holds at once."""
+        earlier_bytes = self._asked_bytes
+        self._wait_for(earlier_bytes)  # so that idle time pays for no more than a burst
+        self._asked_bytes += size_bytes
+        while (wait_s := self._wait_for(earlier_bytes)) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(min(_BURST_S, wait_s + 0.001))
+
+    def _wait_for(self, total_bytes: int) -> float:
+        """The seconds until so much is allowed, at the present rate."""
         cluster, now_s = self._registry.cluster, asyncio.get_running_loop().time()
         assert cluster
-        start_s = max(self._free_at_s, now_s - _BURST_S)
-        self._free_at_s = start_s + size_bytes / cluster.move_bytes_per_s
-        await asyncio.sleep(max(0, start_s - now_s))
+        rate = cluster.move_bytes_per_s
+        earned = self._allowed_bytes + rate * (now_s - self._allowed_at_s)
+        self._allowed_bytes = min(earned, self._asked_bytes + rate * _BURST_S)
+        self._allowed_at_s = now_s
+        return (total_bytes - self._allowed_bytes) / rate
 
     def step_bytes(self, most: int) -> int:
         """So that even a low rate keeps nobody waiting for long."""

@@ -77,6 +77,8 @@ class Leading:
         for node in [*self.feeds, *self.loans]:
             if node not in record.hosts and shard.id != CATALOG_SHARD:
                 self.lose(node)
+        for node in rules.followers.keys() - self.feeds.keys() - rules.record.in_sync.keys():
+            rules.lose(node)  # it may have thrown its copy away, so that must not join the set
         is_cut_off = host.registry.outage is not None
         rules.review(self._now_s(), host.registry.present, self.urge(), has_etcd=not is_cut_off)
         if rules.proposal:

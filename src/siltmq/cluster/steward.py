@@ -126,6 +126,8 @@ class Steward:
             while (old := registry.nodes.get(node)) and old.is_draining != is_draining:
                 new = replace(old, is_draining=is_draining)
                 await registry.swap(key, registry.revision_of(key), new.encode())
+        if not is_draining:
+            await self._keep_on(node)
         await self.tend()
         return sum(node in each.hosts for each in registry.shards.values()) if is_draining else 0
 
@@ -173,6 +175,21 @@ class Steward:
                 SHARDS_AT_ONCE,
             )
         return sum(set(new) != set(layout.before[n]) for n, new in changes.items())
+
+    async def _keep_on(self, node: int) -> None:
+        """Call off the moves away from it whose new replica has yet to catch up."""
+
+        def kept(old: ShardRecord) -> ShardRecord:
+            new = next((each for each in old.target if each not in old.replicas), None)
+            if old.is_dropped or node in old.target or node not in old.replicas:
+                return old
+            return replace(old, target=tuple(node if each == new else each for each in old.target))
+
+        registry = self._registry
+        async with self._etcd():
+            await run_bounded(
+                lambda n: registry.change_shard(n, kept), list(registry.shards), SHARDS_AT_ONCE
+            )
 
     async def _forget_drained(self) -> None:
         """Those that hold nothing and have stopped."""
