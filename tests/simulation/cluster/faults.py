@@ -5,6 +5,7 @@ import contextvars
 from contextlib import suppress
 
 from siltmq.errors import RefusedError
+from tests.support.cluster.world import until
 
 _PAUSES_S = (0, 0.003, 0.03, 0.2, 0.7, 2, 4.5)
 _WEIGHTS = {
@@ -52,8 +53,7 @@ class Faults:
         if work := getattr(self, f"_{name}")(node):
             await work
         await asyncio.sleep(self._rng.choice(_PAUSES_S))
-        for launch in filter(asyncio.Task.done, self._launches):
-            launch.result()
+        self._raise_failed_starts()
 
     async def end(self):
         world, self._is_over = self._world, True
@@ -65,8 +65,14 @@ class Faults:
                 world.cut_power(node)
             world.disks[node].before_step = lambda operation, path: None
         self._restart(None)
+        await until(lambda: self._raise_failed_starts() or len(world.brokers) == len(self._nodes))
+        await asyncio.sleep(1)
         for node in self._nodes:
             await world.retrying(lambda node=node: self._steward(drain=(node, False)))
+
+    def _raise_failed_starts(self):
+        for launch in filter(asyncio.Task.done, self._launches):
+            launch.result()
 
     def _note(self, *event):
         self._story.append((round(asyncio.get_running_loop().time(), 3), *event))

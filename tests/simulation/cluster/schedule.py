@@ -1,13 +1,13 @@
 """One run of a simulated cluster through faults. Its seed decides all that happens."""
 
-import asyncio
 import logging
 import random
 from contextlib import contextmanager
 
 from tests.simulation.cluster.clients import Clients, Queue
 from tests.simulation.cluster.faults import Faults
-from tests.support.cluster.world import World, simulate, until
+from tests.support.cluster.processes import CURRENT
+from tests.support.cluster.world import World, now_s, simulate, until
 
 _TOPICS = {
     "orders": (3, {}),
@@ -22,8 +22,7 @@ def run(seed, *, only=None, topics=None):
     """Returns what happened. `only` names its kinds of fault, where the seed shouldn't."""
     story = []
     try:
-        with _no_failures_logged():
-            simulate(_run(seed, story, only, topics))
+        simulate(_run(seed, story, only, topics))
     except BaseException as error:
         error.add_note(f"seed {seed}: {story}")
         raise
@@ -40,25 +39,34 @@ async def _run(seed, story, only, topics):
         "replica.hold.bytes": rng.choice((1024, 1 << 30)),
         "replica.lag.time.max.ms": rng.choice((1000, 10_000)),
     }
-    world = await World(settings, seed=seed).start(*nodes)
+    world = World(settings, seed=seed)
+    with _no_failures_logged(world):
+        await world.start(*nodes)
+        queues = await _create(world, topics or rng.sample(sorted(_TOPICS), rng.randint(1, 2)))
+        # With three replicas at least two have each message, so one of them may lose it.
+        fragile = rng.choice(([rng.choice(nodes)], nodes))
+        clients = Clients(world, queues, keeps_async=len(fragile) == 1)
+        faults = Faults(world, fragile, story, only)
+        for _ in range(rng.randint(5, 30)):
+            await faults.strike()
+            clients.raise_if_failed()
+        await faults.end()
+        await clients.finish()
+        await world.settled(120)
+        await clients.check()
+        await until(lambda: not _problems(world), describe=lambda: str(_problems(world)))
+    story.append((now_s(), [len(each.promised) for each in queues]))
+
+
+async def _create(world, topics):
     queues = []
-    for name in topics or rng.sample(sorted(_TOPICS), rng.randint(1, 3)):
+    for name in topics:
         factor, overrides = _TOPICS[name]
-        await world.create(name, 1, factor, overrides)
-        queues.append(Queue(name, 0, "flush.mode" not in overrides, "cleanup.policy" in overrides))
-    # With three replicas at least two have each message, so one of them may lose it.
-    fragile = rng.choice(([rng.choice(nodes)], nodes))
-    clients = Clients(world, queues, keeps_async=len(fragile) == 1)
-    faults = Faults(world, fragile, story, only)
-    for _ in range(rng.randint(5, 30)):
-        await faults.strike()
-        clients.raise_if_failed()
-    await faults.end()
-    await clients.finish()
-    await world.settled(120)
-    await clients.check()
-    await until(lambda: not _problems(world), describe=lambda: str(_problems(world)))
-    story.append((asyncio.get_running_loop().time(), [len(each.promised) for each in queues]))
+        # Two partitions in one shard, so that settling has to rewrite it.
+        await world.create(name, 2, settings=overrides, on=sorted(world.brokers)[-factor:])
+        kind = "flush.mode" not in overrides, "cleanup.policy" in overrides
+        queues += [Queue(name, partition, *kind) for partition in range(2)]
+    return queues
 
 
 def _problems(world):
@@ -68,14 +76,21 @@ def _problems(world):
 
 
 @contextmanager
-def _no_failures_logged():
+def _no_failures_logged(world):
     """A node goes on after a bug, and repairs damage, and either would hide one."""
-    found, handler, logger = [], logging.Handler(logging.WARNING), logging.getLogger("siltmq")
-    handler.emit = found.append
+
+    def note(record):
+        text = logging.Formatter().format(record)
+        # Frames vouch for what the in-sync set has synced, so another's torn tail may look bad.
+        members = (r.in_sync for r in world.records().values() if f"/{r.name}" in text)
+        if record.exc_info or ("damaged" in text and CURRENT.get().name in next(members)):
+            failures.append(text)
+
+    failures, handler, logger = [], logging.Handler(logging.WARNING), logging.getLogger("siltmq")
+    handler.emit = note
     logger.addHandler(handler)
     try:
         yield
     finally:
         logger.removeHandler(handler)
-    failures = [r for r in found if r.exc_info or "damaged" in r.getMessage()]
-    assert not failures, logging.Formatter().format(failures[0])
+    assert not failures, failures[0]

@@ -12,6 +12,7 @@ import asyncio
 import random
 
 from siltmq.broker.clustered.member import Surroundings
+from siltmq.broker.topic import Draft, only
 from siltmq.cluster.records import ShardRecord
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.storage.keys.batches import batches_between
@@ -168,6 +169,8 @@ class World:
         ]
         for shard_id, record in self.records().items():
             hosts = nodes if shard_id == 0 else nodes & set(record.hosts)
+            if record.is_dropped and not hosts:
+                continue
             shards = [n in self.brokers and self.brokers[n].shards.get(shard_id) for n in hosts]
             if not (
                 all(shards)
@@ -238,9 +241,13 @@ class World:
         found = await self.on(self.any_node(), lambda broker: broker.nodes.coordinator().id, 0.5)
         return await self.on(found, work, timeout_s)
 
-    async def create(self, topic, partitions=1, factor=None, settings=None):
-        def create(broker):
-            return broker.topics.create(topic, partitions, factor, settings or {})
+    async def create(self, topic, partitions=1, factor=None, settings=None, on=None):
+        """`on` gives the nodes of every partition, so that they share a shard."""
+        factor, assignments = (len(on), (tuple(on),) * partitions) if on else (factor, ())
+        draft = Draft(topic, partitions, factor, settings or {}, assignments)
+
+        async def create(broker):
+            only(await broker.topics.create_many([draft]))
 
         await self.on(self.any_node(), create, 60)
         await self.settled()
