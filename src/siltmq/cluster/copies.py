@@ -13,7 +13,7 @@ from siltmq.storage.directory import Directory, data_shard_name, draft_name, sto
 from siltmq.storage.files import remove_tree
 from siltmq.storage.manifest import MANIFEST_NAME, Manifest
 from siltmq.storage.shard_files import ShardFiles
-from siltmq.storage.tiers.strays import delete_copy
+from siltmq.storage.tiers.strays import delete_elsewhere, objects_of
 
 log = logging.getLogger(__name__)
 
@@ -105,9 +105,13 @@ class Copies:
     async def discard(self, record: ShardRecord, copy: Copy) -> None:
         """A closed copy, with what it alone has on other tiers. Raises OSError."""
         with suppress(DamageError):
-            manifest = await Manifest.read(self._disk, copy.path / MANIFEST_NAME)
-            for each in manifest.copies_elsewhere(with_objects=record.is_dropped):
-                await delete_copy(self._environment.tiers, each)
+            files = await ShardFiles.load(self._disk, copy.path, self._environment.handles)
+            try:
+                await delete_elsewhere(
+                    files, await objects_of(files) if record.is_dropped else None
+                )
+            finally:
+                await files.close()
         await remove_tree(self._disk, await self._set_aside(record, copy.path))
         self._counts[copy.path.parent] -= 1
 

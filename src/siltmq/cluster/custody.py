@@ -83,7 +83,7 @@ class Custody:
                 manifest = await rebuild.copy_files(is_throttled=host.node not in record.replicas)
                 files = self.shard and self.shard.files
                 await self._close_shard()
-                strays = files.manifest.copies_elsewhere(with_objects=False) if files else ()
+                strays = files.manifest.warm_files() if files else ()
                 self.copy = None
                 await rebuild.finish(manifest, new.id or 0, strays)
                 await host.copies.install(record, draft, new)

@@ -77,11 +77,8 @@ class Following:
     def review(self) -> None:
         shard = self._shard
         if self.need is None and self.position is not None:
-            self._condition = (
-                Condition.FIT * self.may_lead
-                | Condition.FULL * (shard.log.space.is_full and shard.id >= FIRST_DATA_SHARD)
-                | Condition.USES_RETIRED * shard.uses_retired_objects
-            )
+            is_full = shard.log.space.is_full and shard.id >= FIRST_DATA_SHARD
+            self._condition = Condition.FIT * self.may_lead | Condition.FULL * is_full
             self._report()
         if shard.committed.position >= shard.log.end:
             self._moved_s = self._now_s()
@@ -139,7 +136,9 @@ class Following:
             self._moved_s = self._now_s()
             if self._on_commit:
                 self._on_commit()
-        news = shard.durable.position, shard.log.synced.position, self._condition
+        # The leader may delete an object as soon as the frame that retires it is acknowledged.
+        condition = self._condition | Condition.USES_RETIRED * shard.uses_retired_objects
+        news = shard.durable.position, shard.log.synced.position, condition
         if news != self._told:
             self._told = news
             self.link.send(Ack(shard.id, self._ticket, *news))

@@ -91,7 +91,7 @@ class Leading:
             standing.refusal = ErrorCode.KAFKA_STORAGE_ERROR
         else:
             standing.refusal = ErrorCode.NONE
-        standing.released_before = rules.released_before
+        standing.released_before = max(standing.released_before, rules.released_before)
         self._commit()
         if rules.is_stranded and not standing.is_stranded:
             log.warning("%s commits nothing until more of its replicas are in sync", record.name)

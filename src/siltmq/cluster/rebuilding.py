@@ -13,7 +13,7 @@ from siltmq.cluster.lending import SNAPSHOT
 from siltmq.cluster.link import Link
 from siltmq.errors import DamageError
 from siltmq.storage.files import Disk, File, remove_tree
-from siltmq.storage.manifest import MANIFEST_NAME, Copy, Manifest, snapshot_name
+from siltmq.storage.manifest import MANIFEST_NAME, Manifest, snapshot_name
 from siltmq.storage.positions import is_settled, segment_name
 from siltmq.storage.soundness import flaw_in
 from siltmq.storage.state import ShardState
@@ -53,8 +53,8 @@ class Rebuild:
             if is_whole and (self._round_bytes < _LAST_ROUND_BYTES or rounds >= _PATIENT_ROUNDS):
                 return await self._narrow(manifest, set(sizes))
 
-    async def finish(self, manifest: Manifest, copy_id: int, strays: tuple[Copy, ...]) -> None:
-        """`strays` are the old copy's files on other tiers."""
+    async def finish(self, manifest: Manifest, copy_id: int, strays: tuple[str, ...]) -> None:
+        """`strays` are the old copy's files on the warm tier."""
         manifest = replace(manifest, copy=copy_id, clean=False, strays=strays, unfinished=())
         await manifest.write(self._disk, self._draft / MANIFEST_NAME)
 

@@ -210,6 +210,8 @@ class Replica:
         me = self._candidate()
         following.may_lead = me.is_sound and not (me.is_doubtful or self._host.is_stopping)
         following.review()
+        if not is_member and custody.shard and custody.shard.is_stuck_with_retired_objects:
+            following.end(Need.REBUILD)
         if following.is_served != (is_served := is_member and following.has_caught_up):
             following.is_served = is_served
             self._host.on_change(self.id)

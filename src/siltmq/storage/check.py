@@ -12,6 +12,7 @@ from pathlib import Path
 from siltmq.errors import DamageError, StartupError
 from siltmq.storage.files import Disk, read_bytes
 from siltmq.storage.frames import Frame
+from siltmq.storage.holdings import Holdings
 from siltmq.storage.index.run import RUN_SUFFIX, Run
 from siltmq.storage.index.run_set import INDEX_DIRECTORY
 from siltmq.storage.manifest import Settled
@@ -78,8 +79,13 @@ async def check_shard(
                 report.checked_bytes += found.header.size
                 if on_frame:
                     on_frame(found)
+    retired = Holdings(recovery.state.objects, files).retired
     for record in files.manifest.settled.values():
-        await _check_settled(files, record, tiers, report)
+        # After frames were lost, one that seems retired may only lack its announcement.
+        if record.number in retired and recovery.writable:
+            report.notices.append(f"{record.name} is retired; the broker replaces it")
+        else:
+            await _check_settled(files, record, tiers, report)
     await _check_index(disk, directory / INDEX_DIRECTORY, report)
     await files.close()
 

@@ -18,6 +18,7 @@ from siltmq.storage.index.spans import Share, Span
 from siltmq.storage.keys.dump import dump_key_run, dump_progress
 from siltmq.storage.keys.progress import PROGRESS_NAME
 from siltmq.storage.manifest import MANIFEST_NAME, SNAPSHOT_SUFFIX, Manifest
+from siltmq.storage.objects import Entry, entries_in
 from siltmq.storage.positions import (
     FIRST_SETTLED,
     SEGMENT_SUFFIX,
@@ -97,12 +98,22 @@ def _frame(frame: Frame, records: bool) -> Iterator[Item]:
         layout, names = _ROWS[kind]
         for row in layout.iter_unpack(frame.payload):
             yield {"item": kind.name.lower(), **dict(zip(names.split(), row, strict=True))}
+    for entry in entries_in(frame) if kind == FrameKind.OBJECTS else ():
+        yield _object(entry)
     corrupt = frame.corrupt_batches()
     for position, queue, batch in frame.batches():
         if position in corrupt:
             yield {"item": "damage", "byte": offset_of(position), "size": len(batch.data)}
             continue
         yield from _batch_and_records(position, queue, batch, records)
+
+
+def _object(entry: Entry) -> Item:
+    item: Item = {"item": "object", "step": entry.step, "name": entry.location}
+    if record := entry.record:
+        fields = "size", "shares", "group", "first_segment", "end_segment"
+        item |= {field: getattr(record, field) for field in fields}
+    return item
 
 
 def _batch_and_records(position: int, queue: int, batch: Batch, records: bool) -> Iterator[Item]:
@@ -149,16 +160,19 @@ async def _manifest(disk: Disk, path: Path) -> AsyncIterator[Item]:
     yield {
         "item": "manifest",
         "tag": manifest.tag,
+        "copy": manifest.copy,
         "segments": manifest.segments,
         "snapshot": _place(manifest.snapshot),
         "clean": manifest.clean,
     }
     for number, record in manifest.settled.items():
-        yield {"item": "file", **record._asdict(), "number": number - FIRST_SETTLED}
-    for tier, name in manifest.strays:
-        yield {"item": "stray", "tier": tier, "name": name}
-    for tier, name in manifest.unfinished:
-        yield {"item": "unfinished", "tier": tier, "name": name}
+        numbers = {"number": number, "stored_as": record.stored_as or number}
+        short = {field: each - FIRST_SETTLED for field, each in numbers.items()}
+        yield {"item": "file", **record._asdict(), **short}
+    for name in manifest.strays:
+        yield {"item": "stray", "name": name}
+    for name in manifest.unfinished:
+        yield {"item": "unfinished", "name": name}
 
 
 async def _snapshot(disk: Disk, path: Path) -> AsyncIterator[Item]:
@@ -174,6 +188,8 @@ async def _snapshot(disk: Disk, path: Path) -> AsyncIterator[Item]:
         yield {"item": "epoch", "epoch": epoch, "start": _place(position)}
     for number, seal in state.seals.items():
         yield {"item": "sealed", "segment": number, "size": seal.segment_bytes}
+    for entry in state.objects.entries():
+        yield _object(entry)
     for queue, first, end, *_ in state.queues():
         yield {"item": "queue", "queue": queue, "first_offset": first, "next_offset": end}
 

@@ -37,6 +37,8 @@ class FrameKind(IntEnum):
     EXPIRE_PRODUCERS = 6
     MARK = 7
     """Says only how far the log was synced, so that damage can be told from a torn tail."""
+    OBJECTS = 8
+    """A step in the life of some objects of the cold tier."""
 
 
 class FrameHeader(NamedTuple):

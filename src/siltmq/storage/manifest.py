@@ -23,8 +23,6 @@ def snapshot_name(position: int) -> str:
 
 
 Tier = Literal["hot", "warm", "cold"]
-Copy = tuple[Tier, str]
-"""A file on the warm or cold tier, by its full path or URL."""
 
 
 class Settled(NamedTuple):
@@ -44,6 +42,8 @@ class Settled(NamedTuple):
     tier: Tier = "hot"
     name: str = ""
     """Its full path or URL, unless it is on the hot tier."""
+    stored_as: int = 0
+    """Of an object that has another number here: the one that the positions in it have."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,10 @@ class Manifest:
     """The snapshot was taken at a clean stop."""
     settled: Mapping[int, Settled] = field(default_factory=dict)
     next_settled: int = FIRST_SETTLED
-    strays: tuple[Copy, ...] = ()
-    """Copies that are retired, and are to be deleted."""
-    unfinished: tuple[Copy, ...] = ()
-    """Copies that were begun. One that is no longer under way is to be deleted."""
+    strays: tuple[str, ...] = ()
+    """Warm files that are retired, and are to be deleted."""
+    unfinished: tuple[str, ...] = ()
+    """Warm files that were begun. One that is no longer under way is to be deleted."""
 
     @classmethod
     async def read(cls, disk: Disk, path: Path) -> Self:
@@ -77,16 +77,15 @@ class Manifest:
         fields["segments"] = tuple(fields["segments"])
         fields["settled"] = {row[0]: Settled(*row) for row in fields["settled"]}
         for copies in ("strays", "unfinished"):
-            fields[copies] = tuple(map(tuple, fields[copies]))
+            fields[copies] = tuple(fields[copies])
         return cls(**fields)
 
     def fields(self) -> dict[str, Any]:
         return vars(self) | {"settled": list(self.settled.values())}
 
-    def copies_elsewhere(self, *, with_objects: bool) -> tuple[Copy, ...]:
-        """All on other tiers. The live objects of a cold tier are shared with other replicas."""
-        tiers = ("warm", "cold") if with_objects else ("warm",)
-        live = [(each.tier, each.name) for each in self.settled.values() if each.tier in tiers]
+    def warm_files(self) -> tuple[str, ...]:
+        """They are this replica's alone, unlike the objects of the cold tier."""
+        live = [each.name for each in self.settled.values() if each.tier == "warm"]
         return *live, *self.strays, *self.unfinished
 
     async def write(self, disk: Disk, path: Path) -> None:

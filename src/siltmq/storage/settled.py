@@ -56,15 +56,22 @@ async def open_spans(files: ShardFiles, number: int, file: Readable | None = Non
         record = files.manifest.settled[number]
         opener = partial(files.readable, number)
         run = await Run.open(files.locate(number), opener, record.size, files.handles.pool, file)
-        if run.coverage.tag != files.manifest.tag or segment_of(run.coverage.start) != number:
-            raise DamageError(f"{run.name} is damaged: it is another file")
+        require_file(run, files.manifest.tag, record.stored_as or number)
+    run.number = number if record.stored_as else None
     return files.handles.indexes.put(files, number, run)
 
 
 async def open_shares(files: ShardFiles, number: int) -> Run:
     spans = await open_spans(files, number)
     with blaming(files, number):
-        return await Run.open(spans.name, partial(files.readable, number), spans.offset)
+        run = await Run.open(spans.name, partial(files.readable, number), spans.offset)
+    run.number = spans.number
+    return run
+
+
+def require_file(spans: Run, tag: int, number: int) -> None:
+    if spans.coverage.tag != tag or segment_of(spans.coverage.start) != number:
+        raise DamageError(f"{spans.name} is damaged: it is another file")
 
 
 async def read_spans(spans: Run) -> AsyncIterator[tuple[Span, list[Batch] | None]]:

@@ -23,18 +23,20 @@ from siltmq.storage.checkpoints import Checkpoints
 from siltmq.storage.chore import Errands
 from siltmq.storage.files import remove_tree
 from siltmq.storage.frames import TRIM_ROW, Frame, FrameKind, drop_payloads, with_header_room
+from siltmq.storage.holdings import Holdings
 from siltmq.storage.index.queue_index import QueueIndex
 from siltmq.storage.keys.index import KeyIndex
 from siltmq.storage.log import Contents, Log
 from siltmq.storage.manifest import Settled
 from siltmq.storage.milestone import Callback, Milestone
 from siltmq.storage.mishaps import changing_files, persistent
+from siltmq.storage.objects import payload_of
 from siltmq.storage.options import Environment, ShardOptions
 from siltmq.storage.positions import is_settled, offset_of, position_in, segment_of
 from siltmq.storage.recovery import Recovery, examine, make_durable
 from siltmq.storage.shard_files import ShardFiles
 from siltmq.storage.standing import Standing
-from siltmq.storage.tiers.strays import delete_strays
+from siltmq.storage.tiers.strays import delete_elsewhere
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,7 @@ _PREPARE_SEGMENT_BYTES = 128 << 20
 _MAX_DAMAGE_REPORTS = 100
 # Past this, even writers that ask for one replica wait for the others.
 _MAX_UNCOMMITTED_BYTES = 128 << 20
+_MAX_VAIN_ATTEMPTS = 4
 
 
 class Shard:
@@ -81,6 +84,7 @@ class Shard:
         self.known_committed = max(files.manifest.snapshot, recovery.vouched)
         """When it was opened."""
         self.standing = Standing()
+        self.holdings = Holdings(self.state.objects, files)
         self.keys = KeyIndex(self)
         self.on_progress: Callable[[], None] = lambda: None
         self.capture_attachment: Callable[[], Awaitable[Sequence[Bytes]]] | None = None
@@ -143,8 +147,9 @@ class Shard:
 
     async def destroy(self) -> None:
         """Close the shard and delete it from every tier. After an OSError, it is still open."""
-        await self.files.swap(list(self.files.manifest.settled), [])
-        await delete_strays(self.files)
+        settled = self.files.manifest.settled
+        await self.files.swap([n for n, each in settled.items() if each.tier != "cold"], [])
+        await delete_elsewhere(self.files, self.state.objects)
         await self.close(clean=False)
         await remove_tree(self.files.disk, self.files.directory)
         await self.files.disk.sync_directory(self.files.directory.parent)
@@ -168,12 +173,25 @@ class Shard:
 
     @property
     def is_damaged(self) -> bool:
-        """In its own files. A report with a URL is about an object, which all replicas share."""
-        return self.lost_frames or any("://" not in report for report in self.damage)
+        """In its own files. A report with a URL is about an object, which all replicas share.
+
+        But of an object that is retired, the others have taken out what this one cannot.
+        """
+        return (
+            self.lost_frames
+            or any("://" not in report for report in self.damage)
+            or not self.holdings.retired.isdisjoint(self.files.unsound)
+        )
 
     @property
     def uses_retired_objects(self) -> bool:
-        return False
+        """As of the log's end, committed or not."""
+        return self.holdings.uses_retired
+
+    @property
+    def is_stuck_with_retired_objects(self) -> bool:
+        """It cannot read them, or has no room. Copying the leader's files needs no store."""
+        return self.holdings.vain_attempts >= _MAX_VAIN_ATTEMPTS and self.uses_retired_objects
 
     @property
     def takes_changes(self) -> bool:
@@ -319,9 +337,17 @@ class Shard:
         await self._checkpoints.take(clean=clean)
 
     async def swap(self, old: Collection[int], new: Sequence[Settled]) -> None:
-        """Replace claimed files by ones that hold all their live messages, which may be none."""
+        """Replace claimed files by ones that hold all their live messages, which may be none.
+
+        An object among them is retired for all replicas, which only the leader may do.
+        """
         segments = [number for number in old if not is_settled(number)]
         await self._checkpoints.cover(position_in(max(segments, default=-1) + 1))
+        settled, retired = self.files.manifest.settled, self.holdings.retired
+        if objects := [
+            settled[n].name for n in old if self.files.is_remote(n) and n not in retired
+        ]:
+            self.change(FrameKind.OBJECTS, payload_of("retire", objects))
         # What the new files lack may have gone by a frame that is not yet durable.
         await self.sync()
         await self._swaps.run(self._swap(old, new))

@@ -182,7 +182,7 @@ class ShardFiles:
                 segments=tuple(number for number in manifest.segments if number not in old),
                 settled=kept | {record.number: record for record in new},
                 next_settled=self._next_settled,
-                strays=(*manifest.strays, *((r.tier, r.name) for r in retired if r.tier != "hot")),
+                strays=(*manifest.strays, *(r.name for r in retired if r.tier == "warm")),
             )
 
         await self.change(edit)

@@ -25,7 +25,7 @@ class Standing:
     """It may have lost an async tail that other replicas count on, so it must not stop clean."""
     held_from: int = NOT_HELD
     """Another replica may yet ask for the log from here, so its segments stay as they are."""
-    released_before: int = 0
+    released_before: int = NOT_HELD
     """No in-sync replica still reads an object that was retired before this position."""
 
     def follow(self) -> None:

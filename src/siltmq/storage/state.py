@@ -12,11 +12,12 @@ from siltmq.kernels.ledger import Ledger
 from siltmq.storage.envelope import unwrap, wrap_stream
 from siltmq.storage.files import Disk, in_steps, read_whole
 from siltmq.storage.frames import DROP_ROW, EXPIRY_TIME, Frame, FrameKind
+from siltmq.storage.objects import ObjectTable, encode_entries
 from siltmq.storage.positions import offset_of, segment_of
 
 _MAGIC = b"siltsnap"
 _QUEUE_ROW = struct.Struct("<Q8xq8xqQ8xq")
-_SECTION_SIZES = struct.Struct("<QQQQ")
+_SECTION_SIZES = struct.Struct("<QQQQQ")
 _STEP_ROWS = 16_384
 
 
@@ -44,6 +45,7 @@ class ShardState:
         self.epochs: list[tuple[int, int]] = []
         """Each leader epoch, and the position at which it began."""
         self.seals: dict[int, Seal] = {}
+        self.objects = ObjectTable()
         self.segment_began_ms: int | None = None
         """When the active segment got its first message."""
         self.last_message_ms = 0
@@ -79,6 +81,8 @@ class ShardState:
                 ledger.drop(DROP_ROW.iter_unpack(frame.payload))
             case FrameKind.EXPIRE_PRODUCERS:
                 ledger.producers.expire(EXPIRY_TIME.unpack(frame.payload)[0], _STEP_ROWS)
+            case FrameKind.OBJECTS:
+                self.objects.apply(frame)
 
     def replay(self, frame: Frame) -> None:
         """Apply a frame that was read from the log and not admitted by this ledger."""
@@ -100,7 +104,7 @@ class ShardState:
         for size in _SECTION_SIZES.unpack_from(payload):
             sections.append(payload[start : start + size])
             start += size
-        encoded_facts, queues, producers, attachment = sections
+        encoded_facts, objects, queues, producers, attachment = sections
         facts = json.loads(bytes(encoded_facts))
 
         state = cls()
@@ -112,6 +116,7 @@ class ShardState:
         state.attachment = bytes(attachment)
         state.ledger.epoch = state.epochs[-1][0] if state.epochs else 0
         state.ledger.switches = facts["switches"]
+        state.objects.load(objects)
         state.ledger.load(queues)
         state.ledger.producers.load(producers)
         return state
@@ -130,6 +135,7 @@ class Snapshot:
             "switches": state.ledger.switches,
         }
         self._facts = json.dumps(facts).encode()
+        self._objects = state.objects.entries()
         self._tables = state.ledger.capture(), state.ledger.producers.capture()
         self.size_bytes = sum(table.size for table in self._tables)
 
@@ -137,8 +143,11 @@ class Snapshot:
         return wrap_stream(_MAGIC, self._sections(attachment))
 
     async def _sections(self, attachment: Sequence[Bytes]) -> AsyncIterator[Bytes]:
-        sizes = len(self._facts), *(table.size for table in self._tables), sum(map(len, attachment))
-        yield _SECTION_SIZES.pack(*sizes) + self._facts
+        objects = await encode_entries(self._objects)
+        sizes = len(self._facts), sum(map(len, objects)), *(table.size for table in self._tables)
+        yield _SECTION_SIZES.pack(*sizes, sum(map(len, attachment))) + self._facts
+        for line in objects:
+            yield line
         for table in self._tables:
             while rows := table.read(_STEP_ROWS):
                 yield rows

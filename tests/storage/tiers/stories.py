@@ -98,6 +98,9 @@ class Site:
         stored = {f"{self.store.url}/{name}" for name in self.store.objects}
         assert stored | set(map(str, self.warm_files())) == listed
         assert not any(each.strays or each.unfinished for each in manifests)
+        logged = [entry for shard in self.broker.shards for entry in shard.state.objects.entries()]
+        assert {entry.step for entry in logged} <= {"announce"}
+        assert len(logged) == len(self.store.objects)
 
 
 async def answer_to_fetch(site, topic, offset=0):

@@ -23,7 +23,7 @@ from tests.storage.tiers.stories import (
     now_s,
     site_with_data,
 )
-from tests.support.direct import bounds, fetch, partition_of
+from tests.support.direct import bounds, fetch, partition_of, shard_of
 from tests.support.simulated_store import PUT_FAULTS
 from tests.support.simulation import simulated
 
@@ -85,7 +85,7 @@ async def test_a_long_outage_costs_few_requests_and_is_reported():
     assert "the cold tier fails" in problem
     assert "connection refused" in problem
     assert len(site.store.requests) < 45
-    assert len(site.manifest().unfinished) == 1
+    assert len(shard_of(site.broker, "a").state.objects.begun) == 1
     assert site.broker.shards.environment.counters.settled_bytes == written
     site.store.heal()
     await asyncio.sleep(UNTIL_RETRIED_S)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -151,12 +152,16 @@ def test_an_embedded_broker_uses_the_store_and_stops_while_it_hangs(s3, settings
         assert eventually(lambda: probes.consume(broker, "a")) == [b"first"]
         s3.pause()
         probes.produce(broker, "a", b"second")
-        eventually(lambda: b"s3://" in read_manifest(tmp_path).partition(b"unfinished")[2][:20])
+        eventually(lambda: is_uploading(tmp_path))
     s3.resume()
     with Broker(tmp_path / "data", settings=settings) as broker:
         assert eventually(lambda: probes.consume(broker, "a"))[0] == b"first"
         eventually(lambda: len(probes.consume(broker, "a")) == 2)
 
 
-def read_manifest(directory):
-    return (directory / "data" / "shard-2" / "manifest").read_bytes()
+def is_uploading(directory):
+    segments = (directory / "data" / "shard-2").glob("*.log")
+    with suppress(FileNotFoundError):
+        log = b"".join(path.read_bytes() for path in sorted(segments))
+        return log.rfind(b'"begin"') > log.rfind(b'"announce"')
+    return False

@@ -27,7 +27,7 @@ from siltmq.storage.index.run import BLOCK_ENTRIES, LOWEST, RunDamageError
 from siltmq.storage.index.run_set import RunSet
 from siltmq.storage.index.shares import ShareIndex
 from siltmq.storage.index.spans import Share, Span
-from siltmq.storage.positions import position_in, segment_of
+from siltmq.storage.positions import is_settled, position_in, segment_of
 from siltmq.storage.settled import FileDamageError, ReplacedError, blaming, open_spans
 from siltmq.storage.shard_files import ShardFiles
 
@@ -116,18 +116,21 @@ class QueueIndex:
         self.shares.set.tidy()
 
     async def survey(
-        self, work: Callable[[Horizon], Awaitable[T]], segments: Collection[int] = ()
+        self, work: Callable[[Horizon], Awaitable[T]], numbers: Collection[int] = ()
     ) -> T:
-        """Call `work` with all entries or some segments', and again if the index needs mending."""
+        """Call `work` with all entries, and again if the index needs mending.
+
+        Or with those of some `numbers`: either segments or settled files.
+        """
         while True:
             try:
-                if not segments:
+                if not numbers or is_settled(min(numbers)):
                     await self.shares.complete()
                     if len(self.shares.set.runs) > _MAX_PINNED_RUNS:
                         await self.shares.set.finish_tidying()
                     if self.shares.lacks_files:
                         continue
-                return await work(self._horizon(segments))
+                return await work(self._horizon(numbers))
             except RunDamageError as damage:
                 await self._repair(damage)
 
@@ -228,13 +231,13 @@ class QueueIndex:
     def _unstored_tables(self) -> list[MemTable]:
         return [*(table for _, _, table in self._frozen), self.tables[-1]]
 
-    def _horizon(self, segments: Collection[int]) -> Horizon:
-        runs, tables = self.log_runs.runs, self._unstored_tables()
-        if not segments:
-            return Horizon(self._files.live, [*runs, *self.shares.set.runs], tables)
-        start, end = position_in(min(segments)), position_in(max(segments) + 1)
+    def _horizon(self, numbers: Collection[int]) -> Horizon:
+        runs, tables = [*self.log_runs.runs, *self.shares.set.runs], self._unstored_tables()
+        if not numbers:
+            return Horizon(self._files.live, runs, tables)
+        start, end = position_in(min(numbers)), position_in(max(numbers) + 1)
         runs = [run for run in runs if start < run.coverage.end and run.coverage.start < end]
-        return Horizon(frozenset(segments), runs, tables)
+        return Horizon(frozenset(numbers), runs, [] if is_settled(min(numbers)) else tables)
 
     async def _repair(self, damage: RunDamageError) -> None:
         await (self.log_runs if self.log_runs.owns(damage) else self.shares.set).repair(damage)

@@ -14,6 +14,7 @@ from siltmq.kernels.entries import FENCE_BYTES, fence_of, find_stamp, lower_boun
 from siltmq.storage.cache.pool import IndexBlocks, Pool
 from siltmq.storage.envelope import unwrap, wrap
 from siltmq.storage.files import OUT_OF_DESCRIPTORS, Readable, read_bytes
+from siltmq.storage.index.spans import renumbered
 from siltmq.storage.tiers.store import StoreError
 
 RUN_SUFFIX = ".run"
@@ -48,6 +49,8 @@ class Run:
         self.coverage = Coverage(tag, start, stop, files)
         self.offset: int = end - _TRAILER_SIZE.size - len(trailer) - self.count * self.width
         """Of its first entry in the file."""
+        self.number: int | None = None
+        """Of a settled file, if its entries are to be given another than they were written with."""
         self._open_file = open_file
         self._fences = bytes(body[_FOOTER.size :])
         self._blocks: IndexBlocks | None = None
@@ -102,7 +105,7 @@ class Run:
             fence = self._fences[number * FENCE_BYTES : (number + 1) * FENCE_BYTES]
             if fence_of(data[start : start + block_bytes], self.width) != fence:
                 raise RunDamageError(self, offset + start)
-        return data
+        return data if self.number is None else memoryview(renumbered(data, self.number))
 
     async def chunks(self, blocks: int, file: Readable | None = None) -> AsyncIterator[Bytes]:
         """All entries, so many blocks at a time."""

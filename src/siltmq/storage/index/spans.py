@@ -8,6 +8,9 @@ from siltmq.kernels.spans import SPAN_BYTES
 
 _SPAN = struct.Struct("<QqqQqIiII")
 _SHARE = struct.Struct("<QqqQqIIq")
+_NUMBER = struct.Struct("<I")
+# The high half of an entry's position.
+_NUMBER_AT = 28
 
 
 class Span(NamedTuple):
@@ -27,6 +30,9 @@ class Span(NamedTuple):
     def at(cls, entries: Bytes, index: int) -> "Span":
         return cls(*_SPAN.unpack_from(entries, index * SPAN_BYTES))
 
+    def pack(self) -> bytes:
+        return _SPAN.pack(*self)
+
 
 class Share(NamedTuple):
     """Consecutive spans of one queue in a settled file."""
@@ -43,3 +49,11 @@ class Share(NamedTuple):
     @classmethod
     def at(cls, entries: Bytes, index: int) -> "Share":
         return cls(*_SHARE.unpack_from(entries, index * SPAN_BYTES))
+
+
+def renumbered(entries: Bytes, number: int) -> bytearray:
+    """Spans or shares of one file, with positions in the file of this number."""
+    result, count = bytearray(entries), len(entries) // SPAN_BYTES
+    for at, byte in enumerate(_NUMBER.pack(number), _NUMBER_AT):
+        result[at::SPAN_BYTES] = bytes([byte]) * count
+    return result

@@ -8,15 +8,18 @@ from typing import NamedTuple, Self
 from siltmq.errors import DamageError
 from siltmq.kernels import Bytes
 from siltmq.kernels.pieces import Pieces, UnsoundError, select
-from siltmq.kernels.spans import SPAN_BYTES
-from siltmq.storage.files import Readable
+from siltmq.kernels.spans import SPAN_BYTES, verify_span
+from siltmq.storage.files import Readable, read_bytes
 from siltmq.storage.index.horizon import Horizon
 from siltmq.storage.index.merging import blocks_per_read, merged
 from siltmq.storage.index.run import Run
+from siltmq.storage.index.spans import Span
 from siltmq.storage.positions import offset_of, segment_of
 from siltmq.storage.settled import blaming, open_spans
+from siltmq.storage.settling.cover import Cover, cut
 from siltmq.storage.shard import Shard
 from siltmq.storage.tiers.windows import Windowed
+from siltmq.turns import Turns
 
 STEP_BYTES = 2 << 20
 _MAX_GAP_BYTES = 8 << 10
@@ -71,6 +74,10 @@ class Inputs:
                 inputs[number] = Input(files.locate(number), files.segment(number))
         return cls(shard, inputs, horizon.chunks(), partial(blaming, files))
 
+    def leave_out(self, cover: Cover) -> None:
+        """For settled files. Their steps may then raise CompactedError."""
+        self._spans = self._outside(cover, self._spans)
+
     async def steps(self, lanes: Lanes | None) -> AsyncIterator[tuple[tuple[int, int], Pieces]]:
         """Their live batches, loaded, after the retention group and lane that they belong to."""
         ledger, policies = self._shard.ledger, self._shard.environment.policies
@@ -92,6 +99,30 @@ class Inputs:
             name = self._inputs[segment_of(position)].name
             with self._blame(segment_of(position)):
                 raise DamageError(f"{name} at byte {offset_of(position)} is damaged") from None
+
+    async def _outside(self, cover: Cover, chunks: AsyncIterator[Bytes]) -> AsyncIterator[Bytes]:
+        turns = Turns(512)
+        async for chunk in chunks:
+            kept = list[Span]()
+            for index in range(len(chunk) // SPAN_BYTES):
+                span = Span.at(chunk, index)
+                first, end = self._shard.ledger.bounds(span.queue)
+                parts = [part for part in cover.outside(span) if first < min(part.stop, end)]
+                if parts == [range(span.base_offset, span.last_offset + 1)]:
+                    kept.append(span)
+                elif parts:
+                    kept += cut(span, await self._read(span), parts)
+                    await turns.step(span.size >> 7)
+                await turns.step()
+            yield b"".join(span.pack() for span in kept)
+
+    async def _read(self, span: Span) -> bytes:
+        with self._blame(number := segment_of(span.position)):
+            data = await read_bytes(self._inputs[number].file, offset_of(span.position), span.size)
+        with self.verifying():
+            if not verify_span(span.pack(), data):
+                raise UnsoundError(span.position)
+        return bytes(data)
 
     async def _load(self, pieces: Pieces) -> None:
         def is_cached(position: int, buffer: memoryview) -> bool:

@@ -1,23 +1,28 @@
 """The upkeep of one shard's files. Its steps may run side by side, as each claims its files."""
 
 import asyncio
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from typing import TypeVar
 
 from siltmq.storage.census import Findings, Usage, take_census, usage_in
-from siltmq.storage.manifest import Tier
+from siltmq.storage.manifest import Settled, Tier
 from siltmq.storage.positions import FIRST_SETTLED, is_settled, segment_of
-from siltmq.storage.settled import FileDamageError
+from siltmq.storage.settled import FileDamageError, ReplacedError
 from siltmq.storage.settling import choices
 from siltmq.storage.settling.compaction import MAX_INPUTS, compact, due_files
-from siltmq.storage.settling.rewriting import file_bytes, rewrite, settle
+from siltmq.storage.settling.cover import Cover
+from siltmq.storage.settling.rewriting import file_bytes, make_way, rewrite, settle
 from siltmq.storage.settling.throttle import Throttle
 from siltmq.storage.shard import Shard
+
+T = TypeVar("T")
 
 # A census costs about a hundredth of this for each entry.
 _REST_S_PER_ENTRY = 5e-6
 _SPARE_BYTES = 64 << 10
+_WATCH_S = 0.5
 
 
 class Keeper:
@@ -100,7 +105,7 @@ class Keeper:
         for number, usage in findings.files.items():
             record = findings.manifest.settled.get(number)
             is_final = record or (number < findings.active_segment and not self._is_held(number))
-            if not is_final or not self._files.are_free([number]):
+            if not (is_final and self._files.are_free([number]) and self._is_ours(number)):
                 continue
             if not usage.live and (
                 findings.is_whole or (record and record.shares == usage.entries)
@@ -127,23 +132,28 @@ class Keeper:
 
     async def clean(self) -> None:
         """Compact, give back the space of dead messages, and merge small files."""
-        if self._is_review_due():
-            while await self._compact(findings := await self.review()):
-                pass
-            rest_s = findings.census.entries * _REST_S_PER_ENTRY
-            self._rest_until_s = asyncio.get_running_loop().time() + rest_s
-        await self._rid_of_waste("hot")
-        while small := self._small_files():
-            await self.rewrite(small)
-        # These come last, since they may be out of reach.
-        await self._rid_of_waste("warm")
-        await self._rid_of_waste("cold")
+        holdings = self.shard.holdings
+        retired = holdings.retired
+        try:
+            await self._clean()
+        finally:
+            is_vain = retired and retired <= holdings.retired
+            holdings.vain_attempts = holdings.vain_attempts + 1 if is_vain else 0
 
     async def rewrite(self, numbers: Collection[int]) -> list[int]:
         """Returns the new files."""
         with self.working_on(numbers):
-            return await rewrite(self.shard, numbers, self._throttle)
+            return await self._while_open(numbers, rewrite(self.shard, numbers, self._throttle))
         return []
+
+    async def adopt(self, record: Settled, cover: Cover, rests: Mapping[int, int]) -> None:
+        """If it can be done now. See `make_way`."""
+        read = [number for number, size in rests.items() if size]
+        has_room = self._has_room(sum(rests.values()) + len(cover.shares))
+        if has_room and self._files.are_free(rests) and self._is_at_hand(read):
+            with self.working_on(rests):
+                work = make_way(self.shard, record, cover, rests, self._throttle)
+                await self._while_open(read, work)
 
     def may_merge(self, numbers: Collection[int]) -> bool:
         size = sum(self._files.manifest.settled[number].size for number in numbers)
@@ -158,6 +168,34 @@ class Keeper:
             except FileDamageError as damage:
                 self._files.unsound.add(damage.number)
                 self.shard.report_damage(str(damage))
+
+    async def _clean(self) -> None:
+        if self._is_review_due():
+            while await self._compact(findings := await self.review()):
+                pass
+            rest_s = findings.census.entries * _REST_S_PER_ENTRY
+            self._rest_until_s = asyncio.get_running_loop().time() + rest_s
+        await self._rid_of_waste("hot")
+        while small := self._small_files():
+            await self.rewrite(small)
+        # These come last, since they may be out of reach.
+        await self._rid_of_waste("warm")
+        await self._rid_of_waste("cold")
+
+    async def _while_open(self, inputs: Collection[int], work: Coroutine[None, None, T]) -> T:
+        """A replica that is truncated or rebuilt waits for its claims, but not for the store."""
+        if not any(map(self._files.is_remote, inputs)):
+            return await work
+        task = asyncio.create_task(work)
+        try:
+            while self.shard.writable and not task.done():
+                await asyncio.wait([task], timeout=_WATCH_S)
+        finally:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+        if task.cancelled():
+            raise ReplacedError
+        return task.result()
 
     async def _count(self) -> Findings:
         policies = self._environment.policies
@@ -178,13 +216,22 @@ class Keeper:
     def _is_held(self, segment: int) -> bool:
         return segment >= segment_of(self.shard.standing.held_from)
 
+    def _is_ours(self, number: int) -> bool:
+        """An object is the leader's to replace until it is retired, and then each replica's."""
+        is_shared = self._files.is_remote(number) and number not in self.shard.holdings.retired
+        return self.shard.standing.is_leader or not is_shared
+
     def _is_review_due(self) -> bool:
         rested = asyncio.get_running_loop().time() >= self._rest_until_s
-        return rested and self._reviewed != self._standing()
+        return bool(self.shard.holdings.retired) or (rested and self._reviewed != self._standing())
 
     def _is_worth_rewriting(self, findings: Findings, number: int) -> bool:
         usage, record = findings.files[number], findings.manifest.settled.get(number)
-        if choices.is_misfiled(record, usage) or not usage.live:
+        if (
+            choices.is_misfiled(record, usage)
+            or not usage.live
+            or number in self.shard.holdings.retired
+        ):
             return True
         if number in self._misjudged:
             # Sizes are guessed by offsets, which is far off where a trim falls in a large batch.
@@ -204,6 +251,7 @@ class Keeper:
             if (
                 record
                 and record.tier == tier
+                and self._is_ours(number)
                 and self._is_at_hand([number])
                 and self._has_room(live)
             ):

@@ -1,6 +1,6 @@
 """Replaces segments or settled files by settled files that hold what is live in them."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 from siltmq.kernels.cleaning import Cleaner
@@ -9,13 +9,16 @@ from siltmq.records.compression import scratch_buffer
 from siltmq.storage.census import usage_in
 from siltmq.storage.files import UncertainError, discard, in_steps
 from siltmq.storage.index.horizon import Horizon
+from siltmq.storage.index.spans import renumbered
 from siltmq.storage.manifest import Settled
 from siltmq.storage.settled import blaming
+from siltmq.storage.settling.cover import Cover
 from siltmq.storage.settling.inputs import Inputs
 from siltmq.storage.settling.output import Output
 from siltmq.storage.settling.slabs import Spend, sorted_slabs
 from siltmq.storage.settling.throttle import Throttle
 from siltmq.storage.shard import Shard
+from siltmq.storage.tiers.places import name_of
 
 # A file's index stays in memory until the file is finished.
 MAX_FILE_ENTRIES = 3 << 17
@@ -64,19 +67,41 @@ async def rewrite(
     shard: Shard, numbers: Collection[int], throttle: Throttle, cleaner: Cleaner | None = None
 ) -> list[int]:
     """For claimed settled files on any tier. Returns the new ones, which are on the hot tier."""
+    work = _Rewrite(shard, _origin_of(shard, numbers), throttle.rewrote)
+    async with work.replacing(numbers):
+        await work.copy(await Inputs.open(shard, numbers), cleaner)
+    return work.numbers
+
+
+async def make_way(
+    shard: Shard, record: Settled, cover: Cover, rests: Mapping[int, int], throttle: Throttle
+) -> None:
+    """List an announced object in place of the claimed files that it overlaps.
+
+    `rests` has those files, and whether each has live messages that the object lacks.
+    """
+    work = _Rewrite(shard, record, throttle.rewrote)
+    with shard.holdings.adopting(name_of(record.name)):
+        async with work.replacing(rests):
+            for number in filter(rests.get, rests):
+                work.origin = _origin_of(shard, [number])
+                inputs = await Inputs.open(shard, [number])
+                inputs.leave_out(cover)
+                await work.copy(inputs, None)
+            await work.add_object(record, cover)
+
+
+def _origin_of(shard: Shard, numbers: Collection[int]) -> Settled:
     records = [shard.files.manifest.settled[number] for number in numbers]
-    origin = records[0]._replace(
+    return records[0]._replace(
         first_segment=min(record.first_segment for record in records),
         end_segment=max(record.end_segment for record in records),
         oldest_ms=min(record.oldest_ms for record in records),
         newest_ms=max(record.newest_ms for record in records),
         tier="hot",
         name="",
+        stored_as=0,
     )
-    work = _Rewrite(shard, origin, throttle.rewrote)
-    async with work.replacing(numbers):
-        await work.copy(await Inputs.open(shard, numbers), cleaner)
-    return work.numbers
 
 
 async def _prefetch(shard: Shard, segment: int, spend: Spend) -> None:
@@ -92,7 +117,7 @@ class _Rewrite:
     def __init__(self, shard: Shard, origin: Settled, spend: Spend) -> None:
         self._shard = shard
         self._files = shard.files
-        self._origin = origin
+        self.origin = origin
         self._spend = spend
         self.numbers: list[int] = []
         self._finished: list[Settled] = []
@@ -136,6 +161,12 @@ class _Rewrite:
             (group, _), output = outputs.popitem()
             await self._finish(output, group)
 
+    async def add_object(self, record: Settled, cover: Cover) -> None:
+        """Under a number of this replica's, since its uploader's may be taken here."""
+        self.numbers.append(number := self._files.new_settled_number())
+        await self._shard.index.shares.add(number, in_steps(renumbered(cover.shares, number)))
+        self._finished.append(record._replace(number=number, stored_as=record.number))
+
     def _begin(self) -> Output:
         files, number = self._files, self._files.new_settled_number()
         self.numbers.append(number)
@@ -152,7 +183,7 @@ class _Rewrite:
         await self._shard.index.shares.add(output.number, in_steps(shares))
         self._shard.environment.counters.settled_bytes += output.size
         self._finished.append(
-            self._origin._replace(
+            self.origin._replace(
                 number=output.number,
                 size=output.size,
                 crc=output.crc,

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from siltmq.errors import ErrorCode
 from siltmq.storage.manifest import Settled, Tier
 from siltmq.storage.options import Environment
 from siltmq.storage.policy import COMPACTED_GROUP
@@ -12,6 +13,7 @@ from siltmq.storage.settling.compaction import MAX_INPUTS
 from siltmq.storage.settling.rewriting import file_bytes
 from siltmq.storage.shard import Shard
 from siltmq.storage.space import Space
+from siltmq.storage.tiers.adoption import segments_in_the_way
 from siltmq.storage.tiers.places import WarmDirectory
 
 
@@ -20,6 +22,7 @@ class _Candidate(NamedTuple):
     size: int
     number: int
     shard: Shard
+    tier: Tier
 
 
 class Departures:
@@ -27,6 +30,8 @@ class Departures:
         self._environment = environment
         self._tiers = environment.tiers
         self._evicted: set[tuple[Shard, int, Tier]] = set()
+        self._crowding: set[tuple[Shard, int, Tier]] = set()
+        """Files that only the cold tier can take off a follower's full disk."""
 
     def is_short(self) -> bool:
         """Of space on some hot disk."""
@@ -37,18 +42,24 @@ class Departures:
         self._evicted.clear()
         for space in self._environment.spaces.values():
             mine = (shard for shard in shards if shard.log.space is space)
-            self._choose(mine, "hot", self._lacking_hot(space))
+            self._evicted.update(_oldest(mine, ["hot"], self._lacking_hot(space)))
         warm = self._tiers.places.get("warm")
         if isinstance(warm, WarmDirectory):
-            self._choose(shards, "warm", self._lacking(warm.path, 0))
+            self._evicted.update(_oldest(shards, ["warm"], self._lacking(warm.path, 0)))
+        self._crowding.clear()
+        for shard in shards if "cold" in self._tiers.places else ():
+            if shard.standing.refusal == ErrorCode.KAFKA_STORAGE_ERROR:
+                self._crowding.update(_oldest([shard], ["hot", "warm"], file_bytes(shard)))
 
     def segments(self, shard: Shard) -> set[int]:
         """Those that must be settled in order to leave."""
         before_ms = self._environment.clock() - min(self._tiers.after_ms.values())
-        return {
+        return segments_in_the_way(shard) | {
             number
             for number, seal in shard.state.seals.items()
-            if seal.newest_ms <= before_ms or (shard, number, "hot") in self._evicted
+            if seal.newest_ms <= before_ms
+            or (shard, number, "hot") in self._evicted
+            or (shard, number, "hot") in self._crowding
         }
 
     def is_bound_for(self, tier: Tier, shard: Shard, record: Settled) -> bool:
@@ -56,7 +67,9 @@ class Departures:
         if record.tier in (tier, "cold") or not self._may_leave(shard, record):
             return False
         health, is_evicted = self._tiers.health, self._is_evicted(shard, record)
-        is_old = self._is_due(record, "cold")
+        is_old = (
+            self._is_due(record, "cold") or (shard, record.number, record.tier) in self._crowding
+        )
         # The warm tier frees a short disk sooner, so an evicted file goes there at any age.
         to_warm = is_evicted or (
             self._is_due(record, "warm") and not (is_old and health["cold"].is_good)
@@ -122,24 +135,27 @@ class Departures:
         ratio = self._environment.settings.tier_min_free_ratio
         return max(total_bytes * ratio, least_bytes) - free_bytes
 
-    def _choose(self, shards: Iterable[Shard], tier: Tier, lacking: float) -> None:
-        if lacking > 0:
-            candidates = [each for shard in shards for each in _candidates(shard, tier)]
-            for _, size, number, shard in sorted(candidates, key=lambda each: each[:3]):
-                if lacking <= 0:
-                    break
-                self._evicted.add((shard, number, tier))
-                lacking -= size
+
+def _oldest(
+    shards: Iterable[Shard], tiers: Sequence[Tier], lacking: float
+) -> Iterator[tuple[Shard, int, Tier]]:
+    if lacking > 0:
+        found = [each for shard in shards for tier in tiers for each in _candidates(shard, tier)]
+        for _, size, number, shard, tier in sorted(found, key=lambda each: each[:3]):
+            if lacking <= 0:
+                break
+            yield shard, number, tier
+            lacking -= size
 
 
 def _candidates(shard: Shard, tier: Tier) -> Iterator[_Candidate]:
     unsound = shard.files.unsound
     for number, seal in shard.state.seals.items() if tier == "hot" else ():
         if number not in unsound:
-            yield _Candidate(seal.newest_ms, seal.segment_bytes, number, shard)
+            yield _Candidate(seal.newest_ms, seal.segment_bytes, number, shard, tier)
     for number, record in shard.files.manifest.settled.items():
         if record.tier == tier and record.group != COMPACTED_GROUP and number not in unsound:
-            yield _Candidate(record.newest_ms, record.size, number, shard)
+            yield _Candidate(record.newest_ms, record.size, number, shard, tier)
 
 
 def _bundled(records: list[Settled], limit: int) -> Iterator[list[Settled]]:

@@ -1,4 +1,7 @@
-"""The work on one tier: fills it one file at a time, and deletes its strays."""
+"""The work on one tier: fills it one file at a time, and deletes its strays.
+
+On the cold tier only leaders do that, and every replica adopts what they have uploaded.
+"""
 
 import asyncio
 import logging
@@ -6,16 +9,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from siltmq.errors import DamageError, RefusedError
-from siltmq.storage.manifest import Copy, Settled, Tier
+from siltmq.storage.manifest import Settled, Tier
 from siltmq.storage.options import Environment
 from siltmq.storage.settled import ReplacedError
 from siltmq.storage.settling.keeper import Keeper
 from siltmq.storage.shard import Shard
-from siltmq.storage.tiers.copying import edit_manifest, move_file
+from siltmq.storage.tiers.adoption import UnfitError, adopt
+from siltmq.storage.tiers.books import Books, ColdBooks, WarmBooks
+from siltmq.storage.tiers.copying import move_file
 from siltmq.storage.tiers.departures import Departures
-from siltmq.storage.tiers.places import Place
-from siltmq.storage.tiers.strays import delete_copy, without
-from siltmq.storage.tiers.whereabouts import follow_files, follow_strays, why_misplaced
+from siltmq.storage.tiers.places import Place, home_of, name_of
+from siltmq.storage.tiers.whereabouts import (
+    follow_files,
+    follow_strays,
+    warn_of_leftover,
+    why_misplaced,
+)
 from siltmq.turns import Turns
 
 log = logging.getLogger(__name__)
@@ -24,6 +33,7 @@ log = logging.getLogger(__name__)
 _FILLING_MS = 5 * 60_000
 _DELETES_PER_CHANGE = 64
 _WATCH_S = 0.5
+_ADOPTING_EVERY_MS = 10_000
 
 
 class Lane:
@@ -35,7 +45,8 @@ class Lane:
         self._departures = departures
         self._place = environment.tiers.places.get(tier)
         self._health = environment.tiers.health[tier]
-        self._first_deleted_ms: dict[Copy, int] = {}
+        self._books: Books = ColdBooks() if tier == "cold" else WarmBooks()
+        self._first_deleted_ms: dict[str, int] = {}
         """The unfinished copies that are to be deleted once more, in case they land late."""
 
     def inspect(self, shards: Sequence[Shard]) -> None:
@@ -49,11 +60,12 @@ class Lane:
             return
         try:
             if await self._reach(self._place, shards):
+                unfit = await self._adopt(self._place, keepers)
                 await self._delete_unfinished(self._place, shards)
-                refusal = await self._delete_retired(shards)
-                await self._fill(keepers)
-                if refusal:
-                    raise refusal
+                refusal = await self._delete_retired(self._place, shards)
+                await self._fill(self._place, keepers)
+                if lesser := refusal or unfit:
+                    raise lesser
         except OSError as error:
             self._health.note_failure(error, clock())
         else:
@@ -69,53 +81,73 @@ class Lane:
         if self._health.misplaced:
             return False
         await place.prepare()
-        for shard in _writable(shards):
+        for shard in _writable(shards) if self._tier == "warm" else ():
             with _excusing(shard):
-                await follow_strays(shard, self._tier, place)
+                await follow_strays(shard, place)
         return True
+
+    async def _adopt(self, place: Place, keepers: Sequence[Keeper]) -> OSError | None:
+        """An object that is missing or wrong holds up no other."""
+        unfit, turns = None, Turns()
+        for keeper in keepers if self._tier == "cold" else ():
+            for entry in keeper.shard.holdings.unadopted:
+                try:
+                    with _excusing(keeper.shard):
+                        if keeper.shard.writable:
+                            await adopt(keeper, place, entry)
+                except UnfitError as error:
+                    unfit = error
+                await turns.step()
+        return unfit
 
     async def _delete_unfinished(self, place: Place, shards: Sequence[Shard]) -> None:
         """No new copy is begun until this has succeeded, so that they cannot pile up."""
         now_ms, first_ms = self._environment.clock(), self._first_deleted_ms
-        listed = {copy for shard in shards for copy in shard.files.manifest.unfinished}
+        listed = {copy for shard in shards for copy in self._books.unfinished(shard)}
         for copy in first_ms.keys() - listed:
             del first_ms[copy]
         for shard in _writable(shards):
-            mine = [copy for copy in shard.files.manifest.unfinished if copy[0] == self._tier]
+            mine = self._books.unfinished(shard)
             last = [copy for copy in mine if now_ms - first_ms.get(copy, now_ms) >= place.late_ms]
             for copy in mine:
                 if copy not in first_ms and copy not in last:
-                    await delete_copy(self._environment.tiers, copy)
+                    await place.delete(name_of(copy))
                     first_ms[copy] = now_ms
-            await self._delete(shard, last)
+            await self._delete(place, shard, last)
 
-    async def _delete_retired(self, shards: Sequence[Shard]) -> OSError | None:
+    async def _delete_retired(self, place: Place, shards: Sequence[Shard]) -> OSError | None:
         """A store that only refuses to delete, as under a lock, must still take new data."""
         for shard in _writable(shards):
-            mine = [copy for copy in shard.files.manifest.strays if copy[0] == self._tier]
+            mine = self._books.retired(shard)
             try:
                 for first in range(0, len(mine), _DELETES_PER_CHANGE):
-                    await self._delete(shard, mine[first : first + _DELETES_PER_CHANGE])
+                    await self._delete(place, shard, mine[first : first + _DELETES_PER_CHANGE])
             except OSError as error:
                 return error
         return None
 
-    async def _delete(self, shard: Shard, copies: Sequence[Copy]) -> None:
+    async def _delete(self, place: Place, shard: Shard, copies: Sequence[str]) -> None:
         for copy in copies:
-            await delete_copy(self._environment.tiers, copy)
+            await place.delete(name_of(copy))
+            if home_of(copy) != place.home:
+                warn_of_leftover(self._tier, copy)
         if copies:
             with _excusing(shard):
-                await edit_manifest(shard, lambda old: without(old, copies))
+                await self._books.forget(shard, copies)
 
-    async def _fill(self, keepers: Sequence[Keeper]) -> None:
+    async def _fill(self, place: Place, keepers: Sequence[Keeper]) -> None:
         clock, turns, leaving = self._environment.clock, Turns(1024), []
-        for keeper in keepers:
+        for keeper in (each for each in keepers if self._books.may_begin(each.shard)):
             for record in keeper.shard.files.manifest.settled.values():
                 if self._departures.is_bound_for(self._tier, keeper.shard, record):
                     leaving.append((record, keeper))
                 await turns.step()
-        until_ms = clock() + _FILLING_MS
+        until_ms, adopted_ms = clock() + _FILLING_MS, clock()
         for record, keeper in sorted(leaving, key=lambda each: each[0].newest_ms):
+            # This node's disk is freed as much by what other leaders upload.
+            if clock() - adopted_ms >= _ADOPTING_EVERY_MS:
+                await self._adopt(place, keepers)
+                adopted_ms = clock()
             shard = keeper.shard
             if (
                 clock() < until_ms
@@ -124,12 +156,12 @@ class Lane:
                 and self._departures.is_bound_for(self._tier, shard, record)
             ):
                 with _excusing(shard):
-                    await self._move(keeper, record)
+                    await self._move(place, keeper, record)
 
-    async def _move(self, keeper: Keeper, record: Settled) -> None:
+    async def _move(self, place: Place, keeper: Keeper, record: Settled) -> None:
         """Whoever removes a shard waits for its claims, so this one ends with its queues."""
         shard = keeper.shard
-        moving = asyncio.create_task(move_file(shard, record, self._tier))
+        moving = asyncio.create_task(move_file(shard, record, place, self._books))
         try:
             with keeper.working_on([record.number]):
                 while shard.writable and len(shard.ledger) and not moving.done():

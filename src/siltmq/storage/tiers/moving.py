@@ -75,6 +75,9 @@ class Mover:
         return bool(keeper.leaving)
 
     async def _merge_small_files(self, keeper: Keeper) -> None:
+        # A follower's small files all make way for the leader's object.
+        if not keeper.shard.standing.is_leader or keeper.shard.holdings.unadopted:
+            return
         for bundle in self._departures.bundles(keeper.shard):
             if keeper.shard.files.are_free(bundle) and keeper.may_merge(bundle):
                 await keeper.rewrite(bundle)

@@ -1,46 +1,55 @@
-"""Deletes the copies on other tiers that a manifest lists as unfinished or retired."""
+"""Deletes what a replica that is going has on other tiers."""
 
-from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
-from siltmq.storage.manifest import Copy, Manifest
+from siltmq.errors import DamageError
+from siltmq.storage.manifest import Manifest, Tier
+from siltmq.storage.objects import ObjectTable
+from siltmq.storage.recovery import examine
 from siltmq.storage.shard_files import ShardFiles
-from siltmq.storage.tiers.places import SETTING_OF, Place, Tiers, home_of, name_of
+from siltmq.storage.tiers.places import SETTING_OF, Tiers, home_of, name_of
 from siltmq.storage.tiers.store import StoreError
 
 
-async def delete_strays(files: ShardFiles) -> None:
-    """All of them, for a shard that is going. No copy of the shard's may be under way.
+async def delete_elsewhere(files: ShardFiles, objects: ObjectTable | None) -> None:
+    """Its warm files, and if the whole shard is going, its `objects`. It must not be read again.
 
     A start and a stop wait for this, so it raises StoreError in place of waiting for a store.
     """
-    copies = {*files.manifest.strays, *files.manifest.unfinished}
-    by_place: dict[Place, list[str]] = defaultdict(list)
-    for copy in sorted(copies, reverse=True):  # the warm ones first
-        by_place[_place_of(files.handles.tiers, copy)].append(name_of(copy[1]))
-    for place, names in by_place.items():
-        await place.ensure_gone(names)
-    if copies:
-        await files.change(lambda old: without(old, copies))
+    manifest, tiers = files.manifest, files.handles.tiers
+    await _ensure_gone(tiers, "warm", manifest.warm_files(), ())
+    if objects is not None:
+        listed = [each.name for each in manifest.settled.values() if each.tier == "cold"]
+        await _ensure_gone(tiers, "cold", listed, [each.location for each in objects.entries()])
 
 
-async def delete_copy(tiers: Tiers, copy: Copy) -> None:
-    await _place_of(tiers, copy).delete(name_of(copy[1]))
+async def objects_of(files: ShardFiles) -> ObjectTable:
+    """Of a closed shard, as far as they can be known and deleted."""
+    with suppress(DamageError):
+        if "cold" in files.handles.tiers.places:
+            return (await examine(files)).state.objects
+    return ObjectTable()
 
 
-def without(manifest: Manifest, copies: Collection[Copy]) -> Manifest:
+def without(manifest: Manifest, locations: Collection[str]) -> Manifest:
     return replace(
         manifest,
-        strays=tuple(each for each in manifest.strays if each not in copies),
-        unfinished=tuple(each for each in manifest.unfinished if each not in copies),
+        strays=tuple(each for each in manifest.strays if each not in locations),
+        unfinished=tuple(each for each in manifest.unfinished if each not in locations),
     )
 
 
-def _place_of(tiers: Tiers, copy: Copy) -> Place:
-    tier, location = copy
+async def _ensure_gone(
+    tiers: Tiers, tier: Tier, listed: Collection[str], logged: Collection[str]
+) -> None:
+    """The log goes on naming a bucket from which the objects have been moved."""
+    if not (listed or logged):
+        return
     place = tiers.place(tier)
-    # Deleting what is missing succeeds, and the copy would be forgotten where it really is.
-    if home_of(location) != place.home:
-        raise StoreError(f"can't delete {location}, since {SETTING_OF[tier]} has changed")
-    return place
+    for location in listed:
+        # Deleting what is missing succeeds, and the copy would be forgotten where it really is.
+        if home_of(location) != place.home:
+            raise StoreError(f"can't delete {location}, since {SETTING_OF[tier]} has changed")
+    await place.ensure_gone(sorted({name_of(location) for location in (*listed, *logged)}))

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from siltmq.storage.manifest import Copy, Manifest, Settled, Tier
+from siltmq.storage.manifest import Manifest, Settled, Tier
 from siltmq.storage.shard import Shard
-from siltmq.storage.tiers.copying import edit_manifest
+from siltmq.storage.tiers.books import edit_manifest
 from siltmq.storage.tiers.places import SETTING_OF, Place, home_of, name_of
 
 log = logging.getLogger(__name__)
@@ -20,13 +20,16 @@ def why_misplaced(shards: Sequence[Shard], tier: Tier, place: Place | None) -> s
     setting = SETTING_OF[tier]
     homes = {home_of(record.name) for shard in shards for record in _records(shard, tier)}
     if place is None:
+        if tier == "cold":
+            homes.update(home_of(e.location) for shard in shards for e in shard.holdings.unadopted)
         return f"{setting} is not set, and messages lie in {min(homes)}" if homes else ""
     if others := homes - {place.home}:
         return (
             f"{setting} has changed, and messages lie in {min(others)}: "
             f"set it back, or copy their files to {place.home}"
         )
-    homes.update(home_of(location) for shard in shards for _, location in _strays(shard, tier))
+    if tier == "warm":
+        homes.update(home_of(location) for shard in shards for location in _strays(shard))
     if place.home in homes and not place.is_present():
         return f"{place.home} is missing: mount its disk, or make it anew if its files are lost"
     return ""
@@ -49,12 +52,12 @@ async def follow_files(shard: Shard, tier: Tier, place: Place) -> bool:
     return True
 
 
-async def follow_strays(shard: Shard, tier: Tier, place: Place) -> None:
-    """Once every file is in `place`, the old one is the operator's to empty."""
-    away = {copy for copy in _strays(shard, tier) if home_of(copy[1]) != place.home}
+async def follow_strays(shard: Shard, place: Place) -> None:
+    """Once every warm file is in `place`, the old one is the operator's to empty."""
+    away = {location for location in _strays(shard) if home_of(location) != place.home}
 
-    def followed(copies: tuple[Copy, ...]) -> tuple[Copy, ...]:
-        return tuple((tier, _in(place, each[1])) if each in away else each for each in copies)
+    def followed(locations: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(_in(place, each) for each in locations)
 
     if away:
         await edit_manifest(
@@ -63,8 +66,12 @@ async def follow_strays(shard: Shard, tier: Tier, place: Place) -> None:
                 old, strays=followed(old.strays), unfinished=followed(old.unfinished)
             ),
         )
-    for _, location in sorted(away):
-        log.warning("%s has changed, so %s is left for you to delete", SETTING_OF[tier], location)
+    for location in sorted(away):
+        warn_of_leftover("warm", location)
+
+
+def warn_of_leftover(tier: Tier, location: str) -> None:
+    log.warning("%s has changed, so %s is left for you to delete", SETTING_OF[tier], location)
 
 
 async def _list_anew(shard: Shard, place: Place, found: Collection[Settled]) -> None:
@@ -89,6 +96,5 @@ def _records(shard: Shard, tier: Tier) -> Iterator[Settled]:
     return (record for record in shard.files.manifest.settled.values() if record.tier == tier)
 
 
-def _strays(shard: Shard, tier: Tier) -> Iterator[Copy]:
-    manifest = shard.files.manifest
-    return (copy for copy in (*manifest.strays, *manifest.unfinished) if copy[0] == tier)
+def _strays(shard: Shard) -> tuple[str, ...]:
+    return *shard.files.manifest.strays, *shard.files.manifest.unfinished
