@@ -26,16 +26,25 @@ class TcpNetwork:
     async def connect(self, host: str, port: int) -> "TcpWire":
         loop = asyncio.get_running_loop()
         candidates = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        family, kind, protocol, _, target = min(candidates, key=lambda c: c[0] != socket.AF_INET)
-        sock = socket.socket(family, kind, protocol)
-        try:
-            sock.setblocking(False)
-            await loop.sock_connect(sock, target)
-            sock.send(GREETING)
-        except BaseException:
-            sock.close()
-            raise
-        return TcpWire(sock)
+        errors: list[OSError] = []
+        for family, *_, target in sorted(candidates, key=lambda each: each[0] != socket.AF_INET):
+            try:
+                return TcpWire(await _greeted(family, target))
+            except OSError as error:
+                errors.append(error)
+        raise errors[0]
+
+
+async def _greeted(family: socket.AddressFamily, target: tuple[object, ...]) -> socket.socket:
+    sock = socket.socket(family)
+    try:
+        sock.setblocking(False)
+        await asyncio.get_running_loop().sock_connect(sock, target)
+        sock.send(GREETING)
+    except BaseException:
+        sock.close()
+        raise
+    return sock
 
 
 class TcpWire:
@@ -64,6 +73,7 @@ class TcpWire:
         if not self._is_open:
             return
         is_idle, size = not self._unsent, len(head) + len(body)
+        body = body or b""  # sendfile would take an empty slice for the file's end
         if isinstance(body, FileSlice) or len(body) > _JOINED_BYTES:
             self._unsent += _SIZE.pack(size) + head, body
         else:
@@ -79,6 +89,7 @@ class TcpWire:
             self._loop.remove_writer(self._socket.fileno())
             self._socket.close()
             self._unsent.clear()
+            self._unsent_bytes = 0
             self._loop.call_soon(lambda: self.on_close())
 
     def _resume(self) -> None:
@@ -117,7 +128,7 @@ class TcpWire:
         for _ in range(_READS_PER_TURN):
             wanted = self._make_room()
             try:
-                size = self._socket.recv_into(self._buffer[self._filled : wanted]) if wanted else 0
+                size = self._socket.recv_into(self._buffer[self._filled : wanted])
             except BlockingIOError:
                 return
             except OSError:
@@ -133,12 +144,10 @@ class TcpWire:
                 return
 
     def _make_room(self) -> int:
-        """How far to fill the buffer. Zero if the next message is too long."""
+        """How far to fill the buffer."""
         if self._filled < _SIZE.size:
             return _PEEK_BYTES
         (size,) = _SIZE.unpack_from(self._buffer)
-        if size > self.max_message_bytes:
-            return 0
         wanted: int = max(_SIZE.size + size, _PEEK_BYTES)
         if wanted > len(self._buffer):
             larger = scratch_buffer(wanted)
@@ -150,7 +159,10 @@ class TcpWire:
         buffer, start = self._buffer, 0
         while self._is_open and self._filled - start >= _SIZE.size:
             end = start + _SIZE.size + _SIZE.unpack_from(buffer, start)[0]
-            if end > self._filled or end - start - _SIZE.size > self.max_message_bytes:
+            if end - start - _SIZE.size > self.max_message_bytes:
+                self.close()
+                return
+            if end > self._filled:
                 break
             self.on_message(buffer[start + _SIZE.size : end])
             start = end
