@@ -10,14 +10,25 @@ with RealCluster(tmp_path) as cluster:          # nodes 1, 2 and 3
 
 import shutil
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.support.admin_requests import new_topic
+from tests.support.data_requests import write
 from tests.support.etcd_server import EtcdServer
 from tests.support.observation import PATIENCE_SECONDS, eventually, is_paused
+from tests.support.probes import http_get
 from tests.support.process import BrokerProcess
 from tests.support.wire import WireClient
+
+# Leaders and in-sync sets change only when a test stops a node, however slow the machine is.
+STEADY = {
+    "broker.session.timeout.ms": 60_000,
+    "replica.lag.time.max.ms": 60_000,
+    "auto.leader.rebalance.enable": "false",
+}
+
+_MOVED = "not_leader_or_follower", "leader_not_available"
 
 
 class RealCluster:
@@ -50,6 +61,22 @@ class RealCluster:
     def __exit__(self, *exception):
         self._stack.close()
         assert "Traceback" not in self.log
+
+    @contextmanager
+    def borrowed(self):
+        """For one of the tests that share it. It is whole, whatever the one before has left."""
+        self.etcd.resume()
+        self.etcd.start()
+        for node_id in list(self._paused):
+            self.resume(node_id)
+        self.start(*(node_id for node_id, node in self.nodes.items() if not node.running))
+        self.wait_until_in_sync()
+        lengths = {node_id: len(node.log) for node_id, node in self.nodes.items()}
+        try:
+            yield self
+        finally:
+            for node_id, node in self.nodes.items():
+                print(f"---- node {node_id} ----\n{node.log[lengths.get(node_id, 0) :]}")
 
     @property
     def live(self):
@@ -136,6 +163,35 @@ class RealCluster:
         """-1 if there is none."""
         return self.topics(via)[topic][partition].leader_id
 
+    def wait_for_leader(self, topic, partition=0):
+        """A live one."""
+        return self.wait_for(lambda: {self.leader_of(topic, partition)} & set(self.live)).pop()
+
+    def ask_leader(self, ask, topic, partition=0):
+        """`ask(client)` returns an answer with an `error_code`. A leader may move at any time."""
+
+        def attempt():
+            with self.connect(self.wait_for_leader(topic, partition)) as client:
+                answer = ask(client)
+            return answer.error_code.name not in _MOVED and answer
+
+        return self.wait_for(attempt)
+
+    def write(self, values, topic, partition=0, via=None, **options):
+        """As one batch, to the leader that `via` knows. Returns the offset, or the error's name."""
+
+        def attempt():
+            if (leader := self.leader_of(topic, partition, via)) not in self.live:
+                return None
+            with self.connect(leader) as client:
+                outcome = write(client, values, topic, partition, **options)
+            return outcome not in _MOVED and [outcome]
+
+        return self.wait_for(attempt)[0]
+
+    def misses_etcd(self, node_id):
+        return "etcd" in http_get(f"{self.nodes[node_id].http_url}/healthz")[1]
+
     def controller(self, via=None):
         """The leader of the catalog."""
         with self.connect(via) as client:
@@ -170,7 +226,7 @@ class RealCluster:
         """Returns the first true result of `probe`. It asks seldom, as nodes share few cores."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (result := probe()):
-            assert time.monotonic() < deadline, f"it never came true:\n{self.log}"
+            assert time.monotonic() < deadline, "the condition never came true"
             time.sleep(0.05)
         return result
 

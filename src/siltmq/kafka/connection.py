@@ -59,8 +59,8 @@ class Commons:
     forget: Callable[["Connection"], None]
     adopt: Callable[[socket.socket], None] | None
     """On a cluster, it takes the connections of other nodes."""
-    is_serving: Callable[[], bool]
-    """Until then, clients wait."""
+    may_serve: Callable[["Connection"], bool]
+    """Until then, a client waits."""
 
 
 class _InFlight(NamedTuple):
@@ -166,7 +166,7 @@ class Connection(asyncio.BufferedProtocol):
         if key == PEER_API_KEY and self._commons.adopt:
             self._hand_over(self._commons.adopt)
             return 0
-        if not self._commons.is_serving():
+        if not self._commons.may_serve(self):
             return 0
         api = find_api(key, version)
         if self.outbox.congested or (self.in_flight and not self._may_overlap(api)):

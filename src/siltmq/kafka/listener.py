@@ -21,6 +21,9 @@ _BACKLOG = 4096
 _SWEEP_S = 0.5
 # While memory is short, a connection that holds some has this long to make progress.
 _PRESSED_STALL_MS = 1000
+# Past max.connections, so many at a time may show that they are other nodes, within this time.
+_MAX_SURPLUS = 64
+_SURPLUS_S = 1.0
 
 
 class _Seen(NamedTuple):
@@ -59,9 +62,10 @@ class KafkaListener:
             admit=self._admit,
             forget=self._forget,
             adopt=adopt,
-            is_serving=lambda: self._is_serving,
+            may_serve=self._may_serve,
         )
         self._connections: dict[Connection, _Seen | None] = {}
+        self._surplus: dict[Connection, float] = {}
         self._turned_away = 0
         self._loop = asyncio.get_running_loop()
 
@@ -85,21 +89,37 @@ class KafkaListener:
         self._sweeper.cancel()
         await asyncio.sleep(0)  # for connections that were accepted and not yet announced
         replies = [request.reply for each in self._connections for request in each.in_flight]
-        for connection in list(self._connections):
+        for connection in [*self._connections, *self._surplus]:
             connection.close()
         for reply in replies:
             reply.cancel()
         await asyncio.gather(*replies, asyncio.sleep(0), return_exceptions=True)
 
     def _admit(self, connection: Connection) -> bool:
-        if len(self._connections) >= self._settings.max_connections:
+        if len(self._connections) < self._settings.max_connections:
+            self._connections[connection] = None
+        elif self._commons.adopt and len(self._surplus) < _MAX_SURPLUS:
+            # Or a crowd of clients would cut this node off from the others.
+            self._surplus[connection] = self._loop.time()
+        else:
             self._turned_away += 1
             return False
-        self._connections[connection] = None
         return True
+
+    def _may_serve(self, connection: Connection) -> bool:
+        if connection in self._surplus:
+            self._turn_away(connection)
+            return False
+        return self._is_serving
+
+    def _turn_away(self, connection: Connection) -> None:
+        self._turned_away += 1
+        self._forget(connection)
+        connection.close()
 
     def _forget(self, connection: Connection) -> None:
         self._connections.pop(connection, None)
+        self._surplus.pop(connection, None)
 
     def _sweep(self) -> None:
         self._sweeper = self._loop.call_later(_SWEEP_S, self._sweep)
@@ -107,6 +127,8 @@ class KafkaListener:
             log.warning("Turned away %d connection(s): max.connections", self._turned_away)
             self._turned_away = 0
         now = self._loop.time()
+        for connection in [c for c, since in self._surplus.items() if now - since > _SURPLUS_S]:
+            self._turn_away(connection)
         for connection, seen in list(self._connections.items()):
             half_sent = connection.reading and bool(connection.inbox)
             busy, congested = bool(connection.in_flight), connection.outbox.congested
