@@ -1,5 +1,6 @@
 import asyncio
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -178,3 +179,23 @@ async def test_a_change_that_cannot_be_made_is_refused(work, code, words):
     with pytest.raises(RefusedError, match=words) as refusal:
         await steer(world, work)
     assert refusal.value.code == ErrorCode[code]
+
+
+@simulated
+async def test_a_move_that_is_called_off_and_taken_up_again_finishes():
+    world = await filled_cluster(200, {"settle.after.ms": "1w"}, factor=1)
+    shard_id, record = world.shard_id("t"), world.record_of("t")
+    await steer(world, lambda steward: steward.throttle(5000))
+
+    async def aim_at(*target):
+        world.etcd.put(f"shards/{shard_id}", replace(record, target=target).encode())
+        await asyncio.sleep(0.5)
+
+    await aim_at(1, 2)
+    world.etcd.cut_off.add(2)
+    world.processes[2].pause()
+    await aim_at(1)
+    await aim_at(1, 2)
+    world.etcd.compact()
+    world.heal()
+    await assert_whole(world, range(200))
