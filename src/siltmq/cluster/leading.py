@@ -63,7 +63,7 @@ class Leading:
     def end(self) -> None:
         self._shard.on_progress = lambda: None
         for node in list(self.feeds):
-            self._end_feed(node, Decision.LATER)
+            self.lose(node)
         self._shard.step_down()
 
     def review(self, record: ShardRecord) -> None:
@@ -127,7 +127,7 @@ class Leading:
             link.send(Verdict(shard.id, request.ticket, Decision.TRUNCATE, position))
         else:
             link.send(Verdict(shard.id, request.ticket, Decision.FOLLOW, shard.log.end))
-            feed = Feed(shard, link, request.ticket, position, partial(self._end_feed, node))
+            feed = Feed(shard, link, request.ticket, position, partial(self.lose, node))
             if node not in self.rules.record.replicas and shard.id != CATALOG_SHARD:
                 feed.throttle_backlog(self._host.throttle)
             self.feeds[node] = feed
@@ -161,8 +161,8 @@ class Leading:
         if feed.link is link if feed else link.node in self.rules.followers:
             self.lose(link.node)
 
-    def lose(self, node: int) -> None:
-        self._drop_feed(node)
+    def lose(self, node: int, decision: Decision = Decision.LATER) -> None:
+        self._drop_feed(node, decision)
         self.loans.pop(node, None)
         self.rules.lose(node)
         self._stir()
@@ -222,12 +222,9 @@ class Leading:
         held = [each for each in positions if shard.bytes_since(each) <= limit]
         shard.hold(min(held, default=NOT_HELD))
 
-    def _drop_feed(self, node: int) -> None:
+    def _drop_feed(self, node: int, decision: Decision = Decision.LATER) -> None:
+        """Its follower is always told, since it would wait for frames for ever."""
         if feed := self.feeds.pop(node, None):
             feed.close()
+            feed.link.send(Verdict(self._shard.id, feed.ticket, decision))
             self._last_seen[node] = feed.acknowledged, self._now_s()
-
-    def _end_feed(self, node: int, decision: Decision) -> None:
-        feed = self.feeds[node]
-        feed.link.send(Verdict(self._shard.id, feed.ticket, decision))
-        self.lose(node)
