@@ -5,10 +5,13 @@ import contextlib
 import contextvars
 import functools
 import warnings
+from collections import deque
+from types import SimpleNamespace
 
 from tests.support.simulation import VirtualLoop
 
 CURRENT = contextvars.ContextVar("process", default=None)
+_SKIPPED = SimpleNamespace(_cancelled=True)
 
 
 class Process:
@@ -19,65 +22,40 @@ class Process:
         self.is_alive = True
         self.context = contextvars.Context()
         self.context.run(CURRENT.set, self)
-        self._backlog = None
-
-    @property
-    def is_paused(self):
-        return self._backlog is not None
+        self.is_paused = False
+        self.backlog = []
 
     def spawn(self, work):
         return asyncio.get_running_loop().create_task(work, context=self.context.copy())
 
     def pause(self):
-        self._backlog = self._backlog or []
+        self.is_paused = True
 
     def resume(self):
-        backlog, self._backlog = self._backlog or [], None
-        for scheduled, context in backlog:
-            asyncio.get_running_loop().call_soon(scheduled, context=context)
+        backlog, self.backlog, self.is_paused = self.backlog, [], False
+        asyncio.get_running_loop()._ready.extend(backlog)
 
     def kill(self):
         self.is_alive = False
 
-    def guard(self, callback, arguments, schedule):
-        def run():
-            if self._backlog is not None:
-                self._backlog.append((run, handle.get_context()))
-            elif self.is_alive and not handle.cancelled():
-                callback(*arguments)
 
-        handle = _Handle(schedule(run))
-        return handle.real
+class _ReadyCallbacks(deque):
+    """The loop's queue, which yields only those of running processes."""
 
-
-class _Handle:
-    def __init__(self, real):
-        self.real = real
-        self.cancelled = real.cancelled
-        context = real._context
-        self.get_context = lambda: context
-
-
-class _SharedLoop(VirtualLoop):
-    def call_soon(self, callback, *arguments, context=None):
-        schedule = functools.partial(super().call_soon, context=context)
-        return _guarded(schedule, callback, arguments, context)
-
-    def call_at(self, when, callback, *arguments, context=None):
-        schedule = functools.partial(super().call_at, when, context=context)
-        return _guarded(schedule, callback, arguments, context)
-
-
-def _guarded(schedule, callback, arguments, context):
-    process = CURRENT.get() if context is None else context.get(CURRENT)
-    return (
-        process.guard(callback, arguments, schedule) if process else schedule(callback, *arguments)
-    )
+    def popleft(self):
+        handle = super().popleft()
+        process = handle._context.get(CURRENT)
+        if process is None or (process.is_alive and not process.is_paused):
+            return handle
+        if process.is_alive:
+            process.backlog.append(handle)
+        return _SKIPPED
 
 
 def simulate(story):
     """Run a coroutine. All that it leaves running dies with it."""
-    loop, errors = _SharedLoop(0.0), []
+    loop, errors = VirtualLoop(0.0), []
+    loop._ready = _ReadyCallbacks()
     loop.set_exception_handler(lambda _, context: errors.append(context))
     tasks = []
 
