@@ -139,7 +139,8 @@ class Steward:
                 await registry.swap(CLUSTER_KEY, registry.revision_of(CLUSTER_KEY), new.encode())
 
     def check_factor(self, factor: int) -> None:
-        if not 1 <= factor <= (count := len(self.sites())):
+        count = len(self.sites())
+        if not 1 <= factor <= count:
             raise RefusedError(
                 ErrorCode.INVALID_REPLICATION_FACTOR,
                 f"a replication factor of {factor} is not possible on {count} node(s)",
