@@ -1,5 +1,6 @@
 """The shortest ways to see that a running broker works."""
 
+import json
 import socket
 import urllib.error
 import urllib.request
@@ -47,6 +48,11 @@ def http_get(url):
         response = error
     with response:
         return response.status, response.read().decode()
+
+
+def http_post(url, fields=None):
+    body = b"" if fields is None else json.dumps(fields).encode()
+    return http_get(urllib.request.Request(url, body, {"Content-Type": "application/json"}))
 
 
 @contextmanager

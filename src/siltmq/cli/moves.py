@@ -42,9 +42,9 @@ def await_moves(
             asked_s = time.monotonic()
             try:
                 status = remote.get("cluster", {"shards": "notable"})
-                remaining = remaining_in(status, drained)
             except CommandError as error:
                 raise CommandError(f"{error}. {STILL_MOVING}", error.status) from None
+            remaining = remaining_in(status, drained)
             if not (remaining.shards and waits):
                 return not remaining.shards
             now_s = time.monotonic()

@@ -70,7 +70,8 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
             sockets.listen(http_socket, http_address, "HTTP")
             http = HttpListener(http_socket, core, kafka)
             stack.push_async_callback(http.close)
-            _warn_if_exposed(http_socket, http_address, "read every topic and the metrics")
+            rights = "read every topic and the metrics" + (", and move shards" if member else "")
+            _warn_if_exposed(http_socket, http_address, rights)
 
         endpoints = Endpoints(
             kafka_address, http_address, member.cluster.expelled if member else asyncio.Future()
