@@ -93,6 +93,15 @@ async def test_a_leader_that_is_cut_off_one_way_is_replaced_though_it_keeps_its_
 
 
 @simulated
+async def test_a_leader_that_reaches_only_etcd_does_not_take_its_shard_back():
+    world = await three_nodes(settings={"broker.session.timeout.ms": 2000})
+    before = world.record_of("t")
+    world.isolate(before.leader, from_etcd=False)
+    await asyncio.sleep(15)
+    assert world.record_of("t").epoch == before.epoch + 1
+
+
+@simulated
 async def test_a_follower_that_is_cut_off_leaves_the_set_and_unseats_nobody():
     world = await three_nodes()
     before, follower = world.record_of("t"), world.followers_of("t")[0]

@@ -90,7 +90,7 @@ def test_a_second_node_with_the_same_id_is_refused_and_the_first_goes_on(cluster
     shutil.copytree(first.data_dir, tmp_path, dirs_exist_ok=True)  # as in a cloned machine
     cluster.resume(2)
     before = contents(tmp_path)
-    message = refusal(tmp_path, first.settings | {"broker.session.timeout.ms": 1000})
+    message = refusal(tmp_path, first.settings | {"broker.session.timeout.ms": 2000})
     assert f"node id 2 is in use by the node at {first.bootstrap_servers}" in message
     assert contents(tmp_path) == before
     cluster.wait_until_in_sync()

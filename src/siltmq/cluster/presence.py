@@ -1,6 +1,7 @@
 """Holds this node's id in etcd, under a lease. The lease only tells others that it is alive."""
 
 import asyncio
+import logging
 import math
 from contextlib import suppress
 
@@ -8,6 +9,8 @@ from siltmq.cluster.records import PRESENT, NodeRecord, Presence, key_of
 from siltmq.cluster.registry import Registry
 from siltmq.cluster.store import UnreachableError
 from siltmq.errors import StartupError
+
+log = logging.getLogger(__name__)
 
 _POLL_S = 0.25
 # etcd may stretch a lease to its least, and looks for expired ones twice a second.
@@ -54,6 +57,7 @@ class Lease:
             with suppress(UnreachableError):
                 is_held = await self._store.renew(self._lease)
                 if not (is_held and self._node in self._registry.present):
+                    log.warning("This node's lease in etcd has lapsed, so it takes a new one")
                     await self._claim()
                 pause_s = self._ttl_s / 3
 

@@ -157,10 +157,12 @@ class Replica:
     def _stand_if_leaderless(self, record: ShardRecord) -> None:
         host, now_s = self._host, self._loop.time()
         leader = host.registry.present.get(record.leader)
+        # A node that reaches too few to commit is the one that is cut off, and unseats nobody.
+        is_alone = 1 + sum(node in host.peers.links for node in record.replicas) < record.floor
         is_led = (
             leader is not None
             and leader.run == record.run
-            and not host.peers.has_failed(record.leader, self._epoch_seen_s)
+            and (is_alone or not host.peers.has_failed(record.leader, self._epoch_seen_s))
         )
         # A node without a lease would be taken for dead as soon as it had won.
         if is_led or host.is_stopping or not host.is_present or host.node not in record.hosts:
