@@ -28,7 +28,6 @@ class Load:
     message_bytes: int
     partitions: int
     replicas: int = 1
-    topic: str = "bench"
     keyed: bool = False
     tail: bool = False  # a consumer reads along; otherwise it checks the messages afterwards
     producers: int = 1

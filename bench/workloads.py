@@ -82,14 +82,6 @@ FIRST_MESSAGE = Load(
     },
 )
 
-REPLICATED_STREAM = replace(TAILED_STREAM, replicas=3)
-DRILL = replace(
-    REPLICATED_STREAM,
-    topic="drill",
-    keyed=True,
-    window=200,
-    client_settings={"batch.size": 4096, "linger.ms": 0},
-)
 STEADY = Load(
     message_bytes=1024,
     partitions=6,
@@ -183,7 +175,7 @@ WORKLOADS = (
     ),
     Workload(
         "replicated",
-        Replicated(DRILL, REPLICATED_STREAM, STEADY, CLUSTERS),
+        Replicated(replace(TAILED_STREAM, replicas=3), STEADY, CLUSTERS),
         [
             Comparison("replicated", "kafka", (*RATE, *PAUSES)),
             Comparison("replicated", KAFKA_3S.name, PAUSES, theirs=KAFKA_3S.name),

@@ -3,7 +3,6 @@ import java.util.Map;
 
 /** What to send and how. Its fields mean the same as those of Load in load.py. */
 record Load(
-    String topic,
     int messageBytes,
     int partitions,
     short replicas,
@@ -12,6 +11,8 @@ record Load(
     int producers,
     int window,
     Map<String, Object> clientSettings) {
+
+  static final String TOPIC = "bench";
 
   /** Reads name=value arguments. A name with a dot in it is a setting of Kafka's client. */
   static Load parse(String[] arguments) {
@@ -26,7 +27,6 @@ record Load(
       }
     }
     return new Load(
-        fields.get("topic"),
         Integer.parseInt(fields.get("message_bytes")),
         Integer.parseInt(fields.get("partitions")),
         Short.parseShort(fields.get("replicas")),

@@ -28,7 +28,7 @@ final class Receiver implements AutoCloseable {
     consumer = new KafkaConsumer<>(load.settingsFor(address), bytes, bytes);
     partitions =
         IntStream.range(0, load.partitions())
-            .mapToObj(index -> new TopicPartition(load.topic(), index))
+            .mapToObj(index -> new TopicPartition(Load.TOPIC, index))
             .toList();
     consumer.assign(partitions);
     partitions.forEach(partition -> consumer.seek(partition, 0));

@@ -95,7 +95,7 @@ final class Sender implements Callback, AutoCloseable {
     key.putInt(0, sent);
     value.putInt(NUMBER_AT, sent).putLong(DUE_AT, due);
     byte[] keyBytes = load.keyed() ? key.array() : null;
-    var message = new ProducerRecord<>(load.topic(), partition, keyBytes, value.array());
+    var message = new ProducerRecord<>(Load.TOPIC, partition, keyBytes, value.array());
     producers.get(sent++ % producers.size()).send(message, this);
   }
 

@@ -29,14 +29,14 @@ final class Session implements AutoCloseable {
     settings.putAll(Map.of("request.timeout.ms", 300_000, "default.api.timeout.ms", 300_000));
     try (Admin admin = Admin.create(settings)) {
       int count = Math.min(load.partitions(), PARTITIONS_PER_CALL);
-      var topic = new NewTopic(load.topic(), count, load.replicas());
+      var topic = new NewTopic(Load.TOPIC, count, load.replicas());
       if (load.replicas() > 1) {
         topic.configs(Map.of("min.insync.replicas", String.valueOf(load.replicas() / 2 + 1)));
       }
       admin.createTopics(List.of(topic)).all().get();
       while (count < load.partitions()) {
         count = Math.min(load.partitions(), count + PARTITIONS_PER_CALL);
-        admin.createPartitions(Map.of(load.topic(), NewPartitions.increaseTo(count))).all().get();
+        admin.createPartitions(Map.of(Load.TOPIC, NewPartitions.increaseTo(count))).all().get();
       }
     }
     receiver.stored(); // the producer must not meet a topic that is still growing

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from bench.clusters import Cluster
@@ -11,7 +11,7 @@ from bench.nodes import Node, Nodes, formed
 from bench.pinned import BROKER_CORE
 from bench.plan import SIDES, Plan, Round, Side
 from bench.stopwatch import Sample
-from bench.trials.rounds import Measure, Measurement, take_turns, wait_for_quiet, warm_up
+from bench.trials.rounds import Measurement, take_turns, wait_for_quiet, warm_up
 from bench.trials.streaming import verified_round
 
 Fault = Callable[[Node], None]
@@ -25,34 +25,43 @@ _HEARTBEAT_CYCLE_SECONDS = 2.0  # Kafka's, which is a whole number of siltmq's
 
 @dataclass(frozen=True)
 class Replicated:
-    """Two clusters take `load` in turn. Then each, alone and new, loses leaders under `steady`.
+    """Two clusters take `load` in turn. Then each, alone and new, loses leaders under `steady`."""
 
-    Under `load` alone, three JVMs on one core would still be compiling after many minutes. So they
-    warm up on both cores, and first under `drill`, which makes many requests of few bytes.
-    """
-
-    drill: Load
     load: Load
     steady: Load
     clusters: Mapping[Side, Cluster]
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
         sides = tuple(side for side in plan.sides if side in SIDES)
-        disk_bytes = plan.disk_bytes // self.load.replicas
+        # Each replica writes it all, and the peer's longer warm-up takes a further share.
+        disk_bytes = plan.disk_bytes // (self.load.replicas + 1)
         yield from self._flat_out(replace(plan, sides=sides, disk_bytes=disk_bytes))
         for side in plan.sides:
             yield from self._failing(plan, side)
 
     def _flat_out(self, plan: Plan) -> Iterator[Measurement]:
-        with ExitStack() as stack:
+        with generating(self.load) as generator, ExitStack() as stack:
             clusters = {
                 side: stack.enter_context(formed(self.clusters[side], plan, self.load.replicas))
                 for side in plan.sides
             }
-            with _turns(self.drill, clusters) as measure:
-                yield from warm_up(plan, reversed(plan.sides), measure)
-            with _turns(self.load, clusters) as measure:
-                yield from take_turns(plan, measure)
+            for nodes in clusters.values():
+                generator.create_topic(nodes)
+
+            def measure(side: Side, limits: Round) -> Sample:
+                clusters[side].heal()
+                if limits.warm_up:  # on both cores
+                    return verified_round(generator, clusters[side], limits)
+                wait_for_quiet(*clusters.values())
+                for nodes in clusters.values():
+                    nodes.process.move_to({BROKER_CORE})
+                sample = verified_round(generator, clusters[side], limits)
+                clusters[side].check_in_sync()
+                return sample
+
+            if "theirs" in clusters:  # each of its JVMs has to compile for itself
+                yield from warm_up(plan, ["theirs"] * (self.load.replicas - 1), measure)
+            yield from take_turns(plan, measure)
 
     def _failing(self, plan: Plan, side: Side) -> Iterator[Measurement]:
         with (
@@ -67,26 +76,6 @@ class Replicated:
                     calm_seconds = _CALM_SECONDS + _HEARTBEAT_CYCLE_SECONDS * turn / plan.repeats
                     pause = _pause_seconds(generator, nodes, fault, calm_seconds)
                     yield Measurement(side, {metric: pause})
-
-
-@contextmanager
-def _turns(load: Load, clusters: Mapping[Side, Nodes]) -> Iterator[Measure]:
-    with generating(load) as generator:
-        for nodes in clusters.values():
-            generator.create_topic(nodes)
-
-        def measure(side: Side, limits: Round) -> Sample:
-            clusters[side].heal()
-            if not limits.warm_up:
-                wait_for_quiet(*clusters.values())
-                for nodes in clusters.values():
-                    nodes.process.move_to({BROKER_CORE})
-            sample = verified_round(generator, clusters[side], limits)
-            if not limits.warm_up:
-                clusters[side].check_in_sync()
-            return sample
-
-        yield measure
 
 
 def _pause_seconds(generator: Generator, nodes: Nodes, fault: Fault, calm_seconds: float) -> float:
