@@ -102,6 +102,7 @@ class SmallShard:
         self.log = bytearray()
         self.frames = []
         self.policies = policies_of(interval_bytes=interval)
+        self.change_source = lambda source: source
         self._stored_tables = []
 
     def append(self, *batches, time_ms=0, commit=True):
@@ -134,7 +135,8 @@ class SmallShard:
 
     def plan(self, reads, max_bytes=LOTS, max_copied_bytes=LOTS, slice_bytes=LOTS):
         source = Source(self.ledger, self.tables, lambda start, size: slice(start, start + size))
-        return Plan(reads, self.routes, [source, None], max_bytes, max_copied_bytes, slice_bytes)
+        sources = [self.change_source(source), None]
+        return Plan(reads, self.routes, sources, max_bytes, max_copied_bytes, slice_bytes)
 
     def gather(self, plan):
         while wanted := plan.gather():

@@ -85,6 +85,20 @@ def test_the_reply_has_each_partitions_batches_and_bounds(version, slice_bytes):
     assert version < 11 or found["t", 0].preferred_read_replica == -1
 
 
+@versions_from(11)
+@pytest.mark.parametrize(
+    ("change", "answer"),
+    [(lambda own: own.redirecting(7), (0, 7, 1)), (lambda own: own.refusing(6), (6, -1, -1))],
+)
+def test_a_reader_is_sent_to_another_node_without_any_batch(version, change, answer):
+    shard, reads = SmallShard(), Reads()
+    shard.append((0, BATCH))
+    shard.change_source = change
+    found = answers(reply_to(shard, fetch(version, {"t": {0: 0}}, rack_id="r"), reads))["t", 0]
+    assert (found.error_code, found.preferred_read_replica, found.high_watermark) == answer
+    assert (found.records, reads.rack) == (b"", "r")
+
+
 @versions_from(9)
 @pytest.mark.parametrize(("epoch", "error"), [(-1, 0), (0, 74), (2, 74), (3, 0), (4, 75)])
 def test_a_reader_from_another_epoch_is_told_so(version, epoch, error):

@@ -4,7 +4,7 @@ import pytest
 
 from siltmq.kernels.key_coverage import Arrears
 from siltmq.kernels.key_hash import key_hash
-from siltmq.kernels.key_table import KeyTable, StoredKeys
+from siltmq.kernels.key_table import KeyTable, StoredKeys, add_copied_batches
 from tests.kernels.garbage import mangle
 from tests.kernels.key_model import Entry, entries_in, keys_of, random_record, two_topics
 from tests.kernels.small_shard import LOTS, SmallShard, writes_of
@@ -44,6 +44,21 @@ def test_admitted_batches_give_an_entry_for_each_key(seed):
     entries, arrears = admit(batches)
     assert sorted(entries) == sorted(wanted)
     assert [arrears.owed(queue) for queue in ends] == [(0, 0), (0, 0), (0, ends[3])]
+
+
+@pytest.mark.parametrize(
+    ("codec", "limit", "owed"),
+    [("none", LOTS, (0, 0)), ("gzip", LOTS, (3, 6)), ("none", 1, (3, 6))],
+)
+def test_a_follower_indexes_plain_batches_up_to_a_limit_and_owes_the_rest(codec, limit, owed):
+    shard, table, records = SmallShard(), KeyTable(), [Record(b"v", b"k", 5)] * 3
+    shard.append(
+        (1, build_batch(records)), (1, build_batch(records, codec=codec)), (3, build_batch([b"v"]))
+    )
+    (payload, count, *_), arrears = shard.frames[0], Arrears(shard.ledger)
+    add_copied_batches(table, payload, count, 9, two_topics(), limit, arrears)
+    assert sorted(contents(table)) == sorted(model(records * (1 if owed[1] else 2), 1, 0, 9))
+    assert (arrears.owed(1), arrears.owed(3)) == (owed, (0, 1))
 
 
 @pytest.mark.parametrize("limit", [{"key_limit": 5}, {"table_limit": 5}])

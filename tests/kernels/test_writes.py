@@ -9,7 +9,13 @@ from hypothesis import strategies as st
 from siltmq.errors import ErrorCode
 from siltmq.kernels.writes import Writes
 from tests.kernels.garbage import mangle
-from tests.kernels.small_shard import MAX_INFLATED_BYTES, inflate_a_little, route_of, writes_of
+from tests.kernels.small_shard import (
+    MAX_INFLATED_BYTES,
+    SmallShard,
+    inflate_a_little,
+    route_of,
+    writes_of,
+)
 from tests.kernels.validation_model import verdict
 from tests.support.batches import CODECS, CONTROL, HEADER_BYTES, TRANSACTIONAL, Record, build_batch
 
@@ -166,3 +172,27 @@ def test_refusing_a_shard_spares_other_shards_and_earlier_errors():
     writes.refuse(ErrorCode.KAFKA_STORAGE_ERROR, 0)
     assert errors_of(writes, 3) == [ErrorCode.KAFKA_STORAGE_ERROR, 0, ErrorCode.CORRUPT_MESSAGE]
     assert (writes.refused, writes.outcome(0)[1]) == (2, -1)
+
+
+def test_only_a_refused_producers_later_batches_count_as_overtaking():
+    def batch(producer_id, sequence):
+        return build_batch(
+            [b"v"], producer_id=producer_id, producer_epoch=0, base_sequence=sequence
+        )
+
+    shard, awaited = SmallShard(), {}
+    for error, is_noted in ((ErrorCode.CORRUPT_MESSAGE, False), (6, True)):
+        refused = writes_of([(0, batch(7, 5)), (0, batch(7, 4)), (0, BATCH)])
+        refused.refuse(error)
+        assert refused.note_refusals(awaited, frozenset({6})) == is_noted
+    sent = [
+        (0, batch(7, 5)),
+        (1, batch(7, 5)),
+        (0, batch(8, 5)),
+        (0, batch(7, 4)),
+        (0, batch(7, 5)),
+    ]
+    writes = writes_of(sent)
+    writes.mark_overtakers(awaited)
+    shard.store(writes)
+    assert errors_of(writes, 5) == [ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, 0, 0, 0, 0]
