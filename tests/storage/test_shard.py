@@ -5,12 +5,13 @@ from itertools import accumulate
 
 import pytest
 
+from siltmq.errors import ErrorCode
 from siltmq.kernels.writes import Writes
 from siltmq.storage.options import ShardOptions
-from tests.storage.stories import SETTINGS, disk_after, flip
-from tests.support.batches import build_batch
+from tests.storage.stories import SETTINGS, broker_of, disk_after, flip
+from tests.support.batches import Record, build_batch
 from tests.support.direct import fetch, produce, send, shard_of, values_of
-from tests.support.simulation import SimulatedDisk, open_broker, simulated
+from tests.support.simulation import SimulatedDisk, open_broker, simulated, virtual_clock
 
 
 @simulated
@@ -96,3 +97,25 @@ async def test_large_batches_among_small_ones_are_stored_before_their_buffer_is_
     buffer[:] = bytes(len(buffer))
     await asyncio.sleep(1)
     assert await values_of(await open_broker(disk.after_power_cut()), "t") == values
+
+
+@pytest.mark.parametrize("policy", ["delete", "compact"])
+@simulated
+async def test_a_reader_whose_shard_is_closed_under_it_skips_nothing_and_sees_no_damage(policy):
+    settings = {"log.segment.bytes": 1024, "log.cleaner.backoff.ms": 100, "cache.bytes": 0}
+    disk, broker = await broker_of(settings, {"t": {"cleanup.policy": policy}})
+    for number in range(40):
+        await produce(broker, "t", [Record(bytes(50), b"%d" % number, virtual_clock())])
+        await asyncio.sleep(0.1)
+    await broker.close()
+    outcomes = set()
+    for delay_s in (0, 0.0001, 0.001, 0.003, 0.01, 0.03, 1):
+        broker = await open_broker(disk.after_kill(), settings)
+        await produce(broker, "t", [Record(b"last", b"last", virtual_clock())])
+        shard, reading = shard_of(broker, "t"), asyncio.create_task(fetch(broker, "t", 0))
+        await asyncio.sleep(delay_s)
+        await shard.close(clean=False)
+        for error, records in (await reading, await fetch(broker, "t", 0)):
+            outcomes.add((error, records[0].offset if records else None))
+        assert shard.damage == []
+    assert outcomes == {(ErrorCode.NOT_LEADER_OR_FOLLOWER, None), (ErrorCode.NONE, 0)}

@@ -52,3 +52,8 @@ def shard_failed() -> RefusedError:
     return RefusedError(
         ErrorCode.KAFKA_STORAGE_ERROR, "the storage takes no writes; the broker's log says why"
     )
+
+
+def shard_closed() -> RefusedError:
+    """For a read that was under way when a replica was moved, cut back or rebuilt."""
+    return RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "the shard has been closed here")

@@ -30,6 +30,7 @@ from siltmq.storage.cache_routes import (
 )
 from siltmq.storage.files import File
 from siltmq.storage.index.spans import Span
+from siltmq.storage.milestone import shard_closed
 from siltmq.storage.positions import offset_of, segment_of
 from siltmq.storage.settled import ReplacedError, blaming
 from siltmq.storage.shard import Shard
@@ -205,6 +206,9 @@ class Loading:
 
     def _explain(self, shard_id: int, queue: int, offset: int, found_at: int | None) -> Exception:
         shard, number = require_shard(self._shards, shard_id), segment_of(found_at or 0)
+        if shard.index.is_closed:  # its files may be gone, or another copy's
+            self._plan.refuse(shard_id, queue, (refusal := shard_closed()).code)
+            return refusal
         place = shard.files.directory if found_at is None else shard.files.describe(found_at)
         if found_at is not None:
             if number not in shard.files.live:
@@ -227,7 +231,7 @@ async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) ->
     route, reads = Route(), Reads()
     route.extend(queue, 1, [0])
     reads.want("", 0, offset, max_bytes)
-    while True:
+    while not shard.index.is_closed:
         plan = Plan(reads, {"": route}, [shard.source], max_bytes, max_bytes, _NEVER)
         failures = await gather(plan, [shard])
         loading = Loading(plan, [shard], shard.files.handles.pool, waits=True)
@@ -240,6 +244,7 @@ async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) ->
         if error:
             raise failures[0] if failures else RefusedError(ErrorCode(error))
         return list(split_batches(data))
+    raise shard_closed()
 
 
 def _ready_spans(shard: Shard, entries: Bytes, visit: Visit, room_bytes: int) -> Bytes:

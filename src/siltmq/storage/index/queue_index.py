@@ -27,6 +27,7 @@ from siltmq.storage.index.run import BLOCK_ENTRIES, LOWEST, RunDamageError
 from siltmq.storage.index.run_set import RunSet
 from siltmq.storage.index.shares import ShareIndex
 from siltmq.storage.index.spans import Share, Span
+from siltmq.storage.milestone import shard_closed
 from siltmq.storage.positions import is_settled, position_in, segment_of
 from siltmq.storage.settled import FileDamageError, ReplacedError, blaming, open_spans
 from siltmq.storage.shard_files import ShardFiles
@@ -51,6 +52,7 @@ class QueueIndex:
         self._table_start = self._kept_start = 0
         self._frozen: deque[tuple[int, int, MemTable]] = deque()
         self._storing = asyncio.Lock()
+        self._is_closed = False
         self._completion_errors: deque[Exception] = deque(maxlen=1)
         self._completion = Chore(self.shares.complete, self._completion_errors.append)
 
@@ -76,7 +78,12 @@ class QueueIndex:
         index.tidy()
         return index
 
+    @property
+    def is_closed(self) -> bool:
+        return self._is_closed
+
     async def close(self) -> None:
+        self._is_closed = True
         await self._completion.cancel()
         await self.log_runs.close()
         await self.shares.set.close()
@@ -142,27 +149,33 @@ class QueueIndex:
         Raises DamageError for a settled file's own index, and RefusedError if a tier is down.
         With a `visit`, it raises NotReadyError in place of waiting for the object store.
         """
-        while True:
+        while not self._is_closed:
             version = self._files.version
             try:
                 try:
                     async with aclosing(self._walk(queue, offset, time_ms, visit)) as chunks:
                         async for chunk in chunks:
-                            if version != self._files.version:
+                            if not self._is_as_of(version):
                                 break
                             yield chunk
                             offset = Span.at(chunk, -1).last_offset + 1
-                    if version == self._files.version:
+                    if self._is_as_of(version):
                         return
                 except RunDamageError as damage:
                     await self._repair(damage)
             except ReplacedError:
                 continue
             except FileDamageError as damage:
-                self.on_damage(str(damage))
-                raise
+                if not self._is_closed:
+                    self.on_damage(str(damage))
+                    raise
             except OSError as error:
                 raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, str(error)) from error
+        raise shard_closed()
+
+    def _is_as_of(self, version: int) -> bool:
+        """A closed index has no runs, and a reader would take what it lacks for compacted."""
+        return version == self._files.version and not self._is_closed
 
     async def _walk(
         self, queue: int, offset: int, time_ms: int, visit: Visit | None
