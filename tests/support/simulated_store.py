@@ -15,6 +15,7 @@ import errno
 from typing import NamedTuple
 
 from siltmq.storage.tiers.store import StoreError
+from tests.support.cluster.processes import CURRENT
 
 DEADLINE_S = 30
 _FLIPPED = bytes(byte ^ 1 for byte in range(256))
@@ -128,3 +129,40 @@ class SimulatedStore:
         if name not in self.objects:
             raise FileNotFoundError(errno.ENOENT, "No such object", f"{self.url}/{name}")
         return self.objects[name]
+
+
+class SharedStore(SimulatedStore):
+    """For a simulated cluster, with faults on one node's way to it."""
+
+    def __init__(self):
+        super().__init__()
+        self.cut_off = set()  # the nodes whose requests get no answer
+        self.holds_up = {}  # for a node, the requests that wait until this changes
+        self.held = []
+        self.garbles = lambda node, name: False  # whether a read or a size is wrong
+
+    async def put(self, name, chunks, size):
+        await self._pass("put", name)
+        await super().put(name, chunks, size)
+
+    async def read_into(self, name, buffer, offset):
+        is_wrong = await self._pass("read", name)
+        return await super().read_into(name, buffer, offset + is_wrong)
+
+    async def size(self, name):
+        return await self._pass("size", name) + await super().size(name)
+
+    async def delete(self, name):
+        await self._pass("delete", name)
+        await super().delete(name)
+
+    async def _pass(self, verb, name):
+        node = CURRENT.get() and CURRENT.get().name
+        if node in self.cut_off:
+            await asyncio.sleep(DEADLINE_S)
+            raise StoreError(f"{self.url}: no answer in {DEADLINE_S} s")
+        if self.holds_up.get(node) == verb:
+            self.held.append(name)
+        while self.holds_up.get(node) == verb:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        return self.garbles(node, name)

@@ -43,6 +43,7 @@ class Replica:
         self._alarm: asyncio.TimerHandle | None = None
         self._is_stirred = self._is_stopped = False
         self._led_epoch = -1
+        self._stuck_copy: int | None = None
         self._epoch_seen_s = self._loop.time()
         self._leaderless_s: float | None = None
         self._rests_until_s = 0.0
@@ -112,7 +113,7 @@ class Replica:
             record = replace(self._record, is_dropped=True)
         if record.epoch != self._record.epoch:
             self._epoch_seen_s, self._leaderless_s = self._loop.time(), None
-            self._rests_until_s, self._setbacks = 0, 0
+            self._rests_until_s, self._setbacks, self._stuck_copy = 0, 0, None
         self._record = record
         return record
 
@@ -212,8 +213,14 @@ class Replica:
         me = self._candidate()
         following.may_lead = me.is_sound and not (me.is_doubtful or self._host.is_stopping)
         following.review()
-        if not is_member and custody.shard and custody.shard.is_stuck_with_retired_objects:
-            following.end(Need.REBUILD)
+        if is_member:
+            self._stuck_copy = None
+        elif custody.shard and custody.shard.is_stuck_with_retired_objects:
+            # Only once, since the leader's manifest may list those objects too.
+            if self._stuck_copy is None:
+                self._stuck_copy = me.copy
+            if self._stuck_copy == me.copy:
+                following.end(Need.REBUILD)
         if following.is_served != (is_served := is_member and following.has_caught_up):
             following.is_served = is_served
             self._host.on_change(self.id)

@@ -20,7 +20,7 @@ class Cover:
     def __init__(self, shares: Bytes) -> None:
         self.shares = shares
 
-    def outside(self, entry: Span | Share) -> list[range]:
+    def outside(self, entry: Span) -> list[range]:
         """The offsets of an entry that the object doesn't hold."""
         queue, start, end = entry.queue, entry.base_offset, entry.last_offset + 1
         first, parts = lower_bound(self.shares, SPAN_BYTES, queue, start), []

@@ -30,6 +30,8 @@ class Keeper:
         self.shard = shard
         self.leaving: set[int] = set()
         """Segments that must be settled since they are due for another tier."""
+        self.in_the_way: set[int] = set()
+        """Segments that must be settled before an object can be adopted."""
         self._files = shard.files
         self._environment = shard.environment
         self._throttle = throttle
@@ -126,6 +128,7 @@ class Keeper:
             for number in notes.keys() - self._files.live:
                 del notes[number]
         self.leaving &= self._files.live
+        self.in_the_way &= self._files.live
         if any(not is_settled(number) for number in self._wanted):
             self._environment.on_seal(self.shard)
         return findings
@@ -146,11 +149,24 @@ class Keeper:
             return await self._while_open(numbers, rewrite(self.shard, numbers, self._throttle))
         return []
 
+    def clear_the_way(self, segments: Collection[int]) -> bool:
+        """Whether an object may replace these as they lie. Those that it may not get settled."""
+        seals = self.shard.state.seals
+        self.in_the_way.update(
+            n for n in segments if not choices.is_clustered(self.shard, seals[n])
+        )
+        return self.in_the_way.isdisjoint(segments) and not any(map(self._is_held, segments))
+
     async def adopt(self, record: Settled, cover: Cover, rests: Mapping[int, int]) -> None:
         """If it can be done now. See `make_way`."""
         read = [number for number, size in rests.items() if size]
-        has_room = self._has_room(sum(rests.values()) + len(cover.shares))
-        if has_room and self._files.are_free(rests) and self._is_at_hand(read):
+        self.in_the_way.update(number for number in read if not is_settled(number))
+        if (
+            self._files.are_free(rests)
+            and self._is_at_hand(read)
+            and self.clear_the_way([number for number in rests if not is_settled(number)])
+            and self._has_room(sum(rests.values()) + len(cover.shares))
+        ):
             with self.working_on(rests):
                 work = make_way(self.shard, record, cover, rests, self._throttle)
                 await self._while_open(read, work)

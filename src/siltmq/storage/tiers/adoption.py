@@ -2,7 +2,8 @@
 
 Each replica settles for itself, so its files need not match the object. The object's shares say
 exactly which offsets it holds. In one change of the manifest the object is listed, the files that
-hold nothing else go, and those that hold more are replaced by the rest.
+hold nothing else go, and those that hold more are replaced by the rest. A segment that holds
+more is settled first.
 """
 
 import logging
@@ -14,11 +15,11 @@ from siltmq.kernels.spans import SPAN_BYTES
 from siltmq.storage.frames import FrameKind
 from siltmq.storage.index.horizon import Horizon
 from siltmq.storage.index.run import Run
-from siltmq.storage.index.spans import Share
+from siltmq.storage.index.spans import Span
 from siltmq.storage.manifest import Settled
 from siltmq.storage.objects import Entry, payload_of
 from siltmq.storage.policy import COMPACTED_GROUP
-from siltmq.storage.positions import segment_of
+from siltmq.storage.positions import is_settled, segment_of
 from siltmq.storage.settled import ReplacedError, require_file
 from siltmq.storage.settling.cover import CompactedError, Cover
 from siltmq.storage.settling.keeper import Keeper
@@ -37,12 +38,6 @@ class UnfitError(StoreError):
     """One object is missing or wrong, which says nothing of the others."""
 
 
-def segments_in_the_way(shard: Shard) -> set[int]:
-    """Those that must be settled before the announced objects can be adopted."""
-    records = [entry.record for entry in shard.holdings.unadopted if entry.record]
-    return {n for n in shard.state.seals if any(_spans(each, n, n + 1) for each in records)}
-
-
 async def adopt(keeper: Keeper, place: Place, entry: Entry) -> None:
     """Unless it has to wait. An OSError is the store's fault, and any other error the shard's."""
     shard, name, announced = keeper.shard, name_of(entry.location), entry.record
@@ -54,7 +49,7 @@ async def adopt(keeper: Keeper, place: Place, entry: Entry) -> None:
     try:
         if twin and twin.tier != "cold" and twin._replace(tier="cold", name="") == announced:
             await _replace_twin(shard, place, record, twin)
-        elif not any(_spans(record, number, number + 1) for number in shard.state.seals):
+        elif keeper.clear_the_way(_segments_near(shard, record)):
             await _replace_overlap(keeper, record, await _cover_of(shard, place, record))
     except FileNotFoundError:
         if home_of(entry.location) != place.home:
@@ -107,42 +102,50 @@ async def _replace_overlap(keeper: Keeper, record: Settled, cover: Cover) -> Non
         number
         for number, each in settled.items()
         if (each.tier != "cold" or number in retired)
-        and _spans(record, each.first_segment, each.end_segment)
+        and each.first_segment < record.end_segment
+        and record.first_segment < each.end_segment
     ]
+    rests = dict[int, int]()
     try:
-        found = await shard.index.survey(partial(_overlap, shard, cover), near) if near else {}
+        for numbers in filter(None, (_segments_near(shard, record), near)):
+            rests |= await shard.index.survey(partial(_overlap, shard, cover), numbers)
         # The object would bring back what compaction has removed.
-        if any(settled[number].group == COMPACTED_GROUP for number in found):
+        if any(settled[number].group == COMPACTED_GROUP for number in rests if number in settled):
             raise CompactedError
-        await keeper.adopt(record, cover, found)
+        await keeper.adopt(record, cover, rests)
     except OSError as error:
         raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, str(error)) from error
 
 
 async def _overlap(shard: Shard, cover: Cover, horizon: Horizon) -> dict[int, int]:
     """The files that share offsets with the object, and about how many live bytes they add."""
-    settled, turns = shard.files.manifest.settled, Turns(1024)
-    if not settled.keys() >= horizon.numbers:
+    settled, seals, turns = shard.files.manifest.settled, dict(shard.state.seals), Turns(1024)
+    if not shard.files.live >= horizon.numbers:
         raise ReplacedError
-    overlapping, counts, rest = set[int](), Counter[int](), Counter[int]()
+    overlapping, indexed, rest = set[int](), Counter[int](), Counter[int]()
     async for chunk in horizon.chunks():
         for index in range(len(chunk) // SPAN_BYTES):
-            share = Share.at(chunk, index)
-            number, whole = segment_of(share.position), share.last_offset + 1 - share.base_offset
-            parts, (first, end) = cover.outside(share), shard.ledger.bounds(share.queue)
-            counts[number] += 1
+            entry = Span.at(chunk, index)  # a share starts as a span does
+            number, whole = segment_of(entry.position), entry.last_offset + 1 - entry.base_offset
+            parts, (first, end) = cover.outside(entry), shard.ledger.bounds(entry.queue)
+            indexed[number] += 1 if is_settled(number) else entry.size - entry.padding
             if sum(map(len, parts)) < whole:
                 overlapping.add(number)
             if live := sum(len(part) for part in parts if first < min(part.stop, end)):
-                rest[number] += 1 + share.size * live // whole
+                rest[number] += 1 + entry.size * live // whole
             await turns.step()
+    # The index must account for all of a file. A segment can be settled without it.
     for number in horizon.numbers:
-        if counts[number] != settled[number].shares:
+        if number in seals and indexed[number] != seals[number].batch_bytes:
+            overlapping.add(number)
+            rest[number] = seals[number].segment_bytes
+        elif number in settled and indexed[number] != settled[number].shares:
             where = shard.files.locate(number)
             raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, f"the index of {where} is lost")
     return {number: rest[number] for number in sorted(overlapping)}
 
 
-def _spans(record: Settled, first_segment: int, end_segment: int) -> bool:
-    """Whether some of the file may have come from this range of the log."""
-    return record.first_segment < end_segment and first_segment < record.end_segment
+def _segments_near(shard: Shard, record: Settled) -> list[int]:
+    return [
+        n for n in shard.files.manifest.segments if record.first_segment <= n < record.end_segment
+    ]

@@ -28,7 +28,7 @@ class Books(Protocol):
 
     async def begin(self, shard: Shard, record: Settled, location: str) -> None: ...
 
-    def may_finish(self, shard: Shard, record: Settled, location: str) -> bool:
+    async def may_finish(self, shard: Shard, record: Settled, location: str) -> bool:
         """If not, nobody ever will."""
 
     async def finish(self, shard: Shard, record: Settled, location: str) -> None: ...
@@ -55,7 +55,7 @@ class WarmBooks:
 
         await edit_manifest(shard, begun)
 
-    def may_finish(self, shard: Shard, record: Settled, location: str) -> bool:
+    async def may_finish(self, shard: Shard, record: Settled, location: str) -> bool:
         return shard.writable and record.number in shard.files.manifest.settled
 
     async def finish(self, shard: Shard, record: Settled, location: str) -> None:
@@ -97,7 +97,13 @@ class ColdBooks:
         shard.change(FrameKind.OBJECTS, payload_of("begin", [location]))
         await shard.sync()
 
-    def may_finish(self, shard: Shard, record: Settled, location: str) -> bool:
+    async def may_finish(self, shard: Shard, record: Settled, location: str) -> bool:
+        # A commit shows that no successor can have deleted the name before the put landed.
+        try:
+            shard.change(FrameKind.MARK)
+            await shard.sync()
+        except RefusedError:
+            return False
         begun = shard.state.objects.begun.get(name_of(location))
         is_same_epoch = begun is not None and begun.epoch == shard.ledger.epoch
         return is_same_epoch and shard.takes_changes and len(shard.ledger) > 0

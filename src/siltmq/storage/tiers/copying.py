@@ -36,7 +36,7 @@ async def move_file(shard: Shard, record: Settled, place: Place, books: Books) -
 
     async def give_up_if_unwanted() -> None:
         # Whoever removed the shard, or leads it now, may have deleted this before the put landed.
-        if not books.may_finish(shard, record, location):
+        if not await books.may_finish(shard, record, location):
             await place.delete(name)
             raise ReplacedError from None
 

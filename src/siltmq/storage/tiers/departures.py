@@ -13,7 +13,6 @@ from siltmq.storage.settling.compaction import MAX_INPUTS
 from siltmq.storage.settling.rewriting import file_bytes
 from siltmq.storage.shard import Shard
 from siltmq.storage.space import Space
-from siltmq.storage.tiers.adoption import segments_in_the_way
 from siltmq.storage.tiers.places import WarmDirectory
 
 
@@ -53,8 +52,14 @@ class Departures:
 
     def segments(self, shard: Shard) -> set[int]:
         """Those that must be settled in order to leave."""
-        before_ms = self._environment.clock() - min(self._tiers.after_ms.values())
-        return segments_in_the_way(shard) | {
+        # A follower's segment can make way for an object as it lies.
+        ages = [
+            ms for t, ms in self._tiers.after_ms.items() if t == "warm" or shard.standing.is_leader
+        ]
+        if not ages:
+            return set()
+        before_ms = self._environment.clock() - min(ages)
+        return {
             number
             for number, seal in shard.state.seals.items()
             if seal.newest_ms <= before_ms

@@ -71,7 +71,7 @@ class Mover:
 
     async def _send_off_segments(self, keeper: Keeper) -> bool:
         await roll_if_old(keeper.shard, self._environment.clock() - self._tiers.span_ms)
-        keeper.leaving = self._departures.segments(keeper.shard)
+        keeper.leaving = self._departures.segments(keeper.shard) | keeper.in_the_way
         return bool(keeper.leaving)
 
     async def _merge_small_files(self, keeper: Keeper) -> None:
