@@ -1,48 +1,31 @@
 """Kafka's own client, through the scenarios in java/Scenarios.java."""
 
-import json
 import signal
-import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 from tests.clients.inspection import (
     AN_HOUR_AGO_MS,
     CODECS,
-    PATIENCE_SECONDS,
     committed_offsets,
     create_topic,
     stored_batches,
     stored_codecs,
 )
-from tests.support import programs
+from tests.clients.java_programs import outcome, scenario
 
-SOURCES = Path(__file__).with_name("java")
 ASSIGNOR = "partition.assignment.strategy=org.apache.kafka.clients.consumer."
 
 
 @pytest.fixture
 def launch(broker):
-    classpath = programs.require(lambda: programs.compiled_classpath(SOURCES))
-    java = [programs.java(), *programs.QUICK_START, programs.QUIET_LOGS, "-cp", classpath]
     with ExitStack() as cleanup:
 
-        def start(scenario, topic, *settings, to=broker):
-            command = [*java, "Scenarios", scenario, to.bootstrap_servers, topic, *settings]
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            process = cleanup.enter_context(subprocess.Popen(command, text=True, **pipes))
-            cleanup.callback(process.kill)
-            return process
+        def start(name, topic, *settings, to=broker):
+            return cleanup.enter_context(scenario(name, to.bootstrap_servers, topic, *settings))
 
         yield start
-
-
-def outcome(process):
-    output, _ = process.communicate("\n", PATIENCE_SECONDS)
-    assert process.returncode == 0
-    return json.loads(output)
 
 
 @pytest.mark.parametrize("codec", CODECS)

@@ -1,59 +1,25 @@
 """Kafka's command-line tools, run as its bin/ scripts run them."""
 
 import json
-import subprocess
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
 from tests.clients.inspection import (
     AN_HOUR_AGO_MS,
-    PATIENCE_SECONDS,
     committed_offsets,
     numbered,
     store,
     stored_codecs,
     wait_for_partitions,
 )
-from tests.support import programs
-
-MAIN_CLASSES = {
-    "configs": "ConfigCommand",
-    "console-consumer": "consumer.ConsoleConsumer",
-    "console-producer": "ConsoleProducer",
-    "consumer-groups": "consumer.group.ConsumerGroupCommand",
-    "delete-records": "DeleteRecordsCommand",
-    "get-offsets": "GetOffsetShell",
-    "log-dirs": "LogDirsCommand",
-    "topics": "TopicCommand",
-}
+from tests.clients.java_programs import run_tool, table
 
 
 @pytest.fixture
 def kafka(broker):
-    classpath = programs.require(programs.kafka_classpath)
-    java = [programs.java(), *programs.QUICK_START, programs.QUIET_LOGS, "-cp", classpath]
-
-    def run(command, typed="", status=0):
-        tool, *arguments = command.split()
-        main_class = f"org.apache.kafka.tools.{MAIN_CLASSES[tool]}"
-        done = subprocess.run(
-            [*java, main_class, "--bootstrap-server", broker.bootstrap_servers, *arguments],
-            input=typed,
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE_SECONDS,
-        )
-        assert done.returncode == status, done.stdout + done.stderr
-        return done.stdout
-
-    return run
-
-
-def table(output):
-    """The rows of a table whose first column is GROUP, as dictionaries."""
-    headings, *rows = (line.split() for line in output[output.index("GROUP") :].splitlines())
-    return [dict(zip(headings, row, strict=False)) for row in rows if row]
+    return partial(run_tool, broker.bootstrap_servers)
 
 
 def test_topics_creates_widens_describes_lists_and_deletes(broker, kafka, name):

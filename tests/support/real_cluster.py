@@ -10,14 +10,13 @@ with RealCluster(tmp_path) as cluster:          # nodes 1, 2 and 3
 
 import shutil
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.support.admin_requests import new_topic
 from tests.support.data_requests import write
 from tests.support.etcd_server import EtcdServer
 from tests.support.observation import PATIENCE_SECONDS, eventually, is_paused
-from tests.support.probes import http_get
 from tests.support.process import BrokerProcess
 from tests.support.wire import WireClient
 
@@ -189,9 +188,6 @@ class RealCluster:
 
         return self.wait_for(attempt)[0]
 
-    def misses_etcd(self, node_id):
-        return "etcd" in http_get(f"{self.nodes[node_id].http_url}/healthz")[1]
-
     def controller(self, via=None):
         """The leader of the catalog."""
         with self.connect(via) as client:
@@ -220,7 +216,12 @@ class RealCluster:
         )
 
     def wait_until_in_sync(self):
-        self.wait_for(self.is_in_sync)
+        def probe():
+            with suppress(ConnectionError):  # a node that was cut off may still turn clients away
+                return self.is_in_sync()
+            return False
+
+        self.wait_for(probe)
 
     def wait_for(self, probe):
         """Returns the first true result of `probe`. It asks seldom, as nodes share few cores."""

@@ -8,6 +8,8 @@ import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeSet;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.ExecutionException;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.admin.Admin;
@@ -22,7 +24,7 @@ import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
 /**
- * Uses Kafka's Java client and prints what it saw as JSON; test_java_client.py judges it.
+ * Uses Kafka's Java client and prints what it saw as JSON, for a test to judge.
  * Arguments: scenario, bootstrap address, topic, then client settings as name=value.
  */
 public final class Scenarios {
@@ -138,6 +140,30 @@ public final class Scenarios {
       }
     }
     return values;
+  }
+
+  /** Sends numbers until there is a line of input, while a member of a group reads them. */
+  Object untilTold() throws Exception {
+    var failures = new ConcurrentLinkedQueue<String>();
+    var received = new TreeSet<Integer>();
+    int sent = 0;
+    try (var producer = producer(); var consumer = consumer()) {
+      consumer.subscribe(List.of(topic));
+      while (System.in.available() == 0 || (failures.isEmpty() && received.size() < sent)) {
+        if (System.in.available() == 0) {
+          var number = String.valueOf(sent++);
+          producer.send(
+              new ProducerRecord<>(topic, number, number),
+              (position, error) -> {
+                if (error != null) {
+                  failures.add(error.toString());
+                }
+              });
+        }
+        consumer.poll(Duration.ofMillis(5)).forEach(m -> received.add(Integer.valueOf(m.value())));
+      }
+    }
+    return Map.of("sent", sent, "received", received, "failures", failures);
   }
 
   Object describeInPagesOfTen() throws Exception {

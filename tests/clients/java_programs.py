@@ -1,0 +1,67 @@
+"""Runs Kafka's command-line tools, and the scenarios in java/Scenarios.java."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.clients.inspection import PATIENCE_SECONDS
+from tests.support import programs
+
+_SOURCES = Path(__file__).with_name("java")
+_MAIN_CLASSES = {
+    "configs": "ConfigCommand",
+    "console-consumer": "consumer.ConsoleConsumer",
+    "console-producer": "ConsoleProducer",
+    "consumer-groups": "consumer.group.ConsumerGroupCommand",
+    "delete-records": "DeleteRecordsCommand",
+    "get-offsets": "GetOffsetShell",
+    "log-dirs": "LogDirsCommand",
+    "topics": "TopicCommand",
+}
+
+
+def run_tool(address, command, typed="", status=0):
+    """As its script in bin/ runs it. Returns its output."""
+    tool, *arguments = command.split()
+    java = _java(programs.require(programs.kafka_classpath))
+    main_class = f"org.apache.kafka.tools.{_MAIN_CLASSES[tool]}"
+    done = subprocess.run(
+        [*java, main_class, "--bootstrap-server", address, *arguments],
+        input=typed,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+def table(output):
+    """The rows of a table whose first column is GROUP, as dictionaries."""
+    headings, *rows = (line.split() for line in output[output.index("GROUP") :].splitlines())
+    return [dict(zip(headings, row, strict=False)) for row in rows if row]
+
+
+@contextmanager
+def scenario(name, address, topic, *settings):
+    """Yields the process."""
+    java = _java(programs.require(lambda: programs.compiled_classpath(_SOURCES)))
+    command = [*java, "Scenarios", name, address, topic, *settings]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def outcome(process):
+    """Gives a scenario its line of input, and returns what it saw."""
+    output, _ = process.communicate("\n", PATIENCE_SECONDS)
+    assert process.returncode == 0
+    return json.loads(output)
+
+
+def _java(classpath):
+    return [programs.java(), *programs.QUICK_START, programs.QUIET_LOGS, "-cp", classpath]
