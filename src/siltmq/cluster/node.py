@@ -110,6 +110,13 @@ class ClusterNode:
         known = self.registry.present.get(record.leader) or self.peers.links.get(record.leader)
         return record.leader if known and known.run == record.run else NOBODY
 
+    def is_marooned(self) -> bool:
+        """It can commit nothing, and could not have heard if other nodes have taken its shards."""
+        is_minority = 2 * (1 + len(self.peers.links)) <= len(self.registry.nodes)
+        return bool(self.registry.outage and is_minority) and all(
+            each.leading.rules.is_stranded for each in self.replicas if each.leading
+        )
+
     async def ask_leader(
         self, shard_id: int, method: str, *arguments: object, patience_s: float, timeout_s: float
     ) -> Any:

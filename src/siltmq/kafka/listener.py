@@ -21,7 +21,7 @@ _BACKLOG = 4096
 _SWEEP_S = 0.5
 # While memory is short, a connection that holds some has this long to make progress.
 _PRESSED_STALL_MS = 1000
-# Past max.connections, so many at a time may show that they are other nodes, within this time.
+# While clients are turned away, so many connections at a time may prove to be nodes.
 _MAX_SURPLUS = 64
 _SURPLUS_S = 1.0
 
@@ -67,6 +67,7 @@ class KafkaListener:
         self._connections: dict[Connection, _Seen | None] = {}
         self._surplus: dict[Connection, float] = {}
         self._turned_away = 0
+        self._is_marooned = False
         self._loop = asyncio.get_running_loop()
 
     @property
@@ -96,7 +97,7 @@ class KafkaListener:
         await asyncio.gather(*replies, asyncio.sleep(0), return_exceptions=True)
 
     def _admit(self, connection: Connection) -> bool:
-        if len(self._connections) < self._settings.max_connections:
+        if len(self._connections) < self._settings.max_connections and not self._is_marooned:
             self._connections[connection] = None
         elif self._commons.adopt and len(self._surplus) < _MAX_SURPLUS:
             # Or a crowd of clients would cut this node off from the others.
@@ -123,9 +124,10 @@ class KafkaListener:
 
     def _sweep(self) -> None:
         self._sweeper = self._loop.call_later(_SWEEP_S, self._sweep)
-        if self._turned_away:
+        if self._turned_away and not self._is_marooned:
             log.warning("Turned away %d connection(s): max.connections", self._turned_away)
-            self._turned_away = 0
+        self._turned_away = 0
+        self._shed_clients_if_marooned()
         now = self._loop.time()
         for connection in [c for c, since in self._surplus.items() if now - since > _SURPLUS_S]:
             self._turn_away(connection)
@@ -137,6 +139,17 @@ class KafkaListener:
                 self._connections[connection] = _Seen(state, now)
             else:
                 self._close_if_stuck(connection, half_sent, (now - seen.since) * 1000)
+
+    def _shed_clients_if_marooned(self) -> None:
+        """Nothing but a closed connection makes every client ask another node who leads."""
+        member, was_marooned = self._commons.broker.member, self._is_marooned
+        self._is_marooned = bool(member and member.cluster.is_marooned())
+        if self._is_marooned and not was_marooned:
+            log.warning("Cut off from etcd and from most nodes, this node turns its clients away")
+            for connection in list(self._connections):
+                connection.close()
+        elif was_marooned and not self._is_marooned:
+            log.warning("This node takes clients again")
 
     def _close_if_stuck(self, connection: Connection, half_sent: bool, waited_ms: float) -> None:
         settings = self._settings
