@@ -3,6 +3,7 @@
 import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
@@ -36,7 +37,7 @@ def _encode(message):
     )
 
 
-def _decode(value):
+def decode(value):
     message = Message(*_IDENTITY.unpack_from(value))
     assert value == _encode(message)
     return message
@@ -47,22 +48,24 @@ class Workload:
 
     def __init__(self, broker, topics):
         self.history = History()
+        self.group = GROUP
         self.queues = [(topic, partition) for topic in topics for partition in range(PARTITIONS)]
         self._address = broker.bootstrap_servers
         self._settings = _QUICK_TO_RETURN | {"bootstrap.servers": self._address}
+        self._consumer_settings = {}
         self._commits = 0
         self._stopping = threading.Event()
         self._abandoned = threading.Event()
-        with WireClient(self._address) as client:
-            for topic, settings in topics.items():
-                create_topic(client, topic, PARTITIONS, settings)
+        for topic, settings in topics.items():
+            self._create(topic, settings)
 
     def __enter__(self):
-        self._threads = ThreadPoolExecutor(len(_CODECS) + 1)
+        others = self._other_clients()
+        self._threads = ThreadPoolExecutor(len(_CODECS) + len(others))
         self._producers = [
             self._threads.submit(self._produce, *each) for each in enumerate(_CODECS)
         ]
-        self._consumer = self._threads.submit(self._consume)
+        self._others = [self._threads.submit(each) for each in others]
         return self
 
     def __exit__(self, *exception):
@@ -100,14 +103,28 @@ class Workload:
         """Compare the history with what the broker holds now."""
         with WireClient(self._address) as client:
             sightings = [
-                Sighting(queue, record.offset, _decode(record.value))
+                Sighting(queue, record.offset, decode(record.value))
                 for queue in self.queues
                 for record in stored(client, *queue)
             ]
-            return anomalies(self.history, sightings, committed(client, GROUP))
+            return anomalies(self.history, sightings, committed(client, self.group))
+
+    def _create(self, topic, settings):
+        with WireClient(self._address) as client:
+            create_topic(client, topic, PARTITIONS, settings)
+
+    def _other_clients(self):
+        return [partial(self._consume, self.queues)]
+
+    def _pace(self, producer):
+        while len(producer) >= _MAX_UNANSWERED and not self._stopping.is_set():
+            producer.poll(0.02)
+
+    def _attach(self, consumer, queues):
+        consumer.assign([TopicPartition(*queue, 0) for queue in queues])
 
     def _raise_failures(self):
-        for job in (*self._producers, self._consumer):
+        for job in (*self._producers, *self._others):
             if job.done():
                 job.result()
 
@@ -120,8 +137,7 @@ class Workload:
         settings = {"enable.idempotence": True, "compression.type": codec, "linger.ms": 1}
         producer = Producer(self._settings | settings | {"batch.num.messages": 10})
         for number in count():
-            while len(producer) >= _MAX_UNANSWERED and not self._stopping.is_set():
-                producer.poll(0.02)
+            self._pace(producer)
             if self._stopping.is_set():
                 break
             message = Message(name, number)
@@ -130,7 +146,7 @@ class Workload:
         while len(producer) and not self._abandoned.is_set():
             producer.poll(0.02)
 
-    def _consume(self):
+    def _consume(self, queues):
         history, positions, uncommitted = self.history, {}, False
 
         def on_commit(error, partitions):
@@ -143,7 +159,7 @@ class Workload:
             self._commits += not error
 
         settings = {
-            "group.id": GROUP,
+            "group.id": self.group,
             "enable.auto.commit": False,
             "auto.offset.reset": "error",
             "check.crcs": True,
@@ -151,8 +167,8 @@ class Workload:
             "fetch.error.backoff.ms": 20,
             "on_commit": on_commit,
         }
-        consumer = Consumer(self._settings | settings)
-        consumer.assign([TopicPartition(*queue, 0) for queue in self.queues])
+        consumer = Consumer(self._settings | settings | self._consumer_settings)
+        self._attach(consumer, queues)
         while not self._abandoned.is_set():
             for received in consumer.consume(1000, 0.02):
                 if received.error():
@@ -168,5 +184,5 @@ class Workload:
 
 def _sighting(message):
     return Sighting(
-        (message.topic(), message.partition()), message.offset(), _decode(message.value())
+        (message.topic(), message.partition()), message.offset(), decode(message.value())
     )

@@ -1,0 +1,127 @@
+"""Three real nodes under real clients, while nodes and etcd are killed, frozen and wiped."""
+
+import time
+from functools import partial
+
+import pytest
+
+from tests.clients.java_programs import outcome, scenario
+from tests.faults.cluster_workload import NODE_SETTINGS, checked, own_rack
+from tests.support.data_requests import LATEST, list_offset
+from tests.support.real_cluster import RealCluster
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(tmp_path_factory):
+    def each(node_id):
+        return {"settings": {"broker.rack": own_rack(node_id)}}
+
+    settings = NODE_SETTINGS | {"log.segment.bytes": "256k"}
+    with RealCluster(tmp_path_factory.mktemp("cluster"), 3, settings, each=each) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    with shared_cluster.borrowed():
+        yield shared_cluster
+
+
+def test_the_leaders_of_messages_groups_and_the_catalog_are_killed(cluster):
+    with checked(cluster) as workload:
+        for role in (lambda: cluster.leader_of(*workload.queues[0]), cluster.coordinator):
+            victim = cluster.wait_for(lambda role=role: max(role(), 0))
+            cluster.kill(victim)
+            workload.wait_for_progress()
+            assert role() != victim
+            cluster.start(victim)
+            cluster.wait_until_in_sync()
+        cluster.kill(victim := cluster.controller())
+        cluster.create_topic("made-without-the-controller", 3)
+        workload.wait_for_progress()
+        cluster.start(victim)
+        cluster.wait_for(lambda: "made-without-the-controller" in cluster.topics(victim))
+
+
+def test_each_new_leader_is_killed_as_soon_as_it_is_elected(cluster):
+    with checked(cluster) as workload:
+        topic, partition = workload.queues[0]
+        first_epoch = cluster.topics()[topic][partition].leader_epoch
+        for _ in range(2):
+            cluster.kill(first := cluster.wait_for_leader(topic, partition))
+            cluster.kill(second := cluster.wait_for_leader(topic, partition))
+            cluster.start(first, second)
+        workload.wait_for_progress()
+        assert cluster.topics()[topic][partition].leader_epoch >= first_epoch + 4
+
+
+def test_all_nodes_and_etcd_are_killed_at_once(cluster):
+    with checked(cluster) as workload:
+        before = workload.epochs()
+        cluster.kill(*cluster.nodes)
+        cluster.etcd.stop()
+        cluster.etcd.start()
+        cluster.start(*cluster.nodes)
+        workload.wait_for_progress()
+        cluster.wait_until_in_sync()
+        assert all(epoch > before[queue] for queue, epoch in workload.epochs().items())
+
+
+def test_a_leader_that_was_frozen_past_its_lease_comes_back_as_a_follower(cluster):
+    with checked(cluster) as workload:
+        cluster.pause(victim := cluster.wait_for_leader(*workload.queues[0]))
+        cluster.wait_until_in_sync()  # which the frozen node's lease has to lapse for
+        workload.wait_for_progress()
+        assert cluster.leader_of(*workload.queues[0]) != victim
+        cluster.resume(victim)
+
+
+def test_messages_and_commits_flow_while_etcd_is_down(cluster):
+    with checked(cluster) as workload:
+        cluster.etcd.stop()
+        for node in cluster.nodes.values():
+            node.wait_for_log("etcd doesn't answer")
+        time.sleep(NODE_SETTINGS["broker.session.timeout.ms"] / 1000)  # no lease is renewed
+        workload.wait_for_progress()
+        cluster.etcd.start()
+        for node in cluster.nodes.values():
+            node.wait_for_log("etcd answers again")
+
+
+def test_a_wiped_leader_gets_everything_back_from_the_others(cluster):
+    with checked(cluster) as workload:
+        queue = workload.queues[0]
+        victim, epoch = cluster.wait_for_leader(*queue), workload.epochs()[queue]
+        cluster.wipe(victim)
+        cluster.start(victim)
+        cluster.wait_for(lambda: workload.epochs()[queue] > epoch)
+
+
+def test_a_rolling_restart_fails_no_send_of_librdkafka_or_the_java_client(cluster):
+    def java_messages():
+        def end(partition):
+            ask = partial(list_offset, timestamp=LATEST, topic="java", partition=partition)
+            return cluster.ask_leader(ask, "java", partition).offset
+
+        return sum(map(end, range(3)))
+
+    def wait_for_java():
+        before = java_messages()
+        cluster.wait_for(lambda: java_messages() > before)
+
+    cluster.create_topic("java", 3)
+    with (
+        scenario("untilTold", cluster.bootstrap_servers, "java") as java,
+        checked(cluster) as workload,
+    ):
+        wait_for_java()
+        for node_id in cluster.nodes:
+            assert cluster.stop(node_id) == 0
+            cluster.start(node_id)
+            cluster.wait_until_in_sync()
+            workload.wait_for_progress()
+            wait_for_java()
+        seen = outcome(java)
+    assert seen["failures"] == []
+    assert seen["received"] == list(range(seen["sent"]))
+    assert java_messages() == seen["sent"]
