@@ -199,3 +199,33 @@ async def test_a_move_that_is_called_off_and_taken_up_again_finishes():
     world.etcd.compact()
     world.heal()
     await assert_whole(world, range(200))
+
+
+@simulated
+async def test_a_node_whose_records_are_behind_keeps_a_copy_that_is_a_member_again():
+    world = await filled_cluster(5, factor=2)
+    shard_id, record = world.shard_id("t"), world.record_of("t")
+    key, alone = f"shards/{shard_id}", {1: record.in_sync[1]}
+    old = replace(record, target=(1,), replicas=(1,), in_sync=alone)
+    world.etcd.put(key, old.encode())
+    late = list(world.etcd.entries.values()), world.etcd.revision
+    world.etcd.put(key, record.encode())
+    world.etcd.cut_off.add(2)
+    world.etcd.compact()
+    await world.on(2, lambda broker: broker.member.cluster.registry.take_all(*late))
+    await asyncio.sleep(1)
+    assert holds(world, 2, value(3))
+    world.heal()
+    await assert_whole(world, range(5))
+
+
+@simulated
+async def test_a_drained_node_that_has_only_paused_is_listed_again():
+    world = await World().start(1, 2, 3, 4)
+    nodes = world.brokers[1].member.cluster.registry.nodes
+    await steer(world, lambda steward: steward.drain(4))
+    await world.settled()
+    world.processes[4].pause()
+    await until(lambda: 4 not in nodes)
+    world.heal()
+    assert (await until(lambda: nodes.get(4))).is_draining

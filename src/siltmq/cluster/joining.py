@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -109,6 +110,15 @@ class Joining:
         if not registry.cluster.is_seeded:
             await registry.load()
             raise UnreachableError(f"node {registry.cluster.founder} has yet to found the cluster")
+
+    async def stay_enrolled(self, address: NodeRecord) -> None:
+        """A drained node is forgotten when its lease lapses, though it may only have paused."""
+        key, drained = key_of(NODES, self._node), replace(address, is_draining=True)
+        while True:
+            await asyncio.sleep(_RETRY_S)
+            if self._node in self._registry.present.keys() - self._registry.nodes.keys():
+                with suppress(UnreachableError):
+                    await self._registry.swap(key, ABSENT, drained.encode())
 
     def _is_seeding(self, cluster: ClusterRecord) -> bool:
         return cluster.founder == self._node and not cluster.is_seeded

@@ -71,6 +71,7 @@ class ClusterNode:
         await persistently(lambda: lease.take(address))
         self._spawn(lease.keep())
         await persistently(lambda: joining.enrol(address, list_shards))
+        self._spawn(joining.stay_enrolled(address))
 
         credentials = Credentials(cluster.secret, settings.node_id, me.run)
         self.peers = Peers(credentials, registry, self._network, timeout_s)

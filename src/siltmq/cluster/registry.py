@@ -102,6 +102,10 @@ class Registry:
         self._take(entry)
         return entry.value == value
 
+    async def refresh(self, key: str) -> None:
+        """Raises UnreachableError."""
+        await self.swap(key, self.revision_of(key), self.value_of(key))
+
     async def change_shard(
         self, shard_id: int, edit: Callable[[ShardRecord], ShardRecord | None]
     ) -> None:

@@ -240,9 +240,15 @@ class Replica:
             self._rest(1.0)
 
     async def _leave(self, record: ShardRecord) -> None:
+        registry = self._host.registry
+        if not record.is_dropped:
+            # This node's records may be behind, and the copy a member again.
+            await registry.refresh(self._key)
+            if self._refresh() != record:
+                return
         await self.custody.discard(record)
         if record.is_dropped:
-            await self._host.registry.change_shard(self.id, lambda old: old.rid_of(self._host.node))
+            await registry.change_shard(self.id, lambda old: old.rid_of(self._host.node))
         self.is_gone = True
         self._host.on_change(self.id)
 

@@ -66,6 +66,8 @@ class Faults:
             world.disks[node].before_step = lambda operation, path: None
         self._restart(None)
         await until(lambda: self._raise_failed_starts() or len(world.brokers) == len(self._nodes))
+        nodes = [broker.member.cluster.registry.nodes for broker in world.brokers.values()]
+        await until(lambda: all(len(each) == len(self._nodes) for each in nodes))
         await asyncio.sleep(1)
         for node in self._nodes:
             await world.retrying(lambda node=node: self._steward(drain=(node, False)))
