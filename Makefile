@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard src/siltmq/kernels/*.pyx src/siltmq/kernels/*.pxd src/siltmq/kernels/*.h)
+# These mostly compute, in virtual time. The others run real processes, which need the second core.
+COMPUTING_TESTS := tests/broker tests/cluster tests/kernels tests/simulation tests/storage
 
 .PHONY: run cluster test simulate bench check format clean
 
@@ -12,7 +14,12 @@ cluster: .venv/cluster-installed
 
 test: .venv/dev-installed
 	$(BIN)/python -m tests.support.programs
+ifdef ARGS
 	$(BIN)/pytest $(ARGS)
+else
+	$(BIN)/pytest --numprocesses=2 $(COMPUTING_TESTS)
+	$(BIN)/pytest $(addprefix --ignore=,$(COMPUTING_TESTS))
+endif
 
 simulate: .venv/dev-installed
 	SIMULATION_EXAMPLES=10000 SIMULATION_SCHEDULES=3000 \
