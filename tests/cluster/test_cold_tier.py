@@ -312,6 +312,20 @@ async def test_a_replica_that_cannot_take_its_messages_out_of_an_object_is_rebui
 
 
 @simulated
+async def test_a_replica_in_sync_is_rebuilt_if_a_retired_object_is_lost_before_it_has_read_it():
+    lake = await cold_lake()
+    objects, lake.store.holds_up[3] = set(lake.store.objects), "read"
+    await compact(lake, "small")
+    await until(lambda: all(holds(lake, node, mark("small", 0, 4)) for node in (1, 2)))
+    await asyncio.sleep(1)
+    for name in objects:
+        del lake.store.objects[name]
+    lake.store.holds_up.clear()
+    await until(lambda: rebuilds(lake)[3])
+    await lake.assert_served()
+
+
+@simulated
 async def test_a_rebuild_that_brings_the_retired_objects_along_is_not_repeated():
     lake = await cold_lake()
     lake.store.garbles = lambda node, name: node != 1

@@ -14,6 +14,7 @@ from tests.faults.workload import Workload
 from tests.support import probes
 from tests.support.observation import PATIENCE_SECONDS, eventually, metric
 from tests.support.process import SILTMQ, BrokerProcess, clean_environment
+from tests.support.real_cluster import RealCluster
 
 PARTITIONS = 4
 COUNT = 3000
@@ -157,6 +158,29 @@ def test_an_embedded_broker_uses_the_store_and_stops_while_it_hangs(s3, settings
     with Broker(tmp_path / "data", settings=settings) as broker:
         assert eventually(lambda: probes.consume(broker, "a"))[0] == b"first"
         eventually(lambda: len(probes.consume(broker, "a")) == 2)
+
+
+def test_three_nodes_share_one_copy_in_s3_and_one_warm_directory(s3, settings, tmp_path):
+    everything, url = sorted(map(value, range(COUNT))), settings["tier.cold.url"]
+    with RealCluster(tmp_path, settings=settings) as cluster:
+        cluster.create_topic("a", partitions=PARTITIONS)
+        write(cluster, "a", range(COUNT))
+        eventually(lambda: all(map(is_all_cold, cluster.nodes.values())))
+        assert 1 < sum(s3.objects(url).values()) / sum(map(len, everything)) < 1.2
+        eventually(lambda: not any((tmp_path / "warm").rglob("*.silt")))
+
+        cluster.kill(old := cluster.leader_of("a"))
+        consumer = consumer_of(cluster, "a")
+        assert take(consumer, COUNT) == everything
+        consumer.close()
+        status, report = check(cluster.nodes[old].data_dir)
+        assert (status, report["damage"], report["unchecked"]) == (0, [], [])
+
+        admin = AdminClient({"bootstrap.servers": cluster.bootstrap_servers})
+        admin.delete_topics(["a"])["a"].result()
+        eventually(lambda: not s3.objects(url))
+        cluster.start(old)
+        cluster.wait_until_in_sync()
 
 
 def is_uploading(directory):
