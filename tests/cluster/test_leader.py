@@ -105,6 +105,14 @@ def test_a_member_stands_with_the_next_epoch_and_without_the_old_leader():
     assert (won.leader, won.run, won.epoch, set(won.in_sync)) == (2, 7, 5, {2, 3})
 
 
+def test_the_longest_async_log_wins_unless_its_node_is_written_off():
+    claims = {1: (4, 200), 3: (4, 90)}
+    record, me = replace(RECORD, sync=False, claims=claims), CANDIDATE._replace(is_doubtful=True)
+    assert candidacy(record, me) == replace(record, claims=claims | {2: (4, 100)})
+    won = candidacy(record, me, written_off=[1])
+    assert (won.leader, won.is_lossy) == (2, True)
+
+
 @pytest.mark.parametrize("flaw", [{"copy": 999}, {"copy": None}, {"is_sound": False}, {"node": 4}])
 def test_only_a_sound_member_stands(flaw):
     assert candidacy(RECORD, CANDIDATE._replace(**flaw)) is None

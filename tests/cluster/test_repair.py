@@ -1,5 +1,6 @@
 import asyncio
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -72,8 +73,9 @@ async def test_a_leader_that_reads_damage_hands_over_and_is_rebuilt(settings):
     await asyncio.sleep(10)
     old = world.leader_of("t")
     corrupt(world, old, 3)
-    with pytest.raises(RefusedError):
+    with pytest.raises(RefusedError) as refusal:
         await world.on(old, lambda broker: direct.values_of(broker, "t"))
+    assert refusal.value.code == ErrorCode.KAFKA_STORAGE_ERROR
     await until(lambda: world.leader_of("t") != old)
     assert await world.values_of("t") == list(map(value, range(60)))
     await until(lambda: rebuilds(world)[old])
@@ -165,3 +167,88 @@ async def test_a_follower_with_a_full_disk_holds_producers_back_until_it_has_roo
     disk.taken_by_others = 0
     await fill(world, [5])
     await assert_whole(world, range(6))
+
+
+@simulated
+async def test_a_leader_whose_disk_hangs_hands_over():
+    world = await filled_cluster(5)
+    world.disks[old := world.leader_of("t")].sync_latency_s = 1e6
+    sequence = {"producer_id": 7, "producer_epoch": 0, "base_sequence": 0}
+    assert await world.produce("t", [value(5)], patience_s=30, **sequence) == 5
+    assert world.leader_of("t") != old
+
+
+@simulated
+async def test_a_follower_rejoins_though_every_disk_is_slow_and_the_log_never_rests():
+    world = await filled_cluster(1)
+    world.kill(3)
+
+    async def load():
+        while True:
+            direct.send(world.brokers[1], "t", [b"more"])
+            await asyncio.sleep(0.1)
+
+    world.processes[1].spawn(load())
+    await until(lambda: 3 not in world.record_of("t").in_sync)
+    for disk in world.disks.values():
+        disk.sync_latency_s = 0.6
+    await world.launch(3)
+    await until(lambda: 3 in world.record_of("t").in_sync, 20)
+
+
+async def cluster_with_a_small_disk(capacity, settings=None):
+    large = {"log.segment.bytes": 256 << 10, "log.retention.check.interval.ms": 2000}
+    world = await filled_cluster(0, large | (settings or {}))
+    await world.stop(3)
+    world.disks[3].capacity = capacity
+    return await world.start(3)
+
+
+async def add_bytes(world, size):
+    for number in range(size // 50_000):
+        await world.produce("t", [bytes(50_000)], number % 2, patience_s=2)
+
+
+@simulated
+async def test_a_full_replica_outside_the_set_gets_room_when_its_leader_deletes():
+    world = await cluster_with_a_small_disk(4 << 20)
+    with pytest.raises(RefusedError):
+        await add_bytes(world, 4 << 20)
+    await world.stop(3)
+    await world.launch(3)
+    await asyncio.sleep(10)
+    assert 3 not in world.record_of("t").in_sync
+    await world.on(1, lambda broker: broker.topics.delete("t"), 60)
+    await world.settled(120)
+    await until(lambda: not world.brokers[3].problems())
+
+
+@pytest.mark.parametrize(("added_bytes", "fits"), [(500_000, True), (4_000_000, False)])
+@simulated
+async def test_a_rebuild_removes_the_old_copy_for_room_and_sends_nothing_in_vain(added_bytes, fits):
+    world = await cluster_with_a_small_disk(6 << 20, {"replica.hold.ms": 1000})
+    await add_bytes(world, 3_000_000)
+    await asyncio.sleep(10)
+    await world.stop(3)
+    await add_bytes(world, added_bytes)
+    await asyncio.sleep(20)
+    sent_bytes = world.network.sent_bytes
+    await world.launch(3)
+    await asyncio.sleep(30)
+    assert (3 in world.record_of("t").in_sync) == fits
+    assert world.network.sent_bytes - sent_bytes < (5_000_000 if fits else 100_000)
+
+
+@simulated
+async def test_two_shards_with_the_same_tag_leave_each_others_copies_alone():
+    world = await filled_cluster(5, topic={"storage.layout": "dedicated"})
+    tag = world.record_of("t").tag
+    for broker in world.brokers.values():
+        broker.member.cluster.steward._rng = SimpleNamespace(
+            randrange=lambda *_: tag, getrandbits=world.rng.getrandbits
+        )
+    await world.create("twin", 1, 1, {"storage.layout": "dedicated"})
+    assert world.record_of("twin").tag == tag
+    await world.on(1, lambda broker: broker.topics.delete("twin"), 60)
+    await asyncio.sleep(10)
+    await assert_whole(world, range(5))

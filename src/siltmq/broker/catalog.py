@@ -26,11 +26,11 @@ _PAGE_TOPICS = 1000
 
 def deletion_records(topic: Topic) -> list[Record]:
     """The topic goes, and its queues wait to be dropped from their shards."""
-    return [(f"topic/{topic.name}".encode(), None), doomed_record(topic.extents)]
+    return [(f"topic/{topic.name}".encode(), None), doomed_record(topic.extents, topic.name)]
 
 
-def doomed_record(extents: Sequence[Extent]) -> Record:
-    return _record(f"deleted/{extents[0].first_queue}", extents)
+def doomed_record(extents: Sequence[Extent], name: str = "") -> Record:
+    return _record(f"deleted/{extents[0].first_queue}", (name, extents))
 
 
 def purged_record(first_queue: int) -> Record:
@@ -81,6 +81,7 @@ class Catalog:
         """The names of those whose retention depends on what groups have read."""
         self.deleted: dict[int, list[Extent]] = {}
         """By the first of them, the queues that are not yet known to be dropped."""
+        self.deleted_names: dict[int, str] = {}
         self.shards: dict[int, ShardEntry] = {}
         self.shared_shards: dict[ShardEntry, set[int]] = {}
         self.directory_names: set[str] = set()
@@ -125,7 +126,9 @@ class Catalog:
     def dump(self) -> Iterator[bytes]:
         yield from in_batches([counter_record(*counter) for counter in self.counters.items()])
         yield from in_batches(shard_record(*shard) for shard in self.shards.copy().items())
-        yield from in_batches(map(doomed_record, list(self.deleted.values())))
+        yield from in_batches(
+            map(doomed_record, list(self.deleted.values()), list(self.deleted_names.values()))
+        )
         for page in pages(self.routes):
             yield build_batch([(b"topics/", self.codec.pack(page))], 0)
 
@@ -133,7 +136,7 @@ class Catalog:
         for page in pages(self.routes):
             for route in page:
                 self._remove_topic(route.name)
-        for table in (self.deleted, self.shards, self.shared_shards):
+        for table in (self.deleted, self.deleted_names, self.shards, self.shared_shards):
             table.clear()
         self._loaded = False
 
@@ -163,8 +166,10 @@ class Catalog:
         match kind:
             case "deleted" if fields is None:
                 self.deleted.pop(int(name), None)
+                self.deleted_names.pop(int(name), None)
             case "deleted":
-                self.deleted[int(name)] = list(map(Extent._make, fields))
+                self.deleted_names[int(name)], extents = fields
+                self.deleted[int(name)] = list(map(Extent._make, extents))
             case "shard":
                 self._set_shard(int(name), fields and ShardEntry(**fields))
             case "next":

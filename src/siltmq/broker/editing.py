@@ -137,12 +137,16 @@ class TopicEditor:
         names: set[str] = set()
         factors: dict[int | None, int] = {}
         profiles: dict[frozenset[tuple[str, str]], Profile] = {}
+        still_served = await self._purger.still_served({draft.name for draft in drafts})
         for index, draft in enumerate(drafts):
             if may_exist and (topic := self._catalog.topics.get(draft.name)):
                 outcomes[index] = topic
                 continue
             try:
                 self._check_name(draft, names)
+                if draft.name in still_served:
+                    message = f"topic {draft.name} is still being deleted"
+                    raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, message)
                 factor = self._factor_for(draft, factors)
                 given = frozenset(draft.overrides.items())
                 if given not in profiles:

@@ -11,7 +11,7 @@ from siltmq.kernels import Bytes
 from siltmq.kernels.route import Route
 from siltmq.kernels.writes import Writes
 from siltmq.records.batch import Batch, build_batch
-from siltmq.storage.frames import MAX_FRAME_BYTES
+from siltmq.storage.frames import MAX_FRAME_BYTES, FrameKind
 from siltmq.storage.milestone import shard_failed
 from siltmq.storage.policy import INTERNAL_QUEUE
 from siltmq.storage.reading import read_batches
@@ -143,6 +143,12 @@ class Journal:
 
         self.shard.append(writes, settled)
         return done
+
+    async def confirm(self) -> None:
+        """Raises RefusedError unless this node still leads, as a commit shows."""
+        assert self.shard
+        self.shard.change(FrameKind.MARK)
+        await self.shard.sync()
 
     async def resume(self, shard: Shard) -> None:
         """Catch up with a shard that has just been opened, and append to it from now on."""

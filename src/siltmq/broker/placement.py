@@ -41,6 +41,9 @@ class Placement:
             raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, failure)
         return chosen
 
+    def is_led_elsewhere(self, shard_id: int) -> bool:
+        return False
+
     async def drop(self, shard_id: int, queues: Sequence[range]) -> None:
         if (shard := self._shards.get(shard_id)) is None:
             raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, "the shard is offline")

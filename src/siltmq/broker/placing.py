@@ -12,6 +12,8 @@ class Placing(Protocol):
     async def shards_for(self, growth: Growth, partitions: int) -> list[int]:
         """Those to deal so many new partitions of this one's class over, made on demand."""
 
+    def is_led_elsewhere(self, shard_id: int) -> bool: ...
+
     async def drop(self, shard_id: int, queues: Sequence[range]) -> None: ...
 
 

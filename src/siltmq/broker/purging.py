@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 
 from siltmq.bounded import run_bounded
@@ -66,6 +66,18 @@ class Purger:
                 with suppress(RefusedError):
                     await self._forget_queues([extent.queues for extent in extents])
                     await self._journal.append(purged)
+
+    async def still_served(self, names: Collection[str]) -> set[str]:
+        """Of deleted topics, those for which a leader may yet take messages, unaware of that."""
+        catalog, served = self._catalog, set[str]()
+        for queue, name in [each for each in catalog.deleted_names.items() if each[1] in names]:
+            try:
+                for extent in catalog.deleted.get(queue, ()):
+                    for shard_id in filter(self._placement.is_led_elsewhere, set(extent.shards)):
+                        await self._placement.drop(shard_id, [extent.queues])
+            except RefusedError:
+                served.add(name)
+        return served
 
     async def _drop_shared(self, extents: list[Extent]) -> set[int]:
         """Returns the shards that have yet to drop their queues."""

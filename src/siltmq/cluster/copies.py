@@ -1,4 +1,4 @@
-"""The copies of shards on this node's disks. A copy belongs to the record that has its tag."""
+"""The copies of shards on this node's disks. A copy belongs to the record with its tag and name."""
 
 import logging
 from collections import Counter
@@ -52,7 +52,12 @@ class Copies:
 
     def all_of(self, record: ShardRecord, node: int) -> list[Copy]:
         """The best first. There are two if one was made while the other's disk was away."""
-        found = [Copy(*each) for each in self._by_tag.get(record.tag, {}).items()]
+        found = [
+            Copy(path, copy_id)
+            for path, copy_id in self._by_tag.get(record.tag, {}).items()
+            # Tags are random, and among thousands of shards two may have the same.
+            if path.name == record.name or path.name.endswith(f"+{record.tag}")
+        ]
         found += [Copy(path, None) for path in self._unreadable if path.name == record.name]
         found = [copy for copy in found if copy.path.parent in self._disks.online]
         return sorted(

@@ -11,7 +11,7 @@ from siltmq.cluster.host import Host
 from siltmq.cluster.link import Link
 from siltmq.cluster.local_shards import unclaimed
 from siltmq.cluster.rebuilding import Rebuild
-from siltmq.cluster.records import ShardRecord
+from siltmq.cluster.records import SHARDS, ShardRecord, key_of
 from siltmq.errors import DamageError, RefusedError
 from siltmq.storage.directory import draft_name
 from siltmq.storage.shard import Shard
@@ -19,6 +19,10 @@ from siltmq.storage.shard_files import ShardFiles
 from siltmq.storage.truncation import truncate
 
 log = logging.getLogger(__name__)
+
+_ASK_S = 30
+# A new copy that only just fits would fill the disk again.
+_WORTH_REMOVING = 0.9
 
 
 class Custody:
@@ -69,7 +73,26 @@ class Custody:
             raise
         await self._load(record, is_doubtful=is_doubtful)
 
-    async def rebuild(self, record: ShardRecord, link: Link) -> None:
+    async def renew(self, record: ShardRecord, link: Link) -> None:
+        """Rebuild it if the disk has room for both copies, or else remove the old one first."""
+        host = self._host
+        assert self.copy
+        asker = self._id, record.epoch, host.node
+        needed_bytes = await link.call("size to copy", *asker, timeout_s=_ASK_S)
+        space = host.shards.environment.space_of(self.copy.path.parent)
+        room_bytes = space.free_bytes() - space.reserve_bytes
+        if needed_bytes < room_bytes and not space.is_full:
+            await self._rebuild(record, link)
+            return
+        held_bytes = self.shard.size_bytes() if self.shard else 0
+        if needed_bytes > room_bytes + held_bytes * _WORTH_REMOVING or not held_bytes:
+            raise OSError(f"{space.directory} has no room for a copy of {needed_bytes:,} bytes")
+        await host.registry.refresh(key_of(SHARDS, self._id))
+        if host.registry.shards.get(self._id) != record or host.node in record.in_sync:
+            raise OSError(f"{space.directory} has no room for a second copy")
+        await self.discard(record)
+
+    async def _rebuild(self, record: ShardRecord, link: Link) -> None:
         host, old = self._host, self.copy
         assert old
         new = Copy(old.path, host.copies.new_id())

@@ -45,7 +45,8 @@ def candidacy(
         return None
     claims = {**record.claims, me.node: (me.last_epoch, me.end) if may_lead else _NOTHING}
     has_heard_all = all(node in claims or node in written_off for node in record.in_sync)
-    if may_lead and has_heard_all and me.node == max(claims, key=lambda n: (claims[n], -n)):
+    best = max(claims, key=lambda node: (node not in written_off, claims[node], -node))
+    if may_lead and has_heard_all and me.node == best:
         return _won(replace(record, is_lossy=True), me)
     return None if claims == record.claims else replace(record, claims=claims)
 

@@ -63,6 +63,8 @@ class Host:
     is_listening: bool = False
     is_stopping: bool = False
     has_left: bool = False
+    lacks_catalog: bool = False
+    """The catalog has a leader, and this node has been unable to follow it for a while."""
     elections: int = 0
     """How often this node has begun to lead a shard."""
     rebuilds: int = 0
@@ -74,6 +76,10 @@ class Host:
     def is_present(self) -> bool:
         me = self.registry.present.get(self.node)
         return me is not None and me.run == self.run
+
+    @property
+    def wants_to_lead(self) -> bool:
+        return not (self.is_stopping or self.lacks_catalog)
 
     def written_off(self, record: ShardRecord) -> list[int]:
         """The members that are down, and that the operator has drained."""

@@ -36,7 +36,7 @@ class Urge(Enum):
     STAY = auto()
     IF_NOT_PREFERRED = auto()
     LEAVE = auto()
-    """It is stopping, or has failed or is damaged."""
+    """It is stopping, has failed, is damaged, or lacks the catalog."""
 
 
 @dataclass(slots=True)
@@ -82,6 +82,7 @@ class Leader:
         self._revision = revision
         self._start = self._end = start
         self._durable = self._synced = 0
+        self._durable_moved_s = now_s
         self._began_s = self._whole_s = now_s
         self._max_lag_s = max_lag_s
         self._rests_until_s = now_s
@@ -91,6 +92,10 @@ class Leader:
     @property
     def is_established(self) -> bool:
         return self.commit >= self._start
+
+    def is_hanging(self, now_s: float) -> bool:
+        """Its own disk has taken nothing for as long as a follower may lag."""
+        return self._durable < self._end and now_s - self._durable_moved_s > self._max_lag_s
 
     def any_member_is(self, condition: Condition) -> bool:
         return any(each.condition & condition for each in self._awaited or ())
@@ -104,6 +109,8 @@ class Leader:
 
     def grow(self, end: int, durable: int, synced: int, now_s: float) -> None:
         """The leader's own log has."""
+        if durable > self._durable or self._durable >= self._end:
+            self._durable_moved_s = now_s
         if end > self._end:
             self._end = end
             for each in self.followers.values():
@@ -215,7 +222,8 @@ class Leader:
         """Not without etcd, since one that failed again could not be taken out."""
         proposed = self.proposal.record.in_sync if self.proposal else ()
         for node, each in self.followers.items():
-            lag_s = self._max_lag_s if each.is_joining else min(_JOINING_LAG_S, self._max_lag_s)
+            is_level = each.is_joining or each.durable >= self.commit
+            lag_s = self._max_lag_s if is_level else min(_JOINING_LAG_S, self._max_lag_s)
             each.is_joining = (
                 (has_etcd or node in proposed)
                 and node in self.record.hosts

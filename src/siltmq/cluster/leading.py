@@ -99,10 +99,11 @@ class Leading:
         self._hold(record)
 
     def urge(self) -> Urge:
-        shard = self._shard
-        if self._host.is_stopping or not shard.writable or shard.is_damaged:
+        host, shard = self._host, self._shard
+        is_unsound = not shard.writable or shard.is_damaged or self.rules.is_hanging(self._now_s())
+        if is_unsound or not host.wants_to_lead:
             return Urge.LEAVE
-        if self._host.settings.auto_leader_rebalance_enable and not self.loans:
+        if host.settings.auto_leader_rebalance_enable and not self.loans:
             return Urge.IF_NOT_PREFERRED
         return Urge.STAY
 
@@ -158,7 +159,8 @@ class Leading:
 
     def hang_up(self, link: Link) -> None:
         feed = self.feeds.get(link.node)
-        if feed.link is link if feed else link.node in self.rules.followers:
+        has_newer_link = feed is not None and feed.link is not link
+        if link.node in self.rules.followers and not has_newer_link:
             self.lose(link.node)
 
     def lose(self, node: int, decision: Decision = Decision.LATER) -> None:

@@ -22,11 +22,11 @@ class Loan:
         self._lent_bytes = 0
 
     def bytes_left(self) -> int:
-        return max(0, sum(self._sizes().values()) - self._lent_bytes)
+        return max(0, sum(sizes_to_copy(self._shard).values()) - self._lent_bytes)
 
     def list_files(self) -> tuple[dict[str, Any], dict[int, int], bool]:
         """The manifest, how much to copy of each file, and whether those can be trusted."""
-        shard, sizes = self._shard, self._sizes()
+        shard, sizes = self._shard, sizes_to_copy(self._shard)
         files = shard.files
         try:
             # It is kept open, since the next one may replace it before it is read.
@@ -57,7 +57,7 @@ class Loan:
 
     async def check(self, number: int) -> None:
         """The follower has found a flaw in its copy of this file."""
-        files, size = self._shard.files, self._sizes().get(number)
+        files, size = self._shard.files, sizes_to_copy(self._shard).get(number)
         if number == SNAPSHOT:
             await self._shard.checkpoint()
         elif size is not None:
@@ -68,11 +68,12 @@ class Loan:
             if flaw and number in files.live:
                 self._shard.report_damage(f"{files.locate(number)} {flaw}")
 
-    def _sizes(self) -> dict[int, int]:
-        shard, end = self._shard, self._shard.log.readable_end
-        manifest, seals = shard.files.manifest, shard.state.seals
-        sizes = {n: each.size for n, each in manifest.settled.items() if each.tier != "cold"}
-        for number in manifest.segments:
-            if number < segment_of(end):
-                sizes[number] = seals[number].segment_bytes if number in seals else 0
-        return sizes | {segment_of(end): offset_of(end)}
+
+def sizes_to_copy(shard: Shard) -> dict[int, int]:
+    end = shard.log.readable_end
+    manifest, seals = shard.files.manifest, shard.state.seals
+    sizes = {n: each.size for n, each in manifest.settled.items() if each.tier != "cold"}
+    for number in manifest.segments:
+        if number < segment_of(end):
+            sizes[number] = seals[number].segment_bytes if number in seals else 0
+    return sizes | {segment_of(end): offset_of(end)}

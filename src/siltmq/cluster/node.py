@@ -11,7 +11,7 @@ from siltmq.cluster.handshake import Credentials
 from siltmq.cluster.host import Host, MoveThrottle
 from siltmq.cluster.joining import Joining, ListShards, persistently
 from siltmq.cluster.leader import Urge
-from siltmq.cluster.local_shards import LocalShards
+from siltmq.cluster.local_shards import CATALOG_SHARD, LocalShards
 from siltmq.cluster.network import Network
 from siltmq.cluster.peers import TICK_S, Peers
 from siltmq.cluster.presence import Lease
@@ -33,6 +33,7 @@ _LAST_COMMIT_S = 0.5
 # For the answers to the writes that were refused, and for clients to learn the new leaders.
 _LINGER_S = 0.2
 _BORROW_RECORDS_S = 0.5
+_ELECTION_S = 2.0
 _NOT_CARRIED_OUT = ErrorCode.NOT_LEADER_OR_FOLLOWER
 
 
@@ -56,6 +57,7 @@ class ClusterNode:
         self._lease: Lease | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._has_joined = self._is_waking_readers = False
+        self._catalog_seen_s = 0.0
 
     async def join(self, host: str, port: int, list_shards: ListShards) -> None:
         """And open the internal shards. Raises StartupError; call `close` in any case."""
@@ -90,7 +92,7 @@ class ClusterNode:
 
     def begin(self) -> None:
         """Call it once the Kafka port listens."""
-        self.host.is_listening = True
+        self.host.is_listening, self._catalog_seen_s = True, asyncio.get_running_loop().time()
         self.peers.dial_all()
         self._spawn(self._tick())
         self._spawn(self._borrow_records())
@@ -191,8 +193,18 @@ class ClusterNode:
     async def _tick(self) -> None:
         while True:
             self.peers.tick()
+            self._note_catalog()
             await self.replicas.tick()
             await asyncio.sleep(TICK_S)
+
+    def _note_catalog(self) -> None:
+        """A node that doesn't hear of new topics can't serve them, whatever shards it has."""
+        replica, now_s = self.replicas.get(CATALOG_SHARD), asyncio.get_running_loop().time()
+        is_following = replica and replica.following and replica.following.has_caught_up
+        if is_following or self.leader_of(CATALOG_SHARD) in (NOBODY, self.host.node):
+            self._catalog_seen_s = now_s
+        patience_s = self._settings.broker_session_timeout_ms / 1000 + _ELECTION_S
+        self.host.lacks_catalog = now_s - self._catalog_seen_s > patience_s
 
     async def _borrow_records(self) -> None:
         """A node that alone can't reach etcd would send its clients to old leaders."""

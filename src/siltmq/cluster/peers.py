@@ -40,7 +40,7 @@ class Peers:
         self._timeout_s = timeout_s
         self._loop = asyncio.get_running_loop()
         self._accepted: list[Link] = []
-        self._unproven: set[Wire] = set()
+        self._unproven: dict[Wire, None] = {}
         self._diallers: dict[int, asyncio.Event] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._down_since_s: dict[int, float] = {}
@@ -58,11 +58,14 @@ class Peers:
                 self._spawn(self._keep_link(node))
 
     def accept(self, wire: Wire) -> None:
-        if self._is_closed or len(self._unproven) >= _MAX_UNPROVEN:
+        if self._is_closed:
             wire.close()
-        else:
-            self._unproven.add(wire)
-            self._spawn(self._admit(wire))
+            return
+        if len(self._unproven) >= _MAX_UNPROVEN:  # a node proves itself at once
+            del self._unproven[oldest := next(iter(self._unproven))]
+            oldest.close()
+        self._unproven[wire] = None
+        self._spawn(self._admit(wire))
 
     def has_failed(self, node: int, since_s: float) -> bool:
         """By what has been seen since then: nothing listens on its port, or it is out of reach."""
@@ -87,7 +90,7 @@ class Peers:
         self._is_closed = True
         for link in [*self.links.values(), *self._accepted]:
             link.close()
-        for wire in self._unproven:
+        for wire in list(self._unproven):
             wire.close()
         for task in self._tasks:
             task.cancel()
@@ -99,7 +102,8 @@ class Peers:
             while node in self._registry.nodes:
                 if node not in self.links:
                     failures = 0 if await self._dial(node) else failures + 1
-                    self.on_change(node)
+                    if not failures or node in self._registry.present:  # else it is no news
+                        self.on_change(node)
                 is_up = node in self._registry.present
                 pause_s = min(_REDIAL_S * failures, TICK_S if is_up else 4 * TICK_S)
                 timer = self._loop.call_later(pause_s, wake.set) if failures else None
@@ -140,7 +144,7 @@ class Peers:
             if isinstance(error, StrangerError):
                 self._warn(f"Refused a connection that claimed to be a node: {error}")
         finally:
-            self._unproven.discard(wire)
+            self._unproven.pop(wire, None)
 
     def _lose(self, link: Link) -> None:
         self._accepted = [each for each in self._accepted if each is not link]

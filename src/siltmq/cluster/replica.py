@@ -185,10 +185,10 @@ class Replica:
         is_member = self._candidate().is_member_of(record)
         # A member's leader holds the producers back; nobody would for a copy that is catching up.
         is_full = bool(shard and shard.log.space.is_full and self.id >= FIRST_DATA_SHARD)
-        if not link or link.run != record.run or (is_full and not is_member):
-            link = None
+        is_starved = is_full and not is_member
+        link = link if link and link.run == record.run else None
         if following and shard:
-            is_same = (following.link, following.epoch) == (link, record.epoch)
+            is_same = (following.link, following.epoch) == (link, record.epoch) and not is_starved
             if is_same and following.was_damaged == shard.is_damaged and not following.need:
                 self._go_on(following, record, is_member)
                 return
@@ -197,8 +197,8 @@ class Replica:
                 self._meet(following, record)
         if not link or self._work or self._is_resting():
             return
-        if custody.copy and (shard is None or shard.lost_frames):
-            self._start(partial(custody.rebuild, record, link))
+        if custody.copy and (shard is None or shard.lost_frames or is_starved):
+            self._start(partial(custody.renew, record, link))
         elif shard and shard.writable and not shard.log.stall:
             if shard.ledger.epoch > record.epoch >= 0:
                 report = f"{record.name} has a later epoch than etcd, which must have lost changes"
@@ -211,7 +211,7 @@ class Replica:
         if following.has_caught_up and custody.shard:
             custody.shard.standing.is_doubtful, self._setbacks = False, 0
         me = self._candidate()
-        following.may_lead = me.is_sound and not (me.is_doubtful or self._host.is_stopping)
+        following.may_lead = me.is_sound and not me.is_doubtful and self._host.wants_to_lead
         following.review()
         if is_member:
             self._stuck_copy = None
@@ -235,7 +235,7 @@ class Replica:
         elif ended.need is Need.TRUNCATION:
             self._start(partial(custody.truncate, record, ended.position or 0))
         elif ended.need is Need.REBUILD:
-            self._start(partial(custody.rebuild, record, ended.link))
+            self._start(partial(custody.renew, record, ended.link))
         else:
             self._rest(1.0)
 

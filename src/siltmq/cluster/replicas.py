@@ -6,6 +6,7 @@ from typing import Any
 
 from siltmq.cluster.host import Host
 from siltmq.cluster.leading import Leading
+from siltmq.cluster.lending import sizes_to_copy
 from siltmq.cluster.link import Link
 from siltmq.cluster.local_shards import CATALOG_SHARD, FIRST_DATA_SHARD
 from siltmq.cluster.messages import Ack, Decision, Follow, Frames, Message, Unfollow, Verdict
@@ -30,6 +31,7 @@ class Replicas:
             self.stir_for,
         )
         peers.methods |= {
+            "size to copy": self._size_to_copy,
             "list files": self._list_files,
             "read file": self._read_file,
             "check file": self._check_file,
@@ -119,6 +121,11 @@ class Replicas:
         if not (leading and leading.takes(node, epoch)):
             raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "its leader has changed")
         return leading
+
+    async def _size_to_copy(self, shard_id: int, epoch: int, node: int) -> int:
+        self._lender(shard_id, epoch, node)
+        shard = self._host.shards.get(shard_id)
+        return sum(sizes_to_copy(shard).values()) if shard else 0
 
     async def _list_files(self, shard_id: int, epoch: int, node: int) -> object:
         return self._lender(shard_id, epoch, node).lend(node, anew=True).list_files()

@@ -81,7 +81,7 @@ async def gather(
                 if visit.last_missed:
                     pool.note_awaited(queue, offset, visit.last_missed)
         except (DamageError, RefusedError) as error:
-            code = error.code if isinstance(error, RefusedError) else ErrorCode.CORRUPT_MESSAGE
+            code = error.code if isinstance(error, RefusedError) else _code_for_damage(shard)
             if isinstance(error, RefusedError):
                 pool.warn(f"cannot read queue {queue} in {shard.files.directory} for now: {error}")
             plan.refuse(shard_id, queue, code)
@@ -223,6 +223,7 @@ class Loading:
                 return RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, message)
         message = f"{place} is damaged: offset {offset} of queue {queue} cannot be read"
         shard.report_damage(message)
+        self._plan.refuse(shard_id, queue, _code_for_damage(shard))
         return DamageError(message)
 
 
@@ -268,6 +269,12 @@ def _ready_spans(shard: Shard, entries: Bytes, visit: Visit, room_bytes: int) ->
     except OSError as error:
         raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, str(error)) from error
     return entries[: bisect_right(range(len(entries) // SPAN_BYTES), end, key=end_of) * SPAN_BYTES]
+
+
+def _code_for_damage(shard: Shard) -> ErrorCode:
+    """Clients give up at a corrupt message, though another replica is about to serve it."""
+    has_other_copy = shard.is_damaged and shard.standing.in_sync != 1
+    return ErrorCode.KAFKA_STORAGE_ERROR if has_other_copy else ErrorCode.CORRUPT_MESSAGE
 
 
 def _may_pass(obstacle: OSError | None, is_remote: bool) -> bool:

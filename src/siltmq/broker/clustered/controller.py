@@ -61,6 +61,7 @@ class Controller:
             "configure topic": self._configure,
             "delete topics": self._delete,
             "reserve producer ids": self._reserve_ids,
+            "catalog offset": self._tell_offset,
         }
 
     async def purge_all(self) -> None:
@@ -92,8 +93,8 @@ class Controller:
         self._tended_revision = 0
 
     def _end(self) -> None:
-        assert self._powers
-        self._powers.term.end()
+        if self._powers:
+            self._powers.term.end()
         self._powers = None
 
     def _require(self) -> _Powers:
@@ -130,6 +131,11 @@ class Controller:
     async def _reserve_ids(self) -> tuple[int, int]:
         block = await self._require().id_blocks.reserve()
         return block.start, block.stop
+
+    async def _tell_offset(self) -> int:
+        term = self._require().term
+        await self._office.journal.confirm()
+        return term.next_offset
 
     def _told(self, outcomes: Sequence[Outcome]) -> tuple[int, list[tuple[int, str, bytes]]]:
         """The catalog's offset after the change, and each error or topic."""

@@ -7,12 +7,13 @@ from typing import Any
 from siltmq.broker.catalog import Catalog
 from siltmq.broker.clustered.office import Office
 from siltmq.broker.groups import GroupCoordinator
-from siltmq.cluster.local_shards import COORDINATOR_SHARD
+from siltmq.cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD
 from siltmq.cluster.node import ClusterNode
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.ledger import Ledger
 
 _CATALOG_S = 5.0
+_PATIENCE_S = 2.0
 _TIMEOUT_S = 30.0
 
 Ranges = Sequence[tuple[int, int]]
@@ -34,6 +35,14 @@ class Errands:
             "consumed offsets": self._consumed_offsets,
             "clamp offsets": self._clamp_offsets,
         }
+
+    async def prepare_coordinator(self) -> None:
+        """With an older catalog than its forerunner's, it would deny offsets that are stored."""
+        offset = await self._cluster.ask_leader(
+            CATALOG_SHARD, "catalog offset", patience_s=_PATIENCE_S, timeout_s=_PATIENCE_S
+        )
+        await self._office.reach(offset, _PATIENCE_S)
+        await self._groups.load_groups()
 
     async def forget_queues(self, ranges: Sequence[range]) -> None:
         await self._ask_coordinator("forget queues", [(each.start, each.stop) for each in ranges])

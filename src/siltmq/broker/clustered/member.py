@@ -84,6 +84,7 @@ class Member:
         )
         groups_office.on_begin, groups_office.on_end = groups.take_over, groups.close
         errands = Errands(cluster, catalog, office, groups)
+        groups_office.prepare = errands.prepare_coordinator
         controller = Controller(
             settings, cluster, catalog, office, nodes, errands.forget_queues, rng
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from siltmq.broker.journal import Journal
 from siltmq.cluster.node import ClusterNode
@@ -21,6 +21,8 @@ class Office:
 
     def __init__(self, cluster: ClusterNode, shard_id: int, journal: Journal) -> None:
         self.journal = journal
+        self.prepare: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
+        """Before a term. If that then doesn't begin, `on_end` is called."""
         self.on_begin: Callable[[], None] = lambda: None
         self.on_end: Callable[[], None] = lambda: None
         self._cluster = cluster
@@ -83,10 +85,9 @@ class Office:
                     await journal.resume(shard)
                 elif journal.is_behind:
                     await journal.catch_up()
+                elif term := self._leadership():
+                    await self._begin(term)
                 else:
-                    if term := self._leadership():
-                        self._term, journal.is_open = term, True
-                        self.on_begin()
                     return
             except DamageError as damage:
                 if shard is shards.get(self._shard_id):
@@ -96,6 +97,16 @@ class Office:
                 if self._cluster.host.has_left:
                     return
                 await asyncio.sleep(_RETRY_S)
+
+    async def _begin(self, term: tuple[Shard, int]) -> None:
+        try:
+            await self.prepare()
+            if term == self._leadership():
+                self._term, self.journal.is_open = term, True
+                self.on_begin()
+        finally:
+            if not self._term:
+                self.on_end()
 
     def _fail(self, error: Exception) -> None:
         log.error("The records of an internal shard can't be applied", exc_info=error)

@@ -59,6 +59,9 @@ class ClusterPlacement:
         await self._steward.create(entries, targets)
         await self._await_leaders(entries)
 
+    def is_led_elsewhere(self, shard_id: int) -> bool:
+        return self._cluster.leader_of(shard_id) not in (NOBODY, self._cluster.host.node)
+
     async def drop(self, shard_id: int, queues: Sequence[range]) -> None:
         record = self._registry.shards.get(shard_id)
         if record and record.in_sync and not record.is_dropped:
@@ -76,9 +79,10 @@ class ClusterPlacement:
         }
 
     async def _assigned(self, mode: FlushMode, assignments: Sequence[Target]) -> list[int]:
-        found = {record.target: shard_id for shard_id, record in self._shared(mode).items()}
+        shared, leader_of = self._shared(mode), self._cluster.leader_of
+        found = {record.target: n for n, record in shared.items() if leader_of(n) != NOBODY}
         if missing := sorted(set(assignments) - found.keys()):
-            if len(found) + len(missing) > 4 * SHARDS_PER_NODE * len(self._registry.nodes):
+            if len(shared) + len(missing) > 4 * SHARDS_PER_NODE * len(self._registry.nodes):
                 message = "too many different assignments, each of which needs a shard; give none"
                 raise RefusedError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
             targets = dict(zip(await self._steward.new_ids(len(missing)), missing, strict=True))

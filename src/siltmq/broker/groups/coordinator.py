@@ -34,7 +34,6 @@ from siltmq.kernels.ledger import Ledger as QueueLedger
 from siltmq.kernels.offsets import OffsetTable
 from siltmq.kernels.policies import Policies
 from siltmq.kernels.route import Route
-from siltmq.storage.frames import FrameKind
 from siltmq.storage.policy import new_policies
 from siltmq.storage.shard import Shard
 from siltmq.turns import Turns
@@ -70,7 +69,8 @@ class GroupCoordinator:
         except DamageError as damage:
             log.error("consumer groups are unavailable: %s", damage)
             return self
-        self._groups.open()
+        await self.load_groups()
+        self.take_over()
         return self
 
     @property
@@ -84,17 +84,18 @@ class GroupCoordinator:
         self._ledger.journal = Journal(self._ledger)
         return self._ledger.journal
 
-    def take_over(self) -> None:
+    async def load_groups(self) -> None:
         """Members go on in their generation, with a full session from now."""
-        self._groups.open()
+        await self._groups.load()
+
+    def take_over(self) -> None:
+        self._groups.is_open = True
 
     async def confirm(self) -> None:
         """Raises RefusedError unless this node still is the coordinator, as a commit shows."""
         self.check_available()
         assert self.journal
-        assert self.journal.shard
-        self.journal.shard.change(FrameKind.MARK)
-        await self.journal.shard.sync()
+        await self.journal.confirm()
         self.check_available()
 
     def close(self) -> None:
@@ -115,7 +116,9 @@ class GroupCoordinator:
         """Groups may come and go while this is read."""
         if self._absence != ErrorCode.NOT_COORDINATOR:  # clients ask every node for its groups
             self.check_available()
-        return filter(None, map(self._groups.find, self._groups.ids()))
+        return filter(
+            None, map(self._groups.find, self._groups.ids() if self._groups.is_open else ())
+        )
 
     # Membership
 
@@ -329,6 +332,8 @@ class GroupCoordinator:
 
     async def expire(self) -> None:
         """Drop offsets past their retention, and groups with neither members nor offsets."""
+        if not self._groups.is_open:
+            return
         retention_ms = self._settings.offsets_retention_minutes * 60_000
         await Expiry(
             self._groups, self._ledger, self._topics, self._policies, self._clock, retention_ms

@@ -63,12 +63,13 @@ class Ledger:
             if value := self._generations.get(group_id):
                 yield _generation_key(group_id), value
 
-    def groups(self) -> dict[str, Generation]:
+    def groups(self) -> Iterator[tuple[str, Generation]]:
         """Every stored group. One that only ever committed offsets has a blank generation."""
-        groups = dict.fromkeys(self.offsets.group_ids(), Generation())
-        for group_id, value in self._generations.items():
-            groups[group_id] = decode_generation(value)
-        return groups
+        blank = Generation()
+        for group_id, value in (
+            dict.fromkeys(self.offsets.group_ids()) | self._generations
+        ).items():
+            yield group_id, blank if value is None else decode_generation(value)
 
     def queues_in_flight(self, group_id: str) -> set[int]:
         """The queues of commits that are written but don't show in `offsets` yet."""

@@ -5,8 +5,10 @@ from siltmq.broker.groups.generation import Generation
 from siltmq.broker.groups.ledger import Ledger, Written
 from siltmq.broker.groups.limits import check_group_id
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.turns import Turns
 
 _BLANK = Generation()
+_GROUPS_PER_TURN = 64
 
 
 class Registry:
@@ -17,11 +19,14 @@ class Registry:
         self._active: dict[str, ClassicGroup] = {}
         self._resting: dict[str, Generation] = {}
 
-    def open(self) -> None:
-        self._resting = self._ledger.groups()
-        for group_id in [group_id for group_id, saved in self._resting.items() if saved.members]:
-            self.activate(group_id)
-        self.is_open = True
+    async def load(self) -> None:
+        """Before it is opened."""
+        turns = Turns(_GROUPS_PER_TURN)
+        for group_id, saved in self._ledger.groups():
+            self._resting[group_id] = saved
+            if saved.members:
+                self.activate(group_id)
+            await turns.step()
 
     def close(self) -> None:
         self.is_open = False
