@@ -204,7 +204,8 @@ async def test_a_lost_manifest_stops_its_shard_and_deletes_nothing(harm):
     broker = await open_broker(disk, SETTINGS)
     assert await fetch(broker, "a", 0) == (ErrorCode.KAFKA_STORAGE_ERROR, [])
     assert await send(broker, "a", [b"x"]) == (ErrorCode.KAFKA_STORAGE_ERROR, -1)
-    assert broker.partitions.leader_epochs(broker.topics.require("a")) == [-1]
+    replicas = broker.nodes.replicas_of(broker.topics.require("a").shard_id(0))
+    assert (replicas.leader, replicas.epoch) == (-1, -1)
     await broker.close()
     assert disk.files(SHARD) == before
 
