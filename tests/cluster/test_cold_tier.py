@@ -114,6 +114,7 @@ class Lake(World):
 
     async def assert_one_copy(self):
         await self.cooled()
+        await asyncio.sleep(0.5)  # a file is removed after the manifest that drops it
         await self.assert_served()
         for (topic, partition), end in self.ends.items():
             for needle in (mark(topic, partition, offset) for offset in range(end)):
@@ -276,10 +277,12 @@ async def test_an_object_stays_for_as_long_as_a_replica_in_sync_reads_it():
     assert not any(rebuilds(lake).values())
 
 
-@pytest.mark.parametrize("removed", [["big"], ["big", "small"]], ids=["rewritten", "dead"])
+@pytest.mark.parametrize(
+    ("removed", "seed"), [(["big"], 0), (["big"], 1), (["big"], 2), (["big", "small"], 0)]
+)
 @simulated
-async def test_a_replica_that_was_down_while_its_objects_went_needs_no_rebuild(removed):
-    lake = await cold_lake()
+async def test_a_replica_that_was_down_while_its_objects_went_needs_no_rebuild(removed, seed):
+    lake = await cold_lake(seed=seed)
     objects = set(lake.store.objects)
     lake.cut_power(3)
     for topic in removed:

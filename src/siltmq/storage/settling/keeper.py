@@ -23,6 +23,7 @@ T = TypeVar("T")
 _REST_S_PER_ENTRY = 5e-6
 _SPARE_BYTES = 64 << 10
 _WATCH_S = 0.5
+_ROUNDS_FOR_ADOPTION = 2
 
 
 class Keeper:
@@ -196,7 +197,11 @@ class Keeper:
             await self.rewrite(small)
         # These come last, since they may be out of reach.
         await self._rid_of_waste("warm")
-        await self._rid_of_waste("cold")
+        # A newer object may hold what is live in a retired one, which may be deleted by now.
+        holdings = self.shard.holdings
+        is_early = holdings.vain_attempts < _ROUNDS_FOR_ADOPTION
+        if not (holdings.retired and holdings.unadopted and is_early):
+            await self._rid_of_waste("cold")
 
     async def _while_open(self, inputs: Collection[int], work: Coroutine[None, None, T]) -> T:
         """A replica that is truncated or rebuilt waits for its claims, but not for the store."""
