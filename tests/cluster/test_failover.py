@@ -261,5 +261,6 @@ async def test_a_later_batch_does_not_overtake_a_first_one_that_was_refused():
 
     assert (await send(0))[0] == ErrorCode.NOT_LEADER_OR_FOLLOWER
     await world.stop(world.leader_of("t"))
+    assert (await send(1))[0] == ErrorCode.NOT_LEADER_OR_FOLLOWER
     assert (await send(1))[0] == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
     assert [await send(0), await send(1)] == [(0, 1), (0, 2)]

@@ -196,3 +196,22 @@ def test_only_a_refused_producers_later_batches_count_as_overtaking():
     writes.mark_overtakers(awaited)
     shard.store(writes)
     assert errors_of(writes, 5) == [ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, 0, 0, 0, 0]
+
+
+def test_only_the_batches_right_behind_a_refused_one_get_its_error():
+    def errors(*sequences, refusal=None):
+        fields = {"producer_id": 7, "producer_epoch": 0}
+        writes = writes_of(
+            [(0, build_batch([b"a", b"b"], base_sequence=n, **fields)) for n in sequences]
+        )
+        writes.refuse(refusal) if refusal else shard.store(writes)
+        writes.note_refusals(awaited, frozenset({passing}))
+        return errors_of(writes, len(sequences))
+
+    passing, gap = ErrorCode.NOT_ENOUGH_REPLICAS, ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
+    shard, awaited = SmallShard(), {}
+    assert errors(0) == [0]
+    assert errors(2, refusal=passing) == [passing]
+    assert errors(4, 6, 10) == [passing, passing, gap]
+    assert errors(4) == [gap]  # or a producer whose batches were lost would retry for ever
+    assert errors(2, 4, 6, 8) == [0, 0, 0, 0]

@@ -2,6 +2,9 @@
 
 A shard takes any sequence from a producer that it doesn't know, since its state may have expired.
 If the first batch was refused a moment ago, that would lose its place, and then the batch.
+
+The batches in flight behind a refused one get its error, and not OUT_OF_ORDER_SEQUENCE_NUMBER. At
+that, librdkafka takes a new epoch, and so stores twice whatever it is retrying in any partition.
 """
 
 from siltmq.clock import Clock
@@ -23,7 +26,7 @@ _MAX_PRODUCERS = 100_000
 class Refusals:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._awaited: dict[object, int] = {}
+        self._awaited: dict[object, tuple[int, int, int]] = {}
         self._last_ms = 0
 
     def guard(self, writes: Writes) -> None:

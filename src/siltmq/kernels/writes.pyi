@@ -48,10 +48,15 @@ class Writes:
     def require_in_sync(self, shard: int, count: int, error: int) -> None:
         """Refuse the shard's batches that ask for more in-sync replicas than this."""
 
-    def note_refusals(self, awaited: dict[object, int], errors: frozenset[int]) -> bool:
-        """Note the lowest sequence that got one of these errors, by producer and partition."""
+    def note_refusals(
+        self, awaited: dict[object, tuple[int, int, int]], errors: frozenset[int]
+    ) -> bool:
+        """Note the lowest sequence that got one of these errors, by producer and partition.
 
-    def mark_overtakers(self, awaited: dict[object, int]) -> None:
+        A batch that is out of order, and directly follows the last one noted, gets its error.
+        """
+
+    def mark_overtakers(self, awaited: dict[object, tuple[int, int, int]]) -> None:
         """A shard that doesn't know a producer refuses its batches past the noted sequence."""
 
     def outcome(self, index: int) -> tuple[int, int]:

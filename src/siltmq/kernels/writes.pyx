@@ -171,13 +171,21 @@ cdef class Writes:
 
     def note_refusals(self, dict awaited not None, frozenset errors not None):
         cdef Write* write
+        cdef const uint8_t* batch
         cdef bint has_any = False
         cdef size_t index
         for index in range(self.rows.count):
             write = <Write*>row_at(self.rows, index)
-            if write.error and write.error in errors and (sender := self.sender_of(write)):
-                sequence = load32(self.source.data + write.start + b.BASE_SEQUENCE)
-                awaited[sender] = min(sequence, awaited.get(sender, sequence))
+            if not (write.error and (sender := self.sender_of(write))):
+                continue
+            batch = self.source.data + write.start
+            sequence = load32(batch + b.BASE_SEQUENCE)
+            lowest, following, error = awaited.get(sender, (sequence, None, 0))
+            if write.error == codes.OUT_OF_ORDER_SEQUENCE_NUMBER and sequence == following:
+                refuse(write, error, NULL)
+            if write.error in errors:
+                following = (sequence + b.offset_count(batch)) & 0x7FFFFFFF
+                awaited[sender] = min(sequence, lowest), following, write.error
                 has_any = True
         return has_any
 
@@ -188,7 +196,7 @@ cdef class Writes:
             write = <Write*>row_at(self.rows, index)
             if not write.error and (sender := self.sender_of(write)) in awaited:
                 sequence = load32(self.source.data + write.start + b.BASE_SEQUENCE)
-                write.is_overtaking = sequence > awaited[sender]
+                write.is_overtaking = sequence > awaited[sender][0]
 
     cdef tuple sender_of(self, Write* write):
         cdef const uint8_t* batch = self.source.data + write.start
