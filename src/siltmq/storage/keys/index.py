@@ -295,7 +295,9 @@ class KeyIndex:
                 self._table_limit = 2 * TABLE_ENTRIES
 
     def _store_failed(self, error: Exception) -> None:
-        log.warning("Cannot store the key index in %s for now: %r", self.directory, error)
+        # A shard that can't commit has said why, or is only stopping or between two leaders.
+        if not isinstance(error, RefusedError):
+            log.warning("Cannot store the key index in %s for now: %r", self.directory, error)
         self.review_due = True
 
 
