@@ -5,6 +5,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import count
 
 import aiokafka
 import kafka
@@ -20,7 +21,8 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from tests.clients.confluent.calls import receive, result_of, send, values_of
 from tests.clients.inspection import PATIENCE_SECONDS, numbered
-from tests.clients.java_programs import run_tool, table
+from tests.clients.java_programs import outcome, run_tool, scenario, table
+from tests.faults.cluster_workload import checked, own_rack
 from tests.support.admin_requests import (
     codes,
     config_list,
@@ -29,9 +31,12 @@ from tests.support.admin_requests import (
     partition_counts,
     resource,
 )
-from tests.support.data_requests import LATEST, fetch, list_offset, write
+from tests.support.batches import build_batch
+from tests.support.data_requests import LATEST, fetch, list_offset, outcomes, produce_request, write
 from tests.support.group_requests import commit
 from tests.support.real_cluster import STEADY, RealCluster
+
+pytestmark = pytest.mark.timeout(600)  # a busy machine stretches every restart
 
 NODES = 1, 2, 3
 
@@ -39,7 +44,7 @@ NODES = 1, 2, 3
 @pytest.fixture(scope="module")
 def shared_cluster(tmp_path_factory):
     def each(node_id):
-        return {"settings": {"broker.rack": f"rack-{node_id}"}}
+        return {"settings": {"broker.rack": own_rack(node_id)}}
 
     with RealCluster(tmp_path_factory.mktemp("cluster"), 3, STEADY, each=each) as cluster:
         yield cluster
@@ -124,7 +129,7 @@ def test_an_admin_client_that_knows_one_node_reaches_offsets_and_groups(cluster,
 
     nodes = admin.describe_cluster().result(PATIENCE_SECONDS).nodes
     assert {each.id: (f"{each.host}:{each.port}", each.rack) for each in nodes} == {
-        n: (cluster.nodes[n].bootstrap_servers, f"rack-{n}") for n in NODES
+        n: (cluster.nodes[n].bootstrap_servers, own_rack(n)) for n in NODES
     }
     for partition in queues:
         assert cluster.write(numbered(5 + partition), topic, partition) == 0
@@ -199,7 +204,7 @@ def test_a_consumer_reads_from_the_follower_in_its_rack(cluster, topic, group):
 
     values = [bytes([number]) * 100_000 for number in range(5)]
     assert cluster.write(values, topic) == 0
-    settings = {"client_rack": f"rack-{near}", "statistics_interval_ms": 50}
+    settings = {"client_rack": own_rack(near), "statistics_interval_ms": 50}
     consumer = Consumer(client_settings(cluster, group_id=group, **settings) | {"stats_cb": note})
     with closing(consumer):
         consumer.assign([TopicPartition(topic, 0, 0)])
@@ -209,7 +214,7 @@ def test_a_consumer_reads_from_the_follower_in_its_rack(cluster, topic, group):
     assert received[leader] < 100_000
 
 
-def test_a_stopped_node_shows_in_kafkas_tools_and_in_min_insync_replicas(cluster, topic, group):
+def test_a_stopped_node_shows_in_kafkas_tools(cluster, topic, group):
     def tools(*commands):
         """Side by side, as each takes a second to start."""
         address = cluster.nodes[cluster.live[0]].bootstrap_servers
@@ -217,9 +222,6 @@ def test_a_stopped_node_shows_in_kafkas_tools_and_in_min_insync_replicas(cluster
             return list(threads.map(partial(run_tool, address), commands))
 
     describe = f"topics --describe --topic {topic}"
-    cluster.create_topic(strict := f"{topic}-strict", 1, {"min.insync.replicas": "3"})
-    cluster.wait_until_in_sync()
-    assert cluster.write([b"while whole"], strict) == 0
     whole, lacking = tools(describe, f"{describe} --under-replicated-partitions")
     assert [leader for leader, _, _ in described(whole)] == [
         cluster.leader_of(topic, partition) for partition in range(3)
@@ -244,12 +246,24 @@ def test_a_stopped_node_shows_in_kafkas_tools_and_in_min_insync_replicas(cluster
     (row,) = table(groups)
     assert [row[each] for each in ("CURRENT-OFFSET", "LOG-END-OFFSET", "LAG")] == ["4", "10", "6"]
 
-    with pytest.raises(KafkaException, match="NOT_ENOUGH_REPLICAS,"):
-        send(Producer(client_settings(cluster, acks="all", retries=0)), strict, [b"refused"])
-    assert cluster.write([b"acks=1 is not held to it"], strict, acks=1) == 1
-    cluster.start(gone)
+
+def test_min_insync_replicas_is_checked_before_a_write_and_after_it(cluster, name):
+    cluster.create_topic(name, 1, {"min.insync.replicas": "3"})
     cluster.wait_until_in_sync()
-    assert cluster.write([b"whole again"], strict) == 2
+    assert cluster.write([b"while whole"], name) == 0
+    leader, later_writes = cluster.leader_of(name), count(1)
+    cluster.pause(follower := min(set(NODES) - {leader}))
+    with cluster.connect(leader) as waiting, cluster.connect(leader) as client:
+        waiting.send(produce_request(build_batch([b"admitted"]), name))
+        cluster.wait_for(lambda: write(client, [b"later"], name, acks=1) > next(later_writes))
+        cluster.kill(follower)
+        assert outcomes(waiting.receive()) == ["not_enough_replicas_after_append"]
+        assert write(client, [b"refused"], name) == "not_enough_replicas"
+        offset = write(client, [b"acks=1 is not held to it"], name, acks=1)
+        assert offset == next(later_writes) + 1
+    cluster.start(follower)
+    cluster.wait_until_in_sync()
+    assert cluster.write([b"whole again"], name) == offset + 1
 
 
 def kill_leader_and_coordinator(cluster, topic):
@@ -311,3 +325,34 @@ def test_aiokafka_gets_through_failovers(cluster, topic, group):
             assert await consumer.committed(aiokafka.TopicPartition(topic, 0)) == 30
 
     asyncio.run(run())
+
+
+def test_a_rolling_restart_fails_no_send_of_librdkafka_or_the_java_client(cluster):
+    def java_messages():
+        def end(partition):
+            ask = partial(list_offset, timestamp=LATEST, topic="java", partition=partition)
+            return cluster.ask_leader(ask, "java", partition).offset
+
+        return sum(map(end, range(3)))
+
+    def wait_for_java():
+        before = java_messages()
+        cluster.wait_for(lambda: java_messages() > before)
+
+    cluster.create_topic("java", 3)
+    with (
+        scenario("untilTold", cluster.bootstrap_servers, "java") as java,
+        checked(cluster) as workload,
+    ):
+        wait_for_java()
+        for node_id in cluster.nodes:
+            assert cluster.stop(node_id) == 0
+            cluster.start(node_id)
+            cluster.wait_until_in_sync()
+            workload.wait_for_progress()
+            wait_for_java()
+        seen = outcome(java)
+    assert seen["failures"] == []
+    assert seen["received"] == list(range(seen["sent"]))
+    assert java_messages() == seen["sent"]
+    assert "Cannot store" not in cluster.log

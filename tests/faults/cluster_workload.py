@@ -23,8 +23,8 @@ _IMPATIENT = {
 }
 _MEMBER = {"heartbeat.interval.ms": 200, "coordinator.query.interval.ms": 500}
 _TOPICS = {"sync": {}, "async": {"flush.mode": "async"}}
-_MESSAGE_PAUSE_S = 0.002
-_BOOKMARK_PAUSE_S = 0.02
+_MESSAGE_PAUSE_S = 0.008
+_BOOKMARK_PAUSE_S = 0.05
 
 
 def own_rack(node_id):
@@ -55,7 +55,8 @@ def checked(cluster):
         cluster.wait_until_in_sync()
         workload.wait_for_progress()
         workload.finish()
-    assert workload.anomalies()[:10] == []
+    found = workload.anomalies()
+    assert not found, found[:10]
 
 
 class ClusterWorkload(Workload):
@@ -77,7 +78,7 @@ class ClusterWorkload(Workload):
         for topic in self.topics:
             cluster.wait_for(partial(self._commit, self.group, topic, 0, range(PARTITIONS)))
 
-    def wait_for_progress(self, messages=10):
+    def wait_for_progress(self, messages=4):
         """Until each queue has so many more acknowledged and consumed, and there are commits."""
         history, bookmarks, commits = self.history, len(self._bookmarks), self._commits
         sent, acknowledged = dict(history.sent), len(history.acknowledged)

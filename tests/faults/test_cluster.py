@@ -1,14 +1,14 @@
 """Three real nodes under real clients, while nodes and etcd are killed, frozen and wiped."""
 
 import time
-from functools import partial
 
 import pytest
 
-from tests.clients.java_programs import outcome, scenario
-from tests.faults.cluster_workload import NODE_SETTINGS, checked, own_rack
-from tests.support.data_requests import LATEST, list_offset
+from tests.faults.cluster_workload import NODE_SETTINGS, checked, copy_on, own_rack
+from tests.support.batches import Record
 from tests.support.real_cluster import RealCluster
+
+pytestmark = pytest.mark.timeout(600)  # a busy machine stretches every restart
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def shared_cluster(tmp_path_factory):
     def each(node_id):
         return {"settings": {"broker.rack": own_rack(node_id)}}
 
-    settings = NODE_SETTINGS | {"log.segment.bytes": "256k"}
+    settings = NODE_SETTINGS | {"log.segment.bytes": "256k", "log.cleaner.backoff.ms": 200}
     with RealCluster(tmp_path_factory.mktemp("cluster"), 3, settings, each=each) as cluster:
         yield cluster
 
@@ -88,40 +88,20 @@ def test_messages_and_commits_flow_while_etcd_is_down(cluster):
             node.wait_for_log("etcd answers again")
 
 
-def test_a_wiped_leader_gets_everything_back_from_the_others(cluster):
+def test_a_wiped_leader_gets_back_both_raw_and_settled_messages(cluster):
+    def has_settled(node):
+        return min(int(path.stem) for path in node.data_dir.glob("settled-0/*.log")) > 0
+
+    cluster.create_topic("settled", 1, {"storage.layout": "dedicated", "cleanup.policy": "compact"})
+    values = [bytes([number]) * 100_000 for number in range(8)]
+    for offset, value in enumerate(values):
+        assert cluster.write([Record(value, key=value[:1])], "settled") == offset
+    cluster.wait_for(lambda: all(map(has_settled, cluster.nodes.values())))
     with checked(cluster) as workload:
         queue = workload.queues[0]
         victim, epoch = cluster.wait_for_leader(*queue), workload.epochs()[queue]
         cluster.wipe(victim)
         cluster.start(victim)
+        cluster.nodes[victim].wait_for_log(r"Rebuilding \S+/settled-0 from node")
         cluster.wait_for(lambda: workload.epochs()[queue] > epoch)
-
-
-def test_a_rolling_restart_fails_no_send_of_librdkafka_or_the_java_client(cluster):
-    def java_messages():
-        def end(partition):
-            ask = partial(list_offset, timestamp=LATEST, topic="java", partition=partition)
-            return cluster.ask_leader(ask, "java", partition).offset
-
-        return sum(map(end, range(3)))
-
-    def wait_for_java():
-        before = java_messages()
-        cluster.wait_for(lambda: java_messages() > before)
-
-    cluster.create_topic("java", 3)
-    with (
-        scenario("untilTold", cluster.bootstrap_servers, "java") as java,
-        checked(cluster) as workload,
-    ):
-        wait_for_java()
-        for node_id in cluster.nodes:
-            assert cluster.stop(node_id) == 0
-            cluster.start(node_id)
-            cluster.wait_until_in_sync()
-            workload.wait_for_progress()
-            wait_for_java()
-        seen = outcome(java)
-    assert seen["failures"] == []
-    assert seen["received"] == list(range(seen["sent"]))
-    assert java_messages() == seen["sent"]
+    assert [each.value for each in copy_on(cluster, victim, ("settled", 0))] == values

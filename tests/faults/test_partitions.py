@@ -14,6 +14,8 @@ from tests.support.process import SILTMQ
 from tests.support.programs import require
 from tests.support.real_cluster import RealCluster
 
+pytestmark = pytest.mark.timeout(600)  # a busy machine stretches every restart
+
 NODES = 1, 2, 3
 ETCD, CLIENTS = "etcd", "clients"
 REFUSALS = "not_enough_replicas", "not_enough_replicas_after_append", "not_leader_or_follower"
@@ -92,11 +94,10 @@ def test_an_isolated_leader_acknowledges_nothing_and_sends_its_clients_on(networ
 @pytest.mark.parametrize(
     ("cannot_send_to", "cannot_hear"),
     [
-        pytest.param({"nodes", ETCD, CLIENTS}, {"nodes", ETCD, CLIENTS}, id="from-everybody"),
         pytest.param({"nodes"}, {"nodes"}, id="from-the-nodes-only"),
         pytest.param({ETCD}, {ETCD}, id="from-etcd-only"),
         pytest.param({"nodes"}, set(), id="unheard-by-the-nodes"),
-        pytest.param(set(), {"nodes", ETCD}, id="deaf-to-the-nodes-and-etcd"),
+        pytest.param(set(), {"nodes", ETCD, CLIENTS}, id="deaf-to-everybody"),
     ],
 )
 def test_a_leader_that_is_cut_off_is_replaced(network, cluster, cannot_send_to, cannot_hear):

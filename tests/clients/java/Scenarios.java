@@ -160,7 +160,7 @@ public final class Scenarios {
                 }
               });
         }
-        consumer.poll(Duration.ofMillis(5)).forEach(m -> received.add(Integer.valueOf(m.value())));
+        consumer.poll(MOMENT).forEach(m -> received.add(Integer.valueOf(m.value())));
       }
     }
     return Map.of("sent", sent, "received", received, "failures", failures);
