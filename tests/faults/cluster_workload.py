@@ -2,13 +2,15 @@
 
 import time
 import uuid
+from collections import defaultdict
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
 
 from tests.faults.history import Anomaly, Sighting, anomalies
 from tests.faults.workload import PARTITIONS, Workload, decode
-from tests.support.data_requests import LATEST, fetch, list_offset, stored
+from tests.support.batches import parse_batches
+from tests.support.data_requests import LATEST, fetch, list_offset
 from tests.support.group_requests import commit, committed
 from tests.support.wire import WireClient
 
@@ -33,17 +35,24 @@ def own_rack(node_id):
 
 
 def copy_on(cluster, node_id, queue):
-    """All committed records of a queue, as that node has them."""
-    rack = {"rack_id": own_rack(node_id)}
+    """The values of a queue's committed records, as that node has them."""
+    return [each.value for batch in _batches_on(cluster, node_id, queue) for each in batch.records]
+
+
+def _batches_on(cluster, node_id, queue):
     end = cluster.ask_leader(lambda client: list_offset(client, LATEST, *queue), *queue).offset
+    batches = []
 
-    def read():
-        with suppress(AssertionError), cluster.connect(node_id) as client:
-            if fetch(client, 0, *queue, **rack).high_watermark >= end > 0:
-                return stored(client, *queue, **rack)
-        return None  # it has yet to hear of the last commit, or the leader is moving
+    def has_all():
+        """A follower may have yet to hear of the last commit, and a leader may be moving."""
+        offset = batches[-1].last_offset + 1 if batches else 0
+        with cluster.connect(node_id) as client:
+            answer = fetch(client, offset, *queue, rack_id=own_rack(node_id))
+        batches.extend(parse_batches(answer.records or b""))
+        return batches and batches[-1].last_offset + 1 >= end
 
-    return cluster.wait_for(read)
+    cluster.wait_for(has_all)
+    return batches
 
 
 @contextmanager
@@ -113,12 +122,19 @@ class ClusterWorkload(Workload):
             if held != {self.queues[0]: offset}
         ]
         for node_id in cluster.nodes:
-            sightings = [
-                Sighting(queue, record.offset, decode(record.value))
-                for queue in self.queues
-                for record in copy_on(cluster, node_id, queue)
+            sightings, epochs = [], defaultdict(list)
+            for queue in self.queues:
+                for batch in _batches_on(cluster, node_id, queue):
+                    for record in batch.records:
+                        sightings.append(
+                            seen := Sighting(queue, record.offset, decode(record.value))
+                        )
+                        epochs[seen.message].append(batch.producer_epoch)
+            found += [
+                each
+                for each in anomalies(self.history, sightings, offsets)
+                if not _is_resent_under_a_new_epoch(each, epochs)
             ]
-            found += anomalies(self.history, sightings, offsets)
         return found
 
     def _offsets(self):
@@ -165,3 +181,11 @@ class ClusterWorkload(Workload):
                 if set(commit(client, offsets, topic=topic, group_id=group)) == {"none"}:
                     return True
         return False
+
+
+def _is_resent_under_a_new_epoch(anomaly, epochs):
+    """librdkafka may take one in a failover, and no broker can then recognise what it retries."""
+    if anomaly.kind not in ("duplicated", "reordered"):
+        return False
+    copies = epochs[anomaly.detail.message if anomaly.kind == "reordered" else anomaly.detail]
+    return len(set(copies)) == len(copies) > 1

@@ -17,7 +17,8 @@ class Message(NamedTuple):
 
 class Sighting(NamedTuple):
     queue: Queue
-    offset: int
+    offset: int | None
+    """librdkafka gives none when it learns of a batch's success only from the next one's."""
     message: Message
 
 
@@ -63,12 +64,13 @@ def _in_the_log(history, stored):
 
 
 def _in_what_was_told(history, stored):
-    held = set(stored)
+    held = {*stored, *(each._replace(offset=None) for each in stored)}
     yield from (Anomaly("lost", each) for each in history.acknowledged if each not in held)
     yield from (Anomaly("seen and gone", each) for each in history.consumed if each not in held)
     first_seen = {}
     for each in (*history.acknowledged, *history.consumed, *stored):
-        if first_seen.setdefault((each.queue, each.offset), each.message) != each.message:
+        first = first_seen.setdefault((each.queue, each.offset), each.message)
+        if first != each.message and each.offset is not None:
             yield Anomaly("two values at one offset", each)
     for sightings in _by_queue(history.consumed).values():
         # A consumer may go back after a rebalance, but never jump ahead.

@@ -104,4 +104,4 @@ def test_a_wiped_leader_gets_back_both_raw_and_settled_messages(cluster):
         cluster.start(victim)
         cluster.nodes[victim].wait_for_log(r"Rebuilding \S+/settled-0 from node")
         cluster.wait_for(lambda: workload.epochs()[queue] > epoch)
-    assert [each.value for each in copy_on(cluster, victim, ("settled", 0))] == values
+    assert copy_on(cluster, victim, ("settled", 0)) == values

@@ -32,6 +32,12 @@ def test_a_lost_write_is_caught():
     assert kinds(log(A0), acknowledged=log(A0, A1)) == {"lost"}
 
 
+def test_a_write_that_was_acknowledged_without_an_offset_must_be_somewhere():
+    acknowledged = [Sighting(QUEUE, None, A0), Sighting(QUEUE, None, A1)]
+    assert not kinds(log(A0, A1), acknowledged=acknowledged)
+    assert kinds(log(A0), acknowledged=acknowledged) == {"lost"}
+
+
 def test_a_write_that_moved_to_another_offset_is_caught():
     assert kinds(log(A0), acknowledged=[Sighting(QUEUE, 1, A0)]) == {"lost"}
 

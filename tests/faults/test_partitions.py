@@ -87,8 +87,7 @@ def test_an_isolated_leader_acknowledges_nothing_and_sends_its_clients_on(networ
         load.wait_for_progress()
         network.heal()
     for node_id in NODES:
-        records = copy_on(cluster, node_id, ("fenced", 0))
-        assert [record.value for record in records] == [b"before", b"after"]
+        assert copy_on(cluster, node_id, ("fenced", 0)) == [b"before", b"after"]
 
 
 @pytest.mark.parametrize(

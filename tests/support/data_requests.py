@@ -59,12 +59,12 @@ def values(answer):
     return [record.value for record in parse_records(answer.records)]
 
 
-def stored(client, topic="orders", partition=0, **options):
+def stored(client, topic="orders", partition=0):
     """Every record of a partition that has never been trimmed."""
     records = []
     while True:
         offset = records[-1].offset + 1 if records else 0
-        answer = fetch(client, offset, topic, partition, **options)
+        answer = fetch(client, offset, topic, partition)
         assert not answer.error_code, f"{answer.error_code.name} at offset {offset}"
         if offset == answer.high_watermark:
             return records
