@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.clients.inspection import PATIENCE_SECONDS
 from tests.support import programs
+from tests.support.process import DIE_WITH_PARENT
 
 _SOURCES = Path(__file__).with_name("java")
 _MAIN_CLASSES = {
@@ -47,7 +48,7 @@ def table(output):
 def scenario(name, address, topic, *settings):
     """Yields the process."""
     java = _java(programs.require(lambda: programs.compiled_classpath(_SOURCES)))
-    command = [*java, "Scenarios", name, address, topic, *settings]
+    command = [*DIE_WITH_PARENT, *java, "Scenarios", name, address, topic, *settings]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, text=True, **pipes) as process:
         try:

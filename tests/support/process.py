@@ -13,7 +13,7 @@ SILTMQ = (sys.executable, "-m", "siltmq")
 
 _READY = re.compile(r"is ready: Kafka on (\S+?)(?: \(.*\))?, HTTP (?:on http://(\S+)|off),")
 # The kernel kills the broker if the test run itself is killed.
-_DIE_WITH_PARENT = ("setpriv", "--pdeathsig", "KILL") if shutil.which("setpriv") else ()
+DIE_WITH_PARENT = ("setpriv", "--pdeathsig", "KILL") if shutil.which("setpriv") else ()
 _PATIENCE_SECONDS = 60
 
 
@@ -76,7 +76,7 @@ class BrokerProcess:
         """Starts the process without waiting for it to be ready."""
         assert not self.running
         settings = {"listen": self.bootstrap_servers, "http": self._http} | self.settings
-        command = [*_DIE_WITH_PARENT, *self._command]
+        command = [*DIE_WITH_PARENT, *self._command]
         command += [f"--set={key}={value}" for key, value in settings.items()]
         self._first_line, self._output_ended = len(self._lines), False
         spawned = Future()
