@@ -200,7 +200,7 @@ def test_a_refused_command_leaves_the_throttle_as_it_was(cluster, refusal):
 
 def test_without_etcd_a_node_still_shows_the_cluster_and_refuses_changes(cluster):
     cluster.etcd.stop()
-    cluster.wait_for(lambda: cluster.misses_etcd(1))
+    cluster.wait_for(lambda: "etcd" in http_get(f"{cluster.http_urls[1]}/healthz")[1])
     code, reply = post(cluster, "throttle", {"bytes_per_s": 77})
     assert code == 503
     assert reply["detail"].startswith("this needs etcd, which doesn't answer")

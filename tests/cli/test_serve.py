@@ -29,7 +29,7 @@ def test_flags_variables_and_the_file_all_reach_the_broker(tmp_path):
         (["--set", "flush.mode=\x1b[2J\n"], r"not '\x1b[2J\n'"),
         (["--advertise", "9092"], "--advertise: advertise: '9092' is not an address"),
         (["--config", "none.toml"], "cannot read none.toml"),
-        (["--etcd", "http://127.0.0.1:2379"], "--etcd: 'etcd' is not supported by this version"),
+        (["--etcd", "http://127.0.0.1:0"], "etcd takes URLs such as http://host:2379"),
         (["--rocketmq", "127.0.0.1:0"], "not supported by this version"),
         (["--rocketmq-grpc", "127.0.0.1:0"], "not supported by this version"),
     ],
