@@ -175,9 +175,10 @@ class Clients:
             queue.committed_offset = offset
 
     async def _committed(self, queue):
-        return await self._world.on_coordinator(
-            lambda broker: direct.committed_offset(broker, GROUP, queue.topic, queue.partition)
-        )
+        def ask(broker):
+            return direct.committed_offset(broker, GROUP, queue.topic, queue.partition)
+
+        return await self._world.retrying(lambda: self._world.on_coordinator(ask))
 
     async def _change_topics(self):
         while await self._goes_on():

@@ -5,7 +5,7 @@ import contextvars
 from contextlib import suppress
 
 from siltmq.errors import RefusedError
-from tests.support.cluster.world import until
+from tests.support.cluster.world import now_s, until
 
 _PAUSES_S = (0, 0.003, 0.03, 0.2, 0.7, 2, 4.5)
 _WEIGHTS = {
@@ -77,7 +77,7 @@ class Faults:
             launch.result()
 
     def _note(self, *event):
-        self._story.append((round(asyncio.get_running_loop().time(), 3), *event))
+        self._story.append((round(now_s(), 3), *event))
 
     def _victim(self):
         """Mostly a leader."""
@@ -178,7 +178,9 @@ class Faults:
         self._world.heal()
 
     def _wipe(self, node):
-        if node in self._fragile and all(map(self._is_whole, self._world.records().items())):
+        """Not while a late request could make it the only member of a set of two replicas."""
+        is_calm = node in self._fragile and now_s() > self._world.etcd.late_until_s
+        if is_calm and all(map(self._is_whole, self._world.records().items())):
             self._note("wiped", node)
             self._world.wipe(node)
             self._launches.append(self._world.launch(node))

@@ -18,6 +18,8 @@ class SimulatedEtcd:
         """The nodes that can't reach it."""
         self.loss = 0.0
         """The share of requests that get no answer. Some of them are carried out, now or later."""
+        self.late_until_s = 0.0
+        """Until then a request that got no answer may yet be carried out."""
         self.on_change = lambda key, value: None
         self._is_down = False
         self._history = []
@@ -135,6 +137,7 @@ class _Client:
         if etcd.reaches(self._node) and etcd.rng.random() < 0.7:
             delay_s = etcd.rng.choice((0, 0, 0.5, 3))
             loop = asyncio.get_running_loop()
+            etcd.late_until_s = max(etcd.late_until_s, loop.time() + delay_s)
             loop.call_later(delay_s, _attempt, request, context=contextvars.Context())
         await asyncio.sleep(_TIMEOUT_S)
         raise UnreachableError("no answer")

@@ -187,6 +187,9 @@ class World:
             ):
                 ends = [each and (each.log.end, each.committed.position) for each in shards]
                 found.append(f"shard {shard_id}: {record} {dict(zip(hosts, ends, strict=True))}")
+        registries = [broker.member.cluster.registry for broker in self.brokers.values()]
+        if any(not each.nodes.keys() >= self.brokers.keys() for each in registries):
+            found.append("a node has yet to hear of another")
         offsets = {b.member._offices[0].journal.next_offset for b in self.brokers.values()}
         return found + ([f"the catalogs are at {offsets}"] if len(offsets) > 1 else [])
 
