@@ -21,6 +21,7 @@ from siltmq.cluster.registry import Registry
 from siltmq.cluster.replicas import Replicas
 from siltmq.cluster.steward import Steward
 from siltmq.cluster.store import Entry, Store
+from siltmq.cluster.waiting import until
 from siltmq.config import Settings
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.storage.directory import Directory
@@ -143,10 +144,10 @@ class ClusterNode:
         self.host.is_stopping, had_any = True, self._can_hand_over()
         for replica in self.replicas:
             replica.stir()
-        await _until(lambda: not self._can_hand_over(), _HANDOVER_S)
+        await until(lambda: not self._can_hand_over(), _HANDOVER_S, _POLL_S)
         await asyncio.sleep(_LINGER_S if had_any else 0)
         # Only a log that is all committed can be stopped cleanly.
-        await _until(lambda: all(each.is_idle for each in self.replicas), _LAST_COMMIT_S)
+        await until(lambda: all(each.is_idle for each in self.replicas), _LAST_COMMIT_S, _POLL_S)
 
     async def leave(self) -> None:
         """Afterwards nothing waits for another node. The shards stay open."""
@@ -232,9 +233,3 @@ class ClusterNode:
 
         self._tasks.append(task := asyncio.create_task(work))
         task.add_done_callback(note_end)
-
-
-async def _until(is_done: Callable[[], bool], patience_s: float) -> None:
-    deadline_s = (now_s := asyncio.get_running_loop().time)() + patience_s
-    while not is_done() and now_s() < deadline_s:  # noqa: ASYNC110
-        await asyncio.sleep(_POLL_S)

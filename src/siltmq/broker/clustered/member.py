@@ -1,6 +1,5 @@
 """Puts the broker's parts together on a node of a cluster, and takes them apart."""
 
-import asyncio
 import logging
 import random
 from collections.abc import Mapping
@@ -29,6 +28,7 @@ from siltmq.cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD, LocalS
 from siltmq.cluster.network import Network, Wire
 from siltmq.cluster.node import ClusterNode
 from siltmq.cluster.store import Store
+from siltmq.cluster.waiting import until
 from siltmq.config import Settings
 from siltmq.errors import ErrorCode
 from siltmq.storage.policy import new_policies
@@ -128,12 +128,9 @@ class Member:
     async def begin(self) -> None:
         """Call it once the Kafka port listens, and serve clients when it returns."""
         self.cluster.begin()
-        deadline_s = (now_s := asyncio.get_running_loop().time)() + _CATALOG_WAIT_S
-        while not self._offices[CATALOG_SHARD].is_current:
-            if now_s() > deadline_s:
-                log.warning("The catalog has no leader in reach, so this node's may be behind")
-                return
-            await asyncio.sleep(_POLL_S)
+        office = self._offices[CATALOG_SHARD]
+        if not await until(lambda: office.is_current, _CATALOG_WAIT_S, _POLL_S):
+            log.warning("The catalog has no leader in reach, so this node's may be behind")
 
     async def leave(self) -> None:
         await self.cluster.leave()

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from siltmq.broker.journal import Journal
 from siltmq.cluster.node import ClusterNode
+from siltmq.cluster.waiting import until
 from siltmq.errors import DamageError, ErrorCode, RefusedError
 from siltmq.storage.chore import Chore
 from siltmq.storage.shard import Shard
@@ -56,11 +57,8 @@ class Office:
 
     async def reach(self, offset: int, patience_s: float) -> None:
         """Wait until the records before this offset are applied here. Raises RefusedError."""
-        deadline_s = (now_s := asyncio.get_running_loop().time)() + patience_s
-        while self.journal.next_offset < offset:
-            if now_s() > deadline_s:
-                raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, "this node's catalog is behind")
-            await asyncio.sleep(_POLL_S)
+        if not await until(lambda: self.journal.next_offset >= offset, patience_s, _POLL_S):
+            raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, "this node's catalog is behind")
 
     async def close(self) -> None:
         self.review()

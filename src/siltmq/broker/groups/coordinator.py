@@ -51,7 +51,7 @@ class GroupCoordinator:
         self._topics = topics
         self._clock = clock
         self._policies = new_policies()
-        self._absence = ErrorCode.COORDINATOR_NOT_AVAILABLE
+        self._is_clustered = False
         self._ledger = Ledger(clock)
         surroundings = Surroundings(settings, clock, random, self._ledger.save_generation)
         self._groups = Registry(self._ledger, surroundings)
@@ -80,7 +80,7 @@ class GroupCoordinator:
 
     def follow(self, policies: Policies) -> Journal:
         """On a cluster. It serves nobody until `take_over`, and again after `close`."""
-        self._policies, self._absence = policies, ErrorCode.NOT_COORDINATOR
+        self._policies, self._is_clustered = policies, True
         self._ledger.journal = Journal(self._ledger)
         return self._ledger.journal
 
@@ -104,6 +104,12 @@ class GroupCoordinator:
     def __len__(self) -> int:
         return len(self._groups)
 
+    @property
+    def _absence(self) -> ErrorCode:
+        if self._is_clustered:
+            return ErrorCode.NOT_COORDINATOR
+        return ErrorCode.COORDINATOR_NOT_AVAILABLE
+
     def check_available(self) -> None:
         if not self._groups.is_open:
             raise RefusedError(self._absence)
@@ -114,11 +120,10 @@ class GroupCoordinator:
 
     def all(self) -> Iterator[ClassicGroup]:
         """Groups may come and go while this is read."""
-        if self._absence != ErrorCode.NOT_COORDINATOR:  # clients ask every node for its groups
-            self.check_available()
-        return filter(
-            None, map(self._groups.find, self._groups.ids() if self._groups.is_open else ())
-        )
+        if self._is_clustered and not self._groups.is_open:
+            return iter(())  # clients ask every node for its groups
+        self.check_available()
+        return filter(None, map(self._groups.find, self._groups.ids()))
 
     # Membership
 
@@ -324,7 +329,7 @@ class GroupCoordinator:
         try:
             await durable(*writes)
         except RefusedError:
-            if self._absence == ErrorCode.NOT_COORDINATOR:
+            if self._is_clustered:
                 raise  # the shard takes no writes until this has worked
             # Serving the offsets as they stand would make consumers skip messages.
             log.error("consumer groups are unavailable: their offsets could not be pulled back")

@@ -52,7 +52,7 @@ class QueueIndex:
         self._table_start = self._kept_start = 0
         self._frozen: deque[tuple[int, int, MemTable]] = deque()
         self._storing = asyncio.Lock()
-        self._is_closed = False
+        self.is_closed = False
         self._completion_errors: deque[Exception] = deque(maxlen=1)
         self._completion = Chore(self.shares.complete, self._completion_errors.append)
 
@@ -78,12 +78,8 @@ class QueueIndex:
         index.tidy()
         return index
 
-    @property
-    def is_closed(self) -> bool:
-        return self._is_closed
-
     async def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
         await self._completion.cancel()
         await self.log_runs.close()
         await self.shares.set.close()
@@ -149,7 +145,7 @@ class QueueIndex:
         Raises DamageError for a settled file's own index, and RefusedError if a tier is down.
         With a `visit`, it raises NotReadyError in place of waiting for the object store.
         """
-        while not self._is_closed:
+        while not self.is_closed:
             version = self._files.version
             try:
                 try:
@@ -166,7 +162,7 @@ class QueueIndex:
             except ReplacedError:
                 continue
             except FileDamageError as damage:
-                if not self._is_closed:
+                if not self.is_closed:
                     self.on_damage(str(damage))
                     raise
             except OSError as error:
@@ -175,7 +171,7 @@ class QueueIndex:
 
     def _is_as_of(self, version: int) -> bool:
         """A closed index has no runs, and a reader would take what it lacks for compacted."""
-        return version == self._files.version and not self._is_closed
+        return version == self._files.version and not self.is_closed
 
     async def _walk(
         self, queue: int, offset: int, time_ms: int, visit: Visit | None
