@@ -5,6 +5,8 @@ from kio.schema.api_versions.v0 import ApiVersionsResponse
 
 from tests.support.wire import deserialize
 
+SOFTWARE = {"client_software_name": "test", "client_software_version": "1.0"}
+
 
 def table(reply):
     return {each.api_key: (each.min_version, each.max_version) for each in reply.api_keys}
@@ -21,6 +23,17 @@ def test_every_version_lists_the_apis_for_messages(client, version):
     assert reply.error_code == 0
     expected = {0: (0, 11), 1: (4, 12), 2: (1, 7), 3: (0, 12), 18: (0, 4), 22: (0, 4), 23: (2, 4)}
     assert expected.items() <= table(reply).items()
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_the_features_switch_on_the_newer_protocols_for_transactions_and_groups(client, version):
+    reply = client.ask("api_versions", version, **SOFTWARE)
+    finalized = {each.name: each.max_version_level for each in reply.finalized_features}
+    assert finalized == {"transaction.version": 2, "group.version": 1, "metadata.version": 25}
+    assert reply.finalized_features_epoch >= 0
+    assert {each.name: each.max_version for each in reply.supported_features} == finalized
+    # Java clients before 3.9 fail on a feature that is supported from 0.
+    assert all(each.min_version > 0 for each in reply.supported_features)
 
 
 def test_old_librdkafka_finds_the_versions_by_which_it_infers_features(client):

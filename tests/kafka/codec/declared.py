@@ -59,7 +59,8 @@ def values(shape):
             present = st.binary(max_size=8)
         case Array(element):
             present = st.lists(values(element), max_size=2)
-        case Record(cls, fields, absent):
+        case Record(cls, fields, absent, tagged=tagged):
             given = {name: values(field) for name, field in fields.items()}
+            given |= {each.name: st.just(each.default) | values(each.shape) for each in tagged}
             present = st.builds(cls, **given, **{name: st.just(v) for name, v in absent.items()})
     return st.none() | present if shape.nullable else present

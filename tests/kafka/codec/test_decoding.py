@@ -12,6 +12,7 @@ from siltmq.kafka.codec import (
     Int32,
     NullableSince,
     Since,
+    Tag,
     Until,
     decode,
     encode,
@@ -45,6 +46,12 @@ class Evolving:
     added: Annotated[list[Int32], Since(1)]
 
 
+@dataclass
+class Tagged:
+    note: Annotated[str | None, Tag(200)] = None
+    level: Annotated[Int8, Tag(1)] = -1
+
+
 def read(cls, data, version=0, flexible=False):
     return decode(cls, memoryview(data), version, flexible)
 
@@ -65,6 +72,8 @@ def read(cls, data, version=0, flexible=False):
         (Table, b"\x7f\xff\xff\xff", False, "can't fit"),
         (Table, b"\xff\xff\xff\xff\x0f", True, "can't fit"),
         (Table, b"\x80\x00\x00\x00", False, "null"),
+        (Tagged, b"\x01\x01\x02\x07\x07", True, "not 2 bytes long"),
+        (Tagged, b"\x01\x01\x00\x07", True, "not 0 bytes long"),
     ],
     ids=lambda value: value[:8].hex() if isinstance(value, bytes) else None,
 )
@@ -91,6 +100,24 @@ def test_null_is_malformed_before_the_version_that_allows_it():
 def test_unknown_tagged_fields_are_skipped():
     row = b"\x02\x07" + b"\x02" + b"\x00\x03abc" + b"\x90\x01\x00"
     assert read(Table, b"\x03" + row + row + b"\x00", flexible=True) == Table([Row([7])] * 2)
+
+
+@pytest.mark.parametrize(
+    ("message", "data"),
+    [
+        (Tagged(), b"\x00"),
+        (Tagged(level=7), b"\x01" + b"\x01\x01\x07"),
+        (Tagged("ab", 7), b"\x02" + b"\x01\x01\x07" + b"\xc8\x01\x03\x03ab"),
+    ],
+)
+def test_tagged_fields_stand_in_the_order_of_their_tags_unless_they_have_the_default(message, data):
+    assert encode(message, 0, True) == data
+    assert read(Tagged, data, flexible=True) == message
+
+
+def test_a_known_tagged_field_is_found_among_unknown_ones():
+    data = b"\x03" + b"\x00\x02ab" + b"\x01\x01\x07" + b"\x02\x00"
+    assert read(Tagged, data, flexible=True) == Tagged(level=7)
 
 
 def test_bytes_after_the_message_are_ignored():

@@ -1,13 +1,14 @@
-"""ApiVersions: which APIs are served, and in which versions."""
+"""ApiVersions: which APIs are served, in which versions, and with which features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from siltmq.errors import ErrorCode
+from siltmq.kafka import features
 from siltmq.kafka.api import Api, Context, api
 from siltmq.kafka.apis import produce
-from siltmq.kafka.codec import Int16, Int32, Since, encode
+from siltmq.kafka.codec import Int16, Int32, Int64, Since, Tag, encode
 
 
 @dataclass(slots=True)
@@ -24,10 +25,27 @@ class Versions:
 
 
 @dataclass(slots=True)
+class Supported:
+    name: str
+    min_version: Int16
+    max_version: Int16
+
+
+@dataclass(slots=True)
+class Finalized:
+    name: str
+    max_version_level: Int16
+    min_version_level: Int16
+
+
+@dataclass(slots=True)
 class Response:
     error_code: ErrorCode
     api_keys: list[Versions]
     throttle_time_ms: Annotated[Int32, Since(1)] = 0
+    supported_features: Annotated[list[Supported], Since(3), Tag(0)] = field(default_factory=list)
+    finalized_features_epoch: Annotated[Int64, Since(3), Tag(1)] = -1
+    finalized_features: Annotated[list[Finalized], Since(3), Tag(2)] = field(default_factory=list)
 
 
 def advertising(others: Sequence[Api]) -> tuple[Api, Api]:
@@ -35,7 +53,14 @@ def advertising(others: Sequence[Api]) -> tuple[Api, Api]:
 
     @api(18, "ApiVersions", versions=(0, 4), flexible_from=3, request=Request, response=Response)
     async def api_versions(context: Context, request: Request, version: int) -> Response:
-        return Response(ErrorCode.NONE, table)
+        levels = features.LEVELS.items()
+        return Response(
+            ErrorCode.NONE,
+            table,
+            supported_features=[Supported(name, level, level) for name, level in levels],
+            finalized_features_epoch=features.EPOCH,
+            finalized_features=[Finalized(name, level, level) for name, level in levels],
+        )
 
     async def too_new(context: Context, body: memoryview, version: int) -> bytes:
         # In the oldest layout, which every client can read before it asks again.

@@ -11,8 +11,8 @@ A message is a dataclass whose fields stand in wire order:
 
 A field is `bool`, `Int8` to `Int64`, `ErrorCode`, `str`, `bytes`, `UUID`, another such dataclass,
 or a `list` or `Sequence` of those; `| None` makes it nullable. In a version that lacks it, a field
-is not written, and reads as its default, or else as None, zero or empty. Tagged fields are skipped
-when read and never written.
+is not written, and reads as its default, or else as None, zero or empty. A field with a `Tag`
+needs a default, and is written only if it differs from it. Other tagged fields are skipped.
 """
 
 from siltmq.kafka.codec.decoding import decode
@@ -28,6 +28,7 @@ from siltmq.kafka.codec.fields import (
     Numbered,
     Shared,
     Since,
+    Tag,
     Until,
 )
 from siltmq.kafka.codec.reader import MAX_ELEMENTS
@@ -44,6 +45,7 @@ __all__ = [
     "Numbered",
     "Shared",
     "Since",
+    "Tag",
     "Until",
     "decode",
     "encode",

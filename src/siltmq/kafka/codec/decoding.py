@@ -103,13 +103,14 @@ def _record(shape: Record, flexible: bool) -> Read:
     cls = shape.cls
     fields = [(name, _reader(field, flexible)) for name, field in shape.fields.items()]
     fields += [(name, _constant(value)) for name, value in shape.absent.items()]
+    tagged = {field.tag: (field.name, _reader(field.shape, True)) for field in shape.tagged}
 
     def read(reader: Reader) -> Any:
         values = {}
         for name, read_field in fields:
             values[name] = read_field(reader)
         if flexible:
-            reader.skip_tagged_fields()
+            reader.tagged_fields(tagged, values)
         return cls(**values)
 
     return read

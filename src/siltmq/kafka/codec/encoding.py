@@ -50,8 +50,9 @@ def encode_name(name: str, flexible: bool) -> bytes:
 
 @cache
 def _pieces_writer(cls: type, version: int, flexible: bool) -> Callable[[Any], Iterator[bytes]]:
-    fields = record_shape(cls, version).fields
-    writers = [(name, _writer(shape, flexible)) for name, shape in fields.items()]
+    shape = record_shape(cls, version)
+    writers = [(name, _writer(field, flexible)) for name, field in shape.fields.items()]
+    write_tagged = _tagged_fields(shape)
 
     def write(record: Any) -> Iterator[bytes]:
         for name, write_field in writers:
@@ -62,7 +63,7 @@ def _pieces_writer(cls: type, version: int, flexible: bool) -> Callable[[Any], I
             else:
                 yield write_field(value)
         if flexible:
-            yield _NO_TAGGED_FIELDS
+            yield write_tagged(record)
 
     return write
 
@@ -92,7 +93,10 @@ def _writer(shape: Shape, flexible: bool) -> Write:
 
 
 def _compact_size(size: int) -> bytes:
-    value = size + 1
+    return _varint(size + 1)
+
+
+def _varint(value: int) -> bytes:
     out = bytearray()
     while value >= 0x80:
         out.append(value & 0x7F | 0x80)
@@ -168,8 +172,27 @@ def _index_position(element: Shape) -> int:
 
 def _record(shape: Record, flexible: bool) -> Write:
     writers = [(name, _writer(field, flexible)) for name, field in shape.fields.items()]
+    if flexible and shape.tagged:
+        write_tagged = _tagged_fields(shape)
+        return lambda record: b"".join(
+            [*(write(getattr(record, name)) for name, write in writers), write_tagged(record)]
+        )
     end = _NO_TAGGED_FIELDS if flexible else b""
     return lambda record: b"".join([write(getattr(record, name)) for name, write in writers]) + end
+
+
+def _tagged_fields(shape: Record) -> Write:
+    writers = [(field, _writer(field.shape, flexible=True)) for field in shape.tagged]
+
+    def write(record: Any) -> bytes:
+        written = []
+        for field, write_field in writers:
+            if (value := getattr(record, field.name)) != field.default:
+                data = write_field(value)
+                written.append(_varint(field.tag) + _varint(len(data)) + data)
+        return _varint(len(written)) + b"".join(written)
+
+    return write
 
 
 def _optional(write: Write) -> Write:

@@ -34,6 +34,13 @@ class NullableSince(VersionMarker):
     """Null is allowed from this version on. Before it, None is written as empty."""
 
 
+class Tag:
+    """The field is one of the tagged ones that end a structure in flexible versions."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
 class Numbered(Generic[T]):
     """A long array of partitions that are copies of a few templates, with no object for each.
 

@@ -1,5 +1,6 @@
 """Bounds-checked reads from the bytes of one request."""
 
+from collections.abc import Callable, Mapping
 from struct import Struct
 from struct import error as struct_error
 from typing import Any
@@ -14,6 +15,9 @@ size bounds neither memory nor time. This one admits 100,000 partitions, even in
 """
 
 _LAST_VARINT_SHIFT = 28
+
+KnownTags = Mapping[int, tuple[str, Callable[["Reader"], Any]]]
+"""For each tag, the field's name and what reads it."""
 
 
 class Reader:
@@ -63,12 +67,20 @@ class Reader:
         if self._elements_left < 0:
             raise MalformedError(f"the request has more than {MAX_ELEMENTS:,} elements")
 
-    def skip_tagged_fields(self) -> None:
+    def tagged_fields(self, known: KnownTags, values: dict[str, Any]) -> None:
+        """Read those that are known into `values`, and skip the others."""
         if count := self.varint():
             self.admit(count)
             for _ in range(count):
-                self.varint()
-                self._skip(self.varint())
+                tag, size_bytes = self.varint(), self.varint()
+                if tag not in known:
+                    self._skip(size_bytes)
+                    continue
+                name, read = known[tag]
+                end = self._position + size_bytes
+                values[name] = read(self)
+                if self._position != end:
+                    raise MalformedError(f"tagged field {tag} is not {size_bytes:,} bytes long")
 
     def _skip(self, size_bytes: int) -> None:
         if size_bytes > len(self._data) - self._position:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_
 from uuid import UUID
 
 from siltmq.errors import ErrorCode
-from siltmq.kafka.codec.fields import NO_UUID, NullableSince, Since, Until
+from siltmq.kafka.codec.fields import NO_UUID, NullableSince, Since, Tag, Until
 
 MAX_STRING_BYTES = 0x7FFF
 
@@ -40,6 +40,15 @@ class Record(NamedTuple):
     absent: dict[str, Any]
     """The values of fields that this version lacks and that declare no default."""
     nullable: bool
+    tagged: list["TaggedField"]
+    """In the order of their tags."""
+
+
+class TaggedField(NamedTuple):
+    tag: int
+    name: str
+    shape: "Shape"
+    default: Any
 
 
 Shape = Number | Id | Text | Blob | Array | Record
@@ -50,14 +59,26 @@ _IMPLIED_LAYOUTS = {bool: Struct(">?"), ErrorCode: Struct(">h")}
 def record_shape(cls: type, version: int, nullable: bool = False) -> Record:
     """Resolve the dataclass `cls` for one version."""
     hints = get_type_hints(cls, include_extras=True)
-    fields, absent = {}, {}
+    fields, absent, tagged = {}, {}, []
     for field in dataclasses.fields(cls):
         hint = hints[field.name]
-        if _exists(hint, version):
+        tags = [marker.number for marker in _split(hint)[1] if isinstance(marker, Tag)]
+        if not _exists(hint, version):
+            if field.default is field.default_factory is dataclasses.MISSING:
+                absent[field.name] = _zero(_shape(hint, version))
+        elif tags:
+            tagged.append(TaggedField(tags[0], field.name, _shape(hint, version), _default(field)))
+        else:
             fields[field.name] = _shape(hint, version)
-        elif field.default is field.default_factory is dataclasses.MISSING:
-            absent[field.name] = _zero(_shape(hint, version))
-    return Record(cls, fields, absent, nullable)
+    return Record(cls, fields, absent, nullable, sorted(tagged))
+
+
+def _default(field: dataclasses.Field[Any]) -> Any:
+    if field.default_factory is not dataclasses.MISSING:
+        return field.default_factory()
+    if field.default is dataclasses.MISSING:
+        raise TypeError(f"the tagged field {field.name} needs a default")
+    return field.default
 
 
 def _split(hint: Any) -> tuple[Any, Sequence[object]]:
