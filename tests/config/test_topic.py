@@ -37,7 +37,7 @@ def test_overrides_are_kept_in_the_spelling_that_kafkas_tools_expect():
         ("storage.layout", "own", "must be shared or dedicated"),
         ("compression.type", "gzip", "never recompressed"),
         ("retention.consumed", "yes", "must be ignore or keep or delete"),
-        ("flush.messages", "1", "choose a flush.mode"),
+        ("unclean.leader.election.enable", "true", "only a replica that is in sync"),
         ("view.source", "orders", "view.source is not supported"),
         ("retention.msec", "1", "did you mean retention.ms?"),
         ("retention.ms", "soon", "not a time"),
@@ -58,3 +58,25 @@ def test_the_refusal_of_a_huge_key_or_value_stays_short(overrides):
     with pytest.raises(RefusedError) as caught:
         normalize_topic_overrides(overrides)
     assert len(str(caught.value)) < 1000
+
+
+@pytest.mark.parametrize("limit", [{"flush.ms": "0"}, {"flush.messages": "1000"}])
+def test_a_limit_on_unsynced_data_is_taken_only_where_it_is_kept(limit):
+    lax = Settings(flush_mode="async")
+    assert TopicSettings.resolve(lax, limit | {"flush.mode": "sync"}).flush_mode == "sync"
+    for broker, overrides in ((lax, limit), (Settings(), limit | {"flush.mode": "async"})):
+        with pytest.raises(RefusedError, match=r"flush\.mode=sync"):
+            TopicSettings.resolve(broker, overrides)
+
+
+def test_kafkas_defaults_can_be_spelled_out_and_change_nothing():
+    spelled = {
+        "file.delete.delay.ms": "60000",
+        "flush.messages": "9223372036854775807",
+        "flush.ms": "9223372036854775807",
+        "preallocate": "false",
+        "unclean.leader.election.enable": "false",
+    }
+    lax = Settings(flush_mode="async")
+    assert normalize_topic_overrides(spelled) == spelled
+    assert TopicSettings.resolve(lax, spelled) == TopicSettings.resolve(lax, {})

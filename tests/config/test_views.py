@@ -34,3 +34,22 @@ def test_broker_settings_are_read_only_and_spelled_as_kafka_does():
     assert all(view.read_only for view in views.values())
     assert views["auto.create.topics.enable"].value == "true"
     assert views["broker.rack"].value is None
+
+
+def test_a_broker_setting_is_shown_under_each_of_its_names():
+    given = {"advertise": "[::1]:19092", "node.id": 7, "log.retention.ms": "90 min"}
+    views = by_name(describe_broker(Settings.from_mapping(given)))
+    expected = {
+        "advertised.listeners": ("PLAINTEXT://[::1]:19092", SettingSource.STATIC_BROKER),
+        "listeners": ("PLAINTEXT://127.0.0.1:9092", SettingSource.DEFAULT),
+        "broker.id": ("7", SettingSource.STATIC_BROKER),
+        "log.retention.minutes": ("90", SettingSource.STATIC_BROKER),
+        "log.retention.hours": (None, SettingSource.STATIC_BROKER),
+        "log.roll.hours": ("168", SettingSource.DEFAULT),
+    }
+    assert {name: (views[name].value, views[name].source) for name in expected} == expected
+
+
+def test_no_limit_is_shown_alike_in_every_unit():
+    views = by_name(describe_broker(Settings.from_mapping({"log.retention.ms": -1})))
+    assert views["log.retention.hours"].value == views["log.retention.ms"].value == "-1"

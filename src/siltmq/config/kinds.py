@@ -152,6 +152,13 @@ class Duration(Count):
 
     family: ClassVar[units.Units] = units.TIME
 
+    def format(self, value: int) -> str | None:
+        """As a number without a unit, if there is a whole one."""
+        if value == UNLIMITED:
+            return str(value)
+        number, rest = divmod(value * self.kept_ms, self.bare_ms)
+        return None if rest else str(number)
+
     def _read(self, value: object) -> int:
         if isinstance(value, timedelta):
             value = f"{value // timedelta(milliseconds=1)} ms"

@@ -2,12 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 
+from siltmq.config.address import Address
 from siltmq.config.entry import Entry
+from siltmq.config.kinds import Endpoint, Kind, ValueType
 
 _ADDRESS_KEYS = {"listeners": "listen", "advertised.listeners": "advertise"}
 _CONTROLLERS_KEY = "controller.listener.names"
 _PROTOCOLS_KEY = "listener.security.protocol.map"
 KEYS = (*_ADDRESS_KEYS, _CONTROLLERS_KEY, _PROTOCOLS_KEY)
+
+
+class _Listener(Endpoint):
+    value_type = ValueType.LIST
+
+    def format(self, value: Address | None) -> str | None:
+        return None if value is None else f"PLAINTEXT://{value}"
+
+
+def spellings_of(key: str) -> list[tuple[str, Kind]]:
+    """Kafka's name for an address setting, and how its value is written there."""
+    return [(name, _Listener()) for name, plain in _ADDRESS_KEYS.items() if plain == key]
 
 
 def translate(sources: Sequence[Sequence[Entry]]) -> list[list[Entry]]:

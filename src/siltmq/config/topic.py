@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from siltmq.config.broker import BROKER_SETTINGS, FlushMode, Settings, TimestampType
 from siltmq.config.declaration import Setting, declared_in, inherited, setting, suggestion
-from siltmq.config.kinds import INT64_MAX, UNLIMITED, Choice, Duration, Flag, Size
-from siltmq.config.units import MIB
+from siltmq.config.kinds import INT64_MAX, UNLIMITED, Choice, Count, Duration, Flag, Size
+from siltmq.config.units import MIB, MINUTE_MS
 from siltmq.errors import ErrorCode, RefusedError
 
 # A client's key or value comes back in the refusal, which has to fit in a reply.
@@ -35,6 +35,14 @@ class TopicSettings:
     flush_mode: FlushMode = inherited(
         BROKER_SETTINGS["flush.mode"],
         "Answer a write after its fsync, or before it. Fixed at creation.",
+    )
+    flush_ms: int = setting(
+        INT64_MAX,
+        Duration(0, INT64_MAX),
+        "The longest wait before an fsync. `sync` keeps any limit, and `async` refuses one.",
+    )
+    flush_messages: int = setting(
+        INT64_MAX, Count(1, INT64_MAX), "The most messages between two fsyncs, by the same rule."
     )
     cleanup_policy: str = inherited(
         BROKER_SETTINGS["log.cleanup.policy"],
@@ -101,6 +109,8 @@ class TopicSettings:
         lags = {"min.compaction.lag.ms", "max.compaction.lag.ms"}
         if lags <= overrides.keys() and topic.min_compaction_lag_ms > topic.max_compaction_lag_ms:
             raise _refusal("min.compaction.lag.ms is above max.compaction.lag.ms")
+        if topic.flush_mode == "async" and min(topic.flush_ms, topic.flush_messages) < INT64_MAX:
+            raise _refusal("flush.ms and flush.messages need a topic with flush.mode=sync")
         return topic
 
 
@@ -113,6 +123,19 @@ _INHERITED = {
 
 _WITHOUT_EFFECT = (
     Setting("segment.index.bytes", 10 * MIB, Size(4), "No effect: an index has no fixed size."),
+    Setting("preallocate", False, Flag(), "No effect: the broker sizes its files itself."),
+    Setting(
+        "file.delete.delay.ms",
+        MINUTE_MS,
+        Duration(0, INT64_MAX),
+        "No effect: deleting a file doesn't disturb its readers.",
+    ),
+    Setting(
+        "unclean.leader.election.enable",
+        "false",
+        Choice("false", why="only a replica that is in sync may lead"),
+        "Only a replica that is in sync may lead.",
+    ),
 )
 
 TOPIC_SETTINGS = _SERVED | {each.key: each for each in _WITHOUT_EFFECT}
@@ -122,9 +145,6 @@ REFUSED_TOPIC_KEYS = (
     "compression.lz4.level",
     "compression.zstd.level",
     "delay.enable",
-    "file.delete.delay.ms",
-    "flush.messages",
-    "flush.ms",
     "follower.replication.throttled.replicas",
     "leader.replication.throttled.replicas",
     "local.retention.bytes",
@@ -132,10 +152,8 @@ REFUSED_TOPIC_KEYS = (
     "message.timestamp.after.max.ms",
     "message.timestamp.before.max.ms",
     "message.timestamp.difference.max.ms",
-    "preallocate",
     "remote.storage.enable",
     "trace.enable",
-    "unclean.leader.election.enable",
     "view.filter",
     "view.source",
 )
@@ -149,8 +167,7 @@ def normalize_topic_overrides(overrides: Mapping[str, str]) -> dict[str, str]:
 
 def _parse(key: str, text: str) -> Any:
     if key in REFUSED_TOPIC_KEYS:
-        hint = "; choose a flush.mode instead" if key.startswith("flush.") else ""
-        raise _refusal(f"{key} is not supported by this version{hint}")
+        raise _refusal(f"{key} is not supported by this version")
     if key not in TOPIC_SETTINGS:
         shown = key[:_MAX_TEXT_CHARACTERS]
         raise _refusal(f"unknown topic setting {shown!r}{suggestion(key, TOPIC_SETTINGS)}")

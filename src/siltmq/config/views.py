@@ -1,10 +1,11 @@
 """Settings as a client is shown them: each value, and where it comes from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
+from siltmq.config import listeners
 from siltmq.config.broker import BROKER_SETTINGS, Settings
 from siltmq.config.declaration import Setting
 from siltmq.config.kinds import Secret, ValueType
@@ -39,10 +40,15 @@ class SettingView:
 
 
 def describe_broker(settings: Settings) -> list[SettingView]:
-    return [
-        _view(each, _broker_synonyms(settings, each), read_only=True)
-        for each in BROKER_SETTINGS.values()
-    ]
+    """Under every name that each has, since a tool asks by the one that it knows from Kafka."""
+    views = []
+    for each in BROKER_SETTINGS.values():
+        value, is_given = _value_of(settings, each)
+        views.append(_view(each, _synonyms(each, value, is_given), read_only=True))
+        for name, kind in (*each.aliases.items(), *listeners.spellings_of(each.key)):
+            alias = replace(each, key=name, kind=kind)
+            views.append(_view(alias, _synonyms(alias, value, is_given), read_only=True))
+    return views
 
 
 def describe_topic(settings: Settings, overrides: Mapping[str, str]) -> list[SettingView]:
@@ -50,16 +56,22 @@ def describe_topic(settings: Settings, overrides: Mapping[str, str]) -> list[Set
     for key, each in TOPIC_SETTINGS.items():
         own = [Synonym(key, overrides[key], SettingSource.TOPIC)] if key in overrides else []
         if each.inherits:
-            fallbacks = _broker_synonyms(settings, BROKER_SETTINGS[each.inherits])
+            parent = BROKER_SETTINGS[each.inherits]
+            fallbacks = _synonyms(parent, *_value_of(settings, parent))
         else:
             fallbacks = [_default(each)]
         views.append(_view(each, own + fallbacks, read_only=False))
     return views
 
 
-def _broker_synonyms(settings: Settings, setting: Setting) -> list[Synonym]:
+def _value_of(settings: Settings, setting: Setting) -> tuple[object, bool]:
+    """And whether the user gave it."""
     value = getattr(settings, setting.attribute)
-    if setting.key not in settings.given and value == setting.default:
+    return value, setting.key in settings.given or value != setting.default
+
+
+def _synonyms(setting: Setting, value: object, is_given: bool) -> list[Synonym]:
+    if not is_given:
         return [_default(setting)]
     shown = None if isinstance(setting.kind, Secret) else setting.kind.format(value)
     given = Synonym(setting.key, shown, SettingSource.STATIC_BROKER)
