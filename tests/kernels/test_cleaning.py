@@ -61,7 +61,7 @@ class File:
         rest, shares, spans = filler.finish()
         self.data, self.spans = b"".join([*parts, rest]), spans_in(spans)
         self.shares = list(SHARE.iter_unpack(shares))
-        while not cleaner.record_progress(self.ledger, now_ms + ALLOWANCE_MS + is_late, 1):
+        while not cleaner.record_progress(self.ledger, now_ms + ALLOWANCE_MS + is_late, 1, True):
             pass
 
     def _steps(self, lanes):

@@ -102,7 +102,7 @@ def test_a_dump_keeps_every_field():
 def test_records_are_encoded_as_any_other_batch():
     records = OffsetRecords()
     records.remove_offsets("é" * 40, range(200))
-    records.remove_key(b"\x02billing")
+    records.put(b"\x02billing", None)
     expected = [*(record("é" * 40, queue, None) for queue in range(200)), (b"\x02billing", None)]
     batch = records.to_batch(77)
     assert batch == build_batch(expected, 77)

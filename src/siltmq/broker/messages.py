@@ -103,6 +103,8 @@ class Messages:
                     await loading.finish()
                 except ReplacedError:
                     continue
+                if plan.is_outdated:
+                    continue
                 break
             if visit.is_pending:
                 await self._wait_for_store(reads, notifications, wait_s, visit)

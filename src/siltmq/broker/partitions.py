@@ -29,6 +29,7 @@ class Partition:
         self._queue = queue
         self.epoch = shard.ledger.epoch
         self.start_offset, self.end_offset = shard.ledger.bounds(queue)
+        self.stable_offset = shard.ledger.stable_offset(queue)
 
     def check_epoch(self, epoch: int) -> None:
         """Refuse a client whose idea of the leader's epoch, if it has one, is wrong."""

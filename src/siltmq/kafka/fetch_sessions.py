@@ -20,6 +20,7 @@ _MAX_MEMORY_BYTES = 256 << 20
 
 @dataclass(slots=True)
 class _Session:
+    has_topic_ids: bool
     reads: Reads = field(default_factory=Reads)
     next_epoch: int = 1
     used_at: float = 0
@@ -38,7 +39,7 @@ class FetchSessions:
         session_id, epoch = request.session_id, request.session_epoch
         if epoch in (_NEW_EPOCH, _FINAL_EPOCH):
             self._remove(session_id)
-            session = _Session()
+            session = _Session(request.has_topic_ids)
             request.apply_to(session.reads)
             if epoch == _NEW_EPOCH and self._keep(session_id := self._unused_id(), session):
                 return session_id, session.reads
@@ -49,6 +50,8 @@ class FetchSessions:
         session = self._sessions[session_id]
         if epoch != session.next_epoch:
             raise RefusedError(ErrorCode.INVALID_FETCH_SESSION_EPOCH)
+        if request.has_topic_ids != session.has_topic_ids:
+            raise RefusedError(ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR)
         # Out first, so that a malformed request ends the session and doesn't half change it.
         self._remove(session_id)
         request.apply_to(session.reads)

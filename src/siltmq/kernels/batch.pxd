@@ -29,6 +29,12 @@ cdef enum:
     CONTROL = 0x20
     DELETE_HORIZON = 0x40
 
+# Of a marker, the control batch that ends a transaction. Only the broker writes one.
+cdef enum:
+    MARKER_TYPE = 68  # 0 aborts and 1 commits
+    MARKER_SERIAL = 73  # Kafka has the coordinator's epoch here
+    MARKER_BYTES = 78
+
 
 cdef struct Findings:
     int64_t newest_ms
@@ -45,6 +51,10 @@ cdef inline size_t batch_size(const uint8_t* batch, size_t available) noexcept n
 
 cdef inline int64_t offset_count(const uint8_t* batch) noexcept nogil:
     return <int64_t>load32(batch + LAST_OFFSET_DELTA) + 1
+
+
+cdef inline bint is_marker(const uint8_t* batch) noexcept nogil:
+    return load16(batch + ATTRIBUTES) & CONTROL != 0
 
 
 cdef inline int64_t time_of(const uint8_t* batch, int64_t written) noexcept nogil:

@@ -38,7 +38,8 @@ cdef struct Tally:
     uint64_t dying_size
     # Of its unbroken front in cleanable files:
     int64_t cleanable_offset
-    bint is_blocked  # by a message that is too young
+    int64_t open_offset  # of the first transaction that may yet be aborted
+    bint is_blocked  # by a message that is too young, or a transaction that is open
     double clean_size
     double dirty_size
     int64_t dirty_ms
@@ -136,6 +137,7 @@ cdef class Census:
         tally.queue = queue[0] if queue else Queue(queue_id, 0, INT64_MAX, 0, 0, 0, 0, 0)
         tally.rule = self.policies.rule_of(queue_id)[0]
         tally.end_offset = tally.cleanable_offset = tally.queue.first_offset
+        tally.open_offset = self.ledger.transactions.first_unstable(queue_id)
         tally.size = tally.expiry_ms = 0
         tally.dying = NULL
         tally.is_blocked = False
@@ -179,7 +181,7 @@ cdef class Census:
         cdef const Span* entry = <const Span*>share
         cdef double dirty = part_from(entry, max(start, tally.queue.clean_offset)), young = 0
         if dirty:
-            young = part_after(entry, self.old_ms())
+            young = max(part_after(entry, self.old_ms()), part_from(entry, tally.open_offset))
             tally.dirty_ms = min(tally.dirty_ms, oldest_time_of(entry))
             tally.dirty_purge_ms = min(tally.dirty_purge_ms, share.purge_ms)
         tally.clean_size += share.size * (part_from(entry, start) - dirty)
@@ -241,7 +243,8 @@ cdef class Census:
         cdef bint is_due = self.is_due(), purges = tally.purge_ms <= self.now_ms
         cdef int64_t start = max(tally.queue.first_offset, tally.queue.clean_offset)
         cdef int64_t noted = min(start, tally.cleanable_offset)
-        cdef int64_t end = tally.cleanable_offset if is_due else noted
+        cdef int64_t decided = min(tally.cleanable_offset, tally.open_offset)
+        cdef int64_t end = max(noted, decided) if is_due else noted
         cdef Job job = Job(
             tally.queue.id, start, noted, end, self.old_ms(), tally.rule.tombstone_ms, purges, False
         )

@@ -63,12 +63,14 @@ cdef class Cleaner:
     cdef object inflate, deflate
     cdef readonly size_t keys
     cdef readonly bint is_full
+    cdef Growing aborted  # by queue, producer and marker
     # The batch at hand.
     cdef Cursor records
     cdef Hashed window[WINDOW]
     cdef Growing is_kept, rebuilt
 
     cdef Job* job_of(self, uint64_t queue) noexcept nogil
+    cdef bint is_aborted(self, uint64_t queue, const uint8_t* batch) noexcept nogil
     cdef int open_records(self, const Stored* batch) except -1 nogil
     cdef int inflate_records(self, int codec) except -1 with gil
     cdef size_t read_window(self, Job* job, const uint8_t* batch, Cursor* cursor) noexcept nogil

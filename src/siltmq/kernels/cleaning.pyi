@@ -4,6 +4,7 @@ from typing import Self, final
 from . import Bytes
 from .ledger import Ledger
 from .pieces import Pieces
+from .transactions import Transactions
 
 SLOT_BYTES: int
 
@@ -35,6 +36,9 @@ class Cleaner:
     def output_lane(self, queue: int, last_offset: int) -> int:
         """For `select`: 1 for a queue with a job, else 0."""
 
+    def note_aborted(self, transactions: Transactions) -> None:
+        """Before the first pass. Their batches go, as do the markers of all other transactions."""
+
     def note(self, pieces: Pieces) -> None:
         """It lets go of the GIL. Raises UnsoundError."""
 
@@ -44,8 +48,9 @@ class Cleaner:
     def finish_by(self, deadline_ms: int) -> None:
         """When every file will have been replaced. New tombstones' time counts from then."""
 
-    def record_progress(self, ledger: Ledger, finished_ms: int, limit: int) -> bool:
+    def record_progress(self, ledger: Ledger, finished_ms: int, limit: int, forgets: bool) -> bool:
         """Once every file is replaced, note that for up to `limit` queues. True when done.
 
-        After the deadline, a queue whose tombstones counted on it stays dirty.
+        After the deadline, a queue whose tombstones counted on it stays dirty. With `forgets`, the
+        aborted transactions that were taken out are forgotten, and a later round takes their markers.
         """

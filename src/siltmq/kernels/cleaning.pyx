@@ -5,6 +5,7 @@ Only a compressed batch takes the GIL, for its codec.
 
 cimport cython
 from libc.stdint cimport INT64_MIN, UINT32_MAX
+from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
 from . cimport batch as b
@@ -14,6 +15,7 @@ from .memory cimport load16, load32, load64, store16, store32, store64
 from .record cimport MAX_VARLONG_BYTES, read_record, write_varlong
 from .siphash cimport siphash
 from .spans cimport Walk, later, time_of
+from .transactions cimport Extent, QueueTransactions, Transactions
 
 
 cdef extern from * nogil:
@@ -33,6 +35,16 @@ cdef inline bint is_tombstone(const Record* record) noexcept nogil:
     return record.key.size >= 0 and record.value.size < 0
 
 
+cdef int by_producer(const void* left, const void* right) noexcept nogil:
+    cdef const Extent* one = <const Extent*>left
+    cdef const Extent* other = <const Extent*>right
+    if one.queue != other.queue:
+        return -1 if one.queue < other.queue else 1
+    if one.producer_id != other.producer_id:
+        return -1 if one.producer_id < other.producer_id else 1
+    return (one.marker_offset > other.marker_offset) - (one.marker_offset < other.marker_offset)
+
+
 @cython.final
 cdef class Cleaner:
     def __cinit__(self, jobs, table, uint64_t secret, int64_t now_ms, inflate, deflate):
@@ -48,6 +60,7 @@ cdef class Cleaner:
         self.deflate = deflate
         self.is_kept = Growing()
         self.rebuilt = Growing()
+        self.aborted = Growing()
 
     cdef Job* job_of(self, uint64_t queue) noexcept nogil:
         cdef size_t low = 0, high = self.job_count, middle
@@ -68,6 +81,37 @@ cdef class Cleaner:
 
     def output_lane(self, uint64_t queue, int64_t last_offset):
         return <int>(self.job_of(queue) != NULL)
+
+    # Transactions
+
+    def note_aborted(self, Transactions transactions not None):
+        cdef QueueTransactions known
+        for queue, known in transactions.by_queue.items():
+            if known.aborted.count and self.job_of(queue):
+                self.aborted.append(known.aborted.data, known.aborted.count * sizeof(Extent))
+        if count := self.aborted.size // sizeof(Extent):
+            qsort(self.aborted.data, count, sizeof(Extent), by_producer)
+
+    cdef bint is_aborted(self, uint64_t queue, const uint8_t* batch) noexcept nogil:
+        """Whether it is a batch or the marker of an aborted transaction."""
+        if not load16(batch + b.ATTRIBUTES) & b.TRANSACTIONAL:
+            return False
+        cdef int64_t offset = load64(batch + b.BASE_OFFSET)
+        cdef Extent wanted = Extent(queue, load64(batch + b.PRODUCER_ID), 0, offset, 0)
+        cdef const Extent* rows = <const Extent*>self.aborted.data
+        cdef size_t count = self.aborted.size // sizeof(Extent), low = 0, high = count, middle
+        while low < high:
+            middle = (low + high) // 2
+            if by_producer(rows + middle, &wanted) < 0:
+                low = middle + 1
+            else:
+                high = middle
+        return (
+            low < count
+            and rows[low].queue == queue
+            and rows[low].producer_id == wanted.producer_id
+            and rows[low].first_offset <= offset
+        )
 
     # Records and their keys
 
@@ -133,7 +177,11 @@ cdef class Cleaner:
         pieces.begin(piece, &walk)
         while walk.left and not self.is_full:
             pieces.advance(piece, &walk)
-            if walk.offset > job.noted_offset:
+            if walk.offset <= job.noted_offset:
+                continue
+            if b.is_marker(walk.batch) or self.is_aborted(job.queue, walk.batch):
+                job.noted_offset = walk.offset
+            else:
                 batch = Stored(walk.batch, walk.size)
                 self.open_records(&batch)
                 self.note_batch(job, walk.batch)
@@ -186,6 +234,12 @@ cdef class Cleaner:
         cdef bint had_horizon = attributes & b.DELETE_HORIZON != 0
         cdef int64_t base_ms = load64(old + b.BASE_TIMESTAMP)
         cdef Verdict verdict
+        cdef bint is_aborted = self.is_aborted(job.queue, old)
+        if attributes & b.CONTROL or is_aborted:
+            # A reader that is told of an abort skips the producer's batches up to the marker.
+            if not (attributes & b.CONTROL and is_aborted):
+                batch.size = 0
+            return 0
         self.open_records(batch)
         self.judge(job, old, &verdict)
         if verdict.kept == 0:
@@ -281,7 +335,9 @@ cdef class Cleaner:
         self.rebuilt.size = b.BATCH_HEADER_BYTES
         return self.rebuilt.append(packed.data, packed.size)
 
-    def record_progress(self, Ledger ledger not None, int64_t finished_ms, size_t limit):
+    def record_progress(
+        self, Ledger ledger not None, int64_t finished_ms, size_t limit, bint forgets
+    ):
         cdef Job* job
         cdef Queue* queue
         while self.job_count and limit:
@@ -291,4 +347,6 @@ cdef class Cleaner:
             queue = <Queue*>ledger.queues.find(job.queue, 0)
             if queue and not (job.counts_on_deadline and finished_ms > self.deadline_ms):
                 queue.clean_offset = max(queue.clean_offset, job.noted_offset)
+                if forgets:
+                    ledger.transactions.forget_aborted(job.queue, queue.clean_offset)
         return self.job_count == 0

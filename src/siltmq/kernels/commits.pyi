@@ -19,5 +19,7 @@ class Commits:
     def queues(self) -> list[int]:
         """Of the accepted offsets."""
 
-    def records(self, group_id: str, now_ms: int, retention_ms: int) -> OffsetRecords:
+    def records(
+        self, group_id: str, now_ms: int, retention_ms: int, into: OffsetRecords | None = None
+    ) -> OffsetRecords:
         """For the accepted offsets."""

@@ -73,8 +73,10 @@ cdef class Commits:
         cdef size_t index
         return [rows[index].queue for index in range(self.rows.count) if not rows[index].error]
 
-    def records(self, str group_id not None, int64_t now_ms, int64_t retention_ms):
-        cdef OffsetRecords records = OffsetRecords.__new__(OffsetRecords)
+    def records(
+        self, str group_id not None, int64_t now_ms, int64_t retention_ms, OffsetRecords into=None
+    ):
+        cdef OffsetRecords records = OffsetRecords.__new__(OffsetRecords) if into is None else into
         cdef bytes group = group_id.encode()
         cdef Commit* row
         cdef Value value

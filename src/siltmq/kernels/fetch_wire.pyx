@@ -1,42 +1,62 @@
-"""Kafka's Fetch request and response, versions 4 to 12."""
+"""Kafka's Fetch request and response, versions 4 to 17."""
 
 cimport cython
-from libc.stdint cimport int16_t, int32_t, int64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 
-from .memory cimport View, row_at
+from .memory cimport Vector, View, row_at
 from .plan cimport Answer, Part, Plan
 from .reads cimport Read, Reads
+from .transactions cimport Extent
 from .wire cimport Reader, Writer
+
+from siltmq.errors import MalformedError
 
 # A larger part is handed to the socket where it lies, not copied into the reply.
 cdef enum:
     INLINE_BYTES = 8192
+
+cdef enum:
+    FIRST_VERSION_WITH_IDS = 13
+    ID_BYTES = 16
 
 
 @cython.final
 cdef class Request:
     cdef Reader reader
     cdef int version
+    cdef uint8_t isolation
     cdef readonly int32_t max_wait_ms, min_bytes, max_bytes, session_id, session_epoch
 
     def __cinit__(self, body, int version):
         cdef Reader reader = Reader.__new__(Reader, body, version >= 12)
         self.reader = reader
         self.version = version
-        reader.int32()  # the replica id
+        reader.take(4 * (version < 15))  # the replica id
         self.max_wait_ms = reader.int32()
         self.min_bytes = reader.int32()
         self.max_bytes = reader.int32()
-        reader.take(1)  # the isolation level: without transactions, both read the same
+        self.isolation = reader.take(1)[0]
+        if self.isolation > 1:
+            raise MalformedError(f"there is no isolation level {self.isolation}")
         self.session_id = reader.int32() if version >= 7 else 0
         self.session_epoch = reader.int32() if version >= 7 else -1
+
+    @property
+    def has_topic_ids(self):
+        return self.version >= FIRST_VERSION_WITH_IDS
+
+    cdef object read_topic(self):
+        if self.version >= FIRST_VERSION_WITH_IDS:
+            return <bytes>self.reader.take(ID_BYTES)[:ID_BYTES]
+        return self.reader.string(False)
 
     def apply_to(self, Reads reads not None):
         cdef Reader reader = self.reader
         cdef int64_t topic, offset, _topic, _partition
         cdef int32_t partition, epoch
+        reads.only_committed = self.isolation
         for _topic in range(reader.count()):
-            topic = reads.number_of(reader.string(False))
+            topic = reads.number_of(self.read_topic())
             for _partition in range(reader.count()):
                 partition = reader.int32()
                 epoch = reader.int32() if self.version >= 9 else -1
@@ -47,7 +67,7 @@ cdef class Request:
                 reader.skip_tags()
             reader.skip_tags()
         for _topic in range(reader.count() if self.version >= 7 else 0):
-            name = reader.string(False)
+            name = self.read_topic()
             for _partition in range(reader.count()):
                 reads.forget(name, reader.int32())
             reader.skip_tags()
@@ -78,11 +98,15 @@ def write_response(Plan plan not None, int version, int32_t session_id):
         end = start
         while end < count and answers[end].topic == answers[start].topic:
             end += 1
-        name = (<str>plan.reads.topics[answers[start].topic]).encode()
-        writer.string(name, len(name))
+        if version >= FIRST_VERSION_WITH_IDS:
+            name = plan.reads.topics[answers[start].topic]
+            writer.raw(<const char*>name, len(name))
+        else:
+            name = (<str?>plan.reads.topics[answers[start].topic]).encode()
+            writer.string(name, len(name))
         writer.length(end - start, False)
         for index in range(start, end):
-            write_partition(writer, answers + index, version)
+            write_partition(writer, plan, answers + index, version)
             write_records(writer, pieces, plan, answers + index)
             writer.end_tags()
             note_reported(plan.reads, answers + index)
@@ -103,17 +127,27 @@ cdef Writer start_response(int version, int16_t error, int32_t session_id):
     return writer
 
 
-cdef int write_partition(Writer writer, Answer* answer, int version) except -1:
+cdef int write_partition(Writer writer, Plan plan, Answer* answer, int version) except -1:
     writer.int32(answer.partition)
     writer.int16(answer.error)
     writer.int64(answer.high_watermark)
-    writer.int64(answer.high_watermark)  # the last stable offset
+    writer.int64(answer.stable_offset)
     if version >= 5:
         writer.int64(answer.log_start)
-    writer.length(0, False)  # aborted transactions
+    write_aborted(writer, plan.aborted_in(answer))
     if version >= 11:
         writer.int32(answer.nearer_node)
     return writer.length(answer.size, False)
+
+
+cdef int write_aborted(Writer writer, Vector aborted) except -1:
+    cdef size_t index, count = 0 if aborted is None else aborted.count
+    writer.length(count, False)
+    for index in range(count):
+        writer.int64((<Extent*>row_at(aborted, index)).producer_id)
+        writer.int64((<Extent*>row_at(aborted, index)).first_offset)
+        writer.end_tags()
+    return 0
 
 
 cdef int write_records(Writer writer, list pieces, Plan plan, Answer* answer) except -1:

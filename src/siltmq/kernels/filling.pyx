@@ -139,9 +139,7 @@ cdef class Filler:
         cdef uint8_t* batch = self.dropped
         if self.dropped_offset == self.offset:
             return 0
-        store16(
-            batch + b.ATTRIBUTES, load16(batch + b.ATTRIBUTES) & ~(b.CODEC_MASK | b.DELETE_HORIZON)
-        )
+        store16(batch + b.ATTRIBUTES, load16(batch + b.ATTRIBUTES) & b.LOG_APPEND_TIME)
         store64(batch + b.BASE_TIMESTAMP, -1)
         store64(batch + b.MAX_TIMESTAMP, -1)
         store32(batch + b.RECORD_COUNT, 0)

@@ -185,7 +185,7 @@ cdef class StoredKeys:
         cdef size_t _step
         if table.frozen:
             raise ValueError("the table is frozen")
-        if load16(batch + b.ATTRIBUTES) & b.CONTROL:
+        if b.is_marker(batch):
             return True
         for _step in range(steps):
             if self.in_record and next_key(&self.walk, &key):
@@ -238,6 +238,8 @@ def add_copied_batches(
         raise ValueError("the table is frozen")
     while walk.advance():
         offset = load64(walk.batch + b.BASE_OFFSET)
+        if b.is_marker(walk.batch):
+            continue
         if (
             policies.rule_of(walk.queue).indexes_keys
             and is_plain(walk.batch)

@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from .memory cimport Table, Vector
 from .producers cimport Producers
+from .transactions cimport Transactions
 
 
 cdef struct Queue:
@@ -27,6 +28,7 @@ cdef class Ledger:
     cdef Table queues
     cdef Vector uncommitted
     cdef readonly Producers producers
+    cdef readonly Transactions transactions
     cdef public int32_t epoch
     cdef readonly uint64_t records_admitted, bytes_admitted, cuts
     cdef public uint64_t switches
@@ -35,3 +37,7 @@ cdef class Ledger:
     cdef Queue* apply_batch(
         self, uint32_t queue_id, const uint8_t* batch, size_t size, int64_t time_ms
     ) except NULL
+    cdef int note_uncommitted(
+        self, const Queue* queue, const uint8_t* batch, uint64_t position
+    ) except -1
+    cdef int64_t stable_of(self, const Queue* queue) noexcept

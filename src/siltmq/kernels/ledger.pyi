@@ -5,6 +5,7 @@ from . import Bytes
 from .frame import FrameBuffer
 from .memory import Capture
 from .producers import Producers
+from .transactions import Transactions
 from .writes import Writes
 
 @final
@@ -17,6 +18,8 @@ class Ledger:
 
     @property
     def producers(self) -> Producers: ...
+    @property
+    def transactions(self) -> Transactions: ...
     @property
     def records_admitted(self) -> int: ...
     @property
@@ -52,6 +55,9 @@ class Ledger:
 
     def bounds(self, queue_id: int) -> tuple[int, int]:
         """The first offset, and the offset after the last committed message."""
+
+    def stable_offset(self, queue_id: int) -> int:
+        """Before it, every transaction has a committed marker."""
 
     def size_bytes(self, queue_id: int) -> int: ...
     def clean_offset(self, queue_id: int) -> int:

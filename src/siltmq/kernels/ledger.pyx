@@ -10,7 +10,8 @@ from .writes cimport Write, Writes
 
 
 cdef struct Uncommitted:
-    uint64_t queue
+    uint32_t queue
+    bint is_marker
     int64_t end_offset
     uint64_t position  # of its frame
 
@@ -21,6 +22,7 @@ cdef class Ledger:
         self.queues = Table(sizeof(Queue))
         self.uncommitted = Vector(sizeof(Uncommitted))
         self.producers = Producers()
+        self.transactions = Transactions()
 
     def __len__(self):
         return self.queues.rows.count
@@ -35,8 +37,20 @@ cdef class Ledger:
         queue.newest_ms = max(queue.newest_ms, load64(batch + b.MAX_TIMESTAMP))
         self.switches += queue_id != self.last_queue
         self.last_queue = queue_id
-        self.producers.apply_batch(queue_id, batch, time_ms)
+        self.producers.apply_batch(queue_id, batch, time_ms, self.transactions)
         return queue
+
+    cdef int note_uncommitted(
+        self, const Queue* queue, const uint8_t* batch, uint64_t position
+    ) except -1:
+        (<Uncommitted*>self.uncommitted.add())[0] = Uncommitted(
+            queue.id, b.is_marker(batch), queue.next_offset, position
+        )
+        return 0
+
+    cdef int64_t stable_of(self, const Queue* queue) noexcept:
+        cdef int64_t first_open = self.transactions.first_unstable(queue.id)
+        return min(queue.committed_offset, max(first_open, queue.first_offset))
 
     def admit(
         self,
@@ -77,9 +91,7 @@ cdef class Ledger:
                 write.stamps_append_time,
             )
             queue = self.apply_batch(write.place.queue, batch, write.size, time_ms)
-            (<Uncommitted*>self.uncommitted.add())[0] = Uncommitted(
-                queue.id, queue.next_offset, position
-            )
+            self.note_uncommitted(queue, batch, position)
             self.records_admitted += b.offset_count(batch)
             self.bytes_admitted += write.size
             if frame.size >= frame_limit:
@@ -91,9 +103,7 @@ cdef class Ledger:
         cdef Queue* queue
         while walk.advance():
             queue = self.apply_batch(walk.queue, walk.batch, walk.size, time_ms)
-            (<Uncommitted*>self.uncommitted.add())[0] = Uncommitted(
-                queue.id, queue.next_offset, position
-            )
+            self.note_uncommitted(queue, walk.batch, position)
 
     def commit(self, uint64_t position, dict watched not None):
         cdef Uncommitted* rows = <Uncommitted*>self.uncommitted.data
@@ -104,6 +114,8 @@ cdef class Ledger:
             queue = <Queue*>self.queues.find(rows[done].queue, 0)
             if queue:
                 queue.committed_offset = rows[done].end_offset
+                if rows[done].is_marker:
+                    self.transactions.commit(queue.id, queue.committed_offset)
                 if watched and queue.id in watched:
                     advanced.append(queue.id)
             done += 1
@@ -118,6 +130,10 @@ cdef class Ledger:
         if queue == NULL:
             return 0, 0
         return queue.first_offset, queue.committed_offset
+
+    def stable_offset(self, uint64_t queue_id):
+        cdef Queue* queue = <Queue*>self.queues.find(queue_id, 0)
+        return self.stable_of(queue) if queue else 0
 
     def size_bytes(self, uint64_t queue_id):
         cdef Queue* queue = <Queue*>self.queues.find(queue_id, 0)
@@ -154,6 +170,7 @@ cdef class Ledger:
                 / (queue.next_offset - queue.first_offset)
             )
             queue.first_offset = trim.offset
+            self.transactions.forget_aborted(trim.queue, trim.offset)
 
     def drop(self, ranges):
         cdef Vector bounds = Vector(sizeof(uint64_t))
@@ -168,6 +185,7 @@ cdef class Ledger:
                 queue = self.queues.find(queue_id, 0)
                 if queue:
                     self.queues.remove(queue)
+                    self.transactions.drop(queue_id)
         self.cuts += 1
         self.producers.drop(bounds)
 

@@ -5,7 +5,7 @@ from typing import final
 class OffsetRecords:
     def __len__(self) -> int: ...
     def remove_offsets(self, group_id: str, queues: Iterable[int]) -> None: ...
-    def remove_key(self, key: bytes) -> None:
-        """Remove a record of another kind in the same batch."""
+    def put(self, key: bytes, value: bytes | None) -> None:
+        """Add a record of another kind to the same batch. None removes the key."""
 
     def to_batch(self, time_ms: int) -> bytes: ...

@@ -74,10 +74,13 @@ cdef class OffsetRecords:
         for queue in queues:
             self.add(group, queue, NULL)
 
-    def remove_key(self, bytes key not None):
-        cdef uint8_t* at = self.begin_record(len(key), -1)
+    def put(self, bytes key not None, bytes value):
+        cdef int64_t size = -1 if value is None else len(value)
+        cdef uint8_t* at = self.begin_record(len(key), size)
         memcpy(at, <const char*>key, len(key))
-        write_varint(at + len(key), -1)
+        at = write_varint(at + len(key), size)
+        if size > 0:
+            memcpy(at, <const char*>value, size)
 
     cpdef bytes to_batch(self, int64_t time_ms):
         cdef uint8_t* batch = self.out.data

@@ -18,6 +18,9 @@ cdef struct Answer:
     int32_t nearer_node
     int64_t log_start
     int64_t high_watermark
+    int64_t stable_offset
+    int64_t end_offset  # one of those two, by the reader's isolation
+    int64_t prunings  # of its shard, if it has aborted transactions to tell of; else -1
     int64_t offset  # as asked
     int64_t next_offset  # after the parts planned so far
     int64_t max_bytes
@@ -69,4 +72,5 @@ cdef class Plan:
     cdef int fail(self, Answer* answer, object position) except -1
     cdef list place_parts(self, uint64_t max_gap, uint64_t gap_room, Policies policies)
     cdef bint verify_part(self, Answer* answer, Part* part) noexcept
+    cdef Vector aborted_in(self, Answer* answer)
     cdef View memory_of(self, Part* part)

@@ -56,6 +56,10 @@ class Plan:
 
     @property
     def has_errors(self) -> bool: ...
+    @property
+    def is_outdated(self) -> bool:
+        """It may hold records of an aborted transaction that has been forgotten since."""
+
     def __new__(
         cls,
         reads: Reads,

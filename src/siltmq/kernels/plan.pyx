@@ -8,10 +8,12 @@ from libc.string cimport memmove
 from . cimport batch as b
 from . cimport codes
 from .ledger cimport Queue
-from .memory cimport load32, row_at
+from .memory cimport load32, load64, row_at
 from .memtable cimport MemTable
+from .reads cimport route_of
 from .route cimport place_of
 from .spans cimport Walk, begin_walk, is_sound, next_batch
+from .transactions cimport QueueTransactions, Transactions
 
 cdef enum:
     MAX_SEQUEL_QUEUES = 4096
@@ -85,7 +87,7 @@ cdef class Plan:
         size_t slice_bytes,
     ):
         self.reads = reads
-        self.routes = [routes.get(topic) for topic in reads.topics]
+        self.routes = [route_of(routes, topic) for topic in reads.topics]
         self.route_table = routes
         self.sources = sources
         self.max_bytes = max_bytes
@@ -125,7 +127,7 @@ cdef class Plan:
             answer = self.inspect(read)
             if answer == NULL or answer.error or answer.nearer_node >= 0 or self.full:
                 continue
-            if answer.offset < answer.high_watermark:
+            if answer.offset < answer.end_offset:
                 self.is_open = True
                 if not self.take_from_memory(answer):
                     return answer.place.shard, answer.place.queue, answer.next_offset
@@ -136,11 +138,14 @@ cdef class Plan:
         cdef Place* place = place_of(self.routes[read.topic], read.partition)
         cdef bint is_known = place != NULL and place.shard < <size_t>len(self.sources)
         cdef Source source = self.sources[place.shard] if is_known else None
-        cdef Queue* queue
+        cdef Queue* queue = NULL
+        cdef QueueTransactions transactions
         cdef int64_t start = -1, end = -1
         cdef int16_t error = 0
         if place == NULL:
             error = codes.UNKNOWN_TOPIC_OR_PARTITION
+            if self.routes[read.topic] is None and type(self.reads.topics[read.topic]) is bytes:
+                error = codes.UNKNOWN_TOPIC_ID
         elif not is_known:
             error = codes.NOT_LEADER_OR_FOLLOWER
         elif source is None:
@@ -173,6 +178,13 @@ cdef class Plan:
         answer.nearer_node = -1 if error else source.nearer_node
         answer.log_start = start
         answer.high_watermark = end
+        answer.stable_offset = source.ledger.stable_of(queue) if queue else end
+        answer.end_offset, answer.prunings = end, -1
+        if queue != NULL and self.reads.only_committed:
+            answer.end_offset = answer.stable_offset
+            transactions = source.ledger.transactions.of(queue.id)
+            if transactions is not None and transactions.aborted.count:
+                answer.prunings = source.ledger.transactions.prunings
         answer.offset = answer.next_offset = read.offset
         answer.max_bytes = read.max_bytes
         answer.first_part = self.parts.count
@@ -222,11 +234,12 @@ cdef class Plan:
         cdef Answer* answer
         cdef Read* read
         cdef size_t index
+        reads.only_committed = self.reads.only_committed
         for index in range(self.answers.count):
             answer = <Answer*>row_at(self.answers, (self.next_first + index) % self.answers.count)
             if answer.error or answer.nearer_node >= 0:
                 continue
-            if answer.next_offset < answer.high_watermark:
+            if answer.next_offset < answer.end_offset:
                 reads.put(
                     reads.number_of(self.reads.topics[answer.topic]),
                     answer.partition, answer.next_offset, answer.max_bytes, -1,
@@ -267,7 +280,8 @@ cdef class Plan:
                 return False
 
         piece = None
-        if span.size >= self.slice_bytes and not span.padding:
+        cdef bint is_whole = span.last_offset < answer.end_offset
+        if span.size >= self.slice_bytes and is_whole and not span.padding:
             piece = (<Source>self.sources[answer.place.shard]).open_slice(span.position, span.size)
         cdef Part* part = <Part*>self.parts.add()
         part.span = span[0]
@@ -282,9 +296,9 @@ cdef class Plan:
             self.slices.append(piece)
         answer.part_count += 1
         answer.size += span.size
-        answer.next_offset = span.last_offset + 1
+        answer.next_offset = min(span.last_offset + 1, answer.end_offset)
         self.size += span.size
-        self.is_open = answer.next_offset < answer.high_watermark
+        self.is_open = answer.next_offset < answer.end_offset
         return self.is_open
 
     cdef void rotate(self, Answer* answer) noexcept:
@@ -465,6 +479,8 @@ cdef class Plan:
                 kept = <uint8_t*>walk.batch
             if not whole or (span.size == 0 and walk.offset <= answer.offset and walk.left):
                 continue
+            if load64(walk.batch + b.BASE_OFFSET) >= answer.end_offset:
+                return False  # an open transaction starts within the span
             if span.size and answer.size + <int64_t>walk.size > answer.max_bytes:
                 return False
             if not is_sound(&walk):
@@ -475,6 +491,27 @@ cdef class Plan:
             span.size += walk.size
             answer.size += walk.size
         return whole
+
+    @property
+    def is_outdated(self):
+        cdef Answer* answer
+        cdef Transactions transactions
+        cdef size_t index
+        for index in range(self.answers.count):
+            answer = <Answer*>row_at(self.answers, index)
+            if answer.prunings >= 0 and answer.part_count:
+                transactions = (<Source>self.sources[answer.place.shard]).ledger.transactions
+                if transactions.prunings != <uint64_t>answer.prunings:
+                    return True
+        return False
+
+    cdef Vector aborted_in(self, Answer* answer):
+        """The aborted transactions that the reader must skip, or None."""
+        if answer.prunings < 0 or answer.part_count == 0:
+            return None
+        return (<Source>self.sources[answer.place.shard]).ledger.transactions.aborted_between(
+            answer.place.queue, answer.offset, answer.next_offset
+        )
 
     def refuse(self, uint32_t shard, uint64_t queue, int16_t error):
         cdef Answer* answer

@@ -8,7 +8,11 @@ from siltmq.kernels.route import Route
 class PositionWriter:
     """Each method gives one element of the array of topics."""
 
-    def __new__(cls, offsets: OffsetTable, group_id: str, version: int) -> Self: ...
+    def __new__(
+        cls, offsets: OffsetTable, group_id: str, version: int, unstable: Collection[int]
+    ) -> Self:
+        """The offsets of the `unstable` queues are withheld."""
+
     def asked(self, name: str, route: Route | None, indexes: Collection[int]) -> bytes:
         """A partition that has no offset, or doesn't exist, is given -1."""
 

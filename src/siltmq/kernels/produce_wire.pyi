@@ -12,6 +12,10 @@ class Requests:
         """The batches of them all, which point into `data`."""
 
     @property
+    def version(self) -> int: ...
+    @property
+    def transactional_id(self) -> str | None: ...
+    @property
     def acks(self) -> int: ...
     @property
     def size(self) -> int:

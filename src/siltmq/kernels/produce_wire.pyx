@@ -1,4 +1,4 @@
-"""Kafka's Produce request and response, versions 3 to 11.
+"""Kafka's Produce request and response, versions 3 to 12.
 
 librdkafka sends a request for each partition, so those that arrive together are taken together.
 """
@@ -26,7 +26,8 @@ cdef struct Request:
 @cython.final
 cdef class Requests:
     cdef Vector requests
-    cdef int version
+    cdef readonly int version
+    cdef readonly str transactional_id
     cdef readonly Writes writes
     cdef readonly size_t size
     cdef readonly int16_t acks
@@ -67,7 +68,7 @@ cdef class Requests:
         )
 
     cdef bint read_one(self, Reader reader) except -1:
-        """Add the next request, unless it asks for other acks."""
+        """Add the next request, unless it has other acks or another transactional id."""
         cdef Writes writes = self.writes
         cdef Write* write
         cdef int64_t _topic, _partition
@@ -79,11 +80,11 @@ cdef class Requests:
         reader.flexible = self.version >= 9
         reader.skip_tags()
 
-        reader.string(True)  # the transactional id
+        cdef str transactional_id = reader.string(True)
         cdef int16_t acks = reader.int16()
-        if self.requests.count and acks != self.acks:
+        if self.requests.count and (acks != self.acks or transactional_id != self.transactional_id):
             return False
-        self.acks = acks
+        self.acks, self.transactional_id = acks, transactional_id
         reader.int32()  # the timeout
         for _topic in range(reader.count()):
             writes.topics.append(reader.string(False))

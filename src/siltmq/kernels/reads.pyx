@@ -24,7 +24,7 @@ cdef class Reads:
     def memory_bytes(self):
         return self.table.rows.capacity * sizeof(Read) + self.topic_bytes
 
-    cdef int64_t number_of(self, str topic) except -1:
+    cdef int64_t number_of(self, topic) except -1:
         number = self.topic_numbers.setdefault(topic, len(self.topics))
         if number == len(self.topics):
             self.topics.append(topic)
@@ -43,10 +43,10 @@ cdef class Reads:
         read.leader_epoch = epoch
         return 0
 
-    def want(self, str topic, int32_t partition, int64_t offset, int64_t max_bytes):
+    def want(self, topic, int32_t partition, int64_t offset, int64_t max_bytes):
         self.put(self.number_of(topic), partition, offset, max_bytes, -1)
 
-    cpdef forget(self, str topic, int32_t partition):
+    cpdef forget(self, topic, int32_t partition):
         number = self.topic_numbers.get(topic)
         cdef void* read = NULL if number is None else self.table.find(number, partition)
         if read != NULL:
@@ -59,7 +59,7 @@ cdef class Reads:
         found = []
         for index in range(self.table.rows.count):
             read = <Read*>row_at(self.table.rows, index)
-            place = place_of(routes.get(self.topics[read.topic]), read.partition)
+            place = place_of(route_of(routes, self.topics[read.topic]), read.partition)
             if place != NULL:
                 found.append(place.queue)
         return found

@@ -16,6 +16,10 @@ cdef struct Write:
     bint stamps_append_time
     uint32_t min_in_sync
     bint is_overtaking  # an earlier batch of its producer was refused, and is yet to come again
+    uint32_t cleared_queue  # its transaction may write to this queue, unless that is zero
+    int32_t serial  # of that transaction
+    bint starts_at_zero  # an unknown producer's sequence must
+    bint is_forced  # a marker that is written even if its serial is not new
     int16_t error
     const char* reason
     int64_t timestamp  # the batch's newest
@@ -36,11 +40,13 @@ cdef class Writes:
     cdef size_t validated
     cdef bint allows_zstd
     cdef readonly uint32_t min_in_sync
+    cdef readonly bint has_transactional
     cdef Sightings sightings
     cdef Policies policies
 
     cdef int validate_batch(self, Write* write, object inflate) except -1
     cdef tuple sender_of(self, Write* write)
+    cdef Write* row(self, size_t index) except NULL
 
 
 cdef inline int refuse(Write* write, int16_t error, const char* reason) noexcept:

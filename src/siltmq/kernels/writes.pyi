@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Self, final
 
 from . import Bytes
@@ -18,7 +18,15 @@ class Writes:
     def min_in_sync(self) -> int:
         """The most in-sync replicas that any routed batch asks for."""
 
+    @property
+    def has_transactional(self) -> bool:
+        """Known once it is validated."""
+
     def __new__(cls, source: Bytes) -> Self: ...
+    @staticmethod
+    def of_marker(marker: bytes, shard: int, queues: Iterable[int], is_forced: bool) -> Writes:
+        """Routed and validated. A queue that has had this marker skips it, unless it is forced."""
+
     def add(self, topic: str, partition: int, start: int, size: int) -> None: ...
     def detach(self) -> None:
         """Copy the source, so that its buffer can be reused."""
@@ -42,6 +50,13 @@ class Writes:
         next call goes on from the same batch.
         """
 
+    def transactional(self) -> list[tuple[int, int, int, int, int]]:
+        """The index, shard, queue, producer id and epoch of each transactional batch."""
+
+    def clear(self, index: int, serial: int, starts_at_zero: bool) -> None:
+        """Let a batch open a transaction in its queue, unless that one's marker comes first."""
+
+    def refuse_batch(self, index: int, error: int) -> None: ...
     def refuse(self, error: int, shard: int | None = None) -> None:
         """Refuse all batches, or those of one shard."""
 

@@ -36,6 +36,22 @@ cdef class Writes:
         write.start = start
         write.size = size
 
+    @staticmethod
+    def of_marker(marker, uint32_t shard, queues, bint is_forced):
+        cdef Writes writes = Writes(marker)
+        cdef Write* write
+        if writes.source.size != b.MARKER_BYTES:
+            raise ValueError("not a marker")
+        writes.topics.append("")
+        for queue in queues:
+            write = <Write*>writes.rows.add()
+            write.size, write.place = b.MARKER_BYTES, Place(shard, queue)
+            write.is_forced = is_forced
+            write.timestamp = load64(writes.source.data + b.MAX_TIMESTAMP)
+            write.record_count, write.keys_sighted = 1, True
+        writes.validated = writes.rows.count
+        return writes
+
     def detach(self):
         self.source = View(self.source.data[:self.source.size])
 
@@ -106,8 +122,7 @@ cdef class Writes:
             return refuse(write, codes.INVALID_RECORD, "the record count and offsets disagree")
         if attributes & b.CONTROL:
             return refuse(write, codes.INVALID_RECORD, "clients may not write control batches")
-        if attributes & b.TRANSACTIONAL:
-            return refuse(write, codes.INVALID_TXN_STATE, "transactions are not supported")
+        self.has_transactional |= attributes & b.TRANSACTIONAL != 0
         if load64(batch + b.PRODUCER_ID) >= 0 and load32(batch + b.BASE_SEQUENCE) < 0:
             return refuse(write, codes.INVALID_RECORD, "the batch has a producer but no sequence")
         if codec > b.ZSTD or (codec == b.ZSTD and not self.allows_zstd):
@@ -152,6 +167,34 @@ cdef class Writes:
         if needs_keys and found.has_keyless:
             return refuse(write, codes.INVALID_RECORD, "a compacted topic's records need keys")
         return 0
+
+    def transactional(self):
+        cdef Write* write
+        cdef const uint8_t* batch
+        cdef size_t index
+        cdef list found = []
+        if self.validated != self.rows.count:
+            raise ValueError("the batches are not validated")
+        for index in range(self.rows.count):
+            write = <Write*>row_at(self.rows, index)
+            batch = self.source.data + write.start
+            if not write.error and load16(batch + b.ATTRIBUTES) & b.TRANSACTIONAL:
+                found.append((
+                    index,
+                    write.place.shard,
+                    write.place.queue,
+                    load64(batch + b.PRODUCER_ID),
+                    load16(batch + b.PRODUCER_EPOCH),
+                ))
+        return found
+
+    def clear(self, size_t index, int32_t serial, bint starts_at_zero):
+        cdef Write* write = self.row(index)
+        write.cleared_queue, write.serial = write.place.queue, serial
+        write.starts_at_zero = starts_at_zero
+
+    def refuse_batch(self, size_t index, int16_t error):
+        refuse(self.row(index), error, NULL)
 
     def refuse(self, int16_t error, shard=None):
         cdef Write* write
@@ -213,7 +256,10 @@ cdef class Writes:
         return count
 
     def outcome(self, size_t index):
+        cdef Write* write = self.row(index)
+        return write.error, -1 if write.error else write.base_offset
+
+    cdef Write* row(self, size_t index) except NULL:
         if index >= self.rows.count:
             raise IndexError(index)
-        cdef Write* write = <Write*>row_at(self.rows, index)
-        return write.error, -1 if write.error else write.base_offset
+        return <Write*>row_at(self.rows, index)

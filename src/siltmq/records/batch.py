@@ -15,6 +15,10 @@ _LENGTH_END = 12
 _MAGIC = 2
 _CODEC_MASK = 0x07
 _LOG_APPEND_TIME = 0x08
+_TRANSACTIONAL = 0x10
+_CONTROL = 0x20
+_MARKER_KEY = struct.Struct(">hh")  # a version, and whether it commits
+_MARKER_VALUE = struct.Struct(">hi")  # a version, and the serial
 
 
 class BatchHeader(NamedTuple):
@@ -37,8 +41,26 @@ class BatchHeader(NamedTuple):
         return Codec(self.attributes & _CODEC_MASK)
 
     @property
+    def is_transactional(self) -> bool:
+        return bool(self.attributes & _TRANSACTIONAL)
+
+    @property
+    def is_marker(self) -> bool:
+        return bool(self.attributes & _CONTROL)
+
+    @property
     def end_offset(self) -> int:
         return self.base_offset + self.last_offset_delta + 1
+
+
+class Marker(NamedTuple):
+    """Ends a producer's transaction in one queue."""
+
+    producer_id: int
+    producer_epoch: int
+    commits: bool
+    serial: int
+    """Counts the producer's transactions, so that a late copy can't end the next one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,12 +113,26 @@ def split_batches(data: bytes) -> Iterator[Batch]:
 
 def build_batch(records: Iterable[tuple[bytes, bytes | None]], timestamp: int) -> bytes:
     """An uncompressed batch of keys and values."""
+    return _build(records, timestamp, 0, (-1, -1))
+
+
+def build_marker(marker: Marker, timestamp: int) -> bytes:
+    record = _MARKER_KEY.pack(0, marker.commits), _MARKER_VALUE.pack(0, marker.serial)
+    return _build([record], timestamp, _TRANSACTIONAL | _CONTROL, marker[:2])
+
+
+def _build(
+    records: Iterable[tuple[bytes, bytes | None]],
+    timestamp: int,
+    attributes: int,
+    producer: tuple[int, int],
+) -> bytes:
     encoded = []
     for index, (key, value) in enumerate(records):
         record = b"\0\0%b%b%b\0" % (_varint(index), _sized(key), _sized(value))
         encoded.append(_varint(len(record)) + record)
     count = len(encoded)
-    covered = _COVERED.pack(0, count - 1, timestamp, timestamp, -1, -1, -1, count)
+    covered = _COVERED.pack(attributes, count - 1, timestamp, timestamp, *producer, -1, count)
     covered += b"".join(encoded)
     length = _PREFIX.size - _LENGTH_END + len(covered)
     return _PREFIX.pack(0, length, -1, _MAGIC, crc32c(covered)) + covered

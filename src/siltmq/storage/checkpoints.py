@@ -23,6 +23,7 @@ class Checkpoints:
         self._bytes_left = options.checkpoint_bytes - recovery.replayed_bytes
         self._frames_left = 0 if recovery.damage else options.checkpoint_frames
         self._frames_left -= recovery.replayed_frames
+        self._prunings = 0
         self._taking = asyncio.Lock()
         self._snapshots = persistent(shard.log, self.take)
         self._runs = persistent(shard.log, self._store_index)
@@ -40,6 +41,7 @@ class Checkpoints:
         async with self._taking:
             shard.flush()
             position, snapshot = shard.log.end, Snapshot(shard.state)
+            prunings = shard.ledger.transactions.prunings
             least_bytes = _LOG_BYTES_PER_SNAPSHOT_BYTE * snapshot.size_bytes
             self._bytes_left = max(shard.options.checkpoint_bytes, least_bytes)
             self._frames_left = shard.options.checkpoint_frames
@@ -50,12 +52,18 @@ class Checkpoints:
             await shard.keys.checkpoint()
             async with changing_files(shard.log):
                 await shard.files.replace_snapshot(position, snapshot.content(attachment), clean)
+            self._prunings = prunings
 
     async def cover(self, position: int) -> None:
         """Make sure that neither a restart nor a memory table needs the log before here."""
         shard = self._shard
         # After the index was lost, its memory table may start before the snapshot.
         if min(shard.files.manifest.snapshot, shard.index.stored_end) < position:
+            await self.take()
+
+    async def cover_prunings(self) -> None:
+        """Make sure that no restart brings back an aborted transaction that is forgotten now."""
+        if self._prunings != self._shard.ledger.transactions.prunings:
             await self.take()
 
     async def close(self) -> None:

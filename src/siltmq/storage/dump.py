@@ -182,6 +182,8 @@ async def _snapshot(disk: Disk, path: Path) -> AsyncIterator[Item]:
         "item": "snapshot",
         "queues": len(ledger),
         "producer_states": len(ledger.producers),
+        "open_transactions": ledger.transactions.count()[0],
+        "aborted_transactions": ledger.transactions.count()[1],
         "attachment_bytes": len(state.attachment),
     }
     for epoch, position in state.epochs:

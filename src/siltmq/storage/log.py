@@ -77,14 +77,14 @@ class Log:
         self._unsynced: dict[int, tuple[File, _Mark]] = {}
         self._written = self._last_synced = _Mark(end, 0, 0)
         self._records = 0
-        self._sync_up_to = end
+        self._sync_up_to = self._required_end = end
         self._syncing = False
         self._sync_timer: asyncio.TimerHandle | None = None
 
     @property
     def durable(self) -> int:
         """How far the log is as safe as its flush mode promises."""
-        if self._options.sync or self._sync_overdue():
+        if self._options.sync or self._sync_overdue() or self.synced.position < self._required_end:
             return self.synced.position
         return self._written.end
 
@@ -130,6 +130,11 @@ class Log:
         self._environment.counters.written_bytes += size
         self._environment.brake.written_bytes += size
         self._plan_sync()
+
+    def require_sync(self) -> None:
+        """What is in the log now is not `durable` before it is synced, whatever the flush mode."""
+        self._required_end = self.end
+        self.request_sync()
 
     def request_sync(self) -> None:
         self._cancel_timer()

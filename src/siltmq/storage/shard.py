@@ -101,7 +101,7 @@ class Shard:
         self._counted_records = self._counted_bytes = 0
         self._vouched_for = self._needs_vouching = recovery.end
         self._is_stopping = False
-        self._checkpoints = Checkpoints(self, recovery)
+        self.checkpoints = Checkpoints(self, recovery)
         self._next_segment = persistent(self.log, self.prepare_segment)
         self._preparing = asyncio.Lock()
         self._swaps = Errands()
@@ -139,7 +139,7 @@ class Shard:
                 await self.checkpoint(clean=True)
         await self.log.close()
         self._report_progress()
-        await self._checkpoints.close()
+        await self.checkpoints.close()
         await self._next_segment.cancel()
         await self.keys.close()
         await self.index.close()
@@ -334,7 +334,7 @@ class Shard:
             self.change(FrameKind.SEAL)
 
     async def checkpoint(self, *, clean: bool = False) -> None:
-        await self._checkpoints.take(clean=clean)
+        await self.checkpoints.take(clean=clean)
 
     async def swap(self, old: Collection[int], new: Sequence[Settled]) -> None:
         """Replace claimed files by ones that hold all their live messages, which may be none.
@@ -342,7 +342,7 @@ class Shard:
         An object among them is retired for all replicas, which only the leader may do.
         """
         segments = [number for number in old if not is_settled(number)]
-        await self._checkpoints.cover(position_in(max(segments, default=-1) + 1))
+        await self.checkpoints.cover(position_in(max(segments, default=-1) + 1))
         settled, retired = self.files.manifest.settled, self.holdings.retired
         if objects := [
             settled[n].name for n in old if self.files.is_remote(n) and n not in retired
@@ -423,6 +423,10 @@ class Shard:
     def _note(self, frame: Frame) -> None:
         header = frame.header
         self.index.add(frame)
+        if self.ledger.transactions.has_changed:
+            # On every replica, or a commit could outlast a part of what it commits.
+            self.ledger.transactions.has_changed = False
+            self.log.require_sync()
         self._vouched_for = header.synced
         if header.kind != FrameKind.MARK:
             self._needs_vouching = self.log.end
@@ -435,7 +439,7 @@ class Shard:
                 self._next_segment.start()
             elif self._is_segment_full():
                 self.change(FrameKind.SEAL)
-        self._checkpoints.count_frame(header.size)
+        self.checkpoints.count_frame(header.size)
         self._report_progress()
 
     def _is_segment_full(self) -> bool:

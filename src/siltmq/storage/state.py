@@ -17,7 +17,7 @@ from siltmq.storage.positions import offset_of, segment_of
 
 _MAGIC = b"siltsnap"
 _QUEUE_ROW = struct.Struct("<Q8xq8xqQ8xq")
-_SECTION_SIZES = struct.Struct("<QQQQQ")
+_SECTION_SIZES = struct.Struct("<QQQQQQ")
 _STEP_ROWS = 16_384
 
 
@@ -104,7 +104,7 @@ class ShardState:
         for size in _SECTION_SIZES.unpack_from(payload):
             sections.append(payload[start : start + size])
             start += size
-        encoded_facts, objects, queues, producers, attachment = sections
+        encoded_facts, objects, transactions, queues, producers, attachment = sections
         facts = json.loads(bytes(encoded_facts))
 
         state = cls()
@@ -119,6 +119,7 @@ class ShardState:
         state.objects.load(objects)
         state.ledger.load(queues)
         state.ledger.producers.load(producers)
+        state.ledger.transactions.load(transactions)
         return state
 
 
@@ -137,17 +138,21 @@ class Snapshot:
         self._facts = json.dumps(facts).encode()
         self._objects = state.objects.entries()
         self._tables = state.ledger.capture(), state.ledger.producers.capture()
-        self.size_bytes = sum(table.size for table in self._tables)
+        self._transactions = state.ledger.transactions.dump()
+        self.size_bytes = len(self._transactions) + sum(table.size for table in self._tables)
 
     def content(self, attachment: Sequence[Bytes]) -> AsyncIterator[Bytes]:
         return wrap_stream(_MAGIC, self._sections(attachment))
 
     async def _sections(self, attachment: Sequence[Bytes]) -> AsyncIterator[Bytes]:
         objects = await encode_entries(self._objects)
-        sizes = len(self._facts), sum(map(len, objects)), *(table.size for table in self._tables)
+        sizes = [len(self._facts), sum(map(len, objects)), len(self._transactions)]
+        sizes += (table.size for table in self._tables)
         yield _SECTION_SIZES.pack(*sizes, sum(map(len, attachment))) + self._facts
         for line in objects:
             yield line
+        async for chunk in in_steps(self._transactions):
+            yield chunk
         for table in self._tables:
             while rows := table.read(_STEP_ROWS):
                 yield rows

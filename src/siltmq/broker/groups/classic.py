@@ -144,6 +144,11 @@ class ClassicGroup:
             raise RefusedError(ErrorCode.REBALANCE_IN_PROGRESS)
         self._renew_session(member)
 
+    def allow_transactional_commit(self, identity: Identity, generation: int) -> None:
+        is_named = identity.member_id or identity.instance_id is not None
+        if generation >= 0 or (is_named and self.state is not GroupState.EMPTY):
+            self._verify(identity, generation)
+
     def subscriptions(self) -> set[str] | None:
         """The topics that members read, or None if there is no telling."""
         if self.members and self.protocol_type != CONSUMER_PROTOCOL_TYPE:

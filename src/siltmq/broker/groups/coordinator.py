@@ -16,13 +16,13 @@ from typing import Self
 from siltmq.broker.groups.classic import ClassicGroup, GroupState, Surroundings
 from siltmq.broker.groups.consumed import survey_consumed
 from siltmq.broker.groups.expiry import Expiry
-from siltmq.broker.groups.ledger import Ledger, durable
+from siltmq.broker.groups.ledger import Ledger, Written, durable
 from siltmq.broker.groups.limits import check_join
 from siltmq.broker.groups.messages import Assigned, Identity, Join, Joined, Sync
 from siltmq.broker.groups.offsets import DEFAULT_RETENTION, NO_POSITION, STEP_ROWS, Position
 from siltmq.broker.groups.registry import Registry
 from siltmq.broker.groups.subscription import CONSUMER_PROTOCOL_TYPE
-from siltmq.broker.journal import Journal
+from siltmq.broker.journal import Journal, Record
 from siltmq.broker.topic import Topic
 from siltmq.broker.topics import Topics
 from siltmq.clock import Clock
@@ -31,6 +31,7 @@ from siltmq.errors import DamageError, ErrorCode, RefusedError
 from siltmq.kernels.commits import Commits
 from siltmq.kernels.lag import LagSurvey, QueueBounds
 from siltmq.kernels.ledger import Ledger as QueueLedger
+from siltmq.kernels.offset_records import OffsetRecords
 from siltmq.kernels.offsets import OffsetTable
 from siltmq.kernels.policies import Policies
 from siltmq.kernels.route import Route
@@ -78,6 +79,11 @@ class GroupCoordinator:
         """None if it could not be loaded."""
         return self._ledger.journal
 
+    @property
+    def ledger(self) -> Ledger:
+        """Transactions share it, so that one record commits a transaction and its offsets."""
+        return self._ledger
+
     def follow(self, policies: Policies) -> Journal:
         """On a cluster. It serves nobody until `take_over`, and again after `close`."""
         self._policies, self._is_clustered = policies, True
@@ -94,9 +100,13 @@ class GroupCoordinator:
     async def confirm(self) -> None:
         """Raises RefusedError unless this node still is the coordinator, as a commit shows."""
         self.check_available()
-        assert self.journal
-        await self.journal.confirm()
-        self.check_available()
+        if self._is_clustered:
+            assert self.journal
+            try:
+                await self.journal.confirm()
+            except RefusedError:
+                raise RefusedError(self._absence) from None
+            self.check_available()
 
     def close(self) -> None:
         self._groups.close()
@@ -205,6 +215,33 @@ class GroupCoordinator:
             commits.refuse(refusal.code)
             return refusal.code
         return ErrorCode.NONE
+
+    def allow_transactional_commit(
+        self, group_id: str, identity: Identity, generation: int
+    ) -> None:
+        """Raises RefusedError. A producer that names no member is fenced by its own epoch alone."""
+        if (group := self.find(group_id)) is not None:
+            group.allow_transactional_commit(identity, generation)
+        elif generation >= 0:
+            raise RefusedError(ErrorCode.ILLEGAL_GENERATION)
+        else:
+            self._groups.create(group_id)
+
+    def commit_transaction(
+        self, positions: Mapping[str, Mapping[int, Position]], decision: Record
+    ) -> Written:
+        """Store positions, by group and queue, in one batch with the record that commits them."""
+        by_group, records = dict[str, Commits](), OffsetRecords()
+        for group_id, by_queue in positions.items():
+            commits = Commits()
+            for queue_id, position in by_queue.items():
+                if place := self._topics.locate(queue_id):
+                    commits.add(place[0].name, place[1], *position)
+            if commits.route(self._route, sys.maxsize):
+                self._groups.ensure(group_id)
+                by_group[group_id] = commits
+        records.put(*decision)
+        return self._ledger.commit_together(by_group, DEFAULT_RETENTION, records)
 
     def fetch(
         self, group_id: str, partitions: Iterable[TopicPartition] | None = None

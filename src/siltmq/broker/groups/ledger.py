@@ -1,12 +1,13 @@
-"""What groups keep in their journal. A key's first byte says which kind of record it is.
+"""What the coordinator keeps in its journal. A key's first byte says which kind of record it is.
 
 A write is queued when its method is called, and takes effect in that order whatever becomes of
 the caller. Its future gives the code to answer with, and never raises.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from enum import IntEnum
 
 from siltmq.broker.groups.generation import Generation, decode_generation, encode_generation
 from siltmq.broker.groups.offsets import STEP_ROWS
@@ -19,10 +20,19 @@ from siltmq.kernels.offsets import OffsetTable
 from siltmq.records.batch import Batch, build_batch
 from siltmq.storage.shard import Shard
 
-GENERATION_KIND = 2
 _DUMP_BATCH_BYTES = 256 << 10
 
 Written = asyncio.Future[ErrorCode]
+
+
+class Kind(IntEnum):
+    """Of the records that are kept by name, as they were written. Offsets are kind 1."""
+
+    GENERATION = 2
+    TRANSACTION = 3
+
+    def key(self, name: str) -> bytes:
+        return bytes([self]) + name.encode()
 
 
 class Ledger:
@@ -30,7 +40,7 @@ class Ledger:
         self.offsets = OffsetTable()
         self.journal: Journal | None = None
         self._clock = clock
-        self._generations: dict[str, bytes] = {}
+        self._tables: dict[int, dict[str, bytes]] = {kind: {} for kind in Kind}
         self._commits_in_flight: dict[str, dict[Written, Commits]] = {}
         self._watchers: list[Callable[[str, Commits], None]] = []
 
@@ -39,35 +49,41 @@ class Ledger:
 
     def apply_batch(self, batch: Batch) -> None:
         for key, value in self.offsets.apply(batch.data):
-            if key[0] != GENERATION_KIND:
+            if (table := self._tables.get(key[0])) is None:
                 raise DamageError(f"the groups' journal has a record of unknown kind {key[0]}")
             if value is None:
-                self._generations.pop(key[1:].decode(), None)
+                table.pop(key[1:].decode(), None)
             else:
-                self._generations[key[1:].decode()] = value
+                table[key[1:].decode()] = value
 
     def clear(self) -> None:
-        self.offsets, self._generations = OffsetTable(), {}
+        self.offsets, self._tables = OffsetTable(), {kind: {} for kind in Kind}
 
     def finish_loading(self) -> None:
         pass
 
     def dump(self) -> Iterator[bytes]:
-        yield from in_batches(self._generation_records())
+        yield from in_batches(self._named_records())
         walk = self.offsets.walk(STEP_ROWS)
         while records := self.offsets.dump(walk, _DUMP_BATCH_BYTES):
             yield records.to_batch(0)
 
-    def _generation_records(self) -> Iterator[Record]:
-        for group_id in list(self._generations):
-            if value := self._generations.get(group_id):
-                yield _generation_key(group_id), value
+    def _named_records(self) -> Iterator[Record]:
+        for kind in Kind:
+            table = self._tables[kind]
+            for name in list(table):
+                if (value := table.get(name)) is not None:
+                    yield kind.key(name), value
+
+    def stored(self, kind: Kind) -> Mapping[str, bytes]:
+        """The committed records of one kind, by name."""
+        return self._tables[kind]
 
     def groups(self) -> Iterator[tuple[str, Generation]]:
         """Every stored group. One that only ever committed offsets has a blank generation."""
         blank = Generation()
         for group_id, value in (
-            dict.fromkeys(self.offsets.group_ids()) | self._generations
+            dict.fromkeys(self.offsets.group_ids()) | self._tables[Kind.GENERATION]
         ).items():
             yield group_id, blank if value is None else decode_generation(value)
 
@@ -93,15 +109,31 @@ class Ledger:
         finally:
             self._watchers.remove(watcher)
 
+    def save(self, records: Sequence[Record]) -> Written:
+        """All or none. Their keys come from `Kind.key`."""
+        return self._write(build_batch(records, self._clock()))
+
     def save_generation(self, group_id: str, generation: Generation) -> Written:
-        record = _generation_key(group_id), encode_generation(generation)
-        return self._write(build_batch([record], self._clock()))
+        return self.save([(Kind.GENERATION.key(group_id), encode_generation(generation))])
 
     def commit(self, group_id: str, commits: Commits, retention_ms: int) -> Written:
         """At least one of `commits` must be accepted."""
-        for watcher in self._watchers:
-            watcher(group_id, commits)
-        written = self.write(commits.records(group_id, self._clock(), retention_ms))
+        return self.commit_together({group_id: commits}, retention_ms, OffsetRecords())
+
+    def commit_together(
+        self, by_group: Mapping[str, Commits], retention_ms: int, records: OffsetRecords
+    ) -> Written:
+        """In one batch with `records`."""
+        for group_id, commits in by_group.items():
+            for watcher in self._watchers:
+                watcher(group_id, commits)
+            commits.records(group_id, self._clock(), retention_ms, records)
+        written = self.write(records)
+        for group_id, commits in by_group.items():
+            self._note_in_flight(group_id, commits, written)
+        return written
+
+    def _note_in_flight(self, group_id: str, commits: Commits, written: Written) -> None:
         in_flight = self._commits_in_flight.setdefault(group_id, {})
         in_flight[written] = commits
 
@@ -111,7 +143,6 @@ class Ledger:
                 del self._commits_in_flight[group_id]
 
         written.add_done_callback(land)
-        return written
 
     def remove_offsets(self, group_id: str, queue_ids: Iterable[int]) -> Written:
         records = OffsetRecords()
@@ -123,7 +154,7 @@ class Ledger:
         count = self.offsets.count(group_id)
         records = self.offsets.removals(self.offsets.walk(count, group_id), None)
         records.remove_offsets(group_id, self.queues_in_flight(group_id))
-        records.remove_key(_generation_key(group_id))
+        records.put(Kind.GENERATION.key(group_id), None)
         return self.write(records)
 
     def write(self, records: OffsetRecords) -> Written:
@@ -148,7 +179,3 @@ async def durable(*writes: Written) -> None:
     for written in writes:
         if failure := await asyncio.shield(written):
             raise RefusedError(failure)
-
-
-def _generation_key(group_id: str) -> bytes:
-    return bytes([GENERATION_KIND]) + group_id.encode()

@@ -63,6 +63,11 @@ class Registry:
             raise RefusedError(ErrorCode.POLICY_VIOLATION)
         self._resting[group_id] = _BLANK
 
+    def ensure(self, group_id: str) -> None:
+        """For a group that was admitted once, and may have been deleted since."""
+        if group_id not in self:
+            self._resting[group_id] = _BLANK
+
     def activate(self, group_id: str) -> ClassicGroup:
         if saved := self._resting.pop(group_id, None):
             self._active[group_id] = ClassicGroup(group_id, self._surroundings, saved)

@@ -44,4 +44,4 @@ async def _answer(
     return write_response(plan, version, session_id)
 
 
-API = Api(1, "Fetch", 4, 12, flexible_from=12, handle=handle, only_reads=True)
+API = Api(1, "Fetch", 4, 17, flexible_from=12, handle=handle, only_reads=True)

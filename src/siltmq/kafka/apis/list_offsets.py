@@ -6,11 +6,12 @@ from typing import Annotated
 
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.partitions import Found, Partition
-from siltmq.errors import DamageError, ErrorCode, RefusedError
+from siltmq.errors import DamageError, ErrorCode, MalformedError, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int8, Int32, Int64, Since
 from siltmq.turns import Turns
 
+_READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _LATEST = -1
 _EARLIEST = -2
 _MAX_TIMESTAMP = -3
@@ -60,7 +61,9 @@ class Response:
 
 @api(2, "ListOffsets", versions=(1, 7), flexible_from=6, request=Request, response=Response)
 async def list_offsets(context: Context, request: Request, version: int) -> Response:
-    turns, topics = Turns(), []
+    if request.isolation_level not in (_READ_UNCOMMITTED, _READ_COMMITTED):
+        raise MalformedError(f"there is no isolation level {request.isolation_level}")
+    turns, topics, only_committed = Turns(), [], request.isolation_level == _READ_COMMITTED
     mentions = Counter(
         (topic.name, asked.partition_index)
         for topic in request.topics
@@ -72,20 +75,21 @@ async def list_offsets(context: Context, request: Request, version: int) -> Resp
             if mentions[topic.name, asked.partition_index] > 1:
                 answer = ResponsePartition(asked.partition_index, ErrorCode.INVALID_REQUEST)
             else:
-                answer = await _answer(context.broker, topic.name, asked, version)
+                answer = await _answer(context.broker, topic.name, asked, version, only_committed)
             topics[-1].partitions.append(answer)
             await turns.step()
     return Response(topics=topics)
 
 
 async def _answer(
-    broker: BrokerCore, name: str, asked: RequestPartition, version: int
+    broker: BrokerCore, name: str, asked: RequestPartition, version: int, only_committed: bool
 ) -> ResponsePartition:
     index = asked.partition_index
     try:
         partition = broker.partitions.require(broker.topics.require(name), index)
         partition.check_epoch(asked.current_leader_epoch)
-        found = await _find(partition, asked.timestamp, version)
+        end_offset = partition.stable_offset if only_committed else partition.end_offset
+        found = await _find(partition, asked.timestamp, version, end_offset)
     except RefusedError as refusal:
         return ResponsePartition(index, refusal.code)
     except DamageError:
@@ -95,16 +99,18 @@ async def _answer(
     return ResponsePartition(index, ErrorCode.NONE, found.timestamp, found.offset, found.epoch)
 
 
-async def _find(partition: Partition, timestamp: int, version: int) -> Found | None:
+async def _find(partition: Partition, timestamp: int, version: int, end: int) -> Found | None:
     if timestamp == _LATEST:
-        return Found(partition.end_offset, -1, partition.epoch)
+        return Found(end, -1, partition.epoch)
     if timestamp == _EARLIEST:
         return Found(partition.start_offset, -1, await partition.epoch_at(partition.start_offset))
     if timestamp == _MAX_TIMESTAMP and version >= _FIRST_VERSION_WITH_MAX_TIMESTAMP:
-        return await partition.newest()
-    if timestamp < 0:
+        found = await partition.newest()
+    elif timestamp < 0:
         raise RefusedError(ErrorCode.UNSUPPORTED_VERSION)
-    return await partition.first_at_or_after(timestamp)
+    else:
+        found = await partition.first_at_or_after(timestamp)
+    return found if found and found.offset < end else None
 
 
 API = list_offsets

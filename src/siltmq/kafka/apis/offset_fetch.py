@@ -76,15 +76,15 @@ class Response:
     in_pieces=True,
 )
 async def offset_fetch(context: Context, request: Request, version: int) -> Response:
-    turns = Turns()
+    turns, stable = Turns(), request.require_stable
     if version >= 8:
         asked, pieces = {group.group_id: group.topics for group in request.groups}, Pieces()
         for group_id, topics in asked.items():
-            group = await _fetch(context, group_id, topics, version, turns)
+            group = await _fetch(context, group_id, topics, version, stable, turns)
             pieces.add(*encode_in_pieces(group, version, flexible=True))
             await turns.step()
         return Response(groups=pieces.encoded())
-    group = await _fetch(context, request.group_id, request.topics, version, turns)
+    group = await _fetch(context, request.group_id, request.topics, version, stable, turns)
     if group.error_code and version < 2:
         # This version can report an error only partition by partition.
         return Response(topics=[_refuse(topic, group.error_code) for topic in request.topics or ()])
@@ -92,11 +92,16 @@ async def offset_fetch(context: Context, request: Request, version: int) -> Resp
 
 
 async def _fetch(
-    context: Context, group_id: str, topics: list[RequestTopic] | None, version: int, turns: Turns
+    context: Context,
+    group_id: str,
+    topics: list[RequestTopic] | None,
+    version: int,
+    require_stable: bool,
+    turns: Turns,
 ) -> ResponseGroup:
     broker, pieces = context.broker, Pieces()
     try:
-        writer = PositionWriter(broker.groups.offset_table(), group_id, version)
+        writer = PositionWriter(broker.groups.offset_table(), group_id, version, ())
         if topics is None:
             async for topic in broker.groups.topics_with_offsets(group_id):
                 if stored := writer.stored(topic.route):

@@ -50,6 +50,14 @@ async def batches_between(
             return
 
 
+def is_delivered(shard: Shard, queue: int, batch: Batch) -> bool:
+    """Neither a marker, nor a part of a transaction that is open or aborted."""
+    header, transactions = batch.header, shard.ledger.transactions
+    return not header.is_transactional or not (
+        header.is_marker or transactions.withholds(queue, header.producer_id, header.base_offset)
+    )
+
+
 async def body_of(batch: Batch) -> memoryview:
     if batch.header.codec == Codec.NONE or not batch.header.record_count:
         return batch.data[HEADER_BYTES:]

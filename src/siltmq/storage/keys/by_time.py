@@ -17,7 +17,13 @@ from siltmq.kernels.shortlist import Shortlist
 from siltmq.kernels.spans import SPAN_BYTES
 from siltmq.records.batch import Batch
 from siltmq.storage.index.spans import Span
-from siltmq.storage.keys.batches import batches_between, record_turns, records_of, walk
+from siltmq.storage.keys.batches import (
+    batches_between,
+    is_delivered,
+    record_turns,
+    records_of,
+    walk,
+)
 from siltmq.storage.keys.scope import EARLIEST, LATEST, Rank, Scope
 
 LATE_RECORD_BYTES = 8 << 20
@@ -159,7 +165,11 @@ class TimeSearch:
 
     async def _offer(self, queue: int, batch: Batch, records: Shortlist) -> bool:
         """Whether any of its records got in."""
-        stored, ledger = await records_of(batch), self._scope.shard_of(queue).ledger
+        shard = self._scope.shard_of(queue)
+        if not is_delivered(shard, queue, batch):
+            await self._pace.step(0)
+            return False
+        stored, ledger = await records_of(batch), shard.ledger
         found = await walk(
             stored.size, partial(stored.offer, records, queue, *ledger.bounds(queue))
         )

@@ -5,7 +5,13 @@ from functools import partial
 from typing import NamedTuple
 
 from siltmq.kernels.stored_records import StoredRecords
-from siltmq.storage.keys.batches import batches_between, record_turns, records_of, walk
+from siltmq.storage.keys.batches import (
+    batches_between,
+    is_delivered,
+    record_turns,
+    records_of,
+    walk,
+)
 from siltmq.storage.keys.scope import Rank, Scope
 
 MAX_FIELD_BYTES = 1 << 20
@@ -40,7 +46,7 @@ class Verifier:
         self._pace = record_turns()
 
     async def read(self, rank: Rank) -> Content | None:
-        """None unless the record is there, is committed, and has that time and the key."""
+        """None unless the record is there, is delivered, and has that time and the key."""
         timestamp, queue, offset = rank
         records, found = await self._batch_at(queue, offset), None
         if records is not None:
@@ -54,8 +60,11 @@ class Verifier:
         if (kept := self._kept.get(queue)) and offset in kept.offsets:
             return kept.records
         shard = self._scope.shard_of(queue)
-        batches = [batch async for batch in batches_between(shard, queue, offset, offset + 1, 1)]
-        if not batches:
+        transactions, prunings = shard.ledger.transactions, -1
+        while prunings != transactions.prunings:  # or what was read could be a forgotten abort's
+            prunings = transactions.prunings
+            batches = [each async for each in batches_between(shard, queue, offset, offset + 1, 1)]
+        if not (batches and is_delivered(shard, queue, batches[0])):
             return None
         header, records = batches[0].header, await records_of(batches[0])
         await self._pace.step(records.size)

@@ -44,6 +44,9 @@ async def compact(shard: Shard, findings: Findings, throttle: Throttle) -> bool:
         Inflater(),
         deflate,
     )
+    cleaner.note_aborted(shard.ledger.transactions)
+    # The markers of forgotten aborts go. A reader that was told of one would skip what follows.
+    await shard.checkpoints.cover_prunings()
     await _note_keys(shard, findings, cleaner)
     end = await asyncio.to_thread(cleaner.drop_idle_jobs)
     if end is None:
@@ -58,8 +61,10 @@ async def compact(shard: Shard, findings: Findings, throttle: Throttle) -> bool:
     finished_ms = environment.clock()
     shard.last_compaction_ms = max(0, finished_ms - began_ms)
 
+    # Another replica, which may not have compacted as far, could yet upload the files that we use.
+    forgets = not (shard.standing.is_replicated and environment.settings.tier_cold_url)
     turns = Turns(1)
-    while not cleaner.record_progress(shard.ledger, finished_ms, _STEP_QUEUES):
+    while not cleaner.record_progress(shard.ledger, finished_ms, _STEP_QUEUES, forgets):
         await turns.step()
     shard.compactions += 1
     return cleaner.is_full or finished_ms > deadline_ms
