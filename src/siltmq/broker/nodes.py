@@ -29,6 +29,8 @@ class Replicas(NamedTuple):
 class Nodes(Protocol):
     def alive(self) -> list[Node]: ...
 
+    def down(self) -> list[Node]: ...
+
     def controller(self) -> int:
         """One of those that are alive. Any would do, since they pass requests on."""
 
@@ -55,6 +57,9 @@ class SingleNode:
 
     def alive(self) -> list[Node]:
         return [self._me]
+
+    def down(self) -> list[Node]:
+        return []
 
     def controller(self) -> int:
         return self._me.id

@@ -78,6 +78,8 @@ class Leader:
         self.is_stranded = False
         self.handover_ends_s: float | None = None
         """Until then it takes no new writes, so that those in flight can be answered."""
+        self.yields_until_s = now_s
+        """Until then it hands over as soon as the preferred leader is fit, as an operator asked."""
         self._node = record.leader
         self._revision = revision
         self._start = self._end = start
@@ -198,6 +200,8 @@ class Leader:
         if self._node not in record.target and _has_moved(record):
             return next((node for node in fit if node in record.target), None)
         preferred = record.target[0]
+        if now_s < self.yields_until_s and preferred in fit:
+            return preferred
         if urge is Urge.IF_NOT_PREFERRED and preferred in fit:
             return (
                 preferred if now_s - self.followers[preferred].steady_since_s >= _STEADY_S else None

@@ -131,6 +131,10 @@ class Steward:
         await self.tend()
         return sum(node in each.hosts for each in registry.shards.values()) if is_draining else 0
 
+    async def retarget(self, shard_id: int, target: Target) -> None:
+        async with self._etcd():
+            await self._registry.change_shard(shard_id, partial(_with_target, target))
+
     async def throttle(self, bytes_per_s: int) -> None:
         registry = self._registry
         async with self._etcd():
@@ -164,10 +168,9 @@ class Steward:
         changes = {n: new for n, new in layout.targets.items() if new != layout.before[n]}
 
         def retarget(shard_id: int, old: ShardRecord) -> ShardRecord:
-            if old.target != layout.before[shard_id] or old.is_dropped:
+            if old.target != layout.before[shard_id]:
                 return old  # somebody else has decided meanwhile
-            target = changes[shard_id]
-            return replace(old, target=target, replicas=old.replicas if old.in_sync else target)
+            return _with_target(changes[shard_id], old)
 
         async with self._etcd(is_needed=bool(changes)):
             await run_bounded(
@@ -216,3 +219,9 @@ class Steward:
         except UnreachableError as error:
             message = f"this needs etcd, which doesn't answer: {error}"
             raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, message) from None
+
+
+def _with_target(target: Target, old: ShardRecord) -> ShardRecord:
+    if old.is_dropped:
+        return old
+    return replace(old, target=target, replicas=old.replicas if old.in_sync else target)

@@ -4,17 +4,22 @@ from siltmq.errors import MalformedError
 from siltmq.kafka.api import Api
 from siltmq.kafka.apis import (
     alter_configs,
+    alter_partition_reassignments,
+    alter_replica_log_dirs,
     api_versions,
     create_partitions,
     create_topics,
     delete_groups,
     delete_records,
     delete_topics,
+    describe_acls,
     describe_cluster,
     describe_configs,
     describe_groups,
     describe_log_dirs,
+    describe_quorum,
     describe_topic_partitions,
+    elect_leaders,
     fetch,
     find_coordinator,
     heartbeat,
@@ -22,8 +27,10 @@ from siltmq.kafka.apis import (
     init_producer_id,
     join_group,
     leave_group,
+    list_config_resources,
     list_groups,
     list_offsets,
+    list_partition_reassignments,
     metadata,
     offset_commit,
     offset_delete,
@@ -31,6 +38,7 @@ from siltmq.kafka.apis import (
     offset_for_leader_epoch,
     produce,
     sync_group,
+    update_features,
 )
 
 _SERVED = (
@@ -61,6 +69,14 @@ _SERVED = (
     describe_cluster.API,
     describe_log_dirs.API,
     describe_topic_partitions.API,
+    elect_leaders.API,
+    alter_partition_reassignments.API,
+    list_partition_reassignments.API,
+    alter_replica_log_dirs.API,
+    describe_quorum.API,
+    update_features.API,
+    list_config_resources.API,
+    describe_acls.API,
 )
 _API_VERSIONS, _API_VERSIONS_TOO_NEW = api_versions.advertising(_SERVED)
 APIS = {api.key: api for api in (*_SERVED, _API_VERSIONS)}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.topic import check_name
@@ -70,12 +70,17 @@ async def alter_each(
     change: Callable[[A, Overrides], Overrides],
     *,
     validate_only: bool,
+    is_deletion: Callable[[Any], bool] = lambda config: False,
 ) -> AlterResponse:
     """Give each topic the overrides that `change` makes of its current ones."""
 
     async def alter(asked: A) -> AlterResult:
         _check_alteration(broker, asked)
-        if asked.resource_type == ResourceType.TOPIC:
+        if asked.resource_type == ResourceType.BROKER:
+            # It has no overrides. Tools that clear a throttle delete some, which does no harm.
+            if not all(map(is_deletion, asked.configs)):
+                raise _unchangeable([config.name for config in asked.configs])
+        else:
             await broker.topics.configure(
                 asked.resource_name,
                 lambda overrides: change(asked, overrides),
@@ -94,11 +99,13 @@ def _check_alteration(broker: BrokerCore, asked: Alteration) -> None:
     names = [config.name for config in asked.configs]
     if len(set(names)) < len(names):
         raise _invalid("a setting is named more than once")
-    if asked.resource_type == ResourceType.BROKER and names:
-        raise _invalid(
-            f"{', '.join(names)} can't be changed while the broker runs: "
-            "restart it with --set, or with a new settings file"
-        )
+
+
+def _unchangeable(names: list[str]) -> RefusedError:
+    return _invalid(
+        f"{', '.join(names)} can't be changed while the broker runs: "
+        "restart it with --set, or with a new settings file"
+    )
 
 
 def _refused(asked: Alteration, error: RefusedError) -> AlterResult:

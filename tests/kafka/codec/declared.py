@@ -48,6 +48,8 @@ def values(shape):
     match shape:
         case Number(Struct(format=">?")):
             return st.booleans()
+        case Number(Struct(format=">H")):
+            return st.integers(0, 0xFFFF)
         case Number(layout):
             limit = 1 << (8 * layout.size - 1)
             return st.integers(-limit, limit - 1)

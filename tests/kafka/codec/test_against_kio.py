@@ -19,6 +19,7 @@ SAMPLES = {
     "bool": lambda n: n % 2 == 1,
     "int8": lambda n: n % 100,
     "int16": lambda n: 300 + n,
+    "uint16": lambda n: 40_000 + n,
     "int32": lambda n: -70_000 - n,
     "int64": lambda n: (1 << 40) + n,
     "error_code": lambda n: ErrorCode(1 + n % 50),

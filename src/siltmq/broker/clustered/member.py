@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from siltmq.broker.catalog import Catalog
+from siltmq.broker.clustered.catalog_ends import CatalogEnds
 from siltmq.broker.clustered.controller import Controller
 from siltmq.broker.clustered.errands import Errands
 from siltmq.broker.clustered.forwarding import Forwarder
@@ -14,6 +15,7 @@ from siltmq.broker.clustered.lookup import ClusterLookup
 from siltmq.broker.clustered.nodes import ClusterNodes
 from siltmq.broker.clustered.office import Office
 from siltmq.broker.clustered.operations import Operations
+from siltmq.broker.clustered.preferred import PreferredLeaders
 from siltmq.broker.clustered.queue_ends import QueueEnds
 from siltmq.broker.disk_watch import DiskWatch
 from siltmq.broker.groups import GroupCoordinator
@@ -61,6 +63,8 @@ class Member:
         self._catalog = Catalog(settings, shards.environment.policies)
         self.operations = Operations(self.cluster, self._catalog.tally)
         self.queue_ends = QueueEnds(self.cluster)
+        self.catalog_ends = CatalogEnds(self.cluster)
+        self.preferred_leaders = PreferredLeaders(self.cluster)
         self._offices: dict[int, Office] = {}
         self._configured = -1
 
@@ -92,6 +96,8 @@ class Member:
         self._offices = {CATALOG_SHARD: office, COORDINATOR_SHARD: groups_office}
         cluster.on_shard_change = self._note_shard
         self.queue_ends.answer_peers()
+        self.catalog_ends.answer_peers()
+        self.preferred_leaders.answer_peers()
         await office.load()
         await groups_office.load()
         await cluster.replicas.open(with_data=True)

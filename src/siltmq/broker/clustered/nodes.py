@@ -20,6 +20,9 @@ class ClusterNodes:
     def alive(self) -> list[Node]:
         return [self._node(node) for node in sorted(self._registry.nodes) if self._is_alive(node)]
 
+    def down(self) -> list[Node]:
+        return [self._node(n) for n in sorted(self._registry.nodes) if not self._is_alive(n)]
+
     def controller(self) -> int:
         leader = self._cluster.leader_of(CATALOG_SHARD)
         return leader if self._is_alive(leader) else self._settings.node_id

@@ -1,4 +1,4 @@
-"""DescribeCluster: the nodes that are alive."""
+"""DescribeCluster: the nodes that are alive, and on request those that are down."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -19,6 +19,7 @@ class EndpointType(IntEnum):
 class Request:
     include_cluster_authorized_operations: bool
     endpoint_type: Annotated[Int8, Since(1)] = EndpointType.BROKER
+    include_fenced_brokers: Annotated[bool, Since(2)] = False
 
 
 @dataclass(slots=True)
@@ -27,6 +28,7 @@ class Node:
     host: str
     port: Int32
     rack: str | None
+    is_fenced: Annotated[bool, Since(2)] = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -41,16 +43,18 @@ class Response:
     cluster_authorized_operations: Int32 = NOT_ASKED
 
 
-@api(60, "DescribeCluster", versions=(0, 1), flexible_from=0, request=Request, response=Response)
+@api(60, "DescribeCluster", versions=(0, 2), flexible_from=0, request=Request, response=Response)
 async def describe_cluster(context: Context, request: Request, version: int) -> Response:
     if request.endpoint_type != EndpointType.BROKER:
         return _wrong_endpoint(request.endpoint_type)
     broker = context.broker
+    down = broker.nodes.down() if request.include_fenced_brokers else []
     return Response(
         cluster_id=broker.cluster_id,
         controller_id=broker.nodes.controller(),
         brokers=[
-            Node(each.id, *context.address_of(each), each.rack) for each in broker.nodes.alive()
+            Node(each.id, *context.address_of(each), each.rack, is_fenced=each in down)
+            for each in sorted(broker.nodes.alive() + down)
         ],
         cluster_authorized_operations=(
             CLUSTER_OPERATIONS if request.include_cluster_authorized_operations else NOT_ASKED

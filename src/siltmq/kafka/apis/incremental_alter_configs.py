@@ -51,7 +51,11 @@ async def incremental_alter_configs(
 ) -> AlterResponse:
     change = partial(_apply, context.broker.settings)
     return await alter_each(
-        context.broker, request.resources, change, validate_only=request.validate_only
+        context.broker,
+        request.resources,
+        change,
+        validate_only=request.validate_only,
+        is_deletion=lambda config: config.config_operation == Operation.DELETE,
     )
 
 

@@ -29,6 +29,7 @@ from siltmq.kafka.codec.fields import (
     Shared,
     Since,
     Tag,
+    UInt16,
     Until,
 )
 from siltmq.kafka.codec.reader import MAX_ELEMENTS
@@ -46,6 +47,7 @@ __all__ = [
     "Shared",
     "Since",
     "Tag",
+    "UInt16",
     "Until",
     "decode",
     "encode",

@@ -43,9 +43,11 @@ def encode_count(count: int, flexible: bool) -> bytes:
 
 
 def encode_name(name: str, flexible: bool) -> bytes:
-    """A string that is known to be short."""
-    data = name.encode()
-    return _SHORT_SIZES[flexible][len(data)] + data
+    """A string that fits the protocol, and is likely to be short."""
+    data, sizes = name.encode(), _SHORT_SIZES[flexible]
+    if len(data) < len(sizes):
+        return sizes[len(data)] + data
+    return (_compact_size if flexible else _INT16.pack)(len(data)) + data
 
 
 @cache

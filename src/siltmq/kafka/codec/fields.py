@@ -9,6 +9,7 @@ T = TypeVar("T")
 
 Int8 = Annotated[int, Struct(">b")]
 Int16 = Annotated[int, Struct(">h")]
+UInt16 = Annotated[int, Struct(">H")]
 Int32 = Annotated[int, Struct(">i")]
 Int64 = Annotated[int, Struct(">q")]
 

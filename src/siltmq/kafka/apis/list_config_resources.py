@@ -1,0 +1,70 @@
+"""ListConfigResources: what has settings, which is topics and brokers."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from siltmq.errors import ErrorCode
+from siltmq.kafka.api import Context, api
+from siltmq.kafka.codec import Encoded, Int8, Int32, Since, encode_name
+from siltmq.kafka.long_array import LongArray
+from siltmq.kafka.resources import ResourceType
+
+_BROKER_LOGGER, _CLIENT_METRICS, _GROUP = 8, 16, 32
+_KNOWN_TYPES = frozenset({*ResourceType, _BROKER_LOGGER, _CLIENT_METRICS, _GROUP})
+_RESOURCE_BYTES = 4  # without its name
+
+
+@dataclass(slots=True)
+class Request:
+    # Version 0 lists only the subscriptions to clients' metrics.
+    resource_types: Annotated[list[Int8], Since(1)] = field(
+        default_factory=lambda: [_CLIENT_METRICS]
+    )
+
+
+@dataclass(slots=True)
+class Resource:
+    resource_name: str
+    resource_type: Annotated[Int8, Since(1)] = _CLIENT_METRICS
+
+
+@dataclass(slots=True, kw_only=True)
+class Response:
+    throttle_time_ms: Int32 = 0
+    error_code: ErrorCode = ErrorCode.NONE
+    config_resources: list[Resource] | Encoded
+
+
+@api(
+    74,
+    "ListConfigResources",
+    versions=(0, 1),
+    flexible_from=0,
+    request=Request,
+    response=Response,
+    in_pieces=True,
+)
+async def list_config_resources(context: Context, request: Request, version: int) -> Response:
+    broker, wanted = context.broker, set(request.resource_types) or _KNOWN_TYPES
+    if not wanted <= _KNOWN_TYPES:
+        return Response(error_code=ErrorCode.UNSUPPORTED_VERSION, config_resources=[])
+    resources = LongArray()
+    if ResourceType.BROKER in wanted:
+        for node in broker.nodes.alive():
+            resources.add(_resource(str(node.id), ResourceType.BROKER))
+    if ResourceType.TOPIC in wanted:
+        table = broker.catalog.routes
+        await context.budget.reserve_reply(table.name_bytes + len(table) * _RESOURCE_BYTES)
+        for topic in broker.topics:
+            if resources.add(_resource(topic.name, ResourceType.TOPIC)):
+                await asyncio.sleep(0)
+    return Response(config_resources=resources.finish())
+
+
+def _resource(name: str, kind: ResourceType) -> bytes:
+    """A `Resource`, packed here since there may be a million."""
+    return encode_name(name, flexible=True) + bytes((kind, 0))
+
+
+API = list_config_resources
