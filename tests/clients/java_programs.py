@@ -11,31 +11,41 @@ from tests.support.process import DIE_WITH_PARENT
 
 _SOURCES = Path(__file__).with_name("java")
 _MAIN_CLASSES = {
+    "acls": "AclCommand",
+    "broker-api-versions": "BrokerApiVersionsCommand",
+    "cluster": "ClusterTool",
     "configs": "ConfigCommand",
     "console-consumer": "consumer.ConsoleConsumer",
     "console-producer": "ConsoleProducer",
     "consumer-groups": "consumer.group.ConsumerGroupCommand",
     "delete-records": "DeleteRecordsCommand",
+    "features": "FeatureCommand",
     "get-offsets": "GetOffsetShell",
+    "groups": "GroupsCommand",
+    "leader-election": "LeaderElectionCommand",
     "log-dirs": "LogDirsCommand",
+    "metadata-quorum": "MetadataQuorumCommand",
+    "reassign-partitions": "reassign.ReassignPartitionsCommand",
     "topics": "TopicCommand",
+    "transactions": "TransactionsCommand",
 }
 
 
 def run_tool(address, command, typed="", status=0):
-    """As its script in bin/ runs it. Returns its output."""
+    """As its script in bin/ runs it. Returns its output, with its errors if it is to fail."""
     tool, *arguments = command.split()
     java = _java(programs.require(programs.kafka_classpath))
     main_class = f"org.apache.kafka.tools.{_MAIN_CLASSES[tool]}"
+    subcommand = [arguments.pop(0)] if tool == "cluster" else []  # the others take it last
     done = subprocess.run(
-        [*java, main_class, "--bootstrap-server", address, *arguments],
+        [*java, main_class, *subcommand, "--bootstrap-server", address, *arguments],
         input=typed,
         capture_output=True,
         text=True,
         timeout=PATIENCE_SECONDS,
     )
     assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout
+    return done.stdout + (done.stderr if status else "")
 
 
 def table(output):
