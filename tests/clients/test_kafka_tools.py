@@ -98,3 +98,29 @@ def test_log_dirs_shows_each_partitions_size(broker, kafka, new_topic):
     sizes = {each["partition"]: each["size"] for each in directory["partitions"]}
     assert sizes[f"{topic}-0"] == 0
     assert 50_000 < sizes[f"{topic}-1"] < 51_000
+
+
+def test_features_shows_the_levels_and_refuses_one_that_does_not_exist(kafka):
+    rows = [line.split() for line in kafka("features describe").splitlines()]
+    levels = {row[1]: row[row.index("FinalizedVersionLevel:") + 1] for row in rows}
+    assert (levels["transaction.version"], levels["group.version"]) == ("2", "1")
+    assert levels["metadata.version"].startswith("4.")
+    refused = kafka("features upgrade --feature group.version=9", status=1)
+    assert "Could not upgrade group.version to 9" in refused
+
+
+def test_metadata_quorum_shows_the_one_voter(kafka):
+    lines = kafka("metadata-quorum describe --status").splitlines()
+    status = dict(line.split(maxsplit=1) for line in lines)
+    assert (status["LeaderId:"], status["MaxFollowerLag:"]) == ("1", "0")
+    assert [voter["id"] for voter in json.loads(status["CurrentVoters:"])] == [1]
+
+
+def test_acls_says_that_security_is_disabled(kafka):
+    assert "SecurityDisabledException" in kafka("acls --list", status=1)
+
+
+def test_configs_finds_the_topics_by_itself(kafka, new_topic):
+    topic = new_topic(settings={"retention.bytes": 12345})
+    shown = kafka("configs --entity-type topics --describe")
+    assert f"topic {topic} are:\n  retention.bytes=12345 " in shown

@@ -3,7 +3,7 @@ import pytest
 from tests.support.admin_requests import NODE_ID
 
 
-@pytest.mark.parametrize("version", range(2))
+@pytest.mark.parametrize("version", range(3))
 def test_the_cluster_is_this_broker_as_metadata_describes_it(siltmq_broker, client, version):
     reply = client.ask("describe_cluster", version)
     (node,) = reply.brokers

@@ -81,3 +81,10 @@ def test_a_broker_setting_is_refused_by_name(client):
     (result,) = alter(client, (SET, "num.partitions", "3"), target=(str(NODE_ID), BROKER))
     assert result.error_code.name == "invalid_request"
     assert "num.partitions" in result.error_message
+
+
+def test_a_broker_has_no_overrides_so_deleting_one_succeeds(client):
+    throttle, broker = "leader.replication.throttled.rate", (str(NODE_ID), BROKER)
+    assert codes(alter(client, (DELETE, throttle, None), target=broker)) == ["none"]
+    changes = (DELETE, throttle, None), (SET, "num.partitions", "3")
+    assert codes(alter(client, *changes, target=broker)) == ["invalid_request"]
