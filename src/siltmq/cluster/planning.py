@@ -1,7 +1,7 @@
 """Where shards should lie and who should lead them. A target is some nodes, the leader first."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 Target = tuple[int, ...]
@@ -50,14 +50,14 @@ class Layout:
                     self._set(shard_id, better)
                     has_moved = True
 
-    def even_out_leaders(self) -> None:
+    def even_out_leaders(self, fixed: Container[int] = ()) -> None:
         has_moved = True
         while has_moved:
             has_moved = False
             for shard_id, target in self.targets.items():
                 sited = [node for node in target if node in self._sites]
                 best = min(sited, key=self._leaders.__getitem__, default=target[0])
-                if self._leaders[target[0]] - self._leaders[best] >= 2:
+                if self._leaders[target[0]] - self._leaders[best] >= 2 and shard_id not in fixed:
                     self._set(shard_id, (best, *(node for node in target if node != best)))
                     has_moved = True
 

@@ -74,6 +74,8 @@ class ShardRecord(Record):
     """Only a dedicated shard has one."""
     target: tuple[int, ...]
     """The nodes that should hold it, the preferred leader first."""
+    is_assigned: bool = False
+    """A client chose the target, so its order doesn't change by itself."""
     replicas: tuple[int, ...]
     """Those that count. A new one is added when it has caught up."""
     in_sync: Mapping[int, int] = field(default_factory=dict)

@@ -45,7 +45,10 @@ class Steward:
                     return range(first, first + count)
 
     async def create(
-        self, entries: Mapping[int, ShardEntry], targets: Mapping[int, Target]
+        self,
+        entries: Mapping[int, ShardEntry],
+        targets: Mapping[int, Target],
+        is_assigned: bool = False,
     ) -> None:
         async def create(shard_id: int) -> None:
             entry, target = entries[shard_id], targets[shard_id]
@@ -55,6 +58,7 @@ class Steward:
                 name=entry.name(shard_id),
                 queue=entry.queue,
                 target=target,
+                is_assigned=is_assigned,
                 replicas=target,
             )
             await self._registry.swap(key_of(SHARDS, shard_id), ABSENT, record.encode())
@@ -86,8 +90,9 @@ class Steward:
         for shard_id, target in data.targets.items():
             if len(target) <= len(sites) and not sites.keys() >= set(target):
                 data.resize(shard_id, len(target))
+        assigned = {n for n, record in self._registry.shards.items() if record.is_assigned}
         for layout in (internal, data):
-            layout.even_out_leaders()
+            layout.even_out_leaders(fixed=assigned)
             await self._apply(layout)
         await self._forget_drained()
 
@@ -132,8 +137,11 @@ class Steward:
         return sum(node in each.hosts for each in registry.shards.values()) if is_draining else 0
 
     async def retarget(self, shard_id: int, target: Target) -> None:
+        def assigned(old: ShardRecord) -> ShardRecord:
+            return replace(_with_target(target, old), is_assigned=True)
+
         async with self._etcd():
-            await self._registry.change_shard(shard_id, partial(_with_target, target))
+            await self._registry.change_shard(shard_id, assigned)
 
     async def throttle(self, bytes_per_s: int) -> None:
         registry = self._registry

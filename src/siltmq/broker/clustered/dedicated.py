@@ -51,7 +51,7 @@ class ClusterDedicated:
         try:
             reserved = counter_record(NEXT_QUEUE, queues.stop), doomed_record([extent])
             await self._journal.append(reserved)
-            await self._placement.create(entries, targets)
+            await self._placement.create(entries, targets, is_assigned=bool(growth.assignments))
             route = growth.topic_with(queues, extent.shards).route
             await self._journal.append(
                 [purged_record(queues.start), self._catalog.topic_record(route)]

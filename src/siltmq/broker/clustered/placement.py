@@ -52,11 +52,14 @@ class ClusterPlacement:
         return self._by_turns(led)
 
     async def create(
-        self, entries: Mapping[int, ShardEntry], targets: Mapping[int, Target]
+        self,
+        entries: Mapping[int, ShardEntry],
+        targets: Mapping[int, Target],
+        is_assigned: bool = False,
     ) -> None:
         """The catalog lists them first, so that it alone could tell what a directory holds."""
         await self._journal.append([shard_record(*each) for each in entries.items()])
-        await self._steward.create(entries, targets)
+        await self._steward.create(entries, targets, is_assigned)
         await self._await_leaders(entries)
 
     def is_led_elsewhere(self, shard_id: int) -> bool:
@@ -80,13 +83,18 @@ class ClusterPlacement:
 
     async def _assigned(self, mode: FlushMode, assignments: Sequence[Target]) -> list[int]:
         shared, leader_of = self._shared(mode), self._cluster.leader_of
-        found = {record.target: n for n, record in shared.items() if leader_of(n) != NOBODY}
+        found = {
+            record.target: n
+            for n, record in shared.items()
+            if record.is_assigned and leader_of(n) != NOBODY
+        }
         if missing := sorted(set(assignments) - found.keys()):
             if len(shared) + len(missing) > 4 * SHARDS_PER_NODE * len(self._registry.nodes):
                 message = "too many different assignments, each of which needs a shard; give none"
                 raise RefusedError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
             targets = dict(zip(await self._steward.new_ids(len(missing)), missing, strict=True))
-            await self.create(dict.fromkeys(targets, ShardEntry(ANY_DISK, mode)), targets)
+            entries = dict.fromkeys(targets, ShardEntry(ANY_DISK, mode))
+            await self.create(entries, targets, is_assigned=True)
             found |= {target: shard_id for shard_id, target in targets.items()}
         return [found[target] for target in assignments]
 
