@@ -48,9 +48,7 @@ async def after_a_failover():
     """Node 1 has lost the partitions that prefer it, and is back in sync."""
     world = await World(NO_REBALANCE).start(1, 2, 3)
     await world.create("t", 2, on=(1, 2, 3))
-    # Preferences are evened out, so each node needs one before node 1 gets a second.
     await world.create("v", 1, on=(2, 3, 1))
-    await world.create("w", 1, on=(3, 1, 2))
     await world.create("u", 1, on=(1, 3, 2))
     await fill(world, range(3))
     world.kill(1)
@@ -100,7 +98,6 @@ async def test_without_etcd_an_election_fails_and_the_old_leader_serves_on():
 async def test_neither_a_node_that_is_down_nor_one_that_is_not_in_sync_is_elected():
     world = await World(NO_REBALANCE).start(1, 2, 3)
     await world.create("t", 1, on=(3, 1))
-    await world.create("keeps-the-preferences-even", 1, on=(1,))
     await world.create("alone", 1, on=(3,))
     world.kill(3)
     await fill(world, [0])
@@ -118,7 +115,8 @@ async def test_the_partitions_of_a_shard_that_moves_are_listed_until_it_has_move
     world = await World().start(1, 2, 3)
     await world.create("t", 2, on=(1, 2))
     await world.create("still", 1, on=(1, 3))
-    await world.produce("t", [bytes(200_000)])
+    for _ in range(2):  # the throttle lets one frame through on credit
+        await world.produce("t", [bytes(200_000)])
     await steer(world, lambda steward: steward.throttle(100))
     await steer(world, lambda steward: steward.drain(2))
     await asyncio.sleep(1)
