@@ -80,6 +80,7 @@ class BrokerCore(Parts):
         if self.member:
             await self.member.cluster.hand_over()
             await self.member.leave()
+        self.transactions.close()
         for shard in self.shards:
             shard.stop_waiting()
         await self.topics.editor.finish_changes()
@@ -92,6 +93,10 @@ class BrokerCore(Parts):
                 await self.member.cluster.close()
         finally:
             await self.shards.close(clean=True)
+
+    @property
+    def clock(self) -> Clock:
+        return self.shards.environment.clock
 
     @property
     def cluster_id(self) -> str:

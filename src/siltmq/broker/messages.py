@@ -6,6 +6,7 @@ from functools import partial
 
 from siltmq.broker.catalog import Catalog
 from siltmq.broker.refusals import Refusals
+from siltmq.broker.transactions import Claim, Gate
 from siltmq.broker.validation import Validator
 from siltmq.cluster.local_shards import LocalShards
 from siltmq.config import Settings
@@ -28,15 +29,19 @@ _STORE_GRACE_S = 0.01
 # A fetch with nothing else to give waits this long for the store, even if it asked for less.
 _STORE_WAIT_S = 0.5
 _STORE_POLL_S = 0.05
+_NO_CLAIM = Claim()
 
 
 class Messages:
-    def __init__(self, settings: Settings, catalog: Catalog, shards: LocalShards) -> None:
+    def __init__(
+        self, settings: Settings, catalog: Catalog, shards: LocalShards, gate: Gate
+    ) -> None:
         self.fetched_bytes = 0
         self.fetched_records = 0
         self.pace = shards.environment.pool.pace
         self._routes = catalog.routes
         self._shards = shards
+        self._gate = gate
         self._watchers = shards.environment.watchers
         self._validator = Validator(settings.decompressed_max_bytes, shards.environment.policies)
         self._pool = shards.environment.pool
@@ -47,22 +52,31 @@ class Messages:
         self._validator.close()
         self._pool.close()
 
-    def append(self, writes: Writes, all_replicas: bool, done: Callable[[], None]) -> bool:
+    def append(
+        self, writes: Writes, all_replicas: bool, done: Callable[[], None], claim: Claim = _NO_CLAIM
+    ) -> bool:
         """Store the batches that are valid, and call `done` once each has its outcome.
 
         Either way the source of `writes` is free on return. False means that nothing is stored yet,
-        since validation takes long; await `append_slowly` before the same client's next batches.
+        since validation takes long or the coordinator must be asked; await `append_slowly` before
+        the same client's next batches.
         """
         shard_ids = writes.route(self._routes, all_replicas)
         if not self._validator.validate_quickly(writes):
+            return False
+        if writes.has_transactional and not self._gate.is_clear(writes, claim):
+            writes.detach()
             return False
         self._store(writes, shard_ids, all_replicas, done)
         return True
 
     async def append_slowly(
-        self, writes: Writes, all_replicas: bool, done: Callable[[], None]
+        self, writes: Writes, all_replicas: bool, done: Callable[[], None], claim: Claim = _NO_CLAIM
     ) -> None:
-        await self._validator.validate_rest(writes)
+        if not writes.is_validated:
+            await self._validator.validate_rest(writes)
+        if writes.has_transactional:
+            await self._gate.clear(writes, claim)
         # A topic may have been deleted meanwhile.
         self._store(writes, writes.route(self._routes, all_replicas), all_replicas, done)
 
@@ -136,6 +150,7 @@ class Messages:
         self, writes: Writes, shard_ids: list[int], all_replicas: bool, done: Callable[[], None]
     ) -> None:
         waiting = len(shard_ids) + 1
+        all_replicas |= writes.has_transactional  # or a failover could take a part of one
         self._pool.pace.note_write()
 
         def count_down() -> None:

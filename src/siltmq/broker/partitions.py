@@ -1,5 +1,6 @@
 """Questions about one partition, and trimming it."""
 
+from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +11,9 @@ from siltmq.errors import ErrorCode, RefusedError
 from siltmq.storage import seeking
 from siltmq.storage.seeking import Found
 from siltmq.storage.shard import Shard
+from siltmq.turns import Turns
 
-__all__ = ["DirectoryUsage", "Found", "Partition", "Partitions"]
+__all__ = ["DirectoryUsage", "Found", "Partition", "Partitions", "ProducerState"]
 
 
 class DirectoryUsage(NamedTuple):
@@ -21,12 +23,22 @@ class DirectoryUsage(NamedTuple):
     usable_bytes: int = -1
 
 
+class ProducerState(NamedTuple):
+    id: int
+    epoch: int
+    last_sequence: int
+    last_write_ms: int
+    last_serial: int
+    open_offset: int
+    """Each of these is -1 if there is none."""
+
+
 class Partition:
     """A passing view of one queue; none is kept."""
 
     def __init__(self, shard: Shard, queue: int) -> None:
         self._shard = shard
-        self._queue = queue
+        self.queue = queue
         self.epoch = shard.ledger.epoch
         self.start_offset, self.end_offset = shard.ledger.bounds(queue)
         self.stable_offset = shard.ledger.stable_offset(queue)
@@ -38,24 +50,46 @@ class Partition:
         if 0 <= epoch < self.epoch:
             raise RefusedError(ErrorCode.FENCED_LEADER_EPOCH)
 
+    def open_offset(self, producer_id: int) -> int | None:
+        """Where the producer's open transaction starts."""
+        return self._shard.ledger.transactions.open_offset(self.queue, producer_id)
+
+    def is_in_transaction(self, producer_id: int, epoch: int) -> bool:
+        return self._shard.ledger.producers.is_open(self.queue, producer_id, epoch)
+
+    @staticmethod
+    async def producers_of(
+        partitions: Iterable["Partition"],
+    ) -> AsyncIterator[tuple[int, ProducerState]]:
+        """Each after its queue. A shard's table is read once, however many are asked for."""
+        by_shard, turns = dict[Shard, set[int]](), Turns()
+        for partition in partitions:
+            by_shard.setdefault(partition._shard, set()).add(partition.queue)
+        for shard, queues in by_shard.items():
+            for queue, *fields in shard.ledger.producers.describe(queues):
+                offset = shard.ledger.transactions.open_offset(queue, fields[0])
+                yield queue, ProducerState._make([*fields, -1 if offset is None else offset])
+                await turns.step()
+            await turns.step()
+
     async def first_at_or_after(self, time_ms: int) -> Found | None:
-        return await seeking.first_at_or_after(self._shard, self._queue, time_ms)
+        return await seeking.first_at_or_after(self._shard, self.queue, time_ms)
 
     async def newest(self) -> Found | None:
-        return await seeking.newest(self._shard, self._queue)
+        return await seeking.newest(self._shard, self.queue)
 
     async def epoch_at(self, offset: int) -> int:
-        return await seeking.epoch_at(self._shard, self._queue, offset)
+        return await seeking.epoch_at(self._shard, self.queue, offset)
 
     async def end_of_epoch(self, epoch: int) -> int:
-        return await seeking.end_of_epoch(self._shard, self._queue, epoch)
+        return await seeking.end_of_epoch(self._shard, self.queue, epoch)
 
     async def delete_before(self, offset: int) -> int:
         """Trim up to `offset`, or to the end if it is -1. Returns the new start."""
         offset = self.end_offset if offset == -1 else offset
         if not 0 <= offset <= self.end_offset:
             raise RefusedError(ErrorCode.OFFSET_OUT_OF_RANGE)
-        await self._shard.trim(self._queue, offset)
+        await self._shard.trim(self.queue, offset)
         return max(offset, self.start_offset)
 
 

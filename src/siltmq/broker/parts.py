@@ -11,6 +11,8 @@ from siltmq.broker.messages import Messages
 from siltmq.broker.nodes import Nodes
 from siltmq.broker.producer_ids import ProducerIds
 from siltmq.broker.topics import Topics
+from siltmq.broker.transactions import TransactionCoordinator
+from siltmq.broker.transactions.hanging import Aborter
 
 
 class Finder(Protocol):
@@ -26,6 +28,8 @@ class Parts:
     messages: Messages
     lookup: Finder
     groups: GroupCoordinator
+    transactions: TransactionCoordinator
+    aborter: Aborter
     producer_ids: ProducerIds
     housekeeping: Housekeeping
     catalog: Catalog

@@ -13,12 +13,16 @@ from siltmq.broker.journal import Journal
 from siltmq.broker.lookup import Lookup
 from siltmq.broker.messages import Messages
 from siltmq.broker.nodes import SingleNode
+from siltmq.broker.partitions import Partitions
 from siltmq.broker.parts import Parts
 from siltmq.broker.placement import Placement
 from siltmq.broker.producer_ids import IdBlocks, ProducerIds
 from siltmq.broker.purging import Purger
 from siltmq.broker.revival import Revival
 from siltmq.broker.topics import Topics
+from siltmq.broker.transactions import Gate, TransactionCoordinator
+from siltmq.broker.transactions.hanging import Aborter
+from siltmq.broker.transactions.markers import MarkerWriter
 from siltmq.cluster.local_shards import COORDINATOR_SHARD, LocalShards
 from siltmq.config import Settings
 
@@ -39,22 +43,31 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
     topics.editor = TopicEditor(settings, catalog, journal, nodes, grower, dedicated, purger, rng)
     revival = Revival(catalog, journal, shards, groups, purger)
     await revival.bring_online()
+    producer_ids = ProducerIds(IdBlocks(catalog, journal).reserve)
+    markers = MarkerWriter(catalog, shards)
+    transactions = TransactionCoordinator(
+        settings, groups, producer_ids, markers.write, shards.environment.clock
+    )
+    await transactions.load()
+    transactions.take_over()
     housekeeping = Housekeeping(
         settings,
         shards,
         groups,
         DiskWatch(shards, revival.take_back, purger.purge_all),
         lambda: groups.consumed_offsets(catalog.topics_awaiting_groups()),
-        [(purger.purge_all, _PURGE_RETRY_MS)],
+        [(purger.purge_all, _PURGE_RETRY_MS), *transactions.jobs()],
     )
     await housekeeping.start()
     return Parts(
         nodes=nodes,
         topics=topics,
-        messages=Messages(settings, catalog, shards),
+        messages=Messages(settings, catalog, shards, Gate(shards, transactions)),
         lookup=Lookup(topics, shards),
         groups=groups,
-        producer_ids=ProducerIds(IdBlocks(catalog, journal).reserve),
+        transactions=transactions,
+        aborter=Aborter(Partitions(shards), transactions, markers),
+        producer_ids=producer_ids,
         housekeeping=housekeeping,
         catalog=catalog,
     )

@@ -243,6 +243,21 @@ class Settings:
         DAY_MS, Duration(1), "How long a silent idempotent producer is remembered."
     )
 
+    # Transactions
+    max_transactional_ids: int = setting(100_000, Count(1), "Transactional ids.")
+    transaction_max_timeout_ms: int = setting(
+        15 * MINUTE_MS, Duration(1), "The longest timeout that a producer may ask for."
+    )
+    transaction_abort_timed_out_transaction_cleanup_interval_ms: int = setting(
+        1000, Duration(1), "How often transactions past their timeout are looked for."
+    )
+    transactional_id_expiration_ms: int = setting(
+        7 * DAY_MS, Duration(1), "How long a transactional id without a transaction is kept."
+    )
+    transaction_remove_expired_transaction_cleanup_interval_ms: int = setting(
+        60 * MINUTE_MS, Duration(1), "How often expired transactional ids are looked for."
+    )
+
     # Consumer groups
     group_initial_rebalance_delay_ms: int = setting(
         0, Duration(0), "How long a new group waits for more members."

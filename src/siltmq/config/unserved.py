@@ -32,8 +32,11 @@ WITHOUT_EFFECT_BY_REASON = {
         "offsets.topic.replication.factor",
         "share.coordinator.state.topic.min.isr",
         "share.coordinator.state.topic.replication.factor",
+        "transaction.state.log.load.buffer.size",
         "transaction.state.log.min.isr",
+        "transaction.state.log.num.partitions",
         "transaction.state.log.replication.factor",
+        "transaction.state.log.segment.bytes",
     ),
     "Compaction is a part of settling": (
         "log.cleaner.enable",
@@ -61,7 +64,8 @@ REFUSED_BY_REASON = {
     "it keeps its catalog in the first data directory": ("metadata.log.dir",),
     "it speaks only Kafka's protocol": ("rocketmq", "rocketmq.*"),
     "its nodes agree through etcd; see --etcd": ("controller.*", "zookeeper.*"),
-    "it has no transactions": ("transaction.*", "transactional.*"),
+    "it has no two-phase commit": ("transaction.two.phase.commit.enable",),
+    "it always checks that a partition is in its transaction": ("transaction.partition.*",),
     "it has only classic consumer groups": (
         "group.consumer.*",
         "group.coordinator.*",

@@ -177,7 +177,7 @@ class Connection(asyncio.BufferedProtocol):
         if api.handle is None:
             requests = Requests(unread, self._max_request_bytes)
             size, count, header = requests.size, len(requests), None
-            work = produce.handle_together(self._context, requests)
+            work = produce.handle_together(self._context, requests, self._allow_overlap)
         else:
             size, count = _SIZE_BYTES + size, 1
             request = unread[_SIZE_BYTES:size]
@@ -199,6 +199,10 @@ class Connection(asyncio.BufferedProtocol):
         sock = socket.socket(fileno=os.dup(self._transport.get_extra_info("socket").fileno()))
         self.close()
         adopt(sock)
+
+    def _allow_overlap(self) -> None:
+        self._running_alone = False
+        self.serve_soon()
 
     def _may_overlap(self, api: Api) -> bool:
         return (

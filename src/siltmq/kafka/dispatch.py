@@ -3,6 +3,8 @@
 from siltmq.errors import MalformedError
 from siltmq.kafka.api import Api
 from siltmq.kafka.apis import (
+    add_offsets_to_txn,
+    add_partitions_to_txn,
     alter_configs,
     alter_partition_reassignments,
     alter_replica_log_dirs,
@@ -17,9 +19,12 @@ from siltmq.kafka.apis import (
     describe_configs,
     describe_groups,
     describe_log_dirs,
+    describe_producers,
     describe_quorum,
     describe_topic_partitions,
+    describe_transactions,
     elect_leaders,
+    end_txn,
     fetch,
     find_coordinator,
     heartbeat,
@@ -31,6 +36,7 @@ from siltmq.kafka.apis import (
     list_groups,
     list_offsets,
     list_partition_reassignments,
+    list_transactions,
     metadata,
     offset_commit,
     offset_delete,
@@ -38,7 +44,9 @@ from siltmq.kafka.apis import (
     offset_for_leader_epoch,
     produce,
     sync_group,
+    txn_offset_commit,
     update_features,
+    write_txn_markers,
 )
 
 _SERVED = (
@@ -48,6 +56,14 @@ _SERVED = (
     metadata.API,
     offset_for_leader_epoch.API,
     init_producer_id.API,
+    add_offsets_to_txn.API,
+    add_partitions_to_txn.API,
+    end_txn.API,
+    txn_offset_commit.API,
+    write_txn_markers.API,
+    describe_producers.API,
+    describe_transactions.API,
+    list_transactions.API,
     find_coordinator.API,
     join_group.API,
     sync_group.API,

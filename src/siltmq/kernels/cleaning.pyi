@@ -51,6 +51,6 @@ class Cleaner:
     def record_progress(self, ledger: Ledger, finished_ms: int, limit: int, forgets: bool) -> bool:
         """Once every file is replaced, note that for up to `limit` queues. True when done.
 
-        After the deadline, a queue whose tombstones counted on it stays dirty. With `forgets`, the
-        aborted transactions that were taken out are forgotten, and a later round takes their markers.
+        After the deadline, a queue whose tombstones counted on it stays dirty. With `forgets`,
+        the aborts that were taken out are forgotten, and a later round takes their markers.
         """

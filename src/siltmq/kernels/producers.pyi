@@ -11,7 +11,7 @@ class Producers:
     """With this many rows, batches from further pairs are refused."""
 
     def __len__(self) -> int: ...
-    def is_open(self, queue: int, id: int, epoch: int) -> bool:
+    def is_open(self, queue: int, producer_id: int, epoch: int) -> bool:
         """Whether the producer has a transaction in this queue, which has no marker yet."""
 
     def describe(self, queues: set[int]) -> list[tuple[int, int, int, int, int, int]]:

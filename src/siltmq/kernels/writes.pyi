@@ -19,6 +19,8 @@ class Writes:
         """The most in-sync replicas that any routed batch asks for."""
 
     @property
+    def is_validated(self) -> bool: ...
+    @property
     def has_transactional(self) -> bool:
         """Known once it is validated."""
 

@@ -249,6 +249,10 @@ cdef class Writes:
         return self.topics[write.topic], write.partition, producer
 
     @property
+    def is_validated(self):
+        return self.validated == self.rows.count
+
+    @property
     def refused(self):
         cdef size_t index, count = 0
         for index in range(self.rows.count):

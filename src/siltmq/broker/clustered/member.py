@@ -17,15 +17,20 @@ from siltmq.broker.clustered.office import Office
 from siltmq.broker.clustered.operations import Operations
 from siltmq.broker.clustered.preferred import PreferredLeaders
 from siltmq.broker.clustered.queue_ends import QueueEnds
+from siltmq.broker.clustered.transactions import TransactionCalls
 from siltmq.broker.disk_watch import DiskWatch
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.housekeeping import Housekeeping
 from siltmq.broker.journal import Journal
 from siltmq.broker.lookup import Lookup
 from siltmq.broker.messages import Messages
+from siltmq.broker.partitions import Partitions
 from siltmq.broker.parts import Parts
 from siltmq.broker.producer_ids import ProducerIds
 from siltmq.broker.topics import Topics
+from siltmq.broker.transactions import Gate, TransactionCoordinator
+from siltmq.broker.transactions.hanging import Aborter
+from siltmq.broker.transactions.markers import MarkerWriter
 from siltmq.cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD, LocalShards, ShardEntry
 from siltmq.cluster.network import Network, Wire
 from siltmq.cluster.node import ClusterNode
@@ -86,13 +91,19 @@ class Member:
         groups_office = Office(
             cluster, COORDINATOR_SHARD, groups.follow(shards.environment.policies)
         )
-        groups_office.on_begin, groups_office.on_end = groups.take_over, groups.close
         errands = Errands(cluster, catalog, office, groups)
-        groups_office.prepare = errands.prepare_coordinator
         controller = Controller(
             settings, cluster, catalog, office, nodes, errands.forget_queues, rng
         )
         topics.editor = forwarder = Forwarder(cluster, catalog, office, controller)
+        producer_ids = ProducerIds(forwarder.reserve_producer_ids)
+        markers = MarkerWriter(catalog, shards)
+        calls = TransactionCalls(cluster, catalog, office, markers)
+        transactions = TransactionCoordinator(
+            settings, groups, producer_ids, calls.send_markers, shards.environment.clock
+        )
+        calls.answer_peers(transactions)
+        _seat_coordinators(groups_office, errands, groups, transactions)
         self._offices = {CATALOG_SHARD: office, COORDINATOR_SHARD: groups_office}
         cluster.on_shard_change = self._note_shard
         self.queue_ends.answer_peers()
@@ -113,6 +124,7 @@ class Member:
                 (controller.tend, _TEND_MS),
                 (self._configure_dedicated, _TEND_MS),
                 (errands.clamp_offsets, _CLAMP_MS),
+                *transactions.jobs(),
             ],
         )
         housekeeping.upkeep.knows_policies = lambda: office.is_current
@@ -120,10 +132,12 @@ class Member:
         return Parts(
             nodes=nodes,
             topics=topics,
-            messages=Messages(settings, catalog, shards),
+            messages=Messages(settings, catalog, shards, Gate(shards, calls)),
             lookup=ClusterLookup(cluster, topics, Lookup(topics, shards)),
             groups=groups,
-            producer_ids=ProducerIds(forwarder.reserve_producer_ids),
+            transactions=transactions,
+            aborter=Aborter(Partitions(shards), calls, markers),
+            producer_ids=producer_ids,
             housekeeping=housekeeping,
             catalog=catalog,
         )
@@ -177,3 +191,23 @@ class Member:
         finally:
             await shard.close(clean=False)
         return catalog.shards
+
+
+def _seat_coordinators(
+    office: Office, errands: Errands, groups: GroupCoordinator, transactions: TransactionCoordinator
+) -> None:
+    """They share a shard, and so they begin and end together."""
+
+    async def prepare() -> None:
+        await errands.prepare_coordinator()
+        await transactions.load()
+
+    def begin() -> None:
+        groups.take_over()
+        transactions.take_over()
+
+    def end() -> None:
+        transactions.close()
+        groups.close()
+
+    office.prepare, office.on_begin, office.on_end = prepare, begin, end

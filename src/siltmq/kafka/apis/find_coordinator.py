@@ -1,4 +1,4 @@
-"""FindCoordinator: which broker keeps the groups."""
+"""FindCoordinator: which broker keeps the groups and the transactions."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -62,13 +62,7 @@ def _locate(context: Context, key_type: int, key: str) -> Coordinator:
 
 
 def _check_served(key_type: int) -> None:
-    if key_type == _TRANSACTION:
-        # librdkafka retries on anything but an authorization failure.
-        raise RefusedError(
-            ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-            "siltmq does not serve transactions; unset transactional.id",
-        )
-    if key_type != _GROUP:
+    if key_type not in (_GROUP, _TRANSACTION):
         raise RefusedError(ErrorCode.INVALID_REQUEST, f"key type {key_type} is not served")
 
 

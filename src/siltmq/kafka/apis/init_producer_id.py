@@ -1,11 +1,13 @@
-"""InitProducerId: an id for an idempotent producer."""
+"""InitProducerId: an id for an idempotent producer, or the next epoch of a transactional one."""
 
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.transactions import Producer
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int16, Int32, Int64, Since
+from siltmq.kafka.fencing import code_for
 
 
 @dataclass(slots=True, kw_only=True)
@@ -24,14 +26,23 @@ class Response:
     producer_epoch: Int16 = -1
 
 
-@api(22, "InitProducerId", versions=(0, 4), flexible_from=2, request=Request, response=Response)
+@api(22, "InitProducerId", versions=(0, 5), flexible_from=2, request=Request, response=Response)
 async def init_producer_id(context: Context, request: Request, version: int) -> Response:
-    if request.transactional_id is not None:
-        return Response(error_code=ErrorCode.INVALID_REQUEST)  # transactions are not served
+    broker, known = context.broker, Producer(request.producer_id, request.producer_epoch)
+    if known.count(-1) == 1:
+        return Response(error_code=ErrorCode.INVALID_REQUEST)
     try:
-        return Response(producer_id=await context.broker.producer_ids.allocate(), producer_epoch=0)
-    except RefusedError:
-        return Response(error_code=ErrorCode.COORDINATOR_NOT_AVAILABLE)
+        if request.transactional_id is None:
+            producer = await broker.transactions.new_producer()
+        else:
+            producer = await broker.transactions.init(
+                request.transactional_id,
+                request.transaction_timeout_ms,
+                None if known.id == -1 else known,
+            )
+    except RefusedError as refusal:
+        return Response(error_code=code_for(refusal, knows_fenced=version >= 4))
+    return Response(producer_id=producer.id, producer_epoch=producer.epoch)
 
 
 API = init_producer_id

@@ -1,6 +1,6 @@
 """OffsetFetch: read groups' offsets. A group or partition named twice is answered once."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -101,7 +101,11 @@ async def _fetch(
 ) -> ResponseGroup:
     broker, pieces = context.broker, Pieces()
     try:
-        writer = PositionWriter(broker.groups.offset_table(), group_id, version, ())
+        unstable: Collection[int] = ()
+        if require_stable:
+            await broker.groups.confirm()
+            unstable = broker.transactions.unstable_queues(group_id)
+        writer = PositionWriter(broker.groups.offset_table(), group_id, version, unstable)
         if topics is None:
             async for topic in broker.groups.topics_with_offsets(group_id):
                 if stored := writer.stored(topic.route):

@@ -2,21 +2,26 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
+from siltmq.broker.transactions import Claim
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Api, Context, Reply
 from siltmq.kernels.produce_wire import Requests
 
 _ALL_REPLICAS = -1
+_NO_CLAIM = Claim()
 
-API = Api(0, "Produce", 3, 11, flexible_from=9, handle=None)
+API = Api(0, "Produce", 3, 12, flexible_from=9, handle=None)
 
 
-def handle_together(context: Context, requests: Requests) -> Awaitable[Reply]:
+def handle_together(
+    context: Context, requests: Requests, on_stored: Callable[[], None]
+) -> Awaitable[Reply]:
     """The reply is the whole response to each request, and the buffer is free on return.
 
     A future means that the batches are in the log, so later requests may start. A coroutine means
-    that they are still being validated.
+    that they are still being checked, and it calls `on_stored` when later requests may start.
     """
     writes, acks = requests.writes, requests.acks
     if acks not in (0, 1, _ALL_REPLICAS):
@@ -34,18 +39,31 @@ def handle_together(context: Context, requests: Requests) -> Awaitable[Reply]:
         else:
             reply.set_result([])
 
-    if context.broker.messages.append(writes, acks == _ALL_REPLICAS, answer):
+    claim = _NO_CLAIM if requests.transactional_id is None else _claim_of(requests)
+    messages, all_replicas = context.broker.messages, acks == _ALL_REPLICAS
+    if messages.append(writes, all_replicas, answer, claim):
         return reply
-    return _finish_slowly(context, requests, answer, reply)
+    storing = partial(messages.append_slowly, writes, all_replicas, answer, claim)
+    return _finish_slowly(context, requests, storing, on_stored, reply)
+
+
+def _claim_of(requests: Requests) -> Claim:
+    version = requests.version
+    code = ErrorCode.TRANSACTION_ABORTABLE if version >= 11 else ErrorCode.INVALID_TXN_STATE
+    return Claim(requests.transactional_id, adds_partitions=version >= 12, stranger_code=code)
 
 
 async def _finish_slowly(
-    context: Context, requests: Requests, answer: Callable[[], None], reply: Awaitable[Reply]
+    context: Context,
+    requests: Requests,
+    store: Callable[[], Awaitable[None]],
+    on_stored: Callable[[], None],
+    reply: Awaitable[Reply],
 ) -> Reply:
-    all_replicas = requests.acks == _ALL_REPLICAS
     context.budget.charge(requests, requests.size)
     try:
-        await context.broker.messages.append_slowly(requests.writes, all_replicas, answer)
+        await store()
     finally:
         context.budget.release(requests)
+    on_stored()
     return await reply

@@ -1,0 +1,33 @@
+"""Lets an operator abort a transaction that holds up a partition's readers."""
+
+from siltmq.broker.partitions import Partitions
+from siltmq.broker.topic import Topic
+from siltmq.broker.transactions.gate import Coordinator
+from siltmq.broker.transactions.markers import MarkerWriter
+from siltmq.broker.transactions.transaction import Producer
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.records.batch import Marker
+
+
+class Aborter:
+    def __init__(
+        self, partitions: Partitions, coordinator: Coordinator, markers: MarkerWriter
+    ) -> None:
+        self._partitions = partitions
+        self._coordinator = coordinator
+        self._markers = markers
+
+    async def abort(self, topic: Topic, index: int, producer: Producer) -> None:
+        """In all of its partitions, unless the coordinator's records of it are lost."""
+        partition = self._partitions.require(topic, index)
+        first_offset = partition.open_offset(producer.id)
+        if first_offset is None:
+            return
+        if not partition.is_in_transaction(*producer):
+            raise RefusedError(ErrorCode.INVALID_PRODUCER_EPOCH)
+        if await self._coordinator.abort_if_known(producer.id, partition.queue):
+            return
+        if self._partitions.require(topic, index).open_offset(producer.id) == first_offset:
+            marker = Marker(*producer, commits=False, serial=0)
+            if await self._markers.write(marker, [partition.queue], is_forced=True):
+                raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER)

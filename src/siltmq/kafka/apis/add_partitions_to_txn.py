@@ -1,0 +1,55 @@
+"""AddPartitionsToTxn: name the partitions that a transaction will write to, all or none.
+
+Later versions are only for Kafka's brokers among themselves.
+"""
+
+from dataclasses import dataclass
+
+from siltmq.broker.transactions import Producer
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka.api import Context, api
+from siltmq.kafka.codec import Int16, Int32, Int64
+from siltmq.kafka.fencing import code_for
+from siltmq.kafka.partition_errors import TopicErrors, by_topic, find_queues
+
+
+@dataclass(slots=True)
+class RequestTopic:
+    name: str
+    partitions: list[Int32]
+
+
+@dataclass(slots=True, kw_only=True)
+class Request:
+    transactional_id: str
+    producer_id: Int64
+    producer_epoch: Int16
+    topics: list[RequestTopic]
+
+
+@dataclass(slots=True, kw_only=True)
+class Response:
+    throttle_time_ms: Int32 = 0
+    results_by_topic: list[TopicErrors]
+
+
+@api(24, "AddPartitionsToTxn", versions=(0, 3), flexible_from=3, request=Request, response=Response)
+async def add_partitions_to_txn(context: Context, request: Request, version: int) -> Response:
+    broker, code = context.broker, ErrorCode.NONE
+    asked = ((topic.name, index) for topic in request.topics for index in topic.partitions)
+    queues = await find_queues(broker.topics, asked)
+    known = [queue for queue in queues.values() if queue is not None]
+    if len(known) < len(queues):
+        code = ErrorCode.OPERATION_NOT_ATTEMPTED
+    else:
+        producer = Producer(request.producer_id, request.producer_epoch)
+        try:
+            await broker.transactions.add_queues(request.transactional_id, producer, known)
+        except RefusedError as refusal:
+            code = code_for(refusal, knows_fenced=version >= 2)
+    unknown = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+    codes = {partition: unknown if queue is None else code for partition, queue in queues.items()}
+    return Response(results_by_topic=await by_topic(codes))
+
+
+API = add_partitions_to_txn

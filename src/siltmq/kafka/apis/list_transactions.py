@@ -1,0 +1,54 @@
+"""ListTransactions: the transactional ids that this node coordinates."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from siltmq.broker.transactions import State
+from siltmq.errors import ErrorCode
+from siltmq.kafka.api import Context, api
+from siltmq.kafka.codec import Int32, Int64, Since
+from siltmq.turns import Turns
+
+# Kafka has two more, in which no id is ever listed.
+_KNOWN_STATES = frozenset((*State, "Dead", "PrepareEpochFence"))
+
+
+@dataclass(slots=True)
+class Request:
+    state_filters: list[str]
+    producer_id_filters: list[Int64]
+    duration_filter: Annotated[Int64, Since(1)] = -1
+
+
+@dataclass(slots=True)
+class Listed:
+    transactional_id: str
+    producer_id: Int64
+    transaction_state: str
+
+
+@dataclass(slots=True, kw_only=True)
+class Response:
+    throttle_time_ms: Int32 = 0
+    error_code: ErrorCode = ErrorCode.NONE
+    unknown_state_filters: list[str] = field(default_factory=list)
+    transaction_states: list[Listed] = field(default_factory=list)
+
+
+@api(66, "ListTransactions", versions=(0, 1), flexible_from=0, request=Request, response=Response)
+async def list_transactions(context: Context, request: Request, version: int) -> Response:
+    states, producer_ids = set(request.state_filters), set(request.producer_id_filters)
+    now_ms, turns = context.broker.clock(), Turns()
+    response = Response(unknown_state_filters=sorted(states - _KNOWN_STATES))
+    for name, each in context.broker.transactions.all():
+        if (
+            (not states or each.state in states)
+            and (not producer_ids or each.producer.id in producer_ids)
+            and (request.duration_filter < 0 or now_ms - each.began_ms > request.duration_filter)
+        ):
+            response.transaction_states.append(Listed(name, each.producer.id, each.state.value))
+        await turns.step()
+    return response
+
+
+API = list_transactions

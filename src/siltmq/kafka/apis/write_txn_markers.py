@@ -1,0 +1,70 @@
+"""WriteTxnMarkers: an operator's abort. Only the coordinator commits, and not by this API."""
+
+from dataclasses import dataclass
+
+from siltmq.broker.core import BrokerCore
+from siltmq.broker.transactions import Producer
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka.api import Context, api
+from siltmq.kafka.codec import Int16, Int32, Int64
+from siltmq.kafka.partition_errors import TopicErrors, by_topic
+from siltmq.turns import Turns
+
+
+@dataclass(slots=True)
+class RequestTopic:
+    name: str
+    partition_indexes: list[Int32]
+
+
+@dataclass(slots=True, kw_only=True)
+class RequestMarker:
+    producer_id: Int64
+    producer_epoch: Int16
+    transaction_result: bool
+    topics: list[RequestTopic]
+    coordinator_epoch: Int32
+
+
+@dataclass(slots=True)
+class Request:
+    markers: list[RequestMarker]
+
+
+@dataclass(slots=True)
+class ResponseMarker:
+    producer_id: Int64
+    topics: list[TopicErrors]
+
+
+@dataclass(slots=True)
+class Response:
+    markers: list[ResponseMarker]
+
+
+@api(27, "WriteTxnMarkers", versions=(0, 1), flexible_from=1, request=Request, response=Response)
+async def write_txn_markers(context: Context, request: Request, version: int) -> Response:
+    answers, turns = [], Turns()
+    for marker in request.markers:
+        codes = {}
+        for topic in marker.topics:
+            for index in topic.partition_indexes:
+                codes[topic.name, index] = await _abort(context.broker, marker, topic.name, index)
+                await turns.step()
+        answers.append(ResponseMarker(marker.producer_id, await by_topic(codes)))
+        await turns.step()
+    return Response(answers)
+
+
+async def _abort(broker: BrokerCore, marker: RequestMarker, name: str, index: int) -> ErrorCode:
+    if marker.transaction_result:
+        return ErrorCode.INVALID_REQUEST
+    producer = Producer(marker.producer_id, marker.producer_epoch)
+    try:
+        await broker.aborter.abort(broker.topics.require(name), index, producer)
+    except RefusedError as refusal:
+        return refusal.code
+    return ErrorCode.NONE
+
+
+API = write_txn_markers
