@@ -10,6 +10,7 @@ from typing import Any
 from siltmq.broker.journal import Record, in_batches
 from siltmq.broker.partition_tally import PartitionTally
 from siltmq.broker.topic import Extent, Topic
+from siltmq.broker.topic_changes import TopicChanges
 from siltmq.broker.topic_records import TopicCodec, to_json
 from siltmq.cluster.local_shards import ShardEntry
 from siltmq.config import Settings, TopicSettings
@@ -77,6 +78,7 @@ class Catalog:
     def __init__(self, settings: Settings, policies: Policies) -> None:
         self.routes = RouteTable()
         self.topics = TopicsByName(self.routes)
+        self.changes = TopicChanges()
         self.consumed_topics: set[str] = set()
         """The names of those whose retention depends on what groups have read."""
         self.deleted: dict[int, list[Extent]] = {}
@@ -149,6 +151,7 @@ class Catalog:
             queue = first_queue + size
         # Replay over a later snapshot may have freed a name that another shard has taken since.
         self.directory_names = {e.directory.lower() for e in self.shards.values() if e.directory}
+        self.changes.note_all()
         self._loaded = True
 
     def _apply(self, key: bytes, value: bytes | None) -> None:
@@ -194,6 +197,7 @@ class Catalog:
         self.routes.add(route)
         self.tally.note(route, 1)
         if self._loaded:
+            self.changes.note(route.name)
             for first_queue, size, _ in route.extents():
                 self._note_extent(first_queue, size, route)
 
@@ -210,6 +214,7 @@ class Catalog:
         if route is not None:
             self.tally.note(route, -1)
         if route is not None and self._loaded:
+            self.changes.note(name)
             self.consumed_topics.discard(name)
             if route.profile.is_dedicated:
                 self.dedicated_partition_count -= len(route)

@@ -43,6 +43,7 @@ class Topics:
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
         self._settings = settings
         self._catalog = catalog
+        self.changes = catalog.changes
 
     def __iter__(self) -> Iterator[Topic]:
         """In name order. Topics may come and go meanwhile."""
@@ -50,6 +51,10 @@ class Topics:
 
     def __len__(self) -> int:
         return len(self._catalog.routes)
+
+    def names_from(self, first_name: str) -> Iterator[str]:
+        """In order. Topics may come and go meanwhile."""
+        return (route.name for page in pages(self._catalog.routes, first_name) for route in page)
 
     def get(self, name: str) -> Topic | None:
         route = self._catalog.routes.get(name)
@@ -61,6 +66,9 @@ class Topics:
 
     def locate(self, queue_id: int) -> tuple[Topic, int] | None:
         return self._catalog.locate(queue_id)
+
+    def has_queue(self, queue_id: int) -> bool:
+        return self._catalog.routes.locate(queue_id) is not None
 
     def require(self, name: str) -> Topic:
         if topic := self.get(name):
