@@ -15,7 +15,7 @@ from siltmq.broker.clustered.member import Surroundings
 from siltmq.broker.topic import Draft, only
 from siltmq.cluster.records import ShardRecord
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.storage.keys.batches import batches_between
+from siltmq.storage.keys.batches import batches_between, is_delivered
 from tests.support import direct
 from tests.support.batches import parse_records
 from tests.support.cluster.etcd import SimulatedEtcd
@@ -279,7 +279,8 @@ class World:
                 raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
             first, end = shard.ledger.bounds(queue)
             async for batch in batches_between(shard, queue, start, end, 1 << 20):
-                for record in parse_records(bytes(batch.data)):
+                data = bytes(batch.data) if is_delivered(shard, queue, batch) else b""
+                for record in parse_records(data):
                     values |= {record.offset: record.value} if record.offset >= first else {}
             return values
 
