@@ -268,7 +268,36 @@ class Settings:
     group_max_session_timeout_ms: int = setting(
         30 * MINUTE_MS, Duration(1), "The longest session timeout that a member may ask for."
     )
-    group_max_size: int = setting(INT32_MAX, Count(1), "Members of one group.")
+    group_max_size: int = setting(INT32_MAX, Count(1), "Members of one classic group.")
+    group_consumer_session_timeout_ms: int = setting(
+        45_000, Duration(1), "With `group.protocol=consumer`, how long a member may be silent."
+    )
+    group_consumer_min_session_timeout_ms: int = setting(
+        45_000, Duration(1), "The shortest that a group's own setting may be."
+    )
+    group_consumer_max_session_timeout_ms: int = setting(
+        60_000, Duration(1), "The longest that a group's own setting may be."
+    )
+    group_consumer_heartbeat_interval_ms: int = setting(
+        5000, Duration(1), "How often such a member is told to send a heartbeat."
+    )
+    group_consumer_min_heartbeat_interval_ms: int = setting(
+        5000, Duration(1), "The shortest that a group's own setting may be."
+    )
+    group_consumer_max_heartbeat_interval_ms: int = setting(
+        15_000, Duration(1), "The longest that a group's own setting may be."
+    )
+    group_consumer_max_size: int = setting(INT32_MAX, Count(1), "Members of one such group.")
+    group_consumer_assignors: str = setting(
+        "uniform,range",
+        Policy("uniform", "range"),
+        "The assignors that members may name. The first is the default.",
+    )
+    group_consumer_migration_policy: str = setting(
+        "disabled",
+        Choice("disabled", why="a group changes its protocol only while it is empty"),
+        "A group never has members of both protocols.",
+    )
     offsets_retention_minutes: int = setting(
         7 * 24 * 60,
         Duration(1, bare_ms=MINUTE_MS, kept_ms=MINUTE_MS),
@@ -306,6 +335,11 @@ class Settings:
     def _check_together(self) -> None:
         if self.group_min_session_timeout_ms > self.group_max_session_timeout_ms:
             raise SettingError("group.min.session.timeout.ms is above group.max.session.timeout.ms")
+        if self.group_consumer_heartbeat_interval_ms >= self.group_consumer_session_timeout_ms:
+            raise SettingError(
+                "group.consumer.heartbeat.interval.ms must be below"
+                " group.consumer.session.timeout.ms"
+            )
         if self.log_cleaner_min_compaction_lag_ms > self.log_cleaner_max_compaction_lag_ms:
             raise SettingError(
                 "log.cleaner.min.compaction.lag.ms is above log.cleaner.max.compaction.lag.ms"

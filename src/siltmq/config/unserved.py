@@ -5,6 +5,10 @@ from fnmatch import fnmatchcase
 WITHOUT_EFFECT_BY_REASON = {
     "One event loop does the work": (
         "background.threads",
+        "group.coordinator.append.linger.ms",
+        "group.coordinator.background.threads",
+        "group.coordinator.cached.buffer.max.bytes",
+        "group.coordinator.threads",
         "num.io.threads",
         "num.network.threads",
         "num.recovery.threads.per.data.dir",
@@ -38,6 +42,13 @@ WITHOUT_EFFECT_BY_REASON = {
         "transaction.state.log.replication.factor",
         "transaction.state.log.segment.bytes",
     ),
+    "Both group protocols are served, and a change is assigned at the next heartbeat": (
+        "group.consumer.assignment.interval.ms",
+        "group.consumer.max.assignment.interval.ms",
+        "group.consumer.min.assignment.interval.ms",
+        "group.consumer.regex.refresh.interval.ms",
+        "group.coordinator.rebalance.protocols",
+    ),
     "Compaction is a part of settling": (
         "log.cleaner.enable",
         "log.cleaner.io.buffer.load.factor",
@@ -66,12 +77,7 @@ REFUSED_BY_REASON = {
     "its nodes agree through etcd; see --etcd": ("controller.*", "zookeeper.*"),
     "it has no two-phase commit": ("transaction.two.phase.commit.enable",),
     "it always checks that a partition is in its transaction": ("transaction.partition.*",),
-    "it has only classic consumer groups": (
-        "group.consumer.*",
-        "group.coordinator.*",
-        "group.share.*",
-        "share.*",
-    ),
+    "it has no share groups or streams groups": ("group.share.*", "group.streams.*", "share.*"),
     "it has no quotas": ("quota.*", "max.connections.per.ip*", "max.connection.creation.rate"),
     "it loads no Java plug-ins": ("*.class.name", "*.reporters"),
     "it takes any timestamp": ("log.message.timestamp.*.max.ms",),
