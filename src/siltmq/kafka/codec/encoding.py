@@ -23,6 +23,7 @@ WriteSize = Callable[[int], bytes]
 
 _INT16, _INT32 = Struct(">h"), Struct(">i")
 _NO_TAGGED_FIELDS = b"\x00"
+_PRESENT = b"\x01"
 
 
 def encode(message: object, version: int, flexible: bool) -> bytes:
@@ -52,16 +53,28 @@ def encode_name(name: str, flexible: bool) -> bytes:
 
 @cache
 def _pieces_writer(cls: type, version: int, flexible: bool) -> Callable[[Any], Iterator[bytes]]:
-    shape = record_shape(cls, version)
+    return _record_in_pieces(record_shape(cls, version), flexible)
+
+
+def _record_in_pieces(shape: Record, flexible: bool) -> Callable[[Any], Iterator[bytes]]:
     writers = [(name, _writer(field, flexible)) for name, field in shape.fields.items()]
     write_tagged = _tagged_fields(shape)
+    nested = {
+        name: _record_in_pieces(field, flexible)
+        for name, field in shape.fields.items()
+        if isinstance(field, Record)
+    }
 
     def write(record: Any) -> Iterator[bytes]:
+        if shape.nullable:
+            yield _PRESENT
         for name, write_field in writers:
             value = getattr(record, name)
             if isinstance(value, Encoded):
                 yield encode_count(value.length, flexible)
                 yield from value.pieces
+            elif name in nested and value is not None:
+                yield from nested[name](value)
             else:
                 yield write_field(value)
         if flexible:
@@ -198,4 +211,4 @@ def _tagged_fields(shape: Record) -> Write:
 
 
 def _optional(write: Write) -> Write:
-    return lambda record: b"\xff" if record is None else b"\x01" + write(record)
+    return lambda record: b"\xff" if record is None else _PRESENT + write(record)
