@@ -4,10 +4,13 @@ from contextlib import closing
 import pytest
 
 from siltmq.broker.validation import Validator
+from siltmq.clock import system_clock
 from siltmq.errors import ErrorCode
 from siltmq.kernels.policies import Policies
 from siltmq.kernels.writes import Writes
+from siltmq.records.compression import Codec
 from siltmq.storage.policy import Policy
+from tests.kernels.small_shard import route_of
 from tests.support.batches import Record, build_batch, compress, encode_record
 from tests.support.direct import send
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
@@ -27,7 +30,7 @@ def writes_of(batches):
 def validate(batches, max_bytes=4 * MIB):
     """Whether the loop did all of it, and each batch's error code."""
     writes = writes_of(batches)
-    with closing(Validator(max_bytes, Policies(Policy()))) as validator:
+    with closing(Validator(max_bytes, Policies(Policy()), system_clock)) as validator:
         if not (on_loop := validator.validate_quickly(writes)):
             asyncio.run(validator.validate_rest(writes))
     return on_loop, [writes.outcome(index)[0] for index in range(len(batches))]
@@ -78,7 +81,7 @@ def test_a_long_request_shares_the_thread_with_a_later_one():
     async def both(validator):
         await asyncio.gather(check(validator, 50), check(validator, 1))
 
-    with closing(Validator(4 * MIB, Policies(Policy()))) as validator:
+    with closing(Validator(4 * MIB, Policies(Policy()), system_clock)) as validator:
         asyncio.run(both(validator))
     assert finished == [1, 50]
 
@@ -92,3 +95,49 @@ async def test_a_compacted_topic_refuses_a_whole_batch_for_one_keyless_record(cl
     keyed, keyless = [Record(b"v", b"k"), Record(None, b"")], Record(b"v")
     assert await send(broker, "t", [keyless, *keyed], codec=codec) == (ErrorCode.INVALID_RECORD, -1)
     assert await send(broker, "t", keyed, codec=codec) == (0, 0)
+
+
+async def recompress(validator, batches, finished):
+    writes, route = writes_of(batches), route_of(1)
+    route.max_batch_bytes = 4 * MIB
+    writes.route({"orders": route}, all_replicas=True)
+    if not (on_loop := validator.validate_quickly(writes)):
+        await validator.validate_rest(writes)
+    finished.append((on_loop, [writes.outcome(index)[0] for index in range(len(batches))]))
+
+
+def recompress_together(codec, *requests, max_bytes=4 * MIB):
+    """As `validate` for each request, in the order in which they were finished."""
+    finished = []
+
+    async def together(validator):
+        await asyncio.gather(*(recompress(validator, each, finished) for each in requests))
+
+    with closing(Validator(max_bytes, Policies(Policy(codec=codec)), system_clock)) as validator:
+        asyncio.run(together(validator))
+    return finished
+
+
+@pytest.mark.parametrize(
+    ("size", "count", "on_loop"), [(16_000, 2, True), (100_000, 1, False), (1, 200, False)]
+)
+def test_only_a_little_is_recompressed_on_the_loop(size, count, on_loop):
+    batches = [build_batch([bytes(size)])] * count
+    assert recompress_together(Codec.GZIP, batches) == [(on_loop, [0] * count)]
+
+
+def test_a_long_recompression_shares_the_thread_with_a_later_one():
+    batch = build_batch([bytes(MIB)])
+    assert recompress_together(Codec.GZIP, [batch] * 5, [batch]) == [(False, [0]), (False, [0] * 5)]
+
+
+def test_a_batch_that_takes_a_whole_turn_to_inflate_is_still_recompressed():
+    assert recompress_together(Codec.LZ4, [zeros(17 * MIB)], max_bytes=32 * MIB) == [(False, [0])]
+
+
+def test_a_request_swells_only_so_far_and_while_no_other_does():
+    bombs, too_large = [zeros(3 * MIB)] * 6, ErrorCode.MESSAGE_TOO_LARGE
+    assert recompress_together(Codec.NONE, bombs, bombs[:1]) == [
+        (False, [0, 0, *[too_large] * 4]),
+        (False, [0]),
+    ]

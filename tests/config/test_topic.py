@@ -35,7 +35,7 @@ def test_overrides_are_kept_in_the_spelling_that_kafkas_tools_expect():
     [
         ("cleanup.policy", "compact,", "must be delete or compact"),
         ("storage.layout", "own", "must be shared or dedicated"),
-        ("compression.type", "gzip", "never recompressed"),
+        ("compression.type", "brotli", "must be producer or uncompressed"),
         ("retention.consumed", "yes", "must be ignore or keep or delete"),
         ("unclean.leader.election.enable", "true", "only a replica that is in sync"),
         ("view.source", "orders", "view.source is not supported"),

@@ -43,7 +43,9 @@ class Messages:
         self._shards = shards
         self._gate = gate
         self._watchers = shards.environment.watchers
-        self._validator = Validator(settings.decompressed_max_bytes, shards.environment.policies)
+        self._validator = Validator(
+            settings.decompressed_max_bytes, shards.environment.policies, shards.environment.clock
+        )
         self._pool = shards.environment.pool
         self._refusals = Refusals(shards.environment.clock)
         self._max_fetch_bytes = settings.fetch_max_bytes

@@ -3,10 +3,12 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
+from siltmq.clock import Clock
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kernels import Bytes
 from siltmq.kernels.policies import Policies
 from siltmq.kernels.writes import Writes
-from siltmq.records.compression import inflate, scratch_buffer
+from siltmq.records.compression import Codec, deflate, inflate, scratch_buffer
 
 # Inflating this much takes a few milliseconds.
 _LOOP_BYTES = 2 << 20
@@ -14,6 +16,11 @@ _THREAD_TURN_BYTES = 16 << 20
 _MIN_COST_BYTES = 128
 # A batch of many empty blocks takes long and yields little, so its input is counted too.
 _INPUT_WEIGHT = 4
+# Compressing a byte takes this many times as long as inflating one.
+_DEFLATE_WEIGHT = 4
+_GZIP_WEIGHT = 32
+# For setting up the compressor.
+_MIN_DEFLATE_COST_BYTES = 16 << 10
 # Each may fill the whole buffer first, so after this many a request's others are not tried.
 _MAX_FAILURES = 8
 # Hashing this many takes a few milliseconds. The key index reads any further batches back later.
@@ -25,7 +32,8 @@ class _TurnOverError(Exception):
 
 
 class Validator:
-    def __init__(self, max_inflated_bytes: int, policies: Policies) -> None:
+    def __init__(self, max_inflated_bytes: int, policies: Policies, clock: Clock) -> None:
+        self._clock = clock
         self._policies = policies
         self._max_bytes = max_inflated_bytes
         self._scratch = scratch_buffer(min(_LOOP_BYTES, max_inflated_bytes))
@@ -39,9 +47,10 @@ class Validator:
     def validate_quickly(self, writes: Writes) -> bool:
         """False if the batches inflate too far for the loop; `validate_rest` then goes on."""
         self._loop_bytes_left = _LOOP_BYTES
+        writes.arrival_ms = self._clock()
         writes.collect_keys(self._policies, _MAX_KEYS)
         try:
-            writes.validate(self._inflate_on_loop)
+            writes.validate(self._inflate_on_loop, self._deflate_on_loop)
         except _TurnOverError:
             writes.detach()
             return False
@@ -62,6 +71,12 @@ class Validator:
         self._loop_bytes_left -= max(len(records), _cost(packed))
         return records
 
+    def _deflate_on_loop(self, codec: int, records: memoryview) -> Bytes:
+        self._loop_bytes_left -= _deflate_cost(codec, records)
+        if self._loop_bytes_left < 0:
+            raise _TurnOverError
+        return deflate(codec, records)
+
 
 class _ThreadWork:
     def __init__(self, writes: Writes, max_bytes: int) -> None:
@@ -72,12 +87,17 @@ class _ThreadWork:
     def take_turn(self) -> bool:
         """Validate some more batches, and tell whether that was all of them."""
         scratch, left = scratch_buffer(self._max_bytes), _THREAD_TURN_BYTES
+        has_deflated = False
+
+        def is_over() -> bool:
+            # A request that swells keeps the thread, so that only one is in memory at a time.
+            return left <= 0 and self._writes.growth <= _LOOP_BYTES
 
         def inflate_in_turn(codec: int, packed: memoryview) -> memoryview:
             nonlocal left
             if self._failures >= _MAX_FAILURES:
                 raise RefusedError(ErrorCode.MESSAGE_TOO_LARGE)
-            if left <= 0:
+            if is_over():
                 raise _TurnOverError
             try:
                 records = inflate(codec, packed, scratch)
@@ -87,8 +107,18 @@ class _ThreadWork:
             left -= max(len(records), _cost(packed))
             return records
 
+        def deflate_in_turn(codec: int, records: memoryview) -> Bytes:
+            nonlocal left, has_deflated
+            if self._writes.growth > self._max_bytes:
+                self._failures += 1
+                raise RefusedError(ErrorCode.MESSAGE_TOO_LARGE)
+            if has_deflated and is_over():  # or else a turn might end before its first batch
+                raise _TurnOverError
+            left, has_deflated = left - _deflate_cost(codec, records), True
+            return deflate(codec, records)
+
         try:
-            self._writes.validate(inflate_in_turn)
+            self._writes.validate(inflate_in_turn, deflate_in_turn)
         except _TurnOverError:
             return False
         return True
@@ -96,3 +126,8 @@ class _ThreadWork:
 
 def _cost(packed: memoryview) -> int:
     return max(_INPUT_WEIGHT * len(packed), _MIN_COST_BYTES)
+
+
+def _deflate_cost(codec: int, records: memoryview) -> int:
+    weight = _GZIP_WEIGHT if codec == Codec.GZIP else _DEFLATE_WEIGHT
+    return max(weight * len(records), _MIN_DEFLATE_COST_BYTES)

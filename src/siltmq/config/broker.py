@@ -102,8 +102,14 @@ class Settings:
     )
     compression_type: str = setting(
         "producer",
-        Choice("producer", why="batches are never recompressed"),
-        "Batches are stored as the producer compressed them.",
+        Choice("producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"),
+        "The codec of stored batches. A batch that arrives in another is recompressed.",
+    )
+    log_message_timestamp_before_max_ms: int = setting(
+        INT64_MAX, Duration(0, INT64_MAX), "How far in the past a producer's timestamp may lie."
+    )
+    log_message_timestamp_after_max_ms: int = setting(
+        INT64_MAX, Duration(0, INT64_MAX), "How far in the future a producer's timestamp may lie."
     )
 
     # Storage
@@ -210,7 +216,7 @@ class Settings:
 
     # Limits
     message_max_bytes: int = setting(
-        MIB + 12, Size(0, 128 * MIB), "The largest batch, as it is sent."
+        MIB + 12, Size(0, 128 * MIB), "The largest batch, as it is sent and as it is stored."
     )
     decompressed_max_bytes: int = setting(
         64 * MIB, Size(KIB), "The largest batch, once decompressed."

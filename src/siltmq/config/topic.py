@@ -23,7 +23,8 @@ class TopicSettings:
         BROKER_SETTINGS["log.retention.bytes"], "How much of each partition is kept."
     )
     max_message_bytes: int = inherited(
-        BROKER_SETTINGS["message.max.bytes"], "The largest batch, as it is sent."
+        BROKER_SETTINGS["message.max.bytes"],
+        "The largest batch, as it is sent and as it is stored.",
     )
     message_timestamp_type: TimestampType = inherited(
         BROKER_SETTINGS["log.message.timestamp.type"],
@@ -65,7 +66,15 @@ class TopicSettings:
         "A partition is due once this share of it is not yet compacted.",
     )
     compression_type: str = inherited(
-        BROKER_SETTINGS["compression.type"], "Batches are stored as the producer compressed them."
+        BROKER_SETTINGS["compression.type"], "The codec of stored batches."
+    )
+    message_timestamp_before_max_ms: int = inherited(
+        BROKER_SETTINGS["log.message.timestamp.before.max.ms"],
+        "How far in the past a producer's timestamp may lie.",
+    )
+    message_timestamp_after_max_ms: int = inherited(
+        BROKER_SETTINGS["log.message.timestamp.after.max.ms"],
+        "How far in the future a producer's timestamp may lie.",
     )
     index_interval_bytes: int = inherited(
         BROKER_SETTINGS["log.index.interval.bytes"],
@@ -149,8 +158,6 @@ REFUSED_TOPIC_KEYS = (
     "leader.replication.throttled.replicas",
     "local.retention.bytes",
     "local.retention.ms",
-    "message.timestamp.after.max.ms",
-    "message.timestamp.before.max.ms",
     "message.timestamp.difference.max.ms",
     "remote.storage.enable",
     "trace.enable",

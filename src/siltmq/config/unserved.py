@@ -80,7 +80,7 @@ REFUSED_BY_REASON = {
     "it has no share groups or streams groups": ("group.share.*", "group.streams.*", "share.*"),
     "it has no quotas": ("quota.*", "max.connections.per.ip*", "max.connection.creation.rate"),
     "it loads no Java plug-ins": ("*.class.name", "*.reporters"),
-    "it takes any timestamp": ("log.message.timestamp.*.max.ms",),
+    "give the limits before and after instead": ("log.message.timestamp.difference.max.ms",),
 }
 
 

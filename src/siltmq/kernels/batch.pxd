@@ -65,6 +65,7 @@ cdef inline int64_t time_of(const uint8_t* batch, int64_t written) noexcept nogi
 
 
 cdef bint crc_matches(const uint8_t* batch, size_t size) noexcept nogil
+cdef void seal(uint8_t* batch, size_t size) noexcept nogil
 cdef void set_timestamp(
     uint8_t* header, const uint8_t* records, size_t size, int64_t newest, bint appended
 ) noexcept nogil

@@ -44,6 +44,12 @@ cdef bint crc_matches(const uint8_t* batch, size_t size) noexcept nogil:
     return extend_crc(0, batch + ATTRIBUTES, size - ATTRIBUTES) == <uint32_t>load32(batch + CRC)
 
 
+cdef void seal(uint8_t* batch, size_t size) noexcept nogil:
+    """Give a changed batch its length and its CRC."""
+    store32(batch + LENGTH, size - LEADER_EPOCH)
+    store32(batch + CRC, extend_crc(0, batch + ATTRIBUTES, size - ATTRIBUTES))
+
+
 cdef void set_timestamp(
     uint8_t* header, const uint8_t* records, size_t size, int64_t newest, bint appended
 ) noexcept nogil:

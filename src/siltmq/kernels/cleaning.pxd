@@ -49,9 +49,6 @@ cdef struct Verdict:
     bint has_new_tombstones
 
 
-cdef void seal(uint8_t* batch, size_t size) noexcept nogil
-
-
 @cython.final
 cdef class Cleaner:
     cdef View job_rows, table, inflated

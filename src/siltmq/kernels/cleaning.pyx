@@ -9,7 +9,6 @@ from libc.stdlib cimport qsort
 from libc.string cimport memcpy
 
 from . cimport batch as b
-from .crc cimport extend_crc
 from .ledger cimport Ledger, Queue
 from .memory cimport load16, load32, load64, store16, store32, store64
 from .record cimport MAX_VARLONG_BYTES, read_record, write_varlong
@@ -23,12 +22,6 @@ cdef extern from * nogil:
 
 
 SLOT_BYTES = sizeof(Slot)
-
-
-cdef void seal(uint8_t* batch, size_t size) noexcept nogil:
-    """Give a changed batch its length and its CRC."""
-    store32(batch + b.LENGTH, size - b.LEADER_EPOCH)
-    store32(batch + b.CRC, extend_crc(0, batch + b.ATTRIBUTES, size - b.ATTRIBUTES))
 
 
 cdef inline bint is_tombstone(const Record* record) noexcept nogil:
@@ -266,7 +259,7 @@ cdef class Cleaner:
         if not attributes & b.LOG_APPEND_TIME:
             store64(new + b.MAX_TIMESTAMP, verdict.newest_ms)
         store32(new + b.RECORD_COUNT, verdict.kept)
-        seal(new, self.rebuilt.size)
+        b.seal(new, self.rebuilt.size)
         batch[0] = Stored(new, self.rebuilt.size)
         return 0
 

@@ -5,7 +5,7 @@ from libc.stdint cimport INT64_MAX, UINT32_MAX, int64_t, uint8_t, uint32_t, uint
 from libc.string cimport memcpy
 
 from . cimport batch as b
-from .cleaning cimport Cleaner, Job, Stored, seal
+from .cleaning cimport Cleaner, Job, Stored
 from .growing cimport Growing
 from .memory cimport load16, load32, load64, store16, store32, store64
 from .pieces cimport Piece, Pieces
@@ -143,7 +143,7 @@ cdef class Filler:
         store64(batch + b.BASE_TIMESTAMP, -1)
         store64(batch + b.MAX_TIMESTAMP, -1)
         store32(batch + b.RECORD_COUNT, 0)
-        seal(batch, b.BATCH_HEADER_BYTES)
+        b.seal(batch, b.BATCH_HEADER_BYTES)
         return self.add(batch, b.BATCH_HEADER_BYTES, self.dropped_ms)
 
     cdef int end_span(self) except -1 nogil:

@@ -18,6 +18,9 @@ cdef struct Rule:
     uint32_t interval_bytes
     bint indexes_keys
     int64_t cache_bytes
+    int codec
+    int64_t max_past_ms
+    int64_t max_future_ms
     uint32_t group
 
 

@@ -9,7 +9,7 @@ from libc.string cimport strlen
 
 from .memory cimport Vector, load16, load32, row_at, store32
 from .wire cimport Reader, Writer
-from .writes cimport Write, Writes
+from .writes cimport Fault, Write, Writes
 
 from siltmq.errors import MalformedError
 
@@ -135,12 +135,14 @@ cdef int64_t write_topic(
     writer.string(name, len(name))
     writer.length(end - start, False)
     for index in range(start, end):
-        write_partition(writer, rows + index, version)
+        write_partition(writer, writes, rows + index, version)
     writer.end_tags()
     return end
 
 
-cdef int write_partition(Writer writer, Write* write, int version) except -1:
+cdef int write_partition(Writer writer, Writes writes, Write* write, int version) except -1:
+    cdef Fault* fault
+    cdef size_t index
     writer.int32(write.partition)
     writer.int16(write.error)
     writer.int64(-1 if write.error else write.base_offset)
@@ -148,9 +150,19 @@ cdef int write_partition(Writer writer, Write* write, int version) except -1:
     if version >= 5:
         writer.int64(-1 if write.error else write.log_start)
     if version >= 8:
-        writer.length(0, False)  # errors of single records
-        if write.reason == NULL:
-            writer.length(-1, True)
-        else:
-            writer.string(write.reason, strlen(write.reason))
+        writer.length(write.fault_count, False)
+        for index in range(write.first_fault, write.first_fault + write.fault_count):
+            fault = <Fault*>row_at(writes.faults, index)
+            writer.int32(fault.index)
+            write_reason(writer, fault.reason)
+            writer.end_tags()
+        write_reason(writer, write.reason)
     return writer.end_tags()
+
+
+cdef int write_reason(Writer writer, const char* reason) except -1:
+    if reason == NULL:
+        writer.length(-1, True)
+    else:
+        writer.string(reason, strlen(reason))
+    return 0

@@ -3,7 +3,7 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
 
 from .key_hash cimport Sightings
 from .memory cimport Vector, View
-from .policies cimport Policies
+from .policies cimport Policies, Rule
 from .route cimport Place
 
 
@@ -30,6 +30,15 @@ cdef struct Write:
     bint keys_sighted  # all of its keys, if it has any, are among the sightings
     uint32_t first_sighting
     uint32_t sighting_count
+    size_t max_size
+    uint32_t first_fault
+    uint32_t fault_count
+
+
+# A record for which its batch is refused.
+cdef struct Fault:
+    int32_t index
+    const char* reason
 
 
 @cython.final
@@ -43,8 +52,16 @@ cdef class Writes:
     cdef readonly bint has_transactional
     cdef Sightings sightings
     cdef Policies policies
+    cdef Vector faults
+    cdef Vector recompressed  # bytes, which join the source when all batches are validated
+    cdef readonly int64_t growth
+    cdef public int64_t arrival_ms
 
-    cdef int validate_batch(self, Write* write, object inflate) except -1
+    cdef int validate_batch(self, Write* write, object inflate, object deflate) except -1
+    cdef int judge_records(
+        self, Write* write, const uint8_t* records, size_t size, const Rule* rule
+    ) except -1
+    cdef int replace_records(self, Write* write, View packed, int codec) except -1
     cdef tuple sender_of(self, Write* write)
     cdef Write* row(self, size_t index) except NULL
 

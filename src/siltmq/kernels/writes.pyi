@@ -12,6 +12,13 @@ class Writes:
     Every step skips the batches that an earlier step refused.
     """
 
+    arrival_ms: int
+    """The time by which `validate` judges timestamps."""
+
+    @property
+    def growth(self) -> int:
+        """The bytes that recompression has added so far."""
+
     @property
     def refused(self) -> int: ...
     @property
@@ -42,13 +49,18 @@ class Writes:
     def collect_keys(self, policies: Policies, limit: int) -> None:
         """Have `validate` hash the keys of the queues that index them, `limit` in all.
 
-        It then also refuses a batch with a keyless record for a compacted queue.
+        It then also follows each queue's policy: it refuses a batch with a record that lacks a
+        needed key or is too far from `arrival_ms`, and puts a batch into the queue's codec.
         """
 
-    def validate(self, inflate: Callable[[int, memoryview], Bytes]) -> None:
-        """Check every batch and record. `inflate` takes a codec and compressed records.
+    def validate(
+        self,
+        inflate: Callable[[int, memoryview], Bytes],
+        deflate: Callable[[int, memoryview], Bytes] | None = None,
+    ) -> None:
+        """Check every batch and record. Each function takes a codec and a batch's records.
 
-        A RefusedError from it refuses that batch. Any other exception passes through, and the
+        A RefusedError from them refuses that batch. Any other exception passes through, and the
         next call goes on from the same batch.
         """
 

@@ -1,18 +1,31 @@
 """Batches from producers, on their way from the socket to the shards."""
 
 cimport cython
-from libc.stdint cimport SIZE_MAX
+from libc.stdint cimport INT64_MAX, SIZE_MAX, uint64_t
 from libc.stdlib cimport free
+from libc.string cimport memcpy
 
 from . cimport batch as b
 from . cimport codes
-from .memory cimport load16, load32, load64, row_at
-from .policies cimport Rule
+from .memory cimport load16, load32, load64, row_at, store16
+from .record cimport Cursor, Record, read_record
 from .route cimport Route, place_of
 
 from siltmq.errors import RefusedError
 
 cdef View NOTHING = View(b"")
+
+cdef enum:
+    NO_TIMESTAMP = -1
+    # A small compressed batch can hold millions of records, and each listed one takes reply space.
+    MAX_FAULTS = 16384
+    MAX_EXPLAINED_FAULTS = 100
+
+
+cdef inline bint is_timely(int64_t timestamp, int64_t arrival_ms, const Rule* rule) noexcept:
+    cdef int64_t limit_ms = rule.max_past_ms if timestamp < arrival_ms else rule.max_future_ms
+    cdef uint64_t off_ms = <uint64_t>max(timestamp, arrival_ms) - min(timestamp, arrival_ms)
+    return timestamp == NO_TIMESTAMP or limit_ms == INT64_MAX or off_ms <= <uint64_t>limit_ms
 
 
 @cython.final
@@ -87,6 +100,7 @@ cdef class Writes:
                 refuse(write, codes.MESSAGE_TOO_LARGE, "the batch exceeds max.message.bytes")
             else:
                 write.place = place[0]
+                write.max_size = route.max_batch_bytes
                 write.stamps_append_time = route.stamps_append_time
                 write.min_in_sync = route.min_in_sync if all_replicas else 0
                 self.min_in_sync = max(self.min_in_sync, write.min_in_sync)
@@ -95,15 +109,18 @@ cdef class Writes:
                     shards[shard] = None
         return list(shards)
 
-    def validate(self, inflate):
+    def validate(self, inflate, deflate=None):
         cdef Write* write
         while self.validated < self.rows.count:
             write = <Write*>row_at(self.rows, self.validated)
             if not write.error:
-                self.validate_batch(write, inflate)
+                self.validate_batch(write, inflate, deflate)
             self.validated += 1
+        if self.recompressed is not None:
+            self.source = View(self.source.data[:self.source.size] + self.recompressed.to_bytes())
+            self.recompressed = None
 
-    cdef int validate_batch(self, Write* write, object inflate) except -1:
+    cdef int validate_batch(self, Write* write, object inflate, object deflate) except -1:
         cdef const uint8_t* batch = self.source.data + write.start
         cdef size_t size = b.batch_size(batch, write.size)
         if write.size == 0 or (write.size > b.MAGIC and batch[b.MAGIC] != 2):
@@ -129,33 +146,40 @@ cdef class Writes:
             return refuse(write, codes.UNSUPPORTED_COMPRESSION_TYPE, NULL)
 
         cdef const uint8_t* records = batch + b.BATCH_HEADER_BYTES
-        cdef View inflated
+        cdef View inflated, repacked = None
         cdef bint valid
         cdef Sightings* keys = NULL
         cdef b.Findings found
-        cdef const Rule* rule
-        cdef bint needs_keys = False
+        cdef Rule rule
+        rule.compacts, rule.indexes_keys, rule.codec = False, False, codec
+        rule.max_past_ms = rule.max_future_ms = INT64_MAX
         if self.policies is not None:
-            rule = self.policies.rule_of(write.place.queue)
-            needs_keys = rule.compacts
+            rule = self.policies.rule_of(write.place.queue)[0]  # a copy, as the loop may add rules
             keys = &self.sightings if rule.indexes_keys else NULL
+        cdef bint recompresses = rule.codec >= 0 and rule.codec != codec
         write.record_count = count
         write.first_sighting = self.sightings.count
         size -= b.BATCH_HEADER_BYTES
-        if codec == 0:
+        if codec == 0 and not recompresses:
             valid = b.check_records(batch, records, size, &found, keys)
         else:
             # A view that owns its bytes, since a traceback can keep it after the source is gone.
             start = write.start + b.BATCH_HEADER_BYTES
-            packed = memoryview(<object>self.source.buffer.obj)[start:start + size]
+            plain = memoryview(<object>self.source.buffer.obj)[start:start + size]
             try:
-                inflated = View(inflate(codec, packed))
+                if codec:
+                    plain = inflate(codec, plain)
+                # Before any key is sighted, since either call may put this batch off.
+                if recompresses:
+                    repacked = View(deflate(rule.codec, plain))
             except RefusedError as refusal:
                 if refusal.code == codes.MESSAGE_TOO_LARGE:
                     return refuse(write, refusal.code, "the batch exceeds decompressed.max.bytes")
                 return refuse(write, refusal.code, "the batch cannot be decompressed")
+            inflated = View(plain)
+            records, size = inflated.data, inflated.size
             with nogil:
-                valid = b.check_records(batch, inflated.data, inflated.size, &found, keys)
+                valid = b.check_records(batch, records, size, &found, keys)
         write.timestamp = found.newest_ms
         write.keys_sighted = valid and keys != NULL and not keys.overflowed
         if write.keys_sighted:
@@ -164,8 +188,63 @@ cdef class Writes:
             self.sightings.count, self.sightings.overflowed = write.first_sighting, False
         if not valid:
             return refuse(write, codes.INVALID_RECORD, "the records don't match the batch header")
-        if needs_keys and found.has_keyless:
-            return refuse(write, codes.INVALID_RECORD, "a compacted topic's records need keys")
+        if (
+            (rule.compacts and found.has_keyless)
+            or min(rule.max_past_ms, rule.max_future_ms) < INT64_MAX
+        ):
+            self.judge_records(write, records, size, &rule)
+        if recompresses and not write.error:
+            self.replace_records(write, repacked, rule.codec)
+        return 0
+
+    cdef int judge_records(
+        self, Write* write, const uint8_t* records, size_t size, const Rule* rule
+    ) except -1:
+        """Refuse a batch if a record breaks its topic's rules, and list all such records or none."""
+        cdef Cursor cursor = Cursor(records, records + size)
+        cdef Record record
+        cdef const char* reason
+        cdef size_t count = 0
+        if self.faults is None:
+            self.faults = Vector(sizeof(Fault))
+        write.first_fault = self.faults.count
+        while read_record(&cursor, self.source.data + write.start, &record):
+            if rule.compacts and record.key.size < 0:
+                reason = "a compacted topic's records need keys"
+                if not write.error:
+                    refuse(write, codes.INVALID_RECORD, reason)
+            elif not is_timely(record.timestamp, self.arrival_ms, rule):
+                reason = "the timestamp is beyond message.timestamp.before.max.ms or .after.max.ms"
+                refuse(write, codes.INVALID_TIMESTAMP, reason)
+            else:
+                continue
+            count += 1
+            if self.faults.count < MAX_FAULTS:
+                if self.faults.count >= MAX_EXPLAINED_FAULTS:
+                    reason = NULL
+                (<Fault*>self.faults.add())[0] = Fault(record.offset_delta, reason)
+        if write.first_fault + count == self.faults.count:
+            write.fault_count = count
+        else:
+            self.faults.count = write.first_fault
+        return 0
+
+    cdef int replace_records(self, Write* write, View packed, int codec) except -1:
+        cdef size_t size = b.BATCH_HEADER_BYTES + packed.size
+        if size > write.max_size:
+            return refuse(
+                write, codes.MESSAGE_TOO_LARGE, "in its topic's codec it exceeds max.message.bytes"
+            )
+        if self.recompressed is None:
+            self.recompressed = Vector(1)
+        cdef size_t start = self.source.size + self.recompressed.count
+        cdef uint8_t* batch = <uint8_t*>self.recompressed.extend(size)
+        memcpy(batch, self.source.data + write.start, b.BATCH_HEADER_BYTES)
+        memcpy(batch + b.BATCH_HEADER_BYTES, packed.data, packed.size)
+        store16(batch + b.ATTRIBUTES, load16(batch + b.ATTRIBUTES) & ~b.CODEC_MASK | codec)
+        b.seal(batch, size)
+        self.growth += <int64_t>size - <int64_t>write.size
+        write.start, write.size = start, size
         return 0
 
     def transactional(self):

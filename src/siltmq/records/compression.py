@@ -88,6 +88,8 @@ def inflate_any_size(codec: int, packed: Bytes) -> memoryview:
 
 def deflate(codec: int, records: Bytes) -> Bytes:
     """In the framing that Kafka's Java client writes, which all others read."""
+    if codec == Codec.NONE:
+        return records
     if codec == Codec.SNAPPY:
         parts: list[Bytes] = [_XERIAL_MAGIC, _XERIAL_VERSIONS]
         for block in _blocks(records, _XERIAL_BLOCK_BYTES):

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 from siltmq.config import UNLIMITED, TopicSettings
 from siltmq.kernels.policies import Policies
+from siltmq.records.compression import Codec
 
 # Groups from 0 up hold queues whose retention times differ by less than four times.
 KEPT_GROUP = 40
@@ -13,6 +14,16 @@ COMPACTED_GROUP = 43
 INTERNAL_QUEUE = 0
 # An entry is read whole, so a wider one would only make small fetches slow.
 _MAX_INTERVAL_BYTES = 64 << 10
+_FOREVER_MS = 2**63 - 1
+_AS_SENT = -1
+_CODECS = {
+    "producer": _AS_SENT,
+    "uncompressed": Codec.NONE,
+    "gzip": Codec.GZIP,
+    "snappy": Codec.SNAPPY,
+    "lz4": Codec.LZ4,
+    "zstd": Codec.ZSTD,
+}
 
 
 class Policy(NamedTuple):
@@ -25,16 +36,21 @@ class Policy(NamedTuple):
     compacts: bool = False
     tombstone_ms: int = 0
     min_lag_ms: int = 0
-    max_lag_ms: int = 2**63 - 1
+    max_lag_ms: int = _FOREVER_MS
     min_dirty_ratio: float = 0.5
     interval_bytes: int = 4096
     indexes_keys: bool = False
     cache_bytes: int = UNLIMITED
+    codec: int = _AS_SENT
+    max_past_ms: int = _FOREVER_MS
+    """With `max_future_ms`, how far a record's timestamp may lie from its arrival."""
+    max_future_ms: int = _FOREVER_MS
 
     @classmethod
     def of(cls, topic: TopicSettings) -> Self:
         cleanups = topic.cleanup_policy.split(",")
         deletes = "delete" in cleanups
+        keeps_times = topic.message_timestamp_type == "CreateTime"
         return cls(
             retention_ms=topic.retention_ms if deletes else UNLIMITED,
             retention_bytes=topic.retention_bytes if deletes else UNLIMITED,
@@ -48,6 +64,9 @@ class Policy(NamedTuple):
             interval_bytes=min(topic.index_interval_bytes, _MAX_INTERVAL_BYTES),
             indexes_keys=topic.index_keys,
             cache_bytes=topic.cache_max_bytes,
+            codec=_CODECS[topic.compression_type],
+            max_past_ms=topic.message_timestamp_before_max_ms if keeps_times else _FOREVER_MS,
+            max_future_ms=topic.message_timestamp_after_max_ms if keeps_times else _FOREVER_MS,
         )
 
     @property

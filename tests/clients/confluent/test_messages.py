@@ -212,3 +212,25 @@ def test_keyed_messages_over_a_thousand_partitions_keep_place_and_order(
 
     assert len({each.partition() for each in sent}) > 900
     assert by_place(receive(consumer, 10_000)) == by_place(sent)
+
+
+def test_a_topic_with_a_codec_recompresses(broker, new_producer, reader, new_topic):
+    topic = new_topic(settings={"compression.type": "zstd"})
+    for codec in CODECS:
+        send(new_producer({"compression.type": codec}), topic, numbered(200))
+    assert stored_codecs(broker, topic) == {"zstd"}
+    assert values_of(receive(reader(topic), 200 * len(CODECS))) == numbered(200) * len(CODECS)
+
+
+def test_a_producer_learns_which_records_had_their_batch_refused(new_producer, new_topic):
+    topic = new_topic(settings={"cleanup.policy": "compact"})
+    producer, errors = new_producer({"linger.ms": 30_000, "batch.num.messages": 4}), []
+    producer.list_topics(topic, timeout=PATIENCE_SECONDS)
+
+    def note(error, message):
+        errors.append((message.key(), error.code()))
+
+    for key in (b"first", None, None, b"last"):
+        producer.produce(topic, b"value", key, on_delivery=note)
+    eventually(lambda: producer.poll(0.1) is not None and len(errors) == 4)
+    assert [key for key, code in errors if code == KafkaError.INVALID_RECORD] == [None, None]
