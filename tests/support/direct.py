@@ -2,7 +2,7 @@
 
 import asyncio
 
-from siltmq.broker.groups.messages import Identity
+from siltmq.broker.groups.identity import Identity
 from siltmq.broker.groups.offsets import Position
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.reads import Reads

@@ -17,6 +17,7 @@ from siltmq.broker.topic import (
 )
 from siltmq.config import Settings
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kernels.route import Route
 
 __all__ = ["Draft", "Topic", "Topics"]
 
@@ -59,6 +60,9 @@ class Topics:
     def get(self, name: str) -> Topic | None:
         route = self._catalog.routes.get(name)
         return None if route is None else Topic(route)
+
+    def route_of(self, name: str) -> Route | None:
+        return self._catalog.routes.get(name)
 
     def get_by_id(self, topic_id: UUID) -> Topic | None:
         route = self._catalog.routes.with_id(topic_id.bytes)

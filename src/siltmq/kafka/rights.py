@@ -28,4 +28,11 @@ _ON_BOTH = (
     | Operation.ALTER_CONFIGS
 )
 TOPIC_OPERATIONS = _ON_BOTH | Operation.READ | Operation.WRITE | Operation.DELETE
+GROUP_OPERATIONS = (
+    Operation.READ
+    | Operation.DELETE
+    | Operation.DESCRIBE
+    | Operation.DESCRIBE_CONFIGS
+    | Operation.ALTER_CONFIGS
+)
 CLUSTER_OPERATIONS = _ON_BOTH | Operation.CLUSTER_ACTION | Operation.IDEMPOTENT_WRITE

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.broker.groups.subscription import subscribed_topics
+from siltmq.broker.groups.classic.subscription import topic_names
 from tests.support.group_requests import subscription
 
 
 @given(st.sets(st.text(max_size=20)), st.binary())
 def test_topics_are_read_whatever_a_newer_version_adds(topics, newer_fields):
-    assert subscribed_topics(subscription(*topics) + newer_fields) == topics
+    assert set(topic_names(subscription(*topics) + newer_fields)) == topics
 
 
 @pytest.mark.parametrize(
@@ -24,4 +24,5 @@ def test_topics_are_read_whatever_a_newer_version_adds(topics, newer_fields):
     ],
 )
 def test_anything_else_is_not_a_subscription(metadata):
-    assert subscribed_topics(metadata) is None
+    with pytest.raises((struct.error, ValueError)):
+        list(topic_names(metadata))

@@ -33,7 +33,7 @@ def test_a_group_named_many_times_is_described_once(client):
     assert len(client.ask("describe_groups", 5, groups=["billing"] * 1000).groups) == 1
 
 
-@pytest.mark.parametrize(("asked", "bits"), [(False, -(2**31)), (True, 0b1_0100_1000)])
+@pytest.mark.parametrize(("asked", "bits"), [(False, -(2**31)), (True, 0b1101_0100_1000)])
 def test_authorized_operations_are_given_only_on_request(client, asked, bits):
     reply = client.ask("describe_groups", 5, groups=["g"], include_authorized_operations=asked)
     assert reply.groups[0].authorized_operations == bits

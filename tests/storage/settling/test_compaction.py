@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from siltmq.broker.groups.messages import Identity
+from siltmq.broker.groups.identity import Identity
 from siltmq.broker.groups.offsets import Position
 from siltmq.errors import ErrorCode
 from tests.storage.stories import SHARD, flip, message_files

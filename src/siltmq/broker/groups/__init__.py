@@ -1,22 +1,25 @@
 """Consumer groups: who belongs to them, and how far they have read."""
 
-from siltmq.broker.groups.classic import ClassicGroup, GroupState
-from siltmq.broker.groups.coordinator import GroupCoordinator
-from siltmq.broker.groups.messages import (
+from siltmq.broker.groups.classic.group import ClassicGroup, GroupState
+from siltmq.broker.groups.classic.messages import (
     Assigned,
-    Identity,
     Join,
     Joined,
     MemberIdRequiredError,
     Profile,
     Sync,
 )
+from siltmq.broker.groups.consumer.group import ConsumerGroup, ConsumerState
+from siltmq.broker.groups.coordinator import GroupCoordinator
+from siltmq.broker.groups.identity import Identity
 from siltmq.broker.groups.offsets import NO_POSITION, Position
 
 __all__ = [
     "NO_POSITION",
     "Assigned",
     "ClassicGroup",
+    "ConsumerGroup",
+    "ConsumerState",
     "GroupCoordinator",
     "GroupState",
     "Identity",

@@ -6,16 +6,14 @@ from collections.abc import Iterable
 from siltmq.broker.groups.ledger import Ledger
 from siltmq.broker.groups.offsets import STEP_ROWS
 from siltmq.broker.groups.registry import Registry
-from siltmq.broker.groups.subscription import find_subscribed
 from siltmq.broker.topic import Topic
-from siltmq.broker.topics import Topics
 from siltmq.kernels.consumed import ConsumedSurvey
 from siltmq.kernels.policies import Policies
 from siltmq.turns import Turns
 
 
 async def survey_consumed(
-    wanted: Iterable[Topic], groups: Registry, ledger: Ledger, topics: Topics, policies: Policies
+    wanted: Iterable[Topic], groups: Registry, ledger: Ledger, policies: Policies
 ) -> bytes:
     survey, turns = ConsumedSurvey(ledger.offsets, policies, STEP_ROWS), Turns()
     every_step, is_wanted = Turns(1), False
@@ -29,9 +27,7 @@ async def survey_consumed(
         while survey.count():
             await every_step.step()
         for group in groups.active():
-            # Under every protocol, since none may be elected yet.
-            offered = {each for m in group.members for each in m.profile.protocols.values()}
-            for first_queue in (await find_subscribed(offered, topics, turns)).topics:
+            for first_queue in (await group.find_subscribed()).topics:
                 survey.add_subscriber(group.id, first_queue)
                 await turns.step()
             await turns.step()

@@ -8,20 +8,24 @@ import asyncio
 import logging
 import struct
 import sys
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from random import Random
 from typing import Self
 
-from siltmq.broker.groups.classic import ClassicGroup, GroupState, Surroundings
+from siltmq.broker.groups.classic.admission import check_join
+from siltmq.broker.groups.classic.group import ClassicGroup
+from siltmq.broker.groups.classic.messages import Assigned, Join, Joined, Sync
 from siltmq.broker.groups.consumed import survey_consumed
+from siltmq.broker.groups.consumer.group import ConsumerGroup
+from siltmq.broker.groups.consumer.member import JOINING, Profile
+from siltmq.broker.groups.consumer.messages import Answer, Heartbeat, check_heartbeat
 from siltmq.broker.groups.expiry import Expiry
+from siltmq.broker.groups.identity import Identity
 from siltmq.broker.groups.ledger import Ledger, Written, durable
-from siltmq.broker.groups.limits import check_join
-from siltmq.broker.groups.messages import Assigned, Identity, Join, Joined, Sync
 from siltmq.broker.groups.offsets import DEFAULT_RETENTION, NO_POSITION, STEP_ROWS, Position
-from siltmq.broker.groups.registry import Registry
-from siltmq.broker.groups.subscription import CONSUMER_PROTOCOL_TYPE
+from siltmq.broker.groups.queue_ends import QueueEnds
+from siltmq.broker.groups.reading import CONSUMER_PROTOCOL_TYPE
+from siltmq.broker.groups.registry import Group, Registry
 from siltmq.broker.journal import Journal, Record
 from siltmq.broker.topic import Topic
 from siltmq.broker.topics import Topics
@@ -29,12 +33,10 @@ from siltmq.clock import Clock
 from siltmq.config import Settings
 from siltmq.errors import DamageError, ErrorCode, RefusedError
 from siltmq.kernels.commits import Commits
-from siltmq.kernels.lag import LagSurvey, QueueBounds
 from siltmq.kernels.ledger import Ledger as QueueLedger
 from siltmq.kernels.offset_records import OffsetRecords
 from siltmq.kernels.offsets import OffsetTable
 from siltmq.kernels.policies import Policies
-from siltmq.kernels.route import Route
 from siltmq.storage.policy import new_policies
 from siltmq.storage.shard import Shard
 from siltmq.turns import Turns
@@ -54,8 +56,8 @@ class GroupCoordinator:
         self._policies = new_policies()
         self._is_clustered = False
         self._ledger = Ledger(clock)
-        surroundings = Surroundings(settings, clock, random, self._ledger.save_generation)
-        self._groups = Registry(self._ledger, surroundings)
+        self._groups = Registry(self._ledger, settings, topics, clock, random)
+        self._ends = QueueEnds(self._groups, self._ledger, topics)
 
     @classmethod
     async def open(
@@ -91,7 +93,7 @@ class GroupCoordinator:
         return self._ledger.journal
 
     async def load_groups(self) -> None:
-        """Members go on in their generation, with a full session from now."""
+        """Members go on in their generation or epoch, with a full session from now."""
         await self._groups.load()
 
     def take_over(self) -> None:
@@ -124,11 +126,17 @@ class GroupCoordinator:
         if not self._groups.is_open:
             raise RefusedError(self._absence)
 
-    def find(self, group_id: str) -> ClassicGroup | None:
+    def find(self, group_id: str) -> Group | None:
         self.check_available()
         return self._groups.find(group_id)
 
-    def all(self) -> Iterator[ClassicGroup]:
+    def require_consumer(self, group_id: str) -> ConsumerGroup:
+        if isinstance(group := self.find(group_id), ConsumerGroup):
+            return group
+        why = "uses the classic protocol" if group else "does not exist"
+        raise RefusedError(ErrorCode.GROUP_ID_NOT_FOUND, f"group {group_id!r} {why}")
+
+    def all(self) -> Iterator[Group]:
         """Groups may come and go while this is read."""
         if self._is_clustered and not self._groups.is_open:
             return iter(())  # clients ask every node for its groups
@@ -138,19 +146,34 @@ class GroupCoordinator:
     # Membership
 
     async def join(self, group_id: str, request: Join) -> Joined:
+        await self._await_departures(group_id)
         group = self._find_named(group_id)
         check_join(request, self._settings)
-        if group is None and request.identity.member_id:
+        is_new = group is None or (isinstance(group, ConsumerGroup) and not group.members)
+        if is_new and request.identity.member_id:
             raise RefusedError(ErrorCode.UNKNOWN_MEMBER_ID)
-        if group is None:
-            self._groups.create(group_id)
-        return await self._groups.activate(group_id).join(request)
+        return await self._groups.for_classic_join(group_id).join(request)
 
     async def sync(self, group_id: str, request: Sync) -> Assigned:
-        return await self._require(group_id, ErrorCode.UNKNOWN_MEMBER_ID).sync(request)
+        return await self._require_classic(group_id).sync(request)
 
     def heartbeat(self, group_id: str, identity: Identity, generation: int) -> None:
-        self._require(group_id, ErrorCode.UNKNOWN_MEMBER_ID).heartbeat(identity, generation)
+        self._require_classic(group_id).heartbeat(identity, generation)
+
+    async def consumer_heartbeat(self, group_id: str, beat: Heartbeat) -> Answer:
+        """The one request of the consumer protocol. What it answers is durable."""
+        check_heartbeat(group_id, beat, self._settings.group_consumer_assignors.split(","))
+        if beat.epoch == JOINING:
+            self.check_available()
+            profile = beat.revise(Profile())
+            group = self._groups.for_consumer_join(group_id)
+            answer = group.join(beat, profile)
+        else:
+            group = self.require_consumer(group_id)
+            answer = group.heartbeat(beat)
+        if written := group.flush():
+            await durable(written)
+        return answer
 
     def leave(self, group_id: str, identities: Sequence[Identity]) -> list[ErrorCode]:
         if group := self._find_named(group_id):
@@ -159,20 +182,25 @@ class GroupCoordinator:
 
     async def delete(self, group_ids: Iterable[str]) -> dict[str, ErrorCode]:
         """Delete empty groups with their offsets, and say how each went."""
-        outcomes, writes = {}, {}
-        for group_id in dict.fromkeys(group_ids):
-            if not self._groups.is_open:
-                outcomes[group_id] = self._absence
-            elif (group := self._groups.find(group_id)) is None:
-                outcomes[group_id] = ErrorCode.GROUP_ID_NOT_FOUND
-            elif group.state is not GroupState.EMPTY:
-                outcomes[group_id] = ErrorCode.NON_EMPTY_GROUP
-            else:
-                outcomes[group_id] = ErrorCode.NONE
+        outcomes, writes = dict.fromkeys(group_ids, ErrorCode.NONE), {}
+        for group_id in outcomes:
+            await self._await_departures(group_id)
+            try:
+                if (group := self.find(group_id)) is None:
+                    raise RefusedError(ErrorCode.GROUP_ID_NOT_FOUND)
+                if group.members:
+                    raise RefusedError(ErrorCode.NON_EMPTY_GROUP)
                 writes[group_id] = self._groups.remove(group_id)
+            except RefusedError as refusal:
+                outcomes[group_id] = refusal.code
         for group_id, written in writes.items():
             outcomes[group_id] = await asyncio.shield(written)
         return outcomes
+
+    async def _await_departures(self, group_id: str) -> None:
+        group = self._groups.peek(group_id)
+        if isinstance(group, ConsumerGroup) and not group.members and (written := group.flush()):
+            await asyncio.shield(written)
 
     # Offsets
 
@@ -198,12 +226,15 @@ class GroupCoordinator:
         generation: int,
         commits: Commits,
         retention_ms: int,
+        knows_epochs: bool = True,
     ) -> ErrorCode:
         """Like `commit`, with each refusal left in `commits`. Return any that hit them all."""
-        accepted = commits.route(self._route, self._settings.offset_metadata_max_bytes)
+        accepted = commits.route(self._topics.route_of, self._settings.offset_metadata_max_bytes)
         try:
             group = self.find(group_id)
-            if group is not None:
+            if isinstance(group, ConsumerGroup):
+                group.allow_commit(identity.member_id, generation, commits.queues, knows_epochs)
+            elif group is not None:
                 group.allow_commit(identity, generation)
             elif generation >= 0:
                 raise RefusedError(ErrorCode.GROUP_ID_NOT_FOUND)
@@ -217,10 +248,12 @@ class GroupCoordinator:
         return ErrorCode.NONE
 
     def allow_transactional_commit(
-        self, group_id: str, identity: Identity, generation: int
+        self, group_id: str, identity: Identity, generation: int, queue_ids: Iterable[int]
     ) -> None:
         """Raises RefusedError. A producer that names no member is fenced by its own epoch alone."""
-        if (group := self.find(group_id)) is not None:
+        if isinstance(group := self.find(group_id), ConsumerGroup):
+            group.allow_transactional_commit(identity, generation, queue_ids)
+        elif group is not None:
             group.allow_transactional_commit(identity, generation)
         elif generation >= 0:
             raise RefusedError(ErrorCode.ILLEGAL_GENERATION)
@@ -237,7 +270,7 @@ class GroupCoordinator:
             for queue_id, position in by_queue.items():
                 if place := self._topics.locate(queue_id):
                     commits.add(place[0].name, place[1], *position)
-            if commits.route(self._route, sys.maxsize):
+            if commits.route(self._topics.route_of, sys.maxsize):
                 self._groups.ensure(group_id)
                 by_group[group_id] = commits
         records.put(*decision)
@@ -262,6 +295,13 @@ class GroupCoordinator:
             found.setdefault(name, {})[index] = Position(*stored) if stored else NO_POSITION
         return found
 
+    def allow_fetch(self, group_id: str, member_id: str | None, epoch: int) -> None:
+        """Raises RefusedError. Only the consumer protocol checks who asks."""
+        if (member_id is not None or epoch >= 0) and isinstance(
+            group := self.find(group_id), ConsumerGroup
+        ):
+            group.allow_fetch(member_id or "", epoch)
+
     def offset_table(self) -> OffsetTable:
         """For a kernel that reads many positions. It must change nothing."""
         self.check_available()
@@ -282,15 +322,21 @@ class GroupCoordinator:
         self, group_id: str, partitions: Iterable[TopicPartition]
     ) -> dict[TopicPartition, ErrorCode]:
         """Drop offsets of topics that no member reads. Return the partitions refused, and why."""
-        group = self._require(group_id, ErrorCode.GROUP_ID_NOT_FOUND)
-        if group.state is not GroupState.EMPTY and group.protocol_type != CONSUMER_PROTOCOL_TYPE:
+        if (group := self._find_named(group_id)) is None:
+            raise RefusedError(ErrorCode.GROUP_ID_NOT_FOUND)
+        if group.members and group.protocol_type != CONSUMER_PROTOCOL_TYPE:
             raise RefusedError(ErrorCode.NON_EMPTY_GROUP)
-        subscriptions = group.subscriptions()
+        changes = group.members.changes
+        subscribed = await group.find_subscribed()
+        self.check_available()
+        if group.members.changes != changes:
+            raise RefusedError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)  # clients ask again
         refused, doomed = {}, set()
         for name, index in partitions:
-            if (queue_id := self._queue_id(name, index)) is None:
+            topic = self._topics.get(name)
+            if topic is None or (queue_id := topic.queue_id(index)) is None:
                 refused[name, index] = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
-            elif subscriptions is None or name in subscriptions:
+            elif not subscribed.is_complete or topic.route.first_queue in subscribed.topics:
                 refused[name, index] = ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC
             else:
                 doomed.add(queue_id)
@@ -303,17 +349,7 @@ class GroupCoordinator:
         self, ledgers: Iterable[QueueLedger], limit: int
     ) -> list[tuple[str, Topic, int]]:
         """For each group and topic, the messages past its offsets. The largest come first."""
-        bounds = await _bounds_of(ledgers)
-        survey = LagSurvey(self._ledger.offsets, self._policies, bounds, limit, STEP_ROWS)
-        every_step = Turns(1)
-        while self._groups.is_open and survey.step():
-            await every_step.step()
-        lags, turns = [], Turns()
-        for group_id, first_queue, lag in survey.result():
-            if group_id in self._groups and (place := self._topics.locate(first_queue)):
-                lags.append((group_id, place[0], lag))
-            await turns.step()
-        return lags
+        return await self._ends.largest_lags(ledgers, self._policies, limit)
 
     async def consumed_offsets(self, topics: Iterable[Topic]) -> bytes:
         """Rows of (queue id u64, offset i64): how far every group of its topic has read a queue.
@@ -321,9 +357,7 @@ class GroupCoordinator:
         A topic's groups are those with an offset in it, or with a member that subscribes to it.
         Of a queue without a row, nothing is consumed.
         """
-        rows = await survey_consumed(
-            topics, self._groups, self._ledger, self._topics, self._policies
-        )
+        rows = await survey_consumed(topics, self._groups, self._ledger, self._policies)
         return rows if self._groups.is_open else b""
 
     # Upkeep
@@ -346,25 +380,8 @@ class GroupCoordinator:
         `limit` gives the end of a queue that may have lost messages. It is asked only about
         offsets that lie past their queue's end in `ledgers`.
         """
-        offsets, bounds = self._ledger.offsets, await _bounds_of(ledgers)
-        lowered: defaultdict[str, Commits] = defaultdict(Commits)
-        walk = offsets.walk(STEP_ROWS)
-        while self._groups.is_open and not walk.done:
-            for group_id, queue_id in bounds.overrun(offsets, walk):
-                end = limit(queue_id)
-                if end is None or not (place := self._topics.locate(queue_id)):
-                    continue
-                offset, _, metadata = offsets.get(group_id, queue_id) or NO_POSITION
-                if offset > end:
-                    lowered[group_id].add(place[0].name, place[1], end, -1, metadata)
-            await asyncio.sleep(0)
-        writes = []
-        for group_id, commits in lowered.items():
-            count = commits.route(self._route, sys.maxsize)
-            log.warning("group %r was past the end of %d queues", group_id, count)
-            writes.append(self._ledger.commit(group_id, commits, DEFAULT_RETENTION))
         try:
-            await durable(*writes)
+            await self._ends.clamp(ledgers, limit)
         except RefusedError:
             if self._is_clustered:
                 raise  # the shard takes no writes until this has worked
@@ -377,36 +394,22 @@ class GroupCoordinator:
         if not self._groups.is_open:
             return
         retention_ms = self._settings.offsets_retention_minutes * 60_000
-        await Expiry(
-            self._groups, self._ledger, self._topics, self._policies, self._clock, retention_ms
-        ).run()
+        await Expiry(self._groups, self._ledger, self._policies, self._clock, retention_ms).run()
 
     # Look-ups
 
-    def _find_named(self, group_id: str) -> ClassicGroup | None:
+    def _find_named(self, group_id: str) -> Group | None:
         """Like `find`, for the requests in which Kafka doesn't allow the empty group id."""
         group = self.find(group_id)
         if not group_id:
             raise RefusedError(ErrorCode.INVALID_GROUP_ID)
         return group
 
-    def _require(self, group_id: str, if_missing: ErrorCode) -> ClassicGroup:
-        if group := self._find_named(group_id):
+    def _require_classic(self, group_id: str) -> ClassicGroup:
+        if isinstance(group := self._find_named(group_id), ClassicGroup):
             return group
-        raise RefusedError(if_missing)
-
-    def _route(self, topic_name: str) -> Route | None:
-        topic = self._topics.get(topic_name)
-        return None if topic is None else topic.route
+        raise RefusedError(ErrorCode.UNKNOWN_MEMBER_ID)
 
     def _queue_id(self, topic_name: str, partition: int) -> int | None:
         topic = self._topics.get(topic_name)
         return None if topic is None else topic.queue_id(partition)
-
-
-async def _bounds_of(ledgers: Iterable[QueueLedger]) -> QueueBounds:
-    bounds, turns = QueueBounds(), Turns(1024)
-    for ledger in ledgers:
-        bounds.add(ledger)
-        await turns.step()
-    return bounds

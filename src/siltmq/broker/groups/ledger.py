@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 
-from siltmq.broker.groups.generation import Generation, decode_generation, encode_generation
 from siltmq.broker.groups.offsets import STEP_ROWS
 from siltmq.broker.journal import Journal, Record, in_batches
 from siltmq.clock import Clock
@@ -30,6 +29,9 @@ class Kind(IntEnum):
 
     GENERATION = 2
     TRANSACTION = 3
+    CONSUMER_GROUP = 4
+    CONSUMER_PROFILE = 5
+    CONSUMER_HOLDING = 6
 
     def key(self, name: str) -> bytes:
         return bytes([self]) + name.encode()
@@ -79,14 +81,6 @@ class Ledger:
         """The committed records of one kind, by name."""
         return self._tables[kind]
 
-    def groups(self) -> Iterator[tuple[str, Generation]]:
-        """Every stored group. One that only ever committed offsets has a blank generation."""
-        blank = Generation()
-        for group_id, value in (
-            dict.fromkeys(self.offsets.group_ids()) | self._tables[Kind.GENERATION]
-        ).items():
-            yield group_id, blank if value is None else decode_generation(value)
-
     def queues_in_flight(self, group_id: str) -> set[int]:
         """The queues of commits that are written but don't show in `offsets` yet."""
         in_flight = self._commits_in_flight.get(group_id, {}).values()
@@ -112,9 +106,6 @@ class Ledger:
     def save(self, records: Sequence[Record]) -> Written:
         """All or none. Their keys come from `Kind.key`."""
         return self._write(build_batch(records, self._clock()))
-
-    def save_generation(self, group_id: str, generation: Generation) -> Written:
-        return self.save([(Kind.GENERATION.key(group_id), encode_generation(generation))])
 
     def commit(self, group_id: str, commits: Commits, retention_ms: int) -> Written:
         """At least one of `commits` must be accepted."""
@@ -155,6 +146,7 @@ class Ledger:
         records = self.offsets.removals(self.offsets.walk(count, group_id), None)
         records.remove_offsets(group_id, self.queues_in_flight(group_id))
         records.put(Kind.GENERATION.key(group_id), None)
+        records.put(Kind.CONSUMER_GROUP.key(group_id), None)
         return self.write(records)
 
     def write(self, records: OffsetRecords) -> Written:

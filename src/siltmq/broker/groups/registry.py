@@ -1,31 +1,60 @@
-"""The table of groups. One without members rests as its last generation, which is far smaller."""
+"""The table of groups, of both protocols. One without members rests in a far smaller form.
 
-from siltmq.broker.groups.classic import ClassicGroup, Surroundings
-from siltmq.broker.groups.generation import Generation
-from siltmq.broker.groups.ledger import Ledger, Written
+A group without members takes the protocol of whoever joins it next, and keeps its offsets.
+"""
+
+from random import Random
+
+from siltmq.broker.groups.classic import group as classic
+from siltmq.broker.groups.classic.generation import Generation, decode_generation, encode_generation
+from siltmq.broker.groups.classic.group import ClassicGroup
+from siltmq.broker.groups.consumer import group as consumer
+from siltmq.broker.groups.consumer.group import ConsumerGroup
+from siltmq.broker.groups.consumer.records import Summary, decode_summary, load_members
+from siltmq.broker.groups.consumer.steps import Jobs, finish
+from siltmq.broker.groups.ledger import Kind, Ledger, Written
 from siltmq.broker.groups.limits import check_group_id
+from siltmq.broker.journal import Record
+from siltmq.broker.topics import Topics
+from siltmq.clock import Clock
+from siltmq.config import Settings
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.turns import Turns
 
+Group = ClassicGroup | ConsumerGroup
+Resting = Generation | Summary
+
 _BLANK = Generation()
 _GROUPS_PER_TURN = 64
+_PARTITIONS_PER_STEP = 256
 
 
 class Registry:
-    def __init__(self, ledger: Ledger, surroundings: Surroundings) -> None:
+    def __init__(
+        self, ledger: Ledger, settings: Settings, topics: Topics, clock: Clock, random: Random
+    ) -> None:
         self.is_open = False
         self._ledger = ledger
-        self._surroundings = surroundings
-        self._active: dict[str, ClassicGroup] = {}
-        self._resting: dict[str, Generation] = {}
+        self._max_groups = settings.max_groups
+        self._classic = classic.Surroundings(settings, topics, clock, random, self._save_generation)
+        self._consumer = consumer.Surroundings(settings, topics, ledger, clock, random, Jobs())
+        self._active: dict[str, Group] = {}
+        self._resting: dict[str, Resting] = {}
 
     async def load(self) -> None:
-        """Before it is opened."""
-        turns = Turns(_GROUPS_PER_TURN)
-        for group_id, saved in self._ledger.groups():
-            self._resting[group_id] = saved
-            if saved.members:
-                self.activate(group_id)
+        """Before it is opened. A group that only ever committed offsets is a blank classic one."""
+        turns, members = Turns(_GROUPS_PER_TURN), await finish(load_members(self._ledger))
+        self._resting = dict.fromkeys(self._ledger.offsets.group_ids(), _BLANK)
+        for group_id, value in dict(self._ledger.stored(Kind.GENERATION)).items():
+            self._resting[group_id] = generation = decode_generation(value)
+            if generation.members:
+                self.for_classic_join(group_id)
+            await turns.step()
+        for group_id, value in dict(self._ledger.stored(Kind.CONSUMER_GROUP)).items():
+            self._resting[group_id] = decode_summary(value)
+            for member in members.get(group_id, ()):
+                self.for_consumer_join(group_id).restore(member)
+                await turns.step(1 + len(member.holding.assigned) // _PARTITIONS_PER_STEP)
             await turns.step()
 
     def close(self) -> None:
@@ -43,24 +72,26 @@ class Registry:
     def ids(self) -> list[str]:
         return [*self._active, *self._resting]
 
-    def active(self) -> list[ClassicGroup]:
+    def active(self) -> list[Group]:
         """They include every group that has a member."""
         return list(self._active.values())
 
-    def peek(self, group_id: str) -> ClassicGroup | Generation | None:
+    def peek(self, group_id: str) -> Group | Resting | None:
         return self._active.get(group_id) or self._resting.get(group_id)
 
-    def find(self, group_id: str) -> ClassicGroup | None:
+    def find(self, group_id: str) -> Group | None:
         """For anything but a join, which is all that can change a resting group."""
         found = self.peek(group_id)
         if isinstance(found, Generation):
-            return ClassicGroup(group_id, self._surroundings, found)
+            return ClassicGroup(group_id, self._classic, found)
+        if isinstance(found, Summary):
+            return ConsumerGroup(group_id, self._consumer, found)
         return found
 
     def create(self, group_id: str) -> None:
         check_group_id(group_id)
-        if len(self) >= self._surroundings.settings.max_groups:
-            raise RefusedError(ErrorCode.POLICY_VIOLATION)
+        if len(self) >= self._max_groups:
+            raise RefusedError(ErrorCode.POLICY_VIOLATION, "the broker has max.groups groups")
         self._resting[group_id] = _BLANK
 
     def ensure(self, group_id: str) -> None:
@@ -68,20 +99,41 @@ class Registry:
         if group_id not in self:
             self._resting[group_id] = _BLANK
 
-    def activate(self, group_id: str) -> ClassicGroup:
-        if saved := self._resting.pop(group_id, None):
-            self._active[group_id] = ClassicGroup(group_id, self._surroundings, saved)
-        return self._active[group_id]
+    def for_classic_join(self, group_id: str) -> ClassicGroup:
+        group = self._active.get(group_id)
+        if isinstance(group, ClassicGroup):
+            return group
+        if group and group.members:
+            raise RefusedError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
+        saved = self._take(group_id)
+        if isinstance(saved, Summary):
+            saved = Generation(time_ms=saved.time_ms)
+        self._active[group_id] = group = ClassicGroup(group_id, self._classic, saved)
+        return group
+
+    def for_consumer_join(self, group_id: str) -> ConsumerGroup:
+        group = self._active.get(group_id)
+        if isinstance(group, ConsumerGroup):
+            return group
+        if group and group.members:
+            raise RefusedError(
+                ErrorCode.GROUP_ID_NOT_FOUND,
+                f"group {group_id!r} has members of the classic protocol;"
+                " stop them all before the first with group.protocol=consumer starts",
+            )
+        saved = self._take(group_id)
+        if isinstance(saved, Generation):
+            saved = Summary(time_ms=saved.time_ms)
+        self._active[group_id] = group = ConsumerGroup(group_id, self._consumer, saved)
+        return group
 
     def rest_if_vacant(self, group_id: str) -> None:
         if (group := self._active.get(group_id)) and group.is_vacant:
-            self._rest(group)
+            self._resting[group_id] = self._take(group_id)
 
     def remove(self, group_id: str) -> Written:
         """Free the id at once: whoever uses it next writes after the deletion, and starts anew."""
-        if group := self._active.get(group_id):
-            self._rest(group)
-        saved = self._resting.pop(group_id)
+        saved = self._take(group_id)
 
         def restore_on_failure(written: Written) -> None:
             if written.result() and self.is_open and group_id not in self:
@@ -91,6 +143,20 @@ class Registry:
         written.add_done_callback(restore_on_failure)
         return written
 
-    def _rest(self, group: ClassicGroup) -> None:
-        self._active.pop(group.id).close()
-        self._resting[group.id] = group.to_generation()
+    def _take(self, group_id: str) -> Resting:
+        """Take a group without members out of the table, or make one."""
+        if group_id not in self:
+            self.create(group_id)
+        if (group := self._active.get(group_id)) is None:
+            return self._resting.pop(group_id)
+        if isinstance(group, ConsumerGroup) and not group.is_vacant:
+            # The journal still has members. Clients ask again after this.
+            raise RefusedError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
+        self._active.pop(group_id).close()
+        return group.to_generation() if isinstance(group, ClassicGroup) else group.to_summary()
+
+    def _save_generation(self, group_id: str, generation: Generation) -> Written:
+        records: list[Record] = [(Kind.GENERATION.key(group_id), encode_generation(generation))]
+        if group_id in self._ledger.stored(Kind.CONSUMER_GROUP):
+            records.append((Kind.CONSUMER_GROUP.key(group_id), None))
+        return self._ledger.save(records)

@@ -114,7 +114,7 @@ class TransactionCoordinator:
             if not adds_group and group_id not in transaction.offsets:
                 raise RefusedError(ErrorCode.TRANSACTION_ABORTABLE)
             # No wait between this and the write, so a member's successor finds these unstable.
-            self._groups.allow_transactional_commit(group_id, *member)
+            self._groups.allow_transactional_commit(group_id, *member, positions)
             await _save(book, name, transaction.adding((), {group_id: positions}, self._clock()))
 
     async def end(self, name: str, producer: Producer, commits: bool, bumps: bool) -> Producer:

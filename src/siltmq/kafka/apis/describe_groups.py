@@ -1,16 +1,14 @@
-"""DescribeGroups: the state and members of groups. A group named twice is described once."""
+"""DescribeGroups: the state and members of classic groups. One named twice is described once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from siltmq.broker.groups import ClassicGroup, GroupState
+from siltmq.broker.groups import ClassicGroup, ConsumerGroup, GroupState
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int32, Since
-from siltmq.kafka.rights import NOT_ASKED, Operation
-
-_GROUP_OPERATIONS = Operation.READ | Operation.DELETE | Operation.DESCRIBE
+from siltmq.kafka.rights import GROUP_OPERATIONS, NOT_ASKED
 
 
 @dataclass(slots=True, kw_only=True)
@@ -32,6 +30,7 @@ class Member:
 @dataclass(slots=True, kw_only=True)
 class Group:
     error_code: ErrorCode = ErrorCode.NONE
+    error_message: Annotated[str | None, Since(6)] = None
     group_id: str
     group_state: str = ""
     protocol_type: str = ""
@@ -46,7 +45,7 @@ class Response:
     groups: list[Group]
 
 
-@api(15, "DescribeGroups", versions=(0, 5), flexible_from=5, request=Request, response=Response)
+@api(15, "DescribeGroups", versions=(0, 6), flexible_from=5, request=Request, response=Response)
 async def describe_groups(context: Context, request: Request, version: int) -> Response:
     group_ids = dict.fromkeys(request.groups)
     try:
@@ -54,13 +53,24 @@ async def describe_groups(context: Context, request: Request, version: int) -> R
     except RefusedError as refusal:
         return Response(groups=[Group(error_code=refusal.code, group_id=i) for i in group_ids])
     groups = [
-        _describe(group) if group else Group(group_id=group_id, group_state="Dead")
+        _describe(group) if isinstance(group, ClassicGroup) else _absent(group_id, group, version)
         for group_id, group in found.items()
     ]
     if request.include_authorized_operations:
         for described in groups:
-            described.authorized_operations = _GROUP_OPERATIONS
+            if not described.error_code:
+                described.authorized_operations = GROUP_OPERATIONS
     return Response(groups=groups)
+
+
+def _absent(group_id: str, other: ConsumerGroup | None, version: int) -> Group:
+    why = "uses the consumer protocol" if other else "does not exist"
+    return Group(
+        error_code=ErrorCode.GROUP_ID_NOT_FOUND if version >= 6 else ErrorCode.NONE,
+        error_message=f"group {group_id!r} {why}",
+        group_id=group_id,
+        group_state="Dead",
+    )
 
 
 def _describe(group: ClassicGroup) -> Group:

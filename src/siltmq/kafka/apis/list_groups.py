@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from siltmq.broker.groups import GroupState
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Encoded, Int32, Since, encode
 from siltmq.kafka.pieces import Pieces
 from siltmq.turns import Turns
 
-_CLASSIC = "classic"
 _FLEXIBLE_FROM = 3
 
 
@@ -26,7 +24,7 @@ class Group:
     group_id: str
     protocol_type: str
     group_state: Annotated[str, Since(4)]
-    group_type: Annotated[str, Since(5)] = _CLASSIC
+    group_type: Annotated[str, Since(5)]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -50,22 +48,24 @@ async def list_groups(context: Context, request: Request, version: int) -> Respo
         groups = context.broker.groups.all()
     except RefusedError as refusal:
         return Response(error_code=refusal.code)
-    if not _passes(_CLASSIC, request.types_filter):
-        return Response()
-    states = {state for state in GroupState if _passes(state, request.states_filter)}
+    states, types = _choices(request.states_filter), _choices(request.types_filter)
     listed, turns = Pieces(), Turns()
     for group in groups:
-        if group.state in states:
+        state = group.state
+        if (not states or state.lower() in states) and (not types or group.type in types):
             entry = Group(
-                group_id=group.id, protocol_type=group.protocol_type, group_state=group.state
+                group_id=group.id,
+                protocol_type=group.protocol_type,
+                group_state=state,
+                group_type=group.type,
             )
             listed.add(encode(entry, version, version >= _FLEXIBLE_FROM))
-        await turns.step()
+        await turns.step(1 + len(group.members) // 16)
     return Response(groups=listed.encoded())
 
 
-def _passes(name: str, wanted: list[str]) -> bool:
-    return not wanted or name.lower() in (choice.strip().lower() for choice in wanted)
+def _choices(wanted: list[str]) -> set[str]:
+    return {choice.strip().lower() for choice in wanted}
 
 
 API = list_groups

@@ -20,6 +20,7 @@ async def _answer(context: Context, request: Request, version: int) -> Reply:
         request.generation,
         request.commits,
         request.retention_ms,
+        knows_epochs=version >= 9,
     )
     if version < 9 and refusal is ErrorCode.GROUP_ID_NOT_FOUND:
         request.commits.refuse(ErrorCode.ILLEGAL_GENERATION)

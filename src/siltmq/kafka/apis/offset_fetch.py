@@ -78,13 +78,14 @@ class Response:
 async def offset_fetch(context: Context, request: Request, version: int) -> Response:
     turns, stable = Turns(), request.require_stable
     if version >= 8:
-        asked, pieces = {group.group_id: group.topics for group in request.groups}, Pieces()
-        for group_id, topics in asked.items():
-            group = await _fetch(context, group_id, topics, version, stable, turns)
+        asked, pieces = {group.group_id: group for group in request.groups}, Pieces()
+        for wanted in asked.values():
+            group = await _fetch(context, wanted, version, stable, turns)
             pieces.add(*encode_in_pieces(group, version, flexible=True))
             await turns.step()
         return Response(groups=pieces.encoded())
-    group = await _fetch(context, request.group_id, request.topics, version, stable, turns)
+    wanted = RequestGroup(group_id=request.group_id, member_id=None, topics=request.topics)
+    group = await _fetch(context, wanted, version, stable, turns)
     if group.error_code and version < 2:
         # This version can report an error only partition by partition.
         return Response(topics=[_refuse(topic, group.error_code) for topic in request.topics or ()])
@@ -93,14 +94,15 @@ async def offset_fetch(context: Context, request: Request, version: int) -> Resp
 
 async def _fetch(
     context: Context,
-    group_id: str,
-    topics: list[RequestTopic] | None,
+    wanted: RequestGroup,
     version: int,
     require_stable: bool,
     turns: Turns,
 ) -> ResponseGroup:
     broker, pieces = context.broker, Pieces()
+    group_id, topics = wanted.group_id, wanted.topics
     try:
+        broker.groups.allow_fetch(group_id, wanted.member_id, wanted.member_epoch)
         unstable: Collection[int] = ()
         if require_stable:
             await broker.groups.confirm()

@@ -14,8 +14,9 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from siltmq.broker.groups.messages import Identity, Profile
-from siltmq.broker.groups.roster import Member
+from siltmq.broker.groups.classic.messages import Profile
+from siltmq.broker.groups.classic.roster import Member
+from siltmq.broker.groups.identity import Identity
 
 _INT = struct.Struct(">i")
 _HEAD = struct.Struct(">iq")

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from siltmq.broker.groups.messages import Assigned, Identity, Joined, Profile
-from siltmq.broker.groups.subscription import subscribed_topics
+from siltmq.broker.groups.classic.messages import Assigned, Joined, Profile
+from siltmq.broker.groups.identity import Identity
 from siltmq.broker.groups.waiting import Reply, Timer
 from siltmq.errors import ErrorCode, RefusedError
 
@@ -92,16 +92,6 @@ class Roster:
         """Each member votes for its favourite among the protocols that all speak."""
         votes = Counter(self.common(member.profile.protocols)[0] for member in self)
         return votes.most_common(1)[0][0]
-
-    def subscriptions(self, protocol: str) -> set[str] | None:
-        """The topics in all members' metadata, or None if that of any isn't a subscription."""
-        topics: set[str] = set()
-        for member in self:
-            subscribed = subscribed_topics(member.profile.protocols.get(protocol, b""))
-            if subscribed is None:
-                return None
-            topics |= subscribed
-        return topics
 
     def rebalance_timeout_ms(self) -> int:
         return max((member.profile.rebalance_timeout_ms for member in self), default=0)

@@ -2,38 +2,21 @@
 
 import struct
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
+from siltmq.broker.groups.reading import Subscribed
 from siltmq.broker.topics import Topics
 from siltmq.turns import Turns
-
-CONSUMER_PROTOCOL_TYPE = "consumer"
 
 _HEAD = struct.Struct(">hi")
 _NAME_SIZE = struct.Struct(">H")
 
 
-class Subscribed(NamedTuple):
-    topics: set[int]
-    """Those that exist, each by its first queue."""
-    is_complete: bool
-    """All of the metadata could be read as subscriptions."""
-
-
-def subscribed_topics(metadata: bytes) -> set[str] | None:
-    """Read a consumer's subscription, or return None if `metadata` isn't one."""
-    try:
-        return set(_topic_names(metadata))
-    except (struct.error, ValueError):
-        return None
-
-
-async def find_subscribed(offered: Iterable[bytes], topics: Topics, turns: Turns) -> Subscribed:
-    """For background work, since a pattern may have matched very many topics."""
-    found, is_complete = set(), True
+async def find_subscribed(offered: Iterable[bytes], topics: Topics) -> Subscribed:
+    """In steps, since a pattern may have matched very many topics."""
+    found, is_complete, turns = set(), True, Turns()
     for metadata in offered:
         try:
-            for name in _topic_names(metadata):
+            for name in topic_names(metadata):
                 if topic := topics.get(name):
                     found.add(topic.route.first_queue)
                 await turns.step()
@@ -42,7 +25,7 @@ async def find_subscribed(offered: Iterable[bytes], topics: Topics, turns: Turns
     return Subscribed(found, is_complete)
 
 
-def _topic_names(metadata: bytes) -> Iterator[str]:
+def topic_names(metadata: bytes) -> Iterator[str]:
     """Every version starts with a version number and the topic names."""
     _version, count = _HEAD.unpack_from(metadata)
     if count < 0:

@@ -5,7 +5,7 @@
       └───nobody is left────┘            │                          ▼         ▼ assignment is saved
                                          └──a member comes, goes or changes── Stable
 
-Nothing here awaits. A request changes the group at once and gets a future for its answer, so a
+A request changes the group at once and gets a future for its answer, so a
 client that goes away can't leave a change half made. Eager and cooperative rebalancing differ
 only in what members do between generations.
 """
@@ -19,20 +19,22 @@ from enum import StrEnum
 from functools import partial
 from random import Random
 
-from siltmq.broker.groups.generation import Generation
-from siltmq.broker.groups.limits import MAX_GROUP_BYTES, MAX_ID_BYTES
-from siltmq.broker.groups.messages import (
+from siltmq.broker.groups.classic.generation import Generation
+from siltmq.broker.groups.classic.messages import (
     Assigned,
-    Identity,
     Join,
     Joined,
     MemberIdRequiredError,
     Sync,
 )
-from siltmq.broker.groups.pending import PendingIds
-from siltmq.broker.groups.roster import Member, Roster
-from siltmq.broker.groups.subscription import CONSUMER_PROTOCOL_TYPE
+from siltmq.broker.groups.classic.pending import PendingIds
+from siltmq.broker.groups.classic.roster import Member, Roster
+from siltmq.broker.groups.classic.subscription import find_subscribed
+from siltmq.broker.groups.identity import Identity
+from siltmq.broker.groups.limits import MAX_GROUP_BYTES, MAX_ID_BYTES
+from siltmq.broker.groups.reading import CONSUMER_PROTOCOL_TYPE, Subscribed
 from siltmq.broker.groups.waiting import Timer
+from siltmq.broker.topics import Topics
 from siltmq.clock import Clock
 from siltmq.config import Settings
 from siltmq.errors import ErrorCode, RefusedError
@@ -55,12 +57,15 @@ class Surroundings:
     """All that a group needs from outside."""
 
     settings: Settings
+    topics: Topics
     clock: Clock
     random: Random
     save: Callable[[str, Generation], asyncio.Future[ErrorCode]]
 
 
 class ClassicGroup:
+    type = "classic"
+
     def __init__(self, group_id: str, surroundings: Surroundings, saved: Generation) -> None:
         self.id = group_id
         self.state = GroupState.STABLE if saved.members else GroupState.EMPTY
@@ -149,11 +154,14 @@ class ClassicGroup:
         if generation >= 0 or (is_named and self.state is not GroupState.EMPTY):
             self._verify(identity, generation)
 
-    def subscriptions(self) -> set[str] | None:
-        """The topics that members read, or None if there is no telling."""
-        if self.members and self.protocol_type != CONSUMER_PROTOCOL_TYPE:
-            return None
-        return self.members.subscriptions(self.protocol)
+    async def find_subscribed(self) -> Subscribed:
+        """Under every protocol that a member speaks, since none may be elected yet."""
+        if not self.members:
+            return Subscribed(set(), True)
+        offered = {each for member in self.members for each in member.profile.protocols.values()}
+        is_known = self.protocol_type == CONSUMER_PROTOCOL_TYPE and self.protocol != ""
+        found = await find_subscribed(offered, self._surroundings.topics)
+        return Subscribed(found.topics, found.is_complete and is_known)
 
     def to_generation(self) -> Generation:
         return Generation(

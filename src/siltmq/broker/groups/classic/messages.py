@@ -2,18 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
+from siltmq.broker.groups.identity import Identity
+from siltmq.broker.groups.limits import MEMBER_OVERHEAD_BYTES
 from siltmq.errors import ErrorCode, RefusedError
-
-_MEMBER_OVERHEAD_BYTES = 1024
-
-
-class Identity(NamedTuple):
-    """Who a request claims to come from. Only a static member has an instance id."""
-
-    member_id: str = ""
-    instance_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +23,7 @@ class Profile:
     def size_bytes(self) -> int:
         """Roughly the memory that the member takes, so that a limit on it bounds members too."""
         protocols = sum(len(name) + len(metadata) for name, metadata in self.protocols.items())
-        return _MEMBER_OVERHEAD_BYTES + len(self.client_id) + protocols
+        return MEMBER_OVERHEAD_BYTES + len(self.client_id) + protocols
 
 
 @dataclass(frozen=True, slots=True)

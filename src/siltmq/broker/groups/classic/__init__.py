@@ -1,0 +1,1 @@
+"""Groups under the classic protocol. Nothing here knows of the consumer protocol."""

@@ -1,0 +1,1 @@
+"""Groups under the consumer protocol (KIP-848). Nothing here knows of the classic one."""

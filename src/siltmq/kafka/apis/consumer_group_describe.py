@@ -1,0 +1,147 @@
+"""ConsumerGroupDescribe: groups of the consumer protocol. One named twice is described once."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+from uuid import UUID
+
+from siltmq.broker.groups import ConsumerGroup
+from siltmq.broker.groups.consumer.partitions import sort_by_topic
+from siltmq.broker.groups.consumer.steps import finish
+from siltmq.broker.topics import Topics
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka.api import Context, api
+from siltmq.kafka.codec import Encoded, Int8, Int32, Since, encode, encode_in_pieces, encode_name
+from siltmq.kafka.pieces import Pieces
+from siltmq.kafka.rights import GROUP_OPERATIONS, NOT_ASKED
+from siltmq.turns import Turns
+
+_CONSUMER_MEMBER = 1
+
+
+@dataclass(slots=True, kw_only=True)
+class Request:
+    group_ids: list[str]
+    include_authorized_operations: bool
+
+
+@dataclass(slots=True, kw_only=True)
+class TopicPartitions:
+    topic_id: UUID
+    topic_name: str
+    partitions: list[Int32]
+
+
+@dataclass(slots=True, kw_only=True)
+class Assignment:
+    topic_partitions: Sequence[TopicPartitions] | Encoded
+
+
+@dataclass(slots=True, kw_only=True)
+class Member:
+    member_id: str
+    instance_id: str | None
+    rack_id: str | None
+    member_epoch: Int32
+    client_id: str
+    client_host: str
+    subscribed_topic_names: Sequence[str] | Encoded
+    subscribed_topic_regex: str | None
+    assignment: Assignment
+    target_assignment: Assignment
+    member_type: Annotated[Int8, Since(1)] = -1
+
+
+@dataclass(slots=True, kw_only=True)
+class Group:
+    error_code: ErrorCode = ErrorCode.NONE
+    error_message: str | None = None
+    group_id: str
+    group_state: str = ""
+    group_epoch: Int32 = 0
+    assignment_epoch: Int32 = 0
+    assignor_name: str = ""
+    members: Sequence[Member] | Encoded = ()
+    authorized_operations: Int32 = NOT_ASKED
+
+
+@dataclass(slots=True, kw_only=True)
+class Response:
+    throttle_time_ms: Int32 = 0
+    groups: Sequence[Group] | Encoded
+
+
+@api(
+    69,
+    "ConsumerGroupDescribe",
+    versions=(0, 1),
+    flexible_from=0,
+    request=Request,
+    response=Response,
+    in_pieces=True,
+)
+async def consumer_group_describe(context: Context, request: Request, version: int) -> Response:
+    broker, listed, turns = context.broker, Pieces(), Turns()
+    for group_id in dict.fromkeys(request.group_ids):
+        try:
+            if not group_id:
+                raise RefusedError(ErrorCode.INVALID_GROUP_ID, "the group id is empty")
+            group = broker.groups.require_consumer(group_id)
+        except RefusedError as refusal:
+            entry = Group(error_code=refusal.code, error_message=str(refusal), group_id=group_id)
+        else:
+            entry = await _describe(group, broker.topics, version, turns)
+            if request.include_authorized_operations:
+                entry.authorized_operations = GROUP_OPERATIONS
+        listed.add(*encode_in_pieces(entry, version, flexible=True))
+        await turns.step()
+    return Response(groups=listed.encoded())
+
+
+async def _describe(group: ConsumerGroup, topics: Topics, version: int, turns: Turns) -> Group:
+    described = Group(
+        group_id=group.id,
+        group_state=group.state,
+        group_epoch=group.epoch,
+        assignment_epoch=group.target_epoch,
+        assignor_name=group.assignor,
+    )
+    # As they are at this moment, or a partition could show up with two of them.
+    members = [(each.id, each.profile, each.holding, each.target) for each in group.members]
+    listed = Pieces()
+    for member_id, profile, holding, target in members:
+        names = Pieces()
+        for name in sorted(profile.subscription.names):
+            names.add(encode_name(name, flexible=True))
+            await turns.step()
+        member = Member(
+            member_id=member_id,
+            instance_id=profile.instance_id,
+            rack_id=profile.rack_id,
+            member_epoch=holding.epoch,
+            client_id=profile.client_id,
+            client_host=f"/{profile.client_host}",  # as Java prints an address
+            subscribed_topic_names=names.encoded(),
+            subscribed_topic_regex=profile.subscription.pattern,
+            assignment=await _assignment(topics, holding.assigned, version, turns),
+            target_assignment=await _assignment(topics, target, version, turns),
+            member_type=_CONSUMER_MEMBER,
+        )
+        listed.add(*encode_in_pieces(member, version, flexible=True))
+        await turns.step(4)
+    described.members = listed.encoded()
+    return described
+
+
+async def _assignment(
+    topics: Topics, queues: Collection[int], version: int, turns: Turns
+) -> Assignment:
+    listed = Pieces()
+    for topic, partitions in await finish(sort_by_topic(topics, queues)):
+        entry = TopicPartitions(topic_id=topic.id, topic_name=topic.name, partitions=partitions)
+        listed.add(encode(entry, version, flexible=True))
+        await turns.step(1 + len(partitions) // 8)
+    return Assignment(topic_partitions=listed.encoded())
+
+
+API = consumer_group_describe
