@@ -112,9 +112,12 @@ class SmallShard:
         return [writes.outcome(index) for index in range(len(batches))]
 
     def store(self, writes, time_ms=0, commit=True):
-        frame, position = FrameBuffer(), len(self.log)
         writes.route(self.routes, False)
         writes.validate(inflate_a_little)
+        self.admit(writes, time_ms, commit)
+
+    def admit(self, writes, time_ms=0, commit=True):
+        frame, position = FrameBuffer(), len(self.log)
         assert self.ledger.admit(writes, 0, 0, frame, LOTS, position, time_ms) is None
         count = frame.count
         payload = bytes(frame.take()[HEADER_BYTES:])

@@ -1,4 +1,5 @@
 import random
+from uuid import UUID
 
 import pytest
 from kio.index import load_response_from_request
@@ -13,6 +14,17 @@ from tests.support.batches import build_batch, parse_records
 from tests.support.wire import deserialize, request, serialize
 
 BATCH = build_batch([b"v"])
+IDS = {name: UUID(int=number) for number, name in enumerate("tué", 1)}
+NAMES = {topic_id: name for name, topic_id in IDS.items()}
+
+
+class Routes(dict):
+    def with_id(self, topic_id):
+        return self.get(NAMES.get(UUID(bytes=topic_id)))
+
+
+def naming(topic):
+    return {"topic": topic, "topic_id": IDS[topic]}
 
 
 def versions_from(first):
@@ -27,7 +39,7 @@ def fetch(version, offsets, epoch=-1, **fields):
     shared = {"partition_max_bytes": 1 << 20, "current_leader_epoch": epoch}
     topics = [
         {
-            "topic": name,
+            **naming(name),
             "partitions": [{"partition": n, "fetch_offset": at} | shared for n, at in some.items()],
         }
         for name, some in offsets.items()
@@ -36,13 +48,13 @@ def fetch(version, offsets, epoch=-1, **fields):
 
 
 def busy_fetch(version):
-    forgotten = [{"topic": "t", "partitions": [7, 8]}]
+    forgotten = [{**naming("t"), "partitions": [7, 8]}]
     offsets = {"t": {0: 0, 1: 1}, "u": {0: 0}}
     return fetch(version, offsets, forgotten_topics_data=forgotten, rack_id="r", cluster_id="c")
 
 
 def reply_to(shard, message, reads, body=None, **limits):
-    version = message.__version__
+    version, shard.routes = message.__version__, Routes(shard.routes)
     Request(serialize(message) if body is None else body, version).apply_to(reads)
     pieces = write_response(shard.fetch(reads, **limits), version, 42)
     data = b"".join(shard.log[piece] if isinstance(piece, slice) else piece for piece in pieces)
@@ -51,7 +63,10 @@ def reply_to(shard, message, reads, body=None, **limits):
 
 def answers(reply):
     return {
-        (topic.topic, answer.partition_index): answer
+        (
+            topic.topic if reply.__version__ < 13 else NAMES[topic.topic_id],
+            answer.partition_index,
+        ): answer
         for topic in reply.responses
         for answer in topic.partitions
     }
@@ -73,11 +88,16 @@ def test_the_reply_has_each_partitions_batches_and_bounds(version, slice_bytes):
     shard.trim(0, 1)
     message = fetch(version, {"t": {0: 1, 1: 2, 2: 0}, "é": {5: 0}})
     reply = reply_to(shard, message, Reads(), slice_bytes=slice_bytes)
-    found = answers(reply)
+    found, unknown = answers(reply), 3 if version < 13 else 100
     assert [
         (key, answer.error_code, answer.high_watermark, answer.last_stable_offset)
         for key, answer in found.items()
-    ] == [(("t", 0), 0, 6, 6), (("t", 1), 1, 1, 1), (("t", 2), 0, 0, 0), (("é", 5), 3, -1, -1)]
+    ] == [
+        (("t", 0), 0, 6, 6),
+        (("t", 1), 1, 1, 1),
+        (("t", 2), 0, 0, 0),
+        (("é", 5), unknown, -1, -1),
+    ]
     assert [record.value for record in parse_records(found["t", 0].records)] == values[1:]
     assert found["t", 2].records == b""
     assert version < 5 or found["t", 0].log_start_offset == 1
@@ -125,7 +145,7 @@ def test_kept_reads_hear_only_of_changes(version):
     assert reported() == [1]
     assert reported({0: 9}) == reported() == reported({0: 0}) == [0]
     shard.append((2, BATCH))
-    assert reported(forgotten_topics_data=[{"topic": "t", "partitions": [2]}]) == []
+    assert reported(forgotten_topics_data=[{**naming("t"), "partitions": [2]}]) == []
 
 
 @versions_from(7)

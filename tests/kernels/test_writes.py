@@ -17,7 +17,7 @@ from tests.kernels.small_shard import (
     writes_of,
 )
 from tests.kernels.validation_model import verdict
-from tests.support.batches import CODECS, CONTROL, HEADER_BYTES, TRANSACTIONAL, Record, build_batch
+from tests.support.batches import CODECS, CONTROL, HEADER_BYTES, Record, build_batch
 
 BATCH = build_batch([b"one", Record(None, b"key", 7, (("a", b"x"), ("", None))), bytes(70)])
 
@@ -81,7 +81,6 @@ def test_mangled_and_cut_batches_get_the_verdict_of_the_model():
         ({"producer_id": 0}, ErrorCode.INVALID_RECORD),
         ({"payload": b""}, ErrorCode.INVALID_RECORD),
         ({"flags": CONTROL}, ErrorCode.INVALID_RECORD),
-        ({"flags": TRANSACTIONAL}, ErrorCode.INVALID_TXN_STATE),
         ({"flags": 7}, ErrorCode.UNSUPPORTED_COMPRESSION_TYPE),
     ],
 )

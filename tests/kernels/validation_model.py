@@ -30,8 +30,6 @@ def verdict(batch):
         return ErrorCode.CORRUPT_MESSAGE
     if count < 1 or last_delta != count - 1 or flags & 0x20:
         return ErrorCode.INVALID_RECORD
-    if flags & 0x10:
-        return ErrorCode.INVALID_TXN_STATE
     if producer >= 0 > sequence:
         return ErrorCode.INVALID_RECORD
     if flags & 7 > 4:

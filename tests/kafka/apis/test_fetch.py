@@ -162,3 +162,44 @@ def test_batches_of_all_sizes_come_back_across_segments_and_a_restart(tmp_path):
                     write(client, [value], partition=index % 3)
             for partition in range(3):
                 assert stored_values(client, partition=partition) == sent[partition::3]
+
+
+def fetch_by_id(client, topic_id, version, partition=0, **fields):
+    asked = {"partition": partition, "fetch_offset": 0, "partition_max_bytes": 1000}
+    return client.ask(
+        "fetch", version, topics=[{"topic_id": topic_id, "partitions": [asked]}], **fields
+    )
+
+
+def id_of(client):
+    return client.ask("metadata", 12, topics=[{"name": "orders"}]).topics[0].topic_id
+
+
+@pytest.mark.parametrize("version", range(13, 18))
+def test_later_versions_name_a_topic_by_an_id_which_its_successor_does_not_have(client, version):
+    write(client, [b"a"])
+    topic_id = id_of(client)
+    reply = fetch_by_id(client, topic_id, version)
+    assert (reply.responses[0].topic_id, values(answers(reply)[0])) == (topic_id, [b"a"])
+    beyond = answers(fetch_by_id(client, topic_id, version, 40))[40]
+    assert beyond.error_code.name == "unknown_topic_or_partition"
+    client.ask("delete_topics", 5, topic_names=["orders"])
+    create_topic(client)
+    assert answers(fetch_by_id(client, topic_id, version))[0].error_code.name == "unknown_topic_id"
+
+
+def test_a_session_keeps_to_ids_and_forgets_by_them(client):
+    topic_id = id_of(client)
+    session = {"session_id": fetch_by_id(client, topic_id, 16, session_epoch=0).session_id}
+    by_name = client.call(fetch_request({0: 0}, session_epoch=1, **session))
+    assert by_name.error_code.name == "fetch_session_topic_id_error"
+    write(client, [b"a"])
+    assert values(answers(client.ask("fetch", 16, session_epoch=1, **session))[0]) == [b"a"]
+    forgotten = [{"topic_id": topic_id, "partitions": [0]}]
+    reply = client.ask("fetch", 16, session_epoch=2, forgotten_topics_data=forgotten, **session)
+    assert (reply.error_code, reply.responses) == (0, ())
+
+
+def test_an_unknown_isolation_level_closes_the_connection(client):
+    client.send(fetch_request({0: 0}, isolation_level=2))
+    assert client.was_closed()

@@ -1,5 +1,4 @@
 import pytest
-from confluent_kafka import KafkaException, Producer
 
 
 @pytest.mark.parametrize("version", range(4))
@@ -22,8 +21,7 @@ def test_an_unknown_key_type_is_an_invalid_request(client):
     assert (reply.error_code.name, reply.node_id) == ("invalid_request", -1)
 
 
-def test_a_transactional_producer_is_told_why_it_cannot_start(siltmq_broker):
-    config = {"bootstrap.servers": siltmq_broker.bootstrap_servers, "transactional.id": "t"}
-    with pytest.raises(KafkaException, match="does not serve transactions") as caught:
-        Producer(config).init_transactions(60)
-    assert caught.value.args[0].fatal()
+def test_it_coordinates_transactions_too(client):
+    (node,) = client.ask("metadata", 12, topics=[]).brokers
+    reply = client.ask("find_coordinator", 3, key="payments", key_type=1)
+    assert (reply.error_code, reply.port) == (0, node.port)

@@ -7,7 +7,7 @@ from tests.support.process import BrokerProcess
 from tests.support.wire import WireClient, request
 
 
-@pytest.mark.parametrize("version", range(5))
+@pytest.mark.parametrize("version", range(6))
 def test_every_version_gives_a_new_id_at_epoch_zero(client, version):
     replies = [client.ask("init_producer_id", version) for _ in range(2)]
     assert [(reply.error_code, reply.producer_epoch) for reply in replies] == [(0, 0)] * 2
@@ -20,8 +20,17 @@ def test_a_producer_that_starts_over_gets_another_id(client):
     assert (reply.producer_id > old, reply.producer_epoch) == (True, 0)
 
 
-def test_a_transactional_id_is_refused(client):
-    reply = client.ask("init_producer_id", 4, transactional_id="payments")
+@pytest.mark.parametrize("version", range(6))
+def test_a_transactional_id_keeps_its_producer_id_in_a_new_epoch(client, version):
+    fields = {"transactional_id": "payments", "transaction_timeout": 1000}
+    first, second = (client.ask("init_producer_id", version, **fields) for _ in range(2))
+    assert (first.error_code, first.producer_epoch, second.producer_epoch) == (0, 0, 1)
+    assert first.producer_id == second.producer_id
+
+
+@pytest.mark.parametrize("half", [{"producer_id": 1}, {"producer_epoch": 0}])
+def test_an_id_without_an_epoch_or_the_reverse_is_refused(client, half):
+    reply = client.ask("init_producer_id", 4, **half)
     assert (reply.error_code.name, reply.producer_id) == ("invalid_request", -1)
 
 

@@ -1,6 +1,7 @@
 import random
 import signal
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -99,7 +100,10 @@ BAD_BATCHES = {
         "invalid_record",
     ),
     "control": (build_batch([b"a"], flags=CONTROL), "invalid_record"),
-    "transactional": (build_batch([b"a"], flags=TRANSACTIONAL), "invalid_txn_state"),
+    "transactional": (
+        build_batch([b"a"], flags=TRANSACTIONAL),
+        "transactional_id_authorization_failed",
+    ),
     "producer without sequence": (build_batch([b"a"], producer_id=1), "invalid_record"),
     "unknown codec": (build_batch([b"a"], flags=5), "unsupported_compression_type"),
     "not gzip": (build_batch([b"a"], codec="gzip", payload=b"nonsense"), "invalid_record"),
@@ -254,3 +258,16 @@ def test_a_retry_after_a_lost_reply_leaves_one_copy(tmp_path, flush_mode, stop):
             assert write(client, numbered(0, 2, producer)) == 1
             assert write(client, numbered(2, 1, producer)) == 3
             assert stored_values(client) == [b"earlier", b"0", b"1", b"2"]
+
+
+def test_pipelined_requests_of_two_transactional_ids_each_join_their_own_transaction(client):
+    messages, producers = [], {}
+    for name in ("one", "other"):
+        reply = client.ask("init_producer_id", 5, transactional_id=name, transaction_timeout=60_000)
+        producers[name] = {"producer_id": reply.producer_id, "producer_epoch": 0}
+    for sequence in range(3):
+        for name, producer in producers.items():
+            batch = build_batch([b"v"], flags=TRANSACTIONAL, base_sequence=sequence, **producer)
+            messages.append(replace(produce_request(batch, version=12), transactional_id=name))
+    client.send_together(messages)
+    assert [outcomes(client.receive()) for _ in messages] == [[n] for n in range(6)]

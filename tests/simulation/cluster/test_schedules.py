@@ -19,6 +19,11 @@ def test_every_promise_survives_and_the_cluster_heals(seed):
     run(seed)
 
 
+@pytest.mark.parametrize("seed", range(SCHEDULES // 3))
+def test_transactions_are_all_or_nothing_and_their_offsets_exact(seed):
+    run(seed, transactions=True)
+
+
 def test_a_seed_decides_all_that_happens():
     assert run(3) == run(3)
 

@@ -42,7 +42,7 @@ class Response:
     markers: list[ResponseMarker]
 
 
-@api(27, "WriteTxnMarkers", versions=(0, 1), flexible_from=1, request=Request, response=Response)
+@api(27, "WriteTxnMarkers", versions=(1, 1), flexible_from=1, request=Request, response=Response)
 async def write_txn_markers(context: Context, request: Request, version: int) -> Response:
     answers, turns = [], Turns()
     for marker in request.markers:
