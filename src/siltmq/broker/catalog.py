@@ -42,6 +42,10 @@ def shard_record(shard_id: int, entry: ShardEntry | None) -> Record:
     return f"shard/{shard_id}".encode(), entry and to_json(entry._asdict())
 
 
+def group_record(group_id: str, overrides: Mapping[str, str]) -> Record:
+    return f"group/{group_id}".encode(), to_json(overrides) if overrides else None
+
+
 def counter_record(name: str, value: int) -> Record:
     return _record(f"next/{name}", value)
 
@@ -90,6 +94,7 @@ class Catalog:
         """Of the dedicated shards, in lower case."""
         self.dedicated_partition_count = 0
         self.tally = PartitionTally()
+        self.group_overrides: dict[str, dict[str, str]] = {}
         self.counters = {NEXT_QUEUE: 1, NEXT_PRODUCER: 0}
         self.codec = TopicCodec(settings)
         self._policies = policies
@@ -131,6 +136,7 @@ class Catalog:
         yield from in_batches(
             map(doomed_record, list(self.deleted.values()), list(self.deleted_names.values()))
         )
+        yield from in_batches(group_record(*each) for each in self.group_overrides.copy().items())
         for page in pages(self.routes):
             yield build_batch([(b"topics/", self.codec.pack(page))], 0)
 
@@ -140,6 +146,7 @@ class Catalog:
                 self._remove_topic(route.name)
         for table in (self.deleted, self.deleted_names, self.shards, self.shared_shards):
             table.clear()
+        self.group_overrides.clear()
         self._loaded = False
 
     def finish_loading(self) -> None:
@@ -175,6 +182,10 @@ class Catalog:
                 self.deleted[int(name)] = list(map(Extent._make, extents))
             case "shard":
                 self._set_shard(int(name), fields and ShardEntry(**fields))
+            case "group" if fields is None:
+                self.group_overrides.pop(name, None)
+            case "group":
+                self.group_overrides[name] = fields
             case "next":
                 self.counters[name] = max(self.counters[name], fields)
             case _:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from siltmq.broker.catalog import Catalog
+from siltmq.broker.group_settings import ConfigureGroup
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.housekeeping import Housekeeping
 from siltmq.broker.lookup import Page, Query
@@ -28,6 +29,7 @@ class Parts:
     messages: Messages
     lookup: Finder
     groups: GroupCoordinator
+    configure_group: ConfigureGroup
     transactions: TransactionCoordinator
     aborter: Aborter
     producer_ids: ProducerIds

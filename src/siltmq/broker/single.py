@@ -6,6 +6,7 @@ from siltmq.broker.catalog import Catalog
 from siltmq.broker.dedicated import DedicatedShards
 from siltmq.broker.disk_watch import DiskWatch
 from siltmq.broker.editing import TopicEditor
+from siltmq.broker.group_settings import GroupSettingsEditor
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.growth import Grower
 from siltmq.broker.housekeeping import Housekeeping
@@ -34,7 +35,12 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
     journal = await Journal.open(await shards.start(), catalog)
     topics = Topics(settings, catalog)
     groups = await GroupCoordinator.open(
-        shards.by_id[COORDINATOR_SHARD], settings, topics, shards.environment.clock, rng
+        shards.by_id[COORDINATOR_SHARD],
+        settings,
+        topics,
+        catalog.group_overrides,
+        shards.environment.clock,
+        rng,
     )
     nodes, placement = SingleNode(settings, shards, groups), Placement(catalog, journal, shards)
     dedicated = DedicatedShards(catalog, journal, shards, placement)
@@ -65,6 +71,7 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
         messages=Messages(settings, catalog, shards, Gate(shards, transactions)),
         lookup=Lookup(topics, shards),
         groups=groups,
+        configure_group=GroupSettingsEditor(settings, catalog, journal).configure,
         transactions=transactions,
         aborter=Aborter(Partitions(shards), transactions, markers),
         producer_ids=producer_ids,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from siltmq.config import listeners
 from siltmq.config.broker import BROKER_SETTINGS, Settings
 from siltmq.config.declaration import Setting
+from siltmq.config.group import GROUP_SETTINGS
 from siltmq.config.kinds import Secret, ValueType
 from siltmq.config.topic import TOPIC_SETTINGS
 
@@ -18,6 +19,7 @@ class SettingSource(IntEnum):
     TOPIC = 1
     STATIC_BROKER = 4
     DEFAULT = 5
+    GROUP = 8
 
 
 class Synonym(NamedTuple):
@@ -52,9 +54,22 @@ def describe_broker(settings: Settings) -> list[SettingView]:
 
 
 def describe_topic(settings: Settings, overrides: Mapping[str, str]) -> list[SettingView]:
+    return _describe_own(settings, TOPIC_SETTINGS, overrides, SettingSource.TOPIC)
+
+
+def describe_group(settings: Settings, overrides: Mapping[str, str]) -> list[SettingView]:
+    return _describe_own(settings, GROUP_SETTINGS, overrides, SettingSource.GROUP)
+
+
+def _describe_own(
+    settings: Settings,
+    declared: Mapping[str, Setting],
+    overrides: Mapping[str, str],
+    source: SettingSource,
+) -> list[SettingView]:
     views = []
-    for key, each in TOPIC_SETTINGS.items():
-        own = [Synonym(key, overrides[key], SettingSource.TOPIC)] if key in overrides else []
+    for key, each in declared.items():
+        own = [Synonym(key, overrides[key], source)] if key in overrides else []
         if each.inherits:
             parent = BROKER_SETTINGS[each.inherits]
             fallbacks = _synonyms(parent, *_value_of(settings, parent))

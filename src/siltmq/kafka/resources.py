@@ -17,6 +17,7 @@ Overrides = Mapping[str, str]
 class ResourceType(IntEnum):
     TOPIC = 2
     BROKER = 4
+    GROUP = 32
 
 
 class NamedConfig(Protocol):
@@ -49,11 +50,16 @@ class AlterResponse:
 
 
 def check_resource(broker: BrokerCore, resource_type: int, name: str) -> None:
-    """Refuse all but a topic, this broker, and the unnamed broker that stands for every one."""
+    """Refuse all but a topic, a group, this broker, and the unnamed one that stands for all."""
     if resource_type == ResourceType.TOPIC:
         check_name(name)
+    elif resource_type == ResourceType.GROUP:
+        if not name:
+            raise _invalid("the group id is empty")
     elif resource_type != ResourceType.BROKER:
-        raise _invalid(f"only topics and brokers have settings, not resource type {resource_type}")
+        raise _invalid(
+            f"only topics, groups and brokers have settings, not resource type {resource_type}"
+        )
     elif name not in ("", str(broker.node_id)):
         raise _invalid(f"this is broker {broker.node_id}, not {name!r}")
 
@@ -72,7 +78,7 @@ async def alter_each(
     validate_only: bool,
     is_deletion: Callable[[Any], bool] = lambda config: False,
 ) -> AlterResponse:
-    """Give each topic the overrides that `change` makes of its current ones."""
+    """Give each topic or group the overrides that `change` makes of its current ones."""
 
     async def alter(asked: A) -> AlterResult:
         _check_alteration(broker, asked)
@@ -81,11 +87,9 @@ async def alter_each(
             if not all(map(is_deletion, asked.configs)):
                 raise _unchangeable([config.name for config in asked.configs])
         else:
-            await broker.topics.configure(
-                asked.resource_name,
-                lambda overrides: change(asked, overrides),
-                validate_only=validate_only,
-            )
+            is_group = asked.resource_type == ResourceType.GROUP
+            configure = broker.configure_group if is_group else broker.topics.configure
+            await configure(asked.resource_name, lambda old: change(asked, old), validate_only)
         return AlterResult(resource_type=asked.resource_type, resource_name=asked.resource_name)
 
     results = await run_distinct(

@@ -266,7 +266,7 @@ async def test_a_group_whose_deletion_cannot_be_synced_is_still_there(scene):
 @story()
 async def test_without_its_journal_the_coordinator_is_unavailable_and_upkeep_does_nothing(scene):
     core = scene.core
-    groups = await GroupCoordinator.open(None, core.settings, core.topics, lambda: 0, Random(0))
+    groups = await GroupCoordinator.open(None, core.settings, core.topics, {}, lambda: 0, Random(0))
     unavailable = ErrorCode.COORDINATOR_NOT_AVAILABLE
 
     await groups.expire()

@@ -14,18 +14,19 @@ from siltmq.broker.clustered.dedicated import ClusterDedicated
 from siltmq.broker.clustered.office import Office
 from siltmq.broker.clustered.placement import ClusterPlacement
 from siltmq.broker.editing import TopicEditor
+from siltmq.broker.group_settings import GroupSettingsEditor
 from siltmq.broker.growth import Grower
 from siltmq.broker.journal import Term
 from siltmq.broker.nodes import Nodes
 from siltmq.broker.producer_ids import IdBlocks
 from siltmq.broker.purging import ForgetQueues, Purger
-from siltmq.broker.topic import Draft, Outcome, Topic
+from siltmq.broker.topic import Change, Draft, Outcome, Topic
 from siltmq.cluster.node import ClusterNode
 from siltmq.config import Settings
 from siltmq.errors import ErrorCode, RefusedError
 
 STALE = ErrorCode.FENCED_LEADER_EPOCH
-"""The asking node's idea of a topic's settings was out of date."""
+"""The asking node's idea of a topic's or group's settings was out of date."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class _Powers:
     editor: TopicEditor
     purger: Purger
     id_blocks: IdBlocks
+    group_settings: GroupSettingsEditor
 
 
 class Controller:
@@ -59,6 +61,7 @@ class Controller:
             "create topics": self._create,
             "grow topic": self._grow,
             "configure topic": self._configure,
+            "configure group": self._configure_group,
             "delete topics": self._delete,
             "reserve producer ids": self._reserve_ids,
             "catalog offset": self._tell_offset,
@@ -87,7 +90,13 @@ class Controller:
         grower = Grower(settings, catalog, term, placement, dedicated)
         editor = TopicEditor(settings, catalog, term, nodes, grower, dedicated, purger, rng)
         self._powers, self._last_editor = (
-            _Powers(term, editor, purger, IdBlocks(catalog, term)),
+            _Powers(
+                term,
+                editor,
+                purger,
+                IdBlocks(catalog, term),
+                GroupSettingsEditor(settings, catalog, term),
+            ),
             editor,
         )
         self._tended_revision = 0
@@ -116,12 +125,15 @@ class Controller:
     async def _configure(
         self, name: str, old: Mapping[str, str], new: Mapping[str, str], validate_only: bool
     ) -> object:
-        def change(overrides: Mapping[str, str]) -> Mapping[str, str]:
-            if overrides != old:
-                raise RefusedError(STALE)
-            return new
+        await self._require().editor.configure(name, _replacing(old, new), validate_only)
+        return self._told([])
 
-        await self._require().editor.configure(name, change, validate_only)
+    async def _configure_group(
+        self, group_id: str, old: Mapping[str, str], new: Mapping[str, str], validate_only: bool
+    ) -> object:
+        await self._require().group_settings.configure(
+            group_id, _replacing(old, new), validate_only
+        )
         return self._told([])
 
     async def _delete(self, targets: Sequence[tuple[str, bytes | None]]) -> object:
@@ -146,3 +158,12 @@ class Controller:
             else (each.code, str(each), b"")
             for each in outcomes
         ]
+
+
+def _replacing(old: Mapping[str, str], new: Mapping[str, str]) -> Change:
+    def change(overrides: Mapping[str, str]) -> Mapping[str, str]:
+        if overrides != old:
+            raise RefusedError(STALE)
+        return new
+
+    return change

@@ -1,7 +1,7 @@
 """Passes changes of the catalog on to its leader, and waits until this node has them too."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from uuid import UUID
@@ -53,18 +53,18 @@ class Forwarder:
         await self._ask("grow topic", name, count, assignments, validate_only)
 
     async def configure(self, name: str, change: Change, validate_only: bool) -> None:
-        for _ in range(_STALE_TRIES):
+        def current() -> Mapping[str, str]:
             if (topic := self._catalog.topics.get(name)) is None:
                 raise unknown_topic()
-            old = dict(topic.overrides)
-            try:
-                await self._ask("configure topic", name, old, dict(change(old)), validate_only)
-                return
-            except RefusedError as refusal:
-                if refusal.code != STALE:
-                    raise
-            await asyncio.sleep(_STALE_PAUSE_S)
-        raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, "the topic's settings keep changing")
+            return topic.overrides
+
+        await self._configure("configure topic", name, current, change, validate_only)
+
+    async def configure_group(self, group_id: str, change: Change, validate_only: bool) -> None:
+        def current() -> Mapping[str, str]:
+            return self._catalog.group_overrides.get(group_id, {})
+
+        await self._configure("configure group", group_id, current, change, validate_only)
 
     async def delete(self, targets: Sequence[tuple[str, UUID | None]]) -> list[Outcome]:
         named = [(name, topic_id and topic_id.bytes) for name, topic_id in targets]
@@ -75,6 +75,25 @@ class Forwarder:
 
     async def reserve_producer_ids(self) -> range:
         return range(*await self._call("reserve producer ids"))
+
+    async def _configure(
+        self,
+        method: str,
+        name: str,
+        current: Callable[[], Mapping[str, str]],
+        change: Change,
+        validate_only: bool,
+    ) -> None:
+        for _ in range(_STALE_TRIES):
+            old = dict(current())
+            try:
+                await self._ask(method, name, old, dict(change(old)), validate_only)
+                return
+            except RefusedError as refusal:
+                if refusal.code != STALE:
+                    raise
+            await asyncio.sleep(_STALE_PAUSE_S)
+        raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, "its settings keep changing")
 
     async def _ask_for_each(
         self, method: str, items: Sequence[object], *arguments: object

@@ -86,7 +86,9 @@ class Member:
             cluster.readers.sources_for,
         )
         nodes, topics = ClusterNodes(settings, cluster), Topics(settings, catalog)
-        groups = GroupCoordinator(settings, topics, shards.environment.clock, rng)
+        groups = GroupCoordinator(
+            settings, topics, catalog.group_overrides, shards.environment.clock, rng
+        )
         office = Office(cluster, CATALOG_SHARD, Journal(catalog))
         groups_office = Office(
             cluster, COORDINATOR_SHARD, groups.follow(shards.environment.policies)
@@ -135,6 +137,7 @@ class Member:
             messages=Messages(settings, catalog, shards, Gate(shards, calls)),
             lookup=ClusterLookup(cluster, topics, Lookup(topics, shards)),
             groups=groups,
+            configure_group=forwarder.configure_group,
             transactions=transactions,
             aborter=Aborter(Partitions(shards), calls, markers),
             producer_ids=producer_ids,

@@ -16,7 +16,7 @@ from siltmq.broker.groups.classic.admission import check_join
 from siltmq.broker.groups.classic.group import ClassicGroup
 from siltmq.broker.groups.classic.messages import Assigned, Join, Joined, Sync
 from siltmq.broker.groups.consumed import survey_consumed
-from siltmq.broker.groups.consumer.group import ConsumerGroup
+from siltmq.broker.groups.consumer.group import ConsumerGroup, GroupOverrides
 from siltmq.broker.groups.consumer.member import JOINING, Profile
 from siltmq.broker.groups.consumer.messages import Answer, Heartbeat, check_heartbeat
 from siltmq.broker.groups.expiry import Expiry
@@ -49,22 +49,35 @@ _QUEUE_RANGE = struct.Struct("<QQ")
 
 
 class GroupCoordinator:
-    def __init__(self, settings: Settings, topics: Topics, clock: Clock, random: Random) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        topics: Topics,
+        overrides: GroupOverrides,
+        clock: Clock,
+        random: Random,
+    ) -> None:
         self._settings = settings
         self._topics = topics
         self._clock = clock
         self._policies = new_policies()
         self._is_clustered = False
         self._ledger = Ledger(clock)
-        self._groups = Registry(self._ledger, settings, topics, clock, random)
+        self._groups = Registry(self._ledger, settings, topics, overrides, clock, random)
         self._ends = QueueEnds(self._groups, self._ledger, topics)
 
     @classmethod
     async def open(
-        cls, shard: Shard | None, settings: Settings, topics: Topics, clock: Clock, random: Random
+        cls,
+        shard: Shard | None,
+        settings: Settings,
+        topics: Topics,
+        overrides: GroupOverrides,
+        clock: Clock,
+        random: Random,
     ) -> Self:
         """Load the groups. If their journal is damaged, the result refuses every request."""
-        self = cls(settings, topics, clock, random)
+        self = cls(settings, topics, overrides, clock, random)
         if shard:
             self._policies = shard.environment.policies
         try:

@@ -31,13 +31,21 @@ _PARTITIONS_PER_STEP = 256
 
 class Registry:
     def __init__(
-        self, ledger: Ledger, settings: Settings, topics: Topics, clock: Clock, random: Random
+        self,
+        ledger: Ledger,
+        settings: Settings,
+        topics: Topics,
+        overrides: consumer.GroupOverrides,
+        clock: Clock,
+        random: Random,
     ) -> None:
         self.is_open = False
         self._ledger = ledger
         self._max_groups = settings.max_groups
         self._classic = classic.Surroundings(settings, topics, clock, random, self._save_generation)
-        self._consumer = consumer.Surroundings(settings, topics, ledger, clock, random, Jobs())
+        self._consumer = consumer.Surroundings(
+            settings, topics, ledger, clock, random, Jobs(), overrides
+        )
         self._active: dict[str, Group] = {}
         self._resting: dict[str, Resting] = {}
 

@@ -1,10 +1,10 @@
-"""DescribeConfigs: the settings of topics and of this broker, and where each value comes from."""
+"""DescribeConfigs: the settings of topics, groups and this broker, and where each comes from."""
 
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated
 
-from siltmq.config import SettingView, describe_broker, describe_topic
+from siltmq.config import SettingView, describe_broker, describe_group, describe_topic
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int8, Int32, Shared, Since
@@ -77,6 +77,9 @@ async def describe_configs(context: Context, request: Request, version: int) -> 
         keys = frozenset(resource.configuration_keys or ())
         if kind == ResourceType.TOPIC:
             configs = topic_configs(frozenset(broker.topics.require(name).overrides.items()), keys)
+        elif kind == ResourceType.GROUP:
+            overrides = broker.catalog.group_overrides.get(name, {})
+            configs = _configs(request, describe_group(broker.settings, overrides), keys)
         else:
             # The unnamed broker holds what was changed at run time, which nothing can be.
             configs = _configs(request, describe_broker(broker.settings) if name else [], keys)

@@ -1,4 +1,4 @@
-"""ListConfigResources: what has settings, which is topics and brokers."""
+"""ListConfigResources: what has settings, which is topics, brokers and some groups."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -10,8 +10,8 @@ from siltmq.kafka.codec import Encoded, Int8, Int32, Since, encode_name
 from siltmq.kafka.long_array import LongArray
 from siltmq.kafka.resources import ResourceType
 
-_BROKER_LOGGER, _CLIENT_METRICS, _GROUP = 8, 16, 32
-_KNOWN_TYPES = frozenset({*ResourceType, _BROKER_LOGGER, _CLIENT_METRICS, _GROUP})
+_BROKER_LOGGER, _CLIENT_METRICS = 8, 16
+_KNOWN_TYPES = frozenset({*ResourceType, _BROKER_LOGGER, _CLIENT_METRICS})
 _RESOURCE_BYTES = 4  # without its name
 
 
@@ -58,6 +58,10 @@ async def list_config_resources(context: Context, request: Request, version: int
         await context.budget.reserve_reply(table.name_bytes + len(table) * _RESOURCE_BYTES)
         for topic in broker.topics:
             if resources.add(_resource(topic.name, ResourceType.TOPIC)):
+                await asyncio.sleep(0)
+    if ResourceType.GROUP in wanted:
+        for group_id in list(broker.catalog.group_overrides):
+            if resources.add(_resource(group_id, ResourceType.GROUP)):
                 await asyncio.sleep(0)
     return Response(config_resources=resources.finish())
 

@@ -8,7 +8,7 @@ A request changes the group at once, and is answered when `flush` says so.
 
 import logging
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
@@ -28,10 +28,13 @@ from siltmq.broker.groups.ledger import Kind, Ledger, Written
 from siltmq.broker.groups.reading import CONSUMER_PROTOCOL_TYPE, Subscribed
 from siltmq.broker.topics import Topics
 from siltmq.clock import Clock
-from siltmq.config import Settings
+from siltmq.config import GroupTiming, Settings, resolve_group_timing
 from siltmq.errors import ErrorCode, RefusedError
 
 log = logging.getLogger(__name__)
+
+GroupOverrides = Mapping[str, Mapping[str, str]]
+"""The settings that groups have for themselves, by group id."""
 
 EAGER_INTERVAL_MS = 1000
 """Between the heartbeats of a member that waits for partitions."""
@@ -54,10 +57,10 @@ class Surroundings:
     clock: Clock
     random: Random
     jobs: Jobs
+    overrides: GroupOverrides
 
-    @property
-    def assignors(self) -> list[str]:
-        return self.settings.group_consumer_assignors.split(",")
+    def timing_of(self, group_id: str) -> GroupTiming:
+        return resolve_group_timing(self.settings, self.overrides.get(group_id, {}))
 
 
 class ConsumerGroup:
@@ -86,7 +89,9 @@ class ConsumerGroup:
 
     @property
     def assignor(self) -> str:
-        return self.members.elect_assignor(self._surroundings.assignors)
+        return self.members.elect_assignor(
+            self._surroundings.settings.group_consumer_assignors.split(",")
+        )
 
     @property
     def is_vacant(self) -> bool:
@@ -259,11 +264,11 @@ class ConsumerGroup:
         self._raise_epoch(f"{member.id!r} {why}")
 
     def _renew_session(self, member: Member) -> None:
-        timeout_ms = self._surroundings.settings.group_consumer_session_timeout_ms
+        timeout_ms = self._surroundings.timing_of(self.id).session_timeout_ms
         member.session.start(timeout_ms, partial(self._expel, member, "timed out"))
 
     def _interval_ms(self, member: Member) -> int:
-        interval_ms = self._surroundings.settings.group_consumer_heartbeat_interval_ms
+        interval_ms = self._surroundings.timing_of(self.id).heartbeat_interval_ms
         holding, is_planned = member.holding, self.epoch == self.target_epoch
         waits = len(holding.assigned) < len(member.target) or not (is_planned or holding.assigned)
         return min(interval_ms, EAGER_INTERVAL_MS) if waits else interval_ms

@@ -1,0 +1,34 @@
+"""Changes a group's own settings. They are in the catalog, so any node can show them.
+
+As in Kafka, they may be set before the group exists, and they outlive it.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from siltmq.broker.catalog import Catalog, group_record
+from siltmq.broker.groups.limits import check_group_id
+from siltmq.broker.journal import Appender
+from siltmq.broker.topic import Change
+from siltmq.config import Settings, normalize_group_overrides
+from siltmq.errors import ErrorCode, RefusedError
+
+ConfigureGroup = Callable[[str, Change, bool], Awaitable[None]]
+
+
+class GroupSettingsEditor:
+    def __init__(self, settings: Settings, catalog: Catalog, journal: Appender) -> None:
+        self._settings = settings
+        self._stored = catalog.group_overrides
+        self._journal = journal
+        self._changing = asyncio.Lock()
+
+    async def configure(self, group_id: str, change: Change, validate_only: bool) -> None:
+        check_group_id(group_id)
+        async with self._changing:
+            old = self._stored.get(group_id, {})
+            new = normalize_group_overrides(self._settings, change(old))
+            if new and not old and len(self._stored) >= self._settings.max_groups:
+                raise RefusedError(ErrorCode.POLICY_VIOLATION, "max.groups groups have settings")
+            if new != old and not validate_only:
+                await self._journal.append([group_record(group_id, new)])
