@@ -69,6 +69,7 @@ DURABLE = Load(message_bytes=1024, partitions=100, keyed=True, producers=4, wind
 PACED = Load(
     message_bytes=1024, partitions=6, tail=True, msgs_per_s=1000, client_settings={"linger.ms": 0}
 )
+TRANSACTED = replace(TAILED_STREAM, keyed=True, transaction_messages=100)
 FIRST_MESSAGE = Load(
     message_bytes=1024,
     partitions=1,
@@ -140,6 +141,7 @@ WORKLOADS = (
     _pair("defaults", "kafka", RATE, UnderLoad(TAILED_STREAM, SILTMQ, KAFKA)),
     _pair("wide", "kafka", COUNT, UnderLoad(WIDE, SILTMQ_ASYNC, KAFKA)),
     _pair("durable", "kafka-fsync", COUNT, UnderLoad(DURABLE, SILTMQ, KAFKA_FSYNC)),
+    _pair("transactions", "kafka", (*COUNT, "p99_ms"), UnderLoad(TRANSACTED, SILTMQ, KAFKA)),
     _pair("latency", "kafka", ("p99_ms", CPU), UnderLoad(PACED, SILTMQ_ASYNC, KAFKA)),
     _pair(
         "start", "kafka", ("seconds", "rss_mb"), Starting(FIRST_MESSAGE, SILTMQ, KAFKA_AS_SHIPPED)

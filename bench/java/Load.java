@@ -10,6 +10,7 @@ record Load(
     boolean tail,
     int producers,
     int window,
+    int transactionMessages,
     Map<String, Object> clientSettings) {
 
   static final String TOPIC = "bench";
@@ -34,7 +35,12 @@ record Load(
         Boolean.parseBoolean(fields.get("tail")),
         Integer.parseInt(fields.get("producers")),
         Integer.parseInt(fields.get("window")),
+        Integer.parseInt(fields.get("transaction_messages")),
         clientSettings);
+  }
+
+  boolean isTransactional() {
+    return transactionMessages > 0;
   }
 
   Map<String, Object> settingsFor(String address) {

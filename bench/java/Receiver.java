@@ -25,7 +25,11 @@ final class Receiver implements AutoCloseable {
   Receiver(Load load, String address) {
     this.load = load;
     var bytes = new ByteBufferDeserializer();
-    consumer = new KafkaConsumer<>(load.settingsFor(address), bytes, bytes);
+    var settings = load.settingsFor(address);
+    if (load.isTransactional()) {
+      settings.put("isolation.level", "read_committed");
+    }
+    consumer = new KafkaConsumer<>(settings, bytes, bytes);
     partitions =
         IntStream.range(0, load.partitions())
             .mapToObj(index -> new TopicPartition(Load.TOPIC, index))
@@ -57,6 +61,12 @@ final class Receiver implements AutoCloseable {
   /** How many messages the broker holds. Waits until every partition has a leader that answers. */
   long stored() {
     var ends = consumer.endOffsets(partitions, PATIENCE.multipliedBy(5));
+    if (load.isTransactional()) { // markers have offsets too
+      while (partitions.stream().anyMatch(each -> consumer.position(each) < ends.get(each))) {
+        consumer.poll(Duration.ofMillis(100)).forEach(this::check);
+      }
+      return received;
+    }
     return ends.values().stream().mapToLong(Long::longValue).sum();
   }
 

@@ -20,6 +20,7 @@ final class Sender implements Callback, AutoCloseable {
   private final Load load;
   private final List<KafkaProducer<byte[], byte[]>> producers = new ArrayList<>();
   private final Semaphore window;
+  private final int[] uncommitted; // by producer
   // Reused, since send() copies them into a batch before it returns.
   private final ByteBuffer key = ByteBuffer.allocate(Integer.BYTES);
   private final ByteBuffer value;
@@ -34,7 +35,15 @@ final class Sender implements Callback, AutoCloseable {
     new Random(0).nextBytes(value.array());
     var bytes = new ByteArraySerializer();
     for (int i = 0; i < load.producers(); i++) {
-      producers.add(new KafkaProducer<>(load.settingsFor(address), bytes, bytes));
+      var settings = load.settingsFor(address);
+      if (load.isTransactional()) {
+        settings.put("transactional.id", "bench-" + i);
+      }
+      producers.add(new KafkaProducer<>(settings, bytes, bytes));
+    }
+    uncommitted = new int[load.producers()];
+    if (load.isTransactional()) {
+      producers.forEach(KafkaProducer::initTransactions);
     }
   }
 
@@ -82,6 +91,9 @@ final class Sender implements Callback, AutoCloseable {
   }
 
   private void awaitAnswers() throws Exception {
+    for (int i = 0; i < producers.size(); i++) {
+      commit(i);
+    }
     producers.forEach(KafkaProducer::flush);
     if (failure != null) {
       throw failure;
@@ -96,7 +108,21 @@ final class Sender implements Callback, AutoCloseable {
     value.putInt(NUMBER_AT, sent).putLong(DUE_AT, due);
     byte[] keyBytes = load.keyed() ? key.array() : null;
     var message = new ProducerRecord<>(Load.TOPIC, partition, keyBytes, value.array());
-    producers.get(sent++ % producers.size()).send(message, this);
+    int index = sent++ % producers.size();
+    if (load.isTransactional() && uncommitted[index]++ == 0) {
+      producers.get(index).beginTransaction();
+    }
+    producers.get(index).send(message, this);
+    if (uncommitted[index] == load.transactionMessages()) {
+      commit(index);
+    }
+  }
+
+  private void commit(int index) {
+    if (uncommitted[index] > 0) {
+      producers.get(index).commitTransaction();
+      uncommitted[index] = 0;
+    }
   }
 
   private static long waitUntil(long time) {

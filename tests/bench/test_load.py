@@ -62,3 +62,17 @@ def test_the_longest_pause_covers_a_time_in_which_the_broker_is_frozen(tmp_path)
 
         assert generator.longest_pause_during(broker, freeze) > 0.5
         generator.verify(broker)
+
+
+def test_a_transactional_load_is_committed_and_verified(tmp_path):
+    programs.require(programs.kafka_classpath)
+    load = Load(message_bytes=100, partitions=1, tail=True, transaction_messages=1000)
+    with generating(load) as generator, launched(Siltmq(), Plan(tmp_path)) as broker:
+        generator.create_topic(broker)
+        generator.produce(broker, Round(seconds=60, max_bytes=2500 * 100))
+        generator.verify(broker)
+        with WireClient(broker.address) as client:
+            (found,) = client.ask(
+                "describe_transactions", 0, transactional_ids=["bench-0"]
+            ).transaction_states
+    assert (found.transaction_state, found.producer_epoch) == ("CompleteCommit", 1 + 3)

@@ -117,5 +117,10 @@ class BrokerCore(Parts):
 
     def statistics(self) -> Statistics:
         return gather_statistics(
-            self.catalog, self.shards, self.messages, self.groups, self.housekeeping.upkeep
+            self.catalog,
+            self.shards,
+            self.messages,
+            self.groups,
+            self.transactions,
+            self.housekeeping.upkeep,
         )

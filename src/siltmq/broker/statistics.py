@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from siltmq.broker.catalog import Catalog
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.messages import Messages
+from siltmq.broker.transactions import TransactionCoordinator
 from siltmq.cluster.local_shards import LocalShards
 from siltmq.histogram import Histogram
 from siltmq.storage.cache.counters import CacheCounters
@@ -38,6 +39,7 @@ class Statistics:
     topics: int
     partitions: int
     groups: int
+    open_transactions: int
     unwritable_shards: int
     """Offline, or failed and serving only reads."""
     size_by_directory: dict[Path, int]
@@ -66,6 +68,7 @@ def gather_statistics(
     shards: LocalShards,
     messages: Messages,
     groups: GroupCoordinator,
+    transactions: TransactionCoordinator,
     upkeep: Upkeep,
 ) -> Statistics:
     counters = shards.environment.counters
@@ -96,6 +99,7 @@ def gather_statistics(
         topics=len(catalog.topics),
         partitions=catalog.partition_count,
         groups=len(groups),
+        open_transactions=transactions.count_unfinished(),
         unwritable_shards=len(shards.offline) + sum(not shard.writable for shard in shards),
         size_by_directory=sizes,
         size_by_tier=tiers,

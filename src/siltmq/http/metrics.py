@@ -153,6 +153,11 @@ def _topics_and_groups(
     yield _gauge("topics", "Topics.", statistics.topics)
     yield _gauge("partitions", "Partitions of all topics.", statistics.partitions)
     yield _gauge("groups", "Consumer groups.", statistics.groups)
+    yield _gauge(
+        "open_transactions",
+        "Transactions that are undecided, or whose markers are due.",
+        statistics.open_transactions,
+    )
     yield _gauges(
         "consumer_lag_messages",
         "Messages of a topic past a group's committed offsets.",

@@ -86,6 +86,14 @@ class Batch:
         body = self.data[HEADER_BYTES:]
         return inflate_any_size(self.header.codec, body) if self.header.codec else body
 
+    def marker(self) -> Marker | None:
+        if not self.header.is_marker:
+            return None
+        record = next(self.records())
+        commits = _MARKER_KEY.unpack(record.key or b"")[1]
+        serial = _MARKER_VALUE.unpack(record.value or b"")[1]
+        return Marker(self.header.producer_id, self.header.producer_epoch, bool(commits), serial)
+
     def records(self) -> Iterator[Record]:
         header, cursor = self.header, _Cursor(self.body())
         for _ in range(header.record_count):

@@ -136,7 +136,14 @@ def _batch(position: int, queue: int, batch: Batch) -> Item:
         "producer_id": header.producer_id,
         "producer_epoch": header.producer_epoch,
         "sequence": header.base_sequence,
+        "transaction": _part_in_transaction(batch),
     }
+
+
+def _part_in_transaction(batch: Batch) -> str:
+    if marker := batch.marker():
+        return "commit" if marker.commits else "abort"
+    return "data" if batch.header.is_transactional else "none"
 
 
 async def _settled(disk: Disk, path: Path, records: bool) -> AsyncIterator[Item]:

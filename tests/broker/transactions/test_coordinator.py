@@ -25,6 +25,7 @@ async def test_a_transaction_shows_in_all_of_its_partitions_or_in_none(bumps):
     assert await read(story, "a") == [b"a1", b"a3"]
     assert await read(story, "b", 1) == [b"b1", b"b3"]
     assert await read(story, "a", committed=False) == [b"a0", b"a1", b"a2", b"a3"]
+    assert story.broker.statistics().open_transactions == 0
     assert producer.epoch == (4 if bumps else 0)
 
 
@@ -245,6 +246,7 @@ async def test_a_commit_waits_for_a_failed_shard_and_is_finished_after_a_restart
     story.disk.fail("write", path_part=f"shard-{story.broker.topics.require('b').shard_id(0)}/")
     await producer.commit()
     assert (await producer.describe()).transaction_state == "PrepareCommit"
+    assert story.broker.statistics().open_transactions == 1
     assert await producer.add("a") == await producer.init() == "concurrent_transactions"
     assert await producer.produce("a", [b"next"]) == "not_enough_replicas"
     await story.restart()

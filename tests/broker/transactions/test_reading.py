@@ -7,6 +7,7 @@ import pytest
 
 from siltmq.broker import messages
 from siltmq.broker.lookup import Query
+from siltmq.storage.dump import dump_file
 from tests.broker.transactions.stories import Story
 from tests.support import direct
 from tests.support.batches import CONTROL, Record, parse_batches
@@ -193,3 +194,18 @@ async def test_a_damaged_marker_is_reported_and_commits_nothing():
     await story.restart()
     assert delivered(await fetch(story, "a"))[0] == []
     assert (await fetch(story, "a", 1)).error_code.name == "corrupt_message"
+
+
+@simulated
+async def test_a_dump_names_each_batchs_part_in_a_transaction():
+    story = await Story.begin()
+    producer = await started(story)
+    await direct.produce(story.broker, "a", [b"plain"])
+    for commits in (True, False):
+        await producer.send("a", [b"value"])
+        await producer.end(commits)
+    items = dump_file(
+        story.disk, direct.shard_of(story.broker, "a").files.directory / "0000000000.log"
+    )
+    parts = [item["transaction"] async for item in items if item["item"] == "batch"]
+    assert parts == ["none", "data", "commit", "data", "abort"]
