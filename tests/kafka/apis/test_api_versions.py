@@ -21,7 +21,7 @@ def bare_request(key, version, rest=b""):
 def test_every_version_lists_the_apis_for_messages(client, version):
     reply = client.ask("api_versions", version, client_software_name="test")
     assert reply.error_code == 0
-    expected = {0: (0, 12), 1: (4, 17), 2: (1, 7), 3: (0, 12), 18: (0, 4), 22: (0, 5), 23: (2, 4)}
+    expected = {0: (0, 12), 1: (4, 17), 2: (1, 10), 3: (0, 12), 18: (0, 4), 22: (0, 5), 23: (2, 4)}
     assert expected.items() <= table(reply).items()
 
 

@@ -38,7 +38,7 @@ def found(client, timestamp, **options):
     return answer.offset, answer.timestamp
 
 
-@pytest.mark.parametrize("version", range(1, 8))
+@pytest.mark.parametrize("version", range(1, 11))
 def test_every_version_finds_both_ends_and_a_time(client, version):
     write_at(client, 10, 20, 30)
     trim(client, 1)
@@ -97,9 +97,17 @@ def test_with_log_append_time_the_brokers_stamps_are_searched(client):
     assert found(client, stamp + 1, topic="stamped") == NOTHING
 
 
-@pytest.mark.parametrize(("timestamp", "version"), [(MAX_TIMESTAMP, 6), (-4, 7), (-(2**63), 7)])
+@pytest.mark.parametrize(
+    ("timestamp", "version"), [(MAX_TIMESTAMP, 6), (-4, 7), (-5, 8), (-6, 10), (-(2**63), 7)]
+)
 def test_a_special_time_that_the_version_lacks_is_refused(client, timestamp, version):
     assert list_offset(client, timestamp, version=version).error_code.name == "unsupported_version"
+
+
+def test_no_offset_counts_as_tiered(client):
+    write_at(client, 10, 20, 30)
+    trim(client, 1)
+    assert [list_offset(client, special, version=9).offset for special in (-4, -5)] == [1, -1]
 
 
 def test_an_unknown_partition_or_epoch_is_refused(client):

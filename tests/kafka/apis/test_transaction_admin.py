@@ -27,7 +27,7 @@ async def producers_of(story, **topics):
 
 
 async def listed(story, **filters):
-    reply = await story.to_coordinator(request("list_transactions", 1, **filters))
+    reply = await story.to_coordinator(request("list_transactions", 2, **filters))
     names = {each.transactional_id: each.transaction_state for each in reply.transaction_states}
     return names, list(reply.unknown_state_filters)
 
@@ -84,7 +84,7 @@ async def test_a_transaction_is_described_with_its_partitions():
 
 
 @simulated
-async def test_transactions_are_listed_by_state_producer_and_age():
+async def test_transactions_are_listed_by_state_producer_age_and_name():
     story = await Story.begin()
     old, young = await started(story, "old"), await started(story, "young")
     await old.send("a", [b"v"])
@@ -96,6 +96,9 @@ async def test_transactions_are_listed_by_state_producer_and_age():
     assert await listed(story, state_filters=["odd"]) == ({}, ["odd"])
     assert await listed(story, producer_id_filters=[young.id]) == ({"young": "CompleteAbort"}, [])
     assert await listed(story, duration_filter=5000) == ({"old": "Ongoing"}, [])
+    assert await listed(story, transactional_id_pattern="o.d|you") == ({"old": "Ongoing"}, [])
+    bad = await story.to_coordinator(request("list_transactions", 2, transactional_id_pattern="("))
+    assert bad.error_code.name == "invalid_regular_expression"
 
 
 @simulated

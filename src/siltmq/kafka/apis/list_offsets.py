@@ -15,7 +15,16 @@ _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _LATEST = -1
 _EARLIEST = -2
 _MAX_TIMESTAMP = -3
-_FIRST_VERSION_WITH_MAX_TIMESTAMP = 7
+# To a client, every tier is local.
+_EARLIEST_LOCAL = -4
+_LATEST_TIERED = -5
+_FIRST_VERSIONS = {
+    _LATEST: 0,
+    _EARLIEST: 0,
+    _MAX_TIMESTAMP: 7,
+    _EARLIEST_LOCAL: 8,
+    _LATEST_TIERED: 9,
+}
 
 
 @dataclass(slots=True, kw_only=True)
@@ -36,6 +45,7 @@ class Request:
     replica_id: Int32
     isolation_level: Annotated[Int8, Since(2)] = 0
     topics: list[RequestTopic]
+    timeout_ms: Annotated[Int32, Since(10)] = 0
 
 
 @dataclass(slots=True)
@@ -59,7 +69,7 @@ class Response:
     topics: list[ResponseTopic]
 
 
-@api(2, "ListOffsets", versions=(1, 7), flexible_from=6, request=Request, response=Response)
+@api(2, "ListOffsets", versions=(1, 10), flexible_from=6, request=Request, response=Response)
 async def list_offsets(context: Context, request: Request, version: int) -> Response:
     if request.isolation_level not in (_READ_UNCOMMITTED, _READ_COMMITTED):
         raise MalformedError(f"there is no isolation level {request.isolation_level}")
@@ -100,14 +110,16 @@ async def _answer(
 
 
 async def _find(partition: Partition, timestamp: int, version: int, end: int) -> Found | None:
+    if timestamp < 0 and version < _FIRST_VERSIONS.get(timestamp, version + 1):
+        raise RefusedError(ErrorCode.UNSUPPORTED_VERSION)
+    if timestamp == _LATEST_TIERED:
+        return None
     if timestamp == _LATEST:
         return Found(end, -1, partition.epoch)
-    if timestamp == _EARLIEST:
+    if timestamp in (_EARLIEST, _EARLIEST_LOCAL):
         return Found(partition.start_offset, -1, await partition.epoch_at(partition.start_offset))
-    if timestamp == _MAX_TIMESTAMP and version >= _FIRST_VERSION_WITH_MAX_TIMESTAMP:
+    if timestamp == _MAX_TIMESTAMP:
         found = await partition.newest()
-    elif timestamp < 0:
-        raise RefusedError(ErrorCode.UNSUPPORTED_VERSION)
     else:
         found = await partition.first_at_or_after(timestamp)
     return found if found and found.offset < end else None

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
+from siltmq.broker.expressions import compile_pattern
 from siltmq.broker.transactions import State
-from siltmq.errors import ErrorCode
+from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int32, Int64, Since
 from siltmq.turns import Turns
@@ -18,6 +19,7 @@ class Request:
     state_filters: list[str]
     producer_id_filters: list[Int64]
     duration_filter: Annotated[Int64, Since(1)] = -1
+    transactional_id_pattern: Annotated[str | None, Since(2)] = None
 
 
 @dataclass(slots=True)
@@ -35,19 +37,25 @@ class Response:
     transaction_states: list[Listed] = field(default_factory=list)
 
 
-@api(66, "ListTransactions", versions=(0, 1), flexible_from=0, request=Request, response=Response)
+@api(66, "ListTransactions", versions=(0, 2), flexible_from=0, request=Request, response=Response)
 async def list_transactions(context: Context, request: Request, version: int) -> Response:
     states, producer_ids = set(request.state_filters), set(request.producer_id_filters)
     now_ms, turns = context.broker.clock(), Turns()
+    try:
+        pattern = request.transactional_id_pattern
+        program = compile_pattern(pattern) if pattern else None
+    except RefusedError as refusal:
+        return Response(error_code=refusal.code)
     response = Response(unknown_state_filters=sorted(states - _KNOWN_STATES))
     for name, each in context.broker.transactions.all():
         if (
             (not states or each.state in states)
             and (not producer_ids or each.producer.id in producer_ids)
             and (request.duration_filter < 0 or now_ms - each.began_ms > request.duration_filter)
+            and (not program or program.fullmatch(name.encode()))
         ):
             response.transaction_states.append(Listed(name, each.producer.id, each.state.value))
-        await turns.step()
+        await turns.step(1 + (program.programsize * len(name) // 1000 if program else 0))
     return response
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from siltmq.broker.expressions import compile_pattern
 from siltmq.broker.groups.consumer.member import AWAY, JOINING, LEAVING, Profile, Subscription
-from siltmq.broker.groups.consumer.patterns import check_pattern
 from siltmq.broker.groups.limits import MAX_GROUP_BYTES, MAX_ID_BYTES
 from siltmq.errors import ErrorCode, RefusedError
 
@@ -40,7 +40,7 @@ class Heartbeat:
         if self.topic_names is not None:
             subscription = Subscription(frozenset(self.topic_names), subscription.pattern)
         if self.pattern is not None and self.pattern != subscription.pattern:
-            check_pattern(self.pattern)
+            compile_pattern(self.pattern)
             subscription = replace(subscription, pattern=self.pattern)
         timeout_ms = self.rebalance_timeout_ms
         profile = Profile(
