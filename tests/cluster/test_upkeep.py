@@ -120,3 +120,15 @@ async def test_a_follower_serves_only_its_own_rack_and_only_while_it_is_in_sync(
     world.isolate(near)
     await asyncio.sleep(10)
     assert [await fetch_from(world, node, rack) for node in (leader, near)] == [(0, 3), elsewhere]
+
+
+@pytest.mark.parametrize("start_s", [0, 5, 10])
+@simulated
+async def test_a_leader_compacts_an_overdue_message_within_one_round_of_cleaning(start_s):
+    world = await World({"log.cleaner.backoff.ms": "15s"}).start(*NODES)
+    await world.create("t", 1, 3, {"cleanup.policy": "compact", "max.compaction.lag.ms": "100"})
+    await asyncio.sleep(start_s)
+    for content in (b"old", b"new"):
+        await world.produce("t", [Record(content, key=b"k", timestamp=virtual_clock())])
+    await asyncio.sleep(19)
+    assert await world.values_of("t") == [b"new"]

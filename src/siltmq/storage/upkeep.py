@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 _LEAST_BACKOFF_MS = 50
 _SPACE_CHECK_S = 1
+# After a round of cleaning, and together half as long as the pause between two.
+_FOLLOW_UPS = 8
 
 Shards = Callable[[], Iterable[Shard]]
 
@@ -60,7 +62,7 @@ class Upkeep:
             ),
             _repeat(self._find_unsettled, _pause(backoff_s)),
             _repeat(self._settle_once_each, self._has_unsettled.wait),
-            _repeat(self.clean, _pause(backoff_s)),
+            _repeat(partial(self._clean_and_follow_up, backoff_s), _pause(backoff_s)),
             _repeat(self.move, partial(self._mover.rest, backoff_s)),
             _repeat(self._watch_space, _pause(_SPACE_CHECK_S)),
         )
@@ -104,6 +106,18 @@ class Upkeep:
         async with self._moving:
             keepers = self._of(self._data_shards)
             await self._mover.move(keepers, partial(self._each, "Moving data", keepers))
+
+    async def _clean_and_follow_up(self, backoff_s: float) -> None:
+        """What a round seals can be compacted only once it is settled, and is overdue already."""
+        await self.clean()
+        waiting = list(self._keepers.values())
+        for _ in range(_FOLLOW_UPS):
+            if not (waiting := [keeper for keeper in waiting if keeper.overdue is not None]):
+                return
+            await asyncio.sleep(backoff_s / 2 / _FOLLOW_UPS)
+            async with self._cleaning:
+                if self.knows_policies():
+                    await self._each("Cleaning", waiting, Keeper.follow_up)
 
     async def _watch_space(self) -> None:
         held: Counter[Space] = Counter()

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from siltmq.storage.positions import segment_of
 from siltmq.storage.settling import keeper
 from siltmq.storage.settling.compaction import MAX_INPUTS
 from tests.storage.stories import broker_of, flip, locate
@@ -109,3 +110,27 @@ async def test_a_roll_that_is_cancelled_lists_its_segment_once():
     first.cancel()
     await second
     assert shard.files.manifest.segments == (0, 1)
+
+
+@pytest.mark.parametrize("layout", ["shared", "dedicated"])
+@pytest.mark.parametrize("start_s", [1, 7, 14])
+@simulated
+async def test_an_overdue_message_waits_for_only_one_round_of_cleaning(layout, start_s):
+    topic = {"cleanup.policy": "compact", "max.compaction.lag.ms": "100", "storage.layout": layout}
+    _, broker = await broker_of({"log.cleaner.backoff.ms": "15s"}, {"table": topic})
+    await asyncio.sleep(start_s)
+    for value in (b"old", b"new"):
+        await produce(broker, "table", [Record(value, key=b"k", timestamp=virtual_clock())])
+    await asyncio.sleep(19 - start_s)
+    assert await values_of(broker, "table") == [b"new"]
+
+
+@simulated
+async def test_a_steady_stream_of_overdue_messages_seals_one_segment_in_each_round():
+    topic = {"cleanup.policy": "compact", "max.compaction.lag.ms": "1"}
+    _, broker = await broker_of({"log.cleaner.backoff.ms": "15s"}, {"table": topic})
+    first = segment_of(shard_of(broker, "table").log.end)
+    for _ in range(280):
+        await produce(broker, "table", [Record(b"v", key=b"k", timestamp=virtual_clock())])
+        await asyncio.sleep(0.2)
+    assert segment_of(shard_of(broker, "table").log.end) - first == 3

@@ -33,6 +33,8 @@ class Keeper:
         """Segments that must be settled since they are due for another tier."""
         self.in_the_way: set[int] = set()
         """Segments that must be settled before an object can be adopted."""
+        self.overdue: int | None = None
+        """The segment last sealed for `max.compaction.lag.ms`, until `follow_up` has seen to it."""
         self._files = shard.files
         self._environment = shard.environment
         self._throttle = throttle
@@ -96,13 +98,15 @@ class Keeper:
                 await settle(self.shard, chosen, self._throttle)
         return bool(chosen)
 
-    async def review(self) -> Findings:
+    async def review(self, *, may_seal: bool = True) -> Findings:
         """Take a census, delete the dead files, and note which are worth rewriting."""
         findings = await self._count()
-        active = findings.active_segment
-        is_due = choices.should_seal(self.shard, findings.files[active], self._environment.clock())
-        if is_due and self.shard.standing.is_leader:
+        active, now_ms = findings.active_segment, self._environment.clock()
+        is_due = choices.should_seal(self.shard, findings.files[active], now_ms)
+        if is_due and may_seal and self.shard.standing.is_leader:
             await self.shard.roll()
+            if findings.files[active].overdue_ms <= now_ms:
+                self.overdue = active
             findings = await self._count()
         dead, self._wanted = [], {}
         for number, usage in findings.files.items():
@@ -143,6 +147,12 @@ class Keeper:
         finally:
             is_vain = retired and retired <= holdings.retired
             holdings.vain_attempts = holdings.vain_attempts + 1 if is_vain else 0
+
+    async def follow_up(self) -> None:
+        """Compact the overdue segment, if it has been settled by now."""
+        segment, is_replaced = self.overdue, self.overdue not in self._files.live
+        if await self._compact_if_due(may_seal=False) and is_replaced and segment == self.overdue:
+            self.overdue = None
 
     async def rewrite(self, numbers: Collection[int]) -> list[int]:
         """Returns the new files."""
@@ -186,12 +196,18 @@ class Keeper:
                 self._files.unsound.add(damage.number)
                 self.shard.report_damage(str(damage))
 
+    async def _compact_if_due(self, *, may_seal: bool) -> bool:
+        if not self._is_review_due():
+            return False
+        while await self._compact(findings := await self.review(may_seal=may_seal)):
+            pass
+        rest_s = findings.census.entries * _REST_S_PER_ENTRY
+        self._rest_until_s = asyncio.get_running_loop().time() + rest_s
+        return True
+
     async def _clean(self) -> None:
-        if self._is_review_due():
-            while await self._compact(findings := await self.review()):
-                pass
-            rest_s = findings.census.entries * _REST_S_PER_ENTRY
-            self._rest_until_s = asyncio.get_running_loop().time() + rest_s
+        self.overdue = None
+        await self._compact_if_due(may_seal=True)
         await self._rid_of_waste("hot")
         while small := self._small_files():
             await self.rewrite(small)
