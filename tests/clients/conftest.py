@@ -19,8 +19,8 @@ Process = {"siltmq": BrokerProcess, "kafka": KafkaProcess}[
 SETTINGS = {"num.partitions": 2, "group.min.session.timeout.ms": 1000}
 
 
-def run_broker(directory):
-    with Process(directory, SETTINGS) as process:
+def run_broker(directory, settings=None):
+    with Process(directory, SETTINGS | (settings or {})) as process:
         yield process
     if isinstance(process, BrokerProcess):
         assert "Traceback" not in process.log  # a client's retry could hide it otherwise

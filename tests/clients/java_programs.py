@@ -55,10 +55,10 @@ def table(output):
 
 
 @contextmanager
-def scenario(name, address, topic, *settings):
+def scenario(name, address, topic, *settings, main_class="Scenarios"):
     """Yields the process."""
     java = _java(programs.require(lambda: programs.compiled_classpath(_SOURCES)))
-    command = [*DIE_WITH_PARENT, *java, "Scenarios", name, address, topic, *settings]
+    command = [*DIE_WITH_PARENT, *java, main_class, name, address, topic, *settings]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, text=True, **pipes) as process:
         try:

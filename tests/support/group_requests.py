@@ -37,7 +37,7 @@ def settle(client, group_id="billing", **changes):
         "generation_id": joined.generation_id,
     }
     share = {"member_id": joined.member_id, "assignment": b"everything"}
-    assert client.ask("sync_group", 5, **me, assignments=[share]).error_code == 0
+    assert client.ask("sync_group", 4, **me, assignments=[share]).error_code == 0
     return me
 
 

@@ -37,6 +37,8 @@ class Response:
 
 @api(14, "SyncGroup", versions=(0, 5), flexible_from=4, request=Request, response=Response)
 async def sync_group(context: Context, request: Request, version: int) -> Response:
+    if version >= 5 and None in (request.protocol_type, request.protocol_name):
+        return Response(error_code=ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
     sync = Sync(
         Identity(request.member_id, request.group_instance_id),
         request.generation_id,
