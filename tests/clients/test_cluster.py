@@ -356,3 +356,19 @@ def test_a_rolling_restart_fails_no_send_of_librdkafka_or_the_java_client(cluste
     assert seen["received"] == list(range(seen["sent"]))
     assert java_messages() == seen["sent"]
     assert "Cannot store" not in cluster.log
+
+
+def test_members_of_the_consumer_protocol_outlive_their_coordinator(cluster, topic, group):
+    for partition in range(3):
+        cluster.write([b"before"], topic, partition)
+    revoked = []
+    settings = {"group_protocol": "consumer", "enable_auto_commit": False}
+    with consuming(cluster, topic, group, reconnect_backoff_max_ms=200, **settings) as consumer:
+        consumer.subscribe([topic], on_revoke=lambda _, partitions: revoked.extend(partitions))
+        assert values_of(receive(consumer, 3)) == [b"before"] * 3
+        cluster.kill(cluster.coordinator())
+        for partition in range(3):
+            cluster.write([b"after"], topic, partition)
+        assert values_of(receive(consumer, 3)) == [b"after"] * 3
+        committed = consumer.commit(asynchronous=False)
+        assert ([each.offset for each in committed], revoked) == ([2] * 3, [])

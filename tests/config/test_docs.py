@@ -5,6 +5,7 @@ import pytest
 
 from siltmq.config import listeners, load_settings, unserved
 from siltmq.config.broker import BROKER_SETTINGS
+from siltmq.config.group import GROUP_SETTINGS
 from siltmq.config.kinds import INT32_MAX, INT64_MAX, Choice, Count
 from siltmq.config.topic import REFUSED_TOPIC_KEYS, TOPIC_SETTINGS
 
@@ -29,6 +30,7 @@ def names_in(text):
     ("title", "keys"),
     [
         *DECLARED.items(),
+        ("Group settings", GROUP_SETTINGS),
         ("Kafka's listeners", listeners.KEYS),
         ("Kafka settings without effect", unserved.WITHOUT_EFFECT),
         ("Refused settings", sum(unserved.REFUSED_BY_REASON.values(), ())),

@@ -6,8 +6,6 @@ their order. That settles every race, such as a commit against the deletion of i
 
 import asyncio
 import logging
-import struct
-import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from random import Random
 from typing import Self
@@ -22,10 +20,14 @@ from siltmq.broker.groups.consumer.messages import Answer, Heartbeat, check_hear
 from siltmq.broker.groups.expiry import Expiry
 from siltmq.broker.groups.identity import Identity
 from siltmq.broker.groups.ledger import Ledger, Written, durable
-from siltmq.broker.groups.offsets import DEFAULT_RETENTION, NO_POSITION, STEP_ROWS, Position
-from siltmq.broker.groups.queue_ends import QueueEnds
+from siltmq.broker.groups.offsets import (
+    DEFAULT_RETENTION,
+    Position,
+    TopicPartition,
+)
 from siltmq.broker.groups.reading import CONSUMER_PROTOCOL_TYPE
 from siltmq.broker.groups.registry import Group, Registry
+from siltmq.broker.groups.stored_offsets import StoredOffsets
 from siltmq.broker.journal import Journal, Record
 from siltmq.broker.topic import Topic
 from siltmq.broker.topics import Topics
@@ -34,18 +36,12 @@ from siltmq.config import Settings
 from siltmq.errors import DamageError, ErrorCode, RefusedError
 from siltmq.kernels.commits import Commits
 from siltmq.kernels.ledger import Ledger as QueueLedger
-from siltmq.kernels.offset_records import OffsetRecords
 from siltmq.kernels.offsets import OffsetTable
 from siltmq.kernels.policies import Policies
 from siltmq.storage.policy import new_policies
 from siltmq.storage.shard import Shard
-from siltmq.turns import Turns
 
 log = logging.getLogger(__name__)
-
-TopicPartition = tuple[str, int]
-
-_QUEUE_RANGE = struct.Struct("<QQ")
 
 
 class GroupCoordinator:
@@ -64,7 +60,7 @@ class GroupCoordinator:
         self._is_clustered = False
         self._ledger = Ledger(clock)
         self._groups = Registry(self._ledger, settings, topics, overrides, clock, random)
-        self._ends = QueueEnds(self._groups, self._ledger, topics)
+        self._offsets = StoredOffsets(self._groups, self._ledger, topics)
 
     @classmethod
     async def open(
@@ -156,13 +152,13 @@ class GroupCoordinator:
         self.check_available()
         return filter(None, map(self._groups.find, self._groups.ids()))
 
-    # Membership
+    # Membership. Which protocol a request belongs to is decided here and in the registry.
 
     async def join(self, group_id: str, request: Join) -> Joined:
         await self._await_departures(group_id)
         group = self._find_named(group_id)
         check_join(request, self._settings)
-        is_new = group is None or (isinstance(group, ConsumerGroup) and not group.members)
+        is_new = group is None or (isinstance(group, ConsumerGroup) and group.is_empty)
         if is_new and request.identity.member_id:
             raise RefusedError(ErrorCode.UNKNOWN_MEMBER_ID)
         return await self._groups.for_classic_join(group_id).join(request)
@@ -201,7 +197,7 @@ class GroupCoordinator:
             try:
                 if (group := self.find(group_id)) is None:
                     raise RefusedError(ErrorCode.GROUP_ID_NOT_FOUND)
-                if group.members:
+                if not group.is_empty:
                     raise RefusedError(ErrorCode.NON_EMPTY_GROUP)
                 writes[group_id] = self._groups.remove(group_id)
             except RefusedError as refusal:
@@ -212,7 +208,7 @@ class GroupCoordinator:
 
     async def _await_departures(self, group_id: str) -> None:
         group = self._groups.peek(group_id)
-        if isinstance(group, ConsumerGroup) and not group.members and (written := group.flush()):
+        if isinstance(group, ConsumerGroup) and group.is_empty and (written := group.flush()):
             await asyncio.shield(written)
 
     # Offsets
@@ -277,42 +273,19 @@ class GroupCoordinator:
         self, positions: Mapping[str, Mapping[int, Position]], decision: Record
     ) -> Written:
         """Store positions, by group and queue, in one batch with the record that commits them."""
-        by_group, records = dict[str, Commits](), OffsetRecords()
-        for group_id, by_queue in positions.items():
-            commits = Commits()
-            for queue_id, position in by_queue.items():
-                if place := self._topics.locate(queue_id):
-                    commits.add(place[0].name, place[1], *position)
-            if commits.route(self._topics.route_of, sys.maxsize):
-                self._groups.ensure(group_id)
-                by_group[group_id] = commits
-        records.put(*decision)
-        return self._ledger.commit_together(by_group, DEFAULT_RETENTION, records)
+        return self._offsets.commit_transaction(positions, decision)
 
     def fetch(
         self, group_id: str, partitions: Iterable[TopicPartition] | None = None
     ) -> dict[str, dict[int, Position]]:
         """A group's positions by topic and partition: those asked for, or else all it has."""
         self.check_available()
-        offsets = self._ledger.offsets
-        found: dict[str, dict[int, Position]] = {}
-        if partitions is None:
-            walk = offsets.walk(offsets.count(group_id), group_id)
-            for queue_id, fields in offsets.positions(walk):
-                if place := self._topics.locate(queue_id):
-                    found.setdefault(place[0].name, {})[place[1]] = Position(*fields)
-            return found
-        for name, index in partitions:
-            wanted = self._queue_id(name, index)
-            stored = None if wanted is None else offsets.get(group_id, wanted)
-            found.setdefault(name, {})[index] = Position(*stored) if stored else NO_POSITION
-        return found
+        return self._offsets.fetch(group_id, partitions)
 
     def allow_fetch(self, group_id: str, member_id: str | None, epoch: int) -> None:
         """Raises RefusedError. Only the consumer protocol checks who asks."""
-        if (member_id is not None or epoch >= 0) and isinstance(
-            group := self.find(group_id), ConsumerGroup
-        ):
+        is_member = member_id is not None or epoch >= 0
+        if is_member and isinstance(group := self.find(group_id), ConsumerGroup):
             group.allow_fetch(member_id or "", epoch)
 
     def offset_table(self) -> OffsetTable:
@@ -320,16 +293,9 @@ class GroupCoordinator:
         self.check_available()
         return self._ledger.offsets
 
-    async def topics_with_offsets(self, group_id: str) -> AsyncIterator[Topic]:
-        offsets, seen, turns = self.offset_table(), set(), Turns()
-        walk = offsets.walk(STEP_ROWS, group_id)
-        while not walk.done:
-            for first_queue in offsets.topics(walk, self._policies):
-                if first_queue not in seen and (place := self._topics.locate(first_queue)):
-                    seen.add(first_queue)
-                    yield place[0]
-                await turns.step()
-            await asyncio.sleep(0)
+    def topics_with_offsets(self, group_id: str) -> AsyncIterator[Topic]:
+        self.check_available()
+        return self._offsets.topics_of(group_id, self._policies)
 
     async def delete_offsets(
         self, group_id: str, partitions: Iterable[TopicPartition]
@@ -337,32 +303,20 @@ class GroupCoordinator:
         """Drop offsets of topics that no member reads. Return the partitions refused, and why."""
         if (group := self._find_named(group_id)) is None:
             raise RefusedError(ErrorCode.GROUP_ID_NOT_FOUND)
-        if group.members and group.protocol_type != CONSUMER_PROTOCOL_TYPE:
+        if not group.is_empty and group.protocol_type != CONSUMER_PROTOCOL_TYPE:
             raise RefusedError(ErrorCode.NON_EMPTY_GROUP)
         changes = group.members.changes
         subscribed = await group.find_subscribed()
         self.check_available()
         if group.members.changes != changes:
             raise RefusedError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)  # clients ask again
-        refused, doomed = {}, set()
-        for name, index in partitions:
-            topic = self._topics.get(name)
-            if topic is None or (queue_id := topic.queue_id(index)) is None:
-                refused[name, index] = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
-            elif not subscribed.is_complete or topic.route.first_queue in subscribed.topics:
-                refused[name, index] = ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC
-            else:
-                doomed.add(queue_id)
-        offsets, in_flight = self._ledger.offsets, self._ledger.queues_in_flight(group_id)
-        if doomed := {q for q in doomed if q in in_flight or offsets.get(group_id, q)}:
-            await durable(self._ledger.remove_offsets(group_id, doomed))
-        return refused
+        return await self._offsets.delete(group_id, partitions, subscribed)
 
     async def largest_lags(
         self, ledgers: Iterable[QueueLedger], limit: int
     ) -> list[tuple[str, Topic, int]]:
         """For each group and topic, the messages past its offsets. The largest come first."""
-        return await self._ends.largest_lags(ledgers, self._policies, limit)
+        return await self._offsets.largest_lags(ledgers, self._policies, limit)
 
     async def consumed_offsets(self, topics: Iterable[Topic]) -> bytes:
         """Rows of (queue id u64, offset i64): how far every group of its topic has read a queue.
@@ -377,13 +331,7 @@ class GroupCoordinator:
 
     async def forget_queues(self, ranges: Sequence[range]) -> None:
         """Drop the offsets of deleted queues."""
-        await self._ledger.land_commits()
-        doomed = b"".join(_QUEUE_RANGE.pack(*r) for r in sorted((r.start, r.stop) for r in ranges))
-        walk = self._ledger.offsets.walk(STEP_ROWS)
-        while self._groups.is_open and not walk.done:
-            if records := self._ledger.offsets.removals(walk, doomed):
-                await durable(self._ledger.write(records))
-            await asyncio.sleep(0)
+        await self._offsets.forget_queues(ranges)
 
     async def clamp_offsets(
         self, ledgers: Iterable[QueueLedger], limit: Callable[[int], int | None]
@@ -394,7 +342,7 @@ class GroupCoordinator:
         offsets that lie past their queue's end in `ledgers`.
         """
         try:
-            await self._ends.clamp(ledgers, limit)
+            await self._offsets.clamp(ledgers, limit)
         except RefusedError:
             if self._is_clustered:
                 raise  # the shard takes no writes until this has worked
@@ -422,7 +370,3 @@ class GroupCoordinator:
         if isinstance(group := self._find_named(group_id), ClassicGroup):
             return group
         raise RefusedError(ErrorCode.UNKNOWN_MEMBER_ID)
-
-    def _queue_id(self, topic_name: str, partition: int) -> int | None:
-        topic = self._topics.get(topic_name)
-        return None if topic is None else topic.queue_id(partition)

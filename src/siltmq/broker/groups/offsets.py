@@ -5,6 +5,8 @@ An offset is keyed by queue id, which is never reused, so a recreated topic inhe
 
 from typing import NamedTuple
 
+TopicPartition = tuple[str, int]
+
 DEFAULT_RETENTION = -1
 STEP_ROWS = 4096
 """How many offsets background work looks at in one turn of the loop."""

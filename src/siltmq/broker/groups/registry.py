@@ -111,7 +111,7 @@ class Registry:
         group = self._active.get(group_id)
         if isinstance(group, ClassicGroup):
             return group
-        if group and group.members:
+        if group and not group.is_empty:
             raise RefusedError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         saved = self._take(group_id)
         if isinstance(saved, Summary):
@@ -123,7 +123,7 @@ class Registry:
         group = self._active.get(group_id)
         if isinstance(group, ConsumerGroup):
             return group
-        if group and group.members:
+        if group and not group.is_empty:
             raise RefusedError(
                 ErrorCode.GROUP_ID_NOT_FOUND,
                 f"group {group_id!r} has members of the classic protocol;"

@@ -87,8 +87,12 @@ class ClassicGroup:
             self._renew_session(member)
 
     @property
+    def is_empty(self) -> bool:
+        return self.state is GroupState.EMPTY
+
+    @property
     def is_vacant(self) -> bool:
-        return self.state is GroupState.EMPTY and not self._pending
+        return self.is_empty and not self._pending
 
     def join(self, request: Join) -> asyncio.Future[Joined]:
         self._check_room(request)

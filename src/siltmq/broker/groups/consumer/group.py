@@ -94,9 +94,13 @@ class ConsumerGroup:
         )
 
     @property
+    def is_empty(self) -> bool:
+        return not self.members
+
+    @property
     def is_vacant(self) -> bool:
         """It has no member, in the journal either."""
-        return not self.members and self._saver.is_idle
+        return self.is_empty and self._saver.is_idle
 
     def restore(self, member: Member) -> None:
         """A stored member goes on in its epoch, with its timeouts counted from now."""
