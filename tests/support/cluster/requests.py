@@ -1,21 +1,9 @@
 """Kafka requests to a node of the simulated cluster, through its real handlers."""
 
-from kio.index import load_response_from_request
-
-from siltmq.kafka.api import Context
-from siltmq.kafka.budget import Budget
-from siltmq.kafka.dispatch import find_api
-from tests.support.wire import deserialize, request, serialize
+from tests.support.handlers import call
+from tests.support.wire import request
 
 
 async def ask(world, node, api, version, /, **fields):
-    """As `WireClient.ask`. Not for Produce and Fetch."""
-    message = request(api, version, **fields)
-
-    async def answer(broker):
-        context = Context(broker, Budget(1 << 30), None, str(node), 9092, "client", "test")
-        handle = find_api(message.__api_key__, version).handle
-        reply = await handle(context, memoryview(serialize(message)), version)
-        return reply if isinstance(reply, bytes) else b"".join(reply)
-
-    return deserialize(load_response_from_request(message), await world.on(node, answer, 60))
+    """As `WireClient.ask`."""
+    return await world.on(node, lambda broker: call(broker, request(api, version, **fields)), 60)
