@@ -1,0 +1,102 @@
+"""Books each transfer as a debit and a credit, with confluent-kafka. Teller.java does the same.
+
+Arguments: bank, transactional id, then client settings as name=value.
+"""
+
+import itertools
+import sys
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+
+ABORT_EVERY = 7
+MAX_TRANSFERS = 50  # in one transaction
+
+
+class Teller:
+    def __init__(self, bank, name, settings):
+        self._ledger = f"{bank}-ledger"
+        self._producer_settings = settings | {"transactional.id": name}
+        self._transfers = []
+        self._open_producer()
+        reading = {"group.id": bank, "isolation.level": "read_committed"}
+        reading |= {"enable.auto.commit": False, "auto.offset.reset": "earliest"}
+        self._consumer = Consumer(settings | reading)
+        self._consumer.subscribe([f"{bank}-transfers"], on_revoke=self._drop, on_lost=self._drop)
+
+    def run(self):
+        for number in itertools.count(1):
+            self._collect()
+            try:
+                self._book()
+                if number % ABORT_EVERY:
+                    _retrying(self._producer.commit_transaction)
+                    continue
+            except KafkaException as error:
+                _report(error.args[0])
+            self._abort()
+            self._rewind()
+
+    def _collect(self):
+        self._transfers.clear()
+        while len(self._transfers) < MAX_TRANSFERS:
+            message = self._consumer.poll(0 if self._transfers else 0.1)
+            if message is None:
+                if self._transfers:
+                    return
+            elif message.error():
+                _report(message.error())
+            else:
+                self._transfers.append(message)
+
+    def _drop(self, _, partitions):
+        gone = {each.partition for each in partitions}
+        self._transfers[:] = [each for each in self._transfers if each.partition() not in gone]
+
+    def _book(self):
+        member = self._consumer.consumer_group_metadata()
+        transfers = [each.value().decode().split() for each in self._transfers]
+        self._producer.begin_transaction()
+        for number, payer, _, amount in transfers:
+            self._producer.produce(self._ledger, f"{number} -{amount}", payer)
+        self._producer.flush()  # so that there is a while in which the books don't balance
+        for number, _, payee, amount in transfers:
+            self._producer.produce(self._ledger, f"{number} {amount}", payee)
+        self._producer.flush()
+        ends = {(each.topic(), each.partition()): each.offset() + 1 for each in self._transfers}
+        offsets = [TopicPartition(*queue, end) for queue, end in ends.items()]
+        _retrying(lambda: self._producer.send_offsets_to_transaction(offsets, member))
+
+    def _abort(self):
+        try:
+            _retrying(self._producer.abort_transaction)
+        except KafkaException as error:
+            _report(error.args[0])
+            self._open_producer()
+
+    def _rewind(self):
+        for position in self._consumer.committed(self._consumer.assignment()):
+            if position.offset < 0:
+                position.offset = OFFSET_BEGINNING
+            self._consumer.seek(position)
+
+    def _open_producer(self):
+        self._producer = Producer(self._producer_settings)
+        _retrying(self._producer.init_transactions)
+        self._producer.list_topics(self._ledger)  # or the first message waits a second for that
+
+
+def _retrying(call):
+    while True:
+        try:
+            return call()
+        except KafkaException as error:
+            if not error.args[0].retriable():
+                raise
+
+
+def _report(error):
+    print(f"setback {error.name()}: {error.str()}", flush=True)
+
+
+if __name__ == "__main__":
+    Teller(*sys.argv[1:3], dict(pair.split("=") for pair in sys.argv[3:])).run()
