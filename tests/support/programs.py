@@ -61,14 +61,19 @@ def kafka_version() -> str:
 
 def kafka_classpath() -> str:
     """Apache Kafka's broker, command-line tools and Java client."""
+    return maven_classpath("kafka", POM)
+
+
+def maven_classpath(name: str, pom: Path) -> str:
+    """The jars that `pom` depends on."""
 
     def download(target: Path) -> None:
         _jdk()
         maven = _executable("mvn", debian_package="maven")
         goal = ["dependency:copy-dependencies", f"-DoutputDirectory={target}"]
-        _run([maven, "--batch-mode", "--quiet", "--file", str(POM), *goal])
+        _run([maven, "--batch-mode", "--quiet", "--file", str(pom), *goal])
 
-    return str(_built_once("kafka", [POM], download) / "*")
+    return str(_built_once(name, [pom], download) / "*")
 
 
 def compiled_classpath(source_dir: Path) -> str:
