@@ -50,6 +50,8 @@ class ShardState:
         """When the active segment got its first message."""
         self.last_message_ms = 0
         self.segment_batch_bytes = 0
+        self.producer_expiries = 0
+        """How often it has forgotten producers since it was opened."""
         self.attachment = b""
         """What the layer above has derived from this shard's queues, as of the last snapshot."""
 
@@ -81,6 +83,7 @@ class ShardState:
                 ledger.drop(DROP_ROW.iter_unpack(frame.payload))
             case FrameKind.EXPIRE_PRODUCERS:
                 ledger.producers.expire(EXPIRY_TIME.unpack(frame.payload)[0], _STEP_ROWS)
+                self.producer_expiries += 1
             case FrameKind.OBJECTS:
                 self.objects.apply(frame)
 

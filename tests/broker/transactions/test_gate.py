@@ -126,3 +126,19 @@ async def test_a_waiting_reader_is_woken_by_the_marker():
     await producer.commit()
     answer = await asyncio.wait_for(poll, 1)
     assert (answer.last_stable_offset, bool(answer.records)) == (2, True)
+
+
+@simulated
+async def test_a_batch_opens_nothing_if_its_marker_has_come_and_been_forgotten(monkeypatch):
+    story = await Story.begin({"producer.id.expiration.ms": 1000})
+    producer, enrol = await started(story), story.broker.transactions.enrol
+
+    async def answer_slowly(*arguments):
+        answer = await enrol(*arguments)
+        await producer.twin().abort()
+        await asyncio.sleep(3)
+        return answer
+
+    monkeypatch.setattr(story.broker.transactions, "enrol", answer_slowly)
+    assert await producer.produce("a", [b"overtaken"]) == "invalid_producer_epoch"
+    assert await read(story, "a", committed=False) == []

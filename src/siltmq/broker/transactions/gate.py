@@ -8,6 +8,7 @@ from siltmq.broker.transactions.transaction import Producer
 from siltmq.cluster.local_shards import LocalShards
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.writes import Writes
+from siltmq.storage.shard import Shard
 
 # An id has one producer. Requests that arrive together may span a few of its epochs.
 _MAX_PRODUCERS = 8
@@ -52,15 +53,30 @@ class Gate:
         )
 
     async def clear(self, writes: Writes, claim: Claim) -> None:
-        """Clear or refuse each transactional batch."""
+        """Clear or refuse each transactional batch that would open a transaction."""
         if claim.transactional_id is None:
             writes.refuse(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
             return
+        # A queue that has forgotten a producer meanwhile can't tell that the answer is out of date.
+        shard_ids = {shard_id for _, shard_id, *_ in writes.transactional()}
+        while True:
+            expiries = self._expiries(shard_ids)
+            await self._ask_for_all(writes, claim)
+            if expiries == self._expiries(shard_ids):
+                return
+
+    def _expiries(self, shard_ids: Collection[int]) -> list[tuple[Shard, int]]:
+        shards = filter(None, map(self._shards.get, shard_ids))
+        return [(shard, shard.state.producer_expiries) for shard in shards]
+
+    async def _ask_for_all(self, writes: Writes, claim: Claim) -> None:
         by_producer: dict[Producer, dict[int, int]] = defaultdict(dict)
         for index, shard_id, queue, producer_id, epoch in writes.transactional():
             shard, producer = self._shards.get(shard_id), Producer(producer_id, epoch)
             if refusal := self._shards.absence if shard is None else shard.standing.refusal:
                 writes.refuse_batch(index, refusal)
+            elif shard and shard.ledger.producers.is_open(queue, *producer):
+                continue
             elif len(by_producer) == _MAX_PRODUCERS and producer not in by_producer:
                 writes.refuse_batch(index, ErrorCode.INVALID_PRODUCER_ID_MAPPING)
             else:
