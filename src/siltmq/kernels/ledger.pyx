@@ -102,6 +102,9 @@ cdef class Ledger:
         cdef BatchWalk walk = BatchWalk(payload, count)
         cdef Queue* queue
         while walk.advance():
+            queue = <Queue*>self.queues.find(walk.queue, 0)
+            if queue and queue.next_offset < load64(walk.batch + b.BASE_OFFSET):
+                self.producers.abort_all(queue.id, queue.next_offset, self.transactions)
             queue = self.apply_batch(walk.queue, walk.batch, walk.size, time_ms)
             self.note_uncommitted(queue, walk.batch, position)
 

@@ -15,4 +15,5 @@ cdef class Producers:
     cdef int apply_batch(
         self, uint32_t queue, const uint8_t* batch, int64_t time_ms, Transactions transactions
     ) except -1
+    cdef int abort_all(self, uint64_t queue, int64_t offset, Transactions transactions) except -1
     cdef int drop(self, Vector bounds) except -1

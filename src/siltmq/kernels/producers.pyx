@@ -135,6 +135,13 @@ cdef class Producers:
         producer.sent[0] = Sent(load32(batch + b.BASE_SEQUENCE), b.offset_count(batch), offset)
         return 0
 
+    cdef int abort_all(self, uint64_t queue, int64_t offset, Transactions transactions) except -1:
+        """Batches are lost from here. If one was an abort, the next commit must not undo it."""
+        for id in transactions.open_producers(queue):
+            (<Producer*>self.table.insert(queue, id)).is_open = False
+            transactions.end(queue, id, offset, False)
+        return transactions.commit(queue, offset + 1)
+
     def is_open(self, uint64_t queue, int64_t id, int16_t epoch):
         cdef Producer* known = <Producer*>self.table.find(queue, id)
         return known != NULL and known.is_open != 0 and known.epoch == epoch

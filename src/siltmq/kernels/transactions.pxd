@@ -32,6 +32,7 @@ cdef class Transactions:
     cdef int end(self, uint64_t queue, int64_t producer_id, int64_t offset, bint commits) except -1
     cdef int commit(self, uint64_t queue, int64_t end_offset) except -1
     cdef int64_t first_unstable(self, uint64_t queue) noexcept
+    cdef list open_producers(self, uint64_t queue)
     cdef int forget_aborted(self, uint64_t queue, int64_t before_offset) except -1
     cdef int drop(self, uint64_t queue) except -1
     cdef Vector aborted_between(self, uint64_t queue, int64_t start, int64_t end)

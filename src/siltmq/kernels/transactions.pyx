@@ -86,6 +86,15 @@ cdef class Transactions:
             return INT64_MAX
         return rows_of(known.unstable).first_offset
 
+    cdef list open_producers(self, uint64_t queue):
+        cdef QueueTransactions known = self.of(queue)
+        cdef size_t index
+        return [
+            rows_of(known.unstable)[index].producer_id
+            for index in range(0 if known is None else known.unstable.count)
+            if rows_of(known.unstable)[index].marker_offset == INT64_MAX
+        ]
+
     cdef int forget_aborted(self, uint64_t queue, int64_t before_offset) except -1:
         """Their records are gone."""
         cdef QueueTransactions known = self.of(queue)
