@@ -15,7 +15,7 @@ from siltmq.broker.transactions import Producer, TransactionCoordinator
 from siltmq.broker.transactions.markers import QUEUES_PER_TURN, MarkerWriter, by_shard
 from siltmq.cluster.local_shards import COORDINATOR_SHARD
 from siltmq.cluster.node import ClusterNode
-from siltmq.errors import RefusedError
+from siltmq.errors import ErrorCode, RefusedError
 from siltmq.records.batch import Marker
 
 _CATALOG_S = 2.0
@@ -39,8 +39,13 @@ class TransactionCalls:
             await self._office.reach(offset, _CATALOG_S)
             return await coordinator.enrol(name, Producer(*producer), queues, adds)
 
-        async def write_markers(marker: Sequence[Any], queues: list[int], offset: int) -> list[int]:
+        async def write_markers(
+            marker: Sequence[Any], queues: list[int], offset: int, epoch: int
+        ) -> list[int]:
             await self._office.reach(offset, _CATALOG_S)
+            # Serials don't do for one that was away so long that the queue forgot its producer.
+            if epoch < self._cluster.registry.shards[COORDINATOR_SHARD].epoch:
+                raise RefusedError(ErrorCode.NOT_COORDINATOR)
             return await self._markers.write(Marker(*marker), queues)
 
         self._cluster.peers.methods |= {
@@ -73,7 +78,9 @@ class TransactionCalls:
         return [queue for lacking in answers for queue in lacking]
 
     async def _send(self, marker: Marker, node: int, queues: list[int]) -> list[int]:
-        arguments = tuple(marker), queues, self._office.journal.next_offset
+        if (leading := self._cluster.replicas.leading(COORDINATOR_SHARD)) is None:
+            return queues
+        arguments = tuple(marker), queues, self._office.journal.next_offset, leading.epoch
         try:
             return list(
                 await self._cluster.peers.call(
