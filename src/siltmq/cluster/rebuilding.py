@@ -67,6 +67,9 @@ class Rebuild:
     ) -> bool:
         """False if the leader has replaced the file meanwhile."""
         name = _name_of(manifest, number)
+        if number == SNAPSHOT and self._copied.get(name) != size:
+            # It is taken again under the same name when compaction has forgotten some aborts.
+            self._copied.pop(name, None)
         start = offset = self._copied.get(name, 0)
         if name in self._copied and start >= size:
             return True
