@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.config import SettingError, Settings, load_settings
+from siltmq.config import Entry, SettingError, Settings, load_settings
 
 EXPECTED = Settings(
     num_partitions=3, log_retention_ms=86_400_000, log_dirs=(Path("/dé"), Path("/b"))
@@ -75,6 +75,37 @@ def test_the_settings_that_kafka_ships_with_load(tmp_path):
     settings = load(tmp_path / "server.properties", KRAFT_NODE)
     assert (settings.listen, settings.advertise) == (("0.0.0.0", 9092), ("localhost", 9092))
     assert {"process.roles", "num.io.threads"} < set(settings.without_effect)
+
+
+@pytest.mark.parametrize(
+    ("advertised", "flags", "expected"),
+    [
+        ("localhost:9092", {"listen": "127.0.0.1:19092"}, ("localhost", 19092)),
+        ("localhost:9092", {"listen": "127.0.0.1:19092", "advertise": "a:9092"}, ("a", 9092)),
+        ("proxy:443", {"listen": "127.0.0.1:19092"}, ("proxy", 443)),
+    ],
+)
+def test_beside_kafka_its_file_does_not_send_clients_to_kafkas_port(
+    tmp_path, advertised, flags, expected
+):
+    path = tmp_path / "server.properties"
+    path.write_text(KRAFT_NODE.replace("localhost:9092", advertised))
+    entries = [Entry(key, value) for key, value in flags.items()]
+    assert load_settings(entries, environment={}, file=path).advertise == expected
+
+
+def test_a_mistake_in_the_listen_flag_is_not_blamed_on_the_file(tmp_path):
+    (path := tmp_path / "server.properties").write_text(KRAFT_NODE)
+    with pytest.raises(SettingError, match=r"^--listen: [^(]*$"):
+        load_settings([Entry("listen", "localhost", "--listen")], environment={}, file=path)
+
+
+def test_all_that_is_refused_in_a_file_is_named_at_once(tmp_path):
+    lines = "replica.fetch.wait.max.ms=9\nssl.protocol=TLS\nsuper.users=a\nnum.partitions=none"
+    with pytest.raises(SettingError) as caught:
+        load(tmp_path / "server.properties", lines)
+    assert "line 2: 'ssl.protocol' is not supported" in str(caught.value)
+    assert str(caught.value).endswith("(also refused: super.users, num.partitions)")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Any
 
 from siltmq.config import listeners, unserved
 from siltmq.config.declaration import Setting, suggestion
-from siltmq.config.entry import Entry
+from siltmq.config.entry import Entry, SettingError
 from siltmq.config.kinds import Kind
 
 
@@ -21,17 +21,30 @@ def merge(
     kinds = {name: kind for names in spellings.values() for name, kind in names.items()}
     values: dict[str, Any] = {}
     without_effect: set[str] = set()
+    refusals: dict[str, SettingError] = {}
     for entries in listeners.translate([list(map(_with_plain_key, each)) for each in sources]):
         parsed = {}
         for entry in entries:
-            if entry.key in unserved.WITHOUT_EFFECT:
+            if entry.key not in kinds and unserved.is_without_effect(entry.key):
                 without_effect.add(entry.key)
-            else:
+                continue
+            try:
                 parsed[entry.key] = _parse(entry, kinds)
+            except SettingError as refusal:
+                refusals.setdefault(entry.key, refusal)
         for key, names in spellings.items():
             if given := [name for name in names if name in parsed]:
                 values[key] = parsed[given[0]]
+    if refusals:
+        raise _summary(refusals)
     return values, tuple(sorted(without_effect))
+
+
+def _summary(refusals: Mapping[str, SettingError]) -> SettingError:
+    """The first in full and the others by name, so that a long file isn't mended line by line."""
+    first, *others = refusals
+    rest = f" (also refused: {', '.join(others)})" if others else ""
+    return SettingError(f"{refusals[first]}{rest}")
 
 
 def _with_plain_key(entry: Entry) -> Entry:
@@ -46,5 +59,6 @@ def _parse(entry: Entry, kinds: Mapping[str, Kind]) -> Any:
             raise entry.error(f"{entry.key}: {error}") from None
     if reason := unserved.why_refused(entry.key):
         raise entry.error(f"{entry.key!r} is not supported by this version: {reason}")
-    nearest = suggestion(entry.key, [*kinds, *listeners.KEYS, *unserved.WITHOUT_EFFECT])
+    ignored = (key for key in unserved.WITHOUT_EFFECT if "*" not in key)
+    nearest = suggestion(entry.key, [*kinds, *listeners.KEYS, *ignored])
     raise entry.error(f"unknown setting {entry.key!r}{nearest}")

@@ -1,6 +1,7 @@
 """Kafka's `listeners` and `advertised.listeners`, served as `listen` and `advertise`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from siltmq.config.address import Address
 from siltmq.config.entry import Entry
@@ -31,11 +32,39 @@ def translate(sources: Sequence[Sequence[Entry]]) -> list[list[Entry]]:
     pairs = (pair.upper().partition(":") for pair in _items(latest.get(_PROTOCOLS_KEY, "")))
     protocols = {name.strip(): protocol.strip() for name, _, protocol in pairs}
     # Translated entries go first, so that `listen` beside `listeners` wins.
-    return [
+    translated = [
         [_address(each, controllers, protocols) for each in source if each.key in _ADDRESS_KEYS]
         + [each for each in source if each.key not in KEYS]
         for source in sources
     ]
+    _move_advertised_port(translated)
+    return translated
+
+
+def _move_advertised_port(sources: Sequence[list[Entry]]) -> None:
+    """Where one source listens and advertises on a port, and a later one listens on another.
+
+    Kafka's own file names 9092 twice. Run beside that Kafka with `--listen`, the broker would
+    send its clients there.
+    """
+    ports = [_port_of("listen", source) for source in sources]
+    final = next((port for port in reversed(ports) if port is not None), None)
+    for source, port in zip(sources, ports, strict=True):
+        if final is None or port in (None, final):
+            continue
+        for index, entry in enumerate(source):
+            if (address := _parsed(entry, "advertise")) and address.port == port:
+                source[index] = entry._replace(value=str(address._replace(port=final)))
+
+
+def _port_of(key: str, source: Sequence[Entry]) -> int | None:
+    return next((found.port for each in reversed(source) if (found := _parsed(each, key))), None)
+
+
+def _parsed(entry: Entry, key: str) -> Address | None:
+    with suppress(ValueError):  # It is refused later, with all other mistakes.
+        return Address.parse(str(entry.value)) if entry.key == key else None
+    return None
 
 
 def _address(entry: Entry, controllers: Sequence[str], protocols: Mapping[str, str]) -> Entry:
