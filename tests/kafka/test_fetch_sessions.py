@@ -3,7 +3,7 @@ import pytest
 from siltmq.kafka import fetch_sessions
 from tests.support.admin_requests import create_topic
 from tests.support.data_requests import FOREVER_MS, answers, fetch_request, trim, values, write
-from tests.support.wire import WireClient
+from tests.support.wire import WireClient, frame
 
 NOT_FOUND, WRONG_EPOCH = "fetch_session_id_not_found", "invalid_fetch_session_epoch"
 
@@ -139,3 +139,16 @@ def test_partitions_take_turns_when_a_reply_has_room_for_one(client):
         turns.append(partition)
         moved = {partition: turns.count(partition)}
     assert turns == [0, 1, 2, 3, 4] * 3
+
+
+def test_a_session_ends_with_its_last_partition(client):
+    session = Session(client)
+    reply = client.call(session.next_request(forget=[0, 1, 2]))
+    assert (reply.error_code, reply.session_id) == (0, 0)
+    assert session.refusal() == NOT_FOUND
+
+
+def test_a_malformed_request_closes_the_connection_though_its_session_is_unknown(client):
+    payload = frame(fetch_request({0: 0}, session_id=5, session_epoch=1))[4:-2]
+    client.send_bytes(len(payload).to_bytes(4) + payload)
+    assert client.was_closed()

@@ -145,7 +145,7 @@ def test_a_stored_batch_has_our_offset_epoch_and_time_whatever_it_claimed(stamps
     shard = SmallShard()
     shard.ledger.epoch, shard.routes["t"].stamps_append_time = 3, stamps
     records = [Record(b"v", timestamp=ms) for ms in (20, 30, 10)]
-    shard.append((0, BATCH), (0, build_batch(records, base_offset=77, **claims)), time_ms=99)
+    shard.append((0, BATCH), (0, build_batch(records, **claims)), time_ms=99)
     payload = shard.frames[0][0]
     _, start, size = list_batches(payload, 2)[1]
     (stored,) = parse_batches(payload[start : start + size])

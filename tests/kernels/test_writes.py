@@ -169,7 +169,7 @@ def test_refusing_a_shard_spares_other_shards_and_earlier_errors():
     writes.route({"t": route_of(3, shards=[0, 1])}, False)
     writes.validate(inflate_a_little)
     writes.refuse(ErrorCode.KAFKA_STORAGE_ERROR, 0)
-    assert errors_of(writes, 3) == [ErrorCode.KAFKA_STORAGE_ERROR, 0, ErrorCode.CORRUPT_MESSAGE]
+    assert errors_of(writes, 3) == [ErrorCode.KAFKA_STORAGE_ERROR, 0, ErrorCode.INVALID_RECORD]
     assert (writes.refused, writes.outcome(0)[1]) == (2, -1)
 
 

@@ -15,16 +15,12 @@ class _BadRecordError(Exception):
 
 def verdict(batch):
     """The error code for a batch. Its records are taken as they lie, so it is not compressed."""
-    if not batch or batch[16:17] not in (b"", b"\x02"):
-        return ErrorCode.INVALID_RECORD
-    if len(batch) < _HEADER.size:
-        return ErrorCode.CORRUPT_MESSAGE
-    _, length, _, _, crc, flags, last_delta, _, _, producer, _, sequence, count = (
+    if error := _framing_error(batch):
+        return error
+    base_offset, length, _, _, crc, flags, last_delta, _, _, producer, _, sequence, count = (
         _HEADER.unpack_from(batch)
     )
-    if not _HEADER.size <= length + 12 <= len(batch):
-        return ErrorCode.CORRUPT_MESSAGE
-    if length + 12 < len(batch):
+    if length + 12 < len(batch) or base_offset:
         return ErrorCode.INVALID_RECORD
     if crc != crc32c(batch[21:]):
         return ErrorCode.CORRUPT_MESSAGE
@@ -41,6 +37,17 @@ def verdict(batch):
     except _BadRecordError:
         return ErrorCode.INVALID_RECORD
     return ErrorCode.NONE
+
+
+def _framing_error(batch):
+    if len(batch) < 12:
+        return ErrorCode.INVALID_RECORD
+    size, magic = 12 + int.from_bytes(batch[8:12], signed=True), int.from_bytes(batch[16:17])
+    if size < 26 or magic > 2:
+        return ErrorCode.CORRUPT_MESSAGE
+    if size > len(batch) or magic < 2:
+        return ErrorCode.INVALID_RECORD
+    return ErrorCode.CORRUPT_MESSAGE if size < _HEADER.size else ErrorCode.NONE
 
 
 def _check_records(rest, count):

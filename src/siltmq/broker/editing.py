@@ -23,6 +23,7 @@ from siltmq.broker.topic import (
     Profile,
     Topic,
     check_name,
+    existing_topic,
     new_route,
     only,
     unknown_topic,
@@ -147,11 +148,11 @@ class TopicEditor:
                 if draft.name in still_served:
                     message = f"topic {draft.name} is still being deleted"
                     raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, message)
-                factor = self._factor_for(draft, factors)
                 given = frozenset(draft.overrides.items())
                 if given not in profiles:
                     overrides = normalize_topic_overrides(draft.overrides)
                     profiles[given] = self._catalog.codec.profile(overrides)
+                factor = self._factor_for(draft, factors)
             except RefusedError as refusal:
                 outcomes[index] = refusal.with_traceback(None)
                 continue
@@ -169,7 +170,7 @@ class TopicEditor:
     def _check_name(self, draft: Draft, coming: Collection[str]) -> None:
         check_name(draft.name)
         if draft.name in coming or self._catalog.routes.get(draft.name):
-            raise RefusedError(ErrorCode.TOPIC_ALREADY_EXISTS, f"topic {draft.name} already exists")
+            raise existing_topic(draft.name)
 
     def _factor_for(self, draft: Draft, checked: dict[int | None, int]) -> int:
         if draft.assignments:

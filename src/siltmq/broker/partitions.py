@@ -47,7 +47,7 @@ class Partition:
         """Refuse a client whose idea of the leader's epoch, if it has one, is wrong."""
         if epoch > self.epoch:
             raise RefusedError(ErrorCode.UNKNOWN_LEADER_EPOCH)
-        if 0 <= epoch < self.epoch:
+        if epoch < self.epoch and epoch != -1:
             raise RefusedError(ErrorCode.FENCED_LEADER_EPOCH)
 
     def open_offset(self, producer_id: int) -> int | None:

@@ -163,5 +163,9 @@ def only(outcomes: list[Outcome]) -> Topic:
     return outcome
 
 
+def existing_topic(name: str) -> RefusedError:
+    return RefusedError(ErrorCode.TOPIC_ALREADY_EXISTS, f"topic {name} already exists")
+
+
 def unknown_topic() -> RefusedError:
     return RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "the topic does not exist")

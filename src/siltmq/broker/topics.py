@@ -15,7 +15,7 @@ from siltmq.broker.topic import (
     only,
     unknown_topic,
 )
-from siltmq.config import Settings
+from siltmq.config import Settings, normalize_topic_overrides
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.route import Route
 
@@ -112,7 +112,12 @@ class Topics:
 
     async def configure(self, name: str, change: Change, validate_only: bool = False) -> None:
         """`change` turns the topic's overrides into its new ones."""
-        await self.editor.configure(name, change, validate_only)
+        try:
+            await self.editor.configure(name, change, validate_only)
+        except RefusedError as refusal:
+            if refusal.code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
+                normalize_topic_overrides(change({}))  # Kafka names a bad setting first
+            raise
 
     async def delete(self, name: str, topic_id: UUID | None = None) -> None:
         only(await self.delete_many([(name, topic_id)]))

@@ -45,20 +45,28 @@ class FetchSessions:
                 return session_id, session.reads
             return NO_SESSION, session.reads
 
-        if session_id not in self._sessions:
-            raise RefusedError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
+        if code := self._objection(request):
+            request.apply_to(Reads())  # a malformed request still closes its connection
+            raise RefusedError(code)
         session = self._sessions[session_id]
-        if epoch != session.next_epoch:
-            raise RefusedError(ErrorCode.INVALID_FETCH_SESSION_EPOCH)
-        if request.has_topic_ids != session.has_topic_ids:
-            raise RefusedError(ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR)
         # Out first, so that a malformed request ends the session and doesn't half change it.
         self._remove(session_id)
         request.apply_to(session.reads)
+        if not session.reads:
+            return NO_SESSION, session.reads
         session.next_epoch = epoch % _MAX_INT32 + 1
         if not self._keep(session_id, session):
             raise RefusedError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
         return session_id, session.reads
+
+    def _objection(self, request: Request) -> ErrorCode:
+        if (session := self._sessions.get(request.session_id)) is None:
+            return ErrorCode.FETCH_SESSION_ID_NOT_FOUND
+        if request.session_epoch != session.next_epoch:
+            return ErrorCode.INVALID_FETCH_SESSION_EPOCH
+        if request.has_topic_ids != session.has_topic_ids:
+            return ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR
+        return ErrorCode.NONE
 
     def _keep(self, session_id: int, session: _Session) -> bool:
         session.used_at = asyncio.get_running_loop().time()

@@ -22,6 +22,7 @@ class ResourceType(IntEnum):
 
 class NamedConfig(Protocol):
     name: str
+    value: str | None
 
 
 class Alteration(Protocol):
@@ -81,7 +82,8 @@ async def alter_each(
     """Give each topic or group the overrides that `change` makes of its current ones."""
 
     async def alter(asked: A) -> AlterResult:
-        _check_alteration(broker, asked)
+        _check_form(asked, is_deletion)
+        check_resource(broker, asked.resource_type, asked.resource_name)
         if asked.resource_type == ResourceType.BROKER:
             # It has no overrides. Tools that clear a throttle delete some, which does no harm.
             if not all(map(is_deletion, asked.configs)):
@@ -98,11 +100,15 @@ async def alter_each(
     return AlterResponse(responses=results)
 
 
-def _check_alteration(broker: BrokerCore, asked: Alteration) -> None:
-    check_resource(broker, asked.resource_type, asked.resource_name)
+def _check_form(asked: Alteration, is_deletion: Callable[[Any], bool]) -> None:
+    if asked.resource_type == ResourceType.TOPIC and not asked.resource_name:
+        raise _invalid("the defaults for all topics are the broker's settings")
     names = [config.name for config in asked.configs]
     if len(set(names)) < len(names):
         raise _invalid("a setting is named more than once")
+    for config in asked.configs:
+        if not is_deletion(config):
+            required_value(config.name, config.value)
 
 
 def _unchangeable(names: list[str]) -> RefusedError:

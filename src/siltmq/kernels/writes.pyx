@@ -28,6 +28,26 @@ cdef inline bint is_timely(int64_t timestamp, int64_t arrival_ms, const Rule* ru
     return timestamp == NO_TIMESTAMP or limit_ms == INT64_MAX or off_ms <= <uint64_t>limit_ms
 
 
+cdef enum:
+    SHORTEST_OLD_MESSAGE_BYTES = 14
+
+
+cdef bint refuse_framing(Write* write, const uint8_t* batch) noexcept:
+    """For what is not a whole batch of version 2. As in Kafka, a part of one counts as none."""
+    if write.size < b.LEADER_EPOCH:
+        return refuse(write, codes.INVALID_RECORD, "expected a whole record batch")
+    cdef int64_t length = load32(batch + b.LENGTH)
+    if length < SHORTEST_OLD_MESSAGE_BYTES:
+        return refuse(write, codes.CORRUPT_MESSAGE, "the batch's length is wrong")
+    if write.size > b.MAGIC and batch[b.MAGIC] > 2:
+        return refuse(write, codes.CORRUPT_MESSAGE, "there is no such version of a record batch")
+    if length + b.LEADER_EPOCH > <int64_t>write.size:
+        return refuse(write, codes.INVALID_RECORD, "expected a whole record batch")
+    if batch[b.MAGIC] < 2:
+        return refuse(write, codes.INVALID_RECORD, "expected a record batch of version 2")
+    return refuse(write, codes.CORRUPT_MESSAGE, "the batch's length is wrong")
+
+
 @cython.final
 cdef class Writes:
     def __cinit__(self, source):
@@ -123,12 +143,12 @@ cdef class Writes:
     cdef int validate_batch(self, Write* write, object inflate, object deflate) except -1:
         cdef const uint8_t* batch = self.source.data + write.start
         cdef size_t size = b.batch_size(batch, write.size)
-        if write.size == 0 or (write.size > b.MAGIC and batch[b.MAGIC] != 2):
-            return refuse(write, codes.INVALID_RECORD, "expected a record batch of version 2")
-        if size == 0:
-            return refuse(write, codes.CORRUPT_MESSAGE, "the batch's length is wrong")
+        if size == 0 or batch[b.MAGIC] != 2:
+            return refuse_framing(write, batch)
         if size != write.size:
             return refuse(write, codes.INVALID_RECORD, "expected one batch for each partition")
+        if load64(batch + b.BASE_OFFSET):
+            return refuse(write, codes.INVALID_RECORD, "a producer's batch must start at offset 0")
         if not b.crc_matches(batch, size):
             return refuse(write, codes.CORRUPT_MESSAGE, "the batch's checksum is wrong")
 

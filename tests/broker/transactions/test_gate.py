@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -7,6 +8,7 @@ from siltmq.errors import ErrorCode
 from siltmq.records.batch import Marker
 from tests.broker.transactions.stories import Story
 from tests.support import direct
+from tests.support.data_requests import outcomes
 from tests.support.simulation import simulated
 from tests.support.transactions import OK, fetch, offset_at, read, started
 
@@ -142,3 +144,14 @@ async def test_a_batch_opens_nothing_if_its_marker_has_come_and_been_forgotten(m
     monkeypatch.setattr(story.broker.transactions, "enrol", answer_slowly)
     assert await producer.produce("a", [b"overtaken"]) == "invalid_producer_epoch"
     assert await read(story, "a", committed=False) == []
+
+
+@simulated
+async def test_a_queue_with_the_transaction_open_does_not_share_its_neighbours_refusal():
+    story = await Story.begin()
+    producer = await started(story)
+    await producer.send("a", [b"first"])
+    producer.name = "stranger"
+    ongoing, opening = (producer.produce_request(topic, [b"v"]) for topic in "ab")
+    both = replace(ongoing, topic_data=ongoing.topic_data + opening.topic_data)
+    assert outcomes(await story.to_leader("a", 0, both)) == [1, "invalid_producer_id_mapping"]

@@ -87,3 +87,18 @@ async def test_a_transaction_cannot_hold_unbounded_offsets_and_can_still_end():
     assert codes == [OK] * 139 + ["policy_violation"] * 2
     await producer.commit()
     assert await position(story, "g138", "a") == 1
+
+
+@simulated
+async def test_offsets_need_a_group_id():
+    producer = await started(await Story.begin())
+    assert await producer.stage("", "a", 1) == "invalid_group_id"
+
+
+@simulated
+async def test_offsets_that_their_group_refuses_still_begin_a_transaction():
+    story = await Story.begin()
+    producer = await started(story)
+    assert await producer.stage("g", "a", 1, generation_id=4) == "illegal_generation"
+    assert await producer.end(True) == OK
+    assert await position(story, "g", "a") == -1

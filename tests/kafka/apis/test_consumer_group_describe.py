@@ -38,11 +38,28 @@ def test_a_group_shows_what_its_members_said_have_and_are_to_have(client, versio
     assert describe(client, "billing")[0].group_state == "Assigning"
 
 
+def test_a_partition_shows_with_its_owner_until_that_has_let_go(client):
+    orders = create_topic(client), "orders"
+    ann = WireMember(client).settle()
+    WireMember(client, "zoe").join()
+
+    def shown():
+        members = describe(client, "billing")[0].members
+        return next(partitions(each.assignment) for each in members if each.member_id == "ann")
+
+    ann.acknowledge()
+    (kept,) = ann.assigned[orders[0]]
+    assert shown() == {orders: [0, 1]}
+    ann.acknowledge()
+    assert shown() == {orders: [kept]}
+
+
 def test_an_empty_group_stays_one_of_this_protocol(client):
     ann = WireMember(client).settle(0)
     ann.send(member_epoch=-1)
     (group,) = describe(client, "billing")
     assert (group.group_state, group.assignor_name, group.members) == ("Empty", "uniform", ())
+    assert (group.group_epoch, group.assignment_epoch) == (3, 3)
     assert group.authorized_operations == -(2**31)
 
 

@@ -64,6 +64,9 @@ def test_assignments_set_the_number_of_partitions(client):
         (new_topic(settings={"retention.ms": "soon"}), "invalid_config"),
         (new_topic(settings={"retention.ms": None}), "invalid_config"),
         (new_topic(partitions=1, assignments=assigned((0, [NODE_ID]))), "invalid_request"),
+        (new_topic("a/b", assignments=assigned((1, [NODE_ID]))), "invalid_topic_exception"),
+        (new_topic(settings={"x": "1"}, assignments=assigned((1, [NODE_ID]))), "invalid_config"),
+        (new_topic(settings={"x": "1"}, replication_factor=3), "invalid_config"),
         (new_topic(assignments=assigned((1, [NODE_ID]))), "invalid_replica_assignment"),
         (new_topic(assignments=assigned((0, [NODE_ID])) * 2), "invalid_replica_assignment"),
         (new_topic(assignments=assigned((0, [99]))), "invalid_replica_assignment"),
@@ -97,3 +100,9 @@ def test_a_huge_request_is_carried_out_and_answered_without_settings(client):
         (name, 0, None) for name in names
     ]
     assert partition_counts(client) == dict.fromkeys(names, 1)
+
+
+def test_a_topic_that_exists_is_told_so_whatever_else_is_wrong(client):
+    create_topic(client)
+    topic = new_topic(partitions=1, assignments=assigned((1, [NODE_ID])))
+    assert codes(create(client, topic)) == ["topic_already_exists"]

@@ -52,3 +52,12 @@ def test_each_partition_is_answered_for_itself(client):
         ("orders", 1, "none", 0),
         ("orders", 0, "none", 3),
     ]
+
+
+def test_a_topic_that_is_only_compacted_is_not_trimmed(client):
+    for name, policy in (("table", "compact"), ("window", "compact,delete")):
+        create_topic(client, name, settings={"cleanup.policy": policy})
+    assert delete(client, before({0: 0}, "table"), before({0: 0}, "window")) == [
+        ("table", 0, "policy_violation", -1),
+        ("window", 0, "none", 0),
+    ]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.group_requests import join, settle, subscription
+from tests.support.group_requests import join, join_fields, settle, subscription
 
 
 @pytest.mark.parametrize("version", range(6))
@@ -21,6 +21,19 @@ def test_a_rebalancing_group_shows_only_who_is_in_it(client):
     (group,) = client.ask("describe_groups", 5, groups=["billing"]).groups
     assert (group.group_state, group.protocol_data) == ("CompletingRebalance", "")
     assert [(m.group_instance_id, m.member_metadata) for m in group.members] == [("box", b"")]
+
+
+def test_an_assignment_shows_until_a_generation_has_passed_without_one(client):
+    def assignments():
+        (group,) = client.ask("describe_groups", 5, groups=["billing"]).groups
+        return group.group_state, [member.member_assignment for member in group.members]
+
+    me = settle(client)
+    join(client, member_id=me["member_id"])
+    assert assignments() == ("CompletingRebalance", [b"everything"])
+    pending = client.ask("join_group", 9, **join_fields())
+    client.ask("leave_group", 2, group_id="billing", member_id=pending.member_id)
+    assert assignments() == ("PreparingRebalance", [b""])
 
 
 def test_an_unknown_group_is_dead(client):

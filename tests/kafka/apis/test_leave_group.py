@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.group_requests import listed, settle
+from tests.support.group_requests import join_fields, listed, settle
 
 
 @pytest.mark.parametrize("version", range(3))
@@ -26,3 +26,16 @@ def test_each_member_of_a_batch_gets_its_own_code(client, version):
 def test_the_empty_group_id_fails_the_whole_request(client):
     reply = client.ask("leave_group", 5, group_id="", members=[{"member_id": "m"}])
     assert (reply.error_code.name, reply.members) == ("invalid_group_id", ())
+
+
+def test_giving_back_an_unused_member_id_rebalances_a_group_that_has_members(client):
+    def take_an_id_and_leave():
+        pending = client.ask("join_group", 9, **join_fields())
+        reply = client.ask("leave_group", 2, group_id="billing", member_id=pending.member_id)
+        assert reply.error_code == 0
+
+    take_an_id_and_leave()
+    assert listed(client, states_filter=["Empty"]) == {"billing"}
+    me = settle(client)
+    take_an_id_and_leave()
+    assert client.ask("heartbeat", 4, **me).error_code.name == "rebalance_in_progress"

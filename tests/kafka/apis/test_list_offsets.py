@@ -132,6 +132,11 @@ def test_a_partition_that_is_named_twice_is_refused(client):
     ]
 
 
+def test_a_query_that_its_version_lacks_is_refused_before_the_partition_is_looked_up(client):
+    answer = list_offset(client, MAX_TIMESTAMP, "missing", version=6)
+    assert answer.error_code.name == "unsupported_version"
+
+
 def test_searches_agree_with_a_scan_before_and_after_a_restart(tmp_path):
     rng, times, start = random.Random(2), [], 25
     broker = Broker(tmp_path, {"log.segment.bytes": 50_000})

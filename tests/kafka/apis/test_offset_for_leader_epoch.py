@@ -47,6 +47,12 @@ def test_an_unknown_partition_or_leader_is_refused(client):
     ) == ["unknown_topic_or_partition", "unknown_topic_or_partition", "unknown_leader_epoch"]
 
 
+def test_only_a_fetch_takes_any_negative_epoch_for_none(client):
+    asked = epoch_end(client, 0, current=-2), list_offset(client, LATEST, epoch=-2)
+    assert codes(asked) == ["fenced_leader_epoch"] * 2
+    assert fetch(client, epoch=-2).error_code == 0
+
+
 def test_every_api_tells_the_same_history_of_epochs_over_restarts(tmp_path):
     lives = [(2, signal.SIGKILL), (0, signal.SIGKILL), (3, signal.SIGTERM), (1, signal.SIGKILL)]
     written_in, epochs = [], []

@@ -58,7 +58,7 @@ def test_records_come_back_as_they_were_sent(client, codec):
         Record(None, b"tombstone", DEFAULT_TIMESTAMP - 5, offset=1),
         Record(b"", None, offset=2),
     ]
-    write(client, build_batch(sent, codec=codec, base_offset=99))
+    write(client, build_batch(sent, codec=codec))
     (batch,) = parse_batches(fetch(client).records)
     assert (batch.codec, batch.records) == (codec, sent)
 
@@ -67,7 +67,7 @@ def test_each_partition_has_an_outcome_of_its_own(client):
     write(client, GOOD, partition=2)
     reply = client.call(produce_request({2: GOOD, 3: GOOD, 1: GOOD[:-1], -1: GOOD, 0: GOOD}))
     unknown = "unknown_topic_or_partition"
-    assert outcomes(reply) == [2, unknown, "corrupt_message", unknown, 0]
+    assert outcomes(reply) == [2, unknown, "invalid_record", unknown, 0]
     assert write(client, GOOD, "missing") == unknown
 
 
@@ -88,8 +88,11 @@ def test_the_reply_names_the_start_of_the_log(client):
 BAD_BATCHES = {
     "null": (None, "invalid_record"),
     "no bytes": (b"", "invalid_record"),
-    "cut short": (GOOD[:-1], "corrupt_message"),
-    "half a header": (GOOD[:30], "corrupt_message"),
+    "cut short": (GOOD[:-1], "invalid_record"),
+    "half a header": (GOOD[:30], "invalid_record"),
+    "tiny length": (GOOD[:8] + (5).to_bytes(4) + GOOD[12:], "corrupt_message"),
+    "future format": (GOOD[:16] + b"\x03" + GOOD[17:], "corrupt_message"),
+    "an offset of its own": (build_batch([b"a"], base_offset=7), "invalid_record"),
     "wrong crc": (GOOD[:-2] + b"c\x00", "corrupt_message"),
     "old format": (GOOD[:16] + b"\x01" + GOOD[17:], "invalid_record"),
     "two batches": (GOOD + GOOD, "invalid_record"),

@@ -138,3 +138,14 @@ async def test_a_transaction_whose_coordinator_has_lost_it_can_be_aborted(earlie
     assert await offset_at(story, "a") == first_offset
     assert await write_marker(story, producer) == "none"
     assert await read(story, "a") == [b"behind it"]
+
+
+@simulated
+async def test_an_abort_with_an_old_epoch_is_refused_even_if_nothing_is_open():
+    story = await Story.begin()
+    producer = await started(story)
+    await producer.send("a", [b"v"])
+    late = producer.twin()
+    await producer.commit()
+    assert await write_marker(story, late) == "invalid_producer_epoch"
+    assert await write_marker(story, producer) == "none"

@@ -109,12 +109,19 @@ class TransactionCoordinator:
         adds_group: bool,
     ) -> None:
         """`member` is the consumer that read up to the positions, with its generation."""
+        if not group_id:
+            raise RefusedError(ErrorCode.INVALID_GROUP_ID)
         async with self._hold(name) as book:
             transaction = _of(book, name, producer)
             if not adds_group and group_id not in transaction.offsets:
                 raise RefusedError(ErrorCode.TRANSACTION_ABORTABLE)
             # No wait between this and the write, so a member's successor finds these unstable.
-            self._groups.allow_transactional_commit(group_id, *member, positions)
+            try:
+                self._groups.allow_transactional_commit(group_id, *member, positions)
+            except RefusedError:
+                # As in Kafka, the transaction has begun all the same.
+                await _save(book, name, transaction.adding((), {}, self._clock()))
+                raise
             await _save(book, name, transaction.adding((), {group_id: positions}, self._clock()))
 
     async def end(self, name: str, producer: Producer, commits: bool, bumps: bool) -> Producer:

@@ -1,6 +1,6 @@
 """Lets an operator abort a transaction that holds up a partition's readers."""
 
-from siltmq.broker.partitions import Partitions
+from siltmq.broker.partitions import Partition, Partitions
 from siltmq.broker.topic import Topic
 from siltmq.broker.transactions.gate import Coordinator
 from siltmq.broker.transactions.markers import MarkerWriter
@@ -22,6 +22,9 @@ class Aborter:
         partition = self._partitions.require(topic, index)
         first_offset = partition.open_offset(producer.id)
         if first_offset is None:
+            async for _, known in Partition.producers_of([partition]):
+                if known.id == producer.id and known.epoch > producer.epoch:
+                    raise RefusedError(ErrorCode.INVALID_PRODUCER_EPOCH)
             return
         if not partition.is_in_transaction(*producer):
             raise RefusedError(ErrorCode.INVALID_PRODUCER_EPOCH)

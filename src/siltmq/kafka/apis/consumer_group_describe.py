@@ -114,6 +114,7 @@ async def _describe(group: ConsumerGroup, topics: Topics, version: int, turns: T
         for name in sorted(profile.subscription.names):
             names.add(encode_name(name, flexible=True))
             await turns.step()
+        owned = [*holding.assigned, *holding.revoking]
         member = Member(
             member_id=member_id,
             instance_id=profile.instance_id,
@@ -123,7 +124,7 @@ async def _describe(group: ConsumerGroup, topics: Topics, version: int, turns: T
             client_host=f"/{profile.client_host}",  # as Java prints an address
             subscribed_topic_names=names.encoded(),
             subscribed_topic_regex=profile.subscription.pattern,
-            assignment=await _assignment(topics, holding.assigned, version, turns),
+            assignment=await _assignment(topics, owned, version, turns),
             target_assignment=await _assignment(topics, target, version, turns),
             member_type=_CONSUMER_MEMBER,
         )

@@ -5,9 +5,9 @@ from functools import cache, partial
 from typing import Annotated
 from uuid import UUID
 
-from siltmq.broker.topic import Assignments, Profile, Topic
-from siltmq.broker.topics import Draft
-from siltmq.config import SettingView, describe_topic
+from siltmq.broker.topic import Assignments, Profile, Topic, check_name, existing_topic
+from siltmq.broker.topics import Draft, Topics
+from siltmq.config import SettingView, describe_topic, normalize_topic_overrides
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import NO_UUID, Encoded, Int8, Int16, Int32, Shared, Since, encode
@@ -94,9 +94,11 @@ async def create_topics(context: Context, request: Request, version: int) -> Res
         return Shared([_config(view) for view in views])
 
     def prepare(new: NewTopic) -> Draft:
-        assignments = _assignments(new) if new.assignments else ()
-        count = len(assignments) or _given(new.num_partitions)
-        return Draft(new.name, count, _given(new.replication_factor), _overrides(new), assignments)
+        try:
+            return _draft(new)
+        except RefusedError:
+            _check_what_kafka_checks_first(broker.topics, new)
+            raise
 
     default_factor = broker.nodes.default_factor()
 
@@ -117,6 +119,19 @@ async def create_topics(context: Context, request: Request, version: int) -> Res
         result = created(new, outcome) if isinstance(outcome, Topic) else _refused(new, outcome)
         topics.add(encode(result, version, version >= _FLEXIBLE_FROM))
     return Response(topics=topics.finish())
+
+
+def _draft(new: NewTopic) -> Draft:
+    assignments = _assignments(new) if new.assignments else ()
+    count = len(assignments) or _given(new.num_partitions)
+    return Draft(new.name, count, _given(new.replication_factor), _overrides(new), assignments)
+
+
+def _check_what_kafka_checks_first(topics: Topics, new: NewTopic) -> None:
+    check_name(new.name)
+    if topics.get(new.name):
+        raise existing_topic(new.name)
+    normalize_topic_overrides(_overrides(new))
 
 
 def _given(number: int) -> int | None:

@@ -60,6 +60,8 @@ async def delete_records(context: Context, request: Request, version: int) -> Re
     async def delete(trim: _Trim) -> ResponsePartition:
         topic = broker.topics.require(trim.topic_name)
         partition = broker.partitions.require(topic, trim.partition)
+        if "delete" not in topic.settings.cleanup_policy:
+            raise RefusedError(ErrorCode.POLICY_VIOLATION)
         low_watermark = await partition.delete_before(trim.offset)
         return ResponsePartition(partition_index=trim.partition, low_watermark=low_watermark)
 

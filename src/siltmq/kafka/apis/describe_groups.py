@@ -74,7 +74,7 @@ def _absent(group_id: str, other: ConsumerGroup | None, version: int) -> Group:
 
 
 def _describe(group: ClassicGroup) -> Group:
-    # During a rebalance the protocol and assignment are in doubt, so they aren't shown.
+    # During a rebalance the protocol is in doubt, so it isn't shown.
     is_stable = group.state is GroupState.STABLE
     members = [
         Member(
@@ -83,7 +83,7 @@ def _describe(group: ClassicGroup) -> Group:
             client_id=member.profile.client_id,
             client_host=f"/{member.profile.client_host}",  # as Java prints an address
             member_metadata=member.profile.protocols[group.protocol] if is_stable else b"",
-            member_assignment=member.assignment if is_stable else b"",
+            member_assignment=member.assignment,
         )
         for member in group.members
     ]

@@ -94,12 +94,14 @@ async def list_offsets(context: Context, request: Request, version: int) -> Resp
 async def _answer(
     broker: BrokerCore, name: str, asked: RequestPartition, version: int, only_committed: bool
 ) -> ResponsePartition:
-    index = asked.partition_index
+    index, timestamp = asked.partition_index, asked.timestamp
+    if timestamp < 0 and version < _FIRST_VERSIONS.get(timestamp, version + 1):
+        return ResponsePartition(index, ErrorCode.UNSUPPORTED_VERSION)
     try:
         partition = broker.partitions.require(broker.topics.require(name), index)
         partition.check_epoch(asked.current_leader_epoch)
         end_offset = partition.stable_offset if only_committed else partition.end_offset
-        found = await _find(partition, asked.timestamp, version, end_offset)
+        found = await _find(partition, timestamp, end_offset)
     except RefusedError as refusal:
         return ResponsePartition(index, refusal.code)
     except DamageError:
@@ -109,9 +111,7 @@ async def _answer(
     return ResponsePartition(index, ErrorCode.NONE, found.timestamp, found.offset, found.epoch)
 
 
-async def _find(partition: Partition, timestamp: int, version: int, end: int) -> Found | None:
-    if timestamp < 0 and version < _FIRST_VERSIONS.get(timestamp, version + 1):
-        raise RefusedError(ErrorCode.UNSUPPORTED_VERSION)
+async def _find(partition: Partition, timestamp: int, end: int) -> Found | None:
     if timestamp == _LATEST_TIERED:
         return None
     if timestamp == _LATEST:

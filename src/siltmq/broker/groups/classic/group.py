@@ -136,12 +136,9 @@ class ClassicGroup:
 
     def leave(self, identities: Iterable[Identity]) -> list[ErrorCode]:
         """Remove members in one rebalance. An instance id is enough to name a static one."""
-        size_before = len(self.members)
         outcomes = [self._let_go(identity) for identity in identities]
-        if len(self.members) < size_before:
+        if ErrorCode.NONE in outcomes and not self.is_empty:
             self._rebalance("a member left")
-        else:
-            self._complete_join_if_ready()
         return outcomes
 
     def allow_commit(self, identity: Identity, generation: int) -> None:
@@ -314,8 +311,11 @@ class ClassicGroup:
 
     def _begin_join_phase(self) -> None:
         was_empty = self.state is GroupState.EMPTY
+        was_completing = self.state is GroupState.COMPLETING_REBALANCE
         self.state = GroupState.PREPARING_REBALANCE
         for member in self.members:
+            if was_completing:  # what it has is from an earlier generation, or was never sent
+                member.assignment = b""
             self._refuse_sync(member, ErrorCode.REBALANCE_IN_PROGRESS)
             if member.join_reply.is_due:
                 self._joined.add(member)

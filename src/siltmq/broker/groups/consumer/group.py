@@ -266,6 +266,8 @@ class ConsumerGroup:
             self._emptied_ms = self._surroundings.clock()
             self._stop_planning()
         self._raise_epoch(f"{member.id!r} {why}")
+        if not self.members:
+            self.target_epoch = self.epoch
 
     def _renew_session(self, member: Member) -> None:
         timeout_ms = self._surroundings.timing_of(self.id).session_timeout_ms
