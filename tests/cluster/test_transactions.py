@@ -1,11 +1,15 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 
+from siltmq.cluster.lending import SNAPSHOT
 from siltmq.cluster.local_shards import COORDINATOR_SHARD
 from siltmq.errors import RefusedError
 from tests.support import handlers
+from tests.support.batches import Record
 from tests.support.cluster.world import World, simulated, until
+from tests.support.simulation import virtual_clock
 from tests.support.transactions import OK, Cluster, position, read, started
 
 
@@ -104,3 +108,74 @@ async def test_a_rebuilt_replica_knows_the_open_and_the_aborted():
     await producer.commit()
     await world.settled()
     assert list((await world.copy_on(node, "a")).values())[-1] == b"open"
+
+
+@simulated
+async def test_a_replaced_coordinators_marker_does_not_end_a_later_transaction():
+    world, site, producer, coordinator = await begin(settings={"producer.id.expiration.ms": 1000})
+    methods = world.brokers[world.leader_of("a")].member.cluster.peers.methods
+    write_markers, late = methods["write markers"], []
+
+    async def lose(*arguments):
+        late.append(arguments)
+        return arguments[1]
+
+    methods["write markers"] = lose
+    await producer.commit()
+    world.kill(coordinator)
+    methods["write markers"] = write_markers
+    await asyncio.sleep(20)
+    await producer.send("a", [b"aborted"])
+    with suppress(RefusedError):
+        await world.on(world.leader_of("a"), lambda broker: write_markers(*late[0]))
+    await producer.abort()
+    assert await read(site, "a") == [b"a"]
+
+
+@simulated
+async def test_staged_offsets_are_pulled_back_after_every_member_of_an_async_set_crashed():
+    world, site, producer, _ = await begin()
+    await producer.send_offset("g", "b", 9)
+    for node in (1, 2, 3):
+        world.cut_power(node)
+    await asyncio.gather(*map(world.launch, (1, 2, 3)))
+    await world.settled()
+    await producer.commit()
+    assert (await position(site, "g", "b"), await position(site, "g", "a")) == (1, 1)
+
+
+@simulated
+async def test_a_rebuild_takes_no_list_of_aborts_that_is_older_than_the_files():
+    settings = {"log.roll.ms": 1000, "log.cleaner.backoff.ms": 500}
+    world = await World(settings | {"log.cleaner.dedupe.buffer.size": 1 << 10}).start(1, 2, 3)
+    compacted = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0"}
+    await world.create("t", on=[1, 2, 3], settings=compacted | {"min.compaction.lag.ms": "15000"})
+    producer = await started(Cluster(world))
+    for commits, count in ((False, 1), (True, 100)):
+        records = [Record(b"v", key=b"%d" % n, timestamp=virtual_clock()) for n in range(count)]
+        await producer.send("t", records)
+        await producer.end(commits)
+    await asyncio.sleep(8)
+    await world.on(1, lambda broker: world.shard_on(1, "t").checkpoint())
+    methods, ledger = world.brokers[1].member.cluster.peers.methods, world.shard_on(1, "t").ledger
+    read_file = methods["read file"]
+
+    async def read_after_compaction(shard_id, epoch, node, number, *rest):
+        if (
+            shard_id == world.shard_id("t")
+            and number != SNAPSHOT
+            and ledger.transactions.count()[1]
+        ):
+            await asyncio.sleep(20)
+        return await read_file(shard_id, epoch, node, number, *rest)
+
+    methods["read file"] = read_after_compaction
+    world.wipe(3)
+    await world.start(3, settings={"log.cleaner.backoff.ms": "1h"})
+    world.kill(2)
+    await asyncio.sleep(2)
+    await world.stop(1)
+    await until(lambda: world.leader_of("t") == 3)
+    await world.launch(2)
+    await asyncio.sleep(5)
+    assert len(await read(Cluster(world), "t")) == 100

@@ -5,6 +5,7 @@ from siltmq.broker.catalog import Catalog
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.journal import Journal
 from siltmq.broker.purging import Purger
+from siltmq.broker.transactions import TransactionCoordinator
 from siltmq.cluster.local_shards import (
     CATALOG_SHARD,
     COORDINATOR_SHARD,
@@ -25,21 +26,29 @@ class Revival:
         journal: Journal,
         shards: LocalShards,
         groups: GroupCoordinator,
+        transactions: TransactionCoordinator,
         purger: Purger,
     ) -> None:
         self._catalog = catalog
         self._journals = {CATALOG_SHARD: journal, COORDINATOR_SHARD: groups.journal}
         self._shards = shards
         self._groups = groups
+        self._transactions = transactions
         self._purger = purger
 
     async def bring_online(self) -> None:
+        await self._load_transactions()
         await self._open_data_shards(dict(self._catalog.shards))
         await self._purger.purge_all()
+        self._transactions.resume_markers()
 
     async def take_back(self, directory: Directory) -> None:
         if directory.identity.holds_catalog:
+            # The journal may turn out to hold a commit whose write was reported as failed.
+            self._transactions.close()
             await self._resume_journals()
+            await self._load_transactions()
+            self._transactions.resume_markers()
         disk_id = directory.identity.disk_id
         await self._open_data_shards(
             {n: entry for n, entry in self._catalog.shards.items() if entry.disk_id == disk_id}
@@ -53,6 +62,12 @@ class Revival:
                     await journal.resume(shard)
                 except (DamageError, RefusedError) as error:
                     shard.log.fail(f"its records cannot be replayed: {error}")
+
+    async def _load_transactions(self) -> None:
+        """Not from a part of a damaged journal, whose decisions may be long over."""
+        if self._groups.journal:
+            await self._transactions.load()
+            self._transactions.take_over()
 
     async def _open_data_shards(self, entries: dict[int, ShardEntry]) -> None:
         recovered: dict[int, Shard] = {}
@@ -95,6 +110,7 @@ class Revival:
         if doubtful:
             try:
                 ledgers = [shard.ledger for shard in recovered.values()]
+                await self._transactions.clamp_offsets(end_after_loss)
                 await self._groups.clamp_offsets(ledgers, end_after_loss)
                 self._groups.check_available()
             except RefusedError:

@@ -47,15 +47,13 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
     purger = Purger(catalog, journal, placement, dedicated, groups.forget_queues)
     grower = Grower(settings, catalog, journal, placement, dedicated)
     topics.editor = TopicEditor(settings, catalog, journal, nodes, grower, dedicated, purger, rng)
-    revival = Revival(catalog, journal, shards, groups, purger)
-    await revival.bring_online()
     producer_ids = ProducerIds(IdBlocks(catalog, journal).reserve)
     markers = MarkerWriter(catalog, shards)
     transactions = TransactionCoordinator(
         settings, groups, producer_ids, markers.write, shards.environment.clock
     )
-    await transactions.load()
-    transactions.take_over()
+    revival = Revival(catalog, journal, shards, groups, transactions, purger)
+    await revival.bring_online()
     housekeeping = Housekeeping(
         settings,
         shards,

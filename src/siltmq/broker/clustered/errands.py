@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from siltmq.broker.catalog import Catalog
 from siltmq.broker.clustered.office import Office
 from siltmq.broker.groups import GroupCoordinator
+from siltmq.broker.transactions import TransactionCoordinator
 from siltmq.cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD
 from siltmq.cluster.node import ClusterNode
 from siltmq.errors import ErrorCode, RefusedError
@@ -29,11 +31,13 @@ class Errands:
         self._catalog = catalog
         self._office = office
         self._groups = groups
-        cluster.peers.methods |= {
+
+    def answer_peers(self, transactions: TransactionCoordinator) -> None:
+        self._cluster.peers.methods |= {
             "drop": self._drop,
             "forget queues": self._forget_queues,
             "consumed offsets": self._consumed_offsets,
-            "clamp offsets": self._clamp_offsets,
+            "clamp offsets": partial(self._clamp_offsets, transactions),
         }
 
     async def prepare_coordinator(self) -> None:
@@ -91,7 +95,9 @@ class Errands:
         await self._groups.confirm()
         return await self._groups.consumed_offsets(self._catalog.topics_awaiting_groups())
 
-    async def _clamp_offsets(self, shard_id: int, queues: bytes, offset: int) -> None:
+    async def _clamp_offsets(
+        self, transactions: TransactionCoordinator, shard_id: int, queues: bytes, offset: int
+    ) -> None:
         await self._be_coordinator(offset)
         ledger = Ledger()
         ledger.load(queues)
@@ -102,6 +108,7 @@ class Errands:
             return ledger.bounds(queue)[1] if is_there else None
 
         await self._groups.confirm()
+        await transactions.clamp_offsets(end_of)
         await self._groups.clamp_offsets([ledger], end_of)
         await self._groups.confirm()
 

@@ -105,6 +105,7 @@ class Member:
             settings, groups, producer_ids, calls.send_markers, shards.environment.clock
         )
         calls.answer_peers(transactions)
+        errands.answer_peers(transactions)
         _seat_coordinators(groups_office, errands, groups, transactions)
         self._offices = {CATALOG_SHARD: office, COORDINATOR_SHARD: groups_office}
         cluster.on_shard_change = self._note_shard
@@ -208,6 +209,7 @@ def _seat_coordinators(
     def begin() -> None:
         groups.take_over()
         transactions.take_over()
+        transactions.resume_markers()
 
     def end() -> None:
         transactions.close()

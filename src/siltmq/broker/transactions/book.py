@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.groups.ledger import Kind, Written, durable
-from siltmq.broker.transactions.transaction import Offsets, Transaction
+from siltmq.broker.transactions.transaction import Offsets, State, Transaction
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.turns import Turns
 
@@ -41,6 +41,10 @@ class Book:
     def __len__(self) -> int:
         return len(self._all) + sum(name not in self._all for name in self._saving)
 
+    def check_open(self) -> None:
+        if not self.is_open:
+            raise RefusedError(ErrorCode.NOT_COORDINATOR)
+
     def get(self, name: str) -> Transaction | None:
         return self._all.get(name)
 
@@ -50,10 +54,14 @@ class Book:
             if transaction := self._all.get(name):
                 yield name, transaction
 
+    def undecided(self) -> list[tuple[str, Transaction]]:
+        """Each as it is stored, and again as it is being saved."""
+        every = (*self.unfinished.items(), *self._saving.items())
+        return [(name, each) for name, each in every if each.state is State.ONGOING]
+
     def unstable_queues(self, group_id: str) -> set[int]:
         """Those in which an undecided transaction may yet commit an offset of the group."""
-        every = (*self.unfinished.values(), *self._saving.values())
-        return {queue for each in every for queue in each.offsets.get(group_id, ())}
+        return {queue for _, each in self.undecided() for queue in each.offsets.get(group_id, ())}
 
     @asynccontextmanager
     async def hold(self, name: str, *, confirms: bool) -> AsyncIterator[None]:
@@ -81,13 +89,13 @@ class Book:
 
     async def confirm(self) -> None:
         await self._groups.confirm()
-        self._check_open()
+        self.check_open()
 
     async def save(
         self, name: str, transaction: Transaction, commits: Offsets | None = None
     ) -> None:
         """With the offsets that it commits, all or nothing. It is queued before the first wait."""
-        self._check_open()
+        self.check_open()
         value = transaction.encode()
         if len(value) > MAX_RECORD_BYTES and transaction.marker is None:
             raise RefusedError(ErrorCode.POLICY_VIOLATION, "the transaction is too large")
@@ -108,13 +116,13 @@ class Book:
 
     def complete(self, name: str, transaction: Transaction) -> None:
         """Nobody need wait for this record: without it, the markers are only sent again."""
-        self._check_open()
+        self.check_open()
         self._put(name, transaction)
         self._groups.ledger.save([(Kind.TRANSACTION.key(name), transaction.encode())])
 
     def forget(self, name: str) -> None:
         """Nor for this: without it, the id expires again."""
-        self._check_open()
+        self.check_open()
         if name not in self._holds:
             del self._all[name]
             self._groups.ledger.save([(Kind.TRANSACTION.key(name), None)])
@@ -125,10 +133,6 @@ class Book:
             self.unfinished.pop(name, None)
         else:
             self.unfinished[name] = transaction
-
-    def _check_open(self) -> None:
-        if not self.is_open:
-            raise RefusedError(ErrorCode.NOT_COORDINATOR)
 
 
 @asynccontextmanager

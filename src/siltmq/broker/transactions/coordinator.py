@@ -1,7 +1,7 @@
 """Decides transactions. One record commits a transaction and its offsets; the markers follow."""
 
 import logging
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
@@ -49,6 +49,9 @@ class TransactionCoordinator:
 
     def take_over(self) -> None:
         self._book.is_open = True
+
+    def resume_markers(self) -> None:
+        """Of the transactions that were decided before `take_over`."""
         for name, transaction in self._book.unfinished.items():
             if transaction.marker:
                 self._finisher.start(name, transaction)
@@ -178,8 +181,7 @@ class TransactionCoordinator:
 
     def describe(self, name: str) -> Transaction:
         _check_name(name)
-        self._groups.check_available()
-        if transaction := self._book.get(name):
+        if transaction := self._open_book().get(name):
             return transaction
         raise RefusedError(ErrorCode.TRANSACTIONAL_ID_NOT_FOUND)
 
@@ -191,7 +193,7 @@ class TransactionCoordinator:
         return len(self._book.unfinished)
 
     def unstable_queues(self, group_id: str) -> Collection[int]:
-        return self._book.unstable_queues(group_id)
+        return self._open_book().unstable_queues(group_id)
 
     # Upkeep
 
@@ -224,13 +226,31 @@ class TransactionCoordinator:
                 book.forget(name)
             await turns.step()
 
+    async def clamp_offsets(self, limit: Callable[[int], int | None]) -> None:
+        """Pull back staged offsets. Do it before the groups', which a commit may join meanwhile.
+
+        `limit` gives the end of a queue that may have lost messages.
+        """
+        book, turns = self._open_book(), Turns()
+        for name, seen in book.undecided():
+            if seen.overrun(limit):
+                async with book.hold(name, confirms=False):
+                    if (transaction := book.get(name)) and (lowered := transaction.overrun(limit)):
+                        log.warning("The transaction of %r was past the end of a queue", name)
+                        await book.save(name, transaction.adding((), lowered, self._clock()))
+            await turns.step(1 + sum(map(len, seen.offsets.values())))
+
     # Steps
+
+    def _open_book(self) -> Book:
+        self._groups.check_available()
+        self._book.check_open()
+        return self._book
 
     @asynccontextmanager
     async def _hold(self, name: str, *, confirms: bool = True) -> AsyncIterator[Book]:
         _check_name(name)
-        self._groups.check_available()
-        book = self._book
+        book = self._open_book()
         await self._finisher.wait(name, _MARKER_PATIENCE_S)
         async with book.hold(name, confirms=confirms):
             yield book

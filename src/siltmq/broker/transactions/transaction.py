@@ -1,7 +1,7 @@
 """What the coordinator knows of one transactional id, and each step that this can take."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple, Self
@@ -69,6 +69,15 @@ class Transaction:
     def check_no_markers_are_due(self) -> None:
         if self.marker:
             raise RefusedError(ErrorCode.CONCURRENT_TRANSACTIONS)
+
+    def overrun(self, limit: Callable[[int], int | None]) -> Offsets:
+        """Its offsets that lie past their queue's limit, pulled back to that."""
+        lowered: dict[str, dict[int, Position]] = {}
+        for group_id, positions in self.offsets.items():
+            for queue, (offset, _, metadata) in positions.items():
+                if (end := limit(queue)) is not None and offset > end:
+                    lowered.setdefault(group_id, {})[queue] = Position(end, -1, metadata)
+        return lowered
 
     def adding(self, queues: Collection[int], offsets: Offsets, now_ms: int) -> Self:
         """It begins a transaction if there is none. Unchanged, it is the same object."""
