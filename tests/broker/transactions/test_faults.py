@@ -10,7 +10,7 @@ import pytest
 from tests.broker.transactions.stories import Story
 from tests.support import direct
 from tests.support.simulation import simulated
-from tests.support.transactions import OK, delivered, fetch, position, read, started
+from tests.support.transactions import OK, Producer, delivered, fetch, position, read, started
 
 TWO_DISKS = {"log.dirs": "/one,/two"}
 COORDINATOR_LOG = Path("/data/coordinator/0000000000.log")
@@ -132,3 +132,21 @@ async def test_a_lost_abort_does_not_leave_its_records_to_the_next_commit(bumps)
     assert delivered(await fetch(story, "a"))[0] == []
     assert (await fetch(story, "a", 1)).error_code.name == "corrupt_message"
     assert await read(story, "a", offset=2) == [b"committed"]
+
+
+@simulated
+async def test_a_commit_whose_request_is_cancelled_is_not_overwritten_by_the_next_request():
+    """A stopping broker cancels requests while timeouts and other nodes still reach it."""
+    story = await Story.begin()
+    producer = await started(story)
+    await producer.send("a", [b"paid"])
+    await producer.send_offset("g", "a", 1)
+    is_written = asyncio.Event()
+    story.disk.before_step = lambda *_: is_written.set()
+    commit = asyncio.create_task(producer.end(True))
+    await is_written.wait()
+    commit.cancel()
+    assert await Producer(story).init() == "concurrent_transactions"
+    await story.restart()
+    await started(story)
+    assert (await read(story, "a"), await position(story, "g", "a")) == ([b"paid"], 1)

@@ -30,6 +30,7 @@ class Book:
         self._groups = groups
         self._all: dict[str, Transaction] = {}
         self._saving: dict[str, Transaction] = {}
+        self._writes: dict[str, Written] = {}
         self._holds: dict[str, _Hold] = {}
 
     async def load(self) -> None:
@@ -74,6 +75,8 @@ class Book:
         hold.requests += 1
         try:
             async with _patiently(hold.lock):
+                if written := self._writes.get(name):  # of a request that was cancelled
+                    await asyncio.wait([written])
                 hold.has_saved = False
                 yield
                 needs_proof = confirms and not hold.has_saved
@@ -101,7 +104,7 @@ class Book:
             raise RefusedError(ErrorCode.POLICY_VIOLATION, "the transaction is too large")
 
         def land(written: Written) -> None:
-            del self._saving[name]
+            del self._saving[name], self._writes[name]
             if self.is_open and not written.result():
                 self._put(name, transaction)
                 if transaction.marker:
@@ -110,7 +113,8 @@ class Book:
         written = self._groups.commit_transaction(
             commits or {}, (Kind.TRANSACTION.key(name), value)
         )
-        self._saving[name], self._holds[name].has_saved = transaction, True
+        self._saving[name], self._writes[name] = transaction, written
+        self._holds[name].has_saved = True
         written.add_done_callback(land)
         await durable(written)
 
@@ -123,7 +127,7 @@ class Book:
     def forget(self, name: str) -> None:
         """Nor for this: without it, the id expires again."""
         self.check_open()
-        if name not in self._holds:
+        if name not in self._holds and name not in self._writes:
             del self._all[name]
             self._groups.ledger.save([(Kind.TRANSACTION.key(name), None)])
 
