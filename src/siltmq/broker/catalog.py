@@ -9,6 +9,7 @@ from typing import Any
 
 from siltmq.broker.journal import Record, in_batches
 from siltmq.broker.partition_tally import PartitionTally
+from siltmq.broker.predecessors import Predecessors
 from siltmq.broker.topic import Extent, Topic
 from siltmq.broker.topic_changes import TopicChanges
 from siltmq.broker.topic_records import TopicCodec, to_json
@@ -88,6 +89,7 @@ class Catalog:
         self.deleted: dict[int, list[Extent]] = {}
         """By the first of them, the queues that are not yet known to be dropped."""
         self.deleted_names: dict[int, str] = {}
+        self.predecessors = Predecessors()
         self.shards: dict[int, ShardEntry] = {}
         self.shared_shards: dict[ShardEntry, set[int]] = {}
         self.directory_names: set[str] = set()
@@ -180,6 +182,7 @@ class Catalog:
             case "deleted":
                 self.deleted_names[int(name)], extents = fields
                 self.deleted[int(name)] = list(map(Extent._make, extents))
+                self.predecessors.note(self.deleted_names[int(name)], self.deleted[int(name)])
             case "shard":
                 self._set_shard(int(name), fields and ShardEntry(**fields))
             case "group" if fields is None:

@@ -125,7 +125,7 @@ class Grower:
             else:
                 # Each topic goes on where the last one stopped, so that small ones spread too.
                 first, self._turn = self._turn % len(shards), self._turn + len(queues)
-                shards = (shards[first:] + shards[:first])[: len(queues)]
+                shards = self._catalog.predecessors.deal(growth, shards[first:] + shards[:first])
                 outcomes.append(growth.topic_with(queues, shards))
         return await self._commit(outcomes)
 
