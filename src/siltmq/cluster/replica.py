@@ -19,6 +19,9 @@ from siltmq.errors import DamageError, RefusedError
 log = logging.getLogger(__name__)
 
 _TURN_S = 0.15
+# Nobody is writing to a new shard yet, so its preferred node may take its time over its copy.
+# Otherwise it would be handed the shard a few seconds later, under the feet of the first clients.
+_FIRST_TURN_S = 2.0
 _PAUSE_S = 0.02
 _MAX_PAUSE_S = 5.0
 _ETCD_PAUSE_S = 0.25
@@ -170,7 +173,10 @@ class Replica:
             self._leaderless_s = None
             return
         self._leaderless_s = self._leaderless_s or now_s
-        due_s = self._leaderless_s + _TURN_S * turn_of(record, host.node, host.registry.present)
+        turn = turn_of(record, host.node, host.registry.present)
+        due_s = self._leaderless_s + _TURN_S * turn
+        if turn and not record.in_sync:
+            due_s += _FIRST_TURN_S
         me = self._candidate()
         # A copy on a disk that is away may yet turn out to be the best.
         is_unsure = record.in_sync and host.shards.disks.failed and not me.is_member_of(record)

@@ -4,7 +4,7 @@ It all goes through etcd, so any node may do it. Every method raises RefusedErro
 """
 
 import random
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Container, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -93,7 +93,7 @@ class Steward:
         assigned = {n for n, record in self._registry.shards.items() if record.is_assigned}
         for layout in (internal, data):
             layout.even_out_leaders(fixed=assigned)
-            await self._apply(layout)
+            await self._apply(layout, unassigned=layout.targets.keys() - assigned)
         await self._forget_drained()
 
     async def rebalance(self) -> int:
@@ -171,12 +171,15 @@ class Steward:
         targets = {n: r.target for n, r in records if is_wanted(n) and not r.is_dropped}
         return Layout(self.sites(), targets)
 
-    async def _apply(self, layout: Layout) -> int:
+    async def _apply(self, layout: Layout, unassigned: Container[int] = ()) -> int:
+        """The plan took it that no client had chosen the order of those `unassigned`."""
         records = self._registry.shards
         changes = {n: new for n, new in layout.targets.items() if new != layout.before[n]}
 
         def retarget(shard_id: int, old: ShardRecord) -> ShardRecord:
-            if old.target != layout.before[shard_id]:
+            if old.target != layout.before[shard_id] or (
+                old.is_assigned and shard_id in unassigned
+            ):
                 return old  # somebody else has decided meanwhile
             return _with_target(changes[shard_id], old)
 
