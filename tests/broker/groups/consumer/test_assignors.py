@@ -114,3 +114,10 @@ def test_a_large_group_is_assigned_in_small_steps(assignor):
     shares = assign(assignor, sizes, subscriptions, assign(assignor, sizes, [TOPICS]), costs)
     assert sum(map(len, shares)) == 50_000
     assert max(costs) < 2000 < len(costs)
+
+
+def test_uniform_takes_a_members_last_partitions_as_kafka_does():
+    shares = []
+    for members, expected in ((2, [[0, 1, 2], [3, 4, 5]]), (3, [[0, 1], [3, 4], [2, 5]])):
+        shares = assign("uniform", {"a": 6}, ["a"] * members, shares or [range(6)])
+        assert shares == expected

@@ -4,9 +4,11 @@ It ends when no partition could go to a reader that has at least two fewer than 
 partitions are interchangeable, so it first settles how many each member gets, and then which.
 """
 
+from bisect import bisect_right
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Sequence
 from heapq import heapify, heappop, heappush, heapreplace
+from itertools import chain, count, repeat
 
 from siltmq.broker.groups.consumer.pools import Pool
 from siltmq.broker.groups.consumer.steps import Steps, chunks
@@ -20,17 +22,22 @@ class _Division:
         self._pool = pool
         self._loads = loads
         self._kept: defaultdict[int, list[int]] = defaultdict(list)
+        self._kept_topics: defaultdict[int, list[int]] = defaultdict(list)
         self._free: list[int] = []
         self._quotas: Counter[int] = Counter()
 
     def keep(self, owners: dict[int, int]) -> Steps[None]:
         readers = set(self._pool.readers())
         yield 5 + len(readers) // 4
+        topics = chain.from_iterable(map(repeat, count(), self._pool.topic_sizes))
         for some in chunks(self._pool.queues):
-            for queue in some:
+            for queue, topic in zip(some, topics, strict=False):
                 # Emptied as it goes, since freeing a large table at once would take long.
-                owner = owners.pop(queue, -1)
-                (self._kept[owner] if owner in readers else self._free).append(queue)
+                if (owner := owners.pop(queue, -1)) in readers:
+                    self._kept[owner].append(queue)
+                    self._kept_topics[owner].append(topic)
+                else:
+                    self._free.append(queue)
             yield len(some) // 2
         for member, kept in self._kept.items():
             self._change_quota(member, len(kept))
@@ -63,21 +70,21 @@ class _Division:
         return has_moved
 
     def deal(self, shares: list[list[int]]) -> Steps[None]:
-        """Partitions are taken and dealt at even intervals, which spreads each topic too."""
+        """A member gives up a like part of each topic: its last partitions, as in Kafka."""
         short: deque[tuple[int, int]] = deque()
         for member, quota in self._quotas.items():
             kept = self._kept.get(member, [])
             if quota > len(kept):
                 short.append((member, quota - len(kept)))
-            credit = 0
-            for some in chunks(kept):
-                for queue in some:
-                    if (credit := credit + quota) >= len(kept):
-                        credit -= len(kept)
-                        shares[member].append(queue)
-                    else:
-                        self._free.append(queue)
-                yield len(some) // 4
+            topics, credit, start = self._kept_topics.get(member, []), 0, 0
+            while start < len(kept):
+                end = bisect_right(topics, topics[start], start)
+                staying, credit = divmod(credit + quota * (end - start), len(kept))
+                cut = min(start + staying, end)
+                shares[member] += kept[start:cut]
+                self._free += kept[cut:end]
+                yield 1 + (end - start) // 64
+                start = end
             yield 2
         for queue in self._free:
             member, lacking = short.popleft()
