@@ -103,6 +103,11 @@ def test_a_wildcard_listener_warns_and_tells_each_client_the_address_it_used():
     assert "no login: anyone who can reach 0.0.0.0:9092" in result.stderr
 
 
+def test_a_single_node_warns_that_it_cannot_meet_the_min_insync_replicas_of_a_cluster(caplog):
+    with Broker(settings={"min.insync.replicas": 2}):
+        assert "acks=all writes will fail" in caplog.text
+
+
 def test_the_log_says_where_to_connect_and_which_settings_have_no_effect(caplog):
     caplog.set_level(logging.INFO, "siltmq")
     with Broker(settings={"num.io.threads": 8}) as broker:

@@ -40,6 +40,8 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
     """Serves for the length of the block. Raises StartupError, and then holds nothing."""
     if settings.without_effect:
         log.info("These settings have no effect: %s", ", ".join(settings.without_effect))
+    if settings.min_insync_replicas > 1 and not settings.etcd:
+        log.warning("min.insync.replicas is above 1 on a single node, so acks=all writes will fail")
     async with AsyncExitStack() as stack:
         # Ports come first, so that a taken one fails before any file is made.
         kafka_socket = stack.enter_context(sockets.bind(settings.listen, "Kafka"))
