@@ -149,3 +149,15 @@ async def test_an_abort_with_an_old_epoch_is_refused_even_if_nothing_is_open():
     await producer.commit()
     assert await write_marker(story, late) == "invalid_producer_epoch"
     assert await write_marker(story, producer) == "none"
+
+
+@simulated
+async def test_a_transaction_that_is_aborted_before_its_first_write_starts_then():
+    story = await Story.begin()
+    producer = await started(story)
+    await producer.send("a", [b"v"])
+    await producer.commit()
+    await asyncio.sleep(10)
+    assert await listed(story, duration_filter=5000) == ({"payments": "CompleteCommit"}, [])
+    await producer.abort()
+    assert await listed(story, duration_filter=5000) == ({}, [])

@@ -103,6 +103,7 @@ class Transaction:
             producer=successor or self.producer,
             previous=self.producer if successor else None,
             updated_ms=now_ms,
+            began_ms=self.began_ms if self.state is State.ONGOING else now_ms,
             state=State.PREPARE_COMMIT if commits else State.PREPARE_ABORT,
             offsets={},
             marker=Marker(producer_id, epoch + bool(successor), commits, self.serial),
