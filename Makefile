@@ -4,7 +4,7 @@ KERNELS := $(wildcard src/siltmq/kernels/*.pyx src/siltmq/kernels/*.pxd src/silt
 # These mostly compute, in virtual time. The others run real processes, which need the second core.
 COMPUTING_TESTS := tests/broker tests/cluster tests/kernels tests/simulation tests/storage
 
-.PHONY: run cluster test ecosystem simulate bench check format clean
+.PHONY: run cluster test ecosystem differential simulate bench check format clean
 
 run: .venv/installed
 	$(BIN)/siltmq serve $(ARGS)
@@ -24,6 +24,9 @@ endif
 ecosystem: .venv/dev-installed
 	$(BIN)/python -m tests.support.programs
 	$(BIN)/pytest tests/ecosystem -m long --timeout=900 $(ARGS)
+
+differential: .venv/dev-installed
+	$(BIN)/pytest tests/differential -m long $(ARGS)
 
 simulate: .venv/dev-installed
 	SIMULATION_EXAMPLES=10000 SIMULATION_SCHEDULES=3000 \
