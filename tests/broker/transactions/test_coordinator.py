@@ -82,7 +82,8 @@ async def test_an_end_can_be_repeated_and_not_reversed(bumps, commits):
     unanswered = producer.twin()
     assert await producer.end(commits) == OK
     await story.restart()
-    assert await unanswered.end(not commits) == "invalid_txn_state"
+    refusal = "producer_fenced" if bumps and not commits else "invalid_txn_state"
+    assert await unanswered.end(not commits) == refusal
     assert await unanswered.end(commits) == OK
     assert (unanswered.id, unanswered.epoch) == (producer.id, producer.epoch)
     assert await producer.send("a", [b"next"]) == 2, "there is one marker"
@@ -162,7 +163,7 @@ async def test_a_transaction_past_its_timeout_is_aborted_even_across_a_restart(b
     await asyncio.sleep(4)
     assert (await producer.describe()).transaction_state == "CompleteAbort"
     assert await producer.produce("a", [b"late"]) == "invalid_producer_epoch"
-    assert await producer.end(True) == ("invalid_txn_state" if bumps else "producer_fenced")
+    assert await producer.end(True) == "producer_fenced"
     assert await producer.init() == OK
     await producer.send("a", [b"quick"])
     await producer.commit()

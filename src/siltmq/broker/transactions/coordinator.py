@@ -133,6 +133,9 @@ class TransactionCoordinator:
             transaction = _require(book, name)
             is_repeated = producer == (transaction.previous if bumps else transaction.producer)
             if is_repeated and transaction.verdict is not None:
+                if commits and bumps and not transaction.verdict:
+                    # It timed out. Kafka Streams recovers from this code, and dies of the next.
+                    raise RefusedError(ErrorCode.PRODUCER_FENCED)
                 if commits != transaction.verdict:
                     raise RefusedError(ErrorCode.INVALID_TXN_STATE)
                 return transaction.producer
