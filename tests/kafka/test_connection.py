@@ -105,7 +105,7 @@ def test_large_and_small_replies_reach_a_slow_reader_intact(client, connect):
     reader.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 17)
     starts = [0, 19, 3, 20, 0]
     for start in starts:
-        reader.send_together([fetch_request({0: start, 1: start}), request("api_versions", 4)])
+        reader.send_together([fetch_request({0: start, 1: start}), request("api_versions", 2)])
     for start in starts:
         assert not reader.was_closed()
         assert write(client, [b"others are served"], partition=2) >= 0

@@ -1,5 +1,6 @@
 """ApiVersions: which APIs are served, in which versions, and with which features."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated
@@ -9,6 +10,8 @@ from siltmq.kafka import features
 from siltmq.kafka.api import Api, Context, api
 from siltmq.kafka.apis import produce
 from siltmq.kafka.codec import Int16, Int32, Int64, Since, Tag, encode
+
+_SOFTWARE = re.compile(r"[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
 
 @dataclass(slots=True)
@@ -53,6 +56,9 @@ def advertising(others: Sequence[Api]) -> tuple[Api, Api]:
 
     @api(18, "ApiVersions", versions=(0, 4), flexible_from=3, request=Request, response=Response)
     async def api_versions(context: Context, request: Request, version: int) -> Response:
+        software = request.client_software_name, request.client_software_version
+        if version >= 3 and not all(map(_SOFTWARE.fullmatch, software)):
+            return Response(ErrorCode.INVALID_REQUEST, [])
         levels = features.LEVELS.items()
         return Response(
             ErrorCode.NONE,
