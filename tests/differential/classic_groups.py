@@ -3,7 +3,7 @@
 import struct
 
 from tests.differential.brokers import GROUP_SIZE
-from tests.differential.intended import REBALANCING
+from tests.differential.intended import RESUBSCRIBING
 from tests.differential.side import GIVEN
 from tests.differential.story import Story, step
 
@@ -78,10 +78,12 @@ class ClassicGroups(Story):
     def some_generation(self, member):
         return self.oddly(member.generation, -1, 0, member.generation - 1, member.generation + 1)
 
+    def waiting_ids(self):
+        return [each.claimed_id for each in self.members if self.twins.is_held(each.channel)]
+
     def wait_in_line(self, member, api, fields, static_from):
         """Unless its id is waiting already: Kafka would never answer the earlier request."""
-        waiting = [each.claimed_id for each in self.members if self.twins.is_held(each.channel)]
-        if not fields["member_id"] or fields["member_id"] not in waiting:
+        if not fields["member_id"] or fields["member_id"] not in self.waiting_ids():
             member.claimed_id = fields["member_id"]
             version = self.version(api, least=static_from if member.instance_id else 0)
             self.begin_asking(member.channel, api, version, **fields)
@@ -135,8 +137,14 @@ class ClassicGroups(Story):
         members = self.some_of(self.members, 2 if version >= 3 else 1)
         claims = [self.claim(each) for each in members]
         may_be_leader = any(c["group_instance_id"] or c["member_id"] == self.leader for c in claims)
-        if may_be_leader and len(self.described()["members"]) > 2:
+        group, waiting = self.described(), self.waiting_ids()
+        if may_be_leader and len(group["members"]) > 2:
             return  # Kafka would pick the next by chance
+        may_wait = waiting and any(
+            c["group_instance_id"] or c["member_id"] in waiting for c in claims
+        )
+        if may_wait and group["group_state"] == "CompletingRebalance":
+            return  # Kafka would never answer its SyncGroup
         self.ask("leave_group", version, group_id=self.some_group(), members=claims, **claims[0])
         for member in members:
             member.id = self.mostly("", member.id, odds=0.3)
@@ -159,10 +167,16 @@ class ClassicGroups(Story):
 
     @step(4)
     def drop_offsets(self):
-        is_rebalancing = self.described()["group_state"] == "PreparingRebalance"
+        group = self.described()
+        has_static = any(each["group_instance_id"] for each in group["members"])
+        is_rebalancing = group["group_state"] == "PreparingRebalance"
         if not is_rebalancing or self.chance(0.2):
-            with self.noting(REBALANCING, is_rebalancing):
+            with self.noting(RESUBSCRIBING, is_rebalancing or has_static):
                 self.delete_offsets(self.some_group())
+
+    @step(0.5)
+    def remake_a_topic(self):
+        self.remake_topic("b")
 
     @step(2)
     def delete(self):

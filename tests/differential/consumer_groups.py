@@ -1,6 +1,11 @@
 """Groups of the consumer protocol (KIP-848), under the range assignor, whose result is defined."""
 
-from tests.differential.intended import BEFORE_THE_JOIN, STALE_EPOCH, STATIC_JOIN_REPEATED
+from tests.differential.intended import (
+    BEFORE_THE_JOIN,
+    STALE_EPOCH,
+    STATIC_JOIN_REPEATED,
+    STILL_WAITING,
+)
 from tests.differential.side import GIVEN
 from tests.differential.story import UNKNOWN_TOPIC_ID, Story, step
 
@@ -69,6 +74,13 @@ class ConsumerGroups(Story):
             for each in self.described_members()
         )
 
+    def is_waiting(self, member, claimed_epoch):
+        previous_epoch = [each for each in member.past_epochs if each != member.epoch][-1]
+        return claimed_epoch == previous_epoch and any(
+            each["member_id"] == member.id and each["assignment"] != each["target_assignment"]
+            for each in self.described_members()
+        )
+
     def beat(self, member, epoch, **fields):
         fields = {"group_id": self.group, "member_id": member.id, "member_epoch": epoch} | fields
         is_repeated = fields["member_epoch"] == JOINING and self.holds_instance_id(member)
@@ -78,6 +90,9 @@ class ConsumerGroups(Story):
         with (
             self.noting(STATIC_JOIN_REPEATED, is_repeated),
             self.noting(STALE_EPOCH, is_stale),
+            self.noting(
+                STILL_WAITING, is_stale and self.is_waiting(member, fields["member_epoch"])
+            ),
             self.noting(BEFORE_THE_JOIN, is_stale and fields["member_epoch"] < member.joined_in),
         ):
             reply = self.ask("consumer_group_heartbeat", **fields)
@@ -114,6 +129,14 @@ class ConsumerGroups(Story):
             subscribed_topic_names=member.topics,
             topic_partitions=member.owned,
         )
+
+    @step(1)
+    def grow_a_topic(self):
+        name = self.one_of(*self.topic_ids)
+        count = sum(topic == name for topic, _ in self.partitions)
+        self.ask("create_partitions", topics=[{"name": name, "count": count + 1}], timeout=30_000)
+        self.partitions.append((name, count))
+        self.twins.wait_for_metadata()
 
     @step(2)
     def join_again(self):

@@ -9,10 +9,13 @@ OFFSETS_RACED = "a group's offsets were changed while a transaction held some"
 FOLLOWS_AN_UNSTORED_BATCH = "an earlier sequence of this producer was refused here, or was a retry"
 NEW_EPOCH_WAS_USED = "a transaction has begun in the producer's latest epoch"
 BORROWED_ID = "the producer id is not that of the transactional id"
+ABORTED = "the transaction of this epoch was the last, and was aborted"
+FUTURE_EPOCH = "the producer has not had this epoch yet"
 TRIMMED = "records may have been deleted"
 STALE_EPOCH = "the member has been told of a later epoch"
 BEFORE_THE_JOIN = "the epoch is from before the member joined again"
-REBALANCING = "the group is waiting for its members to join"
+RESUBSCRIBING = "the group is rebalancing, or a static member may have restarted"
+STILL_WAITING = "the member waits for partitions, and names its previous epoch"
 STATIC_JOIN_REPEATED = "a static member joins that is in the group, under the same id"
 
 _SUBTRACT, _MAX_TIMESTAMP = 3, -3
@@ -86,7 +89,11 @@ DIFFERENCES = [
         "Kafka waits even for one that it has refused for good, which no client sends again",
         "produce",
         "error_code",
-        codes("none", "out_of_order_sequence_number", FOLLOWS_AN_UNSTORED_BATCH),
+        codes(
+            "none out_of_order_sequence_number",
+            "none out_of_order_sequence_number",
+            FOLLOWS_AN_UNSTORED_BATCH,
+        ),
         parts=True,
     ),
     Difference(
@@ -117,6 +124,30 @@ DIFFERENCES = [
         parts=True,
     ),
     Difference(
+        "gets `PRODUCER_FENCED` under both protocols",
+        "Kafka Streams recovers from that code",
+        "end_txn",
+        "error_code",
+        codes("producer_fenced", "invalid_txn_state", ABORTED),
+    ),
+    Difference(
+        "It must name the transaction's own epoch",
+        "a mistyped one would fence the producer in one partition only",
+        "write_txn_markers",
+        "error_code",
+        codes("invalid_producer_epoch", "none", FUTURE_EPOCH),
+    ),
+    Difference(
+        "the id of a topic that has been made again gets `UNKNOWN_TOPIC_ID`",
+        "a session keeps no names, and clients look the topic up again after either code",
+        "fetch",
+        "error_code",
+        lambda sent, found: (
+            codes("unknown_topic_id", "inconsistent_topic_id")(sent, found)
+            and sent.fields.get("session_epoch", 0) > 0
+        ),
+    ),
+    Difference(
         "shows its new client id and host",
         "that is where an operator finds it",
         "describe_groups",
@@ -127,7 +158,7 @@ DIFFERENCES = [
         "Kafka goes by the last generation, and lets a joining member's offsets be deleted",
         "offset_delete",
         "error_code",
-        codes("none group_subscribed_to_topic", "none group_subscribed_to_topic", REBALANCING),
+        codes("none group_subscribed_to_topic", "none group_subscribed_to_topic", RESUBSCRIBING),
         parts=True,
     ),
     Difference(
@@ -151,6 +182,25 @@ DIFFERENCES = [
         "consumer_group_heartbeat",
         "assignment",
         lambda sent, found: STALE_EPOCH in sent.circumstances and found.theirs is None,
+    ),
+    Difference(
+        "previous epoch is answered with its present state",
+        "Kafka forgets that epoch at the next heartbeat of a member that waits",
+        "consumer_group_heartbeat",
+        "error_code",
+        codes("none", "fenced_member_epoch", STILL_WAITING),
+        parts=True,
+    ),
+    Difference(
+        "TxnOffsetCommit is always checked against its transactional id",
+        "the offsets are kept in that id's record",
+        "txn_offset_commit",
+        "error_code",
+        lambda sent, found: (
+            BORROWED_ID in sent.circumstances
+            and found.ours in ("invalid_producer_id_mapping", "invalid_request")
+        ),
+        parts=True,
     ),
     Difference(
         "and frees no partition",
@@ -211,7 +261,8 @@ DIFFERENCES = [
         ),
     ),
     several_faults(
-        "produce", codes("invalid_producer_id_mapping", "invalid_producer_epoch", BORROWED_ID)
+        "produce",
+        codes("invalid_producer_id_mapping invalid_request", "invalid_producer_epoch", BORROWED_ID),
     ),
     several_faults(
         "join_group",

@@ -129,6 +129,8 @@ class Messages(Story):
             replace(batch, records=[]),
         )
         first, *others = self.some_partitions(self.mostly(1, 2), odds=0)
+        if flawed.garble in (with_magic_3, with_a_tiny_length):
+            others = []  # Kafka would refuse those too
         self.append({first: flawed} | {at: self.batch() for at in others})
 
     @step(22)
@@ -226,3 +228,8 @@ class Messages(Story):
     @step(3)
     def look_at_producers(self):
         self.describe_producers()
+
+    @step(0.5)
+    def remake_a_topic(self):
+        self.remake_topic("b")
+        self.ends[self.name("b"), 0] = 0

@@ -104,13 +104,15 @@ class Side:
         while self._clients:
             self._clients.popitem()[1].close()
 
-    def send(self, channel, api, version, fields, cut_bytes=0):
-        """A channel is a connection, and the client's id. The request may be cut short."""
+    def send(self, channel, api, version, fields, flaw=None):
+        """A channel is a connection, and the client's id. `flaw` remakes a header and a body."""
         if channel not in self._clients:
             self._clients[channel] = WireClient(self.address, channel, timeout_s=10)
         message = request(api, version, **self._resolved(fields))
         payload = frame(message, client_id=channel)[4:]
-        payload = payload[: len(payload) - min(cut_bytes, len(serialize(message)))]
+        if flaw:
+            header_bytes = len(payload) - len(serialize(message))
+            payload = flaw(payload[:header_bytes], payload[header_bytes:])
         self._clients[channel].send_bytes(len(payload).to_bytes(4) + payload)
         self._awaited[channel] = _READ_AS.get(api) or load_response_from_request(message)
 

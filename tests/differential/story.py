@@ -24,6 +24,10 @@ def step(weight):
     return mark
 
 
+def cut_short(header, body):
+    return header + body[:-1]
+
+
 class Story:
     """A sequence of requests. Each is chosen by the seed and by the replies so far."""
 
@@ -37,6 +41,7 @@ class Story:
         self.topic_ids = {}
         self.partitions = []
         self.circumstances = set()
+        self.apis = sorted(versions)
         self._versions = versions
         self._past_ms = int(time.time()) // 100 * 100_000 - 3_600_000
 
@@ -106,12 +111,14 @@ class Story:
 
     # Requests
 
+    def request(self, api, version, fields, flaw=None):
+        return Sent(api, version, fields, flaw, frozenset(self.circumstances))
+
     def ask(self, api, version=None, view=None, /, **fields):
-        sent = Sent(api, self.version(api) if version is None else version, fields)
-        sent = sent._replace(circumstances=frozenset(self.circumstances))
+        sent = self.request(api, self.version(api) if version is None else version, fields)
         is_in_session = isinstance(fields.get("session_id"), Alias)  # a malformed fetch ends that
         if self.chance(_CUT_SHORT) and not is_in_session:
-            self.twins.exchange(sent._replace(cut_bytes=self.rng.randint(1, 3)), view)
+            self.twins.exchange(sent._replace(flaw=cut_short), view)
         return self.twins.exchange(sent, view)
 
     @contextmanager
@@ -121,7 +128,7 @@ class Story:
         self.circumstances.discard(circumstance)
 
     def begin_asking(self, channel, api, version, **fields):
-        self.twins.begin(channel, Sent(api, version, fields))
+        self.twins.begin(channel, self.request(api, version, fields))
 
     def only_mine(self, array, field):
         """A view of a reply that lists what other stories have made too."""
@@ -136,8 +143,13 @@ class Story:
         topic["configs"] = [{"name": n, "value": v} for n, v in (settings or {}).items()]
         reply = self.ask("create_topics", 7, without("configs"), topics=[topic], timeout=30_000)
         self.topic_ids[name] = reply["topics"][0]["topic_id"]
-        self.partitions += [(name, index) for index in range(partitions)]
+        self.partitions = sorted({*self.partitions, *((name, n) for n in range(partitions))})
         self.twins.wait_for_metadata()
+
+    def remake_topic(self, suffix, partitions=1):
+        self.ask("delete_topics", 5, topic_names=[self.name(suffix)], timeout=30_000)
+        self.twins.wait_for_metadata()
+        self.create_topic(suffix, partitions)
 
     def by_topic(self, entries, name_field, array_field, *, with_id=False):
         """`entries` has an element of `array_field` for each topic and partition."""
@@ -191,15 +203,18 @@ class Story:
         self.ask("describe_producers", topics=self.by_topic(indexes, "name", "partition_indexes"))
 
     def offset_entries(self):
-        """The `topics` of a commit."""
+        """Too long a note comes beside a good one, or else only Kafka would make the group."""
+        entries = {at: self.offset_entry(at) for at in self.some_partitions()}
+        if known := [at for at in entries if at in self.partitions][1:]:
+            entries[known[0]] |= self.mostly({}, {"committed_metadata": "x" * 5000}, odds=0.25)
+        return entries
+
+    def offset_entry(self, at):
         return {
-            at: {
-                "partition_index": at[1],
-                "committed_offset": self.mostly(self.rng.randrange(100), -1, -5),
-                "committed_leader_epoch": self.one_of(-1, 0, 3),
-                "committed_metadata": self.mostly("", None, "note", "x" * 5000, odds=0.3),
-            }
-            for at in self.some_partitions()
+            "partition_index": at[1],
+            "committed_offset": self.mostly(self.rng.randrange(100), -1, -5),
+            "committed_leader_epoch": self.one_of(-1, 0, 3),
+            "committed_metadata": self.mostly("", None, "note", odds=0.3),
         }
 
     def commit_offsets(self, group, version=None, **member):

@@ -9,6 +9,7 @@ from itertools import count
 import pytest
 
 from tests.differential import brokers
+from tests.differential.blanks import Blanks
 from tests.differential.classic_groups import ClassicGroups
 from tests.differential.consumer_groups import ConsumerGroups
 from tests.differential.messages import Messages
@@ -16,7 +17,7 @@ from tests.differential.topics import Topics
 from tests.differential.transactions import Transactions
 from tests.differential.twins import DisagreementError, PartedError, Tally, Twins, served_versions
 
-STORIES = Messages, Transactions, ClassicGroups, ConsumerGroups, Topics
+STORIES = Blanks, Messages, Transactions, ClassicGroups, ConsumerGroups, Topics
 _story_numbers = count()
 
 pytestmark = pytest.mark.long

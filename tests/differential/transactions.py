@@ -3,8 +3,10 @@
 from collections import Counter
 
 from tests.differential.intended import (
+    ABORTED,
     BORROWED_ID,
     FOLLOWS_AN_UNSTORED_BATCH,
+    FUTURE_EPOCH,
     NEW_EPOCH_WAS_USED,
     OFFSETS_RACED,
 )
@@ -89,16 +91,32 @@ class Transactions(Story):
             zip(("transactional_id", "producer_id", "producer_epoch"), claimed, strict=True)
         )
 
+    def is_borrowed(self, name, producer_id):
+        return (name, producer_id) not in [
+            (p.transactional_id, p.identities[-1][0]) for p in self.producers
+        ]
+
+    def has_aborted(self, name, producer_id, epoch):
+        reply = self.twins.look("describe_transactions", 0, transactional_ids=[name])
+        (found,) = reply["transaction_states"]
+        fields = "transaction_state", "producer_id", "producer_epoch"
+        return list(map(found.get, fields)) == ["CompleteAbort", producer_id, epoch + 1]
+
     def send(self, producer, api, version, **fields):
         """It may be sent again later."""
 
         def send():
             name = fields.get("transactional_id")
-            if api == "init_producer_id" and "producer_id" in fields:
-                claimed = fields["producer_id"], fields["producer_epoch"]
-                if self.open.get(name, claimed) != claimed and claimed[0] == self.open[name][0]:
-                    return  # Kafka would refuse it too, but only after aborting the transaction
-            with self.noting(NEW_EPOCH_WAS_USED, self.used & set(producer.identities[-1:])):
+            claimed = fields.get("producer_id"), fields.get("producer_epoch")
+            opener = self.open.get(name, claimed)
+            if api == "init_producer_id" and opener != claimed and opener[0] == claimed[0]:
+                return  # Kafka would refuse it too, but only after aborting the transaction
+            is_borrowed = claimed in self.open.values() and self.is_borrowed(name, claimed[0])
+            with (
+                self.noting(NEW_EPOCH_WAS_USED, self.used & set(producer.identities[-1:])),
+                self.noting(BORROWED_ID, is_borrowed),
+                self.noting(ABORTED, api == "end_txn" and self.has_aborted(name, *claimed)),
+            ):
                 self.heed(producer, self.ask(api, version, **fields))
             if api == "txn_offset_commit":
                 self.note_change(fields["group_id"], by=producer.transactional_id)
@@ -159,10 +177,7 @@ class Transactions(Story):
         if not producer.is_new and not self.chance(self.oddness):
             self.add(producer, claim, partitions)
         name, batches = claim.pop("transactional_id"), {}
-        is_borrowed = (name, claim["producer_id"]) != (
-            producer.transactional_id,
-            producer.identities[-1][0],
-        )
+        is_borrowed = self.is_borrowed(name, claim["producer_id"])
         is_honest = (name, *claim.values()) == (producer.transactional_id, *producer.identities[-1])
         keys = {at: (at, *claim.values()) for at in partitions}
         flags = self.mostly(TRANSACTIONAL, 0, odds=self.oddness / 3)
@@ -257,6 +272,11 @@ class Transactions(Story):
     def delete_records(self):
         self.trim({at: self.one_of(-1, 1, 3) for at in self.some_partitions(1)})
 
+    @step(0.5)
+    def remake_a_topic(self):
+        if not self.open:  # Kafka would write their markers into the new one
+            self.remake_topic("b")
+
     @step(4)
     def look_at_producers(self):
         self.describe_producers()
@@ -281,8 +301,11 @@ class Transactions(Story):
 
     def finish(self):
         """An operator's abort comes last, since in siltmq it ends the whole transaction."""
-        claim = self.claim(self.some_producer())
+        producer = self.some_producer()
+        claim = self.claim(producer)
         del claim["transactional_id"]
+        if claim["producer_epoch"] > producer.identities[-1][1]:
+            self.circumstances.add(FUTURE_EPOCH)
         indexes = {at: at[1] for at in self.some_partitions(1)}
         topics = self.by_topic(indexes, "name", "partition_indexes")
         marker = claim | {"topics": topics, "coordinator_epoch": 0}

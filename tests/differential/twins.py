@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -38,13 +39,13 @@ class Sent(NamedTuple):
     api: str
     version: int
     fields: dict
-    cut_bytes: int = 0
+    flaw: Callable | None = None
     circumstances: frozenset = frozenset()
     """What the story knows, and an intended difference may depend on."""
 
     @property
     def on_wire(self):
-        return self.api, self.version, self.fields, self.cut_bytes
+        return self.api, self.version, self.fields, self.flaw
 
 
 class Tally:
@@ -175,8 +176,8 @@ class Twins:
         return reply
 
     def _note(self, channel, sent):
-        cut = f", less its last {sent.cut_bytes} bytes" if sent.cut_bytes else ""
-        self.history.append(f"{channel}: {sent.api} v{sent.version} {sent.fields}{cut}")
+        flaw = f", {sent.flaw.__name__}" if sent.flaw else ""
+        self.history.append(f"{channel}: {sent.api} v{sent.version} {sent.fields}{flaw}")
         self._tally.requests[sent.api, sent.version] += 1
 
     def _compare(self, sent, replies, view):
