@@ -57,8 +57,15 @@ SOURCE = {
     "transaction.boundary": "interval",
 }
 SINK = {"connector.class": "SlotSink", "tasks.max": 2, "topics": TOPIC}
-# Neither is about the broker.
-USUAL_COMPLAINTS = ("Catching up to assignment's config offset", r"plugin version .*\.mirror\.")
+# None is about the broker.
+USUAL_COMPLAINTS = (
+    "Catching up to assignment's config offset",
+    r"plugin version .*\.mirror\.",
+    # A sink's task that stops offers the offsets of partitions that it gave up earlier too.
+    "Ignoring invalid task provided offset .* partition not assigned",
+    # A source's task that starts waits for its worker, which in a rebalance waits for the task.
+    "Graceful stop of task source|Failed to fetch offsets from namespace|the orphan task threw",
+)
 
 
 class Pipeline:
