@@ -3,6 +3,7 @@
 import itertools
 import random
 import re
+import time
 import uuid
 from collections import Counter
 from contextlib import ExitStack, contextmanager
@@ -37,7 +38,7 @@ PROTOCOLS = {
 }
 # What a teller may meet that has lost its partitions, or whose transaction has timed out.
 SETBACKS = {
-    *("ILLEGAL_GENERATION", "UNKNOWN_MEMBER_ID", "_FENCED", "_TIMED_OUT"),
+    *("ILLEGAL_GENERATION", "UNKNOWN_MEMBER_ID", "_FENCED", "_TIMED_OUT", "_STATE", "HUNG"),
     *("CommitFailedException", "ProducerFencedException", "InvalidProducerEpochException"),
 }
 
@@ -77,24 +78,26 @@ class Bank:
         self.tellers[index].thaw()
         self.traffic.wait_for_progress()
 
-    def audit(self, ledger):
-        entries = [
-            (account, *map(int, value.split()))
-            for account, value in itertools.chain(*ledger.values())
-        ]
-        due = []
-        for _, _, transfer, _ in self.traffic.sent:
-            number, payer, payee, amount = transfer.split()
-            due += [(payer, int(number), -int(amount)), (payee, int(number), int(amount))]
-        assert not Counter(due) - Counter(entries), "entries are missing"
-        assert not Counter(entries) - Counter(due), "entries are repeated"
-        assert sum(amount for *_, amount in entries) == 0
-
     def _orders(self):
         chance = random.Random(1)
         for number in itertools.count():
             payer, payee = chance.sample(ACCOUNTS, 2)
-            yield self.transfers, payer, f"{number} {payer} {payee} {chance.randint(1, 999)}", 0
+            transfer = f"{number} {payer} {payee} {chance.randint(1, 999)}"
+            yield self.transfers, payer, transfer, int(time.time() * 1000)
+
+
+def audit(transfers, ledger):
+    entries = [
+        (account, *map(int, entry.split()))
+        for _, account, entry, _ in itertools.chain(*ledger.values())
+    ]
+    due = []
+    for _, _, transfer, _ in transfers:
+        number, payer, payee, amount = transfer.split()
+        due += [(payer, int(number), -int(amount)), (payee, int(number), int(amount))]
+    assert not Counter(due) - Counter(entries), "entries are missing"
+    assert not Counter(entries) - Counter(due), "entries are repeated"
+    assert sum(amount for *_, amount in entries) == 0
 
 
 @contextmanager
@@ -103,6 +106,7 @@ def audited_bank(cluster, directory, program, protocol="classic"):
     settings = PROTOCOLS[protocol] | {
         "bootstrap.servers": cluster.bootstrap_servers,
         "transaction.timeout.ms": 5000,
+        "fetch.wait.max.ms" if program.endswith(".py") else "fetch.max.wait.ms": 50,
         "reconnect.backoff.max.ms": 200,
         "retry.backoff.max.ms": 200,
     }
@@ -113,13 +117,13 @@ def audited_bank(cluster, directory, program, protocol="classic"):
             bank.tellers.append(tellers.enter_context(teller))
         traffic.wait_for_progress()
         yield bank
-        traffic.finish()
-        traffic.wait_until_seen(2 * len(traffic.sent))
-        bank.audit(traffic.seen)
+        transfers = traffic.finish()
+        traffic.wait_until_seen(2 * len(transfers))
+        audit(transfers, traffic.seen)
         traffic.wait_for(lambda: not traffic.open_transactions())
         assert traffic.read_again() == traffic.seen
         with pytest.raises(AssertionError, match="entries are repeated"):
-            bank.audit(traffic.read_again("read_uncommitted"))
+            audit(transfers, traffic.read_again("read_uncommitted"))
         for teller in bank.tellers:
             assert set(re.findall(r"^setback (\w+)", teller.log, re.MULTILINE)) <= SETBACKS
 

@@ -23,7 +23,7 @@ PAYMENT_TERM_MS, WINDOW_MS = 5000, 10_000
 ORDERS, PAYMENTS = INPUTS = "shop-orders", "shop-payments"
 SALES, TAKINGS, TOTALS = OUTPUTS = "shop-sales", "shop-takings", "shop-totals"
 STORES = 4  # one for each side of the join, and for each aggregate
-SESSION_MS = 3000
+SESSION_MS, TRANSACTION_MS = 3000, 5000
 # Changelogs settle and are compacted while the test runs.
 BROKER_SETTINGS = {
     "group.min.session.timeout.ms": SESSION_MS,
@@ -35,7 +35,7 @@ NODE_SETTINGS = {"broker.session.timeout.ms": 2000, "replica.lag.time.max.ms": 2
 STREAMS_SETTINGS = {
     "session.timeout.ms": SESSION_MS,
     "heartbeat.interval.ms": 200,
-    "transaction.timeout.ms": 5000,
+    "transaction.timeout.ms": TRANSACTION_MS,
     "reconnect.backoff.max.ms": 200,
     "repartition.purge.interval.ms": 1000,
     "acceptable.recovery.lag": 10**9,  # so that a new instance gets tasks at once
@@ -57,17 +57,22 @@ def purchases():
 
 def expected_sales(inputs):
     """(order, customer, amount, time)"""
-    orders = {key: (value, time_ms) for topic, key, value, time_ms in inputs if topic == ORDERS}
+    by_order = defaultdict(list)
+    for topic, order, value, time_ms in inputs:
+        by_order[topic, order].append((value, time_ms))
     return [
-        (order, orders[order][0], int(amount), paid_ms)
-        for topic, order, amount, paid_ms in inputs
-        if topic == PAYMENTS and paid_ms - orders[order][1] <= PAYMENT_TERM_MS
+        (order, customer, int(amount), paid_ms)
+        for topic, order, customer, ordered_ms in inputs
+        if topic == ORDERS
+        for amount, paid_ms in by_order[PAYMENTS, order]
+        if paid_ms - ordered_ms <= PAYMENT_TERM_MS
     ]
 
 
 def check_results(sales, outputs):
     def records(topic):
-        return [each for (name, _), found in outputs.items() if name == topic for each in found]
+        every = itertools.chain(*outputs.values())
+        return [(key, value) for name, key, value, _ in every if name == topic]
 
     joined = Counter((order, f"{customer} {amount}") for order, customer, amount, _ in sales)
     assert Counter(records(SALES)) == joined, "the join is wrong"
@@ -144,8 +149,7 @@ def checked_shop(address, directory, instances=1, settings=None):
             running.enter_context(shop.new_instance(settings or {}))
         traffic.wait_for_progress()
         yield shop
-        traffic.finish()
-        sales = expected_sales(traffic.sent)
+        sales = expected_sales(traffic.finish())
         traffic.wait_until_seen(len(OUTPUTS) * len(sales))
         check_results(sales, traffic.seen)
         traffic.wait_for(lambda: not traffic.open_transactions())
@@ -175,6 +179,10 @@ def test_two_instances_stay_exact_through_rounds_of_kills_on_one_node(broker, tm
                 shop.traffic.wait_for_progress()
                 shop.kill_instance(index, wipes=wipes)
             shop.make_zombie(index)
+            broker.kill()
+            time.sleep(TRANSACTION_MS / 1000)  # so that whatever is open times out
+            broker.start()
+            shop.traffic.wait_for_progress()
         broker.kill()
         for instance in shop.instances:
             instance.kill()

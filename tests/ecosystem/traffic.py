@@ -1,5 +1,6 @@
 """Feeds an application while faults strike, follows its progress, and reads what it writes."""
 
+import itertools
 import threading
 import time
 from collections import defaultdict
@@ -33,17 +34,17 @@ _QUICK_RETRIES = {
 class Traffic:
     """`inputs` yields (topic, key, value, timestamp) without end, for the consumers of `group`.
 
-    `sent` holds those that were taken, and `seen` what a `read_committed` consumer has had of
-    `outputs` meanwhile: a list of (key, value) for each (topic, partition).
+    `seen` holds what a `read_committed` consumer has had of `outputs` meanwhile: a list in the same
+    form for each (topic, partition).
     """
 
     def __init__(self, address, group, input_topics, inputs, outputs):
-        self.sent, self.seen = [], defaultdict(list)
+        self.seen = defaultdict(list)
         self.applications = []
         self._address, self._group = address, group
         self._settings = {"bootstrap.servers": address} | _QUICK_RETRIES
         self._input_topics, self._inputs, self._outputs = input_topics, inputs, outputs
-        self._ends, self._delivered, self._failures = {}, 0, []
+        self._sent, self._ends, self._delivered, self._failures = [], {}, 0, []
         self._has_fed_enough, self._has_seen_enough = threading.Event(), threading.Event()
 
     def __enter__(self):
@@ -76,15 +77,19 @@ class Traffic:
 
     def wait_for_progress(self):
         """Until the group has committed inputs that are yet to be sent."""
-        enough = len(self.sent) + 30
+        enough = len(self._sent) + 30
         self.wait_for(lambda: self._delivered >= enough)
         self._wait_until_consumed()
 
     def finish(self):
-        """Stops feeding, and waits until the group has committed all."""
+        """Stops feeding, and returns the stored inputs once the group has committed them all."""
         self._has_fed_enough.set()
-        self.wait_for(lambda: self._feeding.done() and self._delivered == len(self.sent))
+        self.wait_for(lambda: self._feeding.done() and self._delivered == len(self._sent))
         self._wait_until_consumed()
+        stored = list(itertools.chain(*self._read(self._input_topics, "read_committed").values()))
+        # librdkafka can swap two batches as a leader moves, and then repeat some in a new epoch.
+        assert set(stored) == set(self._sent)
+        return stored
 
     def wait_until_seen(self, count):
         """Too few is left for the caller's comparison to describe."""
@@ -95,11 +100,7 @@ class Traffic:
 
     def read_again(self, isolation="read_committed"):
         """The outputs from their start, in the form of `seen`."""
-        found, ended = defaultdict(list), set()
-        with self._consumer(isolation) as consumer:
-            consumer.assign(queues := self._output_queues())
-            eventually(lambda: _take(consumer, found, ended) or len(ended) == len(queues))
-        return found
+        return self._read(self._outputs, isolation)
 
     def open_transactions(self):
         """Their ids. All nodes must be up."""
@@ -129,7 +130,7 @@ class Traffic:
         producer = Producer(self._settings | {"enable.idempotence": True})
         while not self._has_fed_enough.wait(_STEP_SECONDS):
             for _ in range(_INPUTS_PER_STEP):
-                self.sent.append(each := next(self._inputs))
+                self._sent.append(each := next(self._inputs))
                 topic, key, value, time_ms = each
                 producer.produce(topic, value, key, timestamp=time_ms, on_delivery=self._note)
             producer.poll(0)
@@ -145,9 +146,16 @@ class Traffic:
 
     def _follow(self):
         with self._consumer("read_committed") as consumer:
-            consumer.assign(self._output_queues())
+            consumer.assign(_from_start(self._outputs))
             while not self._has_seen_enough.is_set():
                 _take(consumer, self.seen, set())
+
+    def _read(self, topics, isolation):
+        found, ended = defaultdict(list), set()
+        with self._consumer(isolation) as consumer:
+            consumer.assign(queues := _from_start(topics))
+            eventually(lambda: _take(consumer, found, ended) or len(ended) == len(queues))
+        return found
 
     def _wait_until_consumed(self):
         ends = self._ends.copy()
@@ -173,19 +181,18 @@ class Traffic:
         }
         return closing(Consumer(self._settings | settings))
 
-    def _output_queues(self):
-        return [
-            TopicPartition(topic, partition, OFFSET_BEGINNING)
-            for topic in self._outputs
-            for partition in range(PARTITIONS)
-        ]
+
+def _from_start(topics):
+    queues = itertools.product(topics, range(PARTITIONS))
+    return [TopicPartition(*queue, OFFSET_BEGINNING) for queue in queues]
 
 
 def _take(consumer, found, ended):
     for message in consumer.consume(10_000, 0.1):
         queue = message.topic(), message.partition()
         if not message.error():
-            found[queue].append((message.key().decode(), message.value().decode()))
+            key, value = message.key().decode(), message.value().decode()
+            found[queue].append((message.topic(), key, value, message.timestamp()[1]))
         elif message.error().code() == KafkaError._PARTITION_EOF:
             ended.add(queue)
         else:

@@ -16,7 +16,7 @@ import org.apache.kafka.common.serialization.StringSerializer;
  * Arguments: bank, transactional id, then client settings as name=value.
  */
 public final class Teller {
-  private static final int ABORT_EVERY = 7;
+  private static final int ABORT_EVERY = 7; // transactions, from the first
 
   private final Map<String, Object> settings = new HashMap<>();
   private final String ledger;
@@ -30,7 +30,6 @@ public final class Teller {
     settings.put("isolation.level", "read_committed");
     settings.put("enable.auto.commit", false);
     settings.put("auto.offset.reset", "earliest");
-    settings.put("max.poll.records", 50);
     overrides.forEach(pair -> settings.put(pair.split("=")[0], pair.split("=")[1]));
     openProducer();
     consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer());
@@ -46,7 +45,7 @@ public final class Teller {
       var transfers = collect();
       try {
         book(transfers);
-        if (number % ABORT_EVERY != 0) {
+        if (number % ABORT_EVERY != 1) {
           retrying(producer::commitTransaction);
           continue;
         }

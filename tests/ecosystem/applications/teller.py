@@ -5,17 +5,22 @@ Arguments: bank, transactional id, then client settings as name=value.
 
 import itertools
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 
-ABORT_EVERY = 7
-MAX_TRANSFERS = 50  # in one transaction
+ABORT_EVERY = 7  # transactions, from the first
+MAX_TRANSFERS = 500  # in one transaction
 
 
 class Teller:
     def __init__(self, bank, name, settings):
         self._ledger = f"{bank}-ledger"
-        self._producer_settings = settings | {"transactional.id": name}
+        own = {"transactional.id": name, "metadata.recovery.strategy": "none"}  # see _send_offsets
+        self._patience_s = int(settings["transaction.timeout.ms"]) / 1000
+        self._producer_settings = settings | own
         self._transfers = []
         self._open_producer()
         reading = {"group.id": bank, "isolation.level": "read_committed"}
@@ -28,12 +33,16 @@ class Teller:
             self._collect()
             try:
                 self._book()
-                if number % ABORT_EVERY:
+                if number % ABORT_EVERY != 1:
                     _retrying(self._producer.commit_transaction)
                     continue
+                self._abort()
             except KafkaException as error:
                 _report(error.args[0])
-            self._abort()
+                self._abort()
+            except TimeoutError:
+                print("setback HUNG: in send_offsets_to_transaction", flush=True)
+                self._open_producer()
             self._rewind()
 
     def _collect(self):
@@ -64,7 +73,15 @@ class Teller:
         self._producer.flush()
         ends = {(each.topic(), each.partition()): each.offset() + 1 for each in self._transfers}
         offsets = [TopicPartition(*queue, end) for queue, end in ends.items()]
-        _retrying(lambda: self._producer.send_offsets_to_transaction(offsets, member))
+        self._send_offsets(offsets, member)
+
+    def _send_offsets(self, offsets, member):
+        """librdkafka hangs here, whatever the timeout, if it has dropped the group's coordinator.
+
+        It drops a broker that Metadata leaves out, and by default all of them when all are down.
+        """
+        call = partial(self._producer.send_offsets_to_transaction, offsets, member)
+        ThreadPoolExecutor().submit(_retrying, call).result(self._patience_s)
 
     def _abort(self):
         try:
@@ -74,10 +91,15 @@ class Teller:
             self._open_producer()
 
     def _rewind(self):
-        for position in self._consumer.committed(self._consumer.assignment()):
+        for position in self._committed():
             if position.offset < 0:
                 position.offset = OFFSET_BEGINNING
             self._consumer.seek(position)
+
+    def _committed(self):
+        while True:
+            with suppress(KafkaException):  # the coordinator may be moving
+                return self._consumer.committed(self._consumer.assignment())
 
     def _open_producer(self):
         self._producer = Producer(self._producer_settings)
