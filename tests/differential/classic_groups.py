@@ -103,6 +103,8 @@ class ClassicGroups(Story):
                 "protocols": [{"name": name, "metadata": metadata} for name in names],
             }
             group = self.described()
+            if group["group_state"] == "Dead" and not (names and fields["protocol_type"]):
+                return  # only Kafka would make the group
             # A newcomer would take a member's seat, and Kafka then waits out the rebalance timeout.
             is_crowded = (
                 len(group["members"]) == GROUP_SIZE and group["group_state"] == "PreparingRebalance"

@@ -90,7 +90,7 @@ DIFFERENCES = [
         "produce",
         "error_code",
         codes(
-            "none out_of_order_sequence_number",
+            "none out_of_order_sequence_number invalid_txn_state",
             "none out_of_order_sequence_number",
             FOLLOWS_AN_UNSTORED_BATCH,
         ),

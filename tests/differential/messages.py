@@ -7,6 +7,7 @@ from tests.differential.side import INVENTED
 from tests.differential.story import Story, step
 from tests.support.batches import CODECS, CONTROL, TRANSACTIONAL
 
+_NO_CODEC = 5
 _SETTINGS = (
     {},
     {"cleanup.policy": "compact"},
@@ -116,7 +117,7 @@ class Messages(Story):
             {"max_timestamp": 5},
             {"flags": CONTROL},
             {"flags": TRANSACTIONAL},
-            {"flags": 5},
+            {"flags": _NO_CODEC},
             {"payload": b"\xff" * 20},
             {"producer_id": self.producers[0].id, "producer_epoch": 0, "base_sequence": -1},
         )
@@ -129,7 +130,10 @@ class Messages(Story):
             replace(batch, records=[]),
         )
         first, *others = self.some_partitions(self.mostly(1, 2), odds=0)
-        if flawed.garble in (with_magic_3, with_a_tiny_length):
+        if (
+            flawed.garble in (with_magic_3, with_a_tiny_length)
+            or flawed.fields.get("flags") == _NO_CODEC
+        ):
             others = []  # Kafka would refuse those too
         self.append({first: flawed} | {at: self.batch() for at in others})
 

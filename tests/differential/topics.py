@@ -95,7 +95,8 @@ class Topics(Story):
     @step(6)
     def delete(self):
         names = self.some_names_to_change()
-        topics = [self.name_or_id(name) for name in names]
+        named = {name: self.name_or_id(name) for name in names}
+        topics = [named[name] for name in names]
         self.change(
             "delete_topics",
             self.mostly(6, self.version("delete_topics"), odds=0.5),
