@@ -39,6 +39,7 @@ PROTOCOLS = {
 # What a teller may meet that has lost its partitions, or whose transaction has timed out.
 SETBACKS = {
     *("ILLEGAL_GENERATION", "UNKNOWN_MEMBER_ID", "_FENCED", "_TIMED_OUT", "_STATE", "HUNG"),
+    "INVALID_TXN_STATE",  # librdkafka aborts a transaction that an outage kept from beginning
     *("CommitFailedException", "ProducerFencedException", "InvalidProducerEpochException"),
 }
 
