@@ -70,6 +70,6 @@ def test_a_siltmq_that_is_set_up_otherwise_is_found_out(kind, setting, code, kaf
         reports = (tell(kind, seed, siltmq, kafka, Tally()) for seed in range(40))
         lines = next(filter(None, reports)).splitlines()
     assert lines[0].startswith(f"{kind.__name__}, seed ")
-    assert "error_code: siltmq" in lines[1]
-    assert code in lines[1]
+    ours, theirs = lines[1].split(", Kafka ")
+    assert (code in ours) != (code in theirs)
     assert any(line.startswith("main: create_topics v7") for line in lines)
