@@ -60,7 +60,6 @@ SINK = {"connector.class": "SlotSink", "tasks.max": 2, "topics": TOPIC}
 # None is about the broker.
 USUAL_COMPLAINTS = (
     "Catching up to assignment's config offset",
-    r"plugin version .*\.mirror\.",
     # A sink's task that stops offers the offsets of partitions that it gave up earlier too.
     "Ignoring invalid task provided offset .* partition not assigned",
     # A source's task that starts waits for its worker, which in a rebalance waits for the task.
