@@ -68,7 +68,7 @@ def lay_down(batches, arrival_ms=1):
 
 def payload_of(batches):
     """A frame's payload, from pairs of a queue and a batch."""
-    directory = b"".join(queue.to_bytes(4, "little") for queue, _ in batches)
+    directory = b"".join(queue.to_bytes(8, "little") for queue, _ in batches)
     return b"".join(batch for _, batch in batches) + directory
 
 

@@ -17,7 +17,7 @@ from tests.kernels.small_shard import (
 )
 from tests.support.batches import Record, build_batch
 
-SEAM_BYTES = 52
+SEAM_BYTES = 56
 
 
 @given(

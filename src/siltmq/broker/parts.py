@@ -7,10 +7,12 @@ from siltmq.broker.catalog import Catalog
 from siltmq.broker.group_settings import ConfigureGroup
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.housekeeping import Housekeeping
+from siltmq.broker.leaders import Leaders
 from siltmq.broker.lookup import Page, Query
 from siltmq.broker.messages import Messages
 from siltmq.broker.nodes import Nodes
 from siltmq.broker.producer_ids import ProducerIds
+from siltmq.broker.sending import Sender
 from siltmq.broker.topics import Topics
 from siltmq.broker.transactions import TransactionCoordinator
 from siltmq.broker.transactions.hanging import Aborter
@@ -27,6 +29,8 @@ class Parts:
     nodes: Nodes
     topics: Topics
     messages: Messages
+    leaders: Leaders
+    sender: Sender
     lookup: Finder
     groups: GroupCoordinator
     configure_group: ConfigureGroup

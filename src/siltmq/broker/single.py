@@ -11,6 +11,7 @@ from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.growth import Grower
 from siltmq.broker.housekeeping import Housekeeping
 from siltmq.broker.journal import Journal
+from siltmq.broker.leaders import OwnLeaders
 from siltmq.broker.lookup import Lookup
 from siltmq.broker.messages import Messages
 from siltmq.broker.nodes import SingleNode
@@ -20,6 +21,7 @@ from siltmq.broker.placement import Placement
 from siltmq.broker.producer_ids import IdBlocks, ProducerIds
 from siltmq.broker.purging import Purger
 from siltmq.broker.revival import Revival
+from siltmq.broker.sending import Sender
 from siltmq.broker.topics import Topics
 from siltmq.broker.transactions import Gate, TransactionCoordinator
 from siltmq.broker.transactions.hanging import Aborter
@@ -54,6 +56,9 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
     )
     revival = Revival(catalog, journal, shards, groups, transactions, purger)
     await revival.bring_online()
+    leaders = OwnLeaders(settings.node_id)
+    messages = Messages(settings, catalog, shards, Gate(shards, transactions))
+    sender = Sender(topics, messages, shards, leaders)
     housekeeping = Housekeeping(
         settings,
         shards,
@@ -66,7 +71,9 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
     return Parts(
         nodes=nodes,
         topics=topics,
-        messages=Messages(settings, catalog, shards, Gate(shards, transactions)),
+        messages=messages,
+        leaders=leaders,
+        sender=sender,
         lookup=Lookup(topics, shards),
         groups=groups,
         configure_group=GroupSettingsEditor(settings, catalog, journal).configure,

@@ -39,6 +39,8 @@ cdef enum:
 cdef struct Findings:
     int64_t newest_ms
     bint has_keyless
+    bint has_headers
+    uint32_t tags  # their summary
 
 
 cdef inline size_t batch_size(const uint8_t* batch, size_t available) noexcept nogil:

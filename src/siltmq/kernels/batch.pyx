@@ -7,6 +7,7 @@ from .key_hash cimport Sighting, digest_of, sight
 from .key_walk cimport KeyWalk, begin_keys, next_key
 from .memory cimport View, load16, load64, store16, store32, store64
 from .record cimport Cursor, Field, Record, read_record
+from .tags cimport summary_of
 
 
 cdef bint check_records(
@@ -21,12 +22,15 @@ cdef bint check_records(
     cdef int32_t index
     cursor.at = records
     cursor.end = records + size
-    found[0] = Findings(INT64_MIN, False)
+    found[0] = Findings(INT64_MIN, False, False, 0)
     for index in range(load32(batch + RECORD_COUNT)):
         if not read_record(&cursor, batch, &record) or record.offset_delta != index:
             return False
         found.newest_ms = max(found.newest_ms, record.timestamp)
         found.has_keyless |= record.key.size < 0
+        if record.header_count:
+            found.has_headers = True
+            found.tags |= summary_of(&record)
         if keys != NULL and (record.key.size >= 0 or record.header_count):
             sight_keys(keys, &record)
     return cursor.at == cursor.end

@@ -3,6 +3,7 @@ from typing import Self, final
 from . import Bytes
 
 HEADER_BYTES: int
+LABEL_BYTES: int
 
 @final
 class FrameBuffer:
@@ -21,8 +22,11 @@ class FrameBuffer:
     def size(self) -> int: ...
     @property
     def count(self) -> int: ...
-    def take(self) -> memoryview:
-        """Finish the frame. Release the view before the next batch is added."""
+    def take(self, insert: bytes = b"") -> memoryview:
+        """Finish the frame, with `insert` between its batches and their labels.
+
+        Release the view before the next batch is added.
+        """
 
 def checksum_batches(payload: Bytes, count: int, crc: int) -> int:
     """Extend `crc` over all of a payload but its records, which each batch's own CRC covers."""

@@ -1,4 +1,4 @@
-"""The payload of a frame of batches: the batches side by side, then each one's queue id."""
+"""The payload of a frame of batches: the batches side by side, then each one's label."""
 
 cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
@@ -9,6 +9,7 @@ from .batch cimport BATCH_HEADER_BYTES, batch_size, crc_matches
 from .crc cimport extend_crc
 
 HEADER_BYTES = FRAME_HEADER_BYTES
+LABEL_BYTES = sizeof(Label)
 
 
 @cython.final
@@ -17,12 +18,12 @@ cdef class FrameBuffer:
         self.borrow_bytes = borrow_bytes
         self.loans = []
         self.buffer = bytearray()
-        self.queues = Vector(sizeof(uint32_t))
+        self.labels = Vector(sizeof(Label))
         self.size = FRAME_HEADER_BYTES
 
     @property
     def count(self):
-        return self.queues.count
+        return self.labels.count
 
     cdef uint8_t* reserve(self, size_t size) except NULL:
         if self.size + size > <size_t>len(self.buffer):
@@ -30,24 +31,25 @@ cdef class FrameBuffer:
         self.size += size
         return <uint8_t*>PyByteArray_AS_STRING(self.buffer) + self.size - size
 
-    cdef uint8_t* add(self, uint32_t queue, View source, size_t start, size_t size) except NULL:
+    cdef uint8_t* add(self, Label label, View source, size_t start, size_t size) except NULL:
         """Add a batch, and return its header for the caller to complete."""
         cdef uint8_t* place = self.reserve(size)
-        (<uint32_t*>self.queues.add())[0] = queue
+        (<Label*>self.labels.add())[0] = label
         if size < self.borrow_bytes:
             return <uint8_t*>memcpy(place, source.data + start, size)
         records = memoryview(<object>source.buffer.obj)[start + BATCH_HEADER_BYTES:start + size]
         self.loans.append((self.size - size + BATCH_HEADER_BYTES, records))
         return <uint8_t*>memcpy(place, source.data + start, BATCH_HEADER_BYTES)
 
-    def take(self):
-        cdef size_t directory = self.queues.count * sizeof(uint32_t)
+    def take(self, bytes insert not None=b""):
+        memcpy(self.reserve(len(insert)), <const char*>insert, len(insert))
+        cdef size_t directory = self.labels.count * sizeof(Label)
         cdef uint8_t* end = self.reserve(directory)
         if directory:
-            memcpy(end, self.queues.data, directory)
+            memcpy(end, self.labels.data, directory)
         frame = memoryview(self.buffer)[:self.size]
         self.size = FRAME_HEADER_BYTES
-        self.queues.count = 0
+        self.labels.count = 0
         self.loans = []
         return frame
 
@@ -58,9 +60,9 @@ cdef class BatchWalk:
 
     def __cinit__(self, payload, size_t count):
         self.payload = View.__new__(View, payload)
-        if count <= self.payload.size // sizeof(uint32_t):
+        if count <= self.payload.size // sizeof(Label):
             self.count = count
-            self.end = self.payload.size - count * sizeof(uint32_t)
+            self.end = self.payload.size - count * sizeof(Label)
 
     cdef bint advance(self) noexcept:
         self.start += self.size
@@ -68,7 +70,9 @@ cdef class BatchWalk:
         self.size = batch_size(self.batch, self.end - self.start)
         if self.size == 0 or self.index == self.count:
             return False
-        memcpy(&self.queue, self.payload.data + self.end + 4 * self.index, 4)
+        cdef Label label
+        memcpy(&label, self.payload.data + self.end + sizeof(Label) * self.index, sizeof(Label))
+        self.queue, self.tags = label.queue, label.tags
         self.index += 1
         return True
 

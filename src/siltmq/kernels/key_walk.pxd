@@ -1,9 +1,9 @@
 # Steps through the keys that find a record: its own, then each word of its `silt-keys` headers.
 
 from libc.stdint cimport uint8_t
-from libc.string cimport memchr, memcmp
+from libc.string cimport memchr
 
-from .record cimport Cursor, Field, Record, read_field
+from .record cimport Cursor, Field, Record, is_named, read_field
 
 
 cdef struct KeyWalk:
@@ -36,6 +36,6 @@ cdef inline bint next_key(KeyWalk* walk, Field* key) noexcept nogil:
             return True
         if not (read_field(&walk.headers, &name) and read_field(&walk.headers, &value)):
             return False
-        if name.size == 9 and value.size > 0 and memcmp(name.data, b"silt-keys", 9) == 0:
+        if is_named(name, "silt-keys") and value.size > 0:
             walk.words.at = value.data
             walk.words.end = value.data + value.size

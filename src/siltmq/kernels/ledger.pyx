@@ -4,7 +4,7 @@ cimport cython
 from libc.string cimport memcpy, memmove
 
 from . cimport batch as b
-from .frame cimport BatchWalk, FrameBuffer
+from .frame cimport BatchWalk, FrameBuffer, Label
 from .memory cimport View, load64, row_at, store32, store64
 from .writes cimport Write, Writes
 
@@ -80,7 +80,9 @@ cdef class Ledger:
                 continue
             write.admitted = True
             write.base_offset = queue.next_offset if queue else 0
-            batch = frame.add(write.place.queue, writes.source, write.start, write.size)
+            batch = frame.add(
+                Label(write.place.queue, write.tags), writes.source, write.start, write.size
+            )
             store64(batch + b.BASE_OFFSET, write.base_offset)
             store32(batch + b.LEADER_EPOCH, self.epoch)
             b.set_timestamp(

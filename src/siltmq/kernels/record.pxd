@@ -1,6 +1,7 @@
 # Steps through the inflated records of a v2 batch, never past their end.
 
 from libc.stdint cimport INT32_MAX, INT32_MIN, int64_t, uint8_t, uint64_t
+from libc.string cimport memcmp, strlen
 
 from .batch cimport BASE_TIMESTAMP
 from .memory cimport load64
@@ -68,6 +69,10 @@ cdef inline bint read_field(Cursor* cursor, Field* field) noexcept nogil:
     if field.size > 0:
         cursor.at += field.size
     return True
+
+
+cdef inline bint is_named(Field name, const char* text) noexcept nogil:
+    return name.size == <int64_t>strlen(text) and memcmp(name.data, text, name.size) == 0
 
 
 cdef inline bint read_record(Cursor* records, const uint8_t* batch, Record* record) noexcept nogil:

@@ -12,8 +12,8 @@ SPAN_BYTES = sizeof(Span)
 cdef enum:
     # A span expires whole, so this is how exact retention is.
     CLOSE_MS = 1000
-    # Between a frame's only batch and the next frame's first.
-    SEAM_BYTES = FRAME_HEADER_BYTES + 4
+    # Between a frame's only batch and the next frame's first: its label, and a header.
+    SEAM_BYTES = FRAME_HEADER_BYTES + 8
 
 
 cdef int64_t stamp_of(const uint8_t* batch, int64_t arrival_ms) noexcept nogil:

@@ -27,6 +27,7 @@ cdef struct Write:
     int64_t log_start
     bint admitted  # it is in the log, and no retry of an earlier batch
     int32_t record_count
+    uint32_t tags  # their summary
     bint keys_sighted  # all of its keys, if it has any, are among the sightings
     uint32_t first_sighting
     uint32_t sighting_count
@@ -56,6 +57,7 @@ cdef class Writes:
     cdef Vector recompressed  # bytes, which join the source when all batches are validated
     cdef readonly int64_t growth
     cdef public int64_t arrival_ms
+    cdef public bint may_hold
 
     cdef int validate_batch(self, Write* write, object inflate, object deflate) except -1
     cdef int judge_records(

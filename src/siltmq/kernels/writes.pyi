@@ -14,6 +14,8 @@ class Writes:
 
     arrival_ms: int
     """The time by which `validate` judges timestamps."""
+    may_hold: bool
+    """The headers of delayed and half messages count, whatever the topic's settings."""
 
     @property
     def growth(self) -> int:
@@ -90,3 +92,6 @@ class Writes:
 
     def outcome(self, index: int) -> tuple[int, int]:
         """A batch's error code and base offset."""
+
+    def reason(self, index: int) -> str:
+        """Why a batch was refused, if there is more to say than its code."""

@@ -200,7 +200,7 @@ cdef class Writes:
             records, size = inflated.data, inflated.size
             with nogil:
                 valid = b.check_records(batch, records, size, &found, keys)
-        write.timestamp = found.newest_ms
+        write.timestamp, write.tags = found.newest_ms, found.tags
         write.keys_sighted = valid and keys != NULL and not keys.overflowed
         if write.keys_sighted:
             write.sighting_count = self.sightings.count - write.first_sighting
@@ -361,6 +361,10 @@ cdef class Writes:
     def outcome(self, size_t index):
         cdef Write* write = self.row(index)
         return write.error, -1 if write.error else write.base_offset
+
+    def reason(self, size_t index):
+        cdef Write* write = self.row(index)
+        return write.reason.decode() if write.reason else ""
 
     cdef Write* row(self, size_t index) except NULL:
         if index >= self.rows.count:

@@ -1,7 +1,7 @@
 """Builds and reads batches in Python, for internal queues and tools. Clients' go by kernels."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -72,6 +72,13 @@ class Record:
     headers: list[tuple[str, bytes | None]]
 
 
+class NewRecord(NamedTuple):
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[bytes, bytes | None]] = ()
+
+
 class Batch:
     """A batch that has passed validation and its CRC."""
 
@@ -121,27 +128,36 @@ def split_batches(data: bytes) -> Iterator[Batch]:
 
 def build_batch(records: Iterable[tuple[bytes, bytes | None]], timestamp: int) -> bytes:
     """An uncompressed batch of keys and values."""
-    return _build(records, timestamp, 0, (-1, -1))
+    bodies = [
+        b"\0\0%b%b%b\0" % (_varint(index), _sized(key), _sized(value))
+        for index, (key, value) in enumerate(records)
+    ]
+    return _build(bodies, (timestamp, timestamp), 0, (-1, -1))
+
+
+def build_messages(records: Sequence[NewRecord]) -> bytes:
+    """An uncompressed batch, as a producer without an id would send it."""
+    times = [record.timestamp for record in records]
+    oldest_ms, bodies = min(times), []
+    for index, (timestamp, key, value, headers) in enumerate(records):
+        fields = [b"\0", _varint(timestamp - oldest_ms), _varint(index), _sized(key), _sized(value)]
+        fields += _varint(len(headers)), *(_sized(part) for header in headers for part in header)
+        bodies.append(b"".join(fields))
+    return _build(bodies, (oldest_ms, max(times)), 0, (-1, -1))
 
 
 def build_marker(marker: Marker, timestamp: int) -> bytes:
-    record = _MARKER_KEY.pack(0, marker.commits), _MARKER_VALUE.pack(0, marker.serial)
-    return _build([record], timestamp, _TRANSACTIONAL | _CONTROL, marker[:2])
+    key, value = _MARKER_KEY.pack(0, marker.commits), _MARKER_VALUE.pack(0, marker.serial)
+    body = b"\0\0\0%b%b\0" % (_sized(key), _sized(value))
+    return _build([body], (timestamp, timestamp), _TRANSACTIONAL | _CONTROL, marker[:2])
 
 
 def _build(
-    records: Iterable[tuple[bytes, bytes | None]],
-    timestamp: int,
-    attributes: int,
-    producer: tuple[int, int],
+    bodies: Sequence[bytes], times: tuple[int, int], attributes: int, producer: tuple[int, int]
 ) -> bytes:
-    encoded = []
-    for index, (key, value) in enumerate(records):
-        record = b"\0\0%b%b%b\0" % (_varint(index), _sized(key), _sized(value))
-        encoded.append(_varint(len(record)) + record)
-    count = len(encoded)
-    covered = _COVERED.pack(attributes, count - 1, timestamp, timestamp, *producer, -1, count)
-    covered += b"".join(encoded)
+    count = len(bodies)
+    covered = _COVERED.pack(attributes, count - 1, *times, *producer, -1, count)
+    covered += b"".join(map(_sized, bodies))
     length = _PREFIX.size - _LENGTH_END + len(covered)
     return _PREFIX.pack(0, length, -1, _MAGIC, crc32c(covered)) + covered
 

@@ -18,6 +18,7 @@ from siltmq.storage.index.spans import Share, Span
 from siltmq.storage.keys.dump import dump_key_run, dump_progress
 from siltmq.storage.keys.progress import PROGRESS_NAME
 from siltmq.storage.manifest import MANIFEST_NAME, SNAPSHOT_SUFFIX, Manifest
+from siltmq.storage.notes import decode_notes
 from siltmq.storage.objects import Entry, entries_in
 from siltmq.storage.positions import (
     FIRST_SETTLED,
@@ -100,6 +101,8 @@ def _frame(frame: Frame, records: bool) -> Iterator[Item]:
             yield {"item": kind.name.lower(), **dict(zip(names.split(), row, strict=True))}
     for entry in entries_in(frame) if kind == FrameKind.OBJECTS else ():
         yield _object(entry)
+    for queue, key, value in decode_notes(frame.payload) if kind == FrameKind.NOTES else ():
+        yield {"item": "note", "queue": queue, "key": key, "value": value}
     corrupt = frame.corrupt_batches()
     for position, queue, batch in frame.batches():
         if position in corrupt:

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from siltmq.kernels import Bytes
 from siltmq.kernels.crc import crc32c
-from siltmq.kernels.frame import HEADER_BYTES, checksum_batches, list_batches
+from siltmq.kernels.frame import HEADER_BYTES, LABEL_BYTES, checksum_batches, list_batches
 from siltmq.records.batch import Batch
 from siltmq.storage.positions import position_in, segment_of
 
 MAX_FRAME_BYTES = 512 << 20
 TAG_OFFSET = 4
 TAG = struct.Struct("<I")
-_QUEUE_ID_BYTES = 4
 _QUEUES_PER_DROP = 8192
 _CRC = struct.Struct("<I")
 _FIELDS = struct.Struct("<IQQqIiIB3x")
@@ -39,6 +38,7 @@ class FrameKind(IntEnum):
     """Says only how far the log was synced, so that damage can be told from a torn tail."""
     OBJECTS = 8
     """A step in the life of some objects of the cold tier."""
+    NOTES = 9
 
 
 class FrameHeader(NamedTuple):
@@ -72,7 +72,7 @@ class Frame(NamedTuple):
 
     @property
     def batch_bytes(self) -> int:
-        return len(self.payload) - _QUEUE_ID_BYTES * self.header.batch_count
+        return len(self.payload) - LABEL_BYTES * self.header.batch_count
 
     def batches(self) -> Iterator[tuple[int, int, Batch]]:
         """Each batch, after its position and its queue."""

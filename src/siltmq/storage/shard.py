@@ -298,10 +298,15 @@ class Shard:
         self.flush()
         end = self.log.end
         self.log.request_sync()
-        if self.standing.is_stranded and self.committed.position < end:
-            raise RefusedError(ErrorCode.NOT_ENOUGH_REPLICAS, "too few replicas are in sync")
-        await self._answered.reach(end)
+        await self.confirm()
         await self.log.synced.reach(end)
+
+    async def confirm(self) -> None:
+        """As `sync`, but only as durably as the flush mode asks."""
+        self.flush()
+        if self.standing.is_stranded and self.committed.position < self.log.end:
+            raise RefusedError(ErrorCode.NOT_ENOUGH_REPLICAS, "too few replicas are in sync")
+        await self._answered.reach(self.log.end)
 
     def flush(self) -> None:
         """Write and index the open frame."""

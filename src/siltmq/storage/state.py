@@ -12,12 +12,13 @@ from siltmq.kernels.ledger import Ledger
 from siltmq.storage.envelope import unwrap, wrap_stream
 from siltmq.storage.files import Disk, in_steps, read_whole
 from siltmq.storage.frames import DROP_ROW, EXPIRY_TIME, Frame, FrameKind
+from siltmq.storage.notes import Notes, encode_copy
 from siltmq.storage.objects import ObjectTable, encode_entries
 from siltmq.storage.positions import offset_of, segment_of
 
 _MAGIC = b"siltsnap"
 _QUEUE_ROW = struct.Struct("<Q8xq8xqQ8xq")
-_SECTION_SIZES = struct.Struct("<QQQQQQ")
+_SECTION_SIZES = struct.Struct("<7Q")
 _STEP_ROWS = 16_384
 
 
@@ -46,6 +47,7 @@ class ShardState:
         """Each leader epoch, and the position at which it began."""
         self.seals: dict[int, Seal] = {}
         self.objects = ObjectTable()
+        self.notes = Notes()
         self.segment_began_ms: int | None = None
         """When the active segment got its first message."""
         self.last_message_ms = 0
@@ -81,11 +83,15 @@ class ShardState:
                 ledger.trim(frame.payload)
             case FrameKind.DROP:
                 ledger.drop(DROP_ROW.iter_unpack(frame.payload))
+                for first, end in DROP_ROW.iter_unpack(frame.payload):
+                    self.notes.drop(range(first, end))
             case FrameKind.EXPIRE_PRODUCERS:
                 ledger.producers.expire(EXPIRY_TIME.unpack(frame.payload)[0], _STEP_ROWS)
                 self.producer_expiries += 1
             case FrameKind.OBJECTS:
                 self.objects.apply(frame)
+            case FrameKind.NOTES:
+                self.notes.apply(frame.payload)
 
     def replay(self, frame: Frame) -> None:
         """Apply a frame that was read from the log and not admitted by this ledger."""
@@ -107,7 +113,7 @@ class ShardState:
         for size in _SECTION_SIZES.unpack_from(payload):
             sections.append(payload[start : start + size])
             start += size
-        encoded_facts, objects, transactions, queues, producers, attachment = sections
+        encoded_facts, objects, notes, transactions, queues, producers, attachment = sections
         facts = json.loads(bytes(encoded_facts))
 
         state = cls()
@@ -120,6 +126,7 @@ class ShardState:
         state.ledger.epoch = state.epochs[-1][0] if state.epochs else 0
         state.ledger.switches = facts["switches"]
         state.objects.load(objects)
+        state.notes.apply(notes)
         state.ledger.load(queues)
         state.ledger.producers.load(producers)
         state.ledger.transactions.load(transactions)
@@ -140,6 +147,7 @@ class Snapshot:
         }
         self._facts = json.dumps(facts).encode()
         self._objects = state.objects.entries()
+        self._notes = state.notes.copy()
         self._tables = state.ledger.capture(), state.ledger.producers.capture()
         self._transactions = state.ledger.transactions.dump()
         self.size_bytes = len(self._transactions) + sum(table.size for table in self._tables)
@@ -149,11 +157,13 @@ class Snapshot:
 
     async def _sections(self, attachment: Sequence[Bytes]) -> AsyncIterator[Bytes]:
         objects = await encode_entries(self._objects)
-        sizes = [len(self._facts), sum(map(len, objects)), len(self._transactions)]
+        notes = await encode_copy(self._notes)
+        sizes = [len(self._facts), *(sum(map(len, each)) for each in (objects, notes))]
+        sizes.append(len(self._transactions))
         sizes += (table.size for table in self._tables)
         yield _SECTION_SIZES.pack(*sizes, sum(map(len, attachment))) + self._facts
-        for line in objects:
-            yield line
+        for piece in (*objects, *notes):
+            yield piece
         async for chunk in in_steps(self._transactions):
             yield chunk
         for table in self._tables:

@@ -11,6 +11,7 @@ from siltmq.broker.clustered.catalog_ends import CatalogEnds
 from siltmq.broker.clustered.controller import Controller
 from siltmq.broker.clustered.errands import Errands
 from siltmq.broker.clustered.forwarding import Forwarder
+from siltmq.broker.clustered.leaders import ClusterLeaders
 from siltmq.broker.clustered.lookup import ClusterLookup
 from siltmq.broker.clustered.nodes import ClusterNodes
 from siltmq.broker.clustered.office import Office
@@ -27,6 +28,7 @@ from siltmq.broker.messages import Messages
 from siltmq.broker.partitions import Partitions
 from siltmq.broker.parts import Parts
 from siltmq.broker.producer_ids import ProducerIds
+from siltmq.broker.sending import Sender
 from siltmq.broker.topics import Topics
 from siltmq.broker.transactions import Gate, TransactionCoordinator
 from siltmq.broker.transactions.hanging import Aborter
@@ -116,6 +118,9 @@ class Member:
         await groups_office.load()
         await cluster.replicas.open(with_data=True)
 
+        leaders = ClusterLeaders(cluster, office)
+        messages = Messages(settings, catalog, shards, Gate(shards, calls))
+        sender = Sender(topics, messages, shards, leaders)
         housekeeping = Housekeeping(
             settings,
             shards,
@@ -135,7 +140,9 @@ class Member:
         return Parts(
             nodes=nodes,
             topics=topics,
-            messages=Messages(settings, catalog, shards, Gate(shards, calls)),
+            messages=messages,
+            leaders=leaders,
+            sender=sender,
             lookup=ClusterLookup(cluster, topics, Lookup(topics, shards)),
             groups=groups,
             configure_group=forwarder.configure_group,

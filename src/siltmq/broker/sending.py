@@ -1,0 +1,65 @@
+"""Produces from within the broker, to a partition on whichever node leads it."""
+
+import asyncio
+from collections.abc import Sequence
+from itertools import count
+
+from siltmq.broker.leaders import Leaders, led_here
+from siltmq.broker.messages import Messages
+from siltmq.broker.topic import Topic, unknown_topic
+from siltmq.broker.topics import Topics
+from siltmq.cluster.local_shards import LocalShards
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kernels.writes import Writes
+from siltmq.records.batch import NewRecord, build_messages
+from siltmq.records.partitioning import partition_of_key
+
+
+class Sender:
+    def __init__(
+        self, topics: Topics, messages: Messages, shards: LocalShards, leaders: Leaders
+    ) -> None:
+        self._topics = topics
+        self._messages = messages
+        self._shards = shards
+        self._leaders = leaders
+        self._turns = count()
+        leaders.serve("send", self._store)
+
+    def partition_for(self, topic: Topic, key: bytes | None) -> int:
+        """A key goes where Kafka's Java client would put it. Messages without one take turns."""
+        if key is None:
+            return next(self._turns) % topic.partition_count
+        return partition_of_key(key, topic.partition_count)
+
+    async def send(
+        self, topic: Topic, partition: int, records: Sequence[NewRecord], *, may_hold: bool = False
+    ) -> int:
+        """One batch, as with `acks=all`. Returns its first offset, or raises RefusedError.
+
+        With `may_hold`, the headers of delayed and half messages count on any topic.
+        """
+        arguments = topic.name, topic.route.id, partition, build_messages(records), may_hold
+        return int(await self._leaders.ask(topic.shard_id(partition), "send", *arguments))
+
+    async def _store(
+        self, name: str, topic_id: bytes, partition: int, batch: bytes, may_hold: bool
+    ) -> int:
+        topic = self._topics.require(name)
+        if topic.route.id != topic_id:
+            raise unknown_topic()
+        if refusal := led_here(self._shards, topic.shard_id(partition)).standing.refusal:
+            raise RefusedError(refusal, "the partition takes no writes for now")
+        writes, stored = Writes(batch), asyncio.Event()
+        writes.may_hold = may_hold
+        writes.add(name, partition, 0, len(batch))
+        if not self._messages.append(writes, True, stored.set):
+            await self._messages.append_slowly(writes, True, stored.set)
+        await stored.wait()
+        error, offset = writes.outcome(0)
+        if error == ErrorCode.NOT_LEADER_OR_FOLLOWER:
+            why = "the partition's leader has changed, and the messages may or may not be stored"
+            raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, why)
+        if error:
+            raise RefusedError(ErrorCode(error), writes.reason(0))
+        return offset
