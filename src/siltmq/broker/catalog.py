@@ -86,6 +86,7 @@ class Catalog:
         self.changes = TopicChanges()
         self.consumed_topics: set[str] = set()
         """The names of those whose retention depends on what groups have read."""
+        self.traced_topics: set[str] = set()
         self.deleted: dict[int, list[Extent]] = {}
         """By the first of them, the queues that are not yet known to be dropped."""
         self.deleted_names: dict[int, str] = {}
@@ -220,6 +221,8 @@ class Catalog:
         self._policies.assign(first_queue, size, route.first_queue, profile.policy)
         if profile.settings.retention_consumed != "ignore":
             self.consumed_topics.add(route.name)
+        if profile.settings.trace_enable:
+            self.traced_topics.add(route.name)
         if profile.is_dedicated:
             self.dedicated_partition_count += size
 
@@ -230,6 +233,7 @@ class Catalog:
         if route is not None and self._loaded:
             self.changes.note(name)
             self.consumed_topics.discard(name)
+            self.traced_topics.discard(name)
             if route.profile.is_dedicated:
                 self.dedicated_partition_count -= len(route)
             for first_queue, _, _ in route.extents():

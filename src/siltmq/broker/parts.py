@@ -14,6 +14,7 @@ from siltmq.broker.nodes import Nodes
 from siltmq.broker.producer_ids import ProducerIds
 from siltmq.broker.sending import Sender
 from siltmq.broker.topics import Topics
+from siltmq.broker.tracing import Tracer
 from siltmq.broker.transactions import TransactionCoordinator
 from siltmq.broker.transactions.hanging import Aborter
 
@@ -31,6 +32,7 @@ class Parts:
     messages: Messages
     leaders: Leaders
     sender: Sender
+    tracer: Tracer
     lookup: Finder
     groups: GroupCoordinator
     configure_group: ConfigureGroup

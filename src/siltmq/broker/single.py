@@ -23,6 +23,7 @@ from siltmq.broker.purging import Purger
 from siltmq.broker.revival import Revival
 from siltmq.broker.sending import Sender
 from siltmq.broker.topics import Topics
+from siltmq.broker.tracing import Tracer
 from siltmq.broker.transactions import Gate, TransactionCoordinator
 from siltmq.broker.transactions.hanging import Aborter
 from siltmq.broker.transactions.markers import MarkerWriter
@@ -36,6 +37,7 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
     catalog = Catalog(settings, shards.environment.policies)
     journal = await Journal.open(await shards.start(), catalog)
     topics = Topics(settings, catalog)
+    tracer = Tracer(catalog, shards.environment.clock)
     groups = await GroupCoordinator.open(
         shards.by_id[COORDINATOR_SHARD],
         settings,
@@ -74,6 +76,7 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
         messages=messages,
         leaders=leaders,
         sender=sender,
+        tracer=tracer,
         lookup=Lookup(topics, shards),
         groups=groups,
         configure_group=GroupSettingsEditor(settings, catalog, journal).configure,

@@ -102,6 +102,7 @@ class TopicSettings:
         "Hold expired messages until every group has read them, or free messages once they have.",
     )
     index_keys: bool = setting(True, Flag(), "New messages can be looked up by key.")
+    trace_enable: bool = setting(False, Flag(), "Record the journey of each message.")
     cache_max_bytes: int = setting(
         UNLIMITED, Size(0, INT64_MAX, unlimited=True), "The most of the cache pool that it holds."
     )
@@ -166,7 +167,6 @@ REFUSED_TOPIC_KEYS = (
     "remote.log.copy.disable",
     "remote.log.delete.on.disable",
     "remote.storage.enable",
-    "trace.enable",
     "view.filter",
     "view.source",
 )

@@ -30,6 +30,7 @@ from siltmq.broker.parts import Parts
 from siltmq.broker.producer_ids import ProducerIds
 from siltmq.broker.sending import Sender
 from siltmq.broker.topics import Topics
+from siltmq.broker.tracing import Tracer
 from siltmq.broker.transactions import Gate, TransactionCoordinator
 from siltmq.broker.transactions.hanging import Aborter
 from siltmq.broker.transactions.markers import MarkerWriter
@@ -88,6 +89,7 @@ class Member:
             cluster.readers.sources_for,
         )
         nodes, topics = ClusterNodes(settings, cluster), Topics(settings, catalog)
+        tracer = Tracer(catalog, shards.environment.clock)
         groups = GroupCoordinator(
             settings, topics, catalog.group_overrides, shards.environment.clock, rng
         )
@@ -143,6 +145,7 @@ class Member:
             messages=messages,
             leaders=leaders,
             sender=sender,
+            tracer=tracer,
             lookup=ClusterLookup(cluster, topics, Lookup(topics, shards)),
             groups=groups,
             configure_group=forwarder.configure_group,
