@@ -27,9 +27,10 @@ def test_a_broker_with_a_damaged_shard_is_unhealthy_and_says_why(tmp_path):
 def test_the_routes_are_described_and_no_page_loads_anything_from_outside(siltmq_broker):
     description = json.loads(http_get(f"{siltmq_broker.http_url}/openapi.json")[1])
     changes = "rebalance", "replicate", "throttle", "nodes/{node}/drain", "nodes/{node}/undrain"
-    assert {path: list(methods) for path, methods in description["paths"].items()} == {
+    paths = description["paths"]
+    assert {path: list(methods) for path, methods in paths.items()} == {
         **{path: ["get"] for path in ("/healthz", "/metrics", "/api/v1/cluster")},
-        "/api/v1/topics/{topic}/messages": ["get"],
+        "/api/v1/topics/{topic}/messages": ["get", "post"],
         **{f"/api/v1/cluster/{change}": ["post"] for change in changes},
     }
     shard = description["components"]["schemas"]["ShardStatus"]["properties"]

@@ -1,5 +1,6 @@
 """The HTTP routes. Each is a coroutine, since only the event loop may touch the broker's state."""
 
+import asyncio
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
@@ -9,22 +10,29 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from siltmq.broker.core import BrokerCore
 from siltmq.errors import DamageError, RefusedError
+from siltmq.http.bodies import Intake
 from siltmq.http.cluster import cluster_routes
+from siltmq.http.group_ids import EncodedGroupIds
 from siltmq.http.guard import ChangeGuard
 from siltmq.http.metrics import FrontEnd, render_metrics
 from siltmq.http.pages import FoundMessages, Outbox
+from siltmq.http.polls import LongPolls
 from siltmq.http.queries import describe_parameters, read_query
 from siltmq.http.refusals import Refusal, explain, explain_bad_input
+from siltmq.http.sending import sending_routes
 from siltmq.version import VERSION
 
 
-def create_app(core: BrokerCore, kafka: FrontEnd) -> FastAPI:
+def create_app(core: BrokerCore, kafka: FrontEnd, closing: asyncio.Event) -> FastAPI:
     # FastAPI's documentation pages load scripts from outside, so they stay off.
     app = FastAPI(title="siltmq", version=VERSION, docs_url=None, redoc_url=None)
     outbox = Outbox()
+    app.state.intake = Intake(core)
+    app.state.polls = LongPolls(closing)
     app.add_exception_handler(RefusedError, explain)
     app.add_exception_handler(DamageError, explain)
     app.add_exception_handler(RequestValidationError, explain_bad_input)
+    app.add_middleware(EncodedGroupIds)
     app.add_middleware(ChangeGuard, own_host=core.settings.http.host if core.settings.http else "")
 
     @app.get("/healthz", responses={503: {"description": "The broker has problems"}})
@@ -57,5 +65,6 @@ def create_app(core: BrokerCore, kafka: FrontEnd) -> FastAPI:
         query = read_query(request.scope["query_string"])
         return outbox.respond(await core.lookup.find(topic, query))
 
+    app.include_router(sending_routes(core))
     app.include_router(cluster_routes(core))
     return app

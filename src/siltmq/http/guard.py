@@ -5,11 +5,25 @@ import socket
 from http import HTTPStatus
 
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _HARMLESS_METHODS = "GET", "HEAD"
 _MAX_BODY_BYTES = 4096
+_HAS_OWN_LIMIT = "siltmq.has_own_limit"
+
+
+def check_body_size(scope: Scope, limit_bytes: int) -> int:
+    size_bytes = int(Headers(scope=scope).get("content-length", 0))
+    if size_bytes > limit_bytes:
+        raise HTTPException(413, f"this body may have at most {limit_bytes:,} bytes")
+    return size_bytes
+
+
+def lift_body_limit(scope: Scope) -> None:
+    """For a route that has checked a limit of its own. Any other can read only a small body."""
+    scope[_HAS_OWN_LIMIT] = True
 
 
 class ChangeGuard:
@@ -19,11 +33,16 @@ class ChangeGuard:
         self._own_names = {"localhost", own_host.lower(), socket.gethostname().lower()}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def receive_within_limit() -> Message:
+            if _HAS_OWN_LIMIT not in scope:
+                check_body_size(scope, _MAX_BODY_BYTES)
+            return await receive()
+
         if scope["method"] not in _HARMLESS_METHODS and (objection := self._objection(scope)):
             status, detail = objection
             await JSONResponse({"detail": detail}, status)(scope, receive, send)
         else:
-            await self._app(scope, receive, send)
+            await self._app(scope, receive_within_limit, send)
 
     def _objection(self, scope: Scope) -> tuple[HTTPStatus, str] | None:
         headers = Headers(scope=scope)
@@ -37,8 +56,6 @@ class ChangeGuard:
             return HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send Content-Type: application/json"
         if "transfer-encoding" in headers:
             return HTTPStatus.LENGTH_REQUIRED, "send the body with a Content-Length"
-        if int(headers.get("content-length", 0)) > _MAX_BODY_BYTES:
-            return HTTPStatus(413), f"a body has at most {_MAX_BODY_BYTES:,} bytes"
         return None
 
     def _is_ours(self, authority: str) -> bool:

@@ -47,7 +47,8 @@ class HttpListener:
             from siltmq.http.app import create_app
             from siltmq.http.web_server import serve
 
-            await serve(create_app(self._core, self._kafka), self._socket, until=self._closing)
+            app = create_app(self._core, self._kafka, self._closing)
+            await serve(app, self._socket, until=self._closing)
         except Exception:
             log.exception("The HTTP server failed; Kafka clients are still served")
             self._socket.close()

@@ -4,7 +4,7 @@ import asyncio
 import base64
 import codecs
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pydantic import BaseModel, Field
 from starlette.responses import Response
@@ -30,6 +30,12 @@ class Binary(BaseModel):
 class Header(BaseModel):
     name: str | Binary
     value: str | Binary | None
+
+
+class RecordFields(BaseModel):
+    key: str | Binary | None
+    value: str | Binary | None
+    headers: list[Header]
 
 
 class FoundMessage(BaseModel):
@@ -96,6 +102,17 @@ def _pieces(page: Page) -> Iterator[tuple[bytes, bool]]:
     following = spell_place(page.messages[-1].place) if page.has_more else None
     ending = f'], "next": {json.dumps(following)}, "exhaustive": {json.dumps(page.exhaustive)}}}'
     yield (piece + ending).encode(), False
+
+
+def record_fields(
+    key: bytes | None, value: bytes | None, headers: Iterable[tuple[str | bytes, bytes | None]]
+) -> dict[str, object]:
+    """What RecordFields describes."""
+    listed = [
+        {"name": name if isinstance(name, str) else _text(name), "value": _text(data)}
+        for name, data in headers
+    ]
+    return {"key": _text(key), "value": _text(value), "headers": listed}
 
 
 def _fields(message: Message) -> dict[str, object]:

@@ -1,0 +1,128 @@
+"""Reads large JSON bodies: bounded each and together, and decoded off the loop."""
+
+import asyncio
+import json
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import HTTPException, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ConfigDict
+
+from siltmq.broker.core import BrokerCore
+from siltmq.config.units import KIB, MIB
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.http.guard import check_body_size, lift_body_limit
+
+SMALL_BYTES = 32 * KIB
+"""Up to here a body is not worth a thread, and the limit on connections bounds their sum."""
+MAX_HELD_BYTES = 64 * MIB
+READ_TIMEOUT_S = 30
+_ROOMY_BYTES = MIB
+_LEAST_MESSAGES_BYTES = 4 * MIB
+_MAX_VALUES = 20_000
+_MAX_DIGITS = 20
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class Intake:
+    """Counts the bytes of the requests that are being read or answered."""
+
+    def __init__(self, core: BrokerCore) -> None:
+        self._core = core
+        self._held_bytes = 0
+
+    def limit_for(self, topic_name: str) -> int:
+        """Room for the topic's largest message in base64, or with many escapes."""
+        settings, topic = self._core.settings, self._core.topics.get(topic_name)
+        largest = topic.settings.max_message_bytes if topic else settings.message_max_bytes
+        return min(max(2 * largest, _LEAST_MESSAGES_BYTES), settings.socket_request_max_bytes)
+
+    @contextmanager
+    def holding(self, size_bytes: int) -> Iterator[None]:
+        counted = size_bytes if size_bytes > SMALL_BYTES else 0
+        if counted and self._held_bytes and self._held_bytes + counted > MAX_HELD_BYTES:
+            why = "too many large requests are under way, and nothing was done; try again"
+            raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, why)
+        self._held_bytes += counted
+        try:
+            yield
+        finally:
+            self._held_bytes -= counted
+
+
+class RoomyRoute(APIRoute):
+    """The `route_class` of a router whose bodies hold lists, settings or filters."""
+
+    def limit_bytes(self, intake: Intake, request: Request) -> int:
+        return _ROOMY_BYTES
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_within_limits(request: Request) -> Response:
+            if request.method == "GET":
+                return await handle(request)
+            intake: Intake = request.app.state.intake
+            size_bytes = check_body_size(request.scope, self.limit_bytes(intake, request))
+            lift_body_limit(request.scope)
+            with intake.holding(size_bytes):
+                return await handle(_CarefulRequest(request.scope, request.receive))
+
+        return handle_within_limits
+
+
+class MessagesRoute(RoomyRoute):
+    """The `route_class` of a router whose bodies hold messages for the `{topic}` in their path."""
+
+    def limit_bytes(self, intake: Intake, request: Request) -> int:
+        return intake.limit_for(request.path_params.get("topic", ""))
+
+
+class _CarefulRequest(Request):
+    async def body(self) -> bytes:
+        try:
+            async with asyncio.timeout(READ_TIMEOUT_S):
+                return await super().body()
+        except TimeoutError:
+            detail = f"the body did not arrive within {READ_TIMEOUT_S} s"
+            raise HTTPException(HTTPStatus(408), detail, {"connection": "close"}) from None
+
+    async def json(self) -> Any:
+        body = await self.body()
+        return _decode(body) if len(body) <= SMALL_BYTES else await asyncio.to_thread(_decode, body)
+
+
+def _decode(body: bytes) -> Any:
+    """The parser keeps the GIL, and a tiny value takes 30 times its size. So count them first."""
+    if len(body) > _MAX_VALUES and _has_too_many_values(body):
+        raise HTTPException(HTTPStatus(413), f"a body has at most {_MAX_VALUES:,} JSON values")
+    try:
+        return json.loads(body.decode("utf-8-sig"), parse_int=_integer)
+    except UnicodeDecodeError:
+        why = 'body: it is not UTF-8; send other bytes as {"base64": ...}'
+    except RecursionError:
+        why = "body: it is nested too deeply"
+    except ValueError as error:
+        why = f"body: it is not JSON: {error}"
+    raise HTTPException(HTTPStatus.BAD_REQUEST, why)
+
+
+def _has_too_many_values(body: bytes) -> bool:
+    most_quotes = 4 * _MAX_VALUES  # a name and a text for each
+    parts = body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', most_quotes + 1)
+    if len(parts) > most_quotes + 1:
+        return True
+    outside_texts = b"".join(parts[::2])
+    return sum(map(outside_texts.count, (b",", b"[", b"{"))) > _MAX_VALUES
+
+
+def _integer(digits: str) -> int:
+    if len(digits) > _MAX_DIGITS:
+        raise ValueError(f"a number has more than {_MAX_DIGITS} digits")
+    return int(digits)

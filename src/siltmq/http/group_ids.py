@@ -1,0 +1,40 @@
+"""A group's id in a path. It may hold any character, and the router would split it at `%2F`."""
+
+from typing import Annotated
+from urllib.parse import unquote
+
+from fastapi import Path
+from pydantic import AfterValidator
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from siltmq.broker.groups.limits import check_group_id
+
+
+class EncodedGroupIds:
+    """Leaves the part of a path that follows `groups/` or `…-groups/` for `GroupId` to decode."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if b"%" in scope["raw_path"]:
+            parts = scope["raw_path"].decode("latin-1").split("/")
+            scope["path"] = "/".join(
+                part if before.endswith("groups") else unquote(part)
+                for before, part in zip(["", *parts], parts, strict=False)
+            )
+        await self._app(scope, receive, send)
+
+
+def _decode(encoded: str) -> str:
+    try:
+        group_id = unquote(encoded, errors="strict")
+    except UnicodeDecodeError:
+        raise ValueError("it is not percent-encoded UTF-8") from None
+    check_group_id(group_id)
+    return group_id
+
+
+GroupId = Annotated[
+    str, Path(description="Percent-encoded, so a slash is `%2F`."), AfterValidator(_decode)
+]
