@@ -6,6 +6,7 @@ from siltmq.config.entry import Entry, SettingError
 from siltmq.config.group import GroupTiming, normalize_group_overrides, resolve_group_timing
 from siltmq.config.kinds import UNLIMITED, ValueType
 from siltmq.config.loading import load_settings
+from siltmq.config.share import ShareSettings, resolve_share_settings
 from siltmq.config.topic import TopicSettings, normalize_topic_overrides
 from siltmq.config.views import (
     SettingSource,
@@ -26,6 +27,7 @@ __all__ = [
     "SettingSource",
     "SettingView",
     "Settings",
+    "ShareSettings",
     "Synonym",
     "TimestampType",
     "TopicSettings",
@@ -37,4 +39,5 @@ __all__ = [
     "normalize_group_overrides",
     "normalize_topic_overrides",
     "resolve_group_timing",
+    "resolve_share_settings",
 ]

@@ -17,6 +17,7 @@ from siltmq.config.kinds import (
     Directories,
     Directory,
     Duration,
+    Durations,
     Endpoint,
     Flag,
     Policy,
@@ -316,6 +317,60 @@ class Settings:
         4 * KIB, Size(0), "The longest note that may be committed with an offset."
     )
 
+    # Share groups
+    group_share_session_timeout_ms: int = setting(
+        45_000, Duration(1), "How long a share group's member may be silent."
+    )
+    group_share_min_session_timeout_ms: int = setting(
+        45_000, Duration(1), "The shortest that a group's own setting may be."
+    )
+    group_share_max_session_timeout_ms: int = setting(
+        60_000, Duration(1), "The longest that a group's own setting may be."
+    )
+    group_share_heartbeat_interval_ms: int = setting(
+        5000, Duration(1), "How often it is told to send a heartbeat."
+    )
+    group_share_min_heartbeat_interval_ms: int = setting(
+        5000, Duration(1), "The shortest that a group's own setting may be."
+    )
+    group_share_max_heartbeat_interval_ms: int = setting(
+        15_000, Duration(1), "The longest that a group's own setting may be."
+    )
+    group_share_record_lock_duration_ms: int = setting(
+        30_000, Duration(1), "How long a delivered message is leased."
+    )
+    group_share_min_record_lock_duration_ms: int = setting(
+        15_000, Duration(1), "The shortest that a group's own setting may be."
+    )
+    group_share_max_record_lock_duration_ms: int = setting(
+        60_000, Duration(1), "The longest that a group's own setting may be."
+    )
+    group_share_delivery_count_limit: int = setting(
+        5, Count(1, 1000), "How often a message is delivered before it is given up."
+    )
+    group_share_min_delivery_count_limit: int = setting(
+        1, Count(1, 1000), "The least that a group's own setting may be."
+    )
+    group_share_max_delivery_count_limit: int = setting(
+        1000, Count(1, 1000), "The most that a group's own setting may be."
+    )
+    group_share_partition_max_record_locks: int = setting(
+        2000, Count(1, 100_000), "Messages of one partition that a group has in flight."
+    )
+    group_share_min_partition_max_record_locks: int = setting(
+        100, Count(1, 100_000), "The least that a group's own setting may be."
+    )
+    group_share_max_partition_max_record_locks: int = setting(
+        4000, Count(1, 100_000), "The most that a group's own setting may be."
+    )
+    group_share_retry_backoff_ms: tuple[int, ...] = setting(
+        (0,), Durations(7 * DAY_MS), "The wait before each redelivery. The last one repeats."
+    )
+    group_share_max_size: int = setting(200, Count(1), "Members of one share group.")
+    group_share_max_share_sessions: int = setting(
+        2000, Count(1), "Share sessions that a node keeps at once."
+    )
+
     given: frozenset[str] = field(default=frozenset(), compare=False)
     """The keys that the user set, even if to their defaults."""
     without_effect: tuple[str, ...] = field(default=(), compare=False)
@@ -345,6 +400,10 @@ class Settings:
             raise SettingError(
                 "group.consumer.heartbeat.interval.ms must be below"
                 " group.consumer.session.timeout.ms"
+            )
+        if self.group_share_heartbeat_interval_ms >= self.group_share_session_timeout_ms:
+            raise SettingError(
+                "group.share.heartbeat.interval.ms must be below group.share.session.timeout.ms"
             )
         if self.log_cleaner_min_compaction_lag_ms > self.log_cleaner_max_compaction_lag_ms:
             raise SettingError(

@@ -168,6 +168,25 @@ class Duration(Count):
         return int(amount)
 
 
+@dataclass(frozen=True)
+class Durations(Kind):
+    """Times in ms, with commas between."""
+
+    longest_ms: int
+    max_count: int = 64
+
+    value_type = ValueType.LIST
+
+    def parse(self, value: object) -> tuple[int, ...]:
+        parts = value if isinstance(value, list | tuple) else _text(value).strip("[]").split(",")
+        if not 0 < len(parts) <= self.max_count:
+            raise ValueError(f"it takes 1 to {self.max_count} times")
+        return tuple(map(Duration(0, self.longest_ms).parse, parts))
+
+    def format(self, value: tuple[int, ...]) -> str:
+        return ",".join(map(str, value))
+
+
 class Ratio(Kind):
     value_type = ValueType.DOUBLE
 

@@ -49,16 +49,21 @@ WITHOUT_EFFECT_BY_REASON = {
         "offsets.commit.timeout.ms",
         "offsets.load.buffer.size",
         "offsets.topic.*",
-        "share.coordinator.state.topic.min.isr",
-        "share.coordinator.state.topic.replication.factor",
+        "share.coordinator.*",
         "transaction.state.log.*",
     ),
-    "Both group protocols are served, and a change is assigned at the next heartbeat": (
+    "All group protocols are served, and a change is assigned at the next heartbeat": (
         "group.consumer.assignment.interval.ms",
         "group.consumer.max.assignment.interval.ms",
         "group.consumer.min.assignment.interval.ms",
         "group.consumer.regex.refresh.interval.ms",
         "group.coordinator.rebalance.protocols",
+        "group.share.*assignment.interval.ms",
+        "group.share.assignor.offload.enable",
+        "group.share.initialize.retry.interval.ms",
+    ),
+    "A dead-letter topic is made when it is first needed": (
+        "errors.deadletterqueue.auto.create.topics.enable",
     ),
     "Compaction is a part of settling": (
         "log.cleaner.enable",
@@ -112,12 +117,9 @@ REFUSED_BY_REASON = {
     "its nodes agree through etcd; see --etcd": ("controller.*", "zookeeper.*"),
     "it has no two-phase commit": ("transaction.two.phase.commit.enable",),
     "it always checks that a partition is in its transaction": ("transaction.partition.*",),
-    "it has no share groups or streams groups": (
-        "errors.deadletterqueue.*",
-        "group.share.*",
-        "group.streams.*",
-        "share.*",
-    ),
+    "it has no streams groups": ("group.streams.*",),
+    "a group may name any dead-letter topic": ("errors.deadletterqueue.topic.name.prefix",),
+    "it has one assignor for share groups": ("group.share.assignors",),
     "it has no quotas": (
         "quota.*",
         "*.quota.*",

@@ -13,6 +13,7 @@ from siltmq.broker.groups.consumer.group import ConsumerGroup, ConsumerState
 from siltmq.broker.groups.coordinator import GroupCoordinator
 from siltmq.broker.groups.identity import Identity
 from siltmq.broker.groups.offsets import NO_POSITION, Position
+from siltmq.broker.groups.share.group import ShareGroup, ShareState
 
 __all__ = [
     "NO_POSITION",
@@ -28,5 +29,7 @@ __all__ = [
     "MemberIdRequiredError",
     "Position",
     "Profile",
+    "ShareGroup",
+    "ShareState",
     "Sync",
 ]

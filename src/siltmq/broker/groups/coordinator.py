@@ -6,6 +6,7 @@ their order. That settles every race, such as a commit against the deletion of i
 
 import asyncio
 import logging
+import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from random import Random
 from typing import Self
@@ -25,8 +26,10 @@ from siltmq.broker.groups.offsets import (
     Position,
     TopicPartition,
 )
-from siltmq.broker.groups.reading import CONSUMER_PROTOCOL_TYPE
-from siltmq.broker.groups.registry import Group, Registry
+from siltmq.broker.groups.reading import CONSUMER_PROTOCOL_TYPE, Subscribed
+from siltmq.broker.groups.registry import Group, Registry, wrong_kind
+from siltmq.broker.groups.share.group import ShareGroup
+from siltmq.broker.groups.share.messages import check_share_heartbeat
 from siltmq.broker.groups.stored_offsets import StoredOffsets
 from siltmq.broker.journal import Journal, Record
 from siltmq.broker.topic import Topic
@@ -142,8 +145,19 @@ class GroupCoordinator:
     def require_consumer(self, group_id: str) -> ConsumerGroup:
         if isinstance(group := self.find(group_id), ConsumerGroup):
             return group
-        why = "uses the classic protocol" if group else "does not exist"
-        raise RefusedError(ErrorCode.GROUP_ID_NOT_FOUND, f"group {group_id!r} {why}")
+        raise wrong_kind(group_id, f"uses the {group.type} protocol" if group else "does not exist")
+
+    def require_share(self, group_id: str) -> ShareGroup:
+        if isinstance(group := self.find(group_id), ShareGroup):
+            return group
+        raise wrong_kind(group_id, "is not a share group" if group else "does not exist")
+
+    async def open_share(self, group_id: str) -> ShareGroup:
+        """A share group that is durable, and was made if need be. Raises RefusedError."""
+        self._find_named(group_id)
+        if written := self._groups.for_share_join(group_id).flush():
+            await durable(written)
+        return self.require_share(group_id)
 
     def all(self) -> Iterator[Group]:
         """Groups may come and go while this is read."""
@@ -184,6 +198,21 @@ class GroupCoordinator:
             await durable(written)
         return answer
 
+    async def share_heartbeat(self, group_id: str, beat: Heartbeat) -> Answer:
+        """What it answers is durable."""
+        check_share_heartbeat(group_id, beat)
+        if beat.epoch == JOINING:
+            self.check_available()
+            profile = beat.revise(Profile())
+            group = self._groups.for_share_join(group_id)
+            answer = group.join(beat, profile)
+        else:
+            group = self.require_share(group_id)
+            answer = group.heartbeat(beat)
+        if written := group.flush():
+            await durable(written)
+        return answer
+
     def leave(self, group_id: str, identities: Sequence[Identity]) -> list[ErrorCode]:
         if group := self._find_named(group_id):
             return group.leave(identities)
@@ -208,7 +237,11 @@ class GroupCoordinator:
 
     async def _await_departures(self, group_id: str) -> None:
         group = self._groups.peek(group_id)
-        if isinstance(group, ConsumerGroup) and group.is_empty and (written := group.flush()):
+        if (
+            isinstance(group, ConsumerGroup | ShareGroup)
+            and group.is_empty
+            and (written := group.flush())
+        ):
             await asyncio.shield(written)
 
     # Offsets
@@ -240,7 +273,7 @@ class GroupCoordinator:
         """Like `commit`, with each refusal left in `commits`. Return any that hit them all."""
         accepted = commits.route(self._topics.route_of, self._settings.offset_metadata_max_bytes)
         try:
-            group = self.find(group_id)
+            group = self._find_committing(group_id)
             if isinstance(group, ConsumerGroup):
                 group.allow_commit(identity.member_id, generation, commits.queues, knows_epochs)
             elif group is not None:
@@ -256,11 +289,33 @@ class GroupCoordinator:
             return refusal.code
         return ErrorCode.NONE
 
+    async def commit_share(
+        self, group_id: str, positions: Mapping[TopicPartition, Position]
+    ) -> dict[TopicPartition, ErrorCode]:
+        """For a group that `open_share` has made. Return the partitions refused, and why.
+
+        Raises RefusedError if the group has gone, or nothing could be stored.
+        """
+        self.require_share(group_id)
+        commits = Commits()
+        for (name, index), position in positions.items():
+            commits.add(name, index, *position)
+        if commits.route(self._topics.route_of, sys.maxsize):
+            await durable(self._ledger.commit(group_id, commits, DEFAULT_RETENTION))
+        return {partition: ErrorCode(code) for partition, code in commits.refusals().items()}
+
+    async def delete_share_offsets(
+        self, group_id: str, partitions: Iterable[TopicPartition]
+    ) -> dict[TopicPartition, ErrorCode]:
+        """Of a group without members. Return the partitions refused, and why."""
+        self.require_share(group_id).check_empty()
+        return await self._offsets.delete(group_id, partitions, Subscribed(set(), True))
+
     def allow_transactional_commit(
         self, group_id: str, identity: Identity, generation: int, queue_ids: Iterable[int]
     ) -> None:
         """Raises RefusedError. A producer that names no member is fenced by its own epoch alone."""
-        if isinstance(group := self.find(group_id), ConsumerGroup):
+        if isinstance(group := self._find_committing(group_id), ConsumerGroup):
             group.allow_transactional_commit(identity, generation, queue_ids)
         elif group is not None:
             group.allow_transactional_commit(identity, generation)
@@ -301,7 +356,7 @@ class GroupCoordinator:
         self, group_id: str, partitions: Iterable[TopicPartition]
     ) -> dict[TopicPartition, ErrorCode]:
         """Drop offsets of topics that no member reads. Return the partitions refused, and why."""
-        if (group := self._find_named(group_id)) is None:
+        if (group := self._find_named(group_id)) is None or isinstance(group, ShareGroup):
             raise RefusedError(ErrorCode.GROUP_ID_NOT_FOUND)
         if not group.is_empty and group.protocol_type != CONSUMER_PROTOCOL_TYPE:
             raise RefusedError(ErrorCode.NON_EMPTY_GROUP)
@@ -364,6 +419,11 @@ class GroupCoordinator:
         group = self.find(group_id)
         if not group_id:
             raise RefusedError(ErrorCode.INVALID_GROUP_ID)
+        return group
+
+    def _find_committing(self, group_id: str) -> ClassicGroup | ConsumerGroup | None:
+        if isinstance(group := self.find(group_id), ShareGroup):
+            raise wrong_kind(group_id, "is a share group, whose offsets the broker keeps")
         return group
 
     def _require_classic(self, group_id: str) -> ClassicGroup:

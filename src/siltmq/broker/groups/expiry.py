@@ -8,6 +8,8 @@ from siltmq.broker.groups.consumer.group import ConsumerGroup
 from siltmq.broker.groups.ledger import Ledger, Written, durable
 from siltmq.broker.groups.offsets import STEP_ROWS
 from siltmq.broker.groups.registry import Group, Registry, Resting
+from siltmq.broker.groups.share.group import ShareGroup
+from siltmq.broker.groups.share.records import ShareSummary
 from siltmq.clock import Clock
 from siltmq.kernels.policies import Policies
 
@@ -82,7 +84,9 @@ class Expiry:
 
 
 def _use_of(group: Group | Resting | None) -> _Use | None:
-    """None for a group that has gone, or is a classic one that is rebalancing."""
+    """None for a group that has gone, or is a classic one that is rebalancing, or a share group."""
+    if isinstance(group, ShareGroup | ShareSummary):
+        return None
     if isinstance(group, Resting):
         return _Use(group.time_ms, 0)
     if isinstance(group, ConsumerGroup):

@@ -32,6 +32,8 @@ class Kind(IntEnum):
     CONSUMER_GROUP = 4
     CONSUMER_PROFILE = 5
     CONSUMER_HOLDING = 6
+    SHARE_GROUP = 7
+    SHARE_MEMBER = 8
 
     def key(self, name: str) -> bytes:
         return bytes([self]) + name.encode()
@@ -147,6 +149,7 @@ class Ledger:
         records.remove_offsets(group_id, self.queues_in_flight(group_id))
         records.put(Kind.GENERATION.key(group_id), None)
         records.put(Kind.CONSUMER_GROUP.key(group_id), None)
+        records.put(Kind.SHARE_GROUP.key(group_id), None)
         return self.write(records)
 
     def write(self, records: OffsetRecords) -> Written:

@@ -1,6 +1,7 @@
-"""The table of groups, of both protocols. One without members rests in a far smaller form.
+"""The table of groups, of all protocols. One without members rests in a far smaller form.
 
 A group without members takes the protocol of whoever joins it next, and keeps its offsets.
+But a share group never becomes another kind, nor another kind a share group.
 """
 
 from random import Random
@@ -14,6 +15,9 @@ from siltmq.broker.groups.consumer.records import Summary, decode_summary, load_
 from siltmq.broker.groups.consumer.steps import Jobs, finish
 from siltmq.broker.groups.ledger import Kind, Ledger, Written
 from siltmq.broker.groups.limits import check_group_id
+from siltmq.broker.groups.share import records as share_records
+from siltmq.broker.groups.share.group import ShareGroup
+from siltmq.broker.groups.share.records import ShareSummary
 from siltmq.broker.journal import Record
 from siltmq.broker.topics import Topics
 from siltmq.clock import Clock
@@ -21,8 +25,8 @@ from siltmq.config import Settings
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.turns import Turns
 
-Group = ClassicGroup | ConsumerGroup
-Resting = Generation | Summary
+Group = ClassicGroup | ConsumerGroup | ShareGroup
+Resting = Generation | Summary | ShareSummary
 
 _BLANK = Generation()
 _GROUPS_PER_TURN = 64
@@ -64,6 +68,13 @@ class Registry:
                 self.for_consumer_join(group_id).restore(member)
                 await turns.step(1 + len(member.holding.assigned) // _PARTITIONS_PER_STEP)
             await turns.step()
+        members = await finish(share_records.load_members(self._ledger))
+        for group_id, value in dict(self._ledger.stored(Kind.SHARE_GROUP)).items():
+            self._resting[group_id] = share_records.decode_summary(value)
+            for member in members.get(group_id, ()):
+                self.for_share_join(group_id).restore(member)
+                await turns.step()
+            await turns.step()
 
     def close(self) -> None:
         self.is_open = False
@@ -94,7 +105,12 @@ class Registry:
             return ClassicGroup(group_id, self._classic, found)
         if isinstance(found, Summary):
             return ConsumerGroup(group_id, self._consumer, found)
+        if isinstance(found, ShareSummary):
+            return ShareGroup(group_id, self._consumer, found)
         return found
+
+    def is_share(self, group_id: str) -> bool:
+        return isinstance(self.peek(group_id), ShareGroup | ShareSummary)
 
     def create(self, group_id: str) -> None:
         check_group_id(group_id)
@@ -111,9 +127,10 @@ class Registry:
         group = self._active.get(group_id)
         if isinstance(group, ClassicGroup):
             return group
-        if group and not group.is_empty:
+        if (group and not group.is_empty) or self.is_share(group_id):
             raise RefusedError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         saved = self._take(group_id)
+        assert not isinstance(saved, ShareSummary)
         if isinstance(saved, Summary):
             saved = Generation(time_ms=saved.time_ms)
         self._active[group_id] = group = ClassicGroup(group_id, self._classic, saved)
@@ -123,6 +140,8 @@ class Registry:
         group = self._active.get(group_id)
         if isinstance(group, ConsumerGroup):
             return group
+        if self.is_share(group_id):
+            raise wrong_kind(group_id, "is a share group")
         if group and not group.is_empty:
             raise RefusedError(
                 ErrorCode.GROUP_ID_NOT_FOUND,
@@ -130,9 +149,24 @@ class Registry:
                 " stop them all before the first with group.protocol=consumer starts",
             )
         saved = self._take(group_id)
+        assert not isinstance(saved, ShareSummary)
         if isinstance(saved, Generation):
             saved = Summary(time_ms=saved.time_ms)
         self._active[group_id] = group = ConsumerGroup(group_id, self._consumer, saved)
+        return group
+
+    def for_share_join(self, group_id: str) -> ShareGroup:
+        """A new group is durable once it has been flushed."""
+        found = self.peek(group_id)
+        if isinstance(found, ShareGroup):
+            return found
+        if found is not None and not isinstance(found, ShareSummary):
+            raise wrong_kind(group_id, "is not a share group; delete it, or use another name")
+        self._take(group_id)
+        saved = found or ShareSummary(self._consumer.random.getrandbits(63))
+        self._active[group_id] = group = ShareGroup(group_id, self._consumer, saved)
+        if found is None:
+            group.save_summary()
         return group
 
     def rest_if_vacant(self, group_id: str) -> None:
@@ -157,7 +191,7 @@ class Registry:
             self.create(group_id)
         if (group := self._active.get(group_id)) is None:
             return self._resting.pop(group_id)
-        if isinstance(group, ConsumerGroup) and not group.is_vacant:
+        if not isinstance(group, ClassicGroup) and not group.is_vacant:
             # The journal still has members. Clients ask again after this.
             raise RefusedError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
         self._active.pop(group_id).close()
@@ -168,3 +202,7 @@ class Registry:
         if group_id in self._ledger.stored(Kind.CONSUMER_GROUP):
             records.append((Kind.CONSUMER_GROUP.key(group_id), None))
         return self._ledger.save(records)
+
+
+def wrong_kind(group_id: str, why: str) -> RefusedError:
+    return RefusedError(ErrorCode.GROUP_ID_NOT_FOUND, f"group {group_id!r} {why}")

@@ -48,7 +48,9 @@ class StoredOffsets:
             for queue_id, position in by_queue.items():
                 if place := self._topics.locate(queue_id):
                     commits.add(place[0].name, place[1], *position)
-            if commits.route(self._topics.route_of, sys.maxsize):
+            # The group may have been deleted since, and its name given to a share group.
+            is_routed = commits.route(self._topics.route_of, sys.maxsize)
+            if is_routed and not self._groups.is_share(group_id):
                 self._groups.ensure(group_id)
                 by_group[group_id] = commits
         records.put(*decision)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from siltmq.broker.groups import ClassicGroup, ConsumerGroup, GroupState
+from siltmq.broker.groups import ClassicGroup, ConsumerGroup, GroupState, ShareGroup
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int32, Since
@@ -63,8 +63,8 @@ async def describe_groups(context: Context, request: Request, version: int) -> R
     return Response(groups=groups)
 
 
-def _absent(group_id: str, other: ConsumerGroup | None, version: int) -> Group:
-    why = "uses the consumer protocol" if other else "does not exist"
+def _absent(group_id: str, other: ConsumerGroup | ShareGroup | None, version: int) -> Group:
+    why = f"uses the {other.type} protocol" if other else "does not exist"
     return Group(
         error_code=ErrorCode.GROUP_ID_NOT_FOUND if version >= 6 else ErrorCode.NONE,
         error_message=f"group {group_id!r} {why}",

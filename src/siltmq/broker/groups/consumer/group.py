@@ -17,7 +17,7 @@ from random import Random
 from siltmq.broker.groups.consumer import records
 from siltmq.broker.groups.consumer.member import AWAY, JOINING, LEAVING, Holding, Member, Profile
 from siltmq.broker.groups.consumer.messages import Answer, Heartbeat
-from siltmq.broker.groups.consumer.planner import Planner
+from siltmq.broker.groups.consumer.planner import ASSIGNORS, Planner
 from siltmq.broker.groups.consumer.reconciliation import next_holding
 from siltmq.broker.groups.consumer.records import Summary
 from siltmq.broker.groups.consumer.roster import Roster
@@ -305,7 +305,7 @@ class ConsumerGroup:
         epoch = self.epoch
         if epoch == self.target_epoch and not have_topics_changed:
             return
-        shares = yield from self._planner.plan(list(self.members), self.assignor)
+        shares = yield from self._planner.plan(list(self.members), ASSIGNORS[self.assignor])
         if shares and epoch == self.target_epoch:
             self._raise_epoch("its partitions have changed")
             self.flush()

@@ -58,7 +58,7 @@ class Planner:
             for pattern, matches in self._matches.items()
         )
 
-    def plan(self, members: Sequence[Member], assignor: str) -> Steps[list[Share]]:
+    def plan(self, members: Sequence[Member], assign: Assignor) -> Steps[list[Share]]:
         """The shares that differ from the members' targets."""
         # By instance id, so that a static member's restart leaves it in its place.
         members = sorted(members, key=lambda member: member.profile.instance_id or member.id)
@@ -77,7 +77,7 @@ class Planner:
             )
             yield 1 + len(demand[-1][1]) // 4
         pools = yield from gather_pools(demand, partial(_queues_of, self._topics))
-        queues = yield from ASSIGNORS[assignor](pools, [member.target for member in members])
+        queues = yield from assign(pools, [member.target for member in members])
 
         shares, left_out = [], 0
         for member, subscription, share in zip(members, subscriptions, queues, strict=True):

@@ -44,7 +44,7 @@ def profile_record(group_id: str, member: Member) -> Record:
         *(list(profile.subscription.names), profile.subscription.pattern),
     )
     value = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
-    return Kind.CONSUMER_PROFILE.key(_name(group_id, member.id)), value
+    return Kind.CONSUMER_PROFILE.key(member_name(group_id, member.id)), value
 
 
 def holding_record(group_id: str, member: Member) -> Record:
@@ -53,11 +53,11 @@ def holding_record(group_id: str, member: Member) -> Record:
     head = _HOLDING.pack(holding.epoch, holding.previous_epoch, len(assigned), len(revoking))
     columns = chain(assigned, revoking, assigned.values(), revoking.values())
     value = head + _columns(len(assigned) + len(revoking)).pack(*columns)
-    return Kind.CONSUMER_HOLDING.key(_name(group_id, member.id)), value
+    return Kind.CONSUMER_HOLDING.key(member_name(group_id, member.id)), value
 
 
 def removal_records(group_id: str, member_id: str) -> list[Record]:
-    name = _name(group_id, member_id)
+    name = member_name(group_id, member_id)
     return [(Kind.CONSUMER_PROFILE.key(name), None), (Kind.CONSUMER_HOLDING.key(name), None)]
 
 
@@ -66,16 +66,20 @@ def load_members(ledger: Ledger) -> Steps[Mapping[str, list[Member]]]:
     members = defaultdict(list)
     holdings = dict(ledger.stored(Kind.CONSUMER_HOLDING))
     for name, value in dict(ledger.stored(Kind.CONSUMER_PROFILE)).items():
-        length, _, ids = name.partition(":")
+        group_id, member_id = split_member_name(name)
         holding = _decode_holding(holdings[name])
-        member = Member(ids[int(length) :], _decode_profile(value), holding)
-        members[ids[: int(length)]].append(member)
+        members[group_id].append(Member(member_id, _decode_profile(value), holding))
         yield 20 + (len(value) + len(holdings[name])) // 64
     return members
 
 
-def _name(group_id: str, member_id: str) -> str:
+def member_name(group_id: str, member_id: str) -> str:
     return f"{len(group_id)}:{group_id}{member_id}"
+
+
+def split_member_name(name: str) -> tuple[str, str]:
+    length, _, ids = name.partition(":")
+    return ids[: int(length)], ids[int(length) :]
 
 
 def _columns(count: int) -> struct.Struct:

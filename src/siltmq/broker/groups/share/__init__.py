@@ -1,0 +1,1 @@
+"""Share groups (KIP-932), whose members read the same partitions. `broker/work/` has the leases."""
