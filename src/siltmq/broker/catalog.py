@@ -10,7 +10,7 @@ from typing import Any
 from siltmq.broker.journal import Record, in_batches
 from siltmq.broker.partition_tally import PartitionTally
 from siltmq.broker.predecessors import Predecessors
-from siltmq.broker.topic import Extent, Topic
+from siltmq.broker.topic import TRACES_TOPIC, Extent, Topic
 from siltmq.broker.topic_changes import TopicChanges
 from siltmq.broker.topic_records import TopicCodec, to_json
 from siltmq.cluster.local_shards import ShardEntry
@@ -209,6 +209,8 @@ class Catalog:
             self.shared_shards.setdefault(entry, set()).add(shard_id)
 
     def _add_topic(self, route: Route) -> None:
+        if route.name == TRACES_TOPIC:
+            route.is_closed = True
         self.routes.add(route)
         self.tally.note(route, 1)
         if self._loaded:

@@ -33,17 +33,25 @@ class Sender:
         return partition_of_key(key, topic.partition_count)
 
     async def send(
-        self, topic: Topic, partition: int, records: Sequence[NewRecord], *, may_hold: bool = False
+        self,
+        topic: Topic,
+        partition: int,
+        records: Sequence[NewRecord],
+        *,
+        may_hold: bool = False,
+        is_internal: bool = False,
     ) -> int:
         """One batch, as with `acks=all`. Returns its first offset, or raises RefusedError.
 
-        With `may_hold`, the headers of delayed and half messages count on any topic.
+        With `may_hold`, the headers of delayed and half messages count on any topic. With
+        `is_internal`, the topic may be closed to clients.
         """
-        arguments = topic.name, topic.route.id, partition, build_messages(records), may_hold
+        batch = build_messages(records)
+        arguments = topic.name, topic.route.id, partition, batch, may_hold, is_internal
         return int(await self._leaders.ask(topic.shard_id(partition), "send", *arguments))
 
     async def _store(
-        self, name: str, topic_id: bytes, partition: int, batch: bytes, may_hold: bool
+        self, name: str, topic_id: bytes, partition: int, batch: bytes, may_hold: bool, is_own: bool
     ) -> int:
         topic = self._topics.require(name)
         if topic.route.id != topic_id:
@@ -51,7 +59,7 @@ class Sender:
         if refusal := led_here(self._shards, topic.shard_id(partition)).standing.refusal:
             raise RefusedError(refusal, "the partition takes no writes for now")
         writes, stored = Writes(batch), asyncio.Event()
-        writes.may_hold = may_hold
+        writes.may_hold, writes.is_internal = may_hold, is_own
         writes.add(name, partition, 0, len(batch))
         if not self._messages.append(writes, True, stored.set):
             await self._messages.append_slowly(writes, True, stored.set)

@@ -12,6 +12,7 @@ from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.route import Route
 from siltmq.storage.policy import Policy
 
+TRACES_TOPIC = "__silt_traces"
 _MAX_NAME_CHARACTERS = 249
 _LEGAL_NAME = re.compile(r"[a-zA-Z0-9._-]+")
 

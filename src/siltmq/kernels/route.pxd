@@ -26,7 +26,7 @@ cdef class Route:
     cdef Place found
     cdef public size_t max_batch_bytes
     cdef public uint32_t min_in_sync
-    cdef public bint stamps_append_time
+    cdef public bint stamps_append_time, is_closed
 
 
 cdef inline const Stretch* first_stretch(Route route) noexcept:

@@ -9,6 +9,8 @@ class Route:
 
     max_batch_bytes: int
     stamps_append_time: bool
+    is_closed: bool
+    """To clients' writes."""
     min_in_sync: int
     profile: Any
     """The owner's. It must not lead back to the route, since no cycle is ever collected."""

@@ -43,6 +43,7 @@ cdef class Route:
         copy.profile = self.profile
         copy.max_batch_bytes = self.max_batch_bytes
         copy.stamps_append_time = self.stamps_append_time
+        copy.is_closed = self.is_closed
         copy.min_in_sync = self.min_in_sync
         return copy
 

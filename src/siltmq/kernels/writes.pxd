@@ -57,7 +57,7 @@ cdef class Writes:
     cdef Vector recompressed  # bytes, which join the source when all batches are validated
     cdef readonly int64_t growth
     cdef public int64_t arrival_ms
-    cdef public bint may_hold
+    cdef public bint may_hold, is_internal
 
     cdef int validate_batch(self, Write* write, object inflate, object deflate) except -1
     cdef int judge_records(

@@ -16,6 +16,8 @@ class Writes:
     """The time by which `validate` judges timestamps."""
     may_hold: bool
     """The headers of delayed and half messages count, whatever the topic's settings."""
+    is_internal: bool
+    """They are the broker's own, so a closed route takes them."""
 
     @property
     def growth(self) -> int:

@@ -116,6 +116,8 @@ cdef class Writes:
             place = place_of(route, write.partition)
             if place == NULL:
                 refuse(write, codes.UNKNOWN_TOPIC_OR_PARTITION, NULL)
+            elif route.is_closed and not self.is_internal:
+                refuse(write, codes.INVALID_TOPIC_EXCEPTION, "this topic can only be read")
             elif write.size > route.max_batch_bytes:
                 refuse(write, codes.MESSAGE_TOO_LARGE, "the batch exceeds max.message.bytes")
             else:

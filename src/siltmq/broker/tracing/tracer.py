@@ -7,9 +7,19 @@ from typing import Protocol
 from siltmq.broker.catalog import Catalog
 from siltmq.broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step
 from siltmq.clock import Clock
+from siltmq.kernels.traced import stored_ranges
+from siltmq.kernels.writes import Writes
 
 MAX_WAITING_EVENTS = 100_000
 _CUT = slice(MAX_TEXT_CHARACTERS)
+
+
+class Client(Protocol):
+    @property
+    def client_id(self) -> str: ...
+
+    @property
+    def client_host(self) -> str: ...
 
 
 class Pending(Protocol):
@@ -69,7 +79,7 @@ class Tracer:
         `to` is the queue and first offset at which they go on, in the same order. Nothing is noted
         unless one of the two queues is traced.
         """
-        if not (self.traces(queue) or (to and self.traces(to[0]))):
+        if count < 1 or not (self.traces(queue) or (to and self.traces(to[0]))):
             return
         detail = Detail(step, group[_CUT], client[_CUT], host, attempt, until_ms, reason[_CUT])
         now_ms = self.clock()
@@ -81,6 +91,21 @@ class Tracer:
         arriving = detail._replace(other_queue=queue, shift=offset - to_offset, is_arrival=True)
         self.note((queue, offset, offset + count, now_ms, leaving))
         self.note((to_queue, to_offset, to_offset + count, now_ms, arriving))
+
+    def after_storing(
+        self, writes: Writes, client: Client | None, done: Callable[[], None]
+    ) -> Callable[[], None]:
+        """`done`, which first notes the batches that were stored."""
+        name, host = (client.client_id[_CUT], client.client_host) if client else ("", "")
+        began_ms = self.clock()  # a consumer may be served before the producer is answered
+
+        def note_and_finish() -> None:
+            details = [Detail(step, "", name, host) for step in (Step.DUPLICATE, Step.STORED)]
+            for queue, first, end, is_new in stored_ranges(writes, self.topics):
+                self.note((queue, first, end, began_ms, details[is_new]))
+            done()
+
+        return note_and_finish
 
     def note(self, event: Noted) -> None:
         waiting = self._waiting

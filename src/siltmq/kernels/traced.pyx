@@ -1,0 +1,67 @@
+"""The offsets of traced topics that a request wrote, read or committed."""
+
+from libc.stdint cimport int64_t, uint8_t
+
+from . cimport batch as b
+from .commits cimport Commit, Commits
+from .memory cimport load64, row_at
+from .plan cimport Answer, Part, Plan
+from .route cimport Route
+from .writes cimport Write, Writes
+
+
+def stored_ranges(Writes writes not None, names):
+    cdef Write* write
+    cdef int64_t topic = -1
+    cdef bint is_traced = False
+    cdef size_t index
+    cdef list found = []
+    for index in range(writes.rows.count):
+        write = <Write*>row_at(writes.rows, index)
+        if write.topic != topic:
+            topic = write.topic
+            is_traced = writes.topics[topic] in names
+        if is_traced and not write.error:
+            end = write.base_offset + write.record_count
+            found.append((write.place.queue, write.base_offset, end, write.admitted))
+    return found
+
+
+def sent_ranges(Plan plan not None, names):
+    if not plan.verified:
+        raise ValueError("the plan is not verified")
+    cdef Answer* answer
+    cdef size_t index
+    cdef list found = []
+    for index in range(plan.answers.count):
+        answer = <Answer*>row_at(plan.answers, index)
+        if answer.part_count and not answer.error:
+            name = (<Route>plan.routes[answer.topic]).name
+            if name in names and (end := end_of(plan, answer)) > answer.offset:
+                found.append((name, answer.partition, answer.place.queue, answer.offset, end))
+    return found
+
+
+cdef int64_t end_of(Plan plan, Answer* answer) except -1:
+    """Verifying may have cut the last span short, so its batches are asked."""
+    cdef Part* part = <Part*>row_at(plan.parts, answer.first_part + answer.part_count - 1)
+    if part.slice >= 0:
+        return part.span.last_offset + 1
+    cdef const uint8_t* batch = plan.memory_of(part).data + part.start
+    cdef size_t left = part.span.size, size
+    cdef int64_t end = 0
+    while size := b.batch_size(batch, left):
+        end = load64(batch + b.BASE_OFFSET) + b.offset_count(batch)
+        batch += size
+        left -= size
+    return end
+
+
+def committed_offsets(Commits commits not None, names):
+    cdef Commit* rows = <Commit*>commits.rows.data
+    cdef size_t index
+    return {
+        rows[index].queue: rows[index].offset
+        for index in range(commits.rows.count)
+        if not rows[index].error and commits.topics[rows[index].topic] in names
+    }
