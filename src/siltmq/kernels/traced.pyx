@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint8_t
 
 from . cimport batch as b
 from .commits cimport Commit, Commits
-from .memory cimport load64, row_at
+from .memory cimport View, load64, row_at
 from .plan cimport Answer, Part, Plan
 from .route cimport Route
 from .writes cimport Write, Writes
@@ -47,7 +47,8 @@ cdef int64_t end_of(Plan plan, Answer* answer) except -1:
     cdef Part* part = <Part*>row_at(plan.parts, answer.first_part + answer.part_count - 1)
     if part.slice >= 0:
         return part.span.last_offset + 1
-    cdef const uint8_t* batch = plan.memory_of(part).data + part.start
+    cdef View memory = plan.memory_of(part)
+    cdef const uint8_t* batch = memory.data + part.start
     cdef size_t left = part.span.size, size
     cdef int64_t end = 0
     while size := b.batch_size(batch, left):
