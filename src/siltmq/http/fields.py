@@ -18,7 +18,7 @@ _MAX_SHOWN_CHARACTERS = 64
 
 def read_bytes(given: object) -> bytes:
     if isinstance(given, str):
-        return _checked_text(given).encode()
+        return read_text(given).encode()
     if isinstance(given, dict) and list(given) == ["base64"] and isinstance(given["base64"], str):
         try:
             return base64.b64decode(given["base64"], validate=True)
@@ -27,7 +27,7 @@ def read_bytes(given: object) -> bytes:
     raise ValueError('it must be text or {"base64": ...}; send a JSON document as text')
 
 
-def _checked_text(text: str) -> str:
+def read_text(text: str) -> str:
     try:
         text.isascii() or text.encode()
     except UnicodeEncodeError:
@@ -64,7 +64,7 @@ def _milliseconds(count: int) -> int:
     return count
 
 
-Text = Annotated[str, AfterValidator(_checked_text)]
+Text = Annotated[str, AfterValidator(read_text)]
 Bytes = Annotated[bytes, PlainValidator(read_bytes, json_schema_input_type=str | Binary)]
 SpanMs = Annotated[int, PlainValidator(_read_span, json_schema_input_type=int | str)]
 """Milliseconds, or as people type it: `30s`, `1h30m`."""

@@ -7,7 +7,7 @@ from fastapi import Path
 from pydantic import AfterValidator
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from siltmq.broker.groups.limits import check_group_id
+from siltmq.broker.groups.limits import MAX_ID_BYTES
 
 
 class EncodedGroupIds:
@@ -31,7 +31,8 @@ def _decode(encoded: str) -> str:
         group_id = unquote(encoded, errors="strict")
     except UnicodeDecodeError:
         raise ValueError("it is not percent-encoded UTF-8") from None
-    check_group_id(group_id)
+    if len(group_id.encode()) > MAX_ID_BYTES:
+        raise ValueError(f"an id has at most {MAX_ID_BYTES} bytes")
     return group_id
 
 

@@ -62,46 +62,61 @@ class Outbox:
         self.unsent_bytes = 0
 
     def respond(self, page: Page) -> Response:
-        if page.size_bytes > max(_SMALL_PAGE_BYTES, _MAX_UNSENT_BYTES - self.unsent_bytes):
+        self.check_room(page.size_bytes)
+        following = spell_place(page.messages[-1].place) if page.has_more else None
+        more = {"next": following, "exhaustive": page.exhaustive}
+        return self.list_messages(map(_fields, page.messages), page.size_bytes, **more)
+
+    def check_room(self, size_bytes: int) -> None:
+        if size_bytes > max(_SMALL_PAGE_BYTES, _MAX_UNSENT_BYTES - self.unsent_bytes):
             raise RefusedError(
                 ErrorCode.REQUEST_TIMED_OUT,
                 "other clients have yet to read their replies; try again, or with a lower limit",
             )
-        return _PageResponse(page, self)
+
+    def list_messages(
+        self, messages: Iterable[dict[str, object]], size_bytes: int, **more: object
+    ) -> Response:
+        """An object with `messages`, and then the fields of `more`."""
+        return _PageResponse(_pieces(messages, more), size_bytes, self)
 
 
 class _PageResponse(Response):
-    def __init__(self, page: Page, outbox: Outbox) -> None:
+    def __init__(
+        self, pieces: Iterator[tuple[bytes, bool]], size_bytes: int, outbox: Outbox
+    ) -> None:
         super().__init__()
-        self._page = page
+        self._pieces = pieces
+        self._size_bytes = size_bytes
         self._outbox = outbox
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
-        self._outbox.unsent_bytes += self._page.size_bytes
+        self._outbox.unsent_bytes += self._size_bytes
         try:
             async with asyncio.timeout(SEND_TIMEOUT_S):
                 await send({"type": "http.response.start", "status": 200, "headers": headers})
-                for piece, more in _pieces(self._page):
+                for piece, more in self._pieces:
                     await send({"type": "http.response.body", "body": piece, "more_body": more})
                     await asyncio.sleep(0)
         except TimeoutError:
             pass  # the server closes a connection whose reply is unfinished
         finally:
-            self._outbox.unsent_bytes -= self._page.size_bytes
+            self._outbox.unsent_bytes -= self._size_bytes
 
 
-def _pieces(page: Page) -> Iterator[tuple[bytes, bool]]:
+def _pieces(
+    messages: Iterable[dict[str, object]], more: dict[str, object]
+) -> Iterator[tuple[bytes, bool]]:
     """Each with whether more follow."""
     piece = '{"messages": ['
-    for number, message in enumerate(page.messages):
-        piece += (", " if number else "") + json.dumps(_fields(message))
+    for number, message in enumerate(messages):
+        piece += (", " if number else "") + json.dumps(message)
         if len(piece) >= _PIECE_CHARACTERS:
             yield piece.encode(), True
             piece = ""
-    following = spell_place(page.messages[-1].place) if page.has_more else None
-    ending = f'], "next": {json.dumps(following)}, "exhaustive": {json.dumps(page.exhaustive)}}}'
-    yield (piece + ending).encode(), False
+    ending = "".join(f', "{name}": {json.dumps(value)}' for name, value in more.items())
+    yield f"{piece}]{ending}}}".encode(), False
 
 
 def record_fields(
