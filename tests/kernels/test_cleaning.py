@@ -201,7 +201,7 @@ def test_every_flipped_bit_in_a_span_with_gaps_is_found():
     file = one_record_each(*(Record(b"v", key) for key in (b"a", b"a", b"b", b"b", b"c")))
     file.compact()
     [span] = file.spans
-    assert span.offsets_crc
+    assert span.has_gaps
     sound = file.data
     for bit in range(8 * len(sound)):
         file.data = (int.from_bytes(sound) ^ 1 << bit).to_bytes(len(sound))

@@ -114,7 +114,8 @@ def test_spans_with_only_a_frames_header_between_them_are_joined(shapes, interva
                 last_offset=span.last_offset,
                 newest_ms=max(last.newest_ms, span.newest_ms),
                 size=last.size + SEAM_BYTES + span.size,
-                padding=last.padding + SEAM_BYTES,
+                layout=last.layout + SEAM_BYTES,
+                tags=last.tags | span.tags,
             )
         else:
             expected.append(span)

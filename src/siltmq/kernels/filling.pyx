@@ -85,6 +85,7 @@ cdef class Filler:
                 cleaner.clean(job, &batch)
             if batch.size:
                 self.add(batch.data, batch.size, span_ms)
+                self.span.tags |= piece.span.tags  # a batch's own would take inflating it
             else:
                 memcpy(self.dropped, walk.batch, b.BATCH_HEADER_BYTES)
                 self.dropped_offset, self.dropped_ms = walk.offset, span_ms
@@ -128,7 +129,7 @@ cdef class Filler:
         if time_of(stamp) > time_of(span.newest_ms):
             span.newest_ms = stamp
         span.size += size
-        span.offsets_crc = extend_offsets_crc(span.offsets_crc, batch)
+        span.layout = extend_offsets_crc(span.layout, batch)
         if base_offset < self.clean_offset and load16(batch + b.ATTRIBUTES) & b.DELETE_HORIZON:
             self.share.purge_ms = min(self.share.purge_ms, load64(batch + b.BASE_TIMESTAMP))
         self.position += size
@@ -149,7 +150,7 @@ cdef class Filler:
     cdef int end_span(self) except -1 nogil:
         cdef int64_t time_ms = time_of(self.span.newest_ms)
         if not self.has_gaps:
-            self.span.offsets_crc = 0
+            self.span.layout = 0
         self.spans.append(&self.span, sizeof(Span))
         self.share.last_offset = self.span.last_offset
         self.share.newest_ms = max(self.share.newest_ms, time_ms)

@@ -12,7 +12,7 @@ from .memory cimport load32, load64, row_at
 from .memtable cimport MemTable
 from .reads cimport route_of
 from .route cimport place_of
-from .spans cimport Walk, begin_walk, is_sound, next_batch
+from .spans cimport Walk, begin_walk, is_sound, next_batch, padding_of
 from .transactions cimport QueueTransactions, Transactions
 
 cdef enum:
@@ -72,7 +72,7 @@ cdef bint may_share_read(Policies policies, uint64_t queue, uint64_t other) noex
 
 cdef inline bint may_borrow(Part* part) noexcept:
     """Verifying closes up the headers of frames, which must not happen in shared memory."""
-    return part.slice < 0 and part.loan < 0 and not part.span.padding
+    return part.slice < 0 and part.loan < 0 and not padding_of(&part.span)
 
 
 @cython.final
@@ -281,7 +281,7 @@ cdef class Plan:
 
         piece = None
         cdef bint is_whole = span.last_offset < answer.end_offset
-        if span.size >= self.slice_bytes and is_whole and not span.padding:
+        if span.size >= self.slice_bytes and is_whole and not padding_of(span):
             piece = (<Source>self.sources[answer.place.shard]).open_slice(span.position, span.size)
         cdef Part* part = <Part*>self.parts.add()
         part.span = span[0]

@@ -10,8 +10,8 @@ cdef packed struct Span:
     int64_t base_offset  # with any offsets before its first batch that compaction removed
     uint32_t size
     int32_t epoch
-    uint32_t padding  # how much of its size is the headers of frames
-    uint32_t offsets_crc  # of its batches' base offsets if those have gaps, else zero
+    uint32_t layout  # see `padding_of` and `offsets_crc_of`; no span needs both
+    uint32_t tags  # the summary of those in its batches
 
 
 # An entry of the share index: consecutive spans of a settled file. It starts as a span does.
@@ -42,8 +42,18 @@ cdef inline bint is_share(const Span* entry) noexcept nogil:
     return entry.position >> 63
 
 
+cdef inline uint32_t padding_of(const Span* span) noexcept nogil:
+    """How much of its size is the headers of frames. Only a span of the log has any."""
+    return 0 if span.layout >> 31 else span.layout
+
+
+cdef inline uint32_t offsets_crc_of(const Span* span) noexcept nogil:
+    """Of its batches' base offsets if compaction has left gaps between those, else zero."""
+    return span.layout if span.layout >> 31 else 0
+
+
 cdef inline uint32_t batch_bytes(const Span* entry) noexcept nogil:
-    return entry.size if is_share(entry) else entry.size - entry.padding
+    return entry.size if is_share(entry) else entry.size - padding_of(entry)
 
 
 cdef inline int64_t time_of(int64_t stamp) noexcept nogil:

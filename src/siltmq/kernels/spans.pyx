@@ -28,19 +28,18 @@ cdef bint are_close(int64_t stamp, int64_t other) noexcept nogil:
 
 
 cdef uint32_t extend_offsets_crc(uint32_t crc, const uint8_t* batch) noexcept nogil:
-    return extend_crc(crc, batch + b.BASE_OFFSET, 8) or 1
+    return extend_crc(crc, batch + b.BASE_OFFSET, 8) | <uint32_t>1 << 31
 
 
 cdef bint begin_walk(Walk* walk, const Span* span, const uint8_t* data) noexcept nogil:
     """A batch's own CRC leaves out its base offset, so the span has to vouch for that."""
-    walk[0] = Walk(
-        data, 0, span.size, span.padding, span.base_offset, span.epoch, span.offsets_crc != 0
-    )
+    cdef bint has_gaps = offsets_crc_of(span) != 0
+    walk[0] = Walk(data, 0, span.size, padding_of(span), span.base_offset, span.epoch, has_gaps)
     cdef Walk ahead = walk[0]
     cdef uint32_t crc = 0
     while ahead.has_gaps and ahead.left and next_batch(&ahead):
         crc = extend_offsets_crc(crc, ahead.batch)
-    return crc == span.offsets_crc
+    return crc == offsets_crc_of(span)
 
 
 cdef inline bint is_at_batch(Walk* walk) noexcept nogil:
@@ -98,7 +97,7 @@ def index_frame(
     cdef int64_t stamp, first_stamp = 0
     if table.entries.width != sizeof(Span):
         raise ValueError("not a table of spans")
-    span.size = span.padding = span.offsets_crc = 0
+    span.size = span.layout = 0
     while walk.advance():
         stamp = stamp_of(walk.batch, time_ms)
         if span.size and not (
@@ -109,7 +108,7 @@ def index_frame(
             table.insert(<Entry*>&span)
             span.size = 0
         if span.size == 0:
-            span.queue = walk.queue
+            span.queue, span.tags = walk.queue, 0
             span.newest_ms = first_stamp = stamp
             span.position = position + walk.start
             span.epoch = load32(walk.batch + b.LEADER_EPOCH)
@@ -117,6 +116,7 @@ def index_frame(
         span.last_offset = load64(walk.batch + b.BASE_OFFSET) + b.offset_count(walk.batch) - 1
         span.newest_ms = max(span.newest_ms, stamp)
         span.size += walk.size
+        span.tags |= walk.tags
     if span.size:
         table.insert(<Entry*>&span)
 
@@ -143,7 +143,8 @@ def join_frames(entries, Policies policies not None):
             if time_of(span.newest_ms) > time_of(last.newest_ms):
                 last.newest_ms = span.newest_ms
             last.size = size
-            last.padding += SEAM_BYTES + span.padding
+            last.layout += SEAM_BYTES + padding_of(span)
+            last.tags |= span.tags
         else:
             last = <Span*>joined.extend(1)
             last[0] = span[0]

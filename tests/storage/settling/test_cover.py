@@ -1,12 +1,13 @@
 """What is left of a file's spans without the offsets that an object holds."""
 
 import random
+from functools import reduce
 
 import pytest
 
 from siltmq.kernels.crc import crc32c
 from siltmq.kernels.spans import verify_span
-from siltmq.storage.index.spans import Span, renumbered
+from siltmq.storage.index.spans import GAPS, Span, renumbered
 from siltmq.storage.positions import FIRST_SETTLED, offset_of, position_in
 from siltmq.storage.settling.cover import CompactedError, Cover, cut
 from tests.support.batches import build_batch, parse_batches
@@ -14,16 +15,16 @@ from tests.support.batches import build_batch, parse_batches
 START = position_in(FIRST_SETTLED + 3, 1000)
 
 
-def entry(queue, offsets, position=START, size=0, offsets_crc=0):
-    return Span(queue, offsets[-1], 5, position, offsets[0], size, 0, 0, offsets_crc)
+def entry(queue, offsets, position=START, size=0, layout=0):
+    return Span(queue, offsets[-1], 5, position, offsets[0], size, 0, layout, 0)
 
 
 def span_of(offsets, bases):
     """Each batch has two records. Any offset that none has was removed by compaction."""
     batches = [build_batch([b"a", b"b"], base_offset=base, leader_epoch=0) for base in bases]
     data, has_gaps = b"".join(batches), 2 * len(bases) < len(offsets)
-    crc = crc32c(b"".join(batch[:8] for batch in batches)) if has_gaps else 0
-    span = entry(1, offsets, size=len(data), offsets_crc=crc)
+    crc = reduce(lambda crc, batch: crc32c(batch[:8], crc) | GAPS, batches, 0) if has_gaps else 0
+    span = entry(1, offsets, size=len(data), layout=crc)
     assert verify_span(span.pack(), data)
     return span, data
 

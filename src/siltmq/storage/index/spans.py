@@ -11,6 +11,8 @@ _SHARE = struct.Struct("<QqqQqIIq")
 _NUMBER = struct.Struct("<I")
 # The high half of an entry's position.
 _NUMBER_AT = 28
+GAPS = 1 << 31
+"""This bit makes a span's layout the checksum of its batches' base offsets."""
 
 
 class Span(NamedTuple):
@@ -23,8 +25,16 @@ class Span(NamedTuple):
     base_offset: int
     size: int
     epoch: int
-    padding: int
-    offsets_crc: int
+    layout: int
+    tags: int
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.layout >= GAPS
+
+    @property
+    def padding(self) -> int:
+        return 0 if self.has_gaps else self.layout
 
     @classmethod
     def at(cls, entries: Bytes, index: int) -> "Span":

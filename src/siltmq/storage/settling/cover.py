@@ -7,7 +7,7 @@ from siltmq.kernels.crc import crc32c
 from siltmq.kernels.entries import lower_bound
 from siltmq.kernels.spans import SPAN_BYTES
 from siltmq.records.batch import split_batches
-from siltmq.storage.index.spans import Share, Span
+from siltmq.storage.index.spans import GAPS, Share, Span
 
 _BASE_OFFSET_BYTES = 8
 
@@ -44,7 +44,7 @@ def cut(span: Span, data: bytes, parts: list[range]) -> Iterator[Span]:
                 position += len(batch.data)
             elif part.start <= header.base_offset < part.stop:
                 size, end = size + len(batch.data), header.end_offset
-                crc = crc32c(batch.data[:_BASE_OFFSET_BYTES], crc) or 1
+                crc = crc32c(batch.data[:_BASE_OFFSET_BYTES], crc) | GAPS
         if end != part.stop:
             raise CompactedError
         yield span._replace(
@@ -52,5 +52,5 @@ def cut(span: Span, data: bytes, parts: list[range]) -> Iterator[Span]:
             position=position,
             base_offset=part.start,
             size=size,
-            offsets_crc=span.offsets_crc and crc,
+            layout=crc if span.has_gaps else 0,
         )
