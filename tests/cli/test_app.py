@@ -10,7 +10,7 @@ def test_the_version_is_the_packages(siltmq):
 def test_the_help_lists_the_commands(siltmq):
     result = siltmq("--help")
     assert result.returncode == 0
-    assert {"serve", "find", "check", "dump", "cluster"} <= set(result.stdout.split())
+    assert {"serve", "find", "trace", "check", "dump", "cluster"} <= set(result.stdout.split())
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ def test_the_routes_are_described_and_no_page_loads_anything_from_outside(siltmq
     assert {path: list(methods) for path, methods in paths.items()} == {
         **{path: ["get"] for path in ("/healthz", "/metrics", "/api/v1/cluster")},
         "/api/v1/topics/{topic}/messages": ["get", "post"],
+        "/api/v1/topics/{topic}/traces": ["get"],
         "/api/v1/topics": ["post"],
         "/api/v1/topics/{topic}": ["get"],
         "/api/v1/topics/{topic}/settings": ["patch"],

@@ -9,6 +9,7 @@ from siltmq.broker import single
 from siltmq.broker.partitions import Partitions
 from siltmq.broker.parts import Parts
 from siltmq.broker.statistics import Statistics, gather_statistics
+from siltmq.broker.tracing.traces import Traces
 from siltmq.clock import Clock
 from siltmq.cluster.local_shards import LocalShards
 from siltmq.config import Settings
@@ -28,6 +29,7 @@ class BrokerCore(Parts):
     settings: Settings
     rng: random.Random
     partitions: Partitions
+    traces: Traces
     shards: LocalShards
     member: "Member | None"
     """On a node of a cluster."""
@@ -69,6 +71,7 @@ class BrokerCore(Parts):
             settings=settings,
             rng=rng,
             partitions=partitions,
+            traces=Traces(settings, parts, shards),
             shards=shards,
             member=member,
         )
@@ -77,6 +80,7 @@ class BrokerCore(Parts):
         return self
 
     async def close(self) -> None:
+        await self.traces.close()
         if self.member:
             await self.member.cluster.hand_over()
             await self.member.leave()

@@ -6,6 +6,7 @@ from functools import partial
 
 from siltmq.broker.catalog import Catalog
 from siltmq.broker.refusals import Refusals
+from siltmq.broker.tracing import Client, Tracer
 from siltmq.broker.transactions import Claim, Gate
 from siltmq.broker.validation import Validator
 from siltmq.cluster.local_shards import LocalShards
@@ -34,7 +35,7 @@ _NO_CLAIM = Claim()
 
 class Messages:
     def __init__(
-        self, settings: Settings, catalog: Catalog, shards: LocalShards, gate: Gate
+        self, settings: Settings, catalog: Catalog, shards: LocalShards, gate: Gate, tracer: Tracer
     ) -> None:
         self.fetched_bytes = 0
         self.fetched_records = 0
@@ -42,6 +43,7 @@ class Messages:
         self._routes = catalog.routes
         self._shards = shards
         self._gate = gate
+        self._tracer = tracer
         self._watchers = shards.environment.watchers
         self._validator = Validator(
             settings.decompressed_max_bytes, shards.environment.policies, shards.environment.clock
@@ -55,7 +57,12 @@ class Messages:
         self._pool.close()
 
     def append(
-        self, writes: Writes, all_replicas: bool, done: Callable[[], None], claim: Claim = _NO_CLAIM
+        self,
+        writes: Writes,
+        all_replicas: bool,
+        done: Callable[[], None],
+        claim: Claim = _NO_CLAIM,
+        client: Client | None = None,
     ) -> bool:
         """Store the batches that are valid, and call `done` once each has its outcome.
 
@@ -69,18 +76,23 @@ class Messages:
         if writes.has_transactional and not self._gate.is_clear(writes, claim):
             writes.detach()
             return False
-        self._store(writes, shard_ids, all_replicas, done)
+        self._store(writes, shard_ids, all_replicas, done, client)
         return True
 
     async def append_slowly(
-        self, writes: Writes, all_replicas: bool, done: Callable[[], None], claim: Claim = _NO_CLAIM
+        self,
+        writes: Writes,
+        all_replicas: bool,
+        done: Callable[[], None],
+        claim: Claim = _NO_CLAIM,
+        client: Client | None = None,
     ) -> None:
         if not writes.is_validated:
             await self._validator.validate_rest(writes)
         if writes.has_transactional:
             await self._gate.clear(writes, claim)
         # A topic may have been deleted meanwhile.
-        self._store(writes, writes.route(self._routes, all_replicas), all_replicas, done)
+        self._store(writes, writes.route(self._routes, all_replicas), all_replicas, done, client)
 
     async def fetch(
         self,
@@ -149,8 +161,15 @@ class Messages:
             messages.cancel()
 
     def _store(
-        self, writes: Writes, shard_ids: list[int], all_replicas: bool, done: Callable[[], None]
+        self,
+        writes: Writes,
+        shard_ids: list[int],
+        all_replicas: bool,
+        done: Callable[[], None],
+        client: Client | None,
     ) -> None:
+        if self._tracer.topics:
+            done = self._tracer.after_storing(writes, client, done)
         waiting = len(shard_ids) + 1
         all_replicas |= writes.has_transactional  # or a failover could take a part of one
         self._pool.pace.note_write()

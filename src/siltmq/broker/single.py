@@ -59,7 +59,7 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
     revival = Revival(catalog, journal, shards, groups, transactions, purger)
     await revival.bring_online()
     leaders = OwnLeaders(settings.node_id)
-    messages = Messages(settings, catalog, shards, Gate(shards, transactions))
+    messages = Messages(settings, catalog, shards, Gate(shards, transactions), tracer)
     sender = Sender(topics, messages, shards, leaders)
     housekeeping = Housekeeping(
         settings,

@@ -1,11 +1,13 @@
 """The topics as front ends see them. Changes go to an editor, which may be on another node."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Protocol
 from uuid import UUID
 
 from siltmq.broker.catalog import Catalog, pages
 from siltmq.broker.topic import (
+    TRACES_TOPIC,
     Assignments,
     Change,
     Draft,
@@ -20,6 +22,8 @@ from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.route import Route
 
 __all__ = ["Draft", "Topic", "Topics"]
+
+_OPEN_TRACE_SETTINGS = ("retention.ms", "retention.bytes", "min.insync.replicas")
 
 
 class Editor(Protocol):
@@ -87,7 +91,7 @@ class Topics:
         """Topics that seemed to be missing, created if the broker's settings allow it."""
         if not self._settings.auto_create_topics_enable:
             return [unknown_topic()] * len(names)
-        return await self.editor.create(list(map(Draft, names)), False, True)
+        return await self._create(list(map(Draft, names)), False, True)
 
     async def create(
         self,
@@ -103,7 +107,16 @@ class Topics:
     async def create_many(
         self, drafts: Sequence[Draft], validate_only: bool = False
     ) -> list[Outcome]:
-        return await self.editor.create(drafts, validate_only, False)
+        return await self._create(drafts, validate_only, False)
+
+    async def _create(
+        self, drafts: Sequence[Draft], validate_only: bool, may_exist: bool
+    ) -> list[Outcome]:
+        allowed = [draft for draft in drafts if draft.name != TRACES_TOPIC]
+        outcomes = iter(await self.editor.create(allowed, validate_only, may_exist))
+        why = f"only the broker makes {TRACES_TOPIC}"
+        own = unknown_topic() if may_exist else RefusedError(ErrorCode.INVALID_TOPIC_EXCEPTION, why)
+        return [own if draft.name == TRACES_TOPIC else next(outcomes) for draft in drafts]
 
     async def grow(
         self, name: str, count: int, validate_only: bool = False, assignments: Assignments = ()
@@ -112,6 +125,8 @@ class Topics:
 
     async def configure(self, name: str, change: Change, validate_only: bool = False) -> None:
         """`change` turns the topic's overrides into its new ones."""
+        if name == TRACES_TOPIC:
+            change = partial(_change_of_traces, change)
         try:
             await self.editor.configure(name, change, validate_only)
         except RefusedError as refusal:
@@ -128,3 +143,12 @@ class Topics:
             code = ErrorCode.TOPIC_DELETION_DISABLED
             return [RefusedError(code, "delete.topic.enable is false")] * len(targets)
         return await self.editor.delete(targets)
+
+
+def _change_of_traces(change: Change, old: Mapping[str, str]) -> Mapping[str, str]:
+    fixed = {key: value for key, value in old.items() if key not in _OPEN_TRACE_SETTINGS}
+    new = normalize_topic_overrides(change(old))
+    if any(key not in _OPEN_TRACE_SETTINGS and fixed.get(key) != new[key] for key in new):
+        why = f"of {TRACES_TOPIC}, only {', '.join(_OPEN_TRACE_SETTINGS)} can be changed"
+        raise RefusedError(ErrorCode.INVALID_CONFIG, why)
+    return new | fixed

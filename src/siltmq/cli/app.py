@@ -13,12 +13,14 @@ from siltmq.cli.find import find
 from siltmq.cli.serve import serve
 from siltmq.cli.status import CommandError, Status
 from siltmq.cli.text import printable
+from siltmq.cli.trace import trace
 from siltmq.errors import DamageError, StartupError
 from siltmq.version import VERSION
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve)
 app.command()(find)
+app.command()(trace)
 app.command()(check)
 app.command()(dump)
 app.add_typer(cluster, name="cluster")

@@ -52,7 +52,7 @@ def find(
 
     now = datetime.now(UTC)
     parameters = {
-        "key": _key(key, named_key, key_hex),
+        "key": read_key(key, named_key, key_hex),
         "from": _moment("--from", start, now),
         "to": _moment("--to", end, now),
         "partition": partition,
@@ -113,25 +113,25 @@ def _print_lines(pages: Iterator[dict[str, Any]]) -> None:
 def _line(message: dict[str, Any]) -> str:
     line = (
         f"{spell_moment(int(message['timestamp']))} partition={message['partition']:d}"
-        f" offset={message['offset']:d} key={_spelled(message['key'])}"
-        f" value={_spelled(message['value'])}"
+        f" offset={message['offset']:d} key={spell_field(message['key'])}"
+        f" value={spell_field(message['value'])}"
     )
     if headers := message["headers"]:
-        pairs = (f"{_spelled(each['name'])}: {_spelled(each['value'])}" for each in headers)
+        pairs = (f"{spell_field(each['name'])}: {spell_field(each['value'])}" for each in headers)
         line += f" headers=[{', '.join(pairs)}]"
     if message["truncated"]:
         line += f" (cut short; the value has {message['value_bytes']:,d} bytes)"
     return line
 
 
-def _spelled(field: Any) -> str:
+def spell_field(field: Any) -> str:
     """Quoted, with every character that a terminal would act on escaped."""
     if field is None:
         return "null"
     return repr(field if isinstance(field, str) else base64.b64decode(field["base64"]))
 
 
-def _key(key: str | None, named_key: str | None, key_hex: str | None) -> bytes | None:
+def read_key(key: str | None, named_key: str | None, key_hex: str | None) -> bytes | None:
     given = [each for each in (key, named_key, key_hex) if each is not None]
     if len(given) > 1:
         raise CommandError("give only one of KEY, --key and --key-hex")

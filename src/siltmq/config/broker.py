@@ -199,6 +199,11 @@ class Settings:
     log_retention_check_interval_ms: int = setting(
         5 * MINUTE_MS, Duration(1, INT64_MAX), "How often expired messages are looked for."
     )
+    trace_retention_ms: int = setting(
+        3 * DAY_MS,
+        Duration(0, INT64_MAX, unlimited=True),
+        "The `retention.ms` with which the topic of traces is made.",
+    )
     log_cleaner_delete_retention_ms: int = setting(
         DAY_MS, Duration(0, INT64_MAX), "How long a tombstone outlives its first compaction."
     )

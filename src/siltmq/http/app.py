@@ -21,6 +21,7 @@ from siltmq.http.queries import describe_parameters, read_query
 from siltmq.http.refusals import Refusal, explain, explain_bad_input
 from siltmq.http.sending import sending_routes
 from siltmq.http.settings import settings_routes
+from siltmq.http.traces import trace_routes
 from siltmq.version import VERSION
 
 
@@ -68,5 +69,6 @@ def create_app(core: BrokerCore, kafka: FrontEnd, closing: asyncio.Event) -> Fas
 
     app.include_router(sending_routes(core))
     app.include_router(settings_routes(core))
+    app.include_router(trace_routes(core))
     app.include_router(cluster_routes(core))
     return app

@@ -1,11 +1,15 @@
 """Reads a look-up's parameters. FastAPI would decode a key as text, and a key is bytes."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl
 
 from siltmq.broker.lookup import DEFAULT_LIMIT, EARLIEST, LATEST, MAX_LIMIT, Place, Query
 from siltmq.errors import ErrorCode, RefusedError
+
+Parameters = Mapping[str, tuple[str, str]]
+"""The type and the description of each."""
 
 _INTEGER = re.compile(r"-?[0-9]{1,19}")
 _MAX_SHOWN_CHARACTERS = 40
@@ -20,26 +24,31 @@ _PARAMETERS = {
 }
 
 
-def describe_parameters() -> list[dict[str, Any]]:
+def describe_parameters(parameters: Parameters = _PARAMETERS) -> list[dict[str, Any]]:
     return [
         {"name": name, "in": "query", "description": description, "schema": {"type": kind}}
-        for name, (kind, description) in _PARAMETERS.items()
+        for name, (kind, description) in parameters.items()
     ]
 
 
-def read_query(query_string: bytes) -> Query:
+def read_parameters(query_string: bytes, known: Parameters) -> dict[str, str]:
     given: dict[str, str] = {}
     # Latin-1 maps bytes to characters one to one.
     pairs = parse_qsl(query_string.decode("latin-1"), keep_blank_values=True, encoding="latin-1")
     for name, value in pairs:
-        if name not in _PARAMETERS:
-            raise _invalid(f"{_shown(name)} is no parameter; there are {', '.join(_PARAMETERS)}")
+        if name not in known:
+            raise _invalid(f"{_shown(name)} is no parameter; there are {', '.join(known)}")
         if name in given:
             raise _invalid(f"{name} is given twice")
         given[name] = value
+    return given
+
+
+def read_query(query_string: bytes) -> Query:
+    given = read_parameters(query_string, _PARAMETERS)
 
     def integer(name: str, default: int) -> int:
-        return _integer(name, given[name]) if given.get(name) else default
+        return read_integer(name, given[name]) if given.get(name) else default
 
     if given.get("exhaustive", "").lower() not in ("", "true", "false"):
         raise _invalid(f"exhaustive must be true or false, not {_shown(given['exhaustive'])}")
@@ -60,13 +69,13 @@ def spell_place(place: Place) -> str:
 
 def _place(text: str) -> Place:
     try:
-        timestamp, partition, offset = (_integer("before", part) for part in text.split("."))
+        timestamp, partition, offset = (read_integer("before", part) for part in text.split("."))
     except (ValueError, RefusedError):
         raise _invalid(f"before must be the next of an earlier page, not {_shown(text)}") from None
     return Place(timestamp, partition, offset)
 
 
-def _integer(name: str, text: str) -> int:
+def read_integer(name: str, text: str) -> int:
     if not _INTEGER.fullmatch(text) or not EARLIEST <= int(text) <= LATEST:
         what = "milliseconds since 1970" if name in ("from", "to") else "a whole number"
         raise _invalid(f"{name} must be {what}, not {_shown(text)}")

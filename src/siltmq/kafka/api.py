@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from siltmq.kafka.codec import decode, encode, encode_in_pieces
@@ -39,6 +40,7 @@ class Context:
     client_host: str
     client_id: str
     """Of the request at hand: read it before the first await."""
+    serial: int = field(default_factory=count().__next__)
 
     def address_of(self, node: Node) -> tuple[str, int]:
         return node.address or (self.host, self.port)

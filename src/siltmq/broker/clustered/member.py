@@ -121,7 +121,7 @@ class Member:
         await cluster.replicas.open(with_data=True)
 
         leaders = ClusterLeaders(cluster, office)
-        messages = Messages(settings, catalog, shards, Gate(shards, calls))
+        messages = Messages(settings, catalog, shards, Gate(shards, calls), tracer)
         sender = Sender(topics, messages, shards, leaders)
         housekeeping = Housekeeping(
             settings,

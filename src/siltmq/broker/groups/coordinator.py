@@ -166,6 +166,11 @@ class GroupCoordinator:
         self.check_available()
         return filter(None, map(self._groups.find, self._groups.ids()))
 
+    def active(self) -> list[Group]:
+        """They include every group that has a member."""
+        self.check_available()
+        return self._groups.active()
+
     # Membership. Which protocol a request belongs to is decided here and in the registry.
 
     async def join(self, group_id: str, request: Join) -> Joined:

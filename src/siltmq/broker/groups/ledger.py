@@ -5,7 +5,7 @@ the caller. Its future gives the code to answer with, and never raises.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 
@@ -43,6 +43,8 @@ class Ledger:
     def __init__(self, clock: Clock) -> None:
         self.offsets = OffsetTable()
         self.journal: Journal | None = None
+        self.traced_topics: Collection[str] = ()
+        self.trace_commit: Callable[[str, Commits, Written], None]
         self._clock = clock
         self._tables: dict[int, dict[str, bytes]] = {kind: {} for kind in Kind}
         self._commits_in_flight: dict[str, dict[Written, Commits]] = {}
@@ -124,6 +126,8 @@ class Ledger:
         written = self.write(records)
         for group_id, commits in by_group.items():
             self._note_in_flight(group_id, commits, written)
+            if self.traced_topics:
+                self.trace_commit(group_id, commits, written)
         return written
 
     def _note_in_flight(self, group_id: str, commits: Commits, written: Written) -> None:

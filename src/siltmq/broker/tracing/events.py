@@ -1,6 +1,7 @@
 """What can happen to a message."""
 
 from enum import StrEnum
+from hashlib import blake2b
 from typing import NamedTuple
 
 MAX_TEXT_CHARACTERS = 255
@@ -53,3 +54,9 @@ class Detail(NamedTuple):
     shift: int = 0
     """Added to an offset here, it gives the offset there."""
     is_arrival: bool = False
+    key_digest: int = 0
+    """If not 0, this is no step of a journey: it says that a held message has a key."""
+
+
+def digest_of(topic_id: bytes, key: bytes) -> int:
+    return int.from_bytes(blake2b(key, digest_size=12, salt=topic_id).digest()) | 1

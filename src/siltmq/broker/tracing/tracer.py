@@ -1,16 +1,18 @@
 """Takes note of what happens to traced messages, and keeps it until it is written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Protocol
 
 from siltmq.broker.catalog import Catalog
-from siltmq.broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step
+from siltmq.broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step, digest_of
 from siltmq.clock import Clock
 from siltmq.kernels.traced import stored_ranges
 from siltmq.kernels.writes import Writes
 
 MAX_WAITING_EVENTS = 100_000
+_MAX_KEYS = 64
 _CUT = slice(MAX_TEXT_CHARACTERS)
 
 
@@ -73,16 +75,22 @@ class Tracer:
         until_ms: int = 0,
         reason: str = "",
         to: tuple[int, int] | None = None,
+        keys: Iterable[bytes] = (),
     ) -> None:
         """It has just happened to `count` messages from `offset` on. Never waits or raises.
 
         `to` is the queue and first offset at which they go on, in the same order. Nothing is noted
-        unless one of the two queues is traced.
+        unless one of the two queues is traced. `keys` are those of one that is held, which no
+        index has.
         """
         if count < 1 or not (self.traces(queue) or (to and self.traces(to[0]))):
             return
         detail = Detail(step, group[_CUT], client[_CUT], host, attempt, until_ms, reason[_CUT])
         now_ms = self.clock()
+        if keys and (found := self._routes.locate(queue)):
+            for key in islice(keys, _MAX_KEYS):
+                named = Detail(step, other_queue=queue, key_digest=digest_of(found[0].id, key))
+                self.note((queue, offset, offset + count, now_ms, named))
         if to is None:
             self.note((queue, offset, offset + count, now_ms, detail))
             return

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.nodes import Replicas
-from siltmq.broker.topic import check_name
+from siltmq.broker.topic import TRACES_TOPIC, check_name
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import NO_UUID, Int32, Numbered
@@ -107,7 +107,14 @@ async def _page(broker: BrokerCore, names: list[str], start: Cursor, room: int) 
         shard_ids = topic.shard_ids()[first : first + room]
         templates = {n: _partition(broker.nodes.replicas_of(n)) for n in set(shard_ids)}
         partitions = Numbered(templates, shard_ids, first)
-        topics.append(ResponseTopic(name=name, topic_id=topic.id, partitions=partitions))
+        topics.append(
+            ResponseTopic(
+                name=name,
+                topic_id=topic.id,
+                is_internal=name == TRACES_TOPIC,
+                partitions=partitions,
+            )
+        )
         if first + room < topic.partition_count:
             return Response(topics=topics, next_cursor=Cursor(name, first + room))
         room -= len(shard_ids)

@@ -41,6 +41,8 @@ async def _answer(
         max_copied_bytes=budget.reply_allowance,
         before_copy=budget.reserve_copy,
     )
+    if context.broker.tracer.topics:
+        context.broker.traces.note_fetch(plan, context)
     return write_response(plan, version, session_id)
 
 

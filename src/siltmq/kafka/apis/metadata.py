@@ -10,7 +10,7 @@ from uuid import UUID
 from siltmq.broker.catalog import pages
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.nodes import NO_LEADER, Replicas
-from siltmq.broker.topic import Topic, check_name
+from siltmq.broker.topic import TRACES_TOPIC, Topic, check_name
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import (
@@ -196,6 +196,7 @@ async def _describe(
         nameless = ResponseTopic(
             name="",
             topic_id=NO_UUID,
+            is_internal=route.name == TRACES_TOPIC,
             partitions=Numbered(templates, shard_ids),
             topic_authorized_operations=TOPIC_OPERATIONS if with_rights else NOT_ASKED,
         )
@@ -205,7 +206,7 @@ async def _describe(
     tails: dict[bytes, bytes] = {}
     topics, turns = LongArray(), Turns(_SHAPES_PER_TURN)
     for route in routes:
-        tail = tails.get(route.shape)
+        tail = tail_of(route) if route.name == TRACES_TOPIC else tails.get(route.shape)
         if tail is None:
             if len(tails) == _KEPT_SHAPES:
                 tails.clear()

@@ -41,9 +41,9 @@ def handle_together(
 
     claim = _NO_CLAIM if requests.transactional_id is None else _claim_of(requests)
     messages, all_replicas = context.broker.messages, acks == _ALL_REPLICAS
-    if messages.append(writes, all_replicas, answer, claim):
+    if messages.append(writes, all_replicas, answer, claim, context):
         return reply
-    storing = partial(messages.append_slowly, writes, all_replicas, answer, claim)
+    storing = partial(messages.append_slowly, writes, all_replicas, answer, claim, context)
     return _finish_slowly(context, requests, storing, on_stored, reply)
 
 

@@ -1,0 +1,91 @@
+import asyncio
+
+from siltmq.broker.topic import TRACES_TOPIC
+from siltmq.errors import ErrorCode, RefusedError
+from tests.support import direct
+from tests.support.cluster.world import World, simulated
+from tests.support.data_requests import fetch_request
+from tests.support.handlers import call
+from tests.support.traces import TRACED, keyed, lines, told, traced_broker
+
+
+async def trace_on(world, node, key):
+    return await world.retrying(lambda: world.on(node, lambda b: b.traces.find("orders", key), 40))
+
+
+async def read_and_commit(world, group, offset):
+    def read(broker):
+        return call(broker, fetch_request({0: 0}))
+
+    async def commit(broker):
+        for code in (await direct.commit_offset(broker, group, "orders", offset)).values():
+            raise RefusedError(code)
+
+    await world.retrying(lambda: world.on_leader("orders", 0, read))
+    await asyncio.sleep(0.01)
+    await world.retrying(lambda: world.on_coordinator(commit))
+
+
+@simulated
+async def test_any_node_tells_at_once_what_all_have_seen_and_no_failover_loses_it():
+    world = await World().start(1, 2, 3)
+    await world.create("orders", settings=TRACED)
+    await world.produce("orders", [keyed(b"k")])
+    await read_and_commit(world, "before", 1)
+    whole = ["stored", "delivered", "acknowledged before"]
+    for node in (3, 2, 1):
+        trace = await trace_on(world, node, b"k")
+        assert (lines(*trace.journeys), trace.notes) == (whole, [])
+    assert len(world.record_of(TRACES_TOPIC).hosts) == 3
+
+    for node in (1, 2, 3):  # so each leader fails: the topic's, the traces' and the groups'
+        await world.settled()
+        world.cut_power(node)
+        await world.produce("orders", [b"once it has a leader"])
+        await read_and_commit(world, f"without-{node}", 1)
+        whole += ["delivered", f"acknowledged without-{node}"]
+        trace = await trace_on(world, world.any_node(), b"k")
+        assert lines(*trace.journeys) == whole
+        assert f"node {node} " in trace.notes[0]
+        await world.start(node)
+
+
+@simulated
+async def test_a_node_that_is_stopped_writes_its_events_first():
+    world = await World().start(1, 2, 3)
+    await world.create("orders", settings=TRACED)
+    await world.produce("orders", [keyed(b"k")])
+    await world.stop(world.leader_of("orders"))
+    assert lines(*(await trace_on(world, world.any_node(), b"k")).journeys) == ["stored"]
+
+
+@simulated
+async def test_events_that_are_written_again_after_a_timeout_are_told_once():
+    broker = await traced_broker()
+    send, outcomes = broker.sender.send, [RefusedError(ErrorCode.REQUEST_TIMED_OUT)] * 2
+
+    async def send_and_lose_the_reply(*arguments, **options):
+        await send(*arguments, **options)
+        if outcomes:
+            raise outcomes.pop()
+
+    broker.sender.send = send_and_lose_the_reply
+    await direct.produce(broker, "orders", [keyed(b"k")])
+    assert await told(broker, b"k") == ["stored"]
+    assert direct.bounds(broker, TRACES_TOPIC) == (0, 3)
+
+
+@simulated
+async def test_while_events_cannot_be_written_messages_flow_and_a_trace_says_so():
+    broker = await traced_broker()
+    send = broker.sender.send
+
+    async def refuse(*arguments, **options):
+        raise RefusedError(ErrorCode.NOT_ENOUGH_REPLICAS)
+
+    broker.sender.send = refuse
+    for key in (b"a", b"b"):
+        await direct.produce(broker, "orders", [keyed(key)])
+        assert "not written yet" in (await broker.traces.find("orders", key)).notes[0]
+    broker.sender.send = send
+    assert [await told(broker, key) for key in (b"a", b"b")] == [["stored"]] * 2
