@@ -85,6 +85,7 @@ class BrokerCore(Parts):
             await self.member.cluster.hand_over()
             await self.member.leave()
         self.transactions.close()
+        await self.work.close()
         for shard in self.shards:
             shard.stop_waiting()
         await self.topics.editor.finish_changes()
@@ -117,7 +118,7 @@ class BrokerCore(Parts):
         stalls = [shard.log.stall for shard in self.shards if shard.log.stall]
         tiers = self.shards.environment.tiers.problems()
         cluster = self.member.problems() if self.member else []
-        return self.shards.problems() + full + stalls + tiers + cluster
+        return self.shards.problems() + full + stalls + tiers + cluster + self.work.problems()
 
     def statistics(self) -> Statistics:
         return gather_statistics(

@@ -17,6 +17,7 @@ from siltmq.broker.topics import Topics
 from siltmq.broker.tracing import Tracer
 from siltmq.broker.transactions import TransactionCoordinator
 from siltmq.broker.transactions.hanging import Aborter
+from siltmq.broker.work import WorkQueues
 
 
 class Finder(Protocol):
@@ -39,5 +40,6 @@ class Parts:
     transactions: TransactionCoordinator
     aborter: Aborter
     producer_ids: ProducerIds
+    work: WorkQueues
     housekeeping: Housekeeping
     catalog: Catalog

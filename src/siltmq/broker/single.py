@@ -27,6 +27,7 @@ from siltmq.broker.tracing import Tracer
 from siltmq.broker.transactions import Gate, TransactionCoordinator
 from siltmq.broker.transactions.hanging import Aborter
 from siltmq.broker.transactions.markers import MarkerWriter
+from siltmq.broker.work import WorkParts, WorkQueues
 from siltmq.cluster.local_shards import COORDINATOR_SHARD, LocalShards
 from siltmq.config import Settings
 
@@ -61,13 +62,16 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
     leaders = OwnLeaders(settings.node_id)
     messages = Messages(settings, catalog, shards, Gate(shards, transactions), tracer)
     sender = Sender(topics, messages, shards, leaders)
+    work = WorkQueues(
+        WorkParts(settings, catalog, topics, shards, nodes, leaders, sender, groups, tracer, rng)
+    )
     housekeeping = Housekeeping(
         settings,
         shards,
         groups,
         DiskWatch(shards, revival.take_back, purger.purge_all),
         lambda: groups.consumed_offsets(catalog.topics_awaiting_groups()),
-        [(purger.purge_all, _PURGE_RETRY_MS), *transactions.jobs()],
+        [(purger.purge_all, _PURGE_RETRY_MS), *transactions.jobs(), *work.jobs()],
     )
     await housekeeping.start()
     return Parts(
@@ -83,6 +87,7 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
         transactions=transactions,
         aborter=Aborter(Partitions(shards), transactions, markers),
         producer_ids=producer_ids,
+        work=work,
         housekeeping=housekeeping,
         catalog=catalog,
     )

@@ -22,7 +22,7 @@ _ISO_DURATION = re.compile(
 class StartingPoint(Kind):
     def parse(self, value: object) -> str:
         text = str(value).strip()
-        if text not in ("earliest", "latest") and _look_back_ms(text) is None:
+        if text not in ("earliest", "latest") and parse_look_back_ms(text) is None:
             raise ValueError(
                 "it must be earliest, latest or by_duration: with an ISO 8601 duration,"
                 f" as in by_duration:PT12H, not {value!r}"
@@ -62,7 +62,7 @@ SHARE_SETTINGS = {
         ),
         Setting(
             "share.isolation.level",
-            "read_uncommitted",
+            "read_committed",
             Choice("read_uncommitted", "read_committed"),
             "Whether messages of open and aborted transactions are delivered.",
         ),
@@ -76,7 +76,7 @@ SHARE_SETTINGS = {
         ),
         Setting(
             "errors.deadletterqueue.copy.record.enable",
-            False,
+            True,
             Flag(),
             "Whether a dead letter has the message's key and value.",
         ),
@@ -106,7 +106,7 @@ class ShareSettings:
     @property
     def look_back_ms(self) -> int | None:
         """For a group that starts `by_duration`."""
-        return _look_back_ms(self.auto_offset_reset)
+        return parse_look_back_ms(self.auto_offset_reset)
 
 
 def resolve_share_settings(settings: Settings, overrides: Mapping[str, str]) -> ShareSettings:
@@ -130,7 +130,7 @@ def _parse(key: str, text: str) -> Any:
     return SHARE_SETTINGS[key].kind.parse(text)
 
 
-def _look_back_ms(text: str) -> int | None:
+def parse_look_back_ms(text: str) -> int | None:
     match = text.startswith(_BY_DURATION) and _ISO_DURATION.fullmatch(text, len(_BY_DURATION))
     if not match:
         return None

@@ -34,6 +34,7 @@ from siltmq.broker.tracing import Tracer
 from siltmq.broker.transactions import Gate, TransactionCoordinator
 from siltmq.broker.transactions.hanging import Aborter
 from siltmq.broker.transactions.markers import MarkerWriter
+from siltmq.broker.work import WorkParts, WorkQueues
 from siltmq.cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD, LocalShards, ShardEntry
 from siltmq.cluster.network import Network, Wire
 from siltmq.cluster.node import ClusterNode
@@ -123,6 +124,11 @@ class Member:
         leaders = ClusterLeaders(cluster, office)
         messages = Messages(settings, catalog, shards, Gate(shards, calls), tracer)
         sender = Sender(topics, messages, shards, leaders)
+        work = WorkQueues(
+            WorkParts(
+                settings, catalog, topics, shards, nodes, leaders, sender, groups, tracer, rng
+            )
+        )
         housekeeping = Housekeeping(
             settings,
             shards,
@@ -135,6 +141,7 @@ class Member:
                 (self._configure_dedicated, _TEND_MS),
                 (errands.clamp_offsets, _CLAMP_MS),
                 *transactions.jobs(),
+                *work.jobs(),
             ],
         )
         housekeeping.upkeep.knows_policies = lambda: office.is_current
@@ -152,6 +159,7 @@ class Member:
             transactions=transactions,
             aborter=Aborter(Partitions(shards), calls, markers),
             producer_ids=producer_ids,
+            work=work,
             housekeeping=housekeeping,
             catalog=catalog,
         )

@@ -1,0 +1,33 @@
+"""Work queues: a group's messages are leased one by one, retried, and at last dead-lettered."""
+
+from siltmq.broker.work.parts import WorkParts
+from siltmq.broker.work.queues import WorkQueues
+from siltmq.broker.work.rules import MAX_DELAY_MS, MAX_LEASE_MS, MAX_MESSAGES
+from siltmq.broker.work.values import (
+    Acknowledgement,
+    Acquired,
+    DeadLetter,
+    Delivery,
+    Partition,
+    Progress,
+    Resent,
+    Span,
+    Verdict,
+)
+
+__all__ = [
+    "MAX_DELAY_MS",
+    "MAX_LEASE_MS",
+    "MAX_MESSAGES",
+    "Acknowledgement",
+    "Acquired",
+    "DeadLetter",
+    "Delivery",
+    "Partition",
+    "Progress",
+    "Resent",
+    "Span",
+    "Verdict",
+    "WorkParts",
+    "WorkQueues",
+]

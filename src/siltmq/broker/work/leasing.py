@@ -1,0 +1,162 @@
+"""Leases and settles messages on the node that leads their partitions."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+
+from siltmq.broker.work.desk import Desk, wait_at
+from siltmq.broker.work.desks import Desks
+from siltmq.broker.work.parts import WorkParts
+from siltmq.broker.work.picking import Order, Picker
+from siltmq.broker.work.places import Place, place_of
+from siltmq.broker.work.rules import Rules
+from siltmq.broker.work.values import Acknowledgement, Acquired, Opening, Partition
+from siltmq.errors import ErrorCode, RefusedError
+
+
+class Leasing:
+    def __init__(self, parts: WorkParts, desks: Desks) -> None:
+        self._parts = parts
+        self._desks = desks
+
+    async def acquire(
+        self,
+        group: str,
+        holder: str,
+        partitions: Sequence[Partition],
+        *,
+        max_records: int,
+        max_bytes: int,
+        is_strict: bool = False,
+    ) -> dict[Partition, Acquired | RefusedError]:
+        """From the partitions in this order, without waiting. Idle ones are left out.
+
+        Unless it `is_strict`, it may go past `max_records` to the end of a batch.
+        """
+        rules = self._parts.rules_of(group)
+        places, unknown = self._places(partitions)
+        order = Order(holder, 0, rules.lease_ms, max_records, max_bytes, is_strict)
+        outcomes: dict[Partition, Acquired | RefusedError] = dict(unknown)
+        for place, each in await self.fill(group, places, rules, order, Opening()):
+            found = each.acquired if isinstance(each, Picker) else each
+            outcomes[place.topic.name, place.partition] = found
+        return outcomes
+
+    async def fill(
+        self,
+        group: str,
+        places: Sequence[Place],
+        rules: Rules,
+        order: Order,
+        opening: Opening,
+    ) -> list[tuple[Place, Picker | RefusedError]]:
+        """The leases of the pickers that it returns are committed."""
+        outcomes, pickers = list[tuple[Place, Picker | RefusedError]](), list[Picker]()
+        desks, now_ms = await self._desks.open(group, places, opening), self._parts.now_ms()
+        try:
+            for place, desk in zip(places, desks, strict=True):
+                if isinstance(desk, RefusedError):
+                    outcomes.append((place, desk))
+                elif order.is_open and (desk.is_due(now_ms) or desk.has_work(rules)):
+                    pickers.append(picker := Picker(desk, place, rules, order))
+                    try:
+                        async with desk.picking:
+                            await picker.pick()
+                    except RefusedError as refusal:
+                        if not picker.acquired.ranges:
+                            outcomes.append((place, refusal))
+        finally:
+            self._desks.save([each.desk for each in pickers], rules)
+        pickers = [each for each in pickers if each.acquired.ranges]
+        refused = await self._desks.commit([each.desk for each in pickers], rules)
+        return outcomes + [(each.place, refused.get(each.desk, each)) for each in pickers]
+
+    async def acknowledge(
+        self, group: str, holder: str, wanted: Mapping[Partition, Sequence[Acknowledgement]]
+    ) -> dict[Partition, RefusedError]:
+        """All of a partition's or none. They apply before the first wait. Returns the refusals."""
+        rules, changed = self._parts.rules_of(group), dict[Desk, Partition]()
+        places, refusals = self._places(list(wanted))
+        for place in places:
+            partition = place.topic.name, place.partition
+            try:
+                _check_order(ranges := wanted[partition])
+                desk, now_ms = self.holding(group, place, rules)
+                if not all(desk.worklist.holds(each.start, each.end, holder, 0) for each in ranges):
+                    self._desks.save([desk], rules)
+                    raise not_leased()
+            except RefusedError as refusal:
+                refusals[partition] = refusal
+                continue
+            for each in ranges:
+                desk.worklist.settle(*each, now_ms, rules)
+            changed[desk] = partition
+        refused = await self._desks.commit(list(changed), rules)
+        return refusals | {changed[desk]: refusal for desk, refusal in refused.items()}
+
+    async def release_all(self, group: str, holder: str, partitions: Sequence[Partition]) -> None:
+        """Where that fails, the leases expire."""
+        rules, changed = self._parts.rules_of(group), []
+        for place in self._places(partitions)[0]:
+            try:
+                desk, now_ms = self.holding(group, place, rules)
+            except RefusedError:
+                continue
+            desk.worklist.release_all(holder, now_ms, rules)
+            changed.append(desk)
+        await self._desks.commit(changed, rules)
+
+    async def wait(self, group: str, partitions: Sequence[Partition], timeout_s: float) -> None:
+        """Until `acquire` may have something to say of these, or the time is up."""
+        places, unknown = self._places(partitions)
+        if not unknown:
+            await self.wait_for(group, places, timeout_s)
+
+    async def wait_for(self, group: str, places: Sequence[Place], timeout_s: float) -> bool:
+        """False if the time is up."""
+        now_s = asyncio.get_running_loop().time
+        deadline_s = now_s() + timeout_s
+        while True:
+            rules, desks = self._parts.rules_of(group), []
+            for place in places:
+                try:
+                    desk = self._desks.find(group, place)
+                except RefusedError:
+                    return True
+                if desk is None or desk.has_work(rules):
+                    return True
+                desks.append(desk)
+            # The loop's timers count whole milliseconds, and may fire that much early.
+            if (left_s := deadline_s - now_s()) < 0.001:
+                return False
+            await wait_at(desks, self._parts.shards.environment.watchers, left_s)
+
+    def holding(self, group: str, place: Place, rules: Rules) -> tuple[Desk, int]:
+        """A desk that may have leases, brought up to the time that is returned with it."""
+        if (desk := self._desks.find(group, place)) is None:
+            raise not_leased()
+        desk.check_writable()
+        return desk, desk.advance(rules)
+
+    def _places(
+        self, partitions: Sequence[Partition]
+    ) -> tuple[list[Place], dict[Partition, RefusedError]]:
+        topics, places, unknown = self._parts.topics, [], {}
+        for name, index in dict.fromkeys(partitions):
+            try:
+                places.append(place_of(topics, topics.require(name), index))
+            except RefusedError as refusal:
+                unknown[name, index] = refusal
+        return places, unknown
+
+
+def not_leased() -> RefusedError:
+    why = "the lease has expired, was settled already, or is another's"
+    return RefusedError(ErrorCode.INVALID_RECORD_STATE, why)
+
+
+def _check_order(ranges: Sequence[Acknowledgement]) -> None:
+    floor = 0
+    for start, end, _ in ranges:
+        if not floor <= start < end:
+            raise RefusedError(ErrorCode.INVALID_REQUEST, "the ranges must rise and not overlap")
+        floor = end

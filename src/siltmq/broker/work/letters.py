@@ -1,0 +1,60 @@
+"""A dead letter: the message, with headers after its own that say where it is from and why."""
+
+from typing import NamedTuple
+
+from siltmq.broker.work.places import Place
+from siltmq.broker.work.runs import Run
+from siltmq.broker.work.stored import Stored
+from siltmq.broker.work.values import DeadLetter
+from siltmq.records.batch import NewRecord
+
+# The first six are Kafka's.
+_NAMES = (
+    b"__dlq.errors.topic",
+    b"__dlq.errors.partition",
+    b"__dlq.errors.offset",
+    b"__dlq.errors.group",
+    b"__dlq.errors.delivery.count",
+    b"__dlq.errors.message",
+    b"silt-dead-topic-id",
+    b"silt-dead-timestamp",
+    b"silt-dead-is-copy",
+)
+
+
+class Letter(NamedTuple):
+    shown: DeadLetter
+    group: str
+    topic_id: str
+    original_timestamp: int
+    is_copy: bool
+
+
+def write_letter(
+    message: Stored, group: str, place: Place, run: Run, now_ms: int, *, is_copy: bool
+) -> NewRecord:
+    facts = (place.topic.name, place.partition, message.offset, group, run.deliveries, run.text)
+    ours = (place.topic.id, message.timestamp, "true" if is_copy else "false")
+    headers = [(name, str(fact).encode()) for name, fact in zip(_NAMES, facts + ours, strict=True)]
+    if is_copy:
+        return NewRecord(now_ms, message.key, message.value, [*message.headers, *headers])
+    return NewRecord(now_ms, None, None, headers)
+
+
+def read_letter(stored: Stored, partition: int) -> Letter | None:
+    """None if somebody else has written it."""
+    own, added = stored.headers[: -len(_NAMES)], stored.headers[-len(_NAMES) :]
+    if tuple(name for name, _ in added) != _NAMES:
+        return None
+    try:
+        topic, index, offset, group, count, reason, topic_id, timestamp, is_copy = (
+            (value or b"").decode() for _, value in added
+        )
+        numbers = [int(each) for each in (index, offset, count, timestamp)]
+    except ValueError:
+        return None
+    if any(abs(each) >= 1 << 62 for each in numbers):
+        return None
+    message = f"{partition}-{stored.offset}", stored.timestamp, stored.key, stored.value, own
+    shown = DeadLetter(*message, topic, numbers[0], numbers[1], numbers[2], reason)
+    return Letter(shown, group, topic_id, numbers[3], is_copy == "true")

@@ -1,0 +1,42 @@
+"""The parts of the broker that work queues are built on."""
+
+from dataclasses import dataclass
+from random import Random
+
+from siltmq.broker.catalog import Catalog
+from siltmq.broker.groups import GroupCoordinator
+from siltmq.broker.leaders import Leaders
+from siltmq.broker.nodes import Nodes
+from siltmq.broker.sending import Sender
+from siltmq.broker.topics import Topics
+from siltmq.broker.tracing import Tracer
+from siltmq.broker.work.rules import Rules, dead_letter_topic
+from siltmq.cluster.local_shards import LocalShards
+from siltmq.config import Settings
+from siltmq.config.share import ShareSettings, resolve_share_settings
+
+
+@dataclass(frozen=True)
+class WorkParts:
+    settings: Settings
+    catalog: Catalog
+    topics: Topics
+    shards: LocalShards
+    nodes: Nodes
+    leaders: Leaders
+    sender: Sender
+    groups: GroupCoordinator
+    tracer: Tracer
+    rng: Random
+
+    def now_ms(self) -> int:
+        return self.shards.environment.clock()
+
+    def settings_of(self, group: str) -> ShareSettings:
+        return resolve_share_settings(self.settings, self.catalog.group_overrides.get(group, {}))
+
+    def rules_of(self, group: str) -> Rules:
+        return Rules.of(self.settings_of(group))
+
+    def dead_letter_topic_of(self, group: str) -> str:
+        return dead_letter_topic(group, self.settings_of(group))

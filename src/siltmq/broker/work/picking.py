@@ -1,0 +1,193 @@
+"""Reads a queue for a consumer, and leases what is free.
+
+Reading waits, so whatever is decided afterwards asks the worklist afresh.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+
+from siltmq.broker.work.desk import Desk
+from siltmq.broker.work.places import Place
+from siltmq.broker.work.receipts import Receipt
+from siltmq.broker.work.rules import Rules
+from siltmq.broker.work.stored import Stored, read_at, size_of, stored_at
+from siltmq.broker.work.values import Acquired, Delivery, Span
+from siltmq.broker.work.worklist import MAX_WAITING, Lease
+from siltmq.records.batch import Batch
+from siltmq.records.filters import Filter
+from siltmq.storage.filtering import matching_offsets
+from siltmq.storage.keys.batches import record_turns, records_of
+
+# A call that finds nothing to deliver in so much ends, and its caller asks again.
+_MAX_SCAN_BYTES = 8 << 20
+_MAX_SET_ASIDE = 1000
+_FIRST_READ_BYTES = 16 << 10
+_READ_BYTES = 1 << 20
+
+
+@dataclass(slots=True)
+class Order:
+    """What a consumer still wants. It gets whole batches, unless it has a token for receipts."""
+
+    holder: str
+    token: int
+    lease_ms: int
+    records: int
+    size_bytes: int
+    is_strict: bool
+    filter: Filter | None = None
+    has_any: bool = False
+    wasted_bytes: int = 0
+    set_aside: int = 0
+    """New messages that wait for others with their keys."""
+
+    @property
+    def is_open(self) -> bool:
+        has_room = self.records > 0 and (self.size_bytes > 0 or not self.has_any)
+        return has_room and self.wasted_bytes < _MAX_SCAN_BYTES and self.set_aside < _MAX_SET_ASIDE
+
+    def admits(self, size_bytes: int) -> bool:
+        """The first thing may have any size."""
+        if self.has_any and size_bytes > self.size_bytes:
+            self.size_bytes = 0
+            return False
+        return True
+
+
+@dataclass(slots=True)
+class Picker:
+    desk: Desk
+    place: Place
+    rules: Rules
+    order: Order
+    acquired: Acquired = field(default_factory=lambda: Acquired([], []))
+    deliveries: list[Delivery] = field(default_factory=list)
+
+    async def pick(self) -> None:
+        """Raises RefusedError, perhaps after it has leased some."""
+        desk, order, rules = self.desk, self.order, self.rules
+        position, read_bytes, turns = 0, _FIRST_READ_BYTES, record_turns()
+        while order.is_open:
+            desk.check_writable()
+            desk.advance(rules)
+            end = desk.end_offset(rules)
+            if not (available := desk.worklist.first_available(position, end, rules)):
+                return
+            position = available[0]
+            batches = await read_at(desk.shard, desk.source, position, read_bytes)
+            if batches is None:
+                continue
+            lease = Lease(order.holder, order.token, desk.advance(rules) + order.lease_ms)
+            if not batches or batches[0][0].header.base_offset >= end:
+                self._pass_over(position, end)
+                return
+            for batch, is_committed in batches:
+                header = batch.header
+                if header.base_offset >= end or not order.is_open:
+                    break
+                is_wanted = is_committed or not (rules.reads_committed or header.is_marker)
+                is_wanted &= header.record_count > 0
+                self._pass_over(position, header.base_offset if is_wanted else header.end_offset)
+                position = max(position, header.base_offset)
+                if not (is_wanted and await self._take(batch, position, lease)):
+                    order.wasted_bytes += len(batch.data)
+                position = header.end_offset
+                await turns.step(len(batch.data) // 4)
+            read_bytes = min(8 * read_bytes, _READ_BYTES)
+
+    def _pass_over(self, start: int, end: int) -> None:
+        """Unless new messages before these were left for lack of room."""
+        if start <= self.desk.worklist.next_offset:
+            self.desk.worklist.pass_over(start, end)
+
+    async def _take(self, batch: Batch, start: int, lease: Lease) -> bool:
+        """Returns whether anything of it is delivered."""
+        order, worklist, end = self.order, self.desk.worklist, batch.header.end_offset
+        if not worklist.first_available(start, end, self.rules):
+            return False
+        if not (order.token or order.admits(len(batch.data))):
+            return False
+        matches = await self._matches(batch, start)
+        needs_records = order.token or self.rules.is_ordered
+        records = await records_of(batch) if needs_records else None
+        self.desk.check_writable()
+        self.desk.advance(self.rules)
+        was_short_of = order.records
+        while order.is_open and (available := worklist.first_available(start, end, self.rules)):
+            start, stop = available
+            if matches is not None and start == worklist.next_offset:
+                first, stop = _first_stretch(matches, start, stop, order.records)
+                worklist.pass_over(start, first)
+                if (start := first) == stop:
+                    break
+            if records is None:
+                start = self._lease_whole(start, stop, lease)
+            elif stored := stored_at(records, start):
+                self._lease_one(stored, lease)
+                start += 1
+            else:
+                worklist.pass_over(start, start := start + 1)
+        if order.records == was_short_of:
+            return False
+        if not order.token:
+            self.acquired.batches.append(batch)
+            order.size_bytes -= len(batch.data)
+        return True
+
+    async def _matches(self, batch: Batch, start: int) -> Sequence[int] | None:
+        """None stands for all. What has been delivered before is not filtered again."""
+        found: Sequence[int] | None = None
+        for each in (self.place.filter, self.order.filter):
+            if each and self.desk.worklist.next_offset < batch.header.end_offset:
+                offsets = await matching_offsets(batch, each, start)
+                found = offsets if found is None else sorted(set(found).intersection(offsets))
+        return found
+
+    def _lease_whole(self, start: int, end: int, lease: Lease) -> int:
+        order, worklist = self.order, self.desk.worklist
+        if order.is_strict:
+            end = min(end, start + min(order.records, worklist.lease_room(self.rules)))
+        end = min(end, start + MAX_WAITING)
+        self._note(Span(start, end, worklist.lease(start, end, lease)))
+        return end
+
+    def _lease_one(self, stored: Stored, lease: Lease) -> None:
+        order, offset = self.order, stored.offset
+        if order.token and not order.admits(size_bytes := size_of(stored)):
+            return
+        key = hash_key(stored.key) if self.rules.is_ordered else 0
+        if not (count := self.desk.worklist.lease(offset, offset + 1, lease, key)):
+            order.set_aside += 1
+            return
+        self._note(Span(offset, offset + 1, count))
+        if order.token:
+            order.size_bytes -= size_bytes
+            receipt = str(Receipt(self.place.queue, offset, order.token))
+            self.deliveries.append(
+                Delivery(self.place.partition, *stored, count, receipt, lease.until_ms)
+            )
+
+    def _note(self, span: Span) -> None:
+        self.order.records -= span.end - span.start
+        self.order.has_any, ranges = True, self.acquired.ranges
+        if ranges and (ranges[-1].end, ranges[-1].deliveries) == (span.start, span.deliveries):
+            span = span._replace(start=ranges.pop().start)
+        ranges.append(span)
+
+
+def hash_key(key: bytes | None) -> int:
+    """Messages without a key have no order."""
+    return 0 if key is None else int.from_bytes(blake2b(key, digest_size=8).digest()) or 1
+
+
+def _first_stretch(matches: Sequence[int], start: int, end: int, limit: int) -> tuple[int, int]:
+    """The first neighbouring matches in this range. Without any, both are `end`."""
+    first = bisect_left(matches, start)
+    if first == len(matches):
+        return end, end
+    # Offsets rise, so an offset less its index stays the same for as long as they are neighbours.
+    indexes = range(first, min(len(matches), first + limit))
+    size = bisect_left(indexes, matches[first] - first + 1, key=lambda i: matches[i] - i)
+    return matches[first], matches[first] + size

@@ -1,0 +1,41 @@
+"""Where the messages of a partition lie."""
+
+from typing import NamedTuple
+
+from siltmq.broker.topic import Topic, unknown_topic
+from siltmq.broker.topics import Topics
+from siltmq.records.filters import Filter
+
+
+class Place(NamedTuple):
+    topic: Topic
+    partition: int
+    queue: int
+    """What groups' offsets and receipts name."""
+    shard_id: int
+    source: int
+    """The queue that has the messages. Only a view's is not its own."""
+    filter: Filter | None
+
+
+def place_of(topics: Topics, topic: Topic, partition: int) -> Place:
+    """Raises RefusedError, as does the next."""
+    found = topic.route.place(partition) if 0 <= partition < topic.partition_count else None
+    if found is None:
+        raise unknown_topic()
+    return Place(topic, partition, found[1], found[0], found[1], None)
+
+
+def locate(topics: Topics, queue: int) -> Place:
+    if found := topics.locate(queue):
+        return place_of(topics, *found)
+    raise unknown_topic()
+
+
+def places_of(topics: Topics, topic: Topic) -> list[Place]:
+    return [place_of(topics, topic, each) for each in range(topic.partition_count)]
+
+
+def shards_of(topics: Topics, topic: Topic) -> list[int]:
+    """One for each partition."""
+    return topic.shard_ids()

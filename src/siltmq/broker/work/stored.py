@@ -1,0 +1,91 @@
+"""Reads the messages at the offsets of a worklist."""
+
+from typing import NamedTuple
+
+from siltmq.broker.work.values import Delivery, Headers
+from siltmq.errors import DamageError, ErrorCode, RefusedError
+from siltmq.kernels.stored_records import StoredRecords
+from siltmq.records.batch import Batch, NewRecord
+from siltmq.storage.keys.batches import is_delivered, records_of
+from siltmq.storage.reading import read_batches
+from siltmq.storage.shard import Shard
+
+_ALL = 1 << 40
+_READ_BYTES = 64 << 10
+# The most that the lengths, the time and the offset of a record or of a header can take.
+_RECORD_FRAMING_BYTES, _HEADER_FRAMING_BYTES = 36, 10
+
+
+class Stored(NamedTuple):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+def stored_at(records: StoredRecords, offset: int) -> Stored | None:
+    found = records.record(offset, None, _ALL, _ALL)
+    return found and Stored(offset, *found[:4])
+
+
+def size_of(message: Stored | NewRecord | Delivery) -> int:
+    """No less than it takes in a batch."""
+    headers = (len(k) + len(v or b"") + _HEADER_FRAMING_BYTES for k, v in message.headers)
+    return (
+        _RECORD_FRAMING_BYTES + len(message.key or b"") + len(message.value or b"") + sum(headers)
+    )
+
+
+async def read_at(
+    shard: Shard, queue: int, offset: int, max_bytes: int
+) -> list[tuple[Batch, bool]] | None:
+    """Each with whether it is committed data. None if some of the queue went meanwhile."""
+    prunings = shard.ledger.transactions.prunings
+    try:
+        batches = await read_batches(shard, queue, offset, max_bytes)
+    except RefusedError as refusal:
+        if refusal.code == ErrorCode.OFFSET_OUT_OF_RANGE and offset < shard.ledger.bounds(queue)[0]:
+            return None
+        raise
+    except DamageError as damage:
+        raise RefusedError(ErrorCode.CORRUPT_MESSAGE, str(damage)) from damage
+    if prunings != shard.ledger.transactions.prunings:
+        return None
+    return [(batch, is_delivered(shard, queue, batch)) for batch in batches]
+
+
+class Reader:
+    """For offsets that mostly rise. It keeps the batches that it read last."""
+
+    def __init__(self, shard: Shard, queue: int) -> None:
+        self._shard = shard
+        self._queue = queue
+        self._batches: list[Batch] = []
+        """The last one first."""
+        self._from_offset = 0
+        self._records: StoredRecords | None = None
+
+    async def first(self, offset: int, end: int) -> Stored | None:
+        """In this range. Raises RefusedError."""
+        while True:
+            first, committed = self._shard.ledger.bounds(self._queue)
+            if (offset := max(offset, first)) >= min(end, committed):
+                return None
+            if offset < self._from_offset:
+                self._batches, self._records = [], None
+            self._from_offset = offset
+            while self._batches and self._batches[-1].header.end_offset <= offset:
+                self._batches.pop()
+                self._records = None
+            if not self._batches:
+                if (read := await read_at(self._shard, self._queue, offset, _READ_BYTES)) == []:
+                    return None
+                self._batches = [batch for batch, _ in reversed(read or ())]
+                continue
+            header = self._batches[-1].header
+            self._records = self._records or await records_of(self._batches[-1])
+            for each in range(max(offset, header.base_offset), min(end, header.end_offset)):
+                if stored := stored_at(self._records, each):
+                    return stored
+            offset = header.end_offset
