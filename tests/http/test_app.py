@@ -27,6 +27,7 @@ def test_a_broker_with_a_damaged_shard_is_unhealthy_and_says_why(tmp_path):
 def test_the_routes_are_described_and_no_page_loads_anything_from_outside(siltmq_broker):
     description = json.loads(http_get(f"{siltmq_broker.http_url}/openapi.json")[1])
     changes = "rebalance", "replicate", "throttle", "nodes/{node}/drain", "nodes/{node}/undrain"
+    verbs = "receive", "acknowledge", "release", "extend", "reject", "reset", "dead-letters/resend"
     paths = description["paths"]
     assert {path: list(methods) for path, methods in paths.items()} == {
         **{path: ["get"] for path in ("/healthz", "/metrics", "/api/v1/cluster")},
@@ -36,6 +37,9 @@ def test_the_routes_are_described_and_no_page_loads_anything_from_outside(siltmq
         "/api/v1/topics/{topic}": ["get"],
         "/api/v1/topics/{topic}/settings": ["patch"],
         "/api/v1/groups/{group}/settings": ["get", "patch"],
+        "/api/v1/groups/{group}": ["get"],
+        "/api/v1/groups/{group}/dead-letters": ["get"],
+        **{f"/api/v1/groups/{{group}}/{verb}": ["post"] for verb in verbs},
         **{f"/api/v1/cluster/{change}": ["post"] for change in changes},
     }
     shard = description["components"]["schemas"]["ShardStatus"]["properties"]

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from siltmq.broker import single
+from siltmq.broker.bookmarks import Bookmarks
 from siltmq.broker.partitions import Partitions
 from siltmq.broker.parts import Parts
+from siltmq.broker.replay import Replay
 from siltmq.broker.statistics import Statistics, gather_statistics
 from siltmq.broker.tracing.traces import Traces
 from siltmq.clock import Clock
@@ -30,6 +32,8 @@ class BrokerCore(Parts):
     rng: random.Random
     partitions: Partitions
     traces: Traces
+    bookmarks: Bookmarks
+    replay: Replay
     shards: LocalShards
     member: "Member | None"
     """On a node of a cluster."""
@@ -66,12 +70,15 @@ class BrokerCore(Parts):
                 raise StartupError(f"cannot start: {error}") from error
             raise
         partitions = Partitions(shards)
+        bookmarks = Bookmarks(parts, shards)
         self = cls(
             **vars(parts),
             settings=settings,
             rng=rng,
             partitions=partitions,
             traces=Traces(settings, parts, shards),
+            bookmarks=bookmarks,
+            replay=Replay(parts, bookmarks),
             shards=shards,
             member=member,
         )

@@ -10,6 +10,7 @@ from siltmq.cli.check import check
 from siltmq.cli.cluster import cluster
 from siltmq.cli.dump import dump
 from siltmq.cli.find import find
+from siltmq.cli.group import group
 from siltmq.cli.serve import serve
 from siltmq.cli.status import CommandError, Status
 from siltmq.cli.text import printable
@@ -23,6 +24,7 @@ app.command()(find)
 app.command()(trace)
 app.command()(check)
 app.command()(dump)
+app.add_typer(group, name="group")
 app.add_typer(cluster, name="cluster")
 
 

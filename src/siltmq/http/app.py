@@ -13,6 +13,7 @@ from siltmq.errors import DamageError, RefusedError
 from siltmq.http.bodies import Intake
 from siltmq.http.cluster import cluster_routes
 from siltmq.http.group_ids import EncodedGroupIds
+from siltmq.http.groups import group_routes
 from siltmq.http.guard import ChangeGuard
 from siltmq.http.metrics import FrontEnd, render_metrics
 from siltmq.http.pages import FoundMessages, Outbox
@@ -22,6 +23,7 @@ from siltmq.http.refusals import Refusal, explain, explain_bad_input
 from siltmq.http.sending import sending_routes
 from siltmq.http.settings import settings_routes
 from siltmq.http.traces import trace_routes
+from siltmq.http.work import work_routes
 from siltmq.version import VERSION
 
 
@@ -69,6 +71,8 @@ def create_app(core: BrokerCore, kafka: FrontEnd, closing: asyncio.Event) -> Fas
 
     app.include_router(sending_routes(core))
     app.include_router(settings_routes(core))
+    app.include_router(work_routes(core, app.state.polls, outbox))
+    app.include_router(group_routes(core))
     app.include_router(trace_routes(core))
     app.include_router(cluster_routes(core))
     return app

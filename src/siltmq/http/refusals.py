@@ -22,6 +22,7 @@ _CODES = {
         ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC,
         ErrorCode.INCONSISTENT_GROUP_PROTOCOL,
         ErrorCode.INVALID_TXN_STATE,
+        ErrorCode.INVALID_RECORD_STATE,
         ErrorCode.POLICY_VIOLATION,
     ),
     HTTPStatus(413): (ErrorCode.MESSAGE_TOO_LARGE,),
