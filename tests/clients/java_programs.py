@@ -17,6 +17,7 @@ _MAIN_CLASSES = {
     "configs": "ConfigCommand",
     "console-consumer": "consumer.ConsoleConsumer",
     "console-producer": "ConsoleProducer",
+    "console-share-consumer": "consumer.ConsoleShareConsumer",
     "consumer-groups": "consumer.group.ConsumerGroupCommand",
     "delete-records": "DeleteRecordsCommand",
     "features": "FeatureCommand",
@@ -26,6 +27,7 @@ _MAIN_CLASSES = {
     "log-dirs": "LogDirsCommand",
     "metadata-quorum": "MetadataQuorumCommand",
     "reassign-partitions": "reassign.ReassignPartitionsCommand",
+    "share-groups": "consumer.group.ShareGroupCommand",
     "topics": "TopicCommand",
     "transactions": "TransactionsCommand",
 }

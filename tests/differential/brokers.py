@@ -17,6 +17,10 @@ _BOTH = {
     "group.consumer.session.timeout.ms": 600_000,
     "group.consumer.max.size": GROUP_SIZE,
     "group.max.size": GROUP_SIZE,
+    "group.share.max.session.timeout.ms": 600_000,
+    "group.share.session.timeout.ms": 600_000,
+    # Kafka hands out messages one by one once they have used half their deliveries.
+    "group.share.max.delivery.count.limit": 25,
 }
 _KAFKA = {
     # So it takes up requests in the order in which they arrive.
@@ -28,6 +32,8 @@ _KAFKA = {
     "group.consumer.migration.policy": "disabled",
     "group.consumer.assignment.interval.ms": 0,
     "group.consumer.assignor.offload.enable": "false",
+    "group.share.assignment.interval.ms": 0,
+    "share.coordinator.append.linger.ms": 0,
 }
 
 

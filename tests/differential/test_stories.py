@@ -13,11 +13,12 @@ from tests.differential.blanks import Blanks
 from tests.differential.classic_groups import ClassicGroups
 from tests.differential.consumer_groups import ConsumerGroups
 from tests.differential.messages import Messages
+from tests.differential.share_groups import ShareGroups
 from tests.differential.topics import Topics
 from tests.differential.transactions import Transactions
 from tests.differential.twins import DisagreementError, PartedError, Tally, Twins, served_versions
 
-STORIES = Blanks, Messages, Transactions, ClassicGroups, ConsumerGroups, Topics
+STORIES = Blanks, Messages, Transactions, ClassicGroups, ConsumerGroups, ShareGroups, Topics
 _story_numbers = count()
 
 pytestmark = pytest.mark.long
@@ -62,6 +63,7 @@ def test_siltmq_answers_as_kafka_does(kind, seed, siltmq, kafka, tally):
         (Transactions, {"transaction.max.timeout.ms": 900_001}, "invalid_transaction_timeout"),
         (ClassicGroups, {"group.min.session.timeout.ms": 5999}, "invalid_session_timeout"),
         (ConsumerGroups, {"offset.metadata.max.bytes": 5000}, "offset_metadata_too_large"),
+        (ShareGroups, {"group.share.max.share.sessions": 1}, "share_session_limit_reached"),
         (Topics, {"delete.topic.enable": False}, "topic_deletion_disabled"),
     ],
 )

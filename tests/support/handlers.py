@@ -10,16 +10,24 @@ from siltmq.kafka.apis import produce
 from siltmq.kafka.budget import Budget
 from siltmq.kafka.dispatch import find_api
 from siltmq.kafka.fetch_sessions import FetchSessions
+from siltmq.kafka.share.sessions import ShareSessions
 from siltmq.kernels.produce_wire import Requests
 from tests.support.wire import deserialize, frame, serialize
 
 
-async def call(broker, message):
-    """As `WireClient.call`. A fetch must stay too small for `sendfile`."""
-    sessions = FetchSessions(0, random.Random(0))
-    context = Context(
-        broker, Budget(1 << 30), sessions, str(broker.node_id), 9092, "client", "test"
+def connect(broker, share_sessions=None):
+    """What the handlers know of a connection. Those of one listener have one `ShareSessions`."""
+    fetch_sessions = FetchSessions(0, random.Random(0))
+    share_sessions = ShareSessions(broker) if share_sessions is None else share_sessions
+    address = str(broker.node_id), 9092
+    return Context(
+        broker, Budget(1 << 30), fetch_sessions, share_sessions, *address, "client", "test"
     )
+
+
+async def call(broker, message, context=None):
+    """As `WireClient.call`. A fetch must stay too small for `sendfile`."""
+    context = context or connect(broker)
     api = find_api(message.__api_key__, message.__version__)
     response = load_response_from_request(message)
     if api is produce.API:

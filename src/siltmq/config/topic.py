@@ -141,6 +141,12 @@ _WITHOUT_EFFECT = (
         "No effect: deleting a file doesn't disturb its readers.",
     ),
     Setting(
+        "errors.deadletterqueue.group.enable",
+        False,
+        Flag(),
+        "No effect: any topic may take dead letters.",
+    ),
+    Setting(
         "unclean.leader.election.enable",
         "false",
         Choice("false", why="only a replica that is in sync may lead"),
@@ -155,7 +161,6 @@ REFUSED_TOPIC_KEYS = (
     "compression.lz4.level",
     "compression.zstd.level",
     "delay.enable",
-    "errors.deadletterqueue.group.enable",
     "follower.replication.throttled.replicas",
     "leader.replication.throttled.replicas",
     "local.retention.bytes",

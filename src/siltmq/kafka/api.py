@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from siltmq.broker.nodes import Node
     from siltmq.kafka.budget import Budget
     from siltmq.kafka.fetch_sessions import FetchSessions
+    from siltmq.kafka.share.sessions import ShareSessions
 
 RequestT = TypeVar("RequestT")
 ResponseT = TypeVar("ResponseT")
@@ -27,13 +28,14 @@ Piece = bytes | memoryview | FileSlice
 Reply = bytes | list[Piece]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Context:
     """What a handler knows about its connection."""
 
     broker: BrokerCore
     budget: Budget
     fetch_sessions: FetchSessions
+    share_sessions: ShareSessions
     host: str
     """With `port`, the address that this broker advertises."""
     port: int
@@ -41,6 +43,7 @@ class Context:
     client_id: str
     """Of the request at hand: read it before the first await."""
     serial: int = field(default_factory=count().__next__)
+    is_closed: bool = False
 
     def address_of(self, node: Node) -> tuple[str, int]:
         return node.address or (self.host, self.port)

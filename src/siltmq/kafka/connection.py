@@ -25,6 +25,7 @@ from siltmq.kafka.dispatch import find_api
 from siltmq.kafka.fetch_sessions import FetchSessions
 from siltmq.kafka.inbox import Inbox, ReceiveBuffers
 from siltmq.kafka.outbox import Outbox
+from siltmq.kafka.share.sessions import ShareSessions
 from siltmq.kernels.produce_wire import Requests
 from siltmq.kernels.wire import read_client_id
 from siltmq.records.file_slice import FileSlice
@@ -53,6 +54,7 @@ class Commons:
     budget: Budget
     buffers: ReceiveBuffers
     fetch_sessions: FetchSessions
+    share_sessions: ShareSessions
     request_times: dict[str, Histogram]
     """By API, from a request's start to its reply, waiting included."""
     admit: Callable[["Connection"], bool]
@@ -84,7 +86,7 @@ class Connection(asyncio.BufferedProtocol):
         self._in_flight_bytes = 0
         self._running_alone = False
         self._serve_due = False
-        self._open = False
+        self._open = self._was_admitted = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         commons = self._commons
@@ -93,7 +95,7 @@ class Connection(asyncio.BufferedProtocol):
             self._transport, commons.budget, commons.broker.messages.pace, self.serve_soon
         )
         peer, local = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
-        self._open = bool(peer and local) and commons.admit(self)
+        self._open = self._was_admitted = bool(peer and local) and commons.admit(self)
         if not self._open:
             self._transport.abort()
             return
@@ -101,6 +103,7 @@ class Connection(asyncio.BufferedProtocol):
             broker=commons.broker,
             budget=commons.budget,
             fetch_sessions=commons.fetch_sessions,
+            share_sessions=commons.share_sessions,
             host=commons.advertised_host or local[0].removeprefix("::ffff:"),
             port=commons.advertised_port,
             client_host=peer[0],
@@ -111,6 +114,9 @@ class Connection(asyncio.BufferedProtocol):
         self._open = False
         self.inbox.clear()
         self.outbox.close()
+        if self._was_admitted:
+            self._context.is_closed = True
+            self._commons.share_sessions.disconnect(self._context)
         for request in self.in_flight:
             if request.api.only_reads:
                 request.reply.cancel()

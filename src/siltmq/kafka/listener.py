@@ -14,6 +14,7 @@ from siltmq.kafka.budget import Budget
 from siltmq.kafka.connection import Commons, Connection
 from siltmq.kafka.fetch_sessions import FetchSessions
 from siltmq.kafka.inbox import ReceiveBuffers
+from siltmq.kafka.share.sessions import ShareSessions
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +59,7 @@ class KafkaListener:
             fetch_sessions=FetchSessions(
                 settings.max_incremental_fetch_session_cache_slots, broker.rng
             ),
+            share_sessions=ShareSessions(broker),
             request_times=self.request_times,
             admit=self._admit,
             forget=self._forget,
@@ -95,6 +97,7 @@ class KafkaListener:
         for reply in replies:
             reply.cancel()
         await asyncio.gather(*replies, asyncio.sleep(0), return_exceptions=True)
+        await self._commons.share_sessions.finish_releases()
 
     def _admit(self, connection: Connection) -> bool:
         if len(self._connections) < self._settings.max_connections and not self._is_marooned:

@@ -29,7 +29,12 @@ def test_every_version_lists_the_apis_for_messages(client, version):
 def test_the_features_switch_on_the_newer_protocols_for_transactions_and_groups(client, version):
     reply = client.ask("api_versions", version, **SOFTWARE)
     finalized = {each.name: each.max_version_level for each in reply.finalized_features}
-    assert finalized == {"transaction.version": 2, "group.version": 1, "metadata.version": 25}
+    assert finalized == {
+        "transaction.version": 2,
+        "group.version": 1,
+        "share.version": 2,
+        "metadata.version": 25,
+    }
     assert reply.finalized_features_epoch >= 0
     assert {each.name: each.max_version for each in reply.supported_features} == finalized
     # Java clients before 3.9 fail on a feature that is supported from 0.

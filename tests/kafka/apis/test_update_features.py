@@ -12,7 +12,7 @@ def update(client, version, levels, **options):
 
 @pytest.mark.parametrize("version", range(3))
 def test_the_levels_in_force_may_be_asked_for_again(client, version):
-    reply = update(client, version, {"transaction.version": 2, "share.version": 0})
+    reply = update(client, version, {"transaction.version": 2, "streams.version": 0})
     assert reply.error_code == 0
     if version < 2:
         assert codes(reply.results) == ["none", "none"]
@@ -21,7 +21,7 @@ def test_the_levels_in_force_may_be_asked_for_again(client, version):
 @pytest.mark.parametrize("version", range(3))
 @pytest.mark.parametrize(
     ("name", "level", "said"),
-    [("group.version", 0, "is fixed at level 1"), ("share.version", 1, "has no feature")],
+    [("group.version", 0, "is fixed at level 1"), ("streams.version", 1, "has no feature")],
 )
 def test_one_change_refuses_the_whole_request_by_name(client, version, name, level, said):
     reply = update(client, version, {"transaction.version": 2, name: level}, **DOWNGRADE)

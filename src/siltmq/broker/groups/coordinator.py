@@ -147,6 +147,9 @@ class GroupCoordinator:
             return group
         raise wrong_kind(group_id, f"uses the {group.type} protocol" if group else "does not exist")
 
+    def is_share(self, group_id: str) -> bool:
+        return self._groups.is_share(group_id)
+
     def require_share(self, group_id: str) -> ShareGroup:
         if isinstance(group := self.find(group_id), ShareGroup):
             return group

@@ -110,10 +110,6 @@ async def _describe(group: ConsumerGroup, topics: Topics, version: int, turns: T
     members = [(each.id, each.profile, each.holding, each.target) for each in group.members]
     listed = Pieces()
     for member_id, profile, holding, target in members:
-        names = Pieces()
-        for name in sorted(profile.subscription.names):
-            names.add(encode_name(name, flexible=True))
-            await turns.step()
         owned = [*holding.assigned, *holding.revoking]
         member = Member(
             member_id=member_id,
@@ -122,10 +118,10 @@ async def _describe(group: ConsumerGroup, topics: Topics, version: int, turns: T
             member_epoch=holding.epoch,
             client_id=profile.client_id,
             client_host=f"/{profile.client_host}",  # as Java prints an address
-            subscribed_topic_names=names.encoded(),
+            subscribed_topic_names=await describe_names(profile.subscription.names, turns),
             subscribed_topic_regex=profile.subscription.pattern,
-            assignment=await _assignment(topics, owned, version, turns),
-            target_assignment=await _assignment(topics, target, version, turns),
+            assignment=await describe_assignment(topics, owned, version, turns),
+            target_assignment=await describe_assignment(topics, target, version, turns),
             member_type=_CONSUMER_MEMBER,
         )
         listed.add(*encode_in_pieces(member, version, flexible=True))
@@ -134,7 +130,15 @@ async def _describe(group: ConsumerGroup, topics: Topics, version: int, turns: T
     return described
 
 
-async def _assignment(
+async def describe_names(names: Collection[str], turns: Turns) -> Encoded:
+    listed = Pieces()
+    for name in sorted(names):
+        listed.add(encode_name(name, flexible=True))
+        await turns.step()
+    return listed.encoded()
+
+
+async def describe_assignment(
     topics: Topics, queues: Collection[int], version: int, turns: Turns
 ) -> Assignment:
     listed = Pieces()

@@ -6,7 +6,7 @@ from typing import Annotated
 from uuid import UUID
 
 from siltmq.broker.groups.consumer.member import JOINING
-from siltmq.broker.groups.consumer.messages import Heartbeat, invalid
+from siltmq.broker.groups.consumer.messages import Answer, Heartbeat, invalid
 from siltmq.broker.groups.consumer.partitions import find_queues, sort_by_topic
 from siltmq.broker.groups.consumer.steps import finish
 from siltmq.broker.topics import Topics
@@ -71,13 +71,17 @@ async def consumer_group_heartbeat(context: Context, request: Request, version: 
         answer = await broker.groups.consumer_heartbeat(request.group_id, beat)
     except RefusedError as refusal:
         return Response(error_code=refusal.code, error_message=str(refusal))
+    return await respond(broker.topics, answer, version)
+
+
+async def respond(topics: Topics, answer: Answer, version: int) -> Response:
     response = Response(
         member_id=answer.member_id,
         member_epoch=answer.epoch,
         heartbeat_interval_ms=answer.interval_ms,
     )
     if answer.assigned is not None:
-        response.assignment = await _assignment(broker.topics, answer.assigned, version)
+        response.assignment = await _assignment(topics, answer.assigned, version)
     return response
 
 

@@ -26,7 +26,12 @@ class Response:
 
 @api(42, "DeleteGroups", versions=(0, 2), flexible_from=2, request=Request, response=Response)
 async def delete_groups(context: Context, request: Request, version: int) -> Response:
-    outcomes = await context.broker.groups.delete(request.groups_names)
+    broker = context.broker
+    share_groups = list(filter(broker.groups.is_share, dict.fromkeys(request.groups_names)))
+    outcomes = await broker.groups.delete(request.groups_names)
+    for group_id in share_groups:
+        if not outcomes[group_id]:
+            await broker.work.refresh(group_id)
     return Response(
         results=[Result(group_id=group_id, error_code=code) for group_id, code in outcomes.items()]
     )

@@ -91,9 +91,8 @@ class ShareGroup:
             self._remove(member, "left")
             return Answer(member.id, LEAVING)
         holding = member.holding
-        if holding.epoch == JOINING and beat.epoch <= self.epoch:
-            member.holding = Holding(beat.epoch, beat.epoch)
-        elif beat.epoch not in (holding.epoch, holding.previous_epoch):
+        is_restored = holding.epoch == JOINING and beat.epoch <= self.epoch
+        if not is_restored and beat.epoch not in (holding.epoch, holding.previous_epoch):
             message = f"the member is in epoch {holding.epoch}, not {beat.epoch}; it must rejoin"
             raise RefusedError(ErrorCode.FENCED_MEMBER_EPOCH, message)
         self._revise(member, beat.revise(member.profile))
@@ -198,14 +197,17 @@ class ShareGroup:
         settings, before = self._settings(), member.holding
         self._renew_session(member, settings)
         self._start_planning()
+        is_planning = self._planning in self._surroundings.jobs
+        eager_ms = min(settings.heartbeat_interval_ms, EAGER_INTERVAL_MS)
+        if is_planning and before.epoch == JOINING != beat.epoch:
+            return Answer(member.id, beat.epoch, eager_ms)  # restored, so it has partitions
         # A member that names its topics may have missed a reply.
         tells = beat.epoch != before.epoch or beat.topic_names is not None
         if before.epoch != self.target_epoch:
             assigned = dict.fromkeys(member.target, self.target_epoch)
             member.holding = Holding(self.target_epoch, beat.epoch, assigned)
-            # One that was restored may still have partitions that we know nothing of.
-            tells = tells or not assigned or assigned.keys() != before.assigned.keys()
-        holding, interval_ms = member.holding, settings.heartbeat_interval_ms
-        if self._planning in self._surroundings.jobs and not holding.assigned:
-            interval_ms = min(interval_ms, EAGER_INTERVAL_MS)
+            tells = tells or assigned.keys() != before.assigned.keys()
+        holding = member.holding
+        waits = is_planning and not holding.assigned
+        interval_ms = eager_ms if waits else settings.heartbeat_interval_ms
         return Answer(member.id, holding.epoch, interval_ms, holding.assigned if tells else None)

@@ -1,0 +1,129 @@
+"""DescribeShareGroupOffsets: where share groups stand in each partition, and what is left."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated
+from uuid import UUID
+
+from siltmq.broker.core import BrokerCore
+from siltmq.broker.groups import ShareGroup
+from siltmq.broker.work import Progress
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka.api import Context, api
+from siltmq.kafka.codec import NO_UUID, Encoded, Int32, Int64, Since, encode, encode_in_pieces
+from siltmq.kafka.pieces import Pieces
+from siltmq.turns import Turns
+
+
+@dataclass(slots=True)
+class RequestTopic:
+    topic_name: str
+    partitions: list[Int32]
+
+
+@dataclass(slots=True)
+class RequestGroup:
+    group_id: str
+    topics: list[RequestTopic] | None
+
+
+@dataclass(slots=True)
+class Request:
+    groups: list[RequestGroup]
+
+
+@dataclass(slots=True)
+class ResponsePartition:
+    partition_index: Int32
+    start_offset: Int64 = -1
+    leader_epoch: Int32 = 0
+    lag: Annotated[Int64, Since(1)] = -1
+    error_code: ErrorCode = ErrorCode.NONE
+    error_message: str | None = None
+
+
+@dataclass(slots=True)
+class ResponseTopic:
+    topic_name: str
+    topic_id: UUID
+    partitions: Sequence[ResponsePartition] | Encoded
+
+
+@dataclass(slots=True)
+class ResponseGroup:
+    group_id: str
+    topics: Sequence[ResponseTopic] | Encoded = ()
+    error_code: ErrorCode = ErrorCode.NONE
+    error_message: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Response:
+    throttle_time_ms: Int32 = 0
+    groups: Sequence[ResponseGroup] | Encoded
+
+
+@api(
+    90,
+    "DescribeShareGroupOffsets",
+    versions=(0, 1),
+    flexible_from=0,
+    request=Request,
+    response=Response,
+    in_pieces=True,
+)
+async def describe_share_group_offsets(
+    context: Context, request: Request, version: int
+) -> Response:
+    listed, turns = Pieces(), Turns()
+    for group_id, wanted in {each.group_id: each.topics for each in request.groups}.items():
+        try:
+            topics = await _describe(context.broker, group_id, wanted, version, turns)
+            entry = ResponseGroup(group_id, topics)
+        except RefusedError as refusal:
+            entry = ResponseGroup(group_id, (), _group_code(refusal.code), str(refusal))
+        listed.add(*encode_in_pieces(entry, version, flexible=True))
+        await turns.step()
+    return Response(groups=listed.encoded())
+
+
+async def _describe(
+    broker: BrokerCore, group_id: str, wanted: list[RequestTopic] | None, version: int, turns: Turns
+) -> Encoded:
+    """As in Kafka, a group or partition that doesn't exist just has no offset."""
+    known: dict[str, dict[int, Progress]] = {}
+    if isinstance(broker.groups.find(group_id), ShareGroup):
+        for progress in await broker.work.progress(group_id):
+            known.setdefault(progress.topic, {})[progress.partition] = progress
+            await turns.step()
+    asked: Mapping[str, Iterable[int]] = known if wanted is None else _merged(wanted)
+    topics = Pieces()
+    for name, indexes in asked.items():
+        topic, partitions = broker.topics.get(name), Pieces()
+        for index in indexes:
+            entry = ResponsePartition(index)
+            if topic and (found := known.get(name, {}).get(index)):
+                entry.start_offset, entry.lag = found.start_offset, found.lag
+                entry.leader_epoch = broker.nodes.replicas_of(topic.shard_id(index)).epoch
+            partitions.add(encode(entry, version, flexible=True))
+            await turns.step()
+        described = ResponseTopic(name, topic.id if topic else NO_UUID, partitions.encoded())
+        topics.add(*encode_in_pieces(described, version, flexible=True))
+        await turns.step()
+    return topics.encoded()
+
+
+def _merged(topics: list[RequestTopic]) -> dict[str, dict[int, None]]:
+    merged: dict[str, dict[int, None]] = {}
+    for topic in topics:
+        merged.setdefault(topic.topic_name, {}).update(dict.fromkeys(topic.partitions))
+    return merged
+
+
+def _group_code(code: ErrorCode) -> ErrorCode:
+    """An admin client asks again after a coordinator's code, but not after a leader's."""
+    is_passing = code in (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.REQUEST_TIMED_OUT)
+    return ErrorCode.COORDINATOR_LOAD_IN_PROGRESS if is_passing else code
+
+
+API = describe_share_group_offsets

@@ -1,0 +1,105 @@
+"""ShareGroupDescribe: share groups and their members. One named twice is described once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from siltmq.broker.groups import ShareGroup
+from siltmq.broker.topics import Topics
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka.api import Context, api
+from siltmq.kafka.apis.consumer_group_describe import (
+    Assignment,
+    Request,
+    describe_assignment,
+    describe_names,
+)
+from siltmq.kafka.codec import Encoded, Int32, encode_in_pieces
+from siltmq.kafka.pieces import Pieces
+from siltmq.kafka.rights import GROUP_OPERATIONS, NOT_ASKED
+from siltmq.turns import Turns
+
+
+@dataclass(slots=True, kw_only=True)
+class Member:
+    member_id: str
+    rack_id: str | None
+    member_epoch: Int32
+    client_id: str
+    client_host: str
+    subscribed_topic_names: Sequence[str] | Encoded
+    assignment: Assignment
+
+
+@dataclass(slots=True, kw_only=True)
+class Group:
+    error_code: ErrorCode = ErrorCode.NONE
+    error_message: str | None = None
+    group_id: str
+    group_state: str = ""
+    group_epoch: Int32 = 0
+    assignment_epoch: Int32 = 0
+    assignor_name: str = ""
+    members: Sequence[Member] | Encoded = ()
+    authorized_operations: Int32 = NOT_ASKED
+
+
+@dataclass(slots=True, kw_only=True)
+class Response:
+    throttle_time_ms: Int32 = 0
+    groups: Sequence[Group] | Encoded
+
+
+@api(
+    77,
+    "ShareGroupDescribe",
+    versions=(1, 1),
+    flexible_from=0,
+    request=Request,
+    response=Response,
+    in_pieces=True,
+)
+async def share_group_describe(context: Context, request: Request, version: int) -> Response:
+    broker, listed, turns = context.broker, Pieces(), Turns()
+    for group_id in dict.fromkeys(request.group_ids):
+        try:
+            if not group_id:
+                raise RefusedError(ErrorCode.INVALID_GROUP_ID, "the group id is empty")
+            group = broker.groups.require_share(group_id)
+        except RefusedError as refusal:
+            entry = Group(error_code=refusal.code, error_message=str(refusal), group_id=group_id)
+        else:
+            entry = await _describe(group, broker.topics, version, turns)
+            if request.include_authorized_operations:
+                entry.authorized_operations = GROUP_OPERATIONS
+        listed.add(*encode_in_pieces(entry, version, flexible=True))
+        await turns.step()
+    return Response(groups=listed.encoded())
+
+
+async def _describe(group: ShareGroup, topics: Topics, version: int, turns: Turns) -> Group:
+    described = Group(
+        group_id=group.id,
+        group_state=group.state,
+        group_epoch=group.epoch,
+        assignment_epoch=group.target_epoch,
+        assignor_name=group.assignor,
+    )
+    listed = Pieces()
+    for member in list(group.members):
+        profile, holding = member.profile, member.holding
+        entry = Member(
+            member_id=member.id,
+            rack_id=profile.rack_id,
+            member_epoch=holding.epoch,
+            client_id=profile.client_id,
+            client_host=f"/{profile.client_host}",  # as Java prints an address
+            subscribed_topic_names=await describe_names(profile.subscription.names, turns),
+            assignment=await describe_assignment(topics, holding.assigned, version, turns),
+        )
+        listed.add(*encode_in_pieces(entry, version, flexible=True))
+        await turns.step(4)
+    described.members = listed.encoded()
+    return described
+
+
+API = share_group_describe

@@ -1,0 +1,46 @@
+"""ShareGroupHeartbeat: join, stay in or leave a share group, and learn of one's partitions."""
+
+from dataclasses import dataclass
+
+from siltmq.broker.groups.consumer.messages import Heartbeat
+from siltmq.errors import RefusedError
+from siltmq.kafka.api import Context, api
+from siltmq.kafka.apis.consumer_group_heartbeat import Response, respond
+from siltmq.kafka.codec import Int32
+
+
+@dataclass(slots=True, kw_only=True)
+class Request:
+    group_id: str
+    member_id: str
+    member_epoch: Int32
+    rack_id: str | None
+    subscribed_topic_names: list[str] | None
+
+
+@api(
+    76,
+    "ShareGroupHeartbeat",
+    versions=(1, 1),
+    flexible_from=0,
+    request=Request,
+    response=Response,
+    in_pieces=True,
+)
+async def share_group_heartbeat(context: Context, request: Request, version: int) -> Response:
+    beat = Heartbeat(
+        member_id=request.member_id,
+        epoch=request.member_epoch,
+        rack_id=request.rack_id,
+        client_id=context.client_id,
+        client_host=context.client_host,
+        topic_names=request.subscribed_topic_names,
+    )
+    try:
+        answer = await context.broker.groups.share_heartbeat(request.group_id, beat)
+    except RefusedError as refusal:
+        return Response(error_code=refusal.code, error_message=str(refusal))
+    return await respond(context.broker.topics, answer, version)
+
+
+API = share_group_heartbeat

@@ -1,0 +1,1 @@
+"""What ShareFetch and ShareAcknowledge have in common."""

@@ -1,0 +1,167 @@
+"""Share sessions: the partitions that one member of a share group reads from this node.
+
+A session ends when its client closes it or disconnects. What the member still holds is then given
+back at once, so that nobody has to wait for its leases to run out.
+"""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from uuid import UUID
+
+from siltmq.broker.core import BrokerCore
+from siltmq.broker.groups.limits import MAX_ID_BYTES
+from siltmq.broker.groups.offsets import TopicPartition
+from siltmq.errors import ErrorCode, RefusedError
+
+log = logging.getLogger(__name__)
+
+OPENING, CLOSING = 0, -1
+MAX_SESSION_PARTITIONS = 100_000
+MAX_PARTITIONS = 1_000_000
+"""Of all sessions together."""
+_MAX_MEMBER_ID_CHARACTERS = 36
+_MAX_INT32 = 2**31 - 1
+
+PartitionId = tuple[UUID, int]
+
+
+class Session:
+    def __init__(self, group_id: str, member_id: str, connection: object) -> None:
+        self.group_id = group_id
+        self.member_id = member_id
+        self.connection = connection
+        self.next_epoch = 1
+        self.wanted: dict[PartitionId, None] = {}
+        self.served: set[TopicPartition] = set()
+        """Where the member may hold leases, even if it no longer wants the partition."""
+        self.unswept: set[TopicPartition] = set()
+        """Where it may still have leases from before a restart, or from another leader."""
+        self.last_reply_bytes = 0
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.found: dict[TopicPartition, PartitionId] = {}
+        """With `missing`, what `wanted` came to when the topics had changed `found_at` times."""
+        self.missing: dict[PartitionId, RefusedError] = {}
+        self.found_at = -1
+        self.turn = 0
+        """The place in `found` at which the next fetch starts."""
+
+
+class ShareSessions:
+    def __init__(self, broker: BrokerCore) -> None:
+        self._broker = broker
+        self._sessions: dict[tuple[str, str], Session] = {}
+        self._by_connection: dict[object, set[Session]] = {}
+        self._partitions = 0
+        self._releases: set[asyncio.Task[None]] = set()
+
+    def __len__(self) -> int:
+        return len(self._sessions)
+
+    def open(self, group_id: str | None, member_id: str | None, connection: object) -> Session:
+        """It replaces the member's last one, whose leases stay."""
+        key = _key(group_id, member_id)
+        session = Session(*key, connection)
+        if earlier := self._sessions.get(key):
+            self._remove(earlier)
+            session.served, earlier.served = earlier.served, set()
+        elif len(self) >= self._broker.settings.group_share_max_share_sessions:
+            message = "this node has group.share.max.share.sessions sessions"
+            raise RefusedError(ErrorCode.SHARE_SESSION_LIMIT_REACHED, message)
+        self._sessions[key] = session
+        self._attach(session, connection)
+        return session
+
+    def resume(
+        self, group_id: str | None, member_id: str | None, epoch: int, connection: object
+    ) -> Session:
+        key = _key(group_id, member_id)
+        if epoch == OPENING:
+            message = "only a ShareFetch can open a session"
+            raise RefusedError(ErrorCode.INVALID_SHARE_SESSION_EPOCH, message)
+        if (session := self._sessions.get(key)) is None:
+            message = "the member has no session on this node"
+            raise RefusedError(ErrorCode.SHARE_SESSION_NOT_FOUND, message)
+        if epoch not in (CLOSING, session.next_epoch):
+            message = f"the session's next epoch is {session.next_epoch}, not {epoch}"
+            raise RefusedError(ErrorCode.INVALID_SHARE_SESSION_EPOCH, message)
+        session.next_epoch = session.next_epoch % _MAX_INT32 + 1
+        if connection is not session.connection:
+            self._detach(session)
+            self._attach(session, connection)
+        return session
+
+    def update(
+        self, session: Session, added: Iterable[PartitionId], forgotten: Iterable[PartitionId]
+    ) -> None:
+        """A session that grows too large ends."""
+        wanted, before = session.wanted, len(session.wanted)
+        wanted.update(dict.fromkeys(added))
+        largest = len(wanted)
+        for partition in forgotten:
+            wanted.pop(partition, None)
+        self._partitions += len(wanted) - before
+        if not before == largest == len(wanted):
+            session.found_at = -1
+        if len(wanted) > MAX_SESSION_PARTITIONS or self._partitions > MAX_PARTITIONS:
+            self.abandon(session)
+            raise RefusedError(
+                ErrorCode.SHARE_SESSION_LIMIT_REACHED,
+                f"a session has at most {MAX_SESSION_PARTITIONS:,} partitions,"
+                f" and all of a node's sessions {MAX_PARTITIONS:,}",
+            )
+
+    async def close(self, session: Session) -> None:
+        """It may be called again, for what the member was given meanwhile."""
+        self._remove(session)
+        served, session.served = session.served, set()
+        if successor := self._sessions.get((session.group_id, session.member_id)):
+            successor.served |= served
+        elif served:
+            await self.release(session, served)
+
+    async def release(self, session: Session, partitions: Iterable[TopicPartition]) -> None:
+        try:
+            await self._broker.work.release_all(session.group_id, session.member_id, [*partitions])
+        except RefusedError as refusal:  # the leases run out instead
+            log.debug("leases of %r were not released: %s", session.member_id, refusal)
+
+    def abandon(self, session: Session) -> None:
+        self._remove(session)
+        release = asyncio.create_task(self.close(session))
+        self._releases.add(release)
+        release.add_done_callback(self._releases.discard)
+
+    def disconnect(self, connection: object) -> None:
+        for session in list(self._by_connection.get(connection, ())):
+            self.abandon(session)
+
+    async def finish_releases(self) -> None:
+        await asyncio.gather(*self._releases, return_exceptions=True)
+
+    def _remove(self, session: Session) -> None:
+        if not session.ended.done():
+            session.ended.set_result(None)
+            del self._sessions[session.group_id, session.member_id]
+            self._detach(session)
+            self._partitions -= len(session.wanted)
+
+    def _attach(self, session: Session, connection: object) -> None:
+        session.connection = connection
+        self._by_connection.setdefault(connection, set()).add(session)
+
+    def _detach(self, session: Session) -> None:
+        siblings = self._by_connection[session.connection]
+        siblings.remove(session)
+        if not siblings:
+            del self._by_connection[session.connection]
+
+
+def _key(group_id: str | None, member_id: str | None) -> tuple[str, str]:
+    if group_id is None or len(group_id.encode()) > MAX_ID_BYTES:
+        message = f"a group id of at most {MAX_ID_BYTES} bytes is needed"
+        raise RefusedError(ErrorCode.INVALID_REQUEST, message)
+    if not member_id or len(member_id) > _MAX_MEMBER_ID_CHARACTERS:
+        message = f"a member id has 1 to {_MAX_MEMBER_ID_CHARACTERS} characters"
+        raise RefusedError(ErrorCode.INVALID_REQUEST, message)
+    return group_id, member_id

@@ -1,0 +1,126 @@
+"""Share consumers of the Java client and of confluent-kafka, and Kafka's tools for them."""
+
+import signal
+from functools import partial
+
+import pytest
+from confluent_kafka import AcknowledgeType, ShareConsumer
+
+from tests.clients.conftest import run_broker
+from tests.clients.inspection import create_topic, eventually, store, stored_batches
+from tests.clients.java_programs import outcome, run_tool, scenario, table
+from tests.clients.share_groups import configure_group, standing
+
+SETTINGS = {
+    "group.share.min.record.lock.duration.ms": 1000,
+    "group.share.min.heartbeat.interval.ms": 200,
+    "group.share.heartbeat.interval.ms": 200,
+    "errors.deadletterqueue.auto.create.topics.enable": "true",
+}
+DEAD_LETTERS = "dlq.java"
+SIX = [b"%d" % n for n in range(6)]
+JAVA_SCENARIOS = {
+    "implicit": (SIX, {}),
+    "explicit": (
+        [b"ACCEPT", b"REJECT", b"RELEASE"],
+        {
+            "share.delivery.count.limit": 3,
+            "errors.deadletterqueue.topic.name": DEAD_LETTERS,
+            "errors.deadletterqueue.copy.record.enable": "true",
+        },
+    ),
+    "crowd": (SIX[:3], {}),
+    "expiry": (SIX[:1], {"share.record.lock.duration.ms": 2000}),
+    "renew": (SIX[:1], {}),
+    "closing": (SIX[:1], {"share.record.lock.duration.ms": 60_000}),
+    "outage": (SIX, {"share.record.lock.duration.ms": 60_000}),
+}
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    yield from run_broker(tmp_path_factory.mktemp("broker"), SETTINGS)
+
+
+@pytest.fixture(scope="module")
+def java(broker):
+    """What each scenario saw. One JVM plays them all, and the broker is killed in the last."""
+    for name, (values, settings) in JAVA_SCENARIOS.items():
+        create_topic(broker, f"java-{name}")
+        store(broker, f"java-{name}", values, codec="lz4")
+        configure_group(broker.bootstrap_servers, f"java-{name}", settings)
+    names = ",".join(JAVA_SCENARIOS)
+    with scenario(names, broker.bootstrap_servers, "java", main_class="Workers") as process:
+        assert process.stdout.readline() == "paused\n"
+        broker.restart(signal.SIGKILL)
+        return outcome(process)
+
+
+def test_java_acknowledges_implicitly(broker, java):
+    assert java["implicit"] == [f"{n}#1" for n in range(6)]
+    assert standing(broker.bootstrap_servers, "java-implicit") == [(6, 0)]
+
+
+def test_java_rejects_and_releases_into_the_dead_letter_topic(broker, java):
+    assert java["explicit"] == ["ACCEPT#1", "REJECT#1", "RELEASE#1", "RELEASE#2", "RELEASE#3"]
+    eventually(lambda: standing(broker.bootstrap_servers, "java-explicit") == [(3, 0)])
+    letters = [each for batch in stored_batches(broker, DEAD_LETTERS) for each in batch.records]
+    assert [each.value for each in letters] == [b"REJECT", b"RELEASE"]
+
+
+def test_three_java_consumers_work_on_one_partition_at_once(broker, java):
+    assert sorted(java["crowd"]) == ["0#1", "1#1", "2#1"]
+    assert standing(broker.bootstrap_servers, "java-crowd") == [(3, 0)]
+
+
+def test_a_java_consumer_loses_a_message_whose_lease_has_run_out(java):
+    assert java["expiry"][:2] == ["0#1", "0#2"]
+    assert java["expiry"][-1] == "InvalidRecordStateException"
+
+
+def test_java_renews_a_lease(java):
+    assert java["renew"] == ["0#1", "0#1", "lease 30000"]
+
+
+def test_a_java_consumer_that_closes_gives_its_messages_back(java):
+    assert java["closing"] == ["0#1", "0#2"]
+
+
+def test_a_java_consumer_goes_on_after_the_broker_was_killed(broker, java):
+    values = [each[0] for each in java["outage"] if "#" in each]
+    assert (values.count("0"), sorted(set(values))) == (1, list("012345"))
+    assert standing(broker.bootstrap_servers, "java-outage") == [(6, 0)]
+
+
+def test_confluent_accepts_releases_and_rejects(broker, topic, group):
+    store(broker, topic, [b"ACCEPT", b"REJECT", b"RELEASE"], codec="zstd")
+    configure_group(broker.bootstrap_servers, group, {"share.delivery.count.limit": 2})
+    settings = {"bootstrap.servers": broker.bootstrap_servers, "group.id": group}
+    seen = []
+    with ShareConsumer(settings | {"share.acknowledgement.mode": "explicit"}) as consumer:
+        consumer.subscribe([topic])
+        while len(seen) < 4:
+            for message in eventually(lambda: consumer.poll(0.1)):
+                seen.append((message.value(), message.delivery_count()))
+                consumer.acknowledge(message, AcknowledgeType[message.value().decode()])
+            assert list(consumer.commit_sync().values()) == [None]
+    assert seen == [(b"ACCEPT", 1), (b"REJECT", 1), (b"RELEASE", 1), (b"RELEASE", 2)]
+    eventually(lambda: standing(broker.bootstrap_servers, group) == [(3, 0)])
+
+
+def test_the_tools_read_list_describe_reset_and_delete_a_share_group(broker, topic, group):
+    kafka, address = partial(run_tool, broker.bootstrap_servers), broker.bootstrap_servers
+    store(broker, topic, SIX[:3])
+    configure_group(address, group)
+    read = f"console-share-consumer --topic {topic} --group {group} --max-messages 3"
+    assert kafka(read).split() == ["0", "1", "2"]
+    store(broker, topic, SIX[3:5])
+    assert group in kafka("share-groups --list").split()
+    (row,) = table(kafka(f"share-groups --describe --group {group}"))
+    assert (row["TOPIC"], row["START-OFFSET"], row["LAG"]) == (topic, "3", "2")
+
+    kafka(f"share-groups --reset-offsets --group {group} --topic {topic} --to-earliest --execute")
+    assert standing(address, group) == [(0, 5)]
+    assert "Successful" in kafka(f"share-groups --delete-offsets --group {group} --topic {topic}")
+    assert standing(address, group) == []
+    assert "was successful" in kafka(f"share-groups --delete --group {group}")
