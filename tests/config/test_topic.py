@@ -38,7 +38,7 @@ def test_overrides_are_kept_in_the_spelling_that_kafkas_tools_expect():
         ("compression.type", "brotli", "must be producer or uncompressed"),
         ("retention.consumed", "yes", "must be ignore or keep or delete"),
         ("unclean.leader.election.enable", "true", "only a replica that is in sync"),
-        ("view.source", "orders", "view.source is not supported"),
+        ("local.retention.ms", "1", "local.retention.ms is not supported"),
         ("retention.msec", "1", "did you mean retention.ms?"),
         ("retention.ms", "soon", "not a time"),
         ("retention.ms", None, "not a time"),

@@ -17,7 +17,7 @@ from siltmq.cluster.local_shards import ShardEntry
 from siltmq.config import Settings, TopicSettings
 from siltmq.errors import DamageError
 from siltmq.kernels.policies import Policies
-from siltmq.kernels.route import Route
+from siltmq.kernels.route import Lens, Route
 from siltmq.kernels.route_table import RouteTable
 from siltmq.records.batch import Batch, build_batch
 
@@ -87,6 +87,8 @@ class Catalog:
         self.consumed_topics: set[str] = set()
         """The names of those whose retention depends on what groups have read."""
         self.traced_topics: set[str] = set()
+        self.views: dict[str, set[str]] = {}
+        """The names of each source's views."""
         self.deleted: dict[int, list[Extent]] = {}
         """By the first of them, the queues that are not yet known to be dropped."""
         self.deleted_names: dict[int, str] = {}
@@ -119,6 +121,9 @@ class Catalog:
             for queue, shard_id in zip(extent.queues, extent.shards, strict=False)
             if (entry := self.shards.get(shard_id)) and entry.queue == queue
         ]
+
+    def views_of(self, name: str) -> tuple[Topic, ...]:
+        return tuple(self.topics[view] for view in sorted(self.views.get(name, ())))
 
     def topics_awaiting_groups(self) -> Iterator[Topic]:
         return filter(None, map(self.topics.get, list(self.consumed_topics)))
@@ -213,14 +218,30 @@ class Catalog:
             route.is_closed = True
         self.routes.add(route)
         self.tally.note(route, 1)
+        if route.lens:
+            self.views.setdefault(route.profile.settings.view_source, set()).add(route.name)
+        self._link_views(route)
         if self._loaded:
             self.changes.note(route.name)
             for first_queue, size, _ in route.extents():
                 self._note_extent(first_queue, size, route)
 
+    def _link_views(self, route: Route) -> None:
+        """To or from a route that has come. A snapshot may list a view before its source."""
+        if route.lens:
+            if (source := self.routes.get(route.profile.settings.view_source)) is not None:
+                route.lens = Lens(source, route.profile.filter)
+        elif route.name in self.views:
+            for view in self.views_of(route.name):
+                view.route.lens = Lens(route, view.filter)
+
     def _note_extent(self, first_queue: int, size: int, route: Route) -> None:
         profile = route.profile
         self._policies.assign(first_queue, size, route.first_queue, profile.policy)
+        if route.lens and (
+            place := route.lens.source.place(Topic(route).partition_of(first_queue) or 0)
+        ):
+            self._policies.alias(first_queue, place[1])
         if profile.settings.retention_consumed != "ignore":
             self.consumed_topics.add(route.name)
         if profile.settings.trace_enable:
@@ -232,6 +253,10 @@ class Catalog:
         route = self.routes.pop(name)
         if route is not None:
             self.tally.note(route, -1)
+            if source := route.profile.settings.view_source:
+                self.views[source].remove(name)
+                if not self.views[source]:
+                    del self.views[source]
         if route is not None and self._loaded:
             self.changes.note(name)
             self.consumed_topics.discard(name)

@@ -98,8 +98,8 @@ class DedicatedShards:
             if not self._catalog.dedicated_shards_of([extent]):
                 await self._journal.append([purged_record(extent.first_queue)])
             raise refusals[0]
-        route = growth.topic_with(extent.queues, extent.shards).route
-        records = purged_record(extent.first_queue), self._catalog.topic_record(route)
+        routes = growth.routes_with(extent.queues, extent.shards)
+        records = purged_record(extent.first_queue), *map(self._catalog.topic_record, routes)
         await self._journal.append(records)
         return self._catalog.topics[growth.name]
 

@@ -3,11 +3,14 @@
 import asyncio
 import logging
 import random
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from functools import partial
+from itertools import compress
 from typing import TypeVar
 from uuid import UUID
 
+from siltmq.broker import views
 from siltmq.broker.catalog import Catalog, deletion_records
 from siltmq.broker.growth import Grower
 from siltmq.broker.journal import Appender
@@ -15,6 +18,7 @@ from siltmq.broker.nodes import Nodes
 from siltmq.broker.placing import Dedicating
 from siltmq.broker.purging import Purger
 from siltmq.broker.topic import (
+    VIEW_SOURCE,
     Assignments,
     Change,
     Draft,
@@ -41,6 +45,10 @@ _Named = TypeVar("_Named", Draft, tuple[str, UUID | None])
 # The topics of one wave share a commit, and the loop spends a few milliseconds on them.
 _WAVE_TOPICS = 250
 _LAYOUT = "storage.layout"
+
+
+def _named_source(item: object) -> str:
+    return (item.overrides.get(VIEW_SOURCE) or "").strip() if isinstance(item, Draft) else ""
 
 
 class TopicEditor:
@@ -70,17 +78,24 @@ class TopicEditor:
         self, drafts: Sequence[Draft], validate_only: bool, may_exist: bool
     ) -> list[Outcome]:
         create = partial(self._create_wave, validate_only, may_exist)
-        return await self._in_waves(drafts, create, None if validate_only else "Created")
+        verb = None if validate_only else "Created"
+        # Views go last, since their sources may be among these.
+        is_view = [bool(_named_source(draft)) for draft in drafts]
+        others = [draft for draft, is_late in zip(drafts, is_view, strict=True) if not is_late]
+        early = iter(await self._in_waves(others, create, verb))
+        late = iter(await self._in_waves(list(compress(drafts, is_view)), create, verb))
+        return [next(late if is_late else early) for is_late in is_view]
 
     async def grow(
         self, name: str, count: int, assignments: Assignments, validate_only: bool
     ) -> None:
         async def grow() -> None:
             topic = self._require(name)
+            topic.refuse_if_view(ErrorCode.INVALID_PARTITIONS)
             factor = self._nodes.factor_of(topic.shard_id(0))
             self._check_assignments(assignments, factor)
             parts = topic.route.id, topic.profile, topic.extents
-            growth = Growth(name, *parts, count, factor, assignments)
+            growth = Growth(name, *parts, count, factor, assignments, self._catalog.views_of(name))
             only(await self._grower.grow([growth], validate_only))
 
         await self._change([name], grow)
@@ -99,7 +114,10 @@ class TopicEditor:
         await self._change([name], configure)
 
     async def delete(self, targets: Sequence[tuple[str, UUID | None]]) -> list[Outcome]:
-        return await self._in_waves(targets, self._delete_wave, "Deleted")
+        # Views go first, since a source stays while it has any.
+        order = sorted(range(len(targets)), key=lambda at: not self._source_of(targets[at][0]))
+        outcomes = await self._in_waves([targets[at] for at in order], self._delete_wave, "Deleted")
+        return [outcome for _, outcome in sorted(zip(order, outcomes, strict=True))]
 
     async def finish_changes(self) -> None:
         await self._errands.finish()
@@ -108,6 +126,10 @@ class TopicEditor:
         if topic := self._catalog.topics.get(name):
             return topic
         raise unknown_topic()
+
+    def _source_of(self, name: str) -> str | None:
+        topic = self._catalog.topics.get(name) if self._catalog.views else None
+        return topic.settings.view_source if topic else None
 
     async def _in_waves(
         self,
@@ -121,7 +143,7 @@ class TopicEditor:
         try:
             for start in range(0, len(items), _WAVE_TOPICS):
                 wave = items[start : start + _WAVE_TOPICS]
-                names = {item[0] for item in wave}
+                names = {item[0] for item in wave} | set(filter(None, map(_named_source, wave)))
                 outcomes += await self._change(names, partial(work, wave, changed))
         finally:
             if verb and changed:
@@ -138,6 +160,7 @@ class TopicEditor:
         names: set[str] = set()
         factors: dict[int | None, int] = {}
         profiles: dict[frozenset[tuple[str, str]], Profile] = {}
+        new_views: Counter[str] = Counter()
         still_served = await self._purger.still_served({draft.name for draft in drafts})
         for index, draft in enumerate(drafts):
             if may_exist and (topic := self._catalog.topics.get(draft.name)):
@@ -151,15 +174,30 @@ class TopicEditor:
                 given = frozenset(draft.overrides.items())
                 if given not in profiles:
                     overrides = normalize_topic_overrides(draft.overrides)
+                    views.check_overrides(overrides)
                     profiles[given] = self._catalog.codec.profile(overrides)
-                factor = self._factor_for(draft, factors)
+                source, factor = None, 1
+                if name := profiles[given].settings.view_source:
+                    source = views.source_for(self._catalog, draft, name, new_views[name])
+                    new_views[name] += 1
+                else:
+                    factor = self._factor_for(draft, factors)
             except RefusedError as refusal:
                 outcomes[index] = refusal.with_traceback(None)
                 continue
             topic_id = UUID(int=self._rng.getrandbits(128), version=4).bytes
             count = self._settings.num_partitions if draft.partitions is None else draft.partitions
+            if source:  # whatever was asked, since many clients can't leave the number out
+                count = source.partition_count
             growths[index] = Growth(
-                draft.name, topic_id, profiles[given], (), count, factor, draft.assignments
+                draft.name,
+                topic_id,
+                profiles[given],
+                (),
+                count,
+                factor,
+                draft.assignments,
+                source=source,
             )
             names.add(draft.name)
         grown = await self._grower.grow(list(growths.values()), validate_only)
@@ -190,7 +228,7 @@ class TopicEditor:
                 raise RefusedError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
 
     def _changed_profile(self, topic: Topic, given: Mapping[str, str]) -> Profile:
-        overrides = normalize_topic_overrides(given)
+        overrides = dict(views.changed_overrides(topic, normalize_topic_overrides(given)))
         defaults = self._catalog.settings_for({})
         for key, value, default in (
             (FLUSH_MODE, topic.settings.flush_mode, defaults.flush_mode),
@@ -214,6 +252,8 @@ class TopicEditor:
                 outcomes.append(unknown_topic())
             elif topic_id is not None and topic_id != topic.id:
                 outcomes.append(RefusedError(ErrorCode.UNKNOWN_TOPIC_ID))
+            elif refusal := views.refusal_to_delete(self._catalog, name, doomed):
+                outcomes.append(refusal)
             else:
                 outcomes.append(topic)
                 doomed[name] = topic
@@ -221,24 +261,30 @@ class TopicEditor:
             records = [record for topic in doomed.values() for record in deletion_records(topic)]
             try:
                 await self._journal.append(records)
-            except RefusedError as refusal:
-                return [refusal if isinstance(each, Topic) else each for each in outcomes]
+            except RefusedError as failure:
+                return [failure if isinstance(each, Topic) else each for each in outcomes]
             deleted += doomed.values()
             await self._purger.purge([topic.route.first_queue for topic in doomed.values()])
         return outcomes
 
     async def _change(self, names: Collection[str], work: Callable[[], Awaitable[T]]) -> T:
-        """One change to a name at a time and to its end, so that each sees committed state."""
+        """One change to a name at a time and to its end, so that each sees committed state.
+
+        A change to a view counts as one to its source too.
+        """
 
         async def alone() -> T:
-            while busy := next(filter(None, map(self._changing.get, names)), None):
+            while True:
+                held = {*names, *filter(None, map(self._source_of, names))}
+                if not (busy := next(filter(None, map(self._changing.get, held)), None)):
+                    break
                 await busy.wait()
             done = asyncio.Event()
-            self._changing.update(dict.fromkeys(names, done))
+            self._changing.update(dict.fromkeys(held, done))
             try:
                 return await work()
             finally:
-                for name in names:
+                for name in held:
                     del self._changing[name]
                 done.set()
 

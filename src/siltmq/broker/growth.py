@@ -10,12 +10,18 @@ from siltmq.broker.placing import Dedicating, Placing
 from siltmq.broker.topic import Growth, Outcome, Topic
 from siltmq.config import Settings
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kernels.route import Route
 
 # librdkafka rejects a Metadata reply with more, and so every topic in it.
 MAX_TOPIC_PARTITIONS = 100_000
 MAX_DEDICATED_PARTITIONS = 10_000
 _DEDICATED_TOPICS_AT_ONCE = 8
 _QUEUE_ID_END = 2**32 - 1
+
+
+def _added(growth: Growth) -> int:
+    """Partitions, with those of its views."""
+    return (growth.total - growth.present) * (1 + len(growth.views))
 
 
 class Grower:
@@ -52,7 +58,7 @@ class Grower:
                 outcomes[index] = growth.topic_with(queues, [0])
                 continue
             self._next_queue = queues.stop
-            self._partitions_under_way += len(queues)
+            self._partitions_under_way += _added(growth)
             if growth.profile.is_dedicated:
                 dedicated[index] = queues
                 self._dedicated_under_way += len(queues)
@@ -65,14 +71,14 @@ class Grower:
             except RefusedError as refusal:
                 outcomes[index] = refusal
             finally:
-                self._partitions_under_way -= len(dedicated[index])
+                self._partitions_under_way -= _added(growths[index])
                 self._dedicated_under_way -= len(dedicated[index])
 
         try:
             grown = await self._share([(growths[index], ids) for index, ids in shared.items()])
             outcomes.update(zip(shared, grown, strict=True))
         finally:
-            self._partitions_under_way -= sum(map(len, shared.values()))
+            self._partitions_under_way -= sum(_added(growths[index]) for index in shared)
             await run_bounded(dedicate, dedicated, _DEDICATED_TOPICS_AT_ONCE)
         return [outcomes[index] for index in range(len(growths))]
 
@@ -91,13 +97,14 @@ class Grower:
                 f"a broker has at most {MAX_DEDICATED_PARTITIONS} dedicated partitions;"
                 " storage.layout=shared has no such limit",
             )
-        coming = total - present + self._partitions_under_way
+        coming = _added(growth) + self._partitions_under_way
         if self._catalog.partition_count + coming > self._settings.max_partitions:
             raise RefusedError(
                 ErrorCode.POLICY_VIOLATION,
                 f"this would pass max.partitions, which is {self._settings.max_partitions}",
             )
-        queues = range(self._next_queue, self._next_queue + total - present)
+        end = self._next_queue + _added(growth)
+        queues = range(end - (total - present), end)
         if queues.stop > _QUEUE_ID_END:
             raise RefusedError(ErrorCode.POLICY_VIOLATION, "every queue id has been used")
         return queues
@@ -105,13 +112,17 @@ class Grower:
     async def _share(self, growths: list[tuple[Growth, range]]) -> list[Outcome]:
         choices: dict[object, list[int] | RefusedError] = {}
         outcomes: list[Outcome] = []
+        views: list[Route] = []
         kinds = [
             (g.profile.settings.flush_mode, g.factor, tuple(g.assignments)) for g, _ in growths
         ]
         counts: Counter[object] = Counter()
-        for kind, (_, queues) in zip(kinds, growths, strict=True):
-            counts[kind] += len(queues)
         for kind, (growth, queues) in zip(kinds, growths, strict=True):
+            counts[kind] += 0 if growth.source else len(queues)
+        for kind, (growth, queues) in zip(kinds, growths, strict=True):
+            if growth.source:
+                outcomes.append(growth.view_with(queues))
+                continue
             if kind not in choices:
                 try:
                     choices[kind] = await self._placement.shards_for(growth, counts[kind])
@@ -120,17 +131,20 @@ class Grower:
             shards = choices[kind]
             if isinstance(shards, RefusedError):
                 outcomes.append(shards)
-            elif growth.assignments:
-                outcomes.append(growth.topic_with(queues, shards[: len(queues)]))
+                continue
+            if growth.assignments:
+                shards = shards[: len(queues)]
             else:
                 # Each topic goes on where the last one stopped, so that small ones spread too.
                 first, self._turn = self._turn % len(shards), self._turn + len(queues)
                 shards = self._catalog.predecessors.deal(growth, shards[first:] + shards[:first])
-                outcomes.append(growth.topic_with(queues, shards))
-        return await self._commit(outcomes)
+            route, *grown_views = growth.routes_with(queues, shards)
+            outcomes.append(Topic(route))
+            views += grown_views
+        return await self._commit(outcomes, views)
 
-    async def _commit(self, outcomes: list[Outcome]) -> list[Outcome]:
-        routes = [outcome.route for outcome in outcomes if isinstance(outcome, Topic)]
+    async def _commit(self, outcomes: list[Outcome], views: list[Route]) -> list[Outcome]:
+        routes = [outcome.route for outcome in outcomes if isinstance(outcome, Topic)] + views
         if not routes:
             return outcomes
         records = [counter_record(NEXT_QUEUE, self._next_queue)]

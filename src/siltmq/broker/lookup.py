@@ -73,7 +73,7 @@ class Lookup:
         await self._upkeep.close()
 
     def shards_to_search(self, topic: Topic, query: Query) -> list[int]:
-        _check(topic, query)
+        _check(topic.source, query)
         if query.partition is not None:
             return [topic.shard_id(query.partition)]
         return sorted({shard_id for extent in topic.extents for shard_id in extent.shards})
@@ -82,7 +82,7 @@ class Lookup:
         """Raises RefusedError or DamageError, and never leaves out what it could not read."""
         topic = self._topics.require(topic_name)
         all_ids = self.shards_to_search(topic, query)
-        scope = self._scope(topic, query.partition, shard_ids or all_ids)
+        scope = self._scope(topic.source, query.partition, shard_ids or all_ids)
         search: KeySearch | TimeSearch = (
             TimeSearch(scope, read_everything=query.exhaustive)
             if query.key is None
@@ -145,11 +145,11 @@ def merge_pages(pages: Sequence[Page], limit: int) -> Page:
 async def _collect(
     topic: Topic, query: Query, scope: Scope, search: KeySearch | TimeSearch
 ) -> Page:
-    page, verifier, misses = Page(), Verifier(scope, query.key), 0
+    page, verifier, misses = Page(), Verifier(scope, query.key, topic.filter), 0
     before = Rank.above(query.to_ms)
     if query.before:
         timestamp, partition, offset = query.before
-        before = min(before, Rank(timestamp, _queue(topic, partition), offset))
+        before = min(before, Rank(timestamp, _queue(topic.source, partition), offset))
     while True:
         # One more than is wanted tells whether there is another page.
         wanted = query.limit + 1 - len(page.messages) + min(misses, _MAX_CANDIDATES)

@@ -16,6 +16,7 @@ from siltmq.kernels.plan import Plan
 from siltmq.kernels.reads import Reads
 from siltmq.kernels.writes import Writes
 from siltmq.storage.cache.visit import Visit
+from siltmq.storage.filtering import filter_answers
 from siltmq.storage.prefetching import read_ahead
 from siltmq.storage.reading import Loading, gather
 from siltmq.storage.settled import ReplacedError
@@ -131,6 +132,8 @@ class Messages:
                     await loading.finish()
                 except ReplacedError:
                     continue
+                if plan.has_filters:
+                    await filter_answers(plan, by_id, reads)
                 if plan.is_outdated:
                     continue
                 break

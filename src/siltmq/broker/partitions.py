@@ -98,9 +98,8 @@ class Partitions:
         self._shards = shards
 
     def require(self, topic: Topic, partition: int) -> Partition:
-        place = topic.route.place(partition)
-        if place is None:
-            raise RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+        """For a view, that of its source."""
+        place = topic.source_place(partition)
         shard = self._shards.get(place[0])
         if shard is None:
             raise RefusedError(

@@ -84,7 +84,9 @@ class Purger:
         ranges: dict[int, list[range]] = defaultdict(list)
         for extent in extents:
             for shard_id in extent.shards:
-                if (entry := self._catalog.shards.get(shard_id)) and not entry.directory:
+                entry = self._catalog.shards.get(shard_id)
+                # A view may have notes in the dedicated shards of its source.
+                if entry and not (entry.directory and entry.queue in extent.queues):
                     ranges[shard_id].append(extent.queues)
         unfinished = set(ranges)
 

@@ -46,6 +46,7 @@ async def reassign(
 ) -> None:
     """None calls a move off, and keeps the replicas that have caught up. Raises RefusedError."""
     topic = broker.topics.require(name)
+    topic.refuse_if_view(ErrorCode.INVALID_REPLICA_ASSIGNMENT)
     shard_id = topic.shard_id(partition)
     move = move_of(broker, shard_id)
     if nodes is None:

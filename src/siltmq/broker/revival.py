@@ -103,9 +103,10 @@ class Revival:
         }
 
         def end_after_loss(queue: int) -> int | None:
-            found = self._catalog.locate(queue)
-            shard = found and doubtful.get(found[0].shard_id(found[1]))
-            return shard.ledger.bounds(queue)[1] if shard else None
+            if not (found := self._catalog.locate(queue)):
+                return None
+            shard_id, stored = found[0].source_place(found[1])
+            return doubtful[shard_id].ledger.bounds(stored)[1] if shard_id in doubtful else None
 
         if doubtful:
             try:

@@ -9,10 +9,13 @@ from uuid import UUID
 
 from siltmq.config import TopicSettings
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.kernels.route import Route
+from siltmq.kernels.route import Lens, Route
+from siltmq.records.filters import Filter
 from siltmq.storage.policy import Policy
 
 TRACES_TOPIC = "__silt_traces"
+VIEW_SOURCE = "view.source"
+VIEW_FILTER = "view.filter"
 _MAX_NAME_CHARACTERS = 249
 _LEGAL_NAME = re.compile(r"[a-zA-Z0-9._-]+")
 
@@ -37,6 +40,7 @@ class Profile:
     settings: TopicSettings
     policy: Policy
     is_dedicated: bool
+    filter: Filter | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +76,35 @@ class Topic:
     def partition_count(self) -> int:
         return len(self.route)
 
+    @property
+    def is_view(self) -> bool:
+        return self.route.lens is not None
+
+    @property
+    def source(self) -> "Topic":
+        """The topic that holds the messages, which is this one unless it is a view."""
+        lens = self.route.lens
+        return Topic(lens.source) if lens and len(lens.source) else self
+
+    @property
+    def filter(self) -> Filter | None:
+        """None if every message of the source is shown."""
+        return self.profile.filter
+
+    def source_place(self, partition: int) -> tuple[int, int]:
+        """The shard and the queue that hold the partition's messages."""
+        place = (lens.source if (lens := self.route.lens) else self.route).place(partition)
+        if place is None:
+            raise RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+        return place
+
+    def refuse_if_view(self, code: ErrorCode) -> None:
+        if self.is_view:
+            message = f"{self.name} is a read-only view; do that to its source {self.source.name}"
+            raise RefusedError(code, message)
+
     def queue_id(self, partition: int) -> int | None:
+        """What groups' offsets are kept under. A view has ids of its own."""
         place = self.route.place(partition)
         return place[1] if place else None
 
@@ -125,6 +157,10 @@ class Growth(NamedTuple):
     total: int
     factor: int = 1
     assignments: Assignments = ()
+    views: tuple[Topic, ...] = ()
+    """They grow with it."""
+    source: Topic | None = None
+    """Of a new view."""
 
     @property
     def present(self) -> int:
@@ -134,6 +170,24 @@ class Growth(NamedTuple):
         route = new_route(self.profile, (*self.extents, Extent(queues.start, len(queues), shards)))
         return Topic(route.copy_as(self.name, self.topic_id, route.first_queue))
 
+    def view_with(self, queues: range) -> Topic:
+        """A view's extents are those of its source, under other queue ids."""
+        assert self.source
+        route, first_queue = new_route(self.profile, ()), queues.start
+        for _, size, shards in self.source.extents:
+            route.extend(first_queue, size, shards)
+            first_queue += size
+        return Topic(route.copy_as(self.name, self.topic_id, route.first_queue))
+
+    def routes_with(self, queues: range, shards: list[int]) -> list[Route]:
+        """The topic's and its views', which take the queue ids just below `queues`."""
+        routes = [self.topic_with(queues, shards).route]
+        for view in self.views:
+            queues = range(queues.start - len(queues), queues.start)
+            growth = Growth(view.name, view.route.id, view.profile, view.extents, self.total)
+            routes.append(growth.topic_with(queues, shards).route)
+        return routes
+
 
 def new_route(profile: Profile, extents: Iterable[Extent]) -> Route:
     """It has no name yet; `copy_as` gives one."""
@@ -142,6 +196,9 @@ def new_route(profile: Profile, extents: Iterable[Extent]) -> Route:
     route.max_batch_bytes = settings.max_message_bytes
     route.stamps_append_time = settings.message_timestamp_type == "LogAppendTime"
     route.min_in_sync = settings.min_insync_replicas
+    if settings.view_source:
+        # It shows no partition until the catalog has linked it to its source.
+        route.is_closed, route.lens = True, Lens(Route(), None)
     for extent in extents:
         route.extend(*extent)
     return route

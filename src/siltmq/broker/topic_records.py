@@ -11,9 +11,11 @@ from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
-from siltmq.broker.topic import Extent, Profile, new_route
+from siltmq.broker.topic import VIEW_FILTER, VIEW_SOURCE, Extent, Profile, new_route
 from siltmq.config import Settings, TopicSettings
+from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.route import Route
+from siltmq.records.filters import Filter, FilterError, parse_filter
 from siltmq.storage.policy import Policy
 
 FLUSH_MODE = "flush.mode"
@@ -23,6 +25,14 @@ _KEPT_TEMPLATES = 1024
 
 def to_json(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
+
+
+def _filter_of(settings: TopicSettings) -> Filter | None:
+    try:
+        wanted = parse_filter(settings.view_filter or "*")
+    except FilterError as error:
+        raise RefusedError(ErrorCode.INVALID_CONFIG, f"{VIEW_FILTER}: {error}") from None
+    return None if wanted.matches_all else wanted
 
 
 class TopicCodec:
@@ -41,7 +51,8 @@ class TopicCodec:
         if profile is None:
             settings = TopicSettings.resolve(self._settings, overrides)
             dedicated = settings.storage_layout == "dedicated"
-            profile = Profile(dict(overrides), settings, Policy.of(settings), dedicated)
+            wanted = _filter_of(settings)
+            profile = Profile(dict(overrides), settings, Policy.of(settings), dedicated, wanted)
             self._profiles[key] = profile
         return profile
 
@@ -90,6 +101,6 @@ class TopicCodec:
         fields: dict[str, Any] = json.loads(text)
         overrides = fields["overrides"]
         # A topic keeps the flush mode that it was made with, if the broker's default changes.
-        if fields["flush_mode"] != self._settings.flush_mode:
+        if fields["flush_mode"] != self._settings.flush_mode and not overrides.get(VIEW_SOURCE):
             overrides[FLUSH_MODE] = fields["flush_mode"]
         return new_route(self.profile(overrides), map(Extent._make, fields["extents"]))

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from siltmq.config.broker import BROKER_SETTINGS, FlushMode, Settings, TimestampType
 from siltmq.config.declaration import Setting, declared_in, inherited, setting, suggestion
-from siltmq.config.kinds import INT64_MAX, UNLIMITED, Choice, Count, Duration, Flag, Size
+from siltmq.config.kinds import INT64_MAX, UNLIMITED, Choice, Count, Duration, Flag, Size, Text
 from siltmq.config.units import MIB, MINUTE_MS
 from siltmq.errors import ErrorCode, RefusedError
 
@@ -106,6 +106,12 @@ class TopicSettings:
     cache_max_bytes: int = setting(
         UNLIMITED, Size(0, INT64_MAX, unlimited=True), "The most of the cache pool that it holds."
     )
+    view_source: str | None = setting(
+        None, Text(249), "Makes it a read-only view of this topic. Fixed at creation."
+    )
+    view_filter: str | None = setting(
+        None, Text(4096), "The messages that a view shows: tags, or SQL92 over headers."
+    )
 
     @classmethod
     def resolve(cls, settings: Settings, overrides: Mapping[str, str]) -> Self:
@@ -172,15 +178,13 @@ REFUSED_TOPIC_KEYS = (
     "remote.log.copy.disable",
     "remote.log.delete.on.disable",
     "remote.storage.enable",
-    "view.filter",
-    "view.source",
 )
 
 
 def normalize_topic_overrides(overrides: Mapping[str, str]) -> dict[str, str]:
     """The overrides, spelled canonically. Raises RefusedError(INVALID_CONFIG)."""
     values = {key: _parse(key, text) for key, text in overrides.items()}
-    return {key: str(TOPIC_SETTINGS[key].kind.format(value)) for key, value in values.items()}
+    return {key: TOPIC_SETTINGS[key].kind.format(value) or "" for key, value in values.items()}
 
 
 def _parse(key: str, text: str) -> Any:
@@ -189,7 +193,7 @@ def _parse(key: str, text: str) -> Any:
     if key not in TOPIC_SETTINGS:
         shown = key[:_MAX_TEXT_CHARACTERS]
         raise _refusal(f"unknown topic setting {shown!r}{suggestion(key, TOPIC_SETTINGS)}")
-    if len(str(text)) > _MAX_TEXT_CHARACTERS:
+    if len(str(text)) > _MAX_TEXT_CHARACTERS and not isinstance(TOPIC_SETTINGS[key].kind, Text):
         raise _refusal(f"{key}: the value is too long")
     try:
         return TOPIC_SETTINGS[key].kind.parse(text)

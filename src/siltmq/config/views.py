@@ -53,8 +53,22 @@ def describe_broker(settings: Settings) -> list[SettingView]:
     return views
 
 
-def describe_topic(settings: Settings, overrides: Mapping[str, str]) -> list[SettingView]:
-    return _describe_own(settings, TOPIC_SETTINGS, overrides, SettingSource.TOPIC)
+def describe_topic(
+    settings: Settings, overrides: Mapping[str, str], of_source: Mapping[str, str] | None = None
+) -> list[SettingView]:
+    """What a view's source has set shows as the view's default, so that no tool writes it back."""
+    inherited = {
+        k: value
+        for k, value in (of_source or {}).items()
+        if k not in overrides and not k.startswith("view.")
+    }
+    views = _describe_own(settings, TOPIC_SETTINGS, {**inherited, **overrides}, SettingSource.TOPIC)
+    return [
+        replace(each, source=SettingSource.DEFAULT, read_only=True)
+        if each.name in inherited
+        else each
+        for each in views
+    ]
 
 
 def describe_group(settings: Settings, overrides: Mapping[str, str]) -> list[SettingView]:

@@ -58,7 +58,7 @@ def settings_routes(core: BrokerCore) -> APIRouter:
 
     def described(topic: Topic) -> DescribedTopic:
         own = topic.overrides
-        defaults = _defaults(describe_topic(core.settings, own), own)
+        defaults = _defaults(describe_topic(core.settings, own, topic.source.overrides), own)
         return DescribedTopic(
             name=topic.name, partitions=topic.partition_count, settings=dict(own), defaults=defaults
         )

@@ -1,4 +1,7 @@
-"""Finds how far every group of a topic has read each of its queues."""
+"""Finds how far every group of a topic has read each of its queues.
+
+A group that reads a view counts for its source, once for each view.
+"""
 
 cimport cython
 from libc.stdint cimport UINT64_MAX, int64_t, uint32_t, uint64_t
@@ -13,7 +16,6 @@ from .sorted_rows cimport SortedRows, Walk
 cdef struct Topic:
     uint64_t first_queue
     uint32_t groups  # with an offset in it
-    uint32_t last_group
     bint is_wanted
     bint is_held
 
@@ -55,6 +57,9 @@ cdef class ConsumedSurvey:
         lowest.offset = offset if self.lowest.count > count else min(lowest.offset, offset)
         return lowest
 
+    cdef uint32_t source_topic(self, uint32_t queue) noexcept:
+        return self.policies.range_of(self.policies.source_of(queue)).topic
+
     def add_commits(self, group_id, Commits commits not None):
         cdef Group group = self.offsets.groups_by_id.get(group_id)
         cdef Commit* row
@@ -64,27 +69,31 @@ cdef class ConsumedSurvey:
             if row.error:
                 continue
             if group is not None and self.offsets.rows.find(key_of(group.number, row.queue)):
-                self.lower(row.queue, row.offset)
+                self.lower(self.policies.source_of(row.queue), row.offset)
             else:
-                (<Topic*>self.topics.insert(self.policies.range_of(row.queue).topic)).is_held = True
+                (<Topic*>self.topics.insert(self.source_topic(row.queue))).is_held = True
 
     def count(self):
         cdef Topic* topic
+        cdef uint64_t reader, last_reader = UINT64_MAX
+        cdef uint32_t queue
         cdef Offset* row = <Offset*>self.counting.first()
         while row:
-            topic = <Topic*>self.topics.find(self.policies.range_of(<uint32_t>row.key).topic)
+            queue = <uint32_t>row.key
+            topic = <Topic*>self.topics.find(self.source_topic(queue))
             if topic and topic.is_wanted:
-                if topic.last_group != row.key >> 32:
-                    topic.last_group = row.key >> 32
+                reader = key_of(row.key >> 32, self.policies.range_of(queue).topic)
+                if reader != last_reader and not self.readers.find(reader):
                     topic.groups += 1
-                    self.readers.insert(key_of(topic.last_group, topic.first_queue))
-                self.lower(<uint32_t>row.key, row.offset).groups += 1
+                    self.readers.insert(reader)
+                last_reader = reader
+                self.lower(self.policies.source_of(queue), row.offset).groups += 1
             row = <Offset*>self.counting.next()
         return not self.counting.done
 
     def add_subscriber(self, group_id, uint32_t first_queue):
         cdef Group group = self.offsets.groups_by_id.get(group_id)
-        cdef Topic* topic = <Topic*>self.topics.find(first_queue)
+        cdef Topic* topic = <Topic*>self.topics.find(self.source_topic(first_queue))
         if topic and (group is None or not self.readers.find(key_of(group.number, first_queue))):
             topic.is_held = True
 

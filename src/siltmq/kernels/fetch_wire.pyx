@@ -17,6 +17,8 @@ cdef enum:
 
 cdef enum:
     FIRST_VERSION_WITH_IDS = 13
+    # Some older ones hand a marker to the application as a message.
+    FIRST_VERSION_OF_NEWER_CLIENTS = 11
     ID_BYTES = 16
 
 
@@ -55,6 +57,7 @@ cdef class Request:
         cdef int64_t topic, offset, _topic, _partition
         cdef int32_t partition, epoch
         reads.only_committed = self.isolation
+        reads.hides_markers = self.version >= FIRST_VERSION_OF_NEWER_CLIENTS
         for _topic in range(reader.count()):
             topic = reads.number_of(self.read_topic())
             for _partition in range(reader.count()):

@@ -120,7 +120,7 @@ cdef class LagSurvey:
             if topic:
                 if total == NULL or total.key != key_of(row.key >> 32, topic):
                     total = <Sum*>self.sums.insert(key_of(row.key >> 32, topic))
-                bounds = self.bounds.of(<uint32_t>row.key)
+                bounds = self.bounds.of(self.policies.source_of(<uint32_t>row.key))
                 total.lag += max(0, bounds.end - max(bounds.start, row.offset))
             row = <Offset*>self.summing.next()
         return 0

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from .ledger cimport Ledger
 from .memory cimport Vector, View
@@ -27,6 +27,10 @@ cdef struct Answer:
     int64_t size
     size_t first_part
     size_t part_count
+    # Only for a view with a filter.
+    bint is_filtered
+    int32_t epoch  # of the last span that was planned
+    uint32_t skips
 
 
 # Stored batches that go into the reply.
@@ -54,10 +58,11 @@ cdef class Plan:
     cdef Vector answers, parts
     cdef bytearray arena
     cdef View arena_view
+    cdef dict lenses  # by topic, those with a filter; None if there are none
     cdef object route_table
     cdef size_t turn, first_turn, slice_bytes
     cdef size_t next_first  # the answer with which the next reply starts
-    cdef size_t checked_answers, checked_parts, planned_parts
+    cdef size_t checked_answers, checked_parts, planned_parts, skips
     cdef int64_t max_bytes, copy_room, least_room, checked_bytes
     cdef readonly int64_t unverified_bytes
     cdef bint is_open, verified, rotated
@@ -68,9 +73,12 @@ cdef class Plan:
     cdef Answer* inspect(self, Read* read) except? NULL
     cdef bint take_from_memory(self, Answer* answer) except -1
     cdef bint take_span(self, Answer* answer, const Span* span) except -1
+    cdef bint is_ruled_out(self, Answer* answer, const Span* span) except -1
+    cdef bint skip_span(self, Answer* answer, const Span* span) noexcept
     cdef void rotate(self, Answer* answer) noexcept
     cdef int fail(self, Answer* answer, object position) except -1
     cdef list place_parts(self, uint64_t max_gap, uint64_t gap_room, Policies policies)
     cdef bint verify_part(self, Answer* answer, Part* part) noexcept
     cdef Vector aborted_in(self, Answer* answer)
+    cdef bytes batches_of(self, Answer* answer)
     cdef View memory_of(self, Part* part)

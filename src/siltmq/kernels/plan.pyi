@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Self, final
+from typing import Any, Self, final
 
 from . import Bytes
 from .ledger import Ledger
@@ -78,6 +78,9 @@ class Plan:
     def take(self, entries: Bytes) -> bool:
         """Returns whether the queue wants more."""
 
+    def skip(self, entries: Bytes) -> Bytes:
+        """Take the first of them, as far as the queue's filter rules them out. Returns the rest."""
+
     def postpone(self) -> bool:
         """Take no more for the queue that `gather` named. Returns whether it is left with none."""
 
@@ -122,4 +125,16 @@ class Plan:
         """Take no more for a queue, and give it this error unless it has batches."""
 
     def outcome(self, index: int) -> tuple[int, bytes]:
-        """An answer's error code and batches, in a plan without slices."""
+        """An answer's error code and batches, in a plan without slices or from a filtered view."""
+
+    @property
+    def has_filters(self) -> bool: ...
+    def unfiltered(self) -> list[tuple[int, int, int, int, int, int, Any]]:
+        """After `verify`: the answers that must go through `replace` before they are sent.
+
+        Each is its index, shard and queue, the offset asked for, an offset before which no batch
+        that could match is left out, the leader epoch there, and the filter.
+        """
+
+    def replace(self, index: int, batches: bytes, records: int) -> None:
+        """Send these in place of the answer's stored batches."""

@@ -1,7 +1,7 @@
 """Turns wanted partitions into places in the log, and checks what is read from there."""
 
 cimport cython
-from libc.stdint cimport INT64_MAX, uint32_t
+from libc.stdint cimport INT64_MAX
 from libc.stdlib cimport qsort
 from libc.string cimport memmove
 
@@ -11,12 +11,17 @@ from .ledger cimport Queue
 from .memory cimport load32, load64, row_at
 from .memtable cimport MemTable
 from .reads cimport route_of
-from .route cimport place_of
+from .route cimport Lens, Route, place_of
 from .spans cimport Walk, begin_walk, is_sound, next_batch, padding_of
 from .transactions cimport QueueTransactions, Transactions
 
 cdef enum:
     MAX_SEQUEL_QUEUES = 4096
+    # Spans that a filter rules out. After the first so many a waiting reader is told how far it
+    # got, since it would walk over them again whenever its queue grows.
+    PATIENT_SKIPS = 256
+    MAX_QUEUE_SKIPS = 1 << 14
+    MAX_SKIPS = 1 << 16
 
 
 @cython.final
@@ -88,6 +93,14 @@ cdef class Plan:
     ):
         self.reads = reads
         self.routes = [route_of(routes, topic) for topic in reads.topics]
+        cdef Route route
+        cdef Py_ssize_t number
+        for number, route in enumerate(self.routes):
+            if route is not None and route.lens is not None:
+                self.routes[number] = route.lens.source
+                if route.lens.filter is not None:
+                    self.lenses = self.lenses or {}
+                    self.lenses[number] = route.lens
         self.route_table = routes
         self.sources = sources
         self.max_bytes = max_bytes
@@ -142,6 +155,7 @@ cdef class Plan:
         cdef QueueTransactions transactions
         cdef int64_t start = -1, end = -1
         cdef int16_t error = 0
+        cdef Lens lens = None if self.lenses is None else self.lenses.get(read.topic)
         if place == NULL:
             error = codes.UNKNOWN_TOPIC_OR_PARTITION
             if self.routes[read.topic] is None and type(self.reads.topics[read.topic]) is bytes:
@@ -166,7 +180,8 @@ cdef class Plan:
                 self.has_errors = True  # so that the reader is told at once
             elif read.offset >= end and start == read.reported_start and end == read.reported_end:
                 return NULL
-            elif read.offset < end:
+            # A reader that skips may need little of its backlog, so it isn't taken for a scan.
+            elif read.offset < end and (lens is None or lens.summaries is None):
                 self.backlog_bytes += <int64_t>(
                     <double>queue.size_bytes * (end - read.offset) / (end - start)
                 )
@@ -188,6 +203,7 @@ cdef class Plan:
         answer.offset = answer.next_offset = read.offset
         answer.max_bytes = read.max_bytes
         answer.first_part = self.parts.count
+        answer.is_filtered = lens is not None
         if error:
             self.has_errors = True
         else:
@@ -220,6 +236,19 @@ cdef class Plan:
                 <Answer*>row_at(self.answers, self.answers.count - 1), <Span*>view.data + index
             )
         return self.is_open
+
+    def skip(self, entries):
+        cdef View view = View(entries)
+        cdef const Span* span = <const Span*>view.data
+        cdef Answer* answer
+        cdef size_t index = 0
+        while self.is_open and index < view.size // sizeof(Span):
+            answer = <Answer*>row_at(self.answers, self.answers.count - 1)
+            if not self.is_ruled_out(answer, span + index):
+                return memoryview(entries)[index * sizeof(Span):] if index else entries
+            self.take_span(answer, span + index)
+            index += 1
+        return b""
 
     def postpone(self):
         if not self.is_open:
@@ -264,6 +293,8 @@ cdef class Plan:
             return True
         if span.base_offset > answer.next_offset:
             return self.fail(answer, None)
+        if answer.is_filtered and self.is_ruled_out(answer, span):
+            return self.skip_span(answer, span)
         self.is_open = False
         # The first batch goes out whatever its size, or a reader could never pass it.
         if self.size:
@@ -280,7 +311,7 @@ cdef class Plan:
                 return False
 
         piece = None
-        cdef bint is_whole = span.last_offset < answer.end_offset
+        cdef bint is_whole = span.last_offset < answer.end_offset and not answer.is_filtered
         if span.size >= self.slice_bytes and is_whole and not padding_of(span):
             piece = (<Source>self.sources[answer.place.shard]).open_slice(span.position, span.size)
         cdef Part* part = <Part*>self.parts.add()
@@ -297,8 +328,33 @@ cdef class Plan:
         answer.part_count += 1
         answer.size += span.size
         answer.next_offset = min(span.last_offset + 1, answer.end_offset)
+        answer.epoch = span.epoch
         self.size += span.size
         self.is_open = answer.next_offset < answer.end_offset
+        return self.is_open
+
+    cdef bint is_ruled_out(self, Answer* answer, const Span* span) except -1:
+        cdef Lens lens = self.lenses[answer.topic] if answer.is_filtered else None
+        cdef bytes wanted = None if lens is None else lens.summaries
+        cdef uint32_t bits
+        if wanted is None:
+            return False
+        for bits in (<const uint32_t*><const char*>wanted)[:len(wanted) // sizeof(uint32_t)]:
+            if span.tags & bits == bits:
+                return False
+        return True
+
+    cdef bint skip_span(self, Answer* answer, const Span* span) noexcept:
+        """Pass over it unread, and tell whether the answer wants more."""
+        answer.next_offset = min(span.last_offset + 1, answer.end_offset)
+        answer.epoch = span.epoch
+        answer.skips += 1
+        self.skips += 1
+        self.limited |= self.skips >= PATIENT_SKIPS
+        self.is_open = answer.next_offset < answer.end_offset and answer.skips < MAX_QUEUE_SKIPS
+        if self.skips >= MAX_SKIPS:
+            self.full, self.is_open = True, False
+            self.rotate(answer)
         return self.is_open
 
     cdef void rotate(self, Answer* answer) noexcept:
@@ -448,6 +504,9 @@ cdef class Plan:
                 answer.part_count += part.span.size > 0
                 self.checked_parts += 1
                 if not whole:
+                    if answer.is_filtered:  # what was skipped beyond here doesn't count
+                        answer.next_offset = max(answer.offset, part.span.base_offset)
+                        answer.epoch = part.span.epoch
                     self.fail(answer, part.span.position)
                     break
             self.checked_bytes += answer.size
@@ -485,7 +544,7 @@ cdef class Plan:
                 return False
             if not is_sound(&walk):
                 return False
-            self.records += load32(walk.batch + b.RECORD_COUNT)
+            self.records += 0 if answer.is_filtered else load32(walk.batch + b.RECORD_COUNT)
             if kept + span.size != walk.batch:  # a frame's header lay between
                 memmove(kept + span.size, walk.batch, walk.size)
             span.size += walk.size
@@ -507,7 +566,7 @@ cdef class Plan:
 
     cdef Vector aborted_in(self, Answer* answer):
         """The aborted transactions that the reader must skip, or None."""
-        if answer.prunings < 0 or answer.part_count == 0:
+        if answer.prunings < 0 or answer.part_count == 0 or answer.is_filtered:
             return None
         return (<Source>self.sources[answer.place.shard]).ledger.transactions.aborted_between(
             answer.place.queue, answer.offset, answer.next_offset
@@ -526,13 +585,51 @@ cdef class Plan:
                 return
 
     def outcome(self, size_t index):
-        if index >= self.answers.count or not self.verified or self.slices:
+        if index >= self.answers.count or not self.verified:
             raise IndexError(index)
         cdef Answer* answer = <Answer*>row_at(self.answers, index)
+        if self.slices and not answer.is_filtered:
+            raise IndexError(index)
+        return answer.error, self.batches_of(answer)
+
+    @property
+    def has_filters(self):
+        return self.lenses is not None
+
+    def unfiltered(self):
+        cdef Answer* answer
+        cdef size_t index
+        if not self.verified:
+            raise ValueError("the plan is not verified")
+        found = []
+        for index in range(self.answers.count):
+            answer = <Answer*>row_at(self.answers, index)
+            if answer.is_filtered and not answer.error:
+                if answer.part_count or answer.next_offset > answer.offset:
+                    found.append((
+                        index, answer.place.shard, answer.place.queue, answer.offset,
+                        answer.next_offset, answer.epoch, self.lenses[answer.topic].filter,
+                    ))
+        return found
+
+    def replace(self, size_t index, batches, uint64_t records):
+        if index >= self.answers.count or not self.verified:
+            raise IndexError(index)
+        cdef Answer* answer = <Answer*>row_at(self.answers, index)
+        cdef View view = View(batches)
+        cdef Part* part = <Part*>self.parts.add()
+        part.slice, part.loan, part.span.size = -1, len(self.loans), view.size
+        self.loans.append(view)
+        self.size += <int64_t>view.size - answer.size
+        self.records += records
+        answer.first_part, answer.part_count, answer.size = self.parts.count - 1, 1, view.size
+
+    cdef bytes batches_of(self, Answer* answer):
         cdef Part* parts = <Part*>row_at(self.parts, answer.first_part)
         cdef list pieces = []
         cdef View memory
+        cdef size_t index
         for index in range(answer.part_count):
             memory = self.memory_of(parts + index)
             pieces.append((memory.data + parts[index].start)[:parts[index].span.size])
-        return answer.error, b"".join(pieces)
+        return b"".join(pieces)

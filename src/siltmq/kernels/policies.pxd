@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from .memory cimport Vector
+from .memory cimport Table, Vector
 
 
 # siltmq.storage.policy.Policy says what the fields mean.
@@ -31,9 +31,17 @@ cdef struct Range:
     uint32_t rule
 
 
+# A range of a view's queues, which stand for as many of its source's.
+cdef struct Alias:
+    uint64_t first_queue
+    int64_t unused  # the other half of a table's key
+    uint64_t source_queue
+
+
 @cython.final
 cdef class Policies:
     cdef Vector ranges, rules
+    cdef Table aliases
     cdef list policies
     cdef dict rule_numbers
     cdef size_t last_found, emptied
@@ -45,3 +53,4 @@ cdef class Policies:
     cdef size_t count_up_to(self, uint64_t queue) noexcept
     cdef const Range* range_of(self, uint64_t queue) noexcept
     cdef const Rule* rule_of(self, uint64_t queue) noexcept
+    cdef uint32_t source_of(self, uint32_t queue) noexcept

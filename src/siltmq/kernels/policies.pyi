@@ -16,6 +16,9 @@ class Policies:
     def assign(self, first_queue: int, count: int, topic: int, policy: Any) -> None:
         """Add a range, or replace the one that starts there. `topic` is the topic's first queue."""
 
+    def alias(self, first_queue: int, source_queue: int) -> None:
+        """The assigned range is a view's, of the queues that start at `source_queue`."""
+
     def forget(self, first_queue: int) -> None: ...
     def policy_of(self, queue: int) -> Any: ...
     def topic_of(self, queue: int) -> int:

@@ -11,6 +11,7 @@ cdef class Policies:
     def __cinit__(self, unknown):
         self.ranges = Vector(sizeof(Range))
         self.rules = Vector(sizeof(Rule))
+        self.aliases = Table(sizeof(Alias))
         self.policies = []
         self.rule_numbers = {}
         self.unknown = Range(0, 0, 0, self.number_of(unknown))
@@ -55,6 +56,16 @@ cdef class Policies:
     cdef const Rule* rule_of(self, uint64_t queue) noexcept:
         return <Rule*>row_at(self.rules, self.range_of(queue).rule)
 
+    cdef uint32_t source_of(self, uint32_t queue) noexcept:
+        """The queue that holds this one's messages, which is itself unless it is a view's."""
+        if self.aliases.rows.count == 0:
+            return queue
+        cdef Alias* alias = <Alias*>self.aliases.find(self.range_of(queue).first_queue, 0)
+        return alias.source_queue + (queue - alias.first_queue) if alias else queue
+
+    def alias(self, uint64_t first_queue, uint64_t source_queue):
+        (<Alias*>self.aliases.insert(first_queue, 0)).source_queue = source_queue
+
     def assign(self, uint64_t first_queue, uint64_t count, uint32_t topic, policy):
         cdef Range given = Range(first_queue, first_queue + count, topic, self.number_of(policy))
         cdef size_t index = self.count_up_to(first_queue)
@@ -73,6 +84,9 @@ cdef class Policies:
         cdef Range* ranges = <Range*>self.ranges.data
         if not index or ranges[index - 1].first_queue != first_queue:
             return
+        cdef void* alias = self.aliases.find(first_queue, 0)
+        if alias:
+            self.aliases.remove(alias)
         # Closing each gap at once would move a million ranges for every deleted topic.
         ranges[index - 1].end_queue = first_queue
         self.emptied += 1

@@ -21,7 +21,7 @@ cdef class Reads:
     cdef Table table
     cdef list topics  # names, or the bytes of ids
     cdef public str rack
-    cdef public bint only_committed
+    cdef public bint only_committed, hides_markers
     cdef dict topic_numbers
     cdef size_t first_turn, topic_bytes
 

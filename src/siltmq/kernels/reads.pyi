@@ -8,6 +8,8 @@ class Reads:
 
     rack: str
     """Where the reader is, if it says."""
+    hides_markers: bool
+    """The reader is sure not to take one for a message."""
     only_committed: bool
     """The reader stops at open transactions, and is told of aborted ones."""
 

@@ -3,7 +3,7 @@
 cimport cython
 
 from .memory cimport row_at
-from .route cimport Place, place_of
+from .route cimport Place, place_of, source_of
 
 cdef enum:
     TOPIC_OVERHEAD_BYTES = 150
@@ -59,7 +59,7 @@ cdef class Reads:
         found = []
         for index in range(self.table.rows.count):
             read = <Read*>row_at(self.table.rows, index)
-            place = place_of(route_of(routes, self.topics[read.topic]), read.partition)
+            place = place_of(source_of(route_of(routes, self.topics[read.topic])), read.partition)
             if place != NULL:
                 found.append(place.queue)
         return found

@@ -14,12 +14,16 @@ cdef struct Stretch:
     uint32_t shard_count
 
 
+cdef class Lens
+
+
 @cython.final
 @cython.no_gc
 cdef class Route:
     cdef readonly str name
     cdef readonly bytes shape
     cdef public object profile
+    cdef public Lens lens
     cdef uint8_t topic_id[16]
     cdef readonly uint32_t first_queue
     cdef uint32_t count
@@ -27,6 +31,19 @@ cdef class Route:
     cdef public size_t max_batch_bytes
     cdef public uint32_t min_in_sync
     cdef public bint stamps_append_time, is_closed
+
+
+@cython.final
+@cython.no_gc
+cdef class Lens:
+    cdef readonly Route source
+    cdef readonly object filter
+    cdef bytes summaries
+
+
+cdef inline Route source_of(Route route):
+    """The route to the queues that hold the messages."""
+    return route if route is None or route.lens is None else route.lens.source
 
 
 cdef inline const Stretch* first_stretch(Route route) noexcept:

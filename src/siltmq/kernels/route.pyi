@@ -1,7 +1,17 @@
-from typing import Any, Protocol, final
+from typing import Any, Protocol, Self, final
 
 class Routes(Protocol):
     def get(self, topic: str, /) -> Route | None: ...
+
+@final
+class Lens:
+    """What a view shows: the messages of its source that pass its filter, if it has one."""
+
+    def __new__(cls, source: Route, wanted: Any) -> Self: ...
+    @property
+    def source(self) -> Route: ...
+    @property
+    def filter(self) -> Any: ...
 
 @final
 class Route:
@@ -12,6 +22,8 @@ class Route:
     is_closed: bool
     """To clients' writes."""
     min_in_sync: int
+    lens: Lens | None
+    """Of a view, whose own queues stay empty."""
     profile: Any
     """The owner's. It must not lead back to the route, since no cycle is ever collected."""
 

@@ -8,6 +8,15 @@ from array import array
 
 @cython.final
 @cython.no_gc
+cdef class Lens:
+    def __cinit__(self, Route source not None, wanted):
+        self.source = source
+        self.filter = wanted
+        self.summaries = None if wanted is None else wanted.summaries
+
+
+@cython.final
+@cython.no_gc
 cdef class Route:
     def __cinit__(self):
         self.name = ""
@@ -41,6 +50,7 @@ cdef class Route:
         copy.shape = self.shape
         copy.count = self.count
         copy.profile = self.profile
+        copy.lens = self.lens
         copy.max_batch_bytes = self.max_batch_bytes
         copy.stamps_append_time = self.stamps_append_time
         copy.is_closed = self.is_closed

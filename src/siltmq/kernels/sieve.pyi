@@ -40,6 +40,15 @@ class Sieve:
         `records` is the inflated body of the batch that starts with `header`.
         """
 
+    def narrow_plain(
+        self, batches: Bytes, from_offset: int, max_bytes: int, takes_transactional: bool
+    ) -> tuple[memoryview, int, int]:
+        """Cut batches down to their matches, up to one that is compressed or passes `max_bytes`.
+
+        Returns those with any, how many records they have, and how many bytes are done.
+        """
+
+def last_of(batches: Bytes) -> memoryview: ...
 def rebuild_batch(
     header: Bytes, records: Bytes, count: int, codec: int, newest_ms: int
 ) -> bytearray:

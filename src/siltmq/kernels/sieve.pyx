@@ -171,21 +171,88 @@ cdef class Sieve:
         if depth != 1:
             raise ValueError("not a program")
 
-    cdef bint matches(self, const Record* record, Slot* slots, uint8_t* stack) noexcept nogil:
-        cdef const Slot* names = <Slot*>self.slots.data
+    def sift(self, header, records, int64_t from_offset, bint copies):
+        cdef View batch = View(header), body = View(records)
+        if batch.size < b.BATCH_HEADER_BYTES:
+            raise ValueError("short batch header")
+        cdef Run run = Run(self, from_offset, copies)
+        with nogil:
+            run.sift(batch.data, body.data, body.size)
+        return run.offsets.lend().cast("q"), run.kept.lend(), run.newest_ms
+
+    def narrow_plain(
+        self, batches, int64_t from_offset, size_t max_bytes, bint takes_transactional
+    ):
+        cdef View view = View(batches)
+        cdef Run run = Run(self, from_offset, True)
+        cdef const uint8_t* batch
+        cdef size_t done = 0, size, start, count, total = 0
+        cdef int hard = b.CODEC_MASK if takes_transactional else b.CODEC_MASK | b.TRANSACTIONAL
+        while size := b.batch_size(view.data + done, min(view.size, max_bytes) - done):
+            batch, start = view.data + done, run.kept.size
+            if load16(batch + b.ATTRIBUTES) & hard:
+                break
+            run.kept.append(batch, b.BATCH_HEADER_BYTES)
+            run.sift(batch, batch + b.BATCH_HEADER_BYTES, size - b.BATCH_HEADER_BYTES)
+            count, run.offsets.size = run.offsets.size // sizeof(int64_t), 0
+            if count == 0:
+                run.kept.size = start
+            elif run.kept.size - start < size:
+                amend(run.kept.data + start, run.kept.size - start, count, 0, run.newest_ms)
+            done, total = done + size, total + count
+        return run.kept.lend(), total, done
+
+
+@cython.final
+cdef class Run:
+    """What one call works with, since several threads may run one program."""
+
+    cdef Sieve sieve
+    cdef Vector slots, stack
+    cdef Growing offsets, kept
+    cdef int64_t from_offset, newest_ms
+    cdef bint copies
+
+    def __cinit__(self, Sieve sieve not None, int64_t from_offset, bint copies):
+        self.sieve, self.from_offset, self.copies = sieve, from_offset, copies
+        self.slots, self.stack = Vector(sizeof(Slot)), Vector(1)
+        cdef size_t count = sieve.slots.count
+        memcpy(self.slots.extend(count), sieve.slots.data, count * sizeof(Slot))
+        self.stack.extend(sieve.steps.count + 1)
+        self.offsets, self.kept = Growing(), Growing()
+
+    cdef int sift(self, const uint8_t* batch, const uint8_t* records, size_t size) except -1 nogil:
+        cdef Cursor cursor = Cursor(records, records + (0 if b.is_marker(batch) else size))
+        cdef Record record
+        cdef int64_t offset
+        self.newest_ms = INT64_MIN
+        while read_record(&cursor, batch, &record):
+            offset = load64(batch + b.BASE_OFFSET) + record.offset_delta
+            if offset >= self.from_offset and self.matches(&record):
+                self.offsets.append(&offset, sizeof(offset))
+                self.newest_ms = max(self.newest_ms, b.time_of(batch, record.timestamp))
+                if self.copies:
+                    self.kept.append(records, cursor.at - records)
+            records = cursor.at
+        return 0
+
+    cdef bint matches(self, const Record* record) noexcept nogil:
+        cdef const Slot* names = <Slot*>self.sieve.slots.data
+        cdef Slot* slots = <Slot*>self.slots.data
+        cdef uint8_t* stack = self.stack.data
         cdef const Step* step
         cdef Cursor headers = record.headers
         cdef Field name, value
         cdef size_t index
-        for index in range(self.header_count):
+        for index in range(self.sieve.header_count):
             slots[index].text.size, slots[index].reading = -1, UNREAD
         while read_field(&headers, &name) and read_field(&headers, &value):
-            for index in range(self.header_count):
+            for index in range(self.sieve.header_count):
                 if name.size == names[index].text.size and holds_at(name, 0, names[index].text):
                     slots[index].text = value
                     break
-        for index in range(self.steps.count):
-            step = <Step*>self.steps.data + index
+        for index in range(self.sieve.steps.count):
+            step = <Step*>self.sieve.steps.data + index
             if step.op == NOT:
                 stack[0] = YES - stack[0]
             elif step.op == AND:
@@ -199,31 +266,14 @@ cdef class Sieve:
                 stack[0] = test(step.op, slots + step.left, slots + step.right)
         return stack[0] == YES
 
-    def sift(self, header, records, int64_t from_offset, bint copies):
-        cdef View batch = View(header), body = View(records)
-        if batch.size < b.BATCH_HEADER_BYTES:
-            raise ValueError("short batch header")
-        # Of this call, since several threads may run one program.
-        cdef Vector slots = Vector(sizeof(Slot)), stack = Vector(1)
-        memcpy(slots.extend(self.slots.count), self.slots.data, self.slots.count * sizeof(Slot))
-        stack.extend(self.steps.count + 1)
-        cdef Growing offsets = Growing(), kept = Growing()
-        cdef Cursor cursor = Cursor(body.data, body.data + body.size)
-        cdef const uint8_t* start = cursor.at
-        cdef Record record
-        cdef int64_t offset, newest_ms = INT64_MIN
-        if load16(batch.data + b.ATTRIBUTES) & b.CONTROL:
-            cursor.end = cursor.at
-        with nogil:
-            while read_record(&cursor, batch.data, &record):
-                offset = load64(batch.data + b.BASE_OFFSET) + record.offset_delta
-                if offset >= from_offset and self.matches(&record, <Slot*>slots.data, stack.data):
-                    offsets.append(&offset, sizeof(offset))
-                    newest_ms = max(newest_ms, b.time_of(batch.data, record.timestamp))
-                    if copies:
-                        kept.append(start, cursor.at - start)
-                start = cursor.at
-        return offsets.lend().cast("q"), kept.lend(), newest_ms
+
+cdef void amend(
+    uint8_t* batch, size_t size, int32_t count, int codec, int64_t newest_ms
+) noexcept nogil:
+    store16(batch + b.ATTRIBUTES, load16(batch + b.ATTRIBUTES) & ~b.CODEC_MASK | codec)
+    store32(batch + b.RECORD_COUNT, count)
+    store64(batch + b.MAX_TIMESTAMP, newest_ms)
+    b.seal(batch, size)
 
 
 def rebuild_batch(header, records, int32_t count, int codec, int64_t newest_ms):
@@ -235,11 +285,16 @@ def rebuild_batch(header, records, int32_t count, int codec, int64_t newest_ms):
     with nogil:
         memcpy(batch, old.data, b.BATCH_HEADER_BYTES)
         memcpy(batch + b.BATCH_HEADER_BYTES, body.data, body.size)
-        store16(batch + b.ATTRIBUTES, load16(batch + b.ATTRIBUTES) & ~b.CODEC_MASK | codec)
-        store32(batch + b.RECORD_COUNT, count)
-        store64(batch + b.MAX_TIMESTAMP, newest_ms)
-        b.seal(batch, b.BATCH_HEADER_BYTES + body.size)
+        amend(batch, b.BATCH_HEADER_BYTES + body.size, count, codec, newest_ms)
     return rebuilt
+
+
+def last_of(batches):
+    cdef View view = View(batches)
+    cdef size_t start = 0, end = 0, size
+    while size := b.batch_size(view.data + end, view.size - end):
+        start, end = end, end + size
+    return memoryview(batches)[start:end]
 
 
 def summarize_tag(bytes tag not None):

@@ -152,6 +152,17 @@ def build_marker(marker: Marker, timestamp: int) -> bytes:
     return _build([body], (timestamp, timestamp), _TRANSACTIONAL | _CONTROL, marker[:2])
 
 
+def build_stand_in(offsets: range, epoch: int, *, with_marker: bool) -> bytes:
+    """Takes a reader past these offsets. The marker is of no producer, at the last of them."""
+    attributes, delta, records = 0, len(offsets) - 1, b""
+    if with_marker:
+        key, value = _sized(_MARKER_KEY.pack(0, True)), _sized(_MARKER_VALUE.pack(0, 0))
+        attributes, records = _CONTROL, _sized(b"\0\0%b%b%b\0" % (_varint(delta), key, value))
+    covered = _COVERED.pack(attributes, delta, -1, -1, -1, -1, -1, with_marker) + records
+    length = _PREFIX.size - _LENGTH_END + len(covered)
+    return _PREFIX.pack(offsets.start, length, epoch, _MAGIC, crc32c(covered)) + covered
+
+
 def _build(
     bodies: Sequence[bytes], times: tuple[int, int], attributes: int, producer: tuple[int, int]
 ) -> bytes:

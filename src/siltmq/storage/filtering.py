@@ -1,14 +1,23 @@
-"""Applies a filter to stored batches, leaving the loop for any that takes long."""
+"""Reads through a filter: the index rules spans out, and a kernel sifts the batches of the rest."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from siltmq.records.batch import Batch
+from siltmq.kernels import Bytes
+from siltmq.kernels.plan import Plan
+from siltmq.kernels.reads import Reads
+from siltmq.kernels.route import Lens, Route
+from siltmq.kernels.sieve import last_of
+from siltmq.records.batch import Batch, build_stand_in, split_batches
 from siltmq.records.filters import Filter
+from siltmq.storage.cache_routes import Shards, require_shard
 from siltmq.storage.keys.batches import body_of, is_delivered, record_turns, walk
-from siltmq.storage.reading import read_batches
+from siltmq.storage.reading import read_one
 from siltmq.storage.shard import Shard
 
+# Work is counted in bytes that a simple filter walks over. One call stops after about this much.
+MAX_WORK = 128 << 20
+_STEP_WORK = 1 << 20
 # What is left of a compressed batch may be compressed again, which is slower than any walk.
 _DEFLATE_WEIGHT = 16
 
@@ -17,6 +26,25 @@ class Matches(NamedTuple):
     batches: list[Batch]
     next_offset: int
     """Every match before it is among them."""
+
+
+class _Unfiltered(NamedTuple):
+    """An answer of a plan, as `Plan.unfiltered` explains."""
+
+    number: int
+    shard_id: int
+    queue: int
+    offset: int
+    next_offset: int
+    epoch: int
+    wanted: Filter
+
+
+class _Filtered(NamedTuple):
+    batches: bytes
+    records: int
+    next_offset: int
+    epoch: int
 
 
 async def matching_offsets(batch: Batch, wanted: Filter, from_offset: int = 0) -> Sequence[int]:
@@ -31,28 +59,87 @@ async def narrow(batch: Batch, wanted: Filter, from_offset: int = 0) -> Batch | 
     return (await _narrow(batch, wanted, from_offset))[0]
 
 
-async def _narrow(batch: Batch, wanted: Filter, from_offset: int) -> tuple[Batch | None, int]:
-    """Also returns the work that it took, in bytes."""
-    body = await body_of(batch)
-    cost = len(body) * (wanted.weight + (_DEFLATE_WEIGHT if batch.header.codec else 0))
-    return await walk(cost, lambda: wanted.narrow(batch, body, from_offset)), cost
-
-
 async def read_matching(
     shard: Shard, queue: int, offset: int, wanted: Filter, max_bytes: int, *, only_committed: bool
 ) -> Matches:
-    """The matching records from `offset` on, among about `max_bytes` of stored batches.
+    """The matching records from `offset` on, among about `max_bytes` of batches that may have any.
 
     There may be none though the queue goes on: it has ended only when `next_offset` stays put.
     """
-    end = shard.ledger.stable_offset(queue) if only_committed else shard.ledger.bounds(queue)[1]
-    batches, turns = [], record_turns()
-    for batch in await read_batches(shard, queue, offset, max_bytes):
-        if batch.header.base_offset >= end:
-            break
-        if not only_committed or is_delivered(shard, queue, batch):
-            narrowed, cost = await _narrow(batch, wanted, offset)
-            batches += [narrowed] if narrowed else []
-            await turns.step(cost)
-        offset = max(offset, batch.header.end_offset)
-    return Matches(batches, offset)
+    source, route, reads = Route(), Route(), Reads()
+    source.extend(queue, 1, [0])
+    route.lens, reads.only_committed = Lens(source, wanted), only_committed
+    reads.want("", 0, offset, max_bytes)
+    while True:
+        plan, stored = await read_one(shard, route, reads, max_bytes)
+        if not (answers := plan.unfiltered()):
+            return Matches([], offset)
+        found = await _Sifter(only_committed, MAX_WORK).run(shard, _Unfiltered(*answers[0]), stored)
+        if not plan.is_outdated:
+            return Matches(list(split_batches(found.batches)), found.next_offset)
+
+
+async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:
+    """Leave only the matches in what a fetch has read for views.
+
+    Aborted records go too, since the marker that would end them may have been skipped. A stand-in
+    takes the reader past what follows the last match.
+    """
+    answers = list(map(_Unfiltered._make, plan.unfiltered()))
+    sifter = _Sifter(reads.only_committed, MAX_WORK // max(1, len(answers)))
+    for answer in answers:
+        stored = plan.outcome(answer.number)[1]
+        found = await sifter.run(require_shard(shards, answer.shard_id), answer, stored)
+        batches, start = found.batches, answer.offset
+        if batches:
+            start = Batch(last_of(batches)).header.end_offset
+        if rest := range(start, found.next_offset)[-(2**31) + 1 :]:
+            batches += build_stand_in(rest, found.epoch, with_marker=reads.hides_markers)
+        plan.replace(answer.number, batches, found.records)
+
+
+class _Sifter:
+    def __init__(self, only_committed: bool, max_work: int) -> None:
+        """`max_work` is for each run, which still gets past one batch."""
+        self._only_committed = only_committed
+        self._max_work = max_work
+        self._turns = record_turns()
+
+    async def run(self, shard: Shard, answer: _Unfiltered, stored: bytes) -> _Filtered:
+        data, parts, records, done, spent = memoryview(stored), list[Bytes](), 0, 0, 0
+        while done < len(data) and spent < self._max_work:
+            part, count, size, work = await self._step(shard, answer, data[done:])
+            parts.append(part)
+            records, done, spent = records + count, done + size, spent + work
+            await self._turns.step(work)
+        await self._turns.step()
+        reached = answer.next_offset, answer.epoch
+        if done:
+            last = Batch(last_of(data[:done])).header
+            if done < len(data) or last.end_offset > answer.next_offset:
+                reached = last.end_offset, last.leader_epoch
+        return _Filtered(b"".join(parts), records, *reached)
+
+    async def _step(
+        self, shard: Shard, answer: _Unfiltered, data: memoryview
+    ) -> tuple[Bytes, int, int, int]:
+        """For the first few batches: their matches, how many, and their own size and the work."""
+        wanted, takes_all = answer.wanted, not self._only_committed
+        part, count, size = wanted.narrow_plain(
+            data, answer.offset, _STEP_WORK // wanted.weight, takes_all
+        )
+        if size:
+            return part, count, size, size * wanted.weight
+        batch, narrowed, work = Batch(data), None, 0
+        if takes_all or is_delivered(shard, answer.queue, batch):
+            narrowed, work = await _narrow(batch, wanted, answer.offset)
+        if narrowed is None:
+            return b"", 0, len(batch.data), work
+        return narrowed.data, narrowed.header.record_count, len(batch.data), work
+
+
+async def _narrow(batch: Batch, wanted: Filter, from_offset: int) -> tuple[Batch | None, int]:
+    """Also returns the work that it may have taken."""
+    body = await body_of(batch)
+    work = len(body) * (wanted.weight + (_DEFLATE_WEIGHT if batch.header.codec else 0))
+    return await walk(work, lambda: wanted.narrow(batch, body, from_offset)), work

@@ -67,8 +67,8 @@ async def gather(
         try:
             async with aclosing(shard.index.entries(queue, offset, visit=visit)) as chunks:
                 async for entries in chunks:
-                    ready = entries
-                    if visit and only_ready:
+                    ready = entries = plan.skip(entries) if plan.has_filters else entries
+                    if visit and only_ready and entries:
                         ready = _ready_spans(shard, entries, visit, plan.room_bytes)
                     if not plan.take(ready):
                         break
@@ -232,6 +232,11 @@ async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) ->
     route, reads = Route(), Reads()
     route.extend(queue, 1, [0])
     reads.want("", 0, offset, max_bytes)
+    return list(split_batches((await read_one(shard, route, reads, max_bytes))[1]))
+
+
+async def read_one(shard: Shard, route: Route, reads: Reads, max_bytes: int) -> tuple[Plan, bytes]:
+    """For one partition of a topic without a name, in shard 0. Returns its batches."""
     while not shard.index.is_closed:
         plan = Plan(reads, {"": route}, [shard.source], max_bytes, max_bytes, _NEVER)
         failures = await gather(plan, [shard])
@@ -244,7 +249,7 @@ async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) ->
         error, data = plan.outcome(0)
         if error:
             raise failures[0] if failures else RefusedError(ErrorCode(error))
-        return list(split_batches(data))
+        return plan, data
     raise shard_closed()
 
 

@@ -52,9 +52,9 @@ class ClusterDedicated:
             reserved = counter_record(NEXT_QUEUE, queues.stop), doomed_record([extent])
             await self._journal.append(reserved)
             await self._placement.create(entries, targets, is_assigned=bool(growth.assignments))
-            route = growth.topic_with(queues, extent.shards).route
+            routes = growth.routes_with(queues, extent.shards)
             await self._journal.append(
-                [purged_record(queues.start), self._catalog.topic_record(route)]
+                [purged_record(queues.start), *map(self._catalog.topic_record, routes)]
             )
         finally:
             self.under_way.remove(queues.start)

@@ -104,8 +104,8 @@ class Errands:
 
         def end_of(queue: int) -> int | None:
             found = self._catalog.locate(queue)
-            is_there = found and found[0].shard_id(found[1]) == shard_id
-            return ledger.bounds(queue)[1] if is_there else None
+            place = found and found[0].source_place(found[1])
+            return ledger.bounds(place[1])[1] if place and place[0] == shard_id else None
 
         await self._groups.confirm()
         await transactions.clamp_offsets(end_of)

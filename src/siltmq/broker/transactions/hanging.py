@@ -19,6 +19,7 @@ class Aborter:
 
     async def abort(self, topic: Topic, index: int, producer: Producer) -> None:
         """In all of its partitions, unless the coordinator's records of it are lost."""
+        topic.refuse_if_view(ErrorCode.INVALID_TOPIC_EXCEPTION)
         partition = self._partitions.require(topic, index)
         first_offset = partition.open_offset(producer.id)
         if first_offset is None:

@@ -16,7 +16,7 @@ def by_shard(catalog: Catalog, queues: Iterable[int]) -> dict[int, list[int]]:
     """Without those whose topics are deleted."""
     found: dict[int, list[int]] = defaultdict(list)
     for queue in queues:
-        if place := catalog.locate(queue):
+        if (place := catalog.locate(queue)) and not place[0].is_view:
             found[place[0].shard_id(place[1])].append(queue)
     return found
 

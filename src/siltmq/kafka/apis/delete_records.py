@@ -59,6 +59,7 @@ async def delete_records(context: Context, request: Request, version: int) -> Re
 
     async def delete(trim: _Trim) -> ResponsePartition:
         topic = broker.topics.require(trim.topic_name)
+        topic.refuse_if_view(ErrorCode.POLICY_VIOLATION)
         partition = broker.partitions.require(topic, trim.partition)
         if "delete" not in topic.settings.cleanup_policy:
             raise RefusedError(ErrorCode.POLICY_VIOLATION)

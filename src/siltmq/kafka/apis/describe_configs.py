@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Annotated
 
+from siltmq.broker.topic import Profile
 from siltmq.config import SettingView, describe_broker, describe_group, describe_topic
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
@@ -66,17 +67,17 @@ async def describe_configs(context: Context, request: Request, version: int) -> 
 
     # Tools ask about every topic at once, and most topics are set up alike.
     @cache
-    def topic_configs(
-        overrides: frozenset[tuple[str, str]], keys: frozenset[str]
-    ) -> Shared[Config]:
-        return _configs(request, describe_topic(broker.settings, dict(overrides)), keys)
+    def topic_configs(own: Profile, source: Profile, keys: frozenset[str]) -> Shared[Config]:
+        views = describe_topic(broker.settings, own.overrides, source.overrides)
+        return _configs(request, views, keys)
 
     async def describe(resource: Resource) -> Result:
         kind, name = resource.resource_type, resource.resource_name
         check_resource(broker, kind, name)
         keys = frozenset(resource.configuration_keys or ())
         if kind == ResourceType.TOPIC:
-            configs = topic_configs(frozenset(broker.topics.require(name).overrides.items()), keys)
+            topic = broker.topics.require(name)
+            configs = topic_configs(topic.profile, topic.source.profile, keys)
         elif kind == ResourceType.GROUP:
             overrides = broker.catalog.group_overrides.get(name, {})
             configs = _configs(request, describe_group(broker.settings, overrides), keys)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from siltmq.kernels import Bytes
 from siltmq.kernels.sieve import Op, Sieve, rebuild_batch, summarize_tag
-from siltmq.records.batch import Batch
+from siltmq.records.batch import HEADER_BYTES, Batch
 from siltmq.records.compression import Codec, deflate
 from siltmq.records.filters.conditions import (
     ALWAYS,
@@ -16,8 +16,6 @@ from siltmq.records.filters.conditions import (
     implied_tags,
 )
 
-# What is left of a compressed batch is worth compressing again only if it outgrows the whole.
-_PLAIN_BYTES = 16 << 10
 # So many steps for each record take about as long as walking over it.
 _STEPS_PER_WALK = 4
 
@@ -58,10 +56,17 @@ class Filter:
             return None
         if len(offsets) == batch.header.record_count:
             return batch
-        is_small = len(records) <= max(len(batch.data), _PLAIN_BYTES)
+        # Compressing it again is worth the time only if it would outgrow the whole.
+        is_small = HEADER_BYTES + len(records) <= len(batch.data)
         codec = Codec.NONE if is_small else batch.header.codec
         packed = deflate(codec, records)
         return Batch(memoryview(rebuild_batch(batch.data, packed, len(offsets), codec, newest_ms)))
+
+    def narrow_plain(
+        self, batches: Bytes, from_offset: int, max_bytes: int, takes_transactional: bool
+    ) -> tuple[Bytes, int, int]:
+        """`narrow` for many at once; see `Sieve.narrow_plain`."""
+        return self._sieve.narrow_plain(batches, from_offset, max_bytes, takes_transactional)
 
 
 def _postfix(condition: Condition) -> Iterator[Test]:
