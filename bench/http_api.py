@@ -51,6 +51,12 @@ def find(connection: HTTPConnection, topic: str, key: str) -> list[dict[str, Any
     return list(json.loads(_get(connection, path))["messages"])
 
 
+def trace(connection: HTTPConnection, topic: str, message_id: str) -> list[str]:
+    path = f"/api/v1/topics/{topic}/traces?id={message_id}"
+    (message,) = json.loads(_get(connection, path))["messages"]
+    return [event["event"] for event in message["events"]]
+
+
 def _get(connection: HTTPConnection, path: str) -> str:
     connection.request("GET", path)
     response = connection.getresponse()

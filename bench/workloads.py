@@ -16,6 +16,7 @@ from bench.trials.replicated import Replicated
 from bench.trials.rounds import Trial
 from bench.trials.settling import WhileSettling
 from bench.trials.streaming import AgainstBareLoop, Growing, Starting, UnderLoad
+from bench.trials.traces import Traced
 from tests.support import apache_kafka
 
 MB, GB = 10**6, 10**9
@@ -133,6 +134,7 @@ RATE = ("mb_per_s", CPU)
 COUNT = ("msgs_per_s", CPU)
 COLD_RATE = ("mb_per_s", "one_mb_per_s", CPU, "disk_read_ratio")
 CROWDED = (*RATE, "peak_rss_mb", "files", "stall_ms", "restart_s")
+TRACING = (*COUNT, "trace_ms")
 PAUSES = ("failover_s", "frozen_failover_s")
 REWRITING = (*RATE, "overall_mb_per_s", "unsettled_mb", "write_amplification", "disk_write_ratio")
 
@@ -211,5 +213,17 @@ WORKLOADS = (
             ),
         ],
         disk_bytes=6 * GB,
+    ),
+    Workload(
+        "traces",
+        Traced(KEYED, 3_000_000, SILTMQ_ASYNC),
+        [Comparison("traces", "siltmq-untraced", TRACING)],
+        disk_bytes=4 * GB,
+    ),
+    Workload(
+        "traces-single",
+        Traced(replace(KEYED, partitions=100, batch_messages=1), 500_000, SILTMQ_ASYNC),
+        [Comparison("traces-single", "siltmq-untraced", TRACING)],
+        disk_bytes=2 * GB,
     ),
 )

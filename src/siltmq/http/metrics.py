@@ -46,6 +46,7 @@ async def render_metrics(core: BrokerCore, kafka: FrontEnd) -> bytes:
         *_cache(statistics),
         *_devices(statistics),
         *_topics_and_groups(statistics, lags),
+        _counter("trace_dropped_events", "Events that no trace has.", core.tracer.dropped_events),
         *_replication(replication),
     )
     # Thousands of series take longer to write than the loop may be held.
