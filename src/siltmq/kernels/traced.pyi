@@ -5,7 +5,7 @@ from .plan import Plan
 from .writes import Writes
 
 def stored_ranges(writes: Writes, names: Container[str]) -> list[tuple[int, int, int, bool]]:
-    """Each accepted batch's queue, first and end offset, and whether it is new and no retry."""
+    """Of consecutive accepted batches: queue, first and end offset, and that they are no retry."""
 
 def sent_ranges(plan: Plan, names: Container[str]) -> list[tuple[str, int, int, int, int]]:
     """The topic, partition, queue, first and end offset of what each answer gives."""

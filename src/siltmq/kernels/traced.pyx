@@ -1,13 +1,24 @@
 """The offsets of traced topics that a request wrote, read or committed."""
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from . cimport batch as b
 from .commits cimport Commit, Commits
-from .memory cimport View, load64, row_at
+from .memory cimport Table, View, load64, row_at
 from .plan cimport Answer, Part, Plan
 from .route cimport Route
 from .writes cimport Write, Writes
+
+
+cdef struct Stretch:
+    uint64_t queue
+    int64_t is_new
+    int64_t first
+    int64_t end
+
+
+cdef inline tuple fields_of(const Stretch* stretch):
+    return stretch.queue, stretch.first, stretch.end, stretch.is_new != 0
 
 
 def stored_ranges(Writes writes not None, names):
@@ -15,15 +26,26 @@ def stored_ranges(Writes writes not None, names):
     cdef int64_t topic = -1
     cdef bint is_traced = False
     cdef size_t index
+    cdef Table latest = None
+    cdef Stretch* stretch
     cdef list found = []
     for index in range(writes.rows.count):
         write = <Write*>row_at(writes.rows, index)
         if write.topic != topic:
             topic = write.topic
             is_traced = writes.topics[topic] in names
-        if is_traced and not write.error:
-            end = write.base_offset + write.record_count
-            found.append((write.place.queue, write.base_offset, end, write.admitted))
+        if write.error or not is_traced:
+            continue
+        if latest is None:
+            latest = Table(sizeof(Stretch))
+        stretch = <Stretch*>latest.insert(write.place.queue, write.admitted)
+        if stretch.end != write.base_offset:
+            if stretch.end:
+                found.append(fields_of(stretch))
+            stretch.first = write.base_offset
+        stretch.end = write.base_offset + write.record_count
+    for index in range(0 if latest is None else latest.rows.count):
+        found.append(fields_of(<Stretch*>row_at(latest.rows, index)))
     return found
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from siltmq.broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step
 from siltmq.broker.tracing.records import Origin, decode, encode, keys_of
+from siltmq.records.filters.parsing import MAX_CHARACTERS
 from siltmq.storage.keys.verifying import MAX_FIELD_BYTES
 from tests.support.simulation import simulated
 
@@ -34,7 +35,8 @@ async def test_an_offsets_keys_find_each_range_that_holds_it_exactly_once(seed):
 @simulated
 async def test_no_record_is_longer_than_a_look_up_returns():
     text = "\U0001f600" * MAX_TEXT_CHARACTERS
-    details = [Detail(Step.RETRIED, text, text, text, n % 40, 0, text, text) for n in range(2000)]
+    widest = Detail(Step.RETRIED, text, text, text, 0, 0, text, text, text[0] * MAX_CHARACTERS)
+    details = [widest._replace(attempt=n // 100) for n in range(2000)]
     values = [v async for _, v in encode([(1, 0, 1, 0, each) for each in details], ORIGIN)]
     assert max(map(len, values)) < MAX_FIELD_BYTES
     assert [event.detail for value in values for event in decode(value)] == details

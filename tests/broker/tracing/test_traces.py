@@ -4,6 +4,7 @@ import pytest
 
 from siltmq.broker.topic import TRACES_TOPIC
 from siltmq.broker.tracing import Step, journeys, tracer
+from siltmq.broker.tracing.events import Detail
 from siltmq.errors import ErrorCode, RefusedError
 from tests.support import direct
 from tests.support.batches import build_batch
@@ -202,6 +203,17 @@ async def test_events_past_the_bound_are_dropped_and_the_traces_concerned_say_so
         [],
     ]
     assert broker.tracer.dropped_events == 3
+
+
+@simulated
+async def test_a_burst_is_written_early_so_that_none_of_it_is_dropped():
+    broker = await traced_broker()
+    queue, detail = queue_of(broker), Detail(Step.DELIVERED)
+    for number in range(tracer.MAX_WAITING_EVENTS + 1):
+        broker.tracer.note((queue, 2 * number, 2 * number + 1, 0, detail))
+        if number % 2000 == 0:
+            await asyncio.sleep(0.002)
+    assert broker.tracer.dropped_events == 0
 
 
 @simulated

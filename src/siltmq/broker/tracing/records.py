@@ -16,7 +16,7 @@ from siltmq.turns import Turns
 BLOCK_BITS = (6, 11, 16, 21, 26, 63)
 _BITS_FOR = [next(bits for bits in BLOCK_BITS if bits >= needed) for needed in range(64)]
 # So that a record stays under the megabyte that a look-up returns, whatever its texts are.
-_MAX_DETAILS = 32
+_MAX_DETAILS = 12
 _MAX_EVENTS = 1024
 _EVENTS_PER_TURN = 2048
 _RECORD_COST_EVENTS = 8

@@ -12,6 +12,7 @@ from siltmq.kernels.traced import stored_ranges
 from siltmq.kernels.writes import Writes
 
 MAX_WAITING_EVENTS = 100_000
+_MANY_EVENTS = MAX_WAITING_EVENTS // 8
 _MAX_KEYS = 64
 _CUT = slice(MAX_TEXT_CHARACTERS)
 
@@ -49,6 +50,7 @@ class Tracer:
         """Their names. While it is empty, nothing else here needs calling."""
         self.clock = clock
         self.on_first_event: Callable[[], None] = lambda: None
+        self.on_many_events: Callable[[], None] = lambda: None
         self.dropped_events = 0
         self._routes = catalog.routes
         self._waiting: list[Noted] = []
@@ -125,6 +127,8 @@ class Tracer:
             waiting[-1] = queue, last[1], end, now_ms, detail
         elif len(waiting) < MAX_WAITING_EVENTS:
             waiting.append(event)
+            if len(waiting) == _MANY_EVENTS:
+                self.on_many_events()
         else:
             loss = self._losses.setdefault(queue, _Loss(first, end, now_ms))
             loss.first, loss.end = min(loss.first, first), max(loss.end, end)

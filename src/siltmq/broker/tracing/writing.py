@@ -47,7 +47,7 @@ class Writer:
         self._is_urgent = asyncio.Event()
         self._next_written = asyncio.Event()
         self._is_writing = False
-        tracer.on_first_event = self._chore.start
+        tracer.on_first_event, tracer.on_many_events = self._chore.start, self._is_urgent.set
 
     async def flush(self, timeout_s: float) -> bool:
         """Whether all that was noted before the call is stored by then."""
