@@ -9,7 +9,7 @@ from siltmq.broker.work.parts import WorkParts
 from siltmq.broker.work.picking import Order, Picker
 from siltmq.broker.work.places import Place, place_of
 from siltmq.broker.work.rules import Rules
-from siltmq.broker.work.values import Acknowledgement, Acquired, Opening, Partition
+from siltmq.broker.work.values import Acknowledgement, Acquired, Client, Opening, Partition
 from siltmq.errors import ErrorCode, RefusedError
 
 
@@ -27,6 +27,8 @@ class Leasing:
         max_records: int,
         max_bytes: int,
         is_strict: bool = False,
+        client: str = "",
+        host: str = "",
     ) -> dict[Partition, Acquired | RefusedError]:
         """From the partitions in this order, without waiting. Idle ones are left out.
 
@@ -35,6 +37,7 @@ class Leasing:
         rules = self._parts.rules_of(group)
         places, unknown = self._places(partitions)
         order = Order(holder, 0, rules.lease_ms, max_records, max_bytes, is_strict)
+        order.client = Client(client, host)
         outcomes: dict[Partition, Acquired | RefusedError] = dict(unknown)
         for place, each in await self.fill(group, places, rules, order, Opening()):
             found = each.acquired if isinstance(each, Picker) else each

@@ -13,7 +13,7 @@ from siltmq.broker.work.places import Place
 from siltmq.broker.work.receipts import Receipt
 from siltmq.broker.work.rules import Rules
 from siltmq.broker.work.stored import Stored, read_at, size_of, stored_at
-from siltmq.broker.work.values import Acquired, Delivery, Span
+from siltmq.broker.work.values import Acquired, Client, Delivery, Span
 from siltmq.broker.work.worklist import MAX_WAITING, Lease
 from siltmq.records.batch import Batch
 from siltmq.records.filters import Filter
@@ -38,6 +38,7 @@ class Order:
     size_bytes: int
     is_strict: bool
     filter: Filter | None = None
+    client: Client = field(default_factory=Client)
     has_any: bool = False
     wasted_bytes: int = 0
     set_aside: int = 0
@@ -79,7 +80,9 @@ class Picker:
             batches = await read_at(desk.shard, desk.source, position, read_bytes)
             if batches is None:
                 continue
-            lease = Lease(order.holder, order.token, desk.advance(rules) + order.lease_ms)
+            lease = Lease(
+                order.holder, order.token, desk.advance(rules) + order.lease_ms, order.client
+            )
             if not batches or batches[0][0].header.base_offset >= end:
                 self._pass_over(position, end)
                 return

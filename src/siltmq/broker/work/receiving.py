@@ -18,7 +18,7 @@ from siltmq.broker.work.rules import MAX_LEASE_MS, MAX_MESSAGES, check_range
 from siltmq.broker.work.settling import Settling
 from siltmq.broker.work.spreading import no_leader
 from siltmq.broker.work.stored import size_of
-from siltmq.broker.work.values import Delivery, Opening
+from siltmq.broker.work.values import Client, Delivery, Opening
 from siltmq.config.share import StartingPoint
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.records.filters import Filter, parse_filter
@@ -53,6 +53,7 @@ class _Wish(NamedTuple):
     lease_ms: int | None
     filter: str | None
     client: str
+    host: str
     start: str | None
     has_any: bool = False
 
@@ -91,6 +92,7 @@ class Receiving:
         lease_ms: int | None = None,
         matching: str | None = None,
         client: str = "",
+        host: str = "",
         start: str | None = None,
     ) -> list[Delivery]:
         """Raises RefusedError only if it has nothing to give. If cancelled, it keeps nothing.
@@ -103,7 +105,9 @@ class Receiving:
         _check_names(group, start)
         _parse(matching)
         size_bytes, client = min(max_bytes, _MAX_BYTES), client[:_MAX_CLIENT_CHARACTERS]
-        wish = _Wish(group, topic, max_messages, size_bytes, lease_ms, matching, client, start)
+        wish = _Wish(
+            group, topic, max_messages, size_bytes, lease_ms, matching, client, host, start
+        )
         now_s = asyncio.get_running_loop().time
         deadline_s, scan_end_s = now_s() + wait_ms / 1000, now_s() + _SCAN_S
         found = await self._take(wish)
@@ -194,6 +198,7 @@ class Receiving:
             size_bytes=wish.size_bytes,
             is_strict=True,
             filter=_parse(wish.filter),
+            client=Client(wish.client, wish.host),
             has_any=wish.has_any,
         )
         places = places[turn:] + places[:turn]

@@ -20,6 +20,13 @@ class Verdict(IntEnum):
     RENEW = 4
 
 
+class Client(NamedTuple):
+    """For traces."""
+
+    name: str = ""
+    host: str = ""
+
+
 class Opening(NamedTuple):
     """What a consumer may do if it is the first of its group."""
 

@@ -8,7 +8,7 @@ from siltmq.broker.work import runs
 from siltmq.broker.work.outstanding import Outstanding
 from siltmq.broker.work.rules import Rules
 from siltmq.broker.work.runs import Head, Run, State
-from siltmq.broker.work.values import Verdict
+from siltmq.broker.work.values import Client, Verdict
 
 MAX_WAITING = 10_000
 """So many messages may be outstanding beyond those that may be leased."""
@@ -37,12 +37,14 @@ class Event(NamedTuple):
     """When the lease ends, or the retry is due."""
     to: tuple[int, int] | None = None
     """The queue and offset of its dead letter."""
+    client: Client = Client()
 
 
 class Lease(NamedTuple):
     holder: str
     token: int
     until_ms: int
+    client: Client = Client()
 
 
 class Worklist:
@@ -125,10 +127,12 @@ class Worklist:
             store = self.outstanding.add
         else:
             (run,), store = self.outstanding.isolate(start, end), self.outstanding.replace
-        holder, token, until_ms = lease
+        holder, token, until_ms, client = lease
         count = run.deliveries + 1
         store(Run(start, end, State.LEASED, count, until_ms, token, run.key, holder))
-        self.events.append(Event(Happening.DELIVERED, start, end, count, holder, "", until_ms))
+        self.events.append(
+            Event(Happening.DELIVERED, start, end, count, holder, "", until_ms, None, client)
+        )
         return count
 
     def pass_over(self, start: int, end: int) -> None:
