@@ -6,6 +6,7 @@ from . cimport batch as b
 from .commits cimport Commit, Commits
 from .memory cimport Table, View, load64, row_at
 from .plan cimport Answer, Part, Plan
+from .reads cimport route_of
 from .route cimport Route
 from .writes cimport Write, Writes
 
@@ -60,7 +61,10 @@ def sent_ranges(Plan plan not None, names):
         if answer.part_count and not answer.error:
             name = (<Route>plan.routes[answer.topic]).name
             if name in names and (end := end_of(plan, answer)) > answer.offset:
-                found.append((name, answer.partition, answer.place.queue, answer.offset, end))
+                asked = route_of(plan.route_table, plan.reads.topics[answer.topic])
+                if asked is None:  # deleted meanwhile
+                    continue
+                found.append((asked, answer.partition, answer.place.queue, answer.offset, end))
     return found
 
 
@@ -83,8 +87,9 @@ cdef int64_t end_of(Plan plan, Answer* answer) except -1:
 def committed_offsets(Commits commits not None, names):
     cdef Commit* rows = <Commit*>commits.rows.data
     cdef size_t index
+    cdef list is_traced = [name in names for name in commits.topics]
     return {
         rows[index].queue: rows[index].offset
         for index in range(commits.rows.count)
-        if not rows[index].error and commits.topics[rows[index].topic] in names
+        if not rows[index].error and is_traced[rows[index].topic]
     }

@@ -6,8 +6,9 @@ from tests.support import direct
 from tests.support.consumer_stories import client_of
 from tests.support.data_requests import fetch_request
 from tests.support.group_stories import story
-from tests.support.handlers import call
-from tests.support.traces import TRACED, journey_of
+from tests.support.handlers import call, connect
+from tests.support.traces import TRACED, journey_of, told
+from tests.support.views import create_view, tagged
 from tests.support.wire import request
 
 HERE = {"client_id": "test", "client_host": "client"}
@@ -91,3 +92,23 @@ async def test_the_topic_of_traces_is_listed_as_internal(scene):
     for asked in (request("metadata", 12, topics=None), request("describe_topic_partitions", 0)):
         topics = (await call(scene.core, asked)).topics
         assert {t.name: t.is_internal for t in topics} == {"__silt_traces": True, "orders": False}
+
+
+@story()
+async def test_a_views_readers_get_and_acknowledge_only_what_matched_at_the_time(scene):
+    broker, connection = scene.core, connect(scene.core)
+    await broker.topics.configure("orders", lambda old: TRACED)
+    await create_view(broker, "some", "orders", "paid")
+    await join_classic(broker, "billing", assignment("some", 0))
+    await direct.produce(broker, "orders", [tagged(tag, key=b"k") for tag in ("paid", "new", None)])
+    await call(broker, fetch_request({0: 0}, "some"), connection)
+    await direct.commit_offset(broker, "audit", "some", 3)
+    await broker.topics.configure("some", lambda old: {"view.filter": "new"})
+    await call(broker, fetch_request({0: 0}, "some"), connection)
+    assert [(await told(broker, f"0-{offset}"))[1:] for offset in range(3)] == [
+        ["delivered billing", "acknowledged audit"],
+        ["delivered billing"],
+        [],
+    ]
+    journey = await journey_of(broker, b"k", "some")
+    assert (journey.start, journey.happenings[-1].detail.view) == (("orders", "0-1"), "some")

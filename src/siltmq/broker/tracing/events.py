@@ -4,6 +4,8 @@ from enum import StrEnum
 from hashlib import blake2b
 from typing import NamedTuple
 
+from siltmq.broker.topic import Topic
+
 MAX_TEXT_CHARACTERS = 255
 
 
@@ -28,7 +30,7 @@ class Step(StrEnum):
     ACKNOWLEDGED = "acknowledged"
     DEAD_LETTERED = "dead-lettered"
     DISCARDED = "discarded"
-    """A group gave up on it, and has no dead-letter topic."""
+    """Retention removed it before a work queue's group was done with it."""
     RESENT = "resent"
     REWOUND = "rewound"
     """A group's position moved back over it."""
@@ -56,6 +58,13 @@ class Detail(NamedTuple):
     is_arrival: bool = False
     key_digest: int = 0
     """If not 0, this is no step of a journey: it says that a held message has a key."""
+
+    def through(self, topic: Topic) -> "Detail":
+        """For a reader of this topic, which may be a view."""
+        if not topic.is_view:
+            return self
+        text = topic.settings.view_filter if topic.filter else ""
+        return self._replace(view=topic.name, view_filter=text or "")
 
 
 def digest_of(topic_id: bytes, key: bytes) -> int:

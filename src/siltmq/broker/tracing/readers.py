@@ -10,6 +10,7 @@ from typing import Protocol
 
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.leaders import Leaders
+from siltmq.broker.topic import Topic
 from siltmq.broker.topics import Topics
 from siltmq.broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step
 from siltmq.broker.tracing.members import Question, groups_of_readers
@@ -17,6 +18,7 @@ from siltmq.broker.tracing.tracer import MAX_WAITING_EVENTS, Client, Tracer
 from siltmq.cluster.local_shards import COORDINATOR_SHARD
 from siltmq.errors import RefusedError
 from siltmq.kernels.plan import Plan
+from siltmq.kernels.route import Route
 from siltmq.kernels.traced import sent_ranges
 from siltmq.storage.chore import Chore
 
@@ -46,7 +48,8 @@ class Readers:
     ) -> None:
         self._tracer = tracer
         self._leaders = leaders
-        self._known: dict[tuple[int, str, int], _Reader] = {}
+        # A topic gets a new route when its settings change, such as a view's filter.
+        self._known: dict[tuple[int, Route, int], _Reader] = {}
         self._known_since_ms = 0
         self._unnamed: list[tuple[Question, _Reader]] = []
         self._asking = Chore(self._ask, lambda error: log.error("A trace failed", exc_info=error))
@@ -56,9 +59,9 @@ class Readers:
         tracer, now_ms = self._tracer, self._tracer.clock()
         if abs(now_ms - self._known_since_ms) > _REMEMBERED_MS:
             self._known, self._known_since_ms = {}, now_ms
-        for name, partition, queue, first, end in sent_ranges(plan, tracer.topics):
-            reader = self._known.get((connection.serial, name, partition))
-            reader = reader or self._meet(connection, name, partition)
+        for route, partition, queue, first, end in sent_ranges(plan, tracer.topics):
+            reader = self._known.get((connection.serial, route, partition))
+            reader = reader or self._meet(connection, Topic(route), partition)
             tracer.note((queue, first, end, now_ms, reader))
 
     async def await_names(self) -> None:
@@ -69,12 +72,12 @@ class Readers:
     async def close(self) -> None:
         await self._asking.cancel()
 
-    def _meet(self, connection: Connection, name: str, partition: int) -> _Reader:
+    def _meet(self, connection: Connection, topic: Topic, partition: int) -> _Reader:
         client, host = connection.client_id[:MAX_TEXT_CHARACTERS], connection.client_host
-        reader = _Reader(Detail(Step.DELIVERED, client=client, host=host))
+        reader = _Reader(Detail(Step.DELIVERED, client=client, host=host).through(topic))
         if max(len(self._known), len(self._unnamed)) < MAX_WAITING_EVENTS:
-            self._known[connection.serial, name, partition] = reader
-            self._unnamed.append(((client, host, name, partition), reader))
+            self._known[connection.serial, topic.route, partition] = reader
+            self._unnamed.append(((client, host, topic.name, partition), reader))
             self._asking.start()  # at once, since a consumer may leave as soon as it has read
         return reader
 

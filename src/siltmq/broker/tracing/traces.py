@@ -38,7 +38,7 @@ class Traces:
     def __init__(self, settings: Settings, parts: Parts, shards: LocalShards) -> None:
         self._parts = parts
         self._readers = Readers(parts.tracer, parts.topics, parts.groups, parts.leaders)
-        self._positions = Positions(parts.tracer, parts.groups.ledger)
+        self._positions = Positions(parts.tracer, parts.topics, parts.groups.ledger)
         self._writer = Writer(settings, parts.topics, parts.sender, parts.tracer, self._readers)
         self._glimpses = Glimpses(parts.topics, shards, parts.leaders)
         self._seats = asyncio.Semaphore(_MAX_AT_ONCE)
@@ -78,11 +78,12 @@ class Traces:
         self, topic: Topic, key: bytes | None, message_id: str | None, limit: int
     ) -> Trace:
         notes = await self._flush_everywhere()
-        if not topic.settings.trace_enable:
-            notes.append(f"{topic.name} has trace.enable=false, so nothing new is recorded")
+        source = topic.source
+        if not source.settings.trace_enable:
+            notes.append(f"{source.name} has trace.enable=false, so nothing new is recorded")
         archive = Archive(self._parts.topics, self._parts.lookup)
-        spots, has_more = _spots_of_id(topic, message_id), False
-        if key is not None and (topic.settings.index_keys or message_id is None):
+        spots, has_more = _spots_of_id(source, message_id), False
+        if key is not None and (source.settings.index_keys or message_id is None):
             by_key, has_more = await self._spots_of_key(topic, key, limit, archive)
             spots += by_key
         journeys, found = Journeys(self._parts.topics, archive, self._glimpses), list[Journey]()
@@ -102,9 +103,9 @@ class Traces:
         self, topic: Topic, key: bytes, limit: int, archive: Archive
     ) -> tuple[list[Spot], bool]:
         page = await self._parts.lookup.find(topic.name, Query(key=key, limit=limit))
-        timed = await archive.held_with(topic, key)
+        timed = await archive.held_with(topic.source, key)
         for (timestamp, partition, offset), _ in page.messages:
-            timed.append((timestamp, Spot(topic.queue_id(partition) or 0, offset)))
+            timed.append((timestamp, Spot(topic.source_place(partition)[1], offset)))
         return [spot for _, spot in sorted(timed, reverse=True)], page.has_more
 
     async def _flush_everywhere(self) -> list[str]:

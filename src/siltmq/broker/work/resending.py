@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
+from siltmq.broker.tracing import Step
 from siltmq.broker.work.desk import Desk
 from siltmq.broker.work.desks import Desks
 from siltmq.broker.work.letters import Letter, read_letter
@@ -180,10 +181,14 @@ class Resending:
         if not (letter.is_copy and (topic := parts.topics.get(shown.topic))):
             return _Fate.MISSING
         record = NewRecord(parts.now_ms(), shown.key, shown.value, shown.headers)
+        partition = shown.partition % topic.partition_count
         try:
-            await parts.sender.send(topic, shown.partition % topic.partition_count, [record])
+            offset = await parts.sender.send(topic, partition, [record])
         except RefusedError as refusal:
             return _Fate.MISSING if refusal.code in _LASTING else _Fate.POSTPONED
+        if parts.tracer.topics and (places := self._places(letter.group)):
+            (index, at), to = _parse_id(shown.id), (topic.source_place(partition)[1], offset)
+            parts.tracer.record(Step.RESENT, places[index].queue, at, group=letter.group, to=to)
         return _Fate.REPUBLISHED
 
     # On the leader of the originals

@@ -90,6 +90,8 @@ async def _acquire(
         broker.settings.fetch_max_bytes,
         budget.reply_allowance(),
     )
+    if broker.tracer.topics:
+        broker.tracer.introduce(session.group_id, session.member_id, context)
     budget.charge(owner, max_bytes)
     try:
         found = await broker.work.acquire(
