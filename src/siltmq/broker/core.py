@@ -87,9 +87,10 @@ class BrokerCore(Parts):
         return self
 
     async def close(self) -> None:
-        await self.traces.close()
         if self.member:
             await self.member.cluster.hand_over()
+        await self.traces.close()
+        if self.member:
             await self.member.leave()
         self.transactions.close()
         await self.work.close()

@@ -127,6 +127,7 @@ def work_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRouter
                 lease_ms=wanted.lease,
                 matching=wanted.filter,
                 client=wanted.client,
+                host=request.client.host if request.client else "",
                 start=start,
             ),
         )

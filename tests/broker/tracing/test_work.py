@@ -66,7 +66,7 @@ async def test_what_a_receivers_filter_passes_over_is_neither_delivered_nor_ackn
 
 
 @story()
-async def test_a_share_consumer_is_named_by_its_client_id_and_host(scene):
+async def test_a_share_consumer_is_shown_with_its_group_and_host(scene):
     await scene.core.topics.configure("orders", lambda old: TRACED)
     await configure_share(scene.core, FROM_THE_START)
     await direct.produce(scene.core, "orders", [b"v"])
@@ -75,6 +75,7 @@ async def test_a_share_consumer_is_named_by_its_client_id_and_host(scene):
     assert await member.take() == {b"v": 1}
     assert await member.settle((0, 0, ACCEPT)) == "none"
     details = [each.detail for each in (await journey_of(scene.core, "0-0")).happenings]
-    assert [each[:4] for each in details[1:]] == [
-        (step, "billing", "test", "client") for step in ("delivered", "acknowledged")
+    assert [(each.step, each.group, each.host) for each in details[1:]] == [
+        ("delivered", "billing", "client"),
+        ("acknowledged", "billing", ""),
     ]

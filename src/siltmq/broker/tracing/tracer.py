@@ -14,7 +14,6 @@ from siltmq.kernels.writes import Writes
 MAX_WAITING_EVENTS = 100_000
 _MANY_EVENTS = MAX_WAITING_EVENTS // 8
 _MAX_KEYS = 64
-_MAX_MEMBERS = 20_000
 _CUT = slice(MAX_TEXT_CHARACTERS)
 
 
@@ -55,7 +54,6 @@ class Tracer:
         self.dropped_events = 0
         self._routes = catalog.routes
         self._waiting: list[Noted] = []
-        self._members: dict[tuple[str, str], tuple[str, str]] = {}
         self._losses: dict[int, _Loss] = {}
 
     def __len__(self) -> int:
@@ -64,12 +62,6 @@ class Tracer:
     def traces(self, queue: int) -> bool:
         found = self.topics and self._routes.locate(queue)
         return bool(found and found[0].name in self.topics)
-
-    def introduce(self, group: str, member_id: str, client: Client) -> None:
-        """Events that name this member will name its client and host."""
-        if len(self._members) >= _MAX_MEMBERS:
-            self._members.clear()
-        self._members[group[_CUT], member_id[_CUT]] = client.client_id[_CUT], client.client_host
 
     def record(
         self,
@@ -95,9 +87,7 @@ class Tracer:
         """
         if count < 1 or not (self.traces(queue) or (to and self.traces(to[0]))):
             return
-        group, client = group[_CUT], client[_CUT]
-        client, host = self._members.get((group, client), (client, host))
-        detail = Detail(step, group, client, host, attempt, until_ms, reason[_CUT])
+        detail = Detail(step, group[_CUT], client[_CUT], host, attempt, until_ms, reason[_CUT])
         now_ms = self.clock()
         if keys and (found := self._routes.locate(queue)):
             for key in islice(keys, _MAX_KEYS):

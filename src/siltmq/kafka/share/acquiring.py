@@ -90,8 +90,6 @@ async def _acquire(
         broker.settings.fetch_max_bytes,
         budget.reply_allowance(),
     )
-    if broker.tracer.topics:
-        broker.tracer.introduce(session.group_id, session.member_id, context)
     budget.charge(owner, max_bytes)
     try:
         found = await broker.work.acquire(
@@ -101,6 +99,7 @@ async def _acquire(
             max_records=appetite.max_records,
             max_bytes=max_bytes,
             is_strict=appetite.is_strict,
+            host=context.client_host,
         )
     except RefusedError as refusal:
         return dict.fromkeys(partitions, refusal)
