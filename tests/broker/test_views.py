@@ -197,6 +197,20 @@ async def test_only_a_newer_client_is_moved_on_by_a_marker(version, flags, count
 
 
 @simulated
+async def test_one_fetch_waits_for_a_source_and_its_views_together():
+    broker = await broker_with_view()
+    await create_view(broker, "w", wanted="b")
+    partitions = [{"partition": 0, "fetch_offset": 4, "partition_max_bytes": 1000}]
+    topics = [{"topic_id": topic.id, "partitions": partitions} for topic in broker.topics]
+    message = request("fetch", 16, topics=topics, min_bytes=1, max_wait=60_000)
+    waiting = asyncio.create_task(call(broker, message))
+    await asyncio.sleep(1)
+    await produce(broker, "t", [tagged("a"), tagged("b")])
+    shown = [delivered(topic.partitions[0])[0] for topic in (await waiting).responses]
+    assert [[each.offset for each in records] for records in shown] == [[4, 5], [4], [5]]
+
+
+@simulated
 async def test_a_look_up_finds_only_what_the_view_shows():
     broker = await broker_with_view()
     await produce(broker, "t", [tagged(tag, tag.encode(), b"k") for tag in "bab"], codec="lz4")

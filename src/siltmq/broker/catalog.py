@@ -220,7 +220,8 @@ class Catalog:
         self.tally.note(route, 1)
         if route.lens:
             self.views.setdefault(route.profile.settings.view_source, set()).add(route.name)
-        self._link_views(route)
+        if self.views:
+            self._link_views(route)
         if self._loaded:
             self.changes.note(route.name)
             for first_queue, size, _ in route.extents():

@@ -56,10 +56,10 @@ cdef class Reads:
         cdef Read* read
         cdef Place* place
         cdef size_t index
-        found = []
+        found = {}  # a view may share one with its source
         for index in range(self.table.rows.count):
             read = <Read*>row_at(self.table.rows, index)
             place = place_of(source_of(route_of(routes, self.topics[read.topic])), read.partition)
             if place != NULL:
-                found.append(place.queue)
-        return found
+                found[place.queue] = None
+        return list(found)
