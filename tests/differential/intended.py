@@ -17,6 +17,7 @@ BEFORE_THE_JOIN = "the epoch is from before the member joined again"
 RESUBSCRIBING = "the group is rebalancing, or a static member may have restarted"
 STILL_WAITING = "the member waits for partitions, and names its previous epoch"
 STATIC_JOIN_REPEATED = "a static member joins that is in the group, under the same id"
+NOT_HELD = "a share consumer acknowledges an offset that is not leased to it"
 
 _SUBTRACT, _MAX_TIMESTAMP = 3, -3
 _LEGAL_NAME = re.compile(r"\w[\w.-]{0,248}")
@@ -259,6 +260,13 @@ DIFFERENCES = [
                 for each in topic["partitions"]
             )
         ),
+    ),
+    Difference(
+        "An acknowledgement of an offset that the member doesn't hold gets `INVALID_RECORD_STATE`",
+        "one code tells a client that its verdict was not taken",
+        "share_fetch share_acknowledge",
+        "refusals",
+        lambda sent, found: NOT_HELD in sent.circumstances and "invalid_record_state" in found.ours,
     ),
     several_faults(
         "produce",

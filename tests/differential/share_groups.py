@@ -2,6 +2,7 @@
 
 from kio.schema.errors import ErrorCode
 
+from tests.differential.intended import NOT_HELD
 from tests.differential.side import GIVEN
 from tests.differential.story import UNKNOWN_TOPIC_ID, Story, step
 from tests.support.admin_requests import config_list, resource
@@ -76,11 +77,12 @@ class ShareGroups(Story):
         if batches and api == "share_acknowledge":
             named |= self.oddly({}, {(UNKNOWN_TOPIC_ID, 0): batches})
         me = {"group_id": self.group, "member_id": member.id, "share_session_epoch": epoch}
-        reply = self.ask(api, version, _essence, topics=by_topic(named), **me, **fields)
+        with self.noting(NOT_HELD, any(first not in member.leased for first, *_ in batches)):
+            reply = self.ask(api, version, _essence, topics=by_topic(named), **me, **fields)
         if reply["error_code"] != "none":
             return
         member.session_epoch = epoch + 1
-        if not reply["refusals"]:
+        if set(reply["refusals"]) <= {"unknown_topic_id"}:
             for first, last, *types in batches:
                 verdicts = zip(range(first, last + 1), types * (last - first + 1), strict=False)
                 settled = {offset for offset, verdict in verdicts if verdict != RENEW}

@@ -26,6 +26,7 @@ from tests.support.share_requests import (
     sessions_of,
     verdicts_on,
 )
+from tests.support.traces import TRACED, journey_of
 from tests.support.wire import WireClient
 
 ABC = [b"a", b"b", b"c"]
@@ -68,6 +69,16 @@ async def test_a_fetch_acknowledges_and_reports_on_that_apart_from_its_data(scen
     assert (delivered(second), partitions_in(second)[0].acknowledge_error_code) == ({b"d": 1}, 0)
     (stale,) = partitions_in(await ann.fetch(verdicts_on(first, ACCEPT)))
     assert (stale.error_code, stale.acknowledge_error_code) == (0, ErrorCode.INVALID_RECORD_STATE)
+
+
+@story()
+async def test_a_trace_names_the_client_and_the_member(scene):
+    await scene.core.topics.configure("orders", lambda _: TRACED)
+    ann, _ = await two_members(scene)
+    await ann.fetch(verdicts_on(await ann.fetch(), ACCEPT))
+    _, *happenings = (await journey_of(scene.core, "0-1")).happenings
+    told = [(each.detail.step, each.detail.client) for each in happenings]
+    assert told == [("delivered", "test-ann"), ("acknowledged", "test-ann")]
 
 
 @story()

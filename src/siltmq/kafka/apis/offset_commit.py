@@ -14,7 +14,8 @@ def handle(context: Context, body: memoryview, version: int) -> Awaitable[Reply]
 
 
 async def _answer(context: Context, request: Request, version: int) -> Reply:
-    refusal = await context.broker.groups.commit_all(
+    groups = context.broker.groups
+    refusal = await groups.commit_all(
         request.group_id,
         Identity(request.member_id, request.instance_id),
         request.generation,
@@ -22,7 +23,8 @@ async def _answer(context: Context, request: Request, version: int) -> Reply:
         request.retention_ms,
         knows_epochs=version >= 9,
     )
-    if version < 9 and refusal is ErrorCode.GROUP_ID_NOT_FOUND:
+    is_missing = refusal is ErrorCode.GROUP_ID_NOT_FOUND and not groups.is_share(request.group_id)
+    if version < 9 and is_missing:
         request.commits.refuse(ErrorCode.ILLEGAL_GENERATION)
     return request.write_response()
 

@@ -81,9 +81,9 @@ class Acknowledging:
     async def apply(self) -> Outcomes:
         """A partition's acknowledgements take effect all or none."""
         if self._valid:
-            group_id, member_id = self._session.group_id, self._session.member_id
+            group_id, holder = self._session.group_id, self._session.holder
             try:
-                refused = await self._broker.work.acknowledge(group_id, member_id, self._valid)
+                refused = await self._broker.work.acknowledge(group_id, holder, self._valid)
             except RefusedError as refusal:
                 refused = dict.fromkeys(self._valid, refusal)
             self._outcomes |= {self._ids[partition]: why for partition, why in refused.items()}

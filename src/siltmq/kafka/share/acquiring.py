@@ -94,7 +94,7 @@ async def _acquire(
     try:
         found = await broker.work.acquire(
             session.group_id,
-            session.member_id,
+            session.holder,
             partitions,
             max_records=appetite.max_records,
             max_bytes=max_bytes,

@@ -13,6 +13,7 @@ from siltmq.broker.core import BrokerCore
 from siltmq.broker.groups.limits import MAX_ID_BYTES
 from siltmq.broker.groups.offsets import TopicPartition
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka.api import Context
 
 log = logging.getLogger(__name__)
 
@@ -21,15 +22,18 @@ MAX_SESSION_PARTITIONS = 100_000
 MAX_PARTITIONS = 1_000_000
 """Of all sessions together."""
 _MAX_MEMBER_ID_CHARACTERS = 36
+_CLIENT_ID_CHARACTERS = 64
 _MAX_INT32 = 2**31 - 1
 
 PartitionId = tuple[UUID, int]
 
 
 class Session:
-    def __init__(self, group_id: str, member_id: str, connection: object) -> None:
+    def __init__(self, group_id: str, member_id: str, connection: Context) -> None:
         self.group_id = group_id
         self.member_id = member_id
+        self.holder = f"{connection.client_id[:_CLIENT_ID_CHARACTERS]}-{member_id}"
+        """Whose the leases are. Traces show it, and a member id alone would tell nobody much."""
         self.connection = connection
         self.next_epoch = 1
         self.wanted: dict[PartitionId, None] = {}
@@ -51,19 +55,20 @@ class ShareSessions:
     def __init__(self, broker: BrokerCore) -> None:
         self._broker = broker
         self._sessions: dict[tuple[str, str], Session] = {}
-        self._by_connection: dict[object, set[Session]] = {}
+        self._by_connection: dict[Context, set[Session]] = {}
         self._partitions = 0
         self._releases: set[asyncio.Task[None]] = set()
 
     def __len__(self) -> int:
         return len(self._sessions)
 
-    def open(self, group_id: str | None, member_id: str | None, connection: object) -> Session:
+    def open(self, group_id: str | None, member_id: str | None, connection: Context) -> Session:
         """It replaces the member's last one, whose leases stay."""
         key = _key(group_id, member_id)
         session = Session(*key, connection)
         if earlier := self._sessions.get(key):
             self._remove(earlier)
+            session.holder = earlier.holder
             session.served, earlier.served = earlier.served, set()
         elif len(self) >= self._broker.settings.group_share_max_share_sessions:
             message = "this node has group.share.max.share.sessions sessions"
@@ -73,7 +78,7 @@ class ShareSessions:
         return session
 
     def resume(
-        self, group_id: str | None, member_id: str | None, epoch: int, connection: object
+        self, group_id: str | None, member_id: str | None, epoch: int, connection: Context
     ) -> Session:
         key = _key(group_id, member_id)
         if epoch == OPENING:
@@ -115,16 +120,17 @@ class ShareSessions:
         """It may be called again, for what the member was given meanwhile."""
         self._remove(session)
         served, session.served = session.served, set()
-        if successor := self._sessions.get((session.group_id, session.member_id)):
+        successor = self._sessions.get((session.group_id, session.member_id))
+        if successor and successor.holder == session.holder:
             successor.served |= served
         elif served:
             await self.release(session, served)
 
     async def release(self, session: Session, partitions: Iterable[TopicPartition]) -> None:
         try:
-            await self._broker.work.release_all(session.group_id, session.member_id, [*partitions])
+            await self._broker.work.release_all(session.group_id, session.holder, [*partitions])
         except RefusedError as refusal:  # the leases run out instead
-            log.debug("leases of %r were not released: %s", session.member_id, refusal)
+            log.debug("leases of %r were not released: %s", session.holder, refusal)
 
     def abandon(self, session: Session) -> None:
         self._remove(session)
@@ -132,7 +138,7 @@ class ShareSessions:
         self._releases.add(release)
         release.add_done_callback(self._releases.discard)
 
-    def disconnect(self, connection: object) -> None:
+    def disconnect(self, connection: Context) -> None:
         for session in list(self._by_connection.get(connection, ())):
             self.abandon(session)
 
@@ -146,7 +152,7 @@ class ShareSessions:
             self._detach(session)
             self._partitions -= len(session.wanted)
 
-    def _attach(self, session: Session, connection: object) -> None:
+    def _attach(self, session: Session, connection: Context) -> None:
         session.connection = connection
         self._by_connection.setdefault(connection, set()).add(session)
 
