@@ -66,7 +66,7 @@ def test_the_reply_mirrors_the_request_with_each_outcome(version, topics, acks, 
         if name != "t" or index < 0:
             return index, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, -1
         if data != BATCH:
-            return index, ErrorCode.CORRUPT_MESSAGE if data else ErrorCode.INVALID_RECORD, -1
+            return index, ErrorCode.INVALID_RECORD, -1
         ends[index] += 2
         return index, ErrorCode.NONE, ends[index] - 2
 
@@ -90,7 +90,7 @@ def test_the_reply_has_the_append_time_log_start_and_reason_where_the_version_do
         assert (stored.log_start_offset, refused.log_start_offset) == (1, -1)
     if version >= 8:
         assert stored.error_message is None
-        assert "length" in refused.error_message
+        assert "whole record batch" in refused.error_message
 
 
 @every_version

@@ -92,6 +92,7 @@ class BrokerCore(Parts):
         await self.traces.close()
         if self.member:
             await self.member.leave()
+        await self.holding.close()
         self.transactions.close()
         await self.work.close()
         for shard in self.shards:

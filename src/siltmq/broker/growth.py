@@ -11,12 +11,12 @@ from siltmq.broker.topic import Growth, Outcome, Topic
 from siltmq.config import Settings
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.route import Route
+from siltmq.storage.policy import FIRST_BUCKET_QUEUE
 
 # librdkafka rejects a Metadata reply with more, and so every topic in it.
 MAX_TOPIC_PARTITIONS = 100_000
 MAX_DEDICATED_PARTITIONS = 10_000
 _DEDICATED_TOPICS_AT_ONCE = 8
-_QUEUE_ID_END = 2**32 - 1
 
 
 def _added(growth: Growth) -> int:
@@ -105,7 +105,7 @@ class Grower:
             )
         end = self._next_queue + _added(growth)
         queues = range(end - (total - present), end)
-        if queues.stop > _QUEUE_ID_END:
+        if queues.stop > FIRST_BUCKET_QUEUE:
             raise RefusedError(ErrorCode.POLICY_VIOLATION, "every queue id has been used")
         return queues
 

@@ -47,7 +47,10 @@ class Messages:
         self._tracer = tracer
         self._watchers = shards.environment.watchers
         self._validator = Validator(
-            settings.decompressed_max_bytes, shards.environment.policies, shards.environment.clock
+            settings.decompressed_max_bytes,
+            shards.environment.policies,
+            shards.environment.clock,
+            settings.half_first_check_ms,
         )
         self._pool = shards.environment.pool
         self._refusals = Refusals(shards.environment.clock)

@@ -6,6 +6,7 @@ from typing import Protocol
 from siltmq.broker.catalog import Catalog
 from siltmq.broker.group_settings import ConfigureGroup
 from siltmq.broker.groups import GroupCoordinator
+from siltmq.broker.holding import Holding
 from siltmq.broker.housekeeping import Housekeeping
 from siltmq.broker.leaders import Leaders
 from siltmq.broker.lookup import Page, Query
@@ -34,6 +35,7 @@ class Parts:
     leaders: Leaders
     sender: Sender
     tracer: Tracer
+    holding: Holding
     lookup: Finder
     groups: GroupCoordinator
     configure_group: ConfigureGroup

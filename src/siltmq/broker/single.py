@@ -9,6 +9,7 @@ from siltmq.broker.editing import TopicEditor
 from siltmq.broker.group_settings import GroupSettingsEditor
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.growth import Grower
+from siltmq.broker.holding import Holding
 from siltmq.broker.housekeeping import Housekeeping
 from siltmq.broker.journal import Journal
 from siltmq.broker.leaders import OwnLeaders
@@ -65,13 +66,14 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
     work = WorkQueues(
         WorkParts(settings, catalog, topics, shards, nodes, leaders, sender, groups, tracer, rng)
     )
+    holding = Holding(topics, shards, leaders, nodes, tracer)
     housekeeping = Housekeeping(
         settings,
         shards,
         groups,
         DiskWatch(shards, revival.take_back, purger.purge_all),
         lambda: groups.consumed_offsets(catalog.topics_awaiting_groups()),
-        [(purger.purge_all, _PURGE_RETRY_MS), *transactions.jobs(), *work.jobs()],
+        [(purger.purge_all, _PURGE_RETRY_MS), *holding.jobs(), *transactions.jobs(), *work.jobs()],
     )
     await housekeeping.start()
     return Parts(
@@ -80,6 +82,7 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
         messages=messages,
         leaders=leaders,
         sender=sender,
+        holding=holding,
         tracer=tracer,
         lookup=Lookup(topics, shards),
         groups=groups,

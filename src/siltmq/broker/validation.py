@@ -4,12 +4,14 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from siltmq.clock import Clock
+from siltmq.config.units import DAY_MS
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels import Bytes
 from siltmq.kernels.policies import Policies
 from siltmq.kernels.writes import Writes
 from siltmq.records.compression import Codec, deflate, inflate, scratch_buffer
 
+MAX_DELAY_MS = 366 * DAY_MS
 # Inflating this much takes a few milliseconds.
 _LOOP_BYTES = 2 << 20
 _THREAD_TURN_BYTES = 16 << 20
@@ -32,7 +34,10 @@ class _TurnOverError(Exception):
 
 
 class Validator:
-    def __init__(self, max_inflated_bytes: int, policies: Policies, clock: Clock) -> None:
+    def __init__(
+        self, max_inflated_bytes: int, policies: Policies, clock: Clock, first_check_ms: int = 0
+    ) -> None:
+        self._first_check_ms = first_check_ms
         self._clock = clock
         self._policies = policies
         self._max_bytes = max_inflated_bytes
@@ -48,6 +53,7 @@ class Validator:
         """False if the batches inflate too far for the loop; `validate_rest` then goes on."""
         self._loop_bytes_left = _LOOP_BYTES
         writes.arrival_ms = self._clock()
+        writes.max_delay_ms, writes.first_check_ms = MAX_DELAY_MS, self._first_check_ms
         writes.collect_keys(self._policies, _MAX_KEYS)
         try:
             writes.validate(self._inflate_on_loop, self._deflate_on_loop)

@@ -270,6 +270,15 @@ class Settings:
         60 * MINUTE_MS, Duration(1), "How often expired transactional ids are looked for."
     )
 
+    # Half messages
+    half_first_check_ms: int = setting(
+        6000, Duration(0), "How long after a half message its group is first asked about it."
+    )
+    half_check_interval_ms: int = setting(30_000, Duration(1), "How long until it is asked again.")
+    half_max_checks: int = setting(
+        15, Count(1, 10_000), "How often it is asked before the message is parked."
+    )
+
     # Consumer groups
     group_initial_rebalance_delay_ms: int = setting(
         0, Duration(0), "How long a new group waits for more members."

@@ -103,6 +103,9 @@ class TopicSettings:
     )
     index_keys: bool = setting(True, Flag(), "New messages can be looked up by key.")
     trace_enable: bool = setting(False, Flag(), "Record the journey of each message.")
+    delay_enable: bool = setting(
+        False, Flag(), "Kafka clients may send delayed and half messages, by their headers."
+    )
     cache_max_bytes: int = setting(
         UNLIMITED, Size(0, INT64_MAX, unlimited=True), "The most of the cache pool that it holds."
     )
@@ -166,7 +169,6 @@ REFUSED_TOPIC_KEYS = (
     "compression.gzip.level",
     "compression.lz4.level",
     "compression.zstd.level",
-    "delay.enable",
     "follower.replication.throttled.replicas",
     "leader.replication.throttled.replicas",
     "local.retention.bytes",

@@ -15,6 +15,7 @@ from siltmq.http.cluster import cluster_routes
 from siltmq.http.group_ids import EncodedGroupIds
 from siltmq.http.groups import group_routes
 from siltmq.http.guard import ChangeGuard
+from siltmq.http.holding import holding_routes
 from siltmq.http.metrics import FrontEnd, render_metrics
 from siltmq.http.pages import FoundMessages, Outbox
 from siltmq.http.polls import LongPolls
@@ -70,6 +71,7 @@ def create_app(core: BrokerCore, kafka: FrontEnd, closing: asyncio.Event) -> Fas
         return outbox.respond(await core.lookup.find(topic, query))
 
     app.include_router(sending_routes(core))
+    app.include_router(holding_routes(core))
     app.include_router(settings_routes(core))
     app.include_router(work_routes(core, app.state.polls, outbox))
     app.include_router(group_routes(core))

@@ -15,6 +15,7 @@ _CODES = {
         ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
         ErrorCode.UNKNOWN_TOPIC_ID,
         ErrorCode.GROUP_ID_NOT_FOUND,
+        ErrorCode.RESOURCE_NOT_FOUND,
     ),
     HTTPStatus.CONFLICT: (
         ErrorCode.TOPIC_ALREADY_EXISTS,

@@ -44,6 +44,11 @@ class Ledger:
         Returns the index to go on from if the frame reached its limit.
         """
 
+    def append(
+        self, queue: int, batch: bytes, tags: int, frame: FrameBuffer, position: int, time_ms: int
+    ) -> int:
+        """`admit` for a batch of the broker's own. Returns its offset."""
+
     def replay(self, payload: Bytes, count: int, position: int, time_ms: int) -> None:
         """Apply the batches of a frame that is already in the log."""
 

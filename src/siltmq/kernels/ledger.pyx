@@ -65,6 +65,7 @@ cdef class Ledger:
         cdef Write* write
         cdef Queue* queue
         cdef uint8_t* batch
+        cdef size_t parcel_bytes = 0
         if writes.validated != writes.rows.count:
             raise ValueError("the batches are not validated")
         while index < writes.rows.count:
@@ -96,9 +97,30 @@ cdef class Ledger:
             self.note_uncommitted(queue, batch, position)
             self.records_admitted += b.offset_count(batch)
             self.bytes_admitted += write.size
-            if frame.size >= frame_limit:
+            parcel_bytes += write.parcel_bytes
+            if frame.size + parcel_bytes >= frame_limit:
                 return index
         return None
+
+    def append(
+        self,
+        uint32_t queue_id,
+        bytes data not None,
+        uint32_t tags,
+        FrameBuffer frame not None,
+        uint64_t position,
+        int64_t time_ms,
+    ):
+        cdef View view = View.__new__(View, data)
+        if b.batch_size(view.data, view.size) != view.size or view.size == 0:
+            raise ValueError("not a batch")
+        cdef Queue* queue = <Queue*>self.queues.find(queue_id, 0)
+        cdef int64_t offset = queue.next_offset if queue else 0
+        cdef uint8_t* batch = frame.add(Label(queue_id, tags), view, 0, view.size)
+        store64(batch + b.BASE_OFFSET, offset)
+        store32(batch + b.LEADER_EPOCH, self.epoch)
+        self.note_uncommitted(self.apply_batch(queue_id, batch, view.size, time_ms), batch, position)
+        return offset
 
     def replay(self, payload, size_t count, uint64_t position, int64_t time_ms):
         cdef BatchWalk walk = BatchWalk(payload, count)

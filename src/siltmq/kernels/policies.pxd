@@ -21,6 +21,7 @@ cdef struct Rule:
     int codec
     int64_t max_past_ms
     int64_t max_future_ms
+    bint takes_delays
     uint32_t group
 
 

@@ -24,6 +24,7 @@ cdef class QueueTransactions:
 @cython.final
 cdef class Transactions:
     cdef dict by_queue
+    cdef public list endings
     cdef readonly uint64_t prunings
     cdef public bint has_changed
 

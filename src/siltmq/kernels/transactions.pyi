@@ -6,6 +6,8 @@ from . import Bytes
 class Transactions:
     """A queue with neither an open nor an aborted transaction costs nothing here."""
 
+    endings: list[tuple[int, int, int, bool]] | None
+    """If it is a list, it gets the queue, producer, offset and verdict of each that ends."""
     has_changed: bool
     """Set by each batch or marker of a transaction, and cleared by the owner."""
 

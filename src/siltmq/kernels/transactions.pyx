@@ -60,6 +60,8 @@ cdef class Transactions:
                 stable_offset = min(stable_offset, extent.first_offset)
         if ended:
             ended.marker_offset, ended.stable_offset = offset, stable_offset
+            if self.endings is not None:
+                self.endings.append((queue, producer_id, offset, commits))
             if not commits:
                 (<Extent*>known.aborted.add())[0] = ended[0]
         return 0

@@ -3,6 +3,7 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
 
 from .key_hash cimport Sightings
 from .memory cimport Vector, View
+from .parcels cimport Parcels
 from .policies cimport Policies, Rule
 from .route cimport Place
 
@@ -34,6 +35,9 @@ cdef struct Write:
     size_t max_size
     uint32_t first_fault
     uint32_t fault_count
+    uint32_t first_parcel
+    uint32_t parcel_count
+    size_t parcel_bytes
 
 
 # A record for which its batch is refused.
@@ -58,11 +62,14 @@ cdef class Writes:
     cdef readonly int64_t growth
     cdef public int64_t arrival_ms
     cdef public bint may_hold, is_internal
+    cdef public int64_t max_delay_ms, first_check_ms
+    cdef readonly Parcels parcels
 
     cdef int validate_batch(self, Write* write, object inflate, object deflate) except -1
     cdef int judge_records(
         self, Write* write, const uint8_t* records, size_t size, const Rule* rule
     ) except -1
+    cdef Vector hold_back(self, Write* write, const uint8_t* records, size_t size)
     cdef int replace_records(self, Write* write, View packed, int codec) except -1
     cdef tuple sender_of(self, Write* write)
     cdef Write* row(self, size_t index) except NULL

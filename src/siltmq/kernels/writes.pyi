@@ -2,6 +2,7 @@ from collections.abc import Callable, Iterable
 from typing import Self, final
 
 from . import Bytes
+from .parcels import Parcels
 from .policies import Policies
 from .route import Routes
 
@@ -18,6 +19,14 @@ class Writes:
     """The headers of delayed and half messages count, whatever the topic's settings."""
     is_internal: bool
     """They are the broker's own, so a closed route takes them."""
+
+    max_delay_ms: int
+    first_check_ms: int
+    """For a half message that doesn't say."""
+
+    @property
+    def parcels(self) -> Parcels | None:
+        """The records that `validate` has taken out of their batches, to be held back."""
 
     @property
     def growth(self) -> int:
@@ -70,6 +79,14 @@ class Writes:
 
     def transactional(self) -> list[tuple[int, int, int, int, int]]:
         """The index, shard, queue, producer id and epoch of each transactional batch."""
+
+    def held(
+        self, shard: int, first: int, end: int | None
+    ) -> list[tuple[int, int, int, int, int | None]]:
+        """Of some batches, those that were admitted and have parcels.
+
+        For each the range of its parcels, its queue and offset, and its transaction's producer.
+        """
 
     def clear(self, index: int, serial: int, starts_at_zero: bool) -> None:
         """Let a batch open a transaction in its queue, unless that one's marker comes first."""

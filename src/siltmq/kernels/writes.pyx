@@ -7,7 +7,8 @@ from libc.string cimport memcpy
 
 from . cimport batch as b
 from . cimport codes
-from .memory cimport load16, load32, load64, row_at, store16
+from .hold_headers cimport Wish, read_wish
+from .memory cimport load16, load32, load64, row_at, store16, store32
 from .record cimport Cursor, Record, read_record
 from .route cimport Route, place_of
 
@@ -20,6 +21,9 @@ cdef enum:
     # A small compressed batch can hold millions of records, and each listed one takes reply space.
     MAX_FAULTS = 16384
     MAX_EXPLAINED_FAULTS = 100
+    # Held records are kept inflated, and each takes about this much more.
+    PARCEL_COST_BYTES = 128
+    MAX_PARCEL_GROWTH_BYTES = 64 << 20
 
 
 cdef inline bint is_timely(int64_t timestamp, int64_t arrival_ms, const Rule* rule) noexcept:
@@ -89,7 +93,7 @@ cdef class Writes:
         self.source = View(self.source.data[:self.source.size])
 
     def release(self):
-        self.source = NOTHING
+        self.source, self.parcels = NOTHING, None
         self.validated = SIZE_MAX  # so that no later step looks for the batches
         free(self.sightings.rows)
         self.sightings = Sightings(NULL, 0, 0, 0, False)
@@ -168,21 +172,23 @@ cdef class Writes:
             return refuse(write, codes.UNSUPPORTED_COMPRESSION_TYPE, NULL)
 
         cdef const uint8_t* records = batch + b.BATCH_HEADER_BYTES
-        cdef View inflated, repacked = None
+        cdef View inflated
+        cdef Vector kept = None
         cdef bint valid
         cdef Sightings* keys = NULL
         cdef b.Findings found
         cdef Rule rule
-        rule.compacts, rule.indexes_keys, rule.codec = False, False, codec
+        rule.compacts = rule.indexes_keys = rule.takes_delays = False
+        rule.codec = codec
         rule.max_past_ms = rule.max_future_ms = INT64_MAX
         if self.policies is not None:
             rule = self.policies.rule_of(write.place.queue)[0]  # a copy, as the loop may add rules
             keys = &self.sightings if rule.indexes_keys else NULL
-        cdef bint recompresses = rule.codec >= 0 and rule.codec != codec
+        cdef int stored_codec = codec if rule.codec < 0 else rule.codec
         write.record_count = count
         write.first_sighting = self.sightings.count
         size -= b.BATCH_HEADER_BYTES
-        if codec == 0 and not recompresses:
+        if codec == 0 and stored_codec == 0:
             valid = b.check_records(batch, records, size, &found, keys)
         else:
             # A view that owns its bytes, since a traceback can keep it after the source is gone.
@@ -191,9 +197,6 @@ cdef class Writes:
             try:
                 if codec:
                     plain = inflate(codec, plain)
-                # Before any key is sighted, since either call may put this batch off.
-                if recompresses:
-                    repacked = View(deflate(rule.codec, plain))
             except RefusedError as refusal:
                 if refusal.code == codes.MESSAGE_TOO_LARGE:
                     return refuse(write, refusal.code, "the batch exceeds decompressed.max.bytes")
@@ -215,9 +218,67 @@ cdef class Writes:
             or min(rule.max_past_ms, rule.max_future_ms) < INT64_MAX
         ):
             self.judge_records(write, records, size, &rule)
-        if recompresses and not write.error:
-            self.replace_records(write, repacked, rule.codec)
+        if found.has_headers and (rule.takes_delays or self.may_hold) and not write.error:
+            kept = self.hold_back(write, records, size)
+        if write.error or (kept is None and stored_codec == codec):
+            return 0
+        if kept is not None:
+            plain = memoryview(kept.to_bytes())
+            stored_codec = stored_codec if kept.count else 0
+        try:
+            self.replace_records(
+                write, View(deflate(stored_codec, plain) if stored_codec else plain), stored_codec
+            )
+        except RefusedError as refusal:
+            refuse(write, refusal.code, "the batch exceeds decompressed.max.bytes")
+        except BaseException:  # it is put off, and will be validated afresh
+            self.sightings.count = write.first_sighting
+            if kept is not None:
+                self.parcels.keep_first(write.first_parcel)
+            raise
         return 0
+
+    cdef Vector hold_back(self, Write* write, const uint8_t* records, size_t size):
+        """Make parcels of the delayed and half records. Returns the others, or None if that's all."""
+        cdef const uint8_t* batch = self.source.data + write.start
+        cdef const uint8_t* start = records
+        cdef Cursor cursor = Cursor(records, records + size)
+        cdef Record record
+        cdef Wish wish
+        cdef Vector kept = Vector.__new__(Vector, 1)
+        cdef Parcels parcels = Parcels() if self.parcels is None else self.parcels
+        cdef size_t room = 4 * self.source.size + MAX_PARCEL_GROWTH_BYTES
+        write.first_parcel, write.parcel_bytes = parcels.rows.count, 0
+        while not write.error and read_record(&cursor, batch, &record):
+            size = cursor.at - start
+            write.reason = read_wish(&record, self.arrival_ms, self.max_delay_ms, &wish)
+            if write.reason:
+                write.error = codes.INVALID_RECORD
+            elif not wish.is_half and wish.due_ms <= self.arrival_ms:
+                memcpy(kept.extend(size), start, size)
+            elif wish.is_half and load16(batch + b.ATTRIBUTES) & b.TRANSACTIONAL:
+                refuse(write, codes.INVALID_RECORD, "a transaction can't have a half message")
+            elif size > write.max_size:
+                refuse(write, codes.MESSAGE_TOO_LARGE, "inflated, it exceeds max.message.bytes")
+            elif parcels.records.count + PARCEL_COST_BYTES * parcels.rows.count > room:
+                refuse(write, codes.MESSAGE_TOO_LARGE, "the request has too many delayed messages")
+            else:
+                wish.check_ms = self.first_check_ms if wish.check_ms < 0 else wish.check_ms
+                parcels.add_wished(start, size, &record, wish, self.arrival_ms + wish.check_ms)
+                write.parcel_bytes += size + PARCEL_COST_BYTES
+            start = cursor.at
+        if write.error:
+            parcels.keep_first(write.first_parcel)
+        if write.error == codes.INVALID_RECORD:
+            if self.faults is None:
+                self.faults = Vector(sizeof(Fault))
+            write.first_fault, write.fault_count = self.faults.count, 1
+            (<Fault*>self.faults.add())[0] = Fault(record.offset_delta, write.reason)
+        write.parcel_count = parcels.rows.count - write.first_parcel
+        if write.parcel_count == 0:
+            return None
+        self.parcels = parcels
+        return kept
 
     cdef int judge_records(
         self, Write* write, const uint8_t* records, size_t size, const Rule* rule
@@ -264,6 +325,7 @@ cdef class Writes:
         memcpy(batch, self.source.data + write.start, b.BATCH_HEADER_BYTES)
         memcpy(batch + b.BATCH_HEADER_BYTES, packed.data, packed.size)
         store16(batch + b.ATTRIBUTES, load16(batch + b.ATTRIBUTES) & ~b.CODEC_MASK | codec)
+        store32(batch + b.RECORD_COUNT, write.record_count - write.parcel_count)
         b.seal(batch, size)
         self.growth += <int64_t>size - <int64_t>write.size
         write.start, write.size = start, size
@@ -286,6 +348,26 @@ cdef class Writes:
                     write.place.queue,
                     load64(batch + b.PRODUCER_ID),
                     load16(batch + b.PRODUCER_EPOCH),
+                ))
+        return found
+
+    def held(self, uint32_t shard, size_t first, end):
+        cdef Write* write
+        cdef const uint8_t* batch
+        cdef list found = []
+        if self.validated != self.rows.count:
+            raise ValueError("the batches are not validated")
+        for first in range(first, self.rows.count if end is None else <size_t>end):
+            write = self.row(first)
+            if write.parcel_count and write.admitted and write.place.shard == shard:
+                batch = self.source.data + write.start
+                is_transactional = load16(batch + b.ATTRIBUTES) & b.TRANSACTIONAL
+                found.append((
+                    write.first_parcel,
+                    write.first_parcel + write.parcel_count,
+                    write.place.queue,
+                    write.base_offset,
+                    load64(batch + b.PRODUCER_ID) if is_transactional else None,
                 ))
         return found
 

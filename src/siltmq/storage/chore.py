@@ -35,6 +35,10 @@ class Chore:
         self._on_error = on_error
         self._task: asyncio.Task[None] | None = None
 
+    @property
+    def is_running(self) -> bool:
+        return self._task is not None
+
     def start(self) -> None:
         """Begin the work, unless it is under way."""
         if self._task is None:

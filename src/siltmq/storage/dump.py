@@ -13,6 +13,7 @@ from siltmq.records.batch import Batch
 from siltmq.storage import frames
 from siltmq.storage.files import Disk, read_bytes
 from siltmq.storage.frames import Frame, FrameKind
+from siltmq.storage.holding.buckets import Shelf, rows_in
 from siltmq.storage.index.run import RUN_SUFFIX, Run
 from siltmq.storage.index.spans import Share, Span
 from siltmq.storage.keys.dump import dump_key_run, dump_progress
@@ -103,12 +104,23 @@ def _frame(frame: Frame, records: bool) -> Iterator[Item]:
         yield _object(entry)
     for queue, key, value in decode_notes(frame.payload) if kind == FrameKind.NOTES else ():
         yield {"item": "note", "queue": queue, "key": key, "value": value}
+    if kind == FrameKind.MOVE:
+        yield from _changes(frame)
     corrupt = frame.corrupt_batches()
     for position, queue, batch in frame.batches():
         if position in corrupt:
             yield {"item": "damage", "byte": offset_of(position), "size": len(batch.data)}
             continue
         yield from _batch_and_records(position, queue, batch, records)
+
+
+def _changes(frame: Frame) -> Iterator[Item]:
+    images, marks, _, _ = rows_in(frame.changes)
+    for queue, shelf, key, _, _, _, front, end, live in images:
+        slot = {"shelf": Shelf(shelf).name.lower(), "key": key}
+        yield {"item": "bucket", "queue": queue, **slot, "front": front, "end": end, "live": live}
+    for queue, first, end in marks:
+        yield {"item": "taken", "queue": queue, "first": first, "end": end}
 
 
 def _object(entry: Entry) -> Item:

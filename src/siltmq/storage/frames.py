@@ -23,6 +23,7 @@ TRIM_ROW = struct.Struct("<Qq")
 DROP_ROW = struct.Struct("<QQ")
 """The first of a range of queue ids, and its end."""
 EXPIRY_TIME = struct.Struct("<q")
+CHANGES_SIZE = struct.Struct("<I")
 
 
 class FrameKind(IntEnum):
@@ -39,6 +40,8 @@ class FrameKind(IntEnum):
     OBJECTS = 8
     """A step in the life of some objects of the cold tier."""
     NOTES = 9
+    MOVE = 10
+    """Batches, and the changes to the buckets of held messages that go with them."""
 
 
 class FrameHeader(NamedTuple):
@@ -72,7 +75,17 @@ class Frame(NamedTuple):
 
     @property
     def batch_bytes(self) -> int:
-        return len(self.payload) - LABEL_BYTES * self.header.batch_count
+        size = len(self.payload) - LABEL_BYTES * self.header.batch_count
+        if self.header.kind == FrameKind.MOVE:
+            size -= CHANGES_SIZE.size
+            size -= CHANGES_SIZE.unpack_from(self.payload, size)[0]
+        return size
+
+    @property
+    def changes(self) -> memoryview:
+        """Of a move. They lie between its batches and their labels, and end with their size."""
+        end = len(self.payload) - LABEL_BYTES * self.header.batch_count - CHANGES_SIZE.size
+        return self.payload[self.batch_bytes : end]
 
     def batches(self) -> Iterator[tuple[int, int, Batch]]:
         """Each batch, after its position and its queue."""

@@ -21,6 +21,7 @@ from siltmq.storage.tiers.places import Tiers
 from siltmq.storage.watchers import Watchers
 
 if TYPE_CHECKING:
+    from siltmq.storage.holding.move import Move
     from siltmq.storage.shard import Shard
 
 
@@ -68,6 +69,9 @@ class Environment:
         self.counters = StorageCounters()
         self.brake = Brake()
         self.on_seal: Callable[[Shard], None] = lambda shard: None
+        self.on_buckets: Callable[[Shard], None] = lambda shard: None
+        """For a leader that holds messages back: at each tick, and when they may have changed."""
+        self.on_move: Callable[[Shard, Move], None] = lambda shard, move: None
         self.hot_budget = HotBudget(settings.log_hot_window_bytes)
         self.pool = Pool(settings.cache_bytes, self.policies, clock)
         self.handles = Handles(settings.max_open_files // 2, tiers, self.pool)

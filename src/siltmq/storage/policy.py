@@ -12,6 +12,8 @@ SIZED_GROUP = 41
 CONSUMED_GROUP = 42
 COMPACTED_GROUP = 43
 INTERNAL_QUEUE = 0
+FIRST_BUCKET_QUEUE = 1 << 31
+"""From here on, ids are each shard's own, for the messages that it holds back."""
 # An entry is read whole, so a wider one would only make small fetches slow.
 _MAX_INTERVAL_BYTES = 64 << 10
 _FOREVER_MS = 2**63 - 1
@@ -45,6 +47,7 @@ class Policy(NamedTuple):
     max_past_ms: int = _FOREVER_MS
     """With `max_future_ms`, how far a record's timestamp may lie from its arrival."""
     max_future_ms: int = _FOREVER_MS
+    takes_delays: bool = False
 
     @classmethod
     def of(cls, topic: TopicSettings) -> Self:
@@ -67,6 +70,7 @@ class Policy(NamedTuple):
             codec=_CODECS[topic.compression_type],
             max_past_ms=topic.message_timestamp_before_max_ms if keeps_times else _FOREVER_MS,
             max_future_ms=topic.message_timestamp_after_max_ms if keeps_times else _FOREVER_MS,
+            takes_delays=topic.delay_enable,
         )
 
     @property
@@ -87,4 +91,6 @@ def new_policies() -> Policies:
     policies = Policies(Policy())
     # Their readers start from a snapshot, so a tombstone need not linger.
     policies.assign(INTERNAL_QUEUE, 1, INTERNAL_QUEUE, Policy(compacts=True))
+    held = Policy(frees_read=True, indexes_keys=True)
+    policies.assign(FIRST_BUCKET_QUEUE, FIRST_BUCKET_QUEUE, FIRST_BUCKET_QUEUE, held)
     return policies

@@ -237,19 +237,26 @@ async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) ->
 
 async def read_one(shard: Shard, route: Route, reads: Reads, max_bytes: int) -> tuple[Plan, bytes]:
     """For one partition of a topic without a name, in shard 0. Returns its batches."""
+    plan, failures = await read_queues(shard, route, reads, max_bytes)
+    error, data = plan.outcome(0)
+    if error:
+        raise failures[0] if failures else RefusedError(ErrorCode(error))
+    return plan, data
+
+
+async def read_queues(
+    shard: Shard, route: Route, reads: Reads, max_bytes: int
+) -> tuple[Plan, list[Exception]]:
+    """A verified plan and its failures. The route has no name, and calls the shard 0."""
+    plan = Plan(reads, {"": route}, [shard.source], max_bytes, max_bytes, _NEVER)
     while not shard.index.is_closed:
-        plan = Plan(reads, {"": route}, [shard.source], max_bytes, max_bytes, _NEVER)
         failures = await gather(plan, [shard])
         loading = Loading(plan, [shard], shard.files.handles.pool, waits=True)
         try:
             await loading.begin()
-            failures += await loading.finish()
+            return plan, failures + await loading.finish()
         except ReplacedError:
-            continue
-        error, data = plan.outcome(0)
-        if error:
-            raise failures[0] if failures else RefusedError(ErrorCode(error))
-        return plan, data
+            plan = plan.afresh()
     raise shard_closed()
 
 

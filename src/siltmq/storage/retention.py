@@ -5,11 +5,12 @@ import asyncio
 from siltmq.kernels import Bytes
 from siltmq.kernels.expiry import Descent, Expiry
 from siltmq.storage.files import in_steps
-from siltmq.storage.frames import EXPIRY_TIME, FrameKind
+from siltmq.storage.frames import EXPIRY_TIME, TRIM_ROW, FrameKind
 from siltmq.storage.index.horizon import Horizon
 from siltmq.storage.settled import FileDamageError, ReplacedError, blaming, open_spans
 from siltmq.storage.shard import Shard
 from siltmq.storage.tiers.store import StoreError
+from siltmq.turns import Turns
 
 _TRIMS_PER_FRAME = 8192
 
@@ -20,7 +21,7 @@ async def enforce_retention(shard: Shard, consumed: Bytes) -> None:
 
     async def expire(horizon: Horizon) -> Expiry:
         expiry = Expiry(shard.ledger, policies, shard.environment.clock())
-        async for rows in in_steps(consumed):
+        async for rows in in_steps(consumed, await _done_in_buckets(shard)):
             expiry.note_consumed(rows)
             await asyncio.sleep(0)
         if policies.limits_sizes:
@@ -58,6 +59,15 @@ async def expire_producers(shard: Shard, before_ms: int) -> None:
     while shard.ledger.producers.any_idle(before_ms):
         shard.change(FrameKind.EXPIRE_PRODUCERS, EXPIRY_TIME.pack(before_ms))
         await asyncio.sleep(0)
+
+
+async def _done_in_buckets(shard: Shard) -> bytes:
+    buckets, rows, turns = shard.state.buckets, bytearray(), Turns(4096)
+    for queue in buckets.queues:
+        bucket = buckets.by_queue.get(queue)
+        rows += TRIM_ROW.pack(queue, bucket.front if bucket else shard.ledger.bounds(queue)[1])
+        await turns.step()
+    return bytes(rows)
 
 
 async def _descend(shard: Shard, expiry: Expiry, number: int, descent: Descent) -> None:

@@ -22,7 +22,15 @@ from siltmq.records.file_slice import FileSlice
 from siltmq.storage.checkpoints import Checkpoints
 from siltmq.storage.chore import Errands
 from siltmq.storage.files import remove_tree
-from siltmq.storage.frames import TRIM_ROW, Frame, FrameKind, drop_payloads, with_header_room
+from siltmq.storage.frames import (
+    CHANGES_SIZE,
+    TRIM_ROW,
+    Frame,
+    FrameKind,
+    drop_payloads,
+    with_header_room,
+)
+from siltmq.storage.holding.move import admit_holding
 from siltmq.storage.holdings import Holdings
 from siltmq.storage.index.queue_index import QueueIndex
 from siltmq.storage.keys.index import KeyIndex
@@ -290,6 +298,16 @@ class Shard:
         self.flush()
         self._write(with_header_room(payload), kind, self.ledger.epoch)
 
+    def write_move(self, batches: FrameBuffer, changes: bytes) -> None:
+        """The ledger has seen the batches. Raises RefusedError on failure."""
+        contents = Contents(batches.count, self.unflushed_records)
+        self._flushed_records = self.ledger.records_admitted
+        data = batches.take(changes + CHANGES_SIZE.pack(len(changes)))
+        frame = self.log.append(data, FrameKind.MOVE, self.ledger.epoch, contents)
+        self.state.apply(frame)
+        self.keys.add_copied(frame)
+        self._note(frame)
+
     async def sync(self) -> None:
         """Wait until all that was appended is synced and committed, whatever the flush mode.
 
@@ -326,6 +344,7 @@ class Shard:
         """Call it about twice a second."""
         self.log.hot.age(self.log.end, self.environment.clock())
         self._limit_segment()
+        self._mind_buckets()
         # Record that the newest frames are synced, if no later frame has said so.
         if self.takes_changes and self._vouched_for < self._needs_vouching <= self.log.vouched:
             with suppress(RefusedError):
@@ -379,15 +398,11 @@ class Shard:
         if self.log.stall:
             self._refuse(writes, done)
             return
-        index: int | None = 0
-        while index is not None and self.writable:
-            now = self.environment.clock()
-            index = self.ledger.admit(
-                writes, index, self.id, self._frame, self._frame_limit, self.log.end, now
-            )
-            if index is not None or self._frame.loans:
-                self.flush()
-        self.keys.add(writes)
+        if writes.parcels is None:
+            self._admit(writes)
+        else:
+            with suppress(RefusedError):
+                admit_holding(self, writes, writes.parcels, self._frame_limit)
         if not self.writable:
             self._refuse(writes, done)
         elif self._frame.count:
@@ -399,6 +414,17 @@ class Shard:
         else:
             # Also for a duplicate, whose first copy may not be committed yet.
             milestone.when(self.log.end, done)
+
+    def _admit(self, writes: Writes) -> None:
+        index: int | None = 0
+        while index is not None and self.writable:
+            now = self.environment.clock()
+            index = self.ledger.admit(
+                writes, index, self.id, self._frame, self._frame_limit, self.log.end, now
+            )
+            if index is not None or self._frame.loans:
+                self.flush()
+        self.keys.add(writes)
 
     def _count_produced(self) -> None:
         """For the whole node, since its figures outlast any shard."""
@@ -428,10 +454,11 @@ class Shard:
     def _note(self, frame: Frame) -> None:
         header = frame.header
         self.index.add(frame)
-        if self.ledger.transactions.has_changed:
+        if self.ledger.transactions.has_changed or header.kind == FrameKind.MOVE:
             # On every replica, or a commit could outlast a part of what it commits.
             self.ledger.transactions.has_changed = False
             self.log.require_sync()
+            self._mind_buckets()
         self._vouched_for = header.synced
         if header.kind != FrameKind.MARK:
             self._needs_vouching = self.log.end
@@ -446,6 +473,10 @@ class Shard:
                 self.change(FrameKind.SEAL)
         self.checkpoints.count_frame(header.size)
         self._report_progress()
+
+    def _mind_buckets(self) -> None:
+        if self.state.buckets and self.standing.is_established:
+            self.environment.on_buckets(self)
 
     def _is_segment_full(self) -> bool:
         """The leader alone decides that."""

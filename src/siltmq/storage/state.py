@@ -12,13 +12,14 @@ from siltmq.kernels.ledger import Ledger
 from siltmq.storage.envelope import unwrap, wrap_stream
 from siltmq.storage.files import Disk, in_steps, read_whole
 from siltmq.storage.frames import DROP_ROW, EXPIRY_TIME, Frame, FrameKind
+from siltmq.storage.holding.buckets import Buckets, Shelf
 from siltmq.storage.notes import Notes, encode_copy
 from siltmq.storage.objects import ObjectTable, encode_entries
 from siltmq.storage.positions import offset_of, segment_of
 
 _MAGIC = b"siltsnap"
 _QUEUE_ROW = struct.Struct("<Q8xq8xqQ8xq")
-_SECTION_SIZES = struct.Struct("<7Q")
+_SECTION_SIZES = struct.Struct("<8Q")
 _STEP_ROWS = 16_384
 
 
@@ -48,6 +49,7 @@ class ShardState:
         self.seals: dict[int, Seal] = {}
         self.objects = ObjectTable()
         self.notes = Notes()
+        self.buckets = Buckets()
         self.segment_began_ms: int | None = None
         """When the active segment got its first message."""
         self.last_message_ms = 0
@@ -62,11 +64,13 @@ class ShardState:
         header, ledger = frame.header, self.ledger
         ledger.epoch = header.epoch
         match header.kind:
-            case FrameKind.BATCHES:
+            case FrameKind.BATCHES | FrameKind.MOVE:
                 self.last_message_ms = header.time_ms
                 self.segment_batch_bytes += frame.batch_bytes
                 if self.segment_began_ms is None:
                     self.segment_began_ms = header.time_ms
+                if header.kind == FrameKind.MOVE or ledger.transactions.endings:
+                    self._change_buckets(frame)
             case FrameKind.EPOCH:
                 self.epochs.append((header.epoch, header.position))
             case FrameKind.SEAL:
@@ -99,6 +103,16 @@ class ShardState:
         self.ledger.replay(frame.payload, header.batch_count, header.position, header.time_ms)
         self.apply(frame)
 
+    def _change_buckets(self, frame: Frame) -> None:
+        for ending in self.ledger.transactions.endings or ():
+            self.buckets.end_transaction(*ending)
+        if frame.header.kind == FrameKind.MOVE:
+            self.buckets.apply(frame.changes)
+        self._watch_transactions()
+
+    def _watch_transactions(self) -> None:
+        self.ledger.transactions.endings = [] if self.buckets.shelves[Shelf.STAGED] else None
+
     def queues(self) -> Iterator[QueueRow]:
         """For tools; it makes an object for each queue."""
         return map(QueueRow._make, _QUEUE_ROW.iter_unpack(self.ledger.dump()))
@@ -113,7 +127,9 @@ class ShardState:
         for size in _SECTION_SIZES.unpack_from(payload):
             sections.append(payload[start : start + size])
             start += size
-        encoded_facts, objects, notes, transactions, queues, producers, attachment = sections
+        encoded_facts, objects, notes, buckets, transactions, queues, producers, attachment = (
+            sections
+        )
         facts = json.loads(bytes(encoded_facts))
 
         state = cls()
@@ -130,6 +146,8 @@ class ShardState:
         state.ledger.load(queues)
         state.ledger.producers.load(producers)
         state.ledger.transactions.load(transactions)
+        state.buckets.load(buckets)
+        state._watch_transactions()
         return state
 
 
@@ -148,6 +166,7 @@ class Snapshot:
         self._facts = json.dumps(facts).encode()
         self._objects = state.objects.entries()
         self._notes = state.notes.copy()
+        self._buckets = state.buckets.dump()
         self._tables = state.ledger.capture(), state.ledger.producers.capture()
         self._transactions = state.ledger.transactions.dump()
         self.size_bytes = len(self._transactions) + sum(table.size for table in self._tables)
@@ -159,12 +178,12 @@ class Snapshot:
         objects = await encode_entries(self._objects)
         notes = await encode_copy(self._notes)
         sizes = [len(self._facts), *(sum(map(len, each)) for each in (objects, notes))]
-        sizes.append(len(self._transactions))
+        sizes += len(self._buckets), len(self._transactions)
         sizes += (table.size for table in self._tables)
         yield _SECTION_SIZES.pack(*sizes, sum(map(len, attachment))) + self._facts
         for piece in (*objects, *notes):
             yield piece
-        async for chunk in in_steps(self._transactions):
+        async for chunk in in_steps(self._buckets, self._transactions):
             yield chunk
         for table in self._tables:
             while rows := table.read(_STEP_ROWS):

@@ -21,6 +21,7 @@ from siltmq.broker.clustered.queue_ends import QueueEnds
 from siltmq.broker.clustered.transactions import TransactionCalls
 from siltmq.broker.disk_watch import DiskWatch
 from siltmq.broker.groups import GroupCoordinator
+from siltmq.broker.holding import Holding
 from siltmq.broker.housekeeping import Housekeeping
 from siltmq.broker.journal import Journal
 from siltmq.broker.lookup import Lookup
@@ -129,6 +130,7 @@ class Member:
                 settings, catalog, topics, shards, nodes, leaders, sender, groups, tracer, rng
             )
         )
+        holding = Holding(topics, shards, leaders, nodes, tracer)
         housekeeping = Housekeeping(
             settings,
             shards,
@@ -140,6 +142,7 @@ class Member:
                 (controller.tend, _TEND_MS),
                 (self._configure_dedicated, _TEND_MS),
                 (errands.clamp_offsets, _CLAMP_MS),
+                *holding.jobs(),
                 *transactions.jobs(),
                 *work.jobs(),
             ],
@@ -152,6 +155,7 @@ class Member:
             messages=messages,
             leaders=leaders,
             sender=sender,
+            holding=holding,
             tracer=tracer,
             lookup=ClusterLookup(cluster, topics, Lookup(topics, shards)),
             groups=groups,

@@ -1,0 +1,7 @@
+"""Delayed and half messages: listing, cancelling and resolving them, and asking about them."""
+
+from siltmq.broker.holding.listing import Held, Listing, Selection
+from siltmq.broker.holding.service import Holding
+from siltmq.storage.holding.parcel import Event, Kind
+
+__all__ = ["Event", "Held", "Holding", "Kind", "Listing", "Selection"]

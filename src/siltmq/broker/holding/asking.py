@@ -1,0 +1,37 @@
+"""Hands the half messages that are in doubt to a producer of their group."""
+
+from siltmq.broker.holding.listing import Held
+from siltmq.broker.topics import Topics
+from siltmq.kernels.parcels import Parcels
+from siltmq.storage.holding.loading import load, read_bucket
+from siltmq.storage.holding.move import Move, may_move
+from siltmq.storage.holding.parcel import Event, Facts, Kind
+from siltmq.storage.holding.wheel import asking_slot, slot_for
+from siltmq.storage.shard import Shard
+
+
+async def take_checks(shard: Shard, topics: Topics, group: bytes, limit: int) -> list[Held]:
+    """A try counts only from here, so a message waits for as long as nobody is there to ask."""
+    buckets, checks = shard.state.buckets, list[Held]()
+    while not checks and (bucket := buckets.by_slot.get(asking_slot(group))) and may_move(shard):
+        await shard.confirm()
+        batches = await read_bucket(shard, bucket.queue, front := bucket.front)
+        if buckets.by_queue.get(bucket.queue) is not bucket or not may_move(shard):
+            continue
+        move = Move(shard, parcels := Parcels())
+        offsets, count = load(parcels, bucket, batches, front), min(limit, len(parcels))
+        if count < len(parcels):
+            offsets = range(offsets.start, Facts(*parcels.facts(count)).offset)
+        move.take(bucket, offsets, 0, count)
+        again_ms = move.now_ms + shard.environment.settings.half_check_interval_ms
+        for index in range(count):
+            facts = Facts(*parcels.facts(index))
+            if not move.is_dropped(facts.queue):
+                found = topics.locate(facts.queue)
+                run = move.revised(index, again_ms, Kind.HALF, facts.checks + bool(found))
+                move.put(run, slot_for(again_ms, move.now_ms), Event.ASKED if found else None)
+                checks += [Held.of(found[0], parcels, run[0])] if found else []
+        move.write()
+    if checks:
+        await shard.confirm()
+    return checks

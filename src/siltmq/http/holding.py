@@ -1,0 +1,179 @@
+"""The routes of delayed and half messages."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from siltmq.broker.core import BrokerCore
+from siltmq.broker.holding import Event, Held, Kind, Selection
+from siltmq.broker.holding.listing import DEFAULT_LIMIT, MAX_LIMIT
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.http.bodies import Body, MessagesRoute
+from siltmq.http.fields import Bytes, MomentMs, SpanMs, Text
+from siltmq.http.group_ids import GroupId
+from siltmq.http.pages import RecordFields, record_fields
+from siltmq.http.refusals import REFUSALS
+from siltmq.http.sending import NewMessage, SentMessages, send
+
+_ID = re.compile(r"([0-9]{1,9})-([0-9]{1,18})")
+_AFTER = r"^[0-9]{1,18}\.[0-9]{1,9}\.[0-9]{1,18}$"
+_STATES = {Kind.DELAYED: "delayed", Kind.HALF: "prepared", Kind.PARKED: "parked"}
+
+
+class NewHalfMessage(NewMessage):
+    group: Text = Field(min_length=1, description="The producers that can be asked about it.")
+    first_check: SpanMs | None = Field(None, description="By default, `half.first.check.ms`.")
+
+
+class Cancellation(Body):
+    id: Text | None = None
+    key: Bytes | None = Field(None, description="Every delayed message with this key or word.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.id is None) == (self.key is None):
+            raise ValueError("give either id or key")
+        return self
+
+
+class CheckRequest(Body):
+    max_messages: int = Field(1, ge=1, le=MAX_LIMIT)
+    wait: SpanMs = Field(0, description="For the first one.")
+
+
+class Paging(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    key: str | None = Field(None, description="A record key, or a word of `silt-keys`.")
+    from_ms: MomentMs = Field(0, alias="from", description="The earliest `at`.")
+    to: MomentMs | None = Field(None, description="The latest `at`.")
+    after: str | None = Field(None, pattern=_AFTER, description="The `next` of the last page.")
+    limit: int = Field(DEFAULT_LIMIT, ge=1, le=MAX_LIMIT)
+
+    def selection(self, *kinds: Kind) -> Selection:
+        after = self.from_ms, 0, -1
+        if self.after:
+            at_ms, partition, offset = map(int, self.after.split("."))
+            after = max(after, (at_ms, partition, offset))
+        chosen = Selection(kinds, None if self.key is None else self.key.encode(), after)
+        return chosen._replace(to_ms=chosen.to_ms if self.to is None else self.to, limit=self.limit)
+
+
+class HalfPaging(Paging):
+    state: Literal["prepared", "parked"] | None = None
+
+
+class HeldMessage(RecordFields):
+    topic: str
+    id: str
+    state: Literal["delayed", "prepared", "parked"]
+    at: int = Field(description="When it is due, or its group may be asked, or it was parked.")
+    timestamp: int
+    checks: int = Field(description="How often its group has been asked.")
+
+
+class HeldMessages(BaseModel):
+    messages: list[HeldMessage]
+
+
+class HeldPage(HeldMessages):
+    next: str | None = Field(description="If there are more, pass this as `after`.")
+    totals: dict[str, int] = Field(description="Of the whole topic, by state.")
+
+
+class Cancelled(BaseModel):
+    cancelled: int
+
+
+class Resolved(BaseModel):
+    id: str
+    outcome: Literal["committed", "rolled back"]
+
+
+def holding_routes(core: BrokerCore) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", route_class=MessagesRoute, responses=REFUSALS)
+
+    async def page(topic: str, selection: Selection, *counted: Kind) -> Response:
+        listing, counts = await core.holding.select(topic, selection)
+        is_cut = listing.has_more and listing.messages
+        return JSONResponse(
+            {
+                "messages": list(map(_describe, listing.messages)),
+                "next": ".".join(map(str, listing.messages[-1].rank)) if is_cut else None,
+                "totals": {_STATES[kind]: counts[kind] for kind in counted},
+            }
+        )
+
+    @router.get("/topics/{topic}/delayed", response_model=HeldPage)
+    async def list_delayed(topic: str, paging: Annotated[Paging, Query()]) -> Response:
+        """The messages that are not due yet, the soonest first."""
+        return await page(topic, paging.selection(Kind.DELAYED), Kind.DELAYED)
+
+    @router.post("/topics/{topic}/delayed/cancel")
+    async def cancel_delayed(topic: str, body: Cancellation) -> Cancelled:
+        """One message by its id, or all that have a key. They will never be delivered."""
+        if body.key is not None:
+            return Cancelled(cancelled=await core.holding.cancel_key(topic, body.key))
+        await core.holding.resolve(topic, *_read_id(body.id or ""), Event.CANCELLED)
+        return Cancelled(cancelled=1)
+
+    @router.post("/topics/{topic}/half", response_model=SentMessages)
+    async def prepare(topic: str, body: NewHalfMessage) -> Response:
+        """Store a message that no consumer sees until it is committed."""
+        headers = [(b"silt-half-group", body.group.encode())]
+        if body.first_check is not None:
+            headers.append((b"silt-half-check-ms", b"%d" % body.first_check))
+        return await send(core, topic, [body], headers)
+
+    @router.get("/topics/{topic}/half", response_model=HeldPage)
+    async def list_half(topic: str, paging: Annotated[HalfPaging, Query()]) -> Response:
+        """The half messages that are neither committed nor rolled back."""
+        both = Kind.HALF, Kind.PARKED
+        kinds = [kind for kind in both if paging.state in (None, _STATES[kind])]
+        return await page(topic, paging.selection(*kinds), *both)
+
+    @router.post("/topics/{topic}/half/{message_id}/commit")
+    async def commit(topic: str, message_id: str) -> Resolved:
+        """Deliver it, parked or not. Repeating this within an hour is harmless."""
+        await core.holding.resolve(topic, *_read_id(message_id), Event.COMMITTED)
+        return Resolved(id=message_id, outcome="committed")
+
+    @router.post("/topics/{topic}/half/{message_id}/rollback")
+    async def roll_back(topic: str, message_id: str) -> Resolved:
+        """Discard it, parked or not. Repeating this within an hour is harmless."""
+        await core.holding.resolve(topic, *_read_id(message_id), Event.ROLLED_BACK)
+        return Resolved(id=message_id, outcome="rolled back")
+
+    @router.post("/producer-groups/{group}/checks", response_model=HeldMessages)
+    async def take_checks(group: GroupId, body: CheckRequest, request: Request) -> Response:
+        """The group's half messages that are in doubt. Commit or roll back those that you can."""
+        checks = await request.app.state.polls.poll(
+            request,
+            body.wait,
+            lambda wait_ms: core.holding.take_checks(group.encode(), body.max_messages, wait_ms),
+        )
+        return JSONResponse({"messages": list(map(_describe, checks))})
+
+    return router
+
+
+def _read_id(text: str) -> tuple[int, int]:
+    if found := _ID.fullmatch(text):
+        return int(found[1]), int(found[2])
+    why = f"an id is a partition and an offset, such as 0-17, and not {text[:40]!r}"
+    raise RefusedError(ErrorCode.INVALID_REQUEST, why)
+
+
+def _describe(message: Held) -> dict[str, object]:
+    return {
+        "topic": message.topic,
+        "id": f"{message.partition}-{message.offset}",
+        "state": _STATES[Kind(message.kind)],
+        "at": message.at_ms,
+        "timestamp": message.sent_ms,
+        "checks": message.checks,
+        **record_fields(message.key, message.value, message.headers),
+    }

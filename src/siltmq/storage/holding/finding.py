@@ -1,0 +1,91 @@
+"""Finds held messages by their id or key, through the shard's key index."""
+
+import asyncio
+from typing import NamedTuple
+
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kernels.key_hash import key_hash
+from siltmq.kernels.parcels import Parcels
+from siltmq.kernels.shortlist import Shortlist
+from siltmq.storage.holding.buckets import Bucket
+from siltmq.storage.holding.loading import bucket_route, load, read_bucket
+from siltmq.storage.keys.catching_up import catch_up
+from siltmq.storage.keys.scope import EARLIEST, LATEST, Rank
+from siltmq.storage.policy import FIRST_BUCKET_QUEUE
+from siltmq.storage.shard import Shard
+
+_MAX_MESSAGES = 1000
+_MAX_BYTES = 16 << 20
+_PAGE_ENTRIES = 1024
+
+Place = tuple[int, int]
+"""A bucket's queue, and an offset in it."""
+
+
+class Candidates(NamedTuple):
+    """True until the next await. A colliding hash may have added others."""
+
+    parcels: Parcels
+    buckets: list[Bucket]
+    """Of each parcel."""
+    has_more: bool
+
+
+class Search:
+    def __init__(self, shard: Shard, key: bytes) -> None:
+        self._shard = shard
+        self._hash = key_hash(FIRST_BUCKET_QUEUE, key)
+        self._left: set[Place] = set()
+
+    def pass_over(self, queue: int, offset: int) -> None:
+        """In later searches."""
+        self._left.add((queue, offset))
+
+    async def find(self) -> Candidates:
+        """A message that moves meanwhile leaves a place, and then the search is made again."""
+        shard, holding = self._shard, self._shard.state.buckets.holding
+        while True:
+            before = self._signs_of_change()
+            await shard.confirm()
+            places = await self._live_places()
+            if self._signs_of_change() != before:
+                continue
+            read, size = [], 0
+            try:
+                for queue, offset in places[:_MAX_MESSAGES]:
+                    read.append((queue, offset, await read_bucket(shard, queue, offset, 1)))
+                    if (size := size + len(read[-1][2])) >= _MAX_BYTES:
+                        break
+            except RefusedError as refusal:
+                if refusal.code != ErrorCode.OFFSET_OUT_OF_RANGE:
+                    raise
+                continue
+            found = Candidates(Parcels(), [], len(read) < len(places))
+            for queue, offset, batch in read:
+                if bucket := holding(queue, offset):
+                    load(found.parcels, bucket, batch, offset, offset + 1)
+                    found.buckets.append(bucket)
+            if len(found.parcels) == len(read):
+                return found
+
+    def _signs_of_change(self) -> tuple[int, int, int]:
+        """A trim may hide a place that was left just now."""
+        return len(self._left), self._shard.ledger.cuts, self._shard.keys.revision
+
+    async def _live_places(self) -> list[Place]:
+        shard, holding = self._shard, self._shard.state.buckets.holding
+        before, places = Rank.above(LATEST), list[Place]()
+        await catch_up(shard, bucket_route(shard, shard.id))
+        while len(places) <= _MAX_MESSAGES:
+            shortlist = Shortlist(_PAGE_ENTRIES, EARLIEST, before)
+            await shard.keys.search(self._hash, before.timestamp, shortlist)
+            for at_ms, queue, offset, _ in shortlist.ranked():
+                before = Rank(at_ms, queue, offset)
+                if holding(queue, offset) and (queue, offset) not in self._left:
+                    places.append((queue, offset))
+                else:
+                    self._left.add((queue, offset))
+            if not shortlist.full:
+                break
+            await asyncio.sleep(0)
+        return places
