@@ -26,9 +26,9 @@ async def delaying_broker(settings=None, topic_settings=None, partitions=1, disk
     return broker
 
 
-async def answer_in_transaction(broker, records):
+async def answer_in_transaction(broker, records, codec="none"):
     producer = await transactions.started(transactions.OneBroker(broker))
-    reply = await handlers.call(broker, producer.produce_request("t", records))
+    reply = await handlers.call(broker, producer.produce_request("t", records, codec=codec))
     return reply.responses[0].partition_responses[0]
 
 

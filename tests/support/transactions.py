@@ -76,12 +76,13 @@ class Producer:
         (answer,) = reply.results_by_topic_v3_and_below[0].results_by_partition
         return answer.partition_error_code.name
 
-    def produce_request(self, topic, values, partition=0, version=None, acks=-1):
+    def produce_request(self, topic, values, partition=0, version=None, acks=-1, codec="none"):
         records = [
             v if isinstance(v, Record) else Record(v, timestamp=virtual_clock()) for v in values
         ]
         batch = build_batch(
             records,
+            codec=codec,
             flags=TRANSACTIONAL,
             producer_id=self.id,
             producer_epoch=self.epoch,

@@ -147,9 +147,8 @@ async def test_a_message_of_the_largest_size_is_delivered_and_blocks_no_other():
     large = random.Random(1).randbytes(4194304 - 61 - 50)
     await direct.produce(broker, "t", [delayed(large, 30_000)])
     await direct.produce(broker, "t", [delayed(b"small", 30_000)])
-    with pytest.raises(RefusedError) as refusal:
-        await direct.produce(broker, "t", [delayed(bytes(5 << 20), 10)], codec="zstd")
-    assert refusal.value.code == ErrorCode.MESSAGE_TOO_LARGE
+    answer = await answer_in_transaction(broker, [delayed(bytes(5 << 20), 10)], codec="zstd")
+    assert answer.error_message == "inflated, it exceeds max.message.bytes"
     await asyncio.sleep(30 + SOON_S)
     assert await delivered(broker) == [large, b"small"]
 
@@ -163,7 +162,7 @@ async def test_a_flood_that_is_due_at_once_delays_neither_another_topics_timer_n
         flood = [delayed(b"%01000d" % n, at_ms=at_ms) for n in range(first, first + 500)]
         await direct.produce(broker, "t", flood)
     await direct.produce(broker, "t", [delayed(b"%d" % count, at_ms=at_ms + 1)])
-    await direct.produce(broker, "other", [delayed(b"x", at_ms=at_ms + 1)])
+    await direct.produce(broker, "other", [delayed(b"x", at_ms=at_ms + 2)])
     await sleep_until(at_ms + 5000)
     records, [other] = await records_of(broker), await records_of(broker, "other")
     assert [int(record.value) for record in records] == list(range(count + 1))

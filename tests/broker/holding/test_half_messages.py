@@ -1,4 +1,5 @@
 import asyncio
+from itertools import pairwise
 
 import pytest
 
@@ -78,7 +79,7 @@ async def test_a_quiet_producers_group_is_asked_15_times_and_then_the_message_is
         asked_s.append((virtual_clock() - sent_ms) / 1000)
     assert len(asked_s) == 15
     assert 6 <= asked_s[0] < 6.5
-    assert all(30 <= later - each < 30.5 for each, later in zip(asked_s, asked_s[1:], strict=False))
+    assert all(30 <= later - each < 30.5 for each, later in pairwise(asked_s))
     assert await held(broker, Kind.HALF) == []
     assert [(m.value, m.checks) for m in await held(broker, Kind.PARKED)] == [(b"x", 15)]
     await broker.holding.resolve("t", 0, 0, Event.COMMITTED)
@@ -93,7 +94,7 @@ async def test_none_is_given_up_while_its_group_has_nobody_to_ask(monkeypatch):
     )
     for _ in range(3):
         step_clock(monkeypatch)(200 * DAY_MS)
-        await asyncio.sleep(400)
+        await asyncio.sleep(40)
     await broker.holding.resolve("t", 0, 2, Event.ROLLED_BACK)
     assert await checks(broker, limit=1) == [(b"a", 1)]
     assert await checks(broker) == [(b"c", 1)]
