@@ -13,6 +13,7 @@ from siltmq.cluster.local_shards import LocalShards
 from siltmq.histogram import Histogram
 from siltmq.storage.cache.counters import CacheCounters
 from siltmq.storage.devices import Activity, activity_of
+from siltmq.storage.holding.parcel import STATE_NAMES
 from siltmq.storage.upkeep import Upkeep
 from siltmq.turns import Turns
 
@@ -40,6 +41,7 @@ class Statistics:
     partitions: int
     groups: int
     open_transactions: int
+    held_messages: dict[str, int]
     unwritable_shards: int
     """Offline, or failed and serving only reads."""
     size_by_directory: dict[Path, int]
@@ -100,11 +102,20 @@ def gather_statistics(
         partitions=catalog.partition_count,
         groups=len(groups),
         open_transactions=transactions.count_unfinished(),
+        held_messages=_held_messages(shards),
         unwritable_shards=len(shards.offline) + sum(not shard.writable for shard in shards),
         size_by_directory=sizes,
         size_by_tier=tiers,
         device_activity={path: found for path in sizes if (found := activity_of(path))},
     )
+
+
+def _held_messages(shards: LocalShards) -> dict[str, int]:
+    totals = dict.fromkeys(STATE_NAMES.values(), 0)
+    for shard in shards:
+        for (_, kind), count in shard.state.buckets.tallies.items():
+            totals[STATE_NAMES[kind]] += count * shard.standing.is_leader
+    return totals
 
 
 async def gather_replication(core: "BrokerCore") -> ReplicationStatistics:

@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from siltmq.broker.core import BrokerCore
-from siltmq.broker.holding import Event, Held, Kind, Selection
+from siltmq.broker.holding import STATE_NAMES, Event, Held, Kind, Selection
 from siltmq.broker.holding.listing import DEFAULT_LIMIT, MAX_LIMIT
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.http.bodies import Body, MessagesRoute
@@ -20,7 +20,6 @@ from siltmq.http.sending import NewMessage, SentMessages, send
 
 _ID = re.compile(r"([0-9]{1,9})-([0-9]{1,18})")
 _AFTER = r"^[0-9]{1,18}\.[0-9]{1,9}\.[0-9]{1,18}$"
-_STATES = {Kind.DELAYED: "delayed", Kind.HALF: "prepared", Kind.PARKED: "parked"}
 
 
 class NewHalfMessage(NewMessage):
@@ -103,7 +102,7 @@ def holding_routes(core: BrokerCore) -> APIRouter:
             {
                 "messages": list(map(_describe, listing.messages)),
                 "next": ".".join(map(str, listing.messages[-1].rank)) if is_cut else None,
-                "totals": {_STATES[kind]: counts[kind] for kind in counted},
+                "totals": {STATE_NAMES[kind]: counts[kind] for kind in counted},
             }
         )
 
@@ -132,7 +131,7 @@ def holding_routes(core: BrokerCore) -> APIRouter:
     async def list_half(topic: str, paging: Annotated[HalfPaging, Query()]) -> Response:
         """The half messages that are neither committed nor rolled back."""
         both = Kind.HALF, Kind.PARKED
-        kinds = [kind for kind in both if paging.state in (None, _STATES[kind])]
+        kinds = [kind for kind in both if paging.state in (None, STATE_NAMES[kind])]
         return await page(topic, paging.selection(*kinds), *both)
 
     @router.post("/topics/{topic}/half/{message_id}/commit")
@@ -171,7 +170,7 @@ def _describe(message: Held) -> dict[str, object]:
     return {
         "topic": message.topic,
         "id": f"{message.partition}-{message.offset}",
-        "state": _STATES[Kind(message.kind)],
+        "state": STATE_NAMES[message.kind],
         "at": message.at_ms,
         "timestamp": message.sent_ms,
         "checks": message.checks,

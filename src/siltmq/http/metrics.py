@@ -160,6 +160,12 @@ def _topics_and_groups(
         statistics.open_transactions,
     )
     yield _gauges(
+        "held_messages",
+        "Delayed and half messages in the shards that this node leads.",
+        ["state"],
+        {(state,): count for state, count in statistics.held_messages.items()},
+    )
+    yield _gauges(
         "consumer_lag_messages",
         "Messages of a topic past a group's committed offsets.",
         ["group", "topic"],

@@ -266,7 +266,7 @@ async def test_a_deleted_topics_messages_go_with_it_and_never_reach_its_successo
     await asyncio.sleep(SOON_S)
     assert (await delivered(broker), await held(broker)) == ([], [])
     assert await held_values(broker, topic="other") == [b"far"]
-    assert broker.holding.totals() == {Kind.DELAYED: 1}
+    assert broker.statistics().held_messages == {"delayed": 1, "prepared": 0, "parked": 0}
     assert sum(b.live for b in direct.shard_of(broker, "t").state.buckets.by_queue.values()) == 1
 
 

@@ -2,6 +2,6 @@
 
 from siltmq.broker.holding.listing import Held, Listing, Selection
 from siltmq.broker.holding.service import Holding
-from siltmq.storage.holding.parcel import Event, Kind
+from siltmq.storage.holding.parcel import STATE_NAMES, Event, Kind
 
-__all__ = ["Event", "Held", "Holding", "Kind", "Listing", "Selection"]
+__all__ = ["STATE_NAMES", "Event", "Held", "Holding", "Kind", "Listing", "Selection"]

@@ -1,7 +1,6 @@
 """This node's part: a courier for each shard that it leads, and the answers to every node."""
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -51,14 +50,6 @@ class Desk:
         for shard_id, (shard, _) in list(self._couriers.items()):
             if not (shard.state.buckets and shard.takes_changes):
                 self._dismiss(shard_id)
-
-    def totals(self) -> Counter[int]:
-        """By kind, in the shards that this node leads."""
-        totals: Counter[int] = Counter()
-        for shard, _ in self._couriers.values():
-            for (_, kind), count in shard.state.buckets.tallies.items():
-                totals[kind] += count * shard.takes_changes
-        return totals
 
     def _rouse(self, shard: Shard) -> None:
         if (known := self._couriers.get(shard.id)) is None or known[0] is not shard:

@@ -10,7 +10,7 @@ from siltmq.kernels.parcels import Parcels, word_of_key
 from siltmq.storage.holding.buckets import Bucket, Shelf
 from siltmq.storage.holding.finding import Search
 from siltmq.storage.holding.loading import contents
-from siltmq.storage.holding.parcel import Facts, Kind, topic_bit
+from siltmq.storage.holding.parcel import Facts, Kind, keys_of, topic_bit
 from siltmq.storage.holding.wheel import NEVER, times_of
 from siltmq.storage.shard import Shard
 from siltmq.turns import Turns
@@ -58,10 +58,6 @@ class Held(NamedTuple):
     def size_bytes(self) -> int:
         fields = [(self.key or b"", self.value), *self.headers]
         return sum(_HEADER_COST_BYTES + len(name) + len(value or b"") for name, value in fields)
-
-    def has_key(self, key: bytes) -> bool:
-        lists = (value or b"" for name, value in self.headers if name == b"silt-keys")
-        return key == self.key or (key != b"" and any(key in each.split(b" ") for each in lists))
 
 
 class Selection(NamedTuple):
@@ -153,7 +149,8 @@ def _offer(
             and (partition := topic.partition_of(queue)) is not None
         ):
             for index in range(first, end):
-                if selection.after < (at_ms, partition, parcels.facts(index)[2]) < listing.cutoff:
-                    message = Held.of(topic, parcels, index)
-                    if selection.key is None or message.has_key(selection.key):
-                        listing.offer(message)
+                rank = at_ms, partition, parcels.facts(index)[2]
+                if selection.after < rank < listing.cutoff and (
+                    selection.key is None or selection.key in keys_of(parcels, index)
+                ):
+                    listing.offer(Held.of(topic, parcels, index))

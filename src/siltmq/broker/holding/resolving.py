@@ -1,6 +1,6 @@
 """Commits, rolls back and cancels held messages, on their shard's leader."""
 
-from siltmq.broker.holding.listing import UNLISTED, Held
+from siltmq.broker.holding.listing import UNLISTED
 from siltmq.broker.topic import Topic
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.parcels import word_of_key
@@ -8,7 +8,7 @@ from siltmq.storage.frames import FrameKind
 from siltmq.storage.holding.buckets import Bucket, Shelf
 from siltmq.storage.holding.finding import Search
 from siltmq.storage.holding.move import Move, check_may_move
-from siltmq.storage.holding.parcel import Event, Facts, Kind, id_key
+from siltmq.storage.holding.parcel import Event, Facts, Kind, id_key, keys_of
 from siltmq.storage.holding.wheel import receipt_slot, slot_for
 from siltmq.storage.shard import Shard
 
@@ -61,8 +61,7 @@ async def cancel_key(shard: Shard, topic: Topic, key: bytes) -> int:
             if (
                 (facts.kind, facts.topic) == (Kind.DELAYED, topic.route.first_queue)
                 and bucket.slot[0] not in UNLISTED
-                and topic.partition_of(facts.queue) is not None
-                and Held.of(topic, parcels, index).has_key(key)
+                and key in keys_of(parcels, index)
             ):
                 _settle(move, bucket, index, Event.CANCELLED)
                 count += 1

@@ -41,9 +41,6 @@ class Holding:
     def jobs(self) -> list[Job]:
         return [(self._desk.dismiss_idle, _DISMISS_MS)]
 
-    def totals(self) -> Counter[int]:
-        return self._desk.totals()
-
     async def select(self, name: str, selection: Selection) -> tuple[Listing, Counter[int]]:
         """The first that match, and by kind how many the whole topic has."""
         topic, listing, counts = (

@@ -5,7 +5,7 @@ from functools import partial
 from siltmq.broker.tracing import Tracer
 from siltmq.broker.tracing.events import Step
 from siltmq.storage.holding.move import Move
-from siltmq.storage.holding.parcel import Event, Facts, Kind, group_of
+from siltmq.storage.holding.parcel import Event, Facts, Kind, group_of, keys_of
 from siltmq.storage.shard import Shard
 
 _STEPS = {
@@ -44,4 +44,5 @@ def _record(tracer: Tracer, move: Move, is_committed: bool) -> None:
                 attempt=facts.checks if is_half else 0,
                 until_ms=at_ms if step is Step.DELAYED else 0,
                 to=to,
+                keys=keys_of(move.parcels, index) if event is Event.HELD else (),
             )

@@ -19,6 +19,13 @@ class Kind(IntEnum):
     """Says for a while what became of a message, so that a request can be repeated."""
 
 
+STATE_NAMES: dict[int, str] = {
+    Kind.DELAYED: "delayed",
+    Kind.HALF: "prepared",
+    Kind.PARKED: "parked",
+}
+
+
 class Event(IntEnum):
     """The first three are verdicts, and stored."""
 
@@ -60,6 +67,14 @@ def id_key(queue: int, origin: int) -> bytes:
 
 def group_of(parcels: Parcels, index: int) -> bytes:
     return dict(parcels.content(index)[2]).get(b"silt-half-group") or b""
+
+
+def keys_of(parcels: Parcels, index: int) -> list[bytes]:
+    """Its own, and each word of its `silt-keys`."""
+    key, _, headers = parcels.content(index)
+    lists = (value or b"" for name, value in headers if name == b"silt-keys")
+    words = [word for each in lists for word in each.split(b" ") if word]
+    return words if key is None else [key, *words]
 
 
 def topic_bit(topic: int, kind: int) -> int:
