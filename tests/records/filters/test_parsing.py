@@ -137,6 +137,7 @@ def test_two_filters_combine():
         ("a = '\ud800'", 6, "Unicode"),
         pytest.param("(" * 33 + "a" + ")" * 33, 33, "32 deep", id="parentheses"),
         pytest.param("NOT " * 33 + "a", 1, "32 deep", id="negations"),
+        pytest.param("a IN (" + "1," * 600, 1028, "1,024 words", id="tokens"),
         pytest.param("x" * 4097, 4097, "4,096 characters", id="length"),
     ],
 )
@@ -148,7 +149,7 @@ def test_a_bad_filter_is_refused_with_the_position_of_its_fault(text, position, 
 
 
 def test_the_longest_and_the_deepest_filters_work():
-    assert matches(parse_sql(" OR ".join(["a=1"] * 580 + ["total=120"])))
+    assert matches(parse_sql(" OR ".join(["a=1"] * 255 + ["total=120"])))
     assert matches(parse_sql("NOT (FALSE OR TRUE AND " * 32 + "rush" + ")" * 32))
 
 

@@ -24,6 +24,8 @@ from siltmq.records.filters.conditions import (
 )
 
 MAX_DEPTH = 32
+# Reading this many takes about 10 ms, on the loop.
+MAX_TOKENS = 1024
 _MAX_NUMBER_CHARACTERS = 64
 
 _GRAMMAR = r"""
@@ -159,7 +161,9 @@ _PARSER = Lark(_GRAMMAR, start="either", parser="lalr", lexer="basic", transform
 def read_condition(text: str) -> Condition:
     parser, depth = _PARSER.parse_interactive(text), 0
     try:
-        for token in parser.iter_parse():
+        for count, token in enumerate(parser.iter_parse()):
+            if count == MAX_TOKENS:
+                raise FilterError(f"it has more than {count:,} words and signs", _start(token))
             depth += (token.type == "LPAR") - (token.type == "RPAR")
             if depth > MAX_DEPTH:
                 raise _too_deep(token)
