@@ -97,6 +97,7 @@ def test_the_largest_message_passes_in_base64_and_a_larger_one_stores_nothing(ap
         ({"value": "\ud800"}, "value: it has half of a surrogate"),
         ({"value": "", "headers": {"n": 1}}, "headers[0].value: it must be text"),
         ({"value": "", "tag": "a", "headers": {"silt-tag": "b"}}, "body: silt-tag is given both"),
+        ({"value": "", "headers": [{"name": "", "value": ""}] * 1001}, "headers: "),
         ({"value": "", "keys": ["a b"]}, "body: each of keys is one word"),
         ({"value": "", "partition": 3}, "message 0: there is no partition 3; the topic has 3"),
         ({"value": "", "timestamp": -1}, "timestamp: it is negative"),
@@ -110,6 +111,8 @@ def test_the_largest_message_passes_in_base64_and_a_larger_one_stores_nothing(ap
         ({"messages": [{"value": ""}] * 1001}, "messages: List should have at most 1000"),
         ({"messages": [{"value": ""}, {"value": 1}]}, "messages[1].value: it must be text"),
         (b"", "body: Field required"),
+        (b'{"value": "a", "value": "b"}', "body: an object has one name twice"),
+        (b"null", "body: Input should be"),
         (b"[]", "body: Input should be"),
         (b'{"value": ', "body: it is not JSON: Expecting value: line 1 column 11"),
         (b'{"value": "\xff"}', "body: it is not UTF-8"),
@@ -137,6 +140,7 @@ def test_a_body_is_limited_in_bytes_and_in_values_but_a_text_may_hold_anything(a
     for value in ([], "", 0, "\\"):
         status, reply = api.ask("POST", "topics/limits/messages", {"keys": [value] * 50_000})
         assert (status, reply["detail"]) == (413, "a body has at most 20,000 JSON values")
+    assert api.ask("POST", "topics/limits/messages", dict.fromkeys(range(1001)))[0] == 413
     api.post("topics/limits/messages", value=json.dumps([{"a": "\\"}] * 50_000))
 
 

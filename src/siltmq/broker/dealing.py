@@ -9,6 +9,7 @@ from siltmq.broker.sending import Sender
 from siltmq.broker.topic import Topic
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.records.batch import HEADER_BYTES, NewRecord, build_messages
+from siltmq.turns import Turns
 
 _IN_DOUBT = frozenset(
     {
@@ -18,6 +19,7 @@ _IN_DOUBT = frozenset(
         ErrorCode.UNKNOWN_SERVER_ERROR,
     }
 )
+_PARTITIONS_PER_TURN = 32
 # The most that the lengths and deltas of a record, and of one of its headers, can take.
 _RECORD_FRAMING_BYTES = 36
 _HEADER_FRAMING_BYTES = 10
@@ -65,7 +67,11 @@ async def send_all(sender: Sender, topic: Topic, messages: Sequence[Outgoing]) -
             else:
                 fates.update((index, Fate(partition, first + n)) for n, index in enumerate(batch))
 
-    await asyncio.gather(*(send_to(*place) for place in places.items()))
+    turns = Turns(_PARTITIONS_PER_TURN)
+    async with asyncio.TaskGroup() as tasks:
+        for partition, indexes in places.items():
+            tasks.create_task(send_to(partition, indexes))
+            await turns.step()
     return [fates[index] for index in range(len(messages))]
 
 

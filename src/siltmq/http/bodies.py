@@ -1,4 +1,4 @@
-"""Reads large JSON bodies: bounded each and together, and decoded off the loop."""
+"""Reads large JSON bodies: bounded each and together, and decoded and checked off the loop."""
 
 import asyncio
 import json
@@ -15,15 +15,18 @@ from siltmq.broker.core import BrokerCore
 from siltmq.config.units import KIB, MIB
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.http.guard import check_body_size, lift_body_limit
+from siltmq.http.refusals import describe_flaws
 
 SMALL_BYTES = 32 * KIB
-"""Up to here a body is not worth a thread, and the limit on connections bounds their sum."""
+"""The limit on connections bounds the sum of bodies up to this size."""
 MAX_HELD_BYTES = 64 * MIB
 READ_TIMEOUT_S = 30
 _ROOMY_BYTES = MIB
 _LEAST_MESSAGES_BYTES = 4 * MIB
 _MAX_VALUES = 20_000
+_MAX_MEMBERS = 1000
 _MAX_DIGITS = 20
+_FEW_VALUES = 64
 
 
 class Body(BaseModel):
@@ -72,9 +75,17 @@ class RoomyRoute(APIRoute):
             size_bytes = check_body_size(request.scope, self.limit_bytes(intake, request))
             lift_body_limit(request.scope)
             with intake.holding(size_bytes):
-                return await handle(_CarefulRequest(request.scope, request.receive))
+                return await handle(_CarefulRequest(request, self._read))
 
         return handle_within_limits
+
+    def _read(self, body: bytes) -> Any:
+        """The route's model, which FastAPI then takes without looking into it again."""
+        assert self.body_field
+        model, flaws = self.body_field.validate(_decode(body), loc=("body",))
+        if flaws:
+            raise HTTPException(HTTPStatus.BAD_REQUEST, describe_flaws(flaws))
+        return model
 
 
 class MessagesRoute(RoomyRoute):
@@ -85,6 +96,10 @@ class MessagesRoute(RoomyRoute):
 
 
 class _CarefulRequest(Request):
+    def __init__(self, plain: Request, read: Callable[[bytes], Any]) -> None:
+        super().__init__(plain.scope, plain.receive)
+        self._read = read
+
     async def body(self) -> bytes:
         try:
             async with asyncio.timeout(READ_TIMEOUT_S):
@@ -95,7 +110,9 @@ class _CarefulRequest(Request):
 
     async def json(self) -> Any:
         body = await self.body()
-        return _decode(body) if len(body) <= SMALL_BYTES else await asyncio.to_thread(_decode, body)
+        if len(body) <= SMALL_BYTES and body.count(b",") <= _FEW_VALUES:
+            return self._read(body)
+        return await asyncio.to_thread(self._read, body)
 
 
 def _decode(body: bytes) -> Any:
@@ -103,7 +120,7 @@ def _decode(body: bytes) -> Any:
     if len(body) > _MAX_VALUES and _has_too_many_values(body):
         raise HTTPException(HTTPStatus(413), f"a body has at most {_MAX_VALUES:,} JSON values")
     try:
-        return json.loads(body.decode("utf-8-sig"), parse_int=_integer)
+        return json.loads(body.decode("utf-8-sig"), parse_int=_integer, object_pairs_hook=_object)
     except UnicodeDecodeError:
         why = 'body: it is not UTF-8; send other bytes as {"base64": ...}'
     except RecursionError:
@@ -120,6 +137,14 @@ def _has_too_many_values(body: bytes) -> bool:
         return True
     outside_texts = b"".join(parts[::2])
     return sum(map(outside_texts.count, (b",", b"[", b"{"))) > _MAX_VALUES
+
+
+def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members) > _MAX_MEMBERS:
+        raise HTTPException(HTTPStatus(413), f"an object has at most {_MAX_MEMBERS:,} members")
+    if len(fields := dict(members)) < len(members):
+        raise HTTPException(HTTPStatus.BAD_REQUEST, "body: an object has one name twice")
+    return fields
 
 
 def _integer(digits: str) -> int:

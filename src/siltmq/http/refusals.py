@@ -1,5 +1,6 @@
 """Turns the broker's errors into statuses, each with one line that says why."""
 
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -75,14 +76,17 @@ async def explain(request: Request, error: Exception) -> JSONResponse:
 
 
 async def explain_bad_input(request: Request, error: Exception) -> JSONResponse:
-    """FastAPI's own reply is a list, and repeats the input, which need not even be JSON."""
     assert isinstance(error, RequestValidationError)
+    return JSONResponse({"detail": describe_flaws(error.errors())}, HTTPStatus.BAD_REQUEST)
+
+
+def describe_flaws(flaws: Sequence[Any]) -> str:
+    """FastAPI's own reply is a list, and repeats the input, which need not even be JSON."""
     # A misspelt field is also a missing one, and its own name says more.
-    flaw = min(error.errors(), key=lambda flaw: flaw["type"] != "extra_forbidden")
+    flaw = min(flaws, key=lambda flaw: flaw["type"] != "extra_forbidden")
     source, *steps = flaw["loc"]
     path = "" if flaw["type"] == "json_invalid" else "".join(map(_step, steps)).removeprefix(".")
-    detail = f"{path or source}: {flaw['msg'].removeprefix('Value error, ')}"
-    return JSONResponse({"detail": detail}, HTTPStatus.BAD_REQUEST)
+    return f"{path or source}: {flaw['msg'].removeprefix('Value error, ')}"
 
 
 def _step(step: str | int) -> str:

@@ -13,8 +13,10 @@ from siltmq.http.bodies import Body, MessagesRoute
 from siltmq.http.fields import MAX_INT32, Bytes, MomentMs, SpanMs, Text
 from siltmq.http.refusals import Refusal, refuse
 from siltmq.records.batch import NewRecord
+from siltmq.turns import Turns
 
 MAX_MESSAGES = 1000
+_MAX_HEADERS = 1000
 Headers = Sequence[tuple[bytes, bytes | None]]
 
 
@@ -35,9 +37,17 @@ class NewMessage(Body):
     headers: Annotated[
         list[NewHeader],
         BeforeValidator(_listed, json_schema_input_type=list[NewHeader] | dict[str, Bytes | None]),
-    ] = Field([], description="An object, or a list if a name repeats.")
+    ] = Field(
+        default_factory=list,
+        max_length=_MAX_HEADERS,
+        description="An object, or a list if a name repeats.",
+    )
     tag: Text | None = Field(None, description="The header `silt-tag`.")
-    keys: list[Text] = Field([], description="More words to find it by: the header `silt-keys`.")
+    keys: list[Text] = Field(
+        default_factory=list,
+        max_length=_MAX_HEADERS,
+        description="More words to find it by: the header `silt-keys`.",
+    )
     partition: int | None = Field(None, ge=0, le=MAX_INT32, description="By default, by its key.")
     timestamp: MomentMs | None = Field(None, description="By default, now.")
     delay: SpanMs | None = Field(None, description="Milliseconds, or like `30s` or `2 days`.")
@@ -71,11 +81,12 @@ class NewMessage(Body):
 
 
 class NewMessages(Body):
-    messages: list[NewMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
+    messages: list[NewMessage] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
 
 
 def _form(body: object) -> str:
-    return "(several)" if isinstance(body, dict) and "messages" in body else "(one)"
+    is_several = "messages" in body if isinstance(body, dict) else isinstance(body, NewMessages)
+    return "(several)" if is_several else "(one)"
 
 
 OneOrSeveral = Annotated[
@@ -123,8 +134,10 @@ async def send(
 ) -> Response:
     """SentMessages if all were stored, and else a SendRefusal."""
     topic = await core.topics.auto_create(topic_name)
-    now_ms = core.clock()
-    outgoing = [message.outgoing(now_ms, more_headers) for message in messages]
+    now_ms, outgoing, turns = core.clock(), [], Turns(256)
+    for message in messages:
+        outgoing.append(message.outgoing(now_ms, more_headers))
+        await turns.step(1 + len(message.headers))
     fates = await send_all(core.sender, topic, outgoing)
     described = list(map(_describe, fates))
     refusals = [fate.refusal for fate in fates if fate.refusal]
