@@ -4,7 +4,8 @@ from siltmq.broker.topic import TRACES_TOPIC
 from siltmq.errors import ErrorCode, RefusedError
 from tests.support import direct
 from tests.support.cluster.world import World, simulated
-from tests.support.data_requests import fetch_request
+from tests.support.consumer_stories import Client
+from tests.support.data_requests import answers, fetch_request, values
 from tests.support.handlers import call
 from tests.support.traces import TRACED, keyed, lines, told, traced_broker
 
@@ -48,6 +49,27 @@ async def test_any_node_tells_at_once_what_all_have_seen_and_no_failover_loses_i
         assert lines(*trace.journeys) == whole
         assert f"node {node} " in trace.notes[0]
         await world.start(node)
+
+
+@simulated
+async def test_a_follower_records_what_it_serves_and_has_the_coordinator_name_the_group():
+    world = World()
+    world.racks = {1: "a", 2: "b", 3: "c"}
+    await world.start(1, 2, 3)
+    await world.create("orders", settings=TRACED)
+    await world.produce("orders", [keyed(b"k")])
+    who = {"client_id": "test", "client_host": "client", "rebalance_timeout_ms": 9, "owned": ()}
+    await Client(world.on_coordinator, "ann").send(topic_names=("orders",), **who)
+    await asyncio.sleep(2)  # until followers know that they have caught up
+    followers = world.followers_of("orders")
+    for node in followers:
+        asked = fetch_request({0: 0}, rack_id=world.racks[node])
+        reply = await world.on(node, lambda broker, asked=asked: call(broker, asked))
+        assert values(answers(reply)[0]) == [b"v"]
+        await asyncio.sleep(0.01)
+    (journey,) = (await trace_on(world, 1, b"k")).journeys
+    assert lines(journey) == ["stored", "delivered billing", "delivered billing"]
+    assert [each.node for each in journey.happenings[1:]] == followers
 
 
 @simulated

@@ -23,6 +23,8 @@ class Glimpse(NamedTuple):
     headers: Sequence[tuple[bytes, bytes | None]] = ()
     is_withheld: bool = False
     """Its transaction is open or aborted."""
+    is_held: bool = False
+    """It is a delayed or half message, and has only its key here."""
 
 
 class Glimpses:

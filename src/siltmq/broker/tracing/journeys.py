@@ -1,9 +1,11 @@
 """Follows one message through the offsets that it has had, and puts its events in order."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from siltmq.broker.holding import Held
 from siltmq.broker.topics import Topics
 from siltmq.broker.tracing.archive import Archive, Spot
 from siltmq.broker.tracing.events import Detail, Step
@@ -66,7 +68,10 @@ class _Leg:
 
 
 class Journeys:
-    def __init__(self, topics: Topics, archive: Archive, glimpses: Glimpses) -> None:
+    def __init__(
+        self, topics: Topics, archive: Archive, glimpses: Glimpses, held: Mapping[Spot, Held]
+    ) -> None:
+        self._held = held
         self._topics = topics
         self._archive = archive
         self._glimpses = glimpses
@@ -95,7 +100,10 @@ class Journeys:
     async def _leg(self, spot: Spot) -> _Leg | None:
         if (address := self._address(spot)) is None:
             return None
-        glimpse = await self._glimpses.at(spot)
+        held = self._held.get(spot)
+        glimpse = (
+            Glimpse(True, key=held.key, is_held=True) if held else await self._glimpses.at(spot)
+        )
         leg = _Leg(spot, address, glimpse, _its_own(await self._archive.events_at(spot), glimpse))
         for event in leg.events:
             if (other := _other_end(event, spot)) and event.detail.is_arrival:
@@ -138,7 +146,7 @@ def _its_own(events: list[Event], glimpse: Glimpse) -> list[Event]:
     stored_ms = [event.time_ms for event in events if event.detail.step is Step.STORED]
     if len(stored_ms) > 1:  # an earlier message had this offset, and was lost with its log's tail
         events = [event for event in events if event.time_ms >= max(stored_ms)]
-    if any(map(_is_holding, events)):  # readers have passed over the gap that it left
+    if glimpse.is_held or any(map(_is_holding, events)):  # readers have passed over its gap
         return [each for each in events if each.detail.step in {*_BEFORE_READING, Step.LOST}]
     filters = {event.detail.view_filter for event in events} - {""}
     if not filters or glimpse.timestamp is None:
@@ -171,5 +179,6 @@ def _notes(first: _Leg, asked: _Leg) -> list[str]:
     if asked.glimpse.is_withheld:
         notes.append("its transaction is open or aborted, so read_committed consumers skip it")
     if asked.glimpse.timestamp is None and not any(map(_is_holding, asked.events)):
-        notes.append("no message is at this offset now, and readers may have passed without one")
+        gap = "no message can be read at this offset, and readers may have passed without one"
+        notes.append("it is still held" if asked.glimpse.is_held else gap)
     return notes

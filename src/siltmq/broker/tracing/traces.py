@@ -4,6 +4,7 @@ import asyncio
 import re
 from typing import NamedTuple
 
+from siltmq.broker.holding import Held, Kind, Selection
 from siltmq.broker.lookup import TIMEOUT_S, Query
 from siltmq.broker.parts import Parts
 from siltmq.broker.topic import TRACES_TOPIC, Topic
@@ -83,10 +84,13 @@ class Traces:
             notes.append(f"{source.name} has trace.enable=false, so nothing new is recorded")
         archive = Archive(self._parts.topics, self._parts.lookup)
         spots, has_more = _spots_of_id(source, message_id), False
+        held: dict[Spot, Held] = {}
         if key is not None and (source.settings.index_keys or message_id is None):
-            by_key, has_more = await self._spots_of_key(topic, key, limit, archive)
+            held = await self._held_with(source, key, limit + 1)
+            by_key, has_more = await self._spots_of_key(topic, key, limit, archive, held)
             spots += by_key
-        journeys, found = Journeys(self._parts.topics, archive, self._glimpses), list[Journey]()
+        journeys = Journeys(self._parts.topics, archive, self._glimpses, held)
+        found: list[Journey] = []
         for spot in spots:
             if any(spot in journey.spots for journey in found):
                 continue
@@ -94,19 +98,30 @@ class Traces:
                 has_more = True
                 break
             if journey := await journeys.through(spot):
-                found.append(journey)
+                # After a link was lost, only the later offset leads to the earlier one.
+                found = [*(each for each in found if not each.spots <= journey.spots), journey]
         if archive.is_cut_short:
             notes.append("too many events lie near these messages, and the oldest are left out")
         return Trace(found, has_more, notes)
 
     async def _spots_of_key(
-        self, topic: Topic, key: bytes, limit: int, archive: Archive
+        self, topic: Topic, key: bytes, limit: int, archive: Archive, held: dict[Spot, Held]
     ) -> tuple[list[Spot], bool]:
         page = await self._parts.lookup.find(topic.name, Query(key=key, limit=limit))
         timed = await archive.held_with(topic.source, key)
+        timed += [(message.sent_ms, spot) for spot, message in held.items()]
         for (timestamp, partition, offset), _ in page.messages:
             timed.append((timestamp, Spot(topic.source_place(partition)[1], offset)))
         return [spot for _, spot in sorted(timed, reverse=True)], page.has_more
+
+    async def _held_with(self, topic: Topic, key: bytes, limit: int) -> dict[Spot, Held]:
+        """Even if that was never recorded."""
+        found = {}
+        for kinds in ([Kind.DELAYED], [Kind.HALF, Kind.PARKED]):
+            selection = Selection(kinds, key, limit=limit)
+            for each in (await self._parts.holding.select(topic.name, selection))[0].messages:
+                found[Spot(topic.source_place(each.partition)[1], each.offset)] = each
+        return found
 
     async def _flush_everywhere(self) -> list[str]:
         """So that a trace shows all that happened before it was asked for. Returns any doubts."""
