@@ -6,6 +6,8 @@ from functools import partial
 import pytest
 
 from siltmq.broker import views
+from siltmq.broker.bookmarks import Scope
+from siltmq.broker.replay import Target
 from siltmq.broker.statistics import largest_lags
 from siltmq.broker.topic import Draft
 from siltmq.errors import ErrorCode, RefusedError
@@ -19,6 +21,7 @@ from tests.support.simulation import SimulatedDisk, open_broker, simulated
 from tests.support.transactions import OneBroker, delivered, offset_at, started
 from tests.support.views import create_view, offsets_in, tagged
 from tests.support.wire import request
+from tests.support.work import receive, settle
 
 LAYOUTS = pytest.mark.parametrize("layout", ["shared", "dedicated"])
 
@@ -208,6 +211,25 @@ async def test_one_fetch_waits_for_a_source_and_its_views_together():
     await produce(broker, "t", [tagged("a"), tagged("b")])
     shown = [delivered(topic.partitions[0])[0] for topic in (await waiting).responses]
     assert [[each.offset for each in records] for records in shown] == [[4, 5], [4], [5]]
+
+
+@simulated
+async def test_a_work_queue_on_a_view_gets_its_matches_and_skips_the_rest_unread():
+    disk = SimulatedDisk()
+    broker = await broker_with_view(disk=disk)
+    for tag in "b" * 50 + "a":
+        await produce(broker, "t", [tagged(tag, bytes(20_000))])
+    for group, topic, matching in [("g", "v", None), ("h", "t", "a")]:
+        disk.reads.clear()
+        received = await receive(broker, 9, topic, group, start="earliest", matching=matching)
+        assert [each.offset for each in received] == [0, 2, 54]
+        assert sum(size for _, _, size in disk.reads) < 200_000
+        await settle(broker, received, group=group)
+    await produce(broker, "t", [tagged("b")])
+    (bookmark,) = (await broker.bookmarks.of("g", Scope("v"))).bookmarks
+    assert (bookmark.offset, bookmark.end_offset) == (55, 56)
+    await broker.replay.reset("g", Scope("v"), Target("offset", 1))
+    assert [each.offset for each in await receive(broker, 9, "v")] == [2, 54]
 
 
 @simulated

@@ -192,7 +192,7 @@ def missing_group(group_id: str) -> RefusedError:
 
 
 def _place(topic: Topic, index: int) -> tuple[int, int]:
-    if (place := topic.route.place(index)) is None:
+    if (place := topic.source.route.place(index)) is None:
         why = f"there is no partition {index}; {topic.name} has {topic.partition_count}"
         raise RefusedError(ErrorCode.INVALID_REQUEST, why)
     return place

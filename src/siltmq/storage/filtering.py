@@ -12,7 +12,7 @@ from siltmq.records.batch import Batch, build_stand_in, split_batches
 from siltmq.records.filters import Filter
 from siltmq.storage.cache_routes import Shards, require_shard
 from siltmq.storage.keys.batches import body_of, is_delivered, record_turns, walk
-from siltmq.storage.reading import read_one
+from siltmq.storage.reading import gather, read_one
 from siltmq.storage.shard import Shard
 
 # Work is counted in bytes that a simple filter walks over. One call stops after about this much.
@@ -66,10 +66,8 @@ async def read_matching(
 
     There may be none though the queue goes on: it has ended only when `next_offset` stays put.
     """
-    source, route, reads = Route(), Route(), Reads()
-    source.extend(queue, 1, [0])
-    route.lens, reads.only_committed = Lens(source, wanted), only_committed
-    reads.want("", 0, offset, max_bytes)
+    route, reads = _as_view(queue, offset, wanted, max_bytes)
+    reads.only_committed = only_committed
     while True:
         plan, stored = await read_one(shard, route, reads, max_bytes)
         if not (answers := plan.unfiltered()):
@@ -77,6 +75,16 @@ async def read_matching(
         found = await _Sifter(only_committed, MAX_WORK).run(shard, _Unfiltered(*answers[0]), stored)
         if not plan.is_outdated:
             return Matches(list(split_batches(found.batches)), found.next_offset)
+
+
+async def skip_ahead(shard: Shard, queue: int, offset: int, wanted: Filter) -> int:
+    """An offset with no match between `offset` and it, by a bounded look at the index alone."""
+    if wanted.summaries is None:
+        return offset
+    route, reads = _as_view(queue, offset, wanted, 1)
+    plan = Plan(reads, {"": route}, [shard.source], 1, 1, 0)
+    await gather(plan, [shard])  # whoever reads from there on meets any failure again
+    return plan.first_planned() or offset
 
 
 async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:
@@ -96,6 +104,14 @@ async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:
         if rest := range(start, found.next_offset)[-(2**31) + 1 :]:
             batches += build_stand_in(rest, found.epoch, with_marker=reads.hides_markers)
         plan.replace(answer.number, batches, found.records)
+
+
+def _as_view(queue: int, offset: int, wanted: Filter, max_bytes: int) -> tuple[Route, Reads]:
+    source, route, reads = Route(), Route(), Reads()
+    source.extend(queue, 1, [0])
+    route.lens = Lens(source, wanted)
+    reads.want("", 0, offset, max_bytes)
+    return route, reads
 
 
 class _Sifter:

@@ -17,13 +17,14 @@ from siltmq.broker.work.values import Acquired, Client, Delivery, Span
 from siltmq.broker.work.worklist import MAX_WAITING, Lease
 from siltmq.records.batch import Batch
 from siltmq.records.filters import Filter
-from siltmq.storage.filtering import matching_offsets
+from siltmq.storage.filtering import matching_offsets, skip_ahead
 from siltmq.storage.keys.batches import record_turns, records_of
 
 # A call that finds nothing to deliver in so much ends, and its caller asks again.
 _MAX_SCAN_BYTES = 8 << 20
 _MAX_SET_ASIDE = 1000
 _FIRST_READ_BYTES = 16 << 10
+_SKIP_COST_BYTES = 64 << 10
 _READ_BYTES = 1 << 20
 
 
@@ -77,6 +78,8 @@ class Picker:
             if not (available := desk.worklist.first_available(position, end, rules)):
                 return
             position = available[0]
+            if await self._skip(position, end):
+                continue
             batches = await read_at(desk.shard, desk.source, position, read_bytes)
             if batches is None:
                 continue
@@ -99,6 +102,18 @@ class Picker:
                 position = header.end_offset
                 await turns.step(len(batch.data) // 4)
             read_bytes = min(8 * read_bytes, _READ_BYTES)
+
+    async def _skip(self, start: int, end: int) -> bool:
+        """Pass over new messages that the index rules out. Returns whether to look again."""
+        desk = self.desk
+        for each in filter(None, (self.place.filter, self.order.filter)):
+            if start == desk.worklist.next_offset:
+                ahead = await skip_ahead(desk.shard, desk.source, start, each)
+                if start < ahead and start == desk.worklist.next_offset:
+                    desk.worklist.pass_over(start, min(ahead, end))
+                    self.order.wasted_bytes += _SKIP_COST_BYTES
+                    return True
+        return False
 
     def _pass_over(self, start: int, end: int) -> None:
         """Unless new messages before these were left for lack of room."""

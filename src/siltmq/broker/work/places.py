@@ -23,7 +23,7 @@ def place_of(topics: Topics, topic: Topic, partition: int) -> Place:
     found = topic.route.place(partition) if 0 <= partition < topic.partition_count else None
     if found is None:
         raise unknown_topic()
-    return Place(topic, partition, found[1], found[0], found[1], None)
+    return Place(topic, partition, found[1], *topic.source_place(partition), topic.filter)
 
 
 def locate(topics: Topics, queue: int) -> Place:
