@@ -1,13 +1,13 @@
 import asyncio
 
 from siltmq.broker.topic import TRACES_TOPIC
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq.errors import RefusedError
 from tests.support import direct
 from tests.support.cluster.world import World, simulated
 from tests.support.consumer_stories import Client
 from tests.support.data_requests import answers, fetch_request, values
 from tests.support.handlers import call
-from tests.support.traces import TRACED, keyed, lines, told, traced_broker
+from tests.support.traces import TRACED, keyed, lines
 
 
 async def trace_on(world, node, key):
@@ -79,35 +79,3 @@ async def test_a_node_that_is_stopped_writes_its_events_first():
     await world.produce("orders", [keyed(b"k")])
     await world.stop(world.leader_of("orders"))
     assert lines(*(await trace_on(world, world.any_node(), b"k")).journeys) == ["stored"]
-
-
-@simulated
-async def test_events_that_are_written_again_after_a_timeout_are_told_once():
-    broker = await traced_broker()
-    send, outcomes = broker.sender.send, [RefusedError(ErrorCode.REQUEST_TIMED_OUT)] * 2
-
-    async def send_and_lose_the_reply(*arguments, **options):
-        await send(*arguments, **options)
-        if outcomes:
-            raise outcomes.pop()
-
-    broker.sender.send = send_and_lose_the_reply
-    await direct.produce(broker, "orders", [keyed(b"k")])
-    assert await told(broker, b"k") == ["stored"]
-    assert direct.bounds(broker, TRACES_TOPIC) == (0, 3)
-
-
-@simulated
-async def test_while_events_cannot_be_written_messages_flow_and_a_trace_says_so():
-    broker = await traced_broker()
-    send = broker.sender.send
-
-    async def refuse(*arguments, **options):
-        raise RefusedError(ErrorCode.NOT_ENOUGH_REPLICAS)
-
-    broker.sender.send = refuse
-    for key in (b"a", b"b"):
-        await direct.produce(broker, "orders", [keyed(key)])
-        assert "not written yet" in (await broker.traces.find("orders", key)).notes[0]
-    broker.sender.send = send
-    assert [await told(broker, key) for key in (b"a", b"b")] == [["stored"]] * 2

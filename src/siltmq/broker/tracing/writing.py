@@ -43,18 +43,18 @@ class Writer:
         self._tracer = tracer
         self._readers = readers
         self._origin = Origin(settings.node_id, 0, 0)
-        self._chore = Chore(self._run, lambda error: log.error("Traces are lost", exc_info=error))
+        self._chore = Chore(self._run, self._go_on_after)
         self._is_urgent = asyncio.Event()
         self._next_written = asyncio.Event()
-        self._is_writing = False
-        tracer.on_first_event, tracer.on_many_events = self._chore.start, self._is_urgent.set
+        self._is_writing = self._is_closed = False
+        tracer.on_first_event, tracer.on_many_events = self._start, self._is_urgent.set
 
     async def flush(self, timeout_s: float) -> bool:
         """Whether all that was noted before the call is stored by then."""
         if not (self._is_writing or len(self._tracer)):
             return True
         self._is_urgent.set()
-        self._chore.start()
+        self._start()
         with suppress(TimeoutError):
             return await asyncio.wait_for(self._next_written.wait(), timeout_s)
         return False
@@ -62,8 +62,16 @@ class Writer:
     async def close(self, timeout_s: float) -> None:
         if not await self.flush(timeout_s):
             log.warning("The last events of traces could not be written, and are lost")
-        self._tracer.on_first_event = lambda: None
+        self._is_closed = True
         await self._chore.cancel()
+
+    def _start(self) -> None:
+        if not self._is_closed:
+            self._chore.start()
+
+    def _go_on_after(self, error: Exception) -> None:
+        log.error("Some events of traces are lost", exc_info=error)
+        asyncio.get_running_loop().call_soon(self._start)
 
     async def _run(self) -> None:
         while len(self._tracer) or self._is_urgent.is_set():
