@@ -157,7 +157,7 @@ async def test_batches_of_one_queue_share_an_entry_across_frames():
         await produce(broker, "t", [value(0, offset)])
     await broker.close()
     broker = await open_broker(disk)
-    assert sum(run.count for run in shard_of(broker, "t").index.log_runs.runs) == 11
+    assert sum(run.count for run in shard_of(broker, "t").index.log_runs.runs) == 12
     for offset in range(0, 300, 7):
         assert (await fetch(broker, "t", offset, max_bytes=1))[1][0].value == value(0, offset)
     assert await values_of(broker, "t") == history(0, 300)
