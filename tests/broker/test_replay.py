@@ -6,7 +6,7 @@ from siltmq.broker import bookmarks
 from siltmq.broker.bookmarks import Scope
 from siltmq.broker.replay import Target
 from siltmq.errors import ErrorCode, RefusedError
-from tests.support import consumer_stories, direct
+from tests.support import consumer_stories, direct, transactions
 from tests.support.batches import Record
 from tests.support.cluster import world as worlds
 from tests.support.group_stories import refused, story
@@ -119,6 +119,18 @@ async def test_a_member_that_joins_while_offsets_are_sought_stops_the_reset(scen
     with refused(ErrorCode.NON_EMPTY_GROUP):
         await reset(scene, START)
     assert scene.offsets() == {"orders": 7}
+
+
+@story()
+async def test_offsets_in_an_open_transaction_stop_a_reset_until_it_ends(scene):
+    await fill(scene)
+    producer = transactions.Producer(transactions.OneBroker(scene.core))
+    await producer.init()
+    await producer.send_offset("billing", "orders", 7)
+    with refused(ErrorCode.UNSTABLE_OFFSET_COMMIT):
+        await reset(scene, START, create_as="consumer")
+    await producer.commit()
+    assert await reset(scene, START) == [("orders", 0, 7, 0)]
 
 
 @pytest.mark.parametrize(("kind", "made"), [("consumer", "classic"), ("share", "share")])

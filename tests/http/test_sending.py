@@ -9,6 +9,7 @@ from siltmq.broker.sending import Sender
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.http import bodies
 from siltmq.http.sending import SendRefusal, SentMessages
+from tests.support.observation import eventually
 from tests.support.rest import Api
 
 MIB = 1 << 20
@@ -146,7 +147,6 @@ def test_a_body_is_limited_in_bytes_and_in_values_but_a_text_may_hold_anything(a
 
 def test_clients_that_stall_in_large_bodies_keep_out_only_large_ones_and_not_for_ever(monkeypatch):
     monkeypatch.setattr(bodies, "MAX_HELD_BYTES", MIB)
-    monkeypatch.setattr(bodies, "READ_TIMEOUT_S", 1.5)
     large = {"value": "x" * 100_000}
     with Broker() as broker:
         api = Api(broker)
@@ -155,7 +155,13 @@ def test_clients_that_stall_in_large_bodies_keep_out_only_large_ones_and_not_for
         assert stalled.sock.recv(100).startswith(b"HTTP/1.1 100")
         assert api.ask("POST", "topics/t/messages", large)[0] == 503
         api.post("topics/t/messages", value="small")
-        assert api.finish(stalled)[0] == 408
+        stalled.close()
+        eventually(lambda: api.ask("POST", "topics/t/messages", large)[0] == 200)
+        with monkeypatch.context() as impatient:
+            impatient.setattr(bodies, "READ_TIMEOUT_S", 0.05)
+            assert (
+                api.ask("POST", "topics/t/messages", None, {"Content-Length": str(MIB)})[0] == 408
+            )
         api.post("topics/t/messages", **large)
 
 

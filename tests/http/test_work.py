@@ -77,10 +77,10 @@ def test_a_message_is_leased_to_one_client_until_it_is_acknowledged(queue):
 
 
 def test_a_lease_that_has_run_out_settles_nothing_and_the_reply_says_which(queue):
-    queue.send("slow", "quick")
+    queue.send("quick", "slow")
     queue.api.patch(f"{queue.path}/settings", {"share.retry.backoff.ms": 0})
-    (late,) = queue.receive(lease="1s")
     (quick,) = queue.receive()
+    (late,) = queue.receive(lease="50ms")
     (again,) = queue.receive(wait="30s")
     assert (again["value"], again["deliveries"]) == ("slow", 2)
     status, reply = queue.settle("acknowledge", late, quick, {"receipt": "nonsense"})
@@ -90,11 +90,12 @@ def test_a_lease_that_has_run_out_settles_nothing_and_the_reply_says_which(queue
     assert queue.state().leased == 1
 
 
-def test_an_extended_lease_outlasts_one_that_began_with_it(queue):
+def test_a_lease_is_extended_from_now_and_keeps_its_receipt(queue):
     queue.send("kept", "dropped")
     queue.api.patch(f"{queue.path}/settings", {"share.retry.backoff.ms": 0})
-    kept, _ = queue.receive(max_messages=2, lease="2s")
-    assert queue.settle("extend", kept, lease="1h")[0] == 200
+    kept, dropped = queue.receive(max_messages=2, lease="1h")
+    assert queue.settle("extend", kept, lease="2h")[0] == 200
+    assert queue.settle("extend", dropped, lease="50ms")[0] == 200
     assert values(queue.receive(max_messages=2, wait="30s")) == ["dropped"]
     assert queue.settle("acknowledge", kept)[0] == 200
 
@@ -144,6 +145,34 @@ def test_a_filter_picks_by_tag_or_by_sql(api):
         queue.send("no", tag="placed", headers={"amount": "5"})
         queue.send("yes", tag="paid", headers={"amount": "50"})
         assert values(queue.receive(max_messages=9, filter=text, wait="30s")) == ["yes"]
+
+
+def test_a_delayed_message_comes_after_a_later_one_and_not_early(queue):
+    due_ms = int(time.time() * 1000) + 700
+    queue.send("far", delay="2 days")
+    queue.send("timed", deliver_at=due_ms)
+    queue.send("plain")
+    got = queue.receive(wait="30s") + queue.receive(wait="30s")
+    assert (sorted(values(got)), queue.receive()) == (["plain", "timed"], [])
+    assert time.time() * 1000 >= due_ms
+    body = {"value": "", "delay": "400 days"}
+    status, reply = queue.api.ask("POST", f"topics/{queue.topic}/messages", body)
+    assert (status, reply["messages"][0]["outcome"]) == (400, "refused")
+
+
+def test_a_view_is_received_from_and_replayed_but_takes_no_messages(queue):
+    api, name = queue.api, f"{queue.topic}-paid"
+    api.post("topics", name=name, settings={"view.source": queue.topic, "view.filter": "paid"})
+    queue.send("no", tag="placed")
+    queue.send("yes", tag="paid")
+    status, reply = api.ask("POST", f"topics/{name}/messages", {"value": ""})
+    assert (status, list(reply), "view" in reply["detail"]) == (400, ["detail"], True)
+    queue.topic = name
+    for target, offset in ({"to": "start"}, 0), ({"to_offset": 1}, 1):
+        (message,) = queue.receive(max_messages=9, wait="30s")
+        assert (message["id"], queue.settle("acknowledge", message)[0]) == ("0-1", 200)
+        (moved,) = api.post(f"{queue.path}/reset", **target)["partitions"]
+        assert moved == {"topic": name, "partition": 0, "old_offset": 2, "new_offset": offset}
 
 
 @pytest.mark.parametrize("group", ["a/b", "a%2Fb", "x/settings", "é ?#\n", "groups", ".."])

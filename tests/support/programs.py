@@ -47,6 +47,14 @@ def kcat() -> str:
     return _executable("kcat", debian_package="kcat")
 
 
+def curl() -> str:
+    return _executable("curl", debian_package="curl")
+
+
+def jq() -> str:
+    return _executable("jq", debian_package="jq")
+
+
 def java() -> str:
     return str(_jdk() / "java")
 
@@ -188,7 +196,7 @@ def _run(command: list[str]) -> str:
 
 
 if __name__ == "__main__":
-    for install in (kcat, kafka_classpath, seaweedfs, etcd):
+    for install in (kcat, curl, jq, kafka_classpath, seaweedfs, etcd):
         try:
             install()
         except UnavailableError as error:

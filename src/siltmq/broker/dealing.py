@@ -46,6 +46,7 @@ async def send_all(sender: Sender, topic: Topic, messages: Sequence[Outgoing]) -
 
     Those of one partition keep their order, so none is tried after one that failed.
     """
+    topic.refuse_if_view(ErrorCode.INVALID_TOPIC_EXCEPTION)
     places = _deal(sender, topic, messages)
     fates: dict[int, Fate] = {}
 

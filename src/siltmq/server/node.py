@@ -72,7 +72,9 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
             sockets.listen(http_socket, http_address, "HTTP")
             http = HttpListener(http_socket, core, kafka)
             stack.push_async_callback(http.close)
-            rights = "read every topic and the metrics" + (", and move shards" if member else "")
+            rights = "read, write and configure every topic" + (
+                ", and move shards" if member else ""
+            )
             _warn_if_exposed(http_socket, http_address, rights)
 
         endpoints = Endpoints(
