@@ -43,7 +43,7 @@ async def _run(seed, story, only, topics, transactions):
         "replica.lag.time.max.ms": rng.choice((1000, 10_000)),
     }
     world = World(settings, seed=seed)
-    with _no_failures_logged(world):
+    with no_failures_logged(world):
         await world.start(*nodes)
         topics = topics or rng.sample(sorted(_TOPICS), rng.randint(1, 2))
         queues = await _create(world, topics)
@@ -104,7 +104,7 @@ def _problems(world):
 
 
 @contextmanager
-def _no_failures_logged(world):
+def no_failures_logged(world):
     """A node goes on after a bug, and repairs damage, and either would hide one."""
 
     def note(record):

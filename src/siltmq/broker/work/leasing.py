@@ -1,7 +1,8 @@
 """Leases and settles messages on the node that leads their partitions."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from itertools import islice
 
 from siltmq.broker.work.desk import Desk, wait_at
 from siltmq.broker.work.desks import Desks
@@ -11,6 +12,8 @@ from siltmq.broker.work.places import Place, place_of
 from siltmq.broker.work.rules import Rules
 from siltmq.broker.work.values import Acknowledgement, Acquired, Client, Opening, Partition
 from siltmq.errors import ErrorCode, RefusedError
+
+_PLACES_PER_TURN = 128
 
 
 class Leasing:
@@ -47,26 +50,25 @@ class Leasing:
     async def fill(
         self,
         group: str,
-        places: Sequence[Place],
+        places: Iterable[Place],
         rules: Rules,
         order: Order,
         opening: Opening,
     ) -> list[tuple[Place, Picker | RefusedError]]:
         """The leases of the pickers that it returns are committed."""
         outcomes, pickers = list[tuple[Place, Picker | RefusedError]](), list[Picker]()
-        desks, now_ms = await self._desks.open(group, places, opening), self._parts.now_ms()
         try:
-            for place, desk in zip(places, desks, strict=True):
-                if isinstance(desk, RefusedError):
-                    outcomes.append((place, desk))
-                elif order.is_open and (desk.is_due(now_ms) or desk.has_work(rules)):
-                    pickers.append(picker := Picker(desk, place, rules, order))
-                    try:
-                        async with desk.picking:
-                            await picker.pick()
-                    except RefusedError as refusal:
-                        if not picker.acquired.ranges:
+            async for page in _pages(places):
+                desks, now_ms = await self._desks.open(group, page, opening), self._parts.now_ms()
+                for place, desk in zip(page, desks, strict=True):
+                    if isinstance(desk, RefusedError):
+                        outcomes.append((place, desk))
+                    elif order.is_open and (desk.is_due(now_ms) or desk.has_work(rules)):
+                        pickers.append(picker := Picker(desk, place, rules, order))
+                        if (refusal := await picker.pick()) and not picker.acquired.ranges:
                             outcomes.append((place, refusal))
+                if not order.is_open:
+                    break
         finally:
             self._desks.save([each.desk for each in pickers], rules)
         pickers = [each for each in pickers if each.acquired.ranges]
@@ -114,10 +116,23 @@ class Leasing:
         if not unknown:
             await self.wait_for(group, places, timeout_s)
 
-    async def wait_for(self, group: str, places: Sequence[Place], timeout_s: float) -> bool:
-        """False if the time is up."""
+    async def wait_for(self, group: str, places: Iterable[Place], timeout_s: float) -> bool:
+        """False if the time is up. Each page has a task, so that a wake-up looks at few."""
+        deadline_s, waits = asyncio.get_running_loop().time() + timeout_s, []
+        try:
+            async for page in _pages(places):
+                waits.append(asyncio.create_task(self._wait_at(group, page, deadline_s)))
+            if not waits:
+                await asyncio.sleep(timeout_s)
+                return False
+            done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            return any(each.result() for each in done)
+        finally:
+            for each in waits:
+                each.cancel()
+
+    async def _wait_at(self, group: str, places: list[Place], deadline_s: float) -> bool:
         now_s = asyncio.get_running_loop().time
-        deadline_s = now_s() + timeout_s
         while True:
             rules, desks = self._parts.rules_of(group), []
             for place in places:
@@ -146,10 +161,19 @@ class Leasing:
         topics, places, unknown = self._parts.topics, [], {}
         for name, index in dict.fromkeys(partitions):
             try:
-                places.append(place_of(topics, topics.require(name), index))
+                places.append(place_of(topics.require(name), index))
             except RefusedError as refusal:
                 unknown[name, index] = refusal
         return places, unknown
+
+
+async def _pages(places: Iterable[Place]) -> AsyncIterator[list[Place]]:
+    """One for each turn of the loop."""
+    rest = iter(places)
+    while page := list(islice(rest, _PLACES_PER_TURN)):
+        yield page
+        if len(page) == _PLACES_PER_TURN:
+            await asyncio.sleep(0)
 
 
 def not_leased() -> RefusedError:

@@ -84,7 +84,7 @@ class Origins:
     ) -> None:
         """Store `offsets`, and a start for every other partition that has none."""
         parts = self._parts
-        places = places_of(parts.topics, topic)
+        places = places_of(topic)
         unused = [each for each in places if not self._origin(group, each.queue)]
         is_first_use = len(unused) == len(places)
         unused = [each for each in unused if each.partition not in offsets]

@@ -26,7 +26,8 @@ class Outstanding:
         self._lanes: dict[int, list[int]] = {}
         self._now_ms = 0
         for run in sorted(runs, key=lambda run: (run.state is State.WAITING, run.start)):
-            self.add(run)
+            self._line_up(run)
+            self._put(run)
         self.changed.clear()
 
     def __iter__(self) -> Iterator[Run]:
@@ -59,18 +60,10 @@ class Outstanding:
         return key in self._lanes
 
     def add(self, run: Run) -> None:
-        if run.key:
-            lane = self._lanes.setdefault(run.key, [])
-            if lane and (first := self._runs[lane[0]]).state is State.WAITING:
-                if run.start < first.start:
-                    _discard(self._ready, first.start)
-                    lane.sort()
-                    lane.insert(0, run.start)
-                else:
-                    insort(lane, run.start, lo=1)
-            else:
-                insort(lane, run.start, lo=min(1, len(lane)))  # behind the one in flight
-        elif run.state is State.LEASED and (index := bisect_left(self._starts, run.start)):
+        """A lease joins the same one just before it."""
+        self._line_up(run)
+        index = bisect_left(self._starts, run.start)
+        if index and run.state is State.LEASED and not run.key:
             before = self._runs[self._starts[index - 1]]
             if before.end == run.start and before[2:] == run[2:]:
                 run = run._replace(start=self._take(before).start)
@@ -79,6 +72,10 @@ class Outstanding:
     def replace(self, run: Run) -> None:
         """In place of the one with the same offsets and key."""
         self._take(self._runs[run.start])
+        lane = self._lanes.get(run.key, [])
+        if run.state is State.WAITING and len(lane) > 1 and lane[1] < lane[0]:
+            lane.sort()  # an older one was resent while this was in flight
+            self._offer(self._runs[lane[0]])
         self._put(run)
 
     def remove(self, run: Run) -> None:
@@ -111,6 +108,17 @@ class Outstanding:
                 else:
                     self._offer(run)
         return list(expired.values())
+
+    def _line_up(self, run: Run) -> None:
+        """Behind any of its key that is in flight, and otherwise by its offset."""
+        if not run.key:
+            return
+        lane = self._lanes.setdefault(run.key, [])
+        if lane and run.start < lane[0] and self._runs[lane[0]].state is State.WAITING:
+            _discard(self._ready, lane[0])
+            lane.insert(0, run.start)
+        else:
+            insort(lane, run.start, lo=min(1, len(lane)))
 
     def _among(self, starts: list[int], start: int, end: int, limit: int) -> list[Run]:
         if start >= end:

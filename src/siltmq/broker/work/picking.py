@@ -15,6 +15,7 @@ from siltmq.broker.work.rules import Rules
 from siltmq.broker.work.stored import Stored, read_at, size_of, stored_at
 from siltmq.broker.work.values import Acquired, Client, Delivery, Span
 from siltmq.broker.work.worklist import MAX_WAITING, Lease
+from siltmq.errors import RefusedError
 from siltmq.records.batch import Batch
 from siltmq.records.filters import Filter
 from siltmq.storage.filtering import matching_offsets, skip_ahead
@@ -41,6 +42,7 @@ class Order:
     filter: Filter | None = None
     client: Client = field(default_factory=Client)
     has_any: bool = False
+    leased: int = 0
     wasted_bytes: int = 0
     set_aside: int = 0
     """New messages that wait for others with their keys."""
@@ -67,8 +69,16 @@ class Picker:
     acquired: Acquired = field(default_factory=lambda: Acquired([], []))
     deliveries: list[Delivery] = field(default_factory=list)
 
-    async def pick(self) -> None:
-        """Raises RefusedError, perhaps after it has leased some."""
+    async def pick(self) -> RefusedError | None:
+        """It may have leased some before it met an obstacle."""
+        try:
+            async with self.desk.picking:
+                await self._pick()
+        except RefusedError as refusal:
+            return refusal
+        return None
+
+    async def _pick(self) -> None:
         desk, order, rules = self.desk, self.order, self.rules
         position, read_bytes, turns = 0, _FIRST_READ_BYTES, record_turns()
         while order.is_open:
@@ -132,7 +142,7 @@ class Picker:
         records = await records_of(batch) if needs_records else None
         self.desk.check_writable()
         self.desk.advance(self.rules)
-        was_short_of = order.records
+        leased_before = order.leased
         while order.is_open and (available := worklist.first_available(start, end, self.rules)):
             start, stop = available
             if matches is not None and start == worklist.next_offset:
@@ -140,6 +150,11 @@ class Picker:
                 worklist.pass_over(start, first)
                 if (start := first) == stop:
                     break
+            if self._must_go_alone(start):
+                if order.has_any:
+                    start = stop
+                    continue
+                stop, order.records = start + 1, 1
             if records is None:
                 start = self._lease_whole(start, stop, lease)
             elif stored := stored_at(records, start):
@@ -147,7 +162,7 @@ class Picker:
                 start += 1
             else:
                 worklist.pass_over(start, start := start + 1)
-        if order.records == was_short_of:
+        if order.leased == leased_before:
             return False
         if not order.token:
             self.acquired.batches.append(batch)
@@ -162,6 +177,13 @@ class Picker:
                 offsets = await matching_offsets(batch, each, start)
                 found = offsets if found is None else sorted(set(found).intersection(offsets))
         return found
+
+    def _must_go_alone(self, offset: int) -> bool:
+        """On its last try, or a message that kills share consumers takes its batch with it."""
+        last_but_one, worklist = self.rules.for_members.max_deliveries - 1, self.desk.worklist
+        if self.order.token or offset == worklist.next_offset or last_but_one < 2:
+            return False
+        return worklist.outstanding.between(offset, offset + 1)[0].deliveries >= last_but_one
 
     def _lease_whole(self, start: int, end: int, lease: Lease) -> int:
         order, worklist = self.order, self.desk.worklist
@@ -189,6 +211,7 @@ class Picker:
 
     def _note(self, span: Span) -> None:
         self.order.records -= span.end - span.start
+        self.order.leased += span.end - span.start
         self.order.has_any, ranges = True, self.acquired.ranges
         if ranges and (ranges[-1].end, ranges[-1].deliveries) == (span.start, span.deliveries):
             span = span._replace(start=ranges.pop().start)

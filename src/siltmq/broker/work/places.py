@@ -18,7 +18,7 @@ class Place(NamedTuple):
     filter: Filter | None
 
 
-def place_of(topics: Topics, topic: Topic, partition: int) -> Place:
+def place_of(topic: Topic, partition: int) -> Place:
     """Raises RefusedError, as does the next."""
     found = topic.route.place(partition) if 0 <= partition < topic.partition_count else None
     if found is None:
@@ -28,14 +28,11 @@ def place_of(topics: Topics, topic: Topic, partition: int) -> Place:
 
 def locate(topics: Topics, queue: int) -> Place:
     if found := topics.locate(queue):
-        return place_of(topics, *found)
+        return place_of(*found)
     raise unknown_topic()
 
 
-def places_of(topics: Topics, topic: Topic) -> list[Place]:
-    return [place_of(topics, topic, each) for each in range(topic.partition_count)]
+def places_of(topic: Topic) -> list[Place]:
+    return [place_of(topic, each) for each in range(topic.partition_count)]
 
 
-def shards_of(topics: Topics, topic: Topic) -> list[int]:
-    """One for each partition."""
-    return topic.shard_ids()

@@ -100,7 +100,7 @@ class WorkQueues:
     async def reset(self, group: str, topic: str, offsets: Mapping[int, int]) -> None:
         """Start these partitions afresh, without their leases and retries. Makes the group."""
         topics = self._parts.topics
-        places = [place_of(topics, topics.require(topic), partition) for partition in offsets]
+        places = [place_of(topics.require(topic), partition) for partition in offsets]
         for offset in offsets.values():
             check_range("an offset", offset, 0, _MAX_OFFSET)
         rows = list(offsets.items())
@@ -114,7 +114,7 @@ class WorkQueues:
         if topic is None:
             await self.refresh(group)
         elif found := topics.get(topic):
-            await self._recheck(group, places_of(topics, found))
+            await self._recheck(group, places_of(found))
 
     async def refresh(self, group: str) -> None:
         """The group has been deleted. A node that is out of reach finds that out later."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
@@ -13,7 +13,7 @@ from siltmq.broker.topic import Topic
 from siltmq.broker.work.leasing import Leasing
 from siltmq.broker.work.parts import WorkParts
 from siltmq.broker.work.picking import Order, Picker
-from siltmq.broker.work.places import Place, place_of, shards_of
+from siltmq.broker.work.places import Place, place_of
 from siltmq.broker.work.rules import MAX_LEASE_MS, MAX_MESSAGES, check_range
 from siltmq.broker.work.settling import Settling
 from siltmq.broker.work.spreading import no_leader
@@ -189,7 +189,6 @@ class Receiving:
     async def _take_here(self, fields: Sequence[Any]) -> tuple[list[Delivery], int, str, bool]:
         wish = _Wish._make(fields)
         places, rules = self._led_here(wish.topic), self._parts.rules_of(wish.group)
-        turn = self._parts.rng.randrange(len(places))
         order = Order(
             holder=wish.client,
             token=1 + secrets.randbits(63),  # one receipt must not betray the next
@@ -201,7 +200,6 @@ class Receiving:
             client=Client(wish.client, wish.host),
             has_any=wish.has_any,
         )
-        places = places[turn:] + places[:turn]
         deliveries, failures = list[Delivery](), list[RefusedError]()
         opening = Opening(may_create=True, start=wish.start)
         for _, each in await self._leasing.fill(wish.group, places, rules, order, opening):
@@ -237,17 +235,19 @@ class Receiving:
         return await self._leasing.wait_for(group, self._led_here(topic), _WATCH_S)
 
     def _nodes_of(self, topic: Topic) -> list[int]:
-        parts = self._parts
-        return sorted(set(map(parts.leaders.node_of, set(shards_of(parts.topics, topic)))))
+        shard_ids = {shard_id for extent in topic.extents for shard_id in extent.shards[: extent.size]}
+        return sorted(set(map(self._parts.leaders.node_of, shard_ids)))
 
-    def _led_here(self, name: str) -> list[Place]:
-        """Raises RefusedError if there are none."""
+    def _led_here(self, name: str) -> Iterator[Place]:
+        """From a random one on. Raises RefusedError if there are none."""
         parts = self._parts
-        shard_ids = shards_of(parts.topics, topic := parts.topics.require(name))
+        shard_ids = (topic := parts.topics.require(name)).shard_ids()
         own = {n for n in set(shard_ids) if parts.leaders.node_of(n) == parts.settings.node_id}
         if not own:
             raise no_leader()
-        return [place_of(parts.topics, topic, p) for p, n in enumerate(shard_ids) if n in own]
+        led = [partition for partition, n in enumerate(shard_ids) if n in own]
+        turn = parts.rng.randrange(len(led))
+        return (place_of(topic, partition) for partition in led[turn:] + led[:turn])
 
 
 def _check_names(group: str, start: str | None) -> None:

@@ -18,7 +18,7 @@ from siltmq.turns import Turns
 
 INTERVAL_MS = 2000
 _ROUNDS_PER_FULL_ONE = 15
-_ROWS_PER_CALL = 1000
+_ROWS_PER_CALL = 500
 _CALLS_AT_ONCE = 16
 _TIMEOUT_S = 5.0
 
@@ -45,16 +45,20 @@ class Reporter:
         await run_bounded(lambda each: self._report(*each, 0), by_group.items(), _CALLS_AT_ONCE)
 
     async def _refresh_group(self, group: str) -> None:
-        self._desks.resets += 1
         await self._desks.load_all()
-        desks = [desk for desk in self._desks.all() if desk.worklist.group == group]
-        await self._report(group, desks, PATIENCE_S)
+        await self._doubt(group, [d for d in self._desks.all() if d.worklist.group == group])
 
     async def _recheck(self, queues: Sequence[int], group: str) -> list[RefusedError | None]:
-        self._desks.resets += 1
         found = [self._find(group, queue) for queue in queues]
-        await self._report(group, [each for each in found if isinstance(each, Desk)], PATIENCE_S)
+        await self._doubt(group, [each for each in found if isinstance(each, Desk)])
         return [each if isinstance(each, RefusedError) else None for each in found]
+
+    async def _doubt(self, group: str, desks: list[Desk]) -> None:
+        """If they can't be reported now, they are at their next use, or in the next round."""
+        self._desks.resets += 1
+        for desk in desks:
+            desk.is_checked, desk.reported_offset = False, -1
+        await self._report(group, desks, PATIENCE_S)
 
     def _find(self, group: str, queue: int) -> Desk | RefusedError | None:
         try:
@@ -70,6 +74,7 @@ class Reporter:
                     desk.check_writable()
                     desk.advance(rules)  # retention may have passed it
                     page.append(desk)
+            await asyncio.sleep(0)
             offsets = {desk: desk.worklist.start_offset for desk in page}
             refused = await self._desks.commit(page, rules)
             if not (page := [desk for desk in page if desk not in refused]):

@@ -93,7 +93,7 @@ class Resending:
     def _places(self, group: str) -> list[Place]:
         topics = self._parts.topics
         topic = topics.get(self._parts.dead_letter_topic_of(group))
-        return places_of(topics, topic) if topic else []
+        return places_of(topic) if topic else []
 
     async def _ask(self, place: Place, name: str, *arguments: object) -> Any:
         return await self._parts.leaders.ask(place.shard_id, name, place.queue, *arguments)
@@ -166,7 +166,7 @@ class Resending:
         for index, (shown, _, topic_id, timestamp, _) in enumerate(letters):
             topic = topics.get(shown.topic)
             if topic and str(topic.id) == topic_id and 0 <= shown.partition < topic.partition_count:
-                place = place_of(topics, topic, shown.partition)
+                place = place_of(topic, shown.partition)
                 items[index] = place.shard_id, (place.queue, shown.offset, timestamp)
         answers = await spread(self._parts.leaders, "work rearm", list(items.values()), group)
         for index, answer in zip(items, answers, strict=True):
