@@ -16,6 +16,7 @@ from siltmq.broker.statistics import (
     gather_replication,
     largest_lags,
 )
+from siltmq.broker.work import WorkFigures
 from siltmq.histogram import BOUNDS_S, Histogram
 from siltmq.version import VERSION
 
@@ -47,6 +48,7 @@ async def render_metrics(core: BrokerCore, kafka: FrontEnd) -> bytes:
         *_devices(statistics),
         *_topics_and_groups(statistics, lags),
         _counter("trace_dropped_events", "Events that no trace has.", core.tracer.dropped_events),
+        *_work(core.work.figures()),
         *_replication(replication),
     )
     # Thousands of series take longer to write than the loop may be held.
@@ -171,6 +173,16 @@ def _topics_and_groups(
         ["group", "topic"],
         lags,
     )
+
+
+def _work(figures: WorkFigures) -> Iterator[Metric]:
+    yield _gauges(
+        "work_messages",
+        "Messages that work queues have taken up and not finished.",
+        ["state"],
+        {(state,): count for state, count in figures.outstanding.items()},
+    )
+    yield _counters("work_events", "What happened to them.", "event", figures.totals)
 
 
 def _replication(figures: ReplicationStatistics) -> Iterator[Metric]:

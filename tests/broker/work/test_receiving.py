@@ -6,9 +6,10 @@ from siltmq.broker.work import Verdict
 from siltmq.broker.work.receipts import Receipt
 from siltmq.errors import ErrorCode, RefusedError
 from tests.support.batches import Record
-from tests.support.direct import produce
+from tests.support.direct import partition_of, produce, shard_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated, virtual_clock
-from tests.support.work import leap, numbered, outcomes, receive, settle, values, working
+from tests.support.views import create_view, tagged
+from tests.support.work import acquire, leap, numbered, outcomes, receive, settle, values, working
 
 STALE = ErrorCode.INVALID_RECORD_STATE
 
@@ -193,3 +194,66 @@ async def test_a_bad_receive_is_refused_at_once(options, code):
     with pytest.raises(RefusedError) as refusal:
         await receive(broker, wait_ms=20_000, **options)
     assert (refusal.value.code, virtual_clock()) == (code, began_ms)
+
+
+@simulated
+async def test_a_long_stretch_without_a_match_is_crossed_in_one_receive():
+    broker = await working()
+    for _ in range(40):
+        await produce(broker, "t", [tagged("a", bytes(300_000), kind="x")])
+    await produce(broker, "t", [tagged("b", b"found", kind="y")])
+    for group, matching in (("by tag", "b"), ("by header", "kind = 'y'")):
+        found = await receive(broker, group=group, matching=matching, start="earliest")
+        assert values(found) == "found"
+
+
+@simulated
+async def test_a_group_works_on_a_view_apart_from_its_source():
+    broker = await working()
+    await create_view(broker, "v", "t", "a||b")
+    await produce(broker, "t", [tagged(tag, tag.encode()) for tag in "acbcaa"])
+    assert await acquire(broker, count=2, partition=("v", 0), is_strict=True) == [
+        (0, 1, 1),
+        (2, 3, 1),
+    ]
+    waiting = asyncio.create_task(receive(broker, topic="v", matching="b||c", wait_ms=9000))
+    await asyncio.sleep(1)
+    await produce(broker, "t", [tagged(tag, tag.encode()) for tag in "cb"])
+    await settle(broker, await waiting, Verdict.REJECT)
+    await settle(broker, of_source := await receive(broker))
+    assert values(of_source) == "a c b c a a c b"
+    await asyncio.sleep(1)
+    assert [each[5:8] for each in await broker.work.dead_letters("g")] == [("v", 0, 7)]
+    await broker.work.resend("g")
+    assert (values(await receive(broker, topic="v")), await receive(broker)) == ("b", [])
+
+    await broker.topics.delete("v")
+    await asyncio.sleep(31)
+    assert len(shard_of(broker, "t").state.notes.of(partition_of(broker, "t").queue)) == 1
+
+
+@simulated
+async def test_a_message_in_any_partition_of_a_wide_topic_ends_the_wait():
+    broker = await working(partitions=300)
+    for partition in (0, 128, 299):
+        waiting = asyncio.create_task(receive(broker, wait_ms=9000))
+        await asyncio.sleep(0.5)
+        began_ms = virtual_clock()
+        await produce(broker, "t", [b"a"], partition)
+        assert [each.partition for each in await waiting] == [partition]
+        assert virtual_clock() - began_ms < 100
+
+
+@simulated
+async def test_the_figures_count_states_and_events():
+    broker = await working()
+    await produce(broker, "t", numbered(10))
+    found = await receive(broker)
+    await settle(broker, found[:1], Verdict.REJECT)
+    await settle(broker, found[1:3], Verdict.RELEASE)
+    await settle(broker, found[3:6])
+    await asyncio.sleep(1)
+    outstanding, totals = broker.work.figures()
+    assert outstanding == {"leased": 4, "waiting": 2, "dying": 0}
+    wanted = {"delivered": 10, "acknowledged": 3, "retried": 2, "dead-lettered": 1}
+    assert {name: count for name, count in totals.items() if count} == wanted

@@ -1,7 +1,7 @@
 """Work queues: a group's messages are leased one by one, retried, and at last dead-lettered."""
 
 from siltmq.broker.work.parts import WorkParts
-from siltmq.broker.work.queues import WorkQueues
+from siltmq.broker.work.queues import WorkFigures, WorkQueues
 from siltmq.broker.work.rules import MAX_DELAY_MS, MAX_LEASE_MS, MAX_MESSAGES
 from siltmq.broker.work.values import (
     Acknowledgement,
@@ -28,6 +28,7 @@ __all__ = [
     "Resent",
     "Span",
     "Verdict",
+    "WorkFigures",
     "WorkParts",
     "WorkQueues",
 ]

@@ -7,25 +7,25 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from typing import NamedTuple
 
 from siltmq.broker.work.desk import Desk
 from siltmq.broker.work.places import Place
 from siltmq.broker.work.receipts import Receipt
 from siltmq.broker.work.rules import Rules
-from siltmq.broker.work.stored import Stored, read_at, size_of, stored_at
+from siltmq.broker.work.stored import Stored, read_at, size_of, stored_at, unless_trimmed
 from siltmq.broker.work.values import Acquired, Client, Delivery, Span
 from siltmq.broker.work.worklist import MAX_WAITING, Lease
 from siltmq.errors import RefusedError
 from siltmq.records.batch import Batch
 from siltmq.records.filters import Filter
-from siltmq.storage.filtering import matching_offsets, skip_ahead
+from siltmq.storage.filtering import matching_offsets, read_matching
 from siltmq.storage.keys.batches import record_turns, records_of
 
 # A call that finds nothing to deliver in so much ends, and its caller asks again.
 _MAX_SCAN_BYTES = 8 << 20
 _MAX_SET_ASIDE = 1000
 _FIRST_READ_BYTES = 16 << 10
-_SKIP_COST_BYTES = 64 << 10
 _READ_BYTES = 1 << 20
 
 
@@ -60,6 +60,12 @@ class Order:
         return True
 
 
+class _Read(NamedTuple):
+    batches: list[Batch]
+    end_offset: int
+    """Before it, there is nothing else to deliver."""
+
+
 @dataclass(slots=True)
 class Picker:
     desk: Desk
@@ -68,6 +74,11 @@ class Picker:
     order: Order
     acquired: Acquired = field(default_factory=lambda: Acquired([], []))
     deliveries: list[Delivery] = field(default_factory=list)
+    _filter: Filter | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        of_view, of_order = self.place.topic.filter, self.order.filter
+        self._filter = of_view & of_order if of_view and of_order else of_view or of_order
 
     async def pick(self) -> RefusedError | None:
         """It may have leased some before it met an obstacle."""
@@ -80,7 +91,7 @@ class Picker:
 
     async def _pick(self) -> None:
         desk, order, rules = self.desk, self.order, self.rules
-        position, read_bytes, turns = 0, _FIRST_READ_BYTES, record_turns()
+        position, read_bytes = 0, _FIRST_READ_BYTES
         while order.is_open:
             desk.check_writable()
             desk.advance(rules)
@@ -88,42 +99,49 @@ class Picker:
             if not (available := desk.worklist.first_available(position, end, rules)):
                 return
             position = available[0]
-            if await self._skip(position, end):
-                continue
-            batches = await read_at(desk.shard, desk.source, position, read_bytes)
-            if batches is None:
-                continue
-            lease = Lease(
-                order.holder, order.token, desk.advance(rules) + order.lease_ms, order.client
-            )
-            if not batches or batches[0][0].header.base_offset >= end:
-                self._pass_over(position, end)
-                return
-            for batch, is_committed in batches:
-                header = batch.header
-                if header.base_offset >= end or not order.is_open:
-                    break
-                is_wanted = is_committed or not (rules.reads_committed or header.is_marker)
-                is_wanted &= header.record_count > 0
-                self._pass_over(position, header.base_offset if is_wanted else header.end_offset)
-                position = max(position, header.base_offset)
-                if not (is_wanted and await self._take(batch, position, lease)):
-                    order.wasted_bytes += len(batch.data)
-                position = header.end_offset
-                await turns.step(len(batch.data) // 4)
-            read_bytes = min(8 * read_bytes, _READ_BYTES)
+            if read := await self._read(position, end, read_bytes):
+                position = await self._go_through(read, position)
+                read_bytes = min(8 * read_bytes, _READ_BYTES)
 
-    async def _skip(self, start: int, end: int) -> bool:
-        """Pass over new messages that the index rules out. Returns whether to look again."""
-        desk = self.desk
-        for each in filter(None, (self.place.filter, self.order.filter)):
-            if start == desk.worklist.next_offset:
-                ahead = await skip_ahead(desk.shard, desk.source, start, each)
-                if start < ahead and start == desk.worklist.next_offset:
-                    desk.worklist.pass_over(start, min(ahead, end))
-                    self.order.wasted_bytes += _SKIP_COST_BYTES
-                    return True
-        return False
+    async def _read(self, offset: int, end: int, max_bytes: int) -> _Read | None:
+        """None if it must be tried again."""
+        shard, queue, only_committed = self.desk.shard, self.desk.source, self.rules.reads_committed
+        if (wanted := self._filter) and offset == self.desk.worklist.next_offset:
+            reading = read_matching(
+                shard, queue, offset, wanted, max_bytes, only_committed=only_committed
+            )
+            if (found := await unless_trimmed(shard, queue, offset, reading)) is None:
+                return None
+            if found.next_offset > offset:
+                self.order.wasted_bytes += 0 if found.batches else max_bytes
+                return _Read(*found)
+        if (stored := await read_at(shard, queue, offset, max_bytes)) is None:
+            return None
+        stored = [each for each in stored if each[0].header.base_offset < end]
+        batches = [
+            batch
+            for batch, is_committed in stored
+            if is_committed or not (only_committed or batch.header.is_marker)
+        ]
+        self.order.wasted_bytes += 0 if batches else max_bytes
+        return _Read(batches, stored[-1][0].header.end_offset if stored else end)
+
+    async def _go_through(self, read: _Read, position: int) -> int:
+        """Returns where to go on."""
+        order, turns = self.order, record_turns()
+        until_ms = self.desk.advance(self.rules) + order.lease_ms
+        lease = Lease(order.holder, order.token, until_ms, order.client)
+        for batch in read.batches:
+            if not order.is_open:
+                return position
+            if batch.header.record_count:
+                self._pass_over(position, batch.header.base_offset)
+                if not await self._take(batch, max(position, batch.header.base_offset), lease):
+                    order.wasted_bytes += len(batch.data)
+                position = batch.header.end_offset
+            await turns.step(len(batch.data) // 4)
+        self._pass_over(position, read.end_offset)
+        return read.end_offset
 
     def _pass_over(self, start: int, end: int) -> None:
         """Unless new messages before these were left for lack of room."""
@@ -171,12 +189,9 @@ class Picker:
 
     async def _matches(self, batch: Batch, start: int) -> Sequence[int] | None:
         """None stands for all. What has been delivered before is not filtered again."""
-        found: Sequence[int] | None = None
-        for each in (self.place.filter, self.order.filter):
-            if each and self.desk.worklist.next_offset < batch.header.end_offset:
-                offsets = await matching_offsets(batch, each, start)
-                found = offsets if found is None else sorted(set(found).intersection(offsets))
-        return found
+        if self._filter and self.desk.worklist.next_offset < batch.header.end_offset:
+            return await matching_offsets(batch, self._filter, start)
+        return None
 
     def _must_go_alone(self, offset: int) -> bool:
         """On its last try, or a message that kills share consumers takes its batch with it."""

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from siltmq.broker.topic import Topic, unknown_topic
 from siltmq.broker.topics import Topics
-from siltmq.records.filters import Filter
 
 
 class Place(NamedTuple):
@@ -15,7 +14,6 @@ class Place(NamedTuple):
     shard_id: int
     source: int
     """The queue that has the messages. Only a view's is not its own."""
-    filter: Filter | None
 
 
 def place_of(topic: Topic, partition: int) -> Place:
@@ -23,7 +21,7 @@ def place_of(topic: Topic, partition: int) -> Place:
     found = topic.route.place(partition) if 0 <= partition < topic.partition_count else None
     if found is None:
         raise unknown_topic()
-    return Place(topic, partition, found[1], *topic.source_place(partition), topic.filter)
+    return Place(topic, partition, found[1], *topic.source_place(partition))
 
 
 def locate(topics: Topics, queue: int) -> Place:
@@ -34,5 +32,3 @@ def locate(topics: Topics, queue: int) -> Place:
 
 def places_of(topic: Topic) -> list[Place]:
     return [place_of(topic, each) for each in range(topic.partition_count)]
-
-

@@ -235,7 +235,9 @@ class Receiving:
         return await self._leasing.wait_for(group, self._led_here(topic), _WATCH_S)
 
     def _nodes_of(self, topic: Topic) -> list[int]:
-        shard_ids = {shard_id for extent in topic.extents for shard_id in extent.shards[: extent.size]}
+        shard_ids = {
+            shard_id for extent in topic.extents for shard_id in extent.shards[: extent.size]
+        }
         return sorted(set(map(self._parts.leaders.node_of, shard_ids)))
 
     def _led_here(self, name: str) -> Iterator[Place]:

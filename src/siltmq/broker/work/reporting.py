@@ -1,5 +1,6 @@
 """Tells the coordinator how far groups have come, and drops the worklists that it has disowned."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress

@@ -183,7 +183,7 @@ class Resending:
         record = NewRecord(parts.now_ms(), shown.key, shown.value, shown.headers)
         partition = shown.partition % topic.partition_count
         try:
-            offset = await parts.sender.send(topic, partition, [record])
+            offset = await parts.sender.send(topic.source, partition, [record])
         except RefusedError as refusal:
             return _Fate.MISSING if refusal.code in _LASTING else _Fate.POSTPONED
         if parts.tracer.topics and (places := self._places(letter.group)):

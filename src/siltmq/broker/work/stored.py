@@ -1,6 +1,7 @@
 """Reads the messages at the offsets of a worklist."""
 
-from typing import NamedTuple
+from collections.abc import Awaitable
+from typing import NamedTuple, TypeVar
 
 from siltmq.broker.work.values import Delivery, Headers
 from siltmq.errors import DamageError, ErrorCode, RefusedError
@@ -9,6 +10,8 @@ from siltmq.records.batch import Batch, NewRecord
 from siltmq.storage.keys.batches import is_delivered, records_of
 from siltmq.storage.reading import read_batches
 from siltmq.storage.shard import Shard
+
+T = TypeVar("T")
 
 _ALL = 1 << 40
 _READ_BYTES = 64 << 10
@@ -42,17 +45,23 @@ async def read_at(
 ) -> list[tuple[Batch, bool]] | None:
     """Each with whether it is committed data. None if some of the queue went meanwhile."""
     prunings = shard.ledger.transactions.prunings
+    reading = read_batches(shard, queue, offset, max_bytes)
+    batches = await unless_trimmed(shard, queue, offset, reading)
+    if batches is None or prunings != shard.ledger.transactions.prunings:
+        return None
+    return [(batch, is_delivered(shard, queue, batch)) for batch in batches]
+
+
+async def unless_trimmed(shard: Shard, queue: int, offset: int, reading: Awaitable[T]) -> T | None:
+    """Raises only RefusedError."""
     try:
-        batches = await read_batches(shard, queue, offset, max_bytes)
+        return await reading
     except RefusedError as refusal:
         if refusal.code == ErrorCode.OFFSET_OUT_OF_RANGE and offset < shard.ledger.bounds(queue)[0]:
             return None
         raise
     except DamageError as damage:
         raise RefusedError(ErrorCode.CORRUPT_MESSAGE, str(damage)) from damage
-    if prunings != shard.ledger.transactions.prunings:
-        return None
-    return [(batch, is_delivered(shard, queue, batch)) for batch in batches]
 
 
 class Reader:

@@ -1,0 +1,85 @@
+"""Work queues from any node, and when leaders change."""
+
+import asyncio
+
+import pytest
+
+from siltmq.broker.work import Resent, Verdict
+from siltmq.cluster.local_shards import COORDINATOR_SHARD
+from siltmq.errors import ErrorCode, RefusedError
+from tests.support.cluster.world import World, now_s, simulated
+from tests.support.work import numbered, outcomes, receive, settle, values
+
+
+async def cluster(partitions=1):
+    world = await World().start(1, 2, 3)
+    await world.create("t", partitions)
+    await world.on(1, lambda broker: receive(broker, start="earliest"))
+    return world
+
+
+@simulated
+async def test_a_long_poll_on_one_node_gets_messages_from_every_leader_at_once():
+    world = await cluster(6)
+    assert len({world.leader_of("t", partition) for partition in range(6)}) > 1
+    for partition in range(6):
+        waiting = asyncio.create_task(world.on(2, lambda b: receive(b, wait_ms=20_000), 30))
+        await asyncio.sleep(2.7)
+        await world.produce("t", [b"a"], partition)
+        began_s = now_s()
+        assert [each.partition for each in await waiting] == [partition]
+        assert now_s() - began_s < 0.2
+
+
+@simulated
+async def test_a_receipt_works_after_a_failover_and_the_rest_is_not_leased_twice():
+    world = await cluster()
+    await world.produce("t", numbered(3))
+    leader, (other, _) = world.leader_of("t"), world.followers_of("t")
+    found = await world.on(leader, lambda broker: receive(broker, 2, lease_ms=60_000))
+    world.cut_power(leader)
+    assert values(await world.on(other, lambda b: receive(b, wait_ms=20_000), 30)) == "2"
+    await world.on(other, lambda broker: settle(broker, found))
+
+
+@simulated
+async def test_a_leader_that_is_cut_off_hands_out_nothing_and_confirms_nothing():
+    world = await cluster()
+    await world.produce("t", numbered(2))
+    leader = world.leader_of("t")
+    found = await world.on(leader, lambda broker: receive(broker, 1))
+    world.isolate(leader)
+    codes = asyncio.create_task(world.on(leader, lambda broker: outcomes(broker, found), 60))
+    with pytest.raises(RefusedError):
+        await world.on(leader, receive, 60)
+    assert await codes not in ([None], [ErrorCode.INVALID_RECORD_STATE])
+
+
+@simulated
+async def test_work_goes_on_while_the_groups_have_no_coordinator():
+    world = await cluster()
+    await world.produce("t", numbered(2))
+    coordinator = world.records()[COORDINATOR_SHARD].leader
+    await world.on(coordinator, lambda broker: broker.groups.close())
+    for node in (1, 2):
+        found = await world.on(node, lambda broker: receive(broker, 1))
+        await world.on(node, lambda broker, found=found: settle(broker, found))
+        await asyncio.sleep(35)
+    assert await world.on(3, receive) == []
+
+
+@simulated
+async def test_a_reset_a_dead_letter_and_its_resending_work_from_any_node():
+    world = await cluster(3)
+    for partition in range(3):
+        await world.produce("t", [b"a", b"b"], partition)
+    found = await world.on(1, receive)
+    await world.on(2, lambda broker: broker.work.reset("g", "t", dict.fromkeys(range(3), 1)))
+    assert set(await world.on(3, lambda b: outcomes(b, found))) == {ErrorCode.INVALID_RECORD_STATE}
+    found = await world.on(3, receive)
+    await world.on(1, lambda broker: settle(broker, found, Verdict.REJECT))
+    await asyncio.sleep(5)
+    assert values(await world.on(2, lambda broker: broker.work.dead_letters("g"))) == "b b b"
+    assert await world.on(3, lambda broker: broker.work.resend("g")) == Resent(3)
+    progress = await world.on(1, lambda broker: broker.work.progress("g"))
+    assert [each[1:] for each in progress] == [(p, 1, 2, 2, 0, 1, 0) for p in range(3)]
