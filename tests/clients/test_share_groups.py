@@ -7,9 +7,13 @@ import pytest
 from confluent_kafka import AcknowledgeType, ShareConsumer
 
 from tests.clients.conftest import run_broker
-from tests.clients.inspection import create_topic, eventually, store, stored_batches
+from tests.clients.inspection import create_topic, eventually, store, stored_batches, stored_values
 from tests.clients.java_programs import outcome, run_tool, scenario, table
 from tests.clients.share_groups import configure_group, standing
+from tests.support.admin_requests import config_list, produce, resource
+from tests.support.batches import Record
+from tests.support.process import BrokerProcess
+from tests.support.wire import WireClient
 
 SETTINGS = {
     "group.share.min.record.lock.duration.ms": 1000,
@@ -33,6 +37,7 @@ JAVA_SCENARIOS = {
     "expiry": (SIX[:1], {"share.record.lock.duration.ms": 2000}),
     "renew": (SIX[:1], {}),
     "closing": (SIX[:1], {"share.record.lock.duration.ms": 60_000}),
+    "gaps": ([], {"share.record.lock.duration.ms": 60_000}),
     "outage": (SIX, {"share.record.lock.duration.ms": 60_000}),
 }
 
@@ -42,13 +47,26 @@ def broker(tmp_path_factory):
     yield from run_broker(tmp_path_factory.mktemp("broker"), SETTINGS)
 
 
+def store_with_gaps(broker, topic):
+    """Delayed messages leave gaps at the start, in the middle and at the end of their batch."""
+    headers = [(("silt-delay-ms", b"300"),) if n % 2 == 0 else () for n in range(5)]
+    with WireClient(broker.bootstrap_servers) as client:
+        if isinstance(broker, BrokerProcess):  # Kafka has no delays, and so no gaps
+            own = resource(topic, configs=config_list({"delay.enable": "true"}))
+            client.ask("incremental_alter_configs", 1, resources=[own])
+        produce(client, [Record(SIX[n], headers=headers[n]) for n in range(5)], topic)
+    eventually(lambda: len(stored_values(broker, topic)) == 5)
+
+
 @pytest.fixture(scope="module")
 def java(broker):
     """What each scenario saw. One JVM plays them all, and the broker is killed in the last."""
     for name, (values, settings) in JAVA_SCENARIOS.items():
         create_topic(broker, f"java-{name}")
-        store(broker, f"java-{name}", values, codec="lz4")
+        if values:
+            store(broker, f"java-{name}", values, codec="lz4")
         configure_group(broker.bootstrap_servers, f"java-{name}", settings)
+    store_with_gaps(broker, "java-gaps")
     names = ",".join(JAVA_SCENARIOS)
     with scenario(names, broker.bootstrap_servers, "java", main_class="Workers") as process:
         assert process.stdout.readline() == "paused\n"
@@ -84,6 +102,11 @@ def test_java_renews_a_lease(java):
 
 def test_a_java_consumer_that_closes_gives_its_messages_back(java):
     assert java["closing"] == ["0#1", "0#2"]
+
+
+def test_java_gets_delayed_messages_once_and_passes_the_gaps_that_they_left(broker, java):
+    assert sorted(java["gaps"]) == [f"{n}#1" for n in range(5)]
+    assert [lag for _, lag in standing(broker.bootstrap_servers, "java-gaps")] == [0]
 
 
 def test_a_java_consumer_goes_on_after_the_broker_was_killed(broker, java):

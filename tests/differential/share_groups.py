@@ -82,6 +82,10 @@ class ShareGroups(Story):
         if reply["error_code"] != "none":
             return
         member.session_epoch = epoch + 1
+        # Kafka answers a close before it has stored the release, and reads queue up behind that.
+        for _ in range(3 if epoch == CLOSING else 0):
+            groups = [{"group_id": self.group, "topics": None}]
+            self.twins.look("describe_share_group_offsets", 0, groups=groups)
         if set(reply["refusals"]) <= {"unknown_topic_id"}:
             for first, last, *types in batches:
                 verdicts = zip(range(first, last + 1), types * (last - first + 1), strict=False)

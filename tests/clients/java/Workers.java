@@ -104,6 +104,16 @@ public final class Workers {
     }
   }
 
+  /** Its topic has offsets without a message, which it must acknowledge by itself. */
+  void gaps() {
+    try (var consumer = consumer(ONE_AT_A_TIME)) {
+      while (seen.size() < 5) {
+        consumer.acknowledge(next(consumer).get(0));
+        commit(consumer);
+      }
+    }
+  }
+
   /** It holds the second of its messages during a pause, and goes on until it has done all. */
   void outage() throws Exception {
     try (var consumer = consumer(ONE_AT_A_TIME)) {
