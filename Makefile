@@ -18,7 +18,7 @@ ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
 	$(BIN)/pytest --numprocesses=2 $(COMPUTING_TESTS)
-	$(BIN)/pytest $(addprefix --ignore=,$(COMPUTING_TESTS))
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(addprefix --ignore=,$(COMPUTING_TESTS))
 endif
 
 ecosystem: .venv/dev-installed

@@ -9,11 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 from siltmq.broker.transactions import Gate
-from siltmq.errors import ErrorCode, RefusedError
 from siltmq.storage.log import Log
+from tests.simulation.machine import Machine
 from tests.simulation.transactors import SOURCE, Transactors
-from tests.support import handlers
-from tests.support.cluster.processes import Process, simulated
+from tests.support.cluster.processes import simulated
 from tests.support.simulation import SimulatedDisk, open_broker
 from tests.support.transactions import OneBroker, position, read, started
 
@@ -27,47 +26,13 @@ TOPICS = {
 }
 
 
-class Machine:
-    def __init__(self, seed):
-        self.disk = SimulatedDisk(seed)
-        self._broker = self._process = None
-
-    async def start(self):
-        self._process = Process(1)
-        self._broker = await self._process.spawn(open_broker(self.disk, SETTINGS))
-
-    async def create_topics(self):
-        for name, overrides in TOPICS.items():
-            await self._process.spawn(self._broker.topics.create(name, 2, None, overrides))
-
-    def cut_power(self):
-        self._process.kill()
-        self._broker, self.disk = None, self.disk.after_power_cut()
-
-    async def to_coordinator(self, message):
-        if self._broker:
-            task = self._process.spawn(handlers.call(self._broker, message))
-            if (await asyncio.wait([task], timeout=1))[0]:
-                return task.result()
-        raise RefusedError(ErrorCode.REQUEST_TIMED_OUT)
-
-    async def to_leader(self, topic, partition, message):
-        return await self.to_coordinator(message)
-
-
 async def live_through_power_cuts(seed):
-    rng, machine = random.Random(seed), Machine(seed)
+    rng, machine = random.Random(seed), Machine(seed, SETTINGS)
     await machine.start()
-    await machine.create_topics()
+    await machine.create_topics(TOPICS, 2)
     clients = Transactors(machine, rng, [(name, n) for name in TOPICS for n in range(2)])
     for _ in range(12):
-        last_step = len(machine.disk.history) + rng.randint(1, 150)
-        is_due = asyncio.Event()
-        machine.disk.before_step = lambda *_, n=last_step, e=is_due: (
-            len(machine.disk.history) >= n and e.set()
-        )
-        await is_due.wait()
-        machine.cut_power()
+        await machine.cut_power_after(rng.randint(1, 150))
         await asyncio.sleep(rng.choice((0, 0.5, 0.5, 15)))
         await machine.start()
         clients.raise_if_failed()

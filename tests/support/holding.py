@@ -3,6 +3,7 @@
 import asyncio
 
 from siltmq.broker.holding import Kind, Selection
+from siltmq.errors import RefusedError
 from tests.support import direct, handlers, simulation, transactions
 from tests.support.batches import Record
 from tests.support.simulation import SimulatedDisk, open_broker, virtual_clock
@@ -32,13 +33,14 @@ async def answer_in_transaction(broker, records, codec="none"):
     return reply.responses[0].partition_responses[0]
 
 
-async def records_of(broker, topic="t", partition=0):
+async def records_of(broker, topic="t", partition=0, offset=0):
     """What a consumer gets. Batches may be empty."""
-    offset, end = direct.bounds(broker, topic, partition)
-    records = []
+    start, end = direct.bounds(broker, topic, partition)
+    offset, records = max(offset, start), []
     while offset < end:
         error, batches = await direct.fetch_batches(broker, topic, offset, partition)
-        assert not error
+        if error:
+            raise RefusedError(error)
         records += [r for batch in batches for r in batch.records if r.offset >= offset]
         offset = batches[-1].last_offset + 1
     return records

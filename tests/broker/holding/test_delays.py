@@ -149,7 +149,7 @@ async def test_a_message_of_the_largest_size_is_delivered_and_blocks_no_other():
     await direct.produce(broker, "t", [delayed(b"small", 30_000)])
     answer = await answer_in_transaction(broker, [delayed(bytes(5 << 20), 10)], codec="zstd")
     assert answer.error_message == "inflated, it exceeds max.message.bytes"
-    await asyncio.sleep(30 + SOON_S)
+    await asyncio.sleep(100)  # until no fetch would use sendfile
     assert await delivered(broker) == [large, b"small"]
 
 

@@ -162,6 +162,11 @@ class World:
         """Every shard lies where it should, and each copy on a running node has all of it."""
         await until(lambda: not self._unsettled(), patience_s, lambda: "\n".join(self._unsettled()))
 
+    async def in_sync(self):
+        """Every replica is in its shard's set, which holds while clients write too."""
+        await until(lambda: all(set(r.in_sync) >= set(r.target) for r in self.records().values()))
+        await asyncio.sleep(1)
+
     def _unsettled(self):
         nodes, found = set(self.processes), []
         sites = [
@@ -213,6 +218,9 @@ class World:
         if isinstance(outcome, RefusedError):
             raise outcome
         return outcome
+
+    async def on_any(self, work):
+        return await self.on(self.any_node(), work)
 
     def any_node(self):
         return self.rng.choice(sorted(self.brokers) or [None])

@@ -1,0 +1,226 @@
+"""Delayed messages, beside the same messages sent plainly to a topic that ignores their headers."""
+
+import random
+import struct
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from statistics import quantiles
+
+from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
+
+from bench import http_api
+from bench.brokers import Launched, Siltmq, launched
+from bench.pinned import BenchError
+from bench.plan import Plan, Round, Side
+from bench.raw.connection import INT32, PRODUCE, Connection, array, request, text
+from bench.raw.loader import Loader
+from bench.raw.stream import Shape, Stream
+from bench.stopwatch import Sample
+from bench.trials import filling
+from bench.trials.rounds import Measurement, alternate, wait_for_quiet
+from tests.support.batches import Record, build_batch
+
+_HOUR_MS, _YEAR_MS = 3_600_000, 365 * 86_400_000
+_BATCH_MESSAGES = 1000
+_DISTINCT_BATCHES = 50
+_IN_FLIGHT = 4
+_PROBES_PER_S = 200
+_PATIENCE_S = 120
+_LATEST = -1
+_PRODUCE_HEAD = struct.pack(">hhi", -1, -1, 60_000)
+_APPENDED = struct.Struct(">ih")
+_BYSTANDER = Shape("bystander", partitions=1, message_bytes=100, batch_messages=1)
+
+
+@dataclass(frozen=True)
+class Pending:
+    """Each message has a time of its own within the year. Then a few near timers are watched."""
+
+    messages: int
+    ours: Siltmq
+
+    def run(self, plan: Plan) -> Iterator[Measurement]:
+        chance = random.Random(0)
+        batches = [
+            _batch(
+                [
+                    ("silt-delay-ms", chance.randrange(_HOUR_MS, _YEAR_MS))
+                    for _ in range(_BATCH_MESSAGES)
+                ]
+            )
+            for _ in range(_DISTINCT_BATCHES)
+        ]
+        count = round(self.messages * plan.scale / _BATCH_MESSAGES)
+        with ExitStack() as stack:
+            brokers = {side: stack.enter_context(launched(self.ours, plan)) for side in plan.sides}
+            for side, broker in brokers.items():
+                _create(broker, "far", takes_delays=side == "ours")
+                _create(broker, "near", takes_delays=True)
+                seconds = _send(broker, "far", batches, count)
+                http_api.await_settled(broker)
+                [held] = http_api.metrics(broker, "siltmq_held_messages")
+                if held != (count * _BATCH_MESSAGES if side == "ours" else 0):
+                    raise BenchError(f"{held:,.0f} messages are held")
+                wait_for_quiet(broker)
+                memory = {
+                    "rss_mb": broker.process.rss_mb(),
+                    "peak_rss_mb": broker.process.peak_rss_mb(),
+                }
+                yield Measurement(side, memory | {"msgs_per_s": count * _BATCH_MESSAGES / seconds})
+            yield from alternate(
+                plan, lambda side, _: _lateness(brokers[side], plan.seconds, chance)
+            )
+
+
+@dataclass(frozen=True)
+class Flood:
+    """All are due in one millisecond, while a bystander writes to another topic."""
+
+    messages: int
+    ours: Siltmq
+
+    def run(self, plan: Plan) -> Iterator[Measurement]:
+        count = round(self.messages * plan.scale / _BATCH_MESSAGES)
+
+        def measure(side: Side, _limits: Round) -> Sample:
+            with launched(self.ours, plan) as broker:
+                bystander = filling.filled(broker, _BYSTANDER, laps=1)
+                flood = _create(broker, "flood", takes_delays=side == "ours")
+                at_s = time.time() + 30  # so that they are sorted once, as most timers are
+                batches = [_batch([("silt-deliver-at", round(at_s * 1000))] * _BATCH_MESSAGES)]
+                if side == "ours":
+                    _send(broker, "flood", batches, count)
+                    time.sleep(max(0, at_s - time.time()))
+                    end_offset = 2 * count * _BATCH_MESSAGES
+                    sample = _beside(
+                        broker, bystander, lambda: _await_end(broker, flood, end_offset)
+                    )
+                else:
+                    sample = _beside(
+                        broker, bystander, lambda: _send(broker, "flood", batches, count)
+                    )
+                _check_count(broker, "flood", count * _BATCH_MESSAGES)
+            return sample | {"msgs_per_s": count * _BATCH_MESSAGES / sample["seconds"]}
+
+        yield from alternate(plan, measure)
+
+
+def _batch(wishes: Sequence[tuple[str, int]]) -> bytes:
+    return bytes(build_batch([Record(bytes(100), headers=((n, b"%d" % ms),)) for n, ms in wishes]))
+
+
+def _create(broker: Launched, name: str, *, takes_delays: bool) -> Stream:
+    settings = {"delay.enable": str(takes_delays).lower()}
+    stream = Stream(Shape(name, 1, 100, _BATCH_MESSAGES, topic_settings=settings))
+    with broker.connect() as connection:
+        Loader(connection, stream).create_topics()
+    return stream
+
+
+def _send(broker: Launched, name: str, batches: Sequence[bytes], count: int) -> float:
+    """Returns the seconds that it took."""
+    requests = list(
+        request(
+            PRODUCE,
+            _PRODUCE_HEAD,
+            array([text(_topic(name)) + array([bytes(4) + INT32.pack(len(each)) + each])]),
+        )
+        for each in batches
+    )
+    start = time.perf_counter()
+    with broker.connect() as connection:
+        for number in range(count + _IN_FLIGHT):
+            if number >= _IN_FLIGHT:
+                _check_answer(connection)
+            if number < count:
+                connection.send(requests[number % len(requests)])
+    return time.perf_counter() - start
+
+
+def _topic(name: str) -> str:
+    return Shape(name, 1, 100, 1).topic(0)
+
+
+def _check_answer(connection: Connection) -> None:
+    reply = connection.receive()
+    _, topic, _ = reply.count(), reply.text(), reply.count()
+    if error := reply.read(_APPENDED)[1]:
+        raise BenchError(f"a write to {topic} gave error {error}")
+
+
+def _await_end(broker: Launched, stream: Stream, end_offset: int) -> None:
+    deadline = time.monotonic() + _PATIENCE_S
+    with broker.connect() as connection:
+        while Loader(connection, stream).offset_at(0, _LATEST) < end_offset:
+            if time.monotonic() > deadline:
+                raise BenchError(f"the flood is not delivered after {_PATIENCE_S} s")
+            time.sleep(0.005)
+
+
+def _beside(broker: Launched, bystander: Stream, work: Callable[[], object]) -> Sample:
+    waits_ms = []
+    with broker.connect() as connection, ThreadPoolExecutor(1) as thread:
+        loader, start, working = (
+            Loader(connection, bystander),
+            time.perf_counter(),
+            thread.submit(work),
+        )
+        while not working.done() or len(waits_ms) < 2:
+            asked = time.perf_counter()
+            loader.write(laps=1)
+            waits_ms.append((time.perf_counter() - asked) * 1000)
+            time.sleep(0.001)
+        working.result()
+    p99_ms = quantiles(waits_ms, n=100, method="inclusive")[-1]
+    return {"seconds": time.perf_counter() - start, "p99_ms": p99_ms, "stall_ms": max(waits_ms)}
+
+
+def _consumer(broker: Launched, name: str, offset: int) -> closing[Consumer]:
+    consumer = Consumer(
+        {
+            "bootstrap.servers": broker.address,
+            "group.id": "bench",
+            "enable.auto.commit": False,
+            "fetch.queue.backoff.ms": 1,
+        }
+    )
+    partition = TopicPartition(_topic(name), 0)
+    partition.offset = (
+        consumer.get_watermark_offsets(partition)[1] if offset == OFFSET_END else offset
+    )
+    consumer.assign([partition])
+    return closing(consumer)
+
+
+def _check_count(broker: Launched, name: str, expected: int) -> None:
+    count = 0
+    with _consumer(broker, name, 0) as consumer:
+        while messages := consumer.consume(10_000, 1 if count >= expected else 10):
+            count += len(messages)
+    if count != expected:
+        raise BenchError(f"{count:,} of {expected:,} messages came")
+
+
+def _lateness(broker: Launched, seconds: float, chance: random.Random) -> Sample:
+    """From when a message is due until a consumer has it."""
+    producer, count = (
+        Producer({"bootstrap.servers": broker.address}),
+        round(_PROBES_PER_S * seconds),
+    )
+    late_ms = []
+    with _consumer(broker, "near", OFFSET_END) as consumer:
+        start_ms = time.time() * 1000 + 2000
+        for _ in range(count):
+            at_ms = b"%d" % (start_ms + chance.random() * 1000 * seconds)
+            producer.produce(_topic("near"), at_ms, headers={"silt-deliver-at": at_ms})
+        producer.flush(_PATIENCE_S)
+        while len(late_ms) < count:
+            if (message := consumer.poll(_PATIENCE_S)) is None:
+                raise BenchError(f"{len(late_ms)} of {count} timers came")
+            late_ms.append(time.time() * 1000 - int(message.value()))
+    if min(late_ms) < 0:
+        raise BenchError(f"a message came {-min(late_ms):.1f} ms early")
+    return {"late_p99_ms": quantiles(late_ms, n=100)[-1]}

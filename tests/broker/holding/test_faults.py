@@ -1,0 +1,65 @@
+import asyncio
+
+import pytest
+
+from siltmq.broker.holding import Event, Kind
+from siltmq.errors import RefusedError
+from tests.support import direct
+from tests.support.cluster import world as cluster
+from tests.support.holding import DELAYS, delayed, delaying_broker, delivered, half, held_values
+from tests.support.simulation import SimulatedDisk, open_broker, simulated
+
+
+@simulated
+async def test_a_damaged_batch_is_reported_and_holds_up_only_its_own_messages():
+    broker = await delaying_broker(disk=(disk := SimulatedDisk(seed=1)))
+    at_ms = broker.clock() + 30_000
+    for values in ([b"before"], [b"DAMAGED", b"its neighbour"], [b"behind"]):
+        await direct.produce(broker, "t", [delayed(value, at_ms=at_ms) for value in values])
+    await direct.produce(broker, "t", [delayed(b"later", at_ms=at_ms + 9000)])
+    await broker.close()
+    [(path, content)] = [each for each in disk.files().items() if b"DAMAGED" in each[1]]
+    disk.tamper(path, content.replace(b"DAMAGED", b"dAMAGED"))
+    broker = await open_broker(disk)
+    await asyncio.sleep(150)
+    assert await delivered(broker) == [b"before", b"behind", b"later"]
+    assert any(str(path) in problem for problem in broker.problems())
+    await broker.close()
+    disk.tamper(path, disk.files()[path].replace(b"dAMAGED", b"DAMAGED"))
+    broker = await open_broker(disk)
+    await asyncio.sleep(2)
+    assert await delivered(broker) == [b"before", b"behind", b"later", b"DAMAGED", b"its neighbour"]
+
+
+@simulated
+async def test_on_a_full_disk_deliveries_wait_for_room_and_a_rollback_does_not():
+    disk = SimulatedDisk(seed=1)
+    disk.capacity = 1 << 30
+    broker = await delaying_broker(disk=disk)
+    await direct.produce(broker, "t", [delayed(b"due", 5000), half(b"yes"), half(b"no")])
+    disk.taken_by_others = disk.capacity - sum(map(len, disk.files().values())) - (1 << 20)
+    await asyncio.sleep(10)
+    await broker.holding.resolve("t", 0, 2, Event.ROLLED_BACK)
+    with pytest.raises(RefusedError, match="the disk is full"):
+        await broker.holding.resolve("t", 0, 1, Event.COMMITTED)
+    assert await delivered(broker) == []
+    disk.taken_by_others = 0
+    await asyncio.sleep(5)
+    assert (await delivered(broker), await held_values(broker, Kind.HALF)) == ([b"due"], [b"yes"])
+
+
+@cluster.simulated
+async def test_a_leader_that_is_cut_off_delivers_nothing_and_denies_no_message_that_it_missed():
+    world = await cluster.World().start(1, 2, 3)
+    await world.create("t", 1, 3, DELAYS)
+    await world.produce("t", [delayed(b"once", 2000)])
+    world.isolate(old := world.leader_of("t"))
+    await cluster.until(lambda: world.leader_of("t") != old)
+    offset = await world.produce("t", [half(b"x")])
+    with pytest.raises(RefusedError) as refusal:
+        await world.on(old, lambda b: b.holding.resolve("t", 0, offset, Event.COMMITTED), 40)
+    assert refusal.value.code in cluster.RETRIABLE
+    world.heal()
+    await world.settled()
+    for node in (1, 2, 3):
+        assert list((await world.copy_on(node, "t")).values()) == [b"once"]
