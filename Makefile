@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard src/siltmq/kernels/*.pyx src/siltmq/kernels/*.pxd src/siltmq/kernels/*.h)
-# These mostly compute, in virtual time. The others run real processes, which need the second core.
+# These mostly compute, in virtual time. The others run real processes, which a file's tests share.
 COMPUTING_TESTS := tests/broker tests/cluster tests/kernels tests/simulation tests/storage
 
 .PHONY: run cluster test ecosystem differential simulate bench check format clean

@@ -16,6 +16,7 @@ from bench.trials.replicated import Replicated
 from bench.trials.rounds import Trial
 from bench.trials.settling import WhileSettling
 from bench.trials.streaming import AgainstBareLoop, Growing, Starting, UnderLoad
+from bench.trials.timers import Flood, Pending
 from bench.trials.traces import Traced
 from tests.support import apache_kafka
 
@@ -224,6 +225,22 @@ WORKLOADS = (
         "traces-single",
         Traced(replace(KEYED, partitions=100, batch_messages=1), 500_000, SILTMQ_ASYNC),
         [Comparison("traces-single", "siltmq-untraced", TRACING)],
+        disk_bytes=2 * GB,
+    ),
+    Workload(
+        "timers",
+        Pending(10_000_000, SILTMQ),
+        [
+            Comparison(
+                "timers", "siltmq-plain", ("late_p99_ms", "rss_mb", "peak_rss_mb", "msgs_per_s")
+            )
+        ],
+        disk_bytes=12 * GB,
+    ),
+    Workload(
+        "flood",
+        Flood(1_000_000, SILTMQ),
+        [Comparison("flood", "siltmq-plain", ("msgs_per_s", "p99_ms", "stall_ms"))],
         disk_bytes=2 * GB,
     ),
 )

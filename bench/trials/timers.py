@@ -122,14 +122,14 @@ def _create(broker: Launched, name: str, *, takes_delays: bool) -> Stream:
 
 def _send(broker: Launched, name: str, batches: Sequence[bytes], count: int) -> float:
     """Returns the seconds that it took."""
-    requests = list(
+    requests = [
         request(
             PRODUCE,
             _PRODUCE_HEAD,
             array([text(_topic(name)) + array([bytes(4) + INT32.pack(len(each)) + each])]),
         )
         for each in batches
-    )
+    ]
     start = time.perf_counter()
     with broker.connect() as connection:
         for number in range(count + _IN_FLIGHT):

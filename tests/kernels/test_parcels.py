@@ -98,7 +98,7 @@ def test_garbage_is_read_within_its_bounds():
             parcels.load(mangle(rng, data), 0, 99, b"", 0)
         except ValueError:
             continue
-        outcomes.add(len(parse_records(stored(parcels.for_queue([(0, len(parcels))], 999, 1)))))
+        outcomes.add(sum(count for _, count, _ in parcels.for_queue([(0, len(parcels))], 999, 1)))
     assert outcomes == {0, 1, 2, 3}
 
 

@@ -56,6 +56,16 @@ async def test_a_delayed_message_comes_at_its_time_and_holds_up_none_behind_it()
 
 
 @simulated
+async def test_a_view_finds_a_delivered_message_by_its_tag():
+    broker = await delaying_broker()
+    await broker.topics.create("paid", 1, None, {"view.source": "t", "view.filter": "paid"})
+    tags = [b"paid", b"lost"]
+    await direct.produce(broker, "t", [delayed(t, 9, headers=(("silt-tag", t),)) for t in tags])
+    await asyncio.sleep(1)
+    assert await transactions.read(transactions.OneBroker(broker), "paid") == [b"paid"]
+
+
+@simulated
 async def test_the_headers_mean_nothing_on_a_topic_that_takes_no_delays():
     broker = await delaying_broker(topic_settings={"delay.enable": "false"})
     await direct.produce(
