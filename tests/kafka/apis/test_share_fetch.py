@@ -84,10 +84,17 @@ async def test_a_trace_names_the_client_and_the_member(scene):
 @story()
 async def test_only_the_record_limit_mode_splits_a_batch(scene):
     ann, bob = await two_members(scene)
-    assert await ann.take(max_records=0) == {}
     assert await ann.take(max_records=1, share_acquire_mode=RECORD_LIMIT) == {b"a": 1}
     await direct.produce(scene.core, "orders", [b"d"])
     assert await bob.take(max_records=1) == {b"b": 1, b"c": 1}
+
+
+@pytest.mark.parametrize("limit", ["max_records", "max_bytes"])
+@story()
+async def test_a_fetch_for_nothing_gets_nothing_when_its_time_is_up(scene, limit):
+    ann, _ = await two_members(scene)
+    began = now_s()
+    assert (await ann.take(max_wait=3000, **{limit: 0}), round(now_s() - began)) == ({}, 3)
 
 
 @story()

@@ -127,8 +127,12 @@ async def share_fetch(context: Context, request: Request, version: int) -> Respo
     acknowledging = Acknowledging(context.broker, session)
     await acknowledging.read(batches, request.is_renew_ack)
     taken: Taken = {}
-    if (is_last := request.share_session_epoch == CLOSING) or request.max_records <= 0:
+    if is_last := request.share_session_epoch == CLOSING:
         outcomes = await acknowledging.apply()
+    elif min(request.max_records, request.max_bytes) <= 0:
+        outcomes = await acknowledging.apply()
+        if not batches and request.max_wait_ms > 0:
+            await asyncio.wait([session.ended], timeout=request.max_wait_ms / 1000)
     else:
         is_strict = request.share_acquire_mode == _RECORD_LIMIT
         appetite = Appetite(request.max_records, is_strict, request.max_bytes, request.max_wait_ms)
