@@ -78,7 +78,6 @@ def test_a_message_is_leased_to_one_client_until_it_is_acknowledged(queue):
 
 def test_a_lease_that_has_run_out_settles_nothing_and_the_reply_says_which(queue):
     queue.send("quick", "slow")
-    queue.api.patch(f"{queue.path}/settings", {"share.retry.backoff.ms": 0})
     (quick,) = queue.receive()
     (late,) = queue.receive(lease="50ms")
     (again,) = queue.receive(wait="30s")
@@ -92,7 +91,6 @@ def test_a_lease_that_has_run_out_settles_nothing_and_the_reply_says_which(queue
 
 def test_a_lease_is_extended_from_now_and_keeps_its_receipt(queue):
     queue.send("kept", "dropped")
-    queue.api.patch(f"{queue.path}/settings", {"share.retry.backoff.ms": 0})
     kept, dropped = queue.receive(max_messages=2, lease="1h")
     assert queue.settle("extend", kept, lease="2h")[0] == 200
     assert queue.settle("extend", dropped, lease="50ms")[0] == 200
