@@ -6,8 +6,9 @@ import pytest
 
 from siltmq.broker.work import Verdict, worklist
 from siltmq.errors import ErrorCode, RefusedError
+from tests.support.batches import Record
 from tests.support.direct import partition_of, produce, shard_of
-from tests.support.simulation import SimulatedDisk, simulated, virtual_clock
+from tests.support.simulation import SimulatedDisk, open_broker, simulated, virtual_clock
 from tests.support.transactions import OneBroker, started
 from tests.support.work import (
     T0,
@@ -209,3 +210,50 @@ async def test_a_lease_that_cannot_be_stored_is_not_handed_out():
             await acquire(broker, count=1, is_strict=True)
         assert refusal.value.code == ErrorCode.KAFKA_STORAGE_ERROR
     assert await acknowledge(broker, "m", (0, 1, ACCEPT)) == ErrorCode.KAFKA_STORAGE_ERROR
+
+
+@simulated
+async def test_a_first_use_of_a_shard_that_has_failed_is_refused():
+    disk = SimulatedDisk(seed=1)
+    broker = await with_batches(5, disk=disk)
+    disk.fail("sync", path_part="shard-")
+    with pytest.raises(RefusedError):
+        await produce(broker, "t", [b"a"])
+    with pytest.raises(RefusedError) as refusal:
+        await receive(broker, wait_ms=5000)
+    assert refusal.value.code == ErrorCode.KAFKA_STORAGE_ERROR
+
+
+@simulated
+async def test_a_damaged_batch_is_reported_and_never_passed_over():
+    disk = SimulatedDisk(seed=1)
+    broker = await working(disk=disk)
+    for value in (b"first", b"precious", b"last"):
+        await produce(broker, "t", [value])
+    await broker.close()
+    for path, content in disk.files().items():
+        if b"precious" in content:
+            disk.tamper(path, content.replace(b"precious", b"worthles"))
+    broker = await open_broker(disk)
+    await settle(broker, found := await receive(broker))
+    assert values(found) == "first"
+    for matching in (None, "x IS NULL"):
+        with pytest.raises(RefusedError) as refusal:
+            await receive(broker, matching=matching)
+        assert refusal.value.code == ErrorCode.CORRUPT_MESSAGE
+    await broker.work.reset("g", "t", {0: 2})
+    assert values(await receive(broker)) == "last"
+
+
+@simulated
+async def test_a_delayed_message_is_delivered_once_when_it_is_due():
+    broker = await working(topic={"delay.enable": "true"})
+    late = Record(b"late", timestamp=virtual_clock(), headers=[("silt-delay-ms", b"5000")])
+    await produce(broker, "t", [late])
+    await produce(broker, "t", [b"a", late, b"b"])
+    await settle(broker, found := await receive(broker))
+    assert values(found) == "a b"
+    await asyncio.sleep(6)
+    await settle(broker, found := await receive(broker))
+    assert values(found) == "late late"
+    assert (await broker.work.progress("g"))[0].lag == 0

@@ -27,7 +27,6 @@ from siltmq.turns import Turns
 # How long a worklist that was stored waits for a coordinator, before it is served without one.
 _CHECK_S = 1.0
 _RETRY_MS = 1000
-_FIRST_RESERVED_QUEUE = 1 << 31
 
 _Key = tuple[str, int]
 """A group, and the queue of its offset."""
@@ -86,9 +85,12 @@ class Desks:
     async def load_all(self) -> None:
         """Of shards that this node has begun to lead, since leases expire though nobody asks."""
         turns = Turns()
-        for source, (shard, epoch, _) in list(self._by_source.items()):
-            if not (self._leads(shard, epoch) and self._parts.topics.has_queue(source)):
+        glances = Turns(2048)
+        for source in list(self._by_source):
+            loaded = self._by_source.get(source)
+            if loaded and not (self._leads(*loaded[:2]) and self._parts.topics.has_queue(source)):
                 self._unload(source)
+            await glances.step()
         for shard in self._parts.shards.data_shards():
             epoch = shard.ledger.epoch
             if self._loaded_epochs.get(shard) != epoch and self._leads(shard, epoch):
@@ -97,7 +99,7 @@ class Desks:
                         self._load(shard, source)
                     await turns.step(len(shard.state.notes.of(source)))
                 # A catalog that is behind may learn of more queues.
-                if all(map(self._is_accounted_for, shard.state.notes.queues())):
+                if self._by_source.keys() >= set(shard.state.notes.queues()):
                     self._loaded_epochs[shard] = epoch
             await turns.step()
 
@@ -179,27 +181,33 @@ class Desks:
             raise
         if resets != self.resets:
             return
-        begun = []
+        begun, failures = [], []
         for (place, before), (generation, offset) in zip(wanted, origins, strict=True):
-            if before and before.worklist.generation != generation:
-                self.drop(before)
-            elif before:
-                before.is_checked = True
-            if self._find_or_refuse(group, place) is None:
-                shard, _, desks = self._by_source[place.source]
-                first, end = shard.ledger.bounds(place.source)
-                head = Head(group, place.queue, generation, min(max(offset, first), end))
-                desk = Desk(self._parts, shard, place.source, Worklist(head, None))
-                desks[group, place.queue], desk.is_checked = desk, True
-                begun.append(desk)
+            try:
+                if before and before.worklist.generation != generation:
+                    self.drop(before)
+                elif before:
+                    before.is_checked = True
+                if self._find_or_refuse(group, place) is None:
+                    begun.append(self._add(group, place, generation, offset))
+            except RefusedError as refusal:
+                failures.append(refusal)
         self.save(begun, self._parts.rules_of(group))
+        if failures:
+            raise failures[0]
+
+    def _add(self, group: str, place: Place, generation: int, offset: int) -> Desk:
+        shard, _, desks = self._by_source[place.source]
+        first, end = shard.ledger.bounds(place.source)
+        head = Head(group, place.queue, generation, min(max(offset, first), end))
+        desk = Desk(self._parts, shard, place.source, Worklist(head, None))
+        desk.check_writable()
+        desks[group, place.queue], desk.is_checked = desk, True
+        return desk
 
     def _leads(self, shard: Shard, epoch: int) -> bool:
         is_same = self._parts.shards.get(shard.id) is shard and shard.ledger.epoch == epoch
         return is_same and shard.standing.is_established and not self._is_closed
-
-    def _is_accounted_for(self, source: int) -> bool:
-        return source in self._by_source or source >= _FIRST_RESERVED_QUEUE
 
     def _load(self, shard: Shard, source: int) -> dict[_Key, Desk]:
         loaded = self._by_source.get(source)

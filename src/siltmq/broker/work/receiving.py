@@ -127,7 +127,7 @@ class Receiving:
             async with asyncio.timeout_at(deadline_s):
                 await line.acquire()
         except TimeoutError:
-            return found
+            return _Round([], None, False)
         try:
             while not _is_final(found) and (left_s := deadline_s - now_s()) > 0.001:
                 if found.failure:

@@ -58,7 +58,7 @@ def run_key(generation: int, start: int) -> bytes:
 
 
 def run_value(run: Run) -> bytes:
-    return _RUN.pack(*run[1:-1]) + run.text.encode()
+    return _RUN.pack(*run[1:-1]) + run.text.encode(errors="replace")
 
 
 def decode(notes: Mapping[bytes, bytes]) -> list[tuple[Head, list[Run]]]:
