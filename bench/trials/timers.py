@@ -20,7 +20,7 @@ from bench.raw.loader import Loader
 from bench.raw.stream import Shape, Stream
 from bench.stopwatch import Sample
 from bench.trials import filling
-from bench.trials.rounds import Measurement, alternate, wait_for_quiet
+from bench.trials.rounds import Measurement, alternate
 from tests.support.batches import Record, build_batch
 
 _HOUR_MS, _YEAR_MS = 3_600_000, 365 * 86_400_000
@@ -64,7 +64,7 @@ class Pending:
                 [held] = http_api.metrics(broker, "siltmq_held_messages")
                 if held != (count * _BATCH_MESSAGES if side == "ours" else 0):
                     raise BenchError(f"{held:,.0f} messages are held")
-                wait_for_quiet(broker)
+                _await_idle(broker)
                 memory = {
                     "rss_mb": broker.process.rss_mb(),
                     "peak_rss_mb": broker.process.peak_rss_mb(),
@@ -106,6 +106,14 @@ class Flood:
             return sample | {"msgs_per_s": count * _BATCH_MESSAGES / sample["seconds"]}
 
         yield from alternate(plan, measure)
+
+
+def _await_idle(broker: Launched) -> None:
+    """Until it has merged its indexes, and had time to give back the memory of that."""
+    deadline, before_s = time.monotonic() + _PATIENCE_S, 0.0
+    while (now_s := broker.process.cpu_seconds()) - before_s > 0.25 and time.monotonic() < deadline:
+        before_s = now_s
+        time.sleep(5)
 
 
 def _batch(wishes: Sequence[tuple[str, int]]) -> bytes:

@@ -71,7 +71,7 @@ def create_app(core: BrokerCore, kafka: FrontEnd, closing: asyncio.Event) -> Fas
         return outbox.respond(await core.lookup.find(topic, query))
 
     app.include_router(sending_routes(core))
-    app.include_router(holding_routes(core))
+    app.include_router(holding_routes(core, app.state.polls, outbox))
     app.include_router(settings_routes(core))
     app.include_router(work_routes(core, app.state.polls, outbox))
     app.include_router(group_routes(core))

@@ -1,10 +1,10 @@
 """The routes of delayed and half messages."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from siltmq.broker.core import BrokerCore
@@ -14,7 +14,8 @@ from siltmq.errors import ErrorCode, RefusedError
 from siltmq.http.bodies import Body, MessagesRoute
 from siltmq.http.fields import Bytes, MomentMs, SpanMs, Text
 from siltmq.http.group_ids import GroupId
-from siltmq.http.pages import RecordFields, record_fields
+from siltmq.http.pages import Outbox, RecordFields, record_fields
+from siltmq.http.polls import LongPolls
 from siltmq.http.refusals import REFUSALS
 from siltmq.http.sending import NewMessage, SentMessages, send
 
@@ -92,18 +93,18 @@ class Resolved(BaseModel):
     outcome: Literal["committed", "rolled back"]
 
 
-def holding_routes(core: BrokerCore) -> APIRouter:
+def holding_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRouter:
     router = APIRouter(prefix="/api/v1", route_class=MessagesRoute, responses=REFUSALS)
 
     async def page(topic: str, selection: Selection, *counted: Kind) -> Response:
         listing, counts = await core.holding.select(topic, selection)
         is_cut = listing.has_more and listing.messages
-        return JSONResponse(
-            {
-                "messages": list(map(_describe, listing.messages)),
-                "next": ".".join(map(str, listing.messages[-1].rank)) if is_cut else None,
-                "totals": {STATE_NAMES[kind]: counts[kind] for kind in counted},
-            }
+        outbox.check_room(size_bytes := _size_bytes(listing.messages))
+        return outbox.list_messages(
+            map(_describe, listing.messages),
+            size_bytes,
+            next=".".join(map(str, listing.messages[-1].rank)) if is_cut else None,
+            totals={STATE_NAMES[kind]: counts[kind] for kind in counted},
         )
 
     @router.get("/topics/{topic}/delayed", response_model=HeldPage)
@@ -149,12 +150,12 @@ def holding_routes(core: BrokerCore) -> APIRouter:
     @router.post("/producer-groups/{group}/checks", response_model=HeldMessages)
     async def take_checks(group: GroupId, body: CheckRequest, request: Request) -> Response:
         """The group's half messages that are in doubt. Commit or roll back those that you can."""
-        checks = await request.app.state.polls.poll(
+        checks = await polls.poll(
             request,
             body.wait,
             lambda wait_ms: core.holding.take_checks(group.encode(), body.max_messages, wait_ms),
         )
-        return JSONResponse({"messages": list(map(_describe, checks))})
+        return outbox.list_messages(map(_describe, checks), _size_bytes(checks))
 
     return router
 
@@ -164,6 +165,10 @@ def _read_id(text: str) -> tuple[int, int]:
         return int(found[1]), int(found[2])
     why = f"an id is a partition and an offset, such as 0-17, and not {text[:40]!r}"
     raise RefusedError(ErrorCode.INVALID_REQUEST, why)
+
+
+def _size_bytes(messages: Sequence[Held]) -> int:
+    return sum(message.size_bytes for message in messages)
 
 
 def _describe(message: Held) -> dict[str, object]:

@@ -16,6 +16,7 @@ from siltmq.config import Settings
 from siltmq.server.collector import Freezer
 from siltmq.server.logs import configure_logging
 from siltmq.server.node import running_node
+from siltmq.server.trimming import trim_after_bursts
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,11 @@ async def _serve(settings: Settings) -> None:
     async with running_node(settings) as endpoints:
         # Modules and classes live for good; leaving them out shortens every full collection.
         gc.freeze()
-        raise await asyncio.shield(endpoints.failure)
+        trimming = asyncio.create_task(trim_after_bursts())
+        try:
+            raise await asyncio.shield(endpoints.failure)
+        finally:
+            trimming.cancel()
 
 
 def _raise_open_file_limit() -> None:
