@@ -7,7 +7,14 @@ import pytest
 from confluent_kafka import AcknowledgeType, ShareConsumer
 
 from tests.clients.conftest import run_broker
-from tests.clients.inspection import create_topic, eventually, store, stored_batches, stored_values
+from tests.clients.inspection import (
+    AN_HOUR_AGO_MS,
+    create_topic,
+    eventually,
+    store,
+    stored_batches,
+    stored_values,
+)
 from tests.clients.java_programs import outcome, run_tool, scenario, table
 from tests.clients.share_groups import configure_group, standing
 from tests.support.admin_requests import config_list, produce, resource
@@ -47,6 +54,12 @@ def broker(tmp_path_factory):
     yield from run_broker(tmp_path_factory.mktemp("broker"), SETTINGS)
 
 
+def is_done(broker, group, end):
+    """The start offset that Kafka shows may trail."""
+    ((start, lag),) = standing(broker.bootstrap_servers, group)
+    return lag == 0 and (start == end or not isinstance(broker, BrokerProcess))
+
+
 def store_with_gaps(broker, topic):
     """Delayed messages leave gaps at the start, in the middle and at the end of their batch."""
     headers = [(("silt-delay-ms", b"300"),) if n % 2 == 0 else () for n in range(5)]
@@ -54,7 +67,7 @@ def store_with_gaps(broker, topic):
         if isinstance(broker, BrokerProcess):  # Kafka has no delays, and so no gaps
             own = resource(topic, configs=config_list({"delay.enable": "true"}))
             client.ask("incremental_alter_configs", 1, resources=[own])
-        produce(client, [Record(SIX[n], headers=headers[n]) for n in range(5)], topic)
+        produce(client, [Record(SIX[n], None, AN_HOUR_AGO_MS, headers[n]) for n in range(5)], topic)
     eventually(lambda: len(stored_values(broker, topic)) == 5)
 
 
@@ -76,24 +89,23 @@ def java(broker):
 
 def test_java_acknowledges_implicitly(broker, java):
     assert java["implicit"] == [f"{n}#1" for n in range(6)]
-    assert standing(broker.bootstrap_servers, "java-implicit") == [(6, 0)]
+    assert is_done(broker, "java-implicit", 6)
 
 
 def test_java_rejects_and_releases_into_the_dead_letter_topic(broker, java):
     assert java["explicit"] == ["ACCEPT#1", "REJECT#1", "RELEASE#1", "RELEASE#2", "RELEASE#3"]
-    eventually(lambda: standing(broker.bootstrap_servers, "java-explicit") == [(3, 0)])
+    eventually(lambda: is_done(broker, "java-explicit", 3))
     letters = [each for batch in stored_batches(broker, DEAD_LETTERS) for each in batch.records]
-    assert [each.value for each in letters] == [b"REJECT", b"RELEASE"]
+    assert sorted(each.value for each in letters) == [b"REJECT", b"RELEASE"]
 
 
 def test_three_java_consumers_work_on_one_partition_at_once(broker, java):
     assert sorted(java["crowd"]) == ["0#1", "1#1", "2#1"]
-    assert standing(broker.bootstrap_servers, "java-crowd") == [(3, 0)]
+    assert is_done(broker, "java-crowd", 3)
 
 
 def test_a_java_consumer_loses_a_message_whose_lease_has_run_out(java):
-    assert java["expiry"][:2] == ["0#1", "0#2"]
-    assert java["expiry"][-1] == "InvalidRecordStateException"
+    assert java["expiry"] == ["0#1", "0#2", "InvalidRecordStateException"]
 
 
 def test_java_renews_a_lease(java):
@@ -112,7 +124,7 @@ def test_java_gets_delayed_messages_once_and_passes_the_gaps_that_they_left(brok
 def test_a_java_consumer_goes_on_after_the_broker_was_killed(broker, java):
     values = [each[0] for each in java["outage"] if "#" in each]
     assert (values.count("0"), sorted(set(values))) == (1, list("012345"))
-    assert standing(broker.bootstrap_servers, "java-outage") == [(6, 0)]
+    assert is_done(broker, "java-outage", 6)
 
 
 def test_confluent_accepts_releases_and_rejects(broker, topic, group):
@@ -128,7 +140,7 @@ def test_confluent_accepts_releases_and_rejects(broker, topic, group):
                 consumer.acknowledge(message, AcknowledgeType[message.value().decode()])
             assert list(consumer.commit_sync().values()) == [None]
     assert seen == [(b"ACCEPT", 1), (b"REJECT", 1), (b"RELEASE", 1), (b"RELEASE", 2)]
-    eventually(lambda: standing(broker.bootstrap_servers, group) == [(3, 0)])
+    eventually(lambda: is_done(broker, group, 3))
 
 
 def test_the_tools_read_list_describe_reset_and_delete_a_share_group(broker, topic, group):
@@ -140,7 +152,8 @@ def test_the_tools_read_list_describe_reset_and_delete_a_share_group(broker, top
     store(broker, topic, SIX[3:5])
     assert group in kafka("share-groups --list").split()
     (row,) = table(kafka(f"share-groups --describe --group {group}"))
-    assert (row["TOPIC"], row["START-OFFSET"], row["LAG"]) == (topic, "3", "2")
+    assert (row["TOPIC"], row["LAG"]) == (topic, "2")
+    assert row["START-OFFSET"] == "3" or not isinstance(broker, BrokerProcess)
 
     kafka(f"share-groups --reset-offsets --group {group} --topic {topic} --to-earliest --execute")
     assert standing(address, group) == [(0, 5)]

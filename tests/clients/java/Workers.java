@@ -77,8 +77,7 @@ public final class Workers {
   void expiry() {
     try (var slow = consumer(EXPLICIT); var other = consumer(EXPLICIT)) {
       var record = next(slow).get(0);
-      other.acknowledge(next(other).get(0));
-      commit(other);
+      next(other);
       slow.acknowledge(record);
       commit(slow);
     }
