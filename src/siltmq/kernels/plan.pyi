@@ -136,8 +136,5 @@ class Plan:
         that could match is left out, the leader epoch there, and the filter.
         """
 
-    def first_planned(self) -> int | None:
-        """After `gather`: where skipping ended in the first answer, if there is one."""
-
     def replace(self, index: int, batches: bytes, records: int) -> None:
         """Send these in place of the answer's stored batches."""

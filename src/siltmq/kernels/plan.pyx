@@ -612,14 +612,6 @@ cdef class Plan:
                     ))
         return found
 
-    def first_planned(self):
-        if self.answers.count == 0:
-            return None
-        cdef Answer* answer = <Answer*>self.answers.data
-        if answer.part_count == 0:
-            return answer.next_offset
-        return max(answer.offset, (<Part*>row_at(self.parts, answer.first_part)).span.base_offset)
-
     def replace(self, size_t index, batches, uint64_t records):
         if index >= self.answers.count or not self.verified:
             raise IndexError(index)

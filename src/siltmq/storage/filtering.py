@@ -12,7 +12,7 @@ from siltmq.records.batch import Batch, build_stand_in, split_batches
 from siltmq.records.filters import Filter
 from siltmq.storage.cache_routes import Shards, require_shard
 from siltmq.storage.keys.batches import body_of, is_delivered, record_turns, walk
-from siltmq.storage.reading import gather, read_one
+from siltmq.storage.reading import read_one
 from siltmq.storage.shard import Shard
 
 # Work is counted in bytes that a simple filter walks over. One call stops after about this much.
@@ -75,16 +75,6 @@ async def read_matching(
         found = await _Sifter(only_committed, MAX_WORK).run(shard, _Unfiltered(*answers[0]), stored)
         if not plan.is_outdated:
             return Matches(list(split_batches(found.batches)), found.next_offset)
-
-
-async def skip_ahead(shard: Shard, queue: int, offset: int, wanted: Filter) -> int:
-    """An offset with no match between `offset` and it, by a bounded look at the index alone."""
-    if wanted.summaries is None:
-        return offset
-    route, reads = _as_view(queue, offset, wanted, 1)
-    plan = Plan(reads, {"": route}, [shard.source], 1, 1, 0)
-    await gather(plan, [shard])  # whoever reads from there on meets any failure again
-    return plan.first_planned() or offset
 
 
 async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:
