@@ -1,7 +1,6 @@
-"""Share consumers of the Java client and of confluent-kafka, and Kafka's tools for them."""
+"""Share consumers of the Java client and of confluent-kafka. tests/ecosystem has the tools."""
 
 import signal
-from functools import partial
 
 import pytest
 from confluent_kafka import AcknowledgeType, ShareConsumer
@@ -15,7 +14,7 @@ from tests.clients.inspection import (
     stored_batches,
     stored_values,
 )
-from tests.clients.java_programs import outcome, run_tool, scenario, table
+from tests.clients.java_programs import outcome, scenario
 from tests.clients.share_groups import configure_group, standing
 from tests.support.admin_requests import config_list, produce, resource
 from tests.support.batches import Record
@@ -141,22 +140,3 @@ def test_confluent_accepts_releases_and_rejects(broker, topic, group):
             assert list(consumer.commit_sync().values()) == [None]
     assert seen == [(b"ACCEPT", 1), (b"REJECT", 1), (b"RELEASE", 1), (b"RELEASE", 2)]
     eventually(lambda: is_done(broker, group, 3))
-
-
-def test_the_tools_read_list_describe_reset_and_delete_a_share_group(broker, topic, group):
-    kafka, address = partial(run_tool, broker.bootstrap_servers), broker.bootstrap_servers
-    store(broker, topic, SIX[:3])
-    configure_group(address, group)
-    read = f"console-share-consumer --topic {topic} --group {group} --max-messages 3"
-    assert kafka(read).split() == ["0", "1", "2"]
-    store(broker, topic, SIX[3:5])
-    assert group in kafka("share-groups --list").split()
-    (row,) = table(kafka(f"share-groups --describe --group {group}"))
-    assert (row["TOPIC"], row["LAG"]) == (topic, "2")
-    assert row["START-OFFSET"] == "3" or not isinstance(broker, BrokerProcess)
-
-    kafka(f"share-groups --reset-offsets --group {group} --topic {topic} --to-earliest --execute")
-    assert standing(address, group) == [(0, 5)]
-    assert "Successful" in kafka(f"share-groups --delete-offsets --group {group} --topic {topic}")
-    assert standing(address, group) == []
-    assert "was successful" in kafka(f"share-groups --delete --group {group}")
