@@ -10,8 +10,9 @@ from siltmq.errors import DamageError
 from siltmq.kernels.crc import crc32c
 from siltmq.kernels.offset_records import OffsetRecords
 from siltmq.kernels.offsets import OffsetTable
+from siltmq.kernels.policies import Policies
 from siltmq.records.batch import Batch, build_batch
-from siltmq.storage.policy import Policy, new_policies
+from siltmq.storage.policy import Policy
 from tests.kernels.garbage import mangle
 from tests.kernels.offset_model import Offsets, Stored, record
 
@@ -124,7 +125,7 @@ def test_removals_name_exactly_the_offsets_in_the_ranges(seed):
 
 
 def test_old_offsets_are_found_unless_their_topic_is_spared():
-    offsets, policies = filled(Random(1)), new_policies()
+    offsets, policies = filled(Random(1)), Policies(Policy())
     for first, policy in [(100, {}), (200, {"keeps_unread": True}), (300, {"frees_read": True})]:
         policies.assign(first, 100, first, Policy(**policy))
     policies.assign(400, 100, 400, Policy())
