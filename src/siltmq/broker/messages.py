@@ -177,7 +177,8 @@ class Messages:
         if self._tracer.topics:
             done = self._tracer.after_storing(writes, client, done)
         waiting = len(shard_ids) + 1
-        all_replicas |= writes.has_transactional  # or a failover could take a part of one
+        # Or a failover could take a part of a transaction, or a held message whose id is known.
+        all_replicas |= writes.has_transactional or writes.parcels is not None
         self._pool.pace.note_write()
 
         def count_down() -> None:

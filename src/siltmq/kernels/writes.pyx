@@ -8,8 +8,9 @@ from libc.string cimport memcpy
 from . cimport batch as b
 from . cimport codes
 from .hold_headers cimport Wish, read_wish
+from .key_walk cimport KeyWalk, begin_keys, next_key
 from .memory cimport load16, load32, load64, row_at, store16, store32
-from .record cimport Cursor, Record, read_record
+from .record cimport Cursor, Field, Record, read_record
 from .route cimport Route, place_of
 
 from siltmq.errors import RefusedError
@@ -23,7 +24,22 @@ cdef enum:
     MAX_EXPLAINED_FAULTS = 100
     # Held records are kept inflated, and each takes about this much more.
     PARCEL_COST_BYTES = 128
+    KEY_COST_BYTES = 17
     MAX_PARCEL_GROWTH_BYTES = 64 << 20
+
+
+cdef size_t parcel_cost(const Record* record, size_t size) noexcept:
+    cdef KeyWalk walk
+    cdef Field key
+    begin_keys(&walk, record)
+    while next_key(&walk, &key):
+        size += KEY_COST_BYTES
+    return size + PARCEL_COST_BYTES
+
+
+cdef inline bint is_emptied(const Write* write) noexcept:
+    """Such a batch has no time, or a search by time would look for a record in it."""
+    return write.parcel_count != 0 and write.parcel_count == write.record_count
 
 
 cdef inline bint is_timely(int64_t timestamp, int64_t arrival_ms, const Rule* rule) noexcept:
@@ -127,7 +143,7 @@ cdef class Writes:
             else:
                 write.place = place[0]
                 write.max_size = route.max_batch_bytes
-                write.stamps_append_time = route.stamps_append_time
+                write.stamps_append_time = route.stamps_append_time and not is_emptied(write)
                 write.min_in_sync = route.min_in_sync if all_replicas else 0
                 self.min_in_sync = max(self.min_in_sync, write.min_in_sync)
                 if place.shard != shard:
@@ -247,6 +263,7 @@ cdef class Writes:
         cdef Wish wish
         cdef Vector kept = Vector.__new__(Vector, 1)
         cdef Parcels parcels = Parcels() if self.parcels is None else self.parcels
+        cdef int64_t newest_ms = NO_TIMESTAMP
         cdef size_t room = 4 * self.source.size + MAX_PARCEL_GROWTH_BYTES
         write.first_parcel, write.parcel_bytes = parcels.rows.count, 0
         while not write.error and read_record(&cursor, batch, &record):
@@ -256,6 +273,7 @@ cdef class Writes:
                 write.error = codes.INVALID_RECORD
             elif not wish.is_half and wish.due_ms <= self.arrival_ms:
                 memcpy(kept.extend(size), start, size)
+                newest_ms = max(newest_ms, record.timestamp)
             elif wish.is_half and load16(batch + b.ATTRIBUTES) & b.TRANSACTIONAL:
                 refuse(write, codes.INVALID_RECORD, "a transaction can't have a half message")
             elif size > write.max_size:
@@ -265,7 +283,10 @@ cdef class Writes:
             else:
                 wish.check_ms = self.first_check_ms if wish.check_ms < 0 else wish.check_ms
                 parcels.add_wished(start, size, &record, wish, self.arrival_ms + wish.check_ms)
-                write.parcel_bytes += size + PARCEL_COST_BYTES
+                write.parcel_bytes += parcel_cost(&record, size)
+                # All of a batch goes into one frame, which could not be read if it were too large.
+                if write.parcel_bytes > <size_t>write.max_size + MAX_PARCEL_GROWTH_BYTES:
+                    refuse(write, codes.MESSAGE_TOO_LARGE, "too many delayed messages or keys")
             start = cursor.at
         if write.error:
             parcels.keep_first(write.first_parcel)
@@ -277,7 +298,8 @@ cdef class Writes:
         write.parcel_count = parcels.rows.count - write.first_parcel
         if write.parcel_count == 0:
             return None
-        self.parcels = parcels
+        self.parcels, write.timestamp = parcels, newest_ms
+        write.stamps_append_time &= not is_emptied(write)
         return kept
 
     cdef int judge_records(
