@@ -4,9 +4,20 @@ import pytest
 
 from siltmq.broker.holding import Event, Kind
 from siltmq.errors import RefusedError
+from tests.storage.tiers.stories import QUICK, Site
 from tests.support import direct
 from tests.support.cluster import world as cluster
-from tests.support.holding import DELAYS, delayed, delaying_broker, delivered, half, held_values
+from tests.support.holding import (
+    DAY_MS,
+    DELAYS,
+    delayed,
+    delaying_broker,
+    delivered,
+    half,
+    held_values,
+    records_of,
+    step_clock,
+)
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
 
 
@@ -63,3 +74,66 @@ async def test_a_leader_that_is_cut_off_delivers_nothing_and_denies_no_message_t
     await world.settled()
     for node in (1, 2, 3):
         assert list((await world.copy_on(node, "t")).values()) == [b"once"]
+
+
+@cluster.simulated
+async def test_a_held_message_is_not_answered_before_it_is_replicated_even_with_one_ack():
+    world = await cluster.World().start(1, 2, 3)
+    await world.create("t", 1, 3, DELAYS)
+    world.isolate(leader := world.leader_of("t"))
+
+    async def errors(broker):
+        sent = [direct.send(broker, "t", [r], all_replicas=False) for r in (b"x", half(b"y"))]
+        return [error for error, _ in await asyncio.gather(*sent)]
+
+    plain, held_back = await world.on(leader, errors, 40)
+    assert not plain
+    assert held_back in cluster.RETRIABLE
+
+
+@simulated
+async def test_a_damaged_half_message_stops_no_check_of_the_others_in_its_group():
+    broker = await delaying_broker(disk=(disk := SimulatedDisk(seed=1)))
+    for value in (b"DAMAGED", b"behind"):
+        await direct.produce(broker, "t", [half(value)])
+        await asyncio.sleep(10)
+    await broker.close()
+    [(path, content)] = [each for each in disk.files().items() if b"DAMAGED" in each[1]]
+    disk.tamper(path, content.replace(b"DAMAGED", b"dAMAGED"))
+    broker = await open_broker(disk)
+    for count in (1, 2):
+        checks = await broker.holding.take_checks(b"shop", 10, 40_000)
+        assert [(each.value, each.checks) for each in checks] == [(b"behind", count)]
+
+
+@simulated
+async def test_a_damaged_batch_keeps_no_other_message_of_a_deleted_topic():
+    broker = await delaying_broker(disk=(disk := SimulatedDisk(seed=1)))
+    for days, value in enumerate((b"DAMAGED", b"other"), 1):
+        await direct.produce(broker, "t", [delayed(value, days * DAY_MS)])
+    await broker.close()
+    [(path, content)] = [each for each in disk.files().items() if b"DAMAGED" in each[1]]
+    disk.tamper(path, content.replace(b"DAMAGED", b"dAMAGED"))
+    broker = await open_broker(disk)
+    await broker.topics.delete("t")
+    await asyncio.sleep(5)
+    assert broker.statistics().held_messages["delayed"] == 1
+
+
+@simulated
+async def test_a_store_that_does_not_answer_holds_up_only_the_messages_in_it(monkeypatch):
+    site, step = await Site(QUICK).start(), step_clock(monkeypatch)
+    await site.create("t", 1, DELAYS)
+    await direct.produce(site.broker, "t", [delayed(b"cold", DAY_MS)])
+    await asyncio.sleep(60)
+    await site.restart()
+    site.store.delay_s = 1000
+    step(DAY_MS)
+    await asyncio.sleep(100)
+    for _ in range(5):
+        offset = await direct.produce(site.broker, "t", [delayed(b"near", 3000)])
+        await asyncio.sleep(3.1)
+        assert [r.value for r in await records_of(site.broker, offset=offset)] == [b"near"]
+    site.store.heal()
+    await asyncio.sleep(100)
+    assert await delivered(site.broker) == [b"near"] * 5 + [b"cold"]

@@ -1,7 +1,10 @@
 """Hands the half messages that are in doubt to a producer of their group."""
 
+import asyncio
+
 from siltmq.broker.holding.listing import Held
 from siltmq.broker.topics import Topics
+from siltmq.errors import DamageError
 from siltmq.kernels.parcels import Parcels
 from siltmq.storage.holding.loading import load, read_bucket
 from siltmq.storage.holding.move import Move, may_move
@@ -15,7 +18,14 @@ async def take_checks(shard: Shard, topics: Topics, group: bytes, limit: int) ->
     buckets, checks = shard.state.buckets, list[Held]()
     while not checks and (bucket := buckets.by_slot.get(asking_slot(group))) and may_move(shard):
         await shard.confirm()
-        batches = await read_bucket(shard, bucket.queue, front := bucket.front)
+        if (front := max(bucket.front, bucket.damaged_end)) >= bucket.end:
+            break
+        try:
+            batches = await read_bucket(shard, bucket.queue, front)
+        except DamageError:  # which the reader has reported
+            bucket.damaged_end = max(bucket.damaged_end, front + 1)
+            await asyncio.sleep(0)
+            continue
         if buckets.by_queue.get(bucket.queue) is not bucket or not may_move(shard):
             continue
         move = Move(shard, parcels := Parcels())

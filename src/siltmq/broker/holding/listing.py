@@ -20,6 +20,8 @@ MAX_LIMIT = 1000
 PAGE_BYTES = 2 << 20
 UNLISTED = Shelf.STAGED, Shelf.RECEIPTS
 _HEADER_COST_BYTES = 128
+# The first only learns which places are left. A key that stays busy is listed by a scan.
+_KEY_SEARCHES = 3
 
 Rank = tuple[int, int, int]
 """A time, a partition and an offset."""
@@ -98,13 +100,15 @@ class Listing:
 async def list_in(shard: Shard, topic: Topic, selection: Selection) -> Listing:
     if selection.key is not None:
         word = word_of_key(topic.route.first_queue, selection.key)
-        parcels, buckets, has_more = await Search(shard, word).find()
-        if not has_more:
-            listing = Listing(selection.limit)
-            for index, bucket in enumerate(buckets):
-                if bucket.slot[0] not in UNLISTED:
-                    _offer(listing, topic, selection, parcels, range(index, index + 1))
-            return listing
+        search = Search(shard, word)
+        for _ in range(_KEY_SEARCHES):
+            parcels, buckets, has_more = await search.find_some()
+            if not has_more:
+                listing = Listing(selection.limit)
+                for index, bucket in enumerate(buckets):
+                    if bucket.slot[0] not in UNLISTED:
+                        _offer(listing, topic, selection, parcels, range(index, index + 1))
+                return listing
     while True:
         try:
             return await _scan(shard, topic, selection)

@@ -1,5 +1,7 @@
 """Commits, rolls back and cancels held messages, on their shard's leader."""
 
+import asyncio
+
 from siltmq.broker.holding.listing import UNLISTED
 from siltmq.broker.topic import Topic
 from siltmq.errors import ErrorCode, RefusedError
@@ -53,7 +55,7 @@ async def cancel_key(shard: Shard, topic: Topic, key: bytes) -> int:
     """Every delayed message that has it. Returns how many those were."""
     search, count = Search(shard, word_of_key(topic.route.first_queue, key)), 0
     while True:
-        parcels, buckets, has_more = await search.find()
+        parcels, buckets, has_more = await search.find_some()
         check_may_move(shard)
         move = Move(shard, parcels)
         for index, bucket in enumerate(buckets):
@@ -65,12 +67,12 @@ async def cancel_key(shard: Shard, topic: Topic, key: bytes) -> int:
             ):
                 _settle(move, bucket, index, Event.CANCELLED)
                 count += 1
-            else:
-                search.pass_over(bucket.queue, facts.offset)
+            search.pass_over(bucket.queue, facts.offset)
         move.write()
         if not has_more:
             await _prove_leadership(shard)
             return count
+        await asyncio.sleep(0)
 
 
 def _suits(verdict: Event, kind: int) -> bool:

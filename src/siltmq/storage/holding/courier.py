@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import filterfalse, islice
 
 from siltmq.errors import DamageError, ErrorCode, RefusedError
 from siltmq.kernels.parcels import Parcels
@@ -37,10 +37,9 @@ class Courier:
         self._clock = shard.environment.clock
         self._loop = asyncio.get_running_loop()
         # Apart, so that no delivery waits while a far bucket is sorted or fetched from the store.
-        self._rounds = {
-            slots: Chore(partial(self._empty, slots), self._fail)
-            for slots in (wheel.due_slots, wheel.committed_slots, wheel.coming_slots)
-        }
+        timely = wheel.due_slots, wheel.committed_slots, wheel.coming_slots
+        rounds: list[Slots] = [*(partial(self._readable, each) for each in timely), self._rested]
+        self._rounds = {slots: Chore(partial(self._empty, slots), self._fail) for slots in rounds}
         self._sweeper = Sweeper(shard)
         self._sweeping = Chore(self._sweeper.sweep, self._fail)
         self._timer: asyncio.TimerHandle | None = None
@@ -48,6 +47,7 @@ class Courier:
         self._long: set[Slot] = set()
         """Those that one step has not emptied."""
         self._resting_until_s: dict[Slot, float] = {}
+        """Those whose last read failed. The next may take long, so they have their own round."""
         self._detours: dict[Slot, int] = {}
         """Where to go on in a bucket whose front is damaged."""
 
@@ -86,19 +86,34 @@ class Courier:
             if not (chosen := self._choose(slots(self._buckets, now_ms := self._clock()))):
                 self._set_timer(now_ms)
                 return
-            places = [(each.queue, self._detours.get(each.slot, each.front)) for each in chosen]
-            outcomes, _ = await read_buckets(shard, places)
+            # The long ones are read last, or they would leave no room for the others.
+            places = {
+                each.queue: self._detours.get(each.slot, each.front)
+                for each in sorted(chosen, key=lambda each: each.slot in self._long)
+            }
+            outcomes, _ = await read_buckets(shard, list(places.items()))
             if may_move(shard):
-                self._move(zip(chosen, (offset for _, offset in places), outcomes, strict=True))
+                read = dict(zip(places, outcomes, strict=True))
+                self._move((each, places[each.queue], read[each.queue]) for each in chosen)
             await asyncio.sleep(0)
+
+    def _readable(self, slots: Slots, buckets: Buckets, now_ms: int) -> Iterator[Slot]:
+        return filterfalse(self._resting_until_s.__contains__, slots(buckets, now_ms))
+
+    def _rested(self, buckets: Buckets, now_ms: int) -> list[Slot]:
+        for slot in [each for each in self._resting_until_s if each not in buckets.by_slot]:
+            del self._resting_until_s[slot]
+        return [
+            slot
+            for slot, until_s in self._resting_until_s.items()
+            if until_s <= self._loop.time() and not _is_early(slot, now_ms)
+        ]
 
     def _choose(self, slots: Iterable[Slot]) -> list[Bucket]:
         """A bucket may overtake one that takes long, unless they may have a topic in common."""
         chosen: list[Bucket] = []
         held_up = unsorted = 0
         for slot in islice(slots, _MAX_PASSED_BUCKETS):
-            if self._resting_until_s and self._is_resting(slot):
-                continue
             bucket, is_fine = self._buckets.by_slot[slot], slot[0] == Shelf.MILLISECONDS
             must_wait = bucket.topic_bits & (held_up | unsorted if is_fine else held_up)
             if must_wait or slot in self._long:
@@ -111,23 +126,20 @@ class Courier:
                     break
         return chosen
 
-    def _is_resting(self, slot: Slot) -> bool:
-        if self._resting_until_s.get(slot, 0) <= self._loop.time():
-            self._resting_until_s.pop(slot, None)
-        return slot in self._resting_until_s
-
     def _move(self, read: Iterable[tuple[Bucket, int, tuple[int, bytes]]]) -> None:
         move, held_up = Move(self._shard, parcels := Parcels()), 0
         for bucket, offset, (error, batches) in read:
             slot = bucket.slot
-            is_early = slot[0] == Shelf.MILLISECONDS and slot[1] > move.now_ms  # the clock stepped
-            if self._buckets.by_queue.get(bucket.queue) is not bucket or is_early:
+            if self._buckets.by_queue.get(bucket.queue) is not bucket or _is_early(
+                slot, move.now_ms
+            ):
                 continue
             if error or offset >= bucket.end:
                 self._go_around(bucket, offset, error)
             elif bucket.topic_bits & held_up or not batches:
                 held_up |= bucket.topic_bits
             else:
+                self._resting_until_s.pop(slot, None)
                 first, offsets = len(parcels), load(parcels, bucket, batches, offset)
                 for run in move.take(bucket, offsets, first, len(parcels)):
                     self._forward(move, run, slot)
@@ -137,7 +149,9 @@ class Courier:
                     held_up |= bucket.topic_bits
                     self._long.add(slot)
         move.write()
-        self._long = {slot for slot in self._long if slot in self._buckets.by_slot}
+        known = self._buckets.by_slot
+        self._long = {slot for slot in self._long if slot in known}
+        self._detours = {slot: offset for slot, offset in self._detours.items() if slot in known}
 
     def _forward(self, move: Move, run: Run, source: Slot) -> None:
         first, end, at_ms, _, queue, kind = run
@@ -181,3 +195,8 @@ class Courier:
         if not isinstance(error, RefusedError | DamageError):
             directory = self._shard.files.directory
             log.error("Held messages in %s can't be moved for now", directory, exc_info=error)
+
+
+def _is_early(slot: Slot, now_ms: int) -> bool:
+    """It was due, but the clock has stepped back."""
+    return slot[0] == Shelf.MILLISECONDS and slot[1] > now_ms

@@ -7,6 +7,7 @@ from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.key_hash import key_hash
 from siltmq.kernels.parcels import Parcels
 from siltmq.kernels.shortlist import Shortlist
+from siltmq.records.batch import Batch
 from siltmq.storage.holding.buckets import Bucket
 from siltmq.storage.holding.loading import bucket_route, load, read_bucket
 from siltmq.storage.keys.catching_up import catch_up
@@ -42,31 +43,51 @@ class Search:
         self._left.add((queue, offset))
 
     async def find(self) -> Candidates:
-        """A message that moves meanwhile leaves a place, and then the search is made again."""
-        shard, holding = self._shard, self._shard.state.buckets.holding
+        """All, unless there are too many. It searches until none has moved meanwhile."""
         while True:
-            before = self._signs_of_change()
-            await shard.confirm()
-            places = await self._live_places()
-            if self._signs_of_change() != before:
-                continue
-            read, size = [], 0
-            try:
-                for queue, offset in places[:_MAX_MESSAGES]:
-                    read.append((queue, offset, await read_bucket(shard, queue, offset, 1)))
-                    if (size := size + len(read[-1][2])) >= _MAX_BYTES:
-                        break
-            except RefusedError as refusal:
-                if refusal.code != ErrorCode.OFFSET_OUT_OF_RANGE:
-                    raise
-                continue
-            found = Candidates(Parcels(), [], len(read) < len(places))
-            for queue, offset, batch in read:
-                if bucket := holding(queue, offset):
-                    load(found.parcels, bucket, batch, offset, offset + 1)
-                    found.buckets.append(bucket)
-            if len(found.parcels) == len(read):
+            found, is_steady = await self._look()
+            if is_steady:
                 return found
+
+    async def find_some(self) -> Candidates:
+        """For a key, whose messages may never all stand still."""
+        found, is_steady = await self._look()
+        return found._replace(has_more=found.has_more or not is_steady)
+
+    async def _look(self) -> tuple[Candidates, bool]:
+        """And whether it has missed none. A message that moves meanwhile leaves a place."""
+        shard, holding = self._shard, self._shard.state.buckets.holding
+        before = self._signs_of_change()
+        await shard.confirm()
+        places = await self._live_places()
+        is_steady = self._signs_of_change() == before
+        read = await self._read_places(places[:_MAX_MESSAGES])
+        found = Candidates(Parcels(), [], len(read) < len(places))
+        for queue, offset, batch in read:
+            if bucket := holding(queue, offset):
+                load(found.parcels, bucket, batch, offset, offset + 1)
+                found.buckets.extend([bucket] * (len(found.parcels) - len(found.buckets)))
+        return found, is_steady and len(found.parcels) == len(read)
+
+    async def _read_places(self, places: list[Place]) -> list[tuple[int, int, bytes]]:
+        """As many as fit, each with its batch. Neighbours share one, which is read once."""
+        read, size, batch = list[tuple[int, int, bytes]](), 0, b""
+        for queue, offset in places:
+            if not (batch and read[-1][0] == queue and offset in _offsets_of(batch)):
+                if size >= _MAX_BYTES:
+                    break
+                size += len(batch := await self._read(queue, offset))
+            read.append((queue, offset, batch))
+        return read
+
+    async def _read(self, queue: int, offset: int) -> bytes:
+        """Nothing if it has moved and is trimmed, or is not committed yet."""
+        try:
+            return await read_bucket(self._shard, queue, offset, 1)
+        except RefusedError as refusal:
+            if refusal.code != ErrorCode.OFFSET_OUT_OF_RANGE:
+                raise
+            return b""
 
     def _signs_of_change(self) -> tuple[int, int, int]:
         """A trim may hide a place that was left just now."""
@@ -89,3 +110,8 @@ class Search:
                 break
             await asyncio.sleep(0)
         return places
+
+
+def _offsets_of(batch: bytes) -> range:
+    header = Batch(memoryview(batch)).header
+    return range(header.base_offset, header.end_offset)

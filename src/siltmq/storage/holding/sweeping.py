@@ -1,5 +1,8 @@
 """Lets go of old receipts, and of what was held for topics that have been deleted."""
 
+from contextlib import suppress
+
+from siltmq.errors import DamageError
 from siltmq.kernels.parcels import Parcels
 from siltmq.storage.holding import wheel
 from siltmq.storage.holding.buckets import Bucket, Shelf
@@ -38,10 +41,11 @@ class Sweeper:
         for bucket in list(self._buckets.by_queue.values()) if doubted else ():
             if bucket.topic_bits & doubted and bucket.slot[0] != Shelf.RECEIPTS:
                 await shard.confirm()
-                async for parcels in contents(shard, bucket):
-                    if not may_move(shard):
-                        return
-                    self._remove_orphans(bucket, parcels)
+                with suppress(DamageError):  # it is reported, and the rest goes when it is due
+                    async for parcels in contents(shard, bucket):
+                        if not may_move(shard):
+                            return
+                        self._remove_orphans(bucket, parcels)
             await turns.step()
         self._swept_cuts = cuts
 
