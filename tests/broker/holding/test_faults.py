@@ -104,6 +104,10 @@ async def test_a_damaged_half_message_stops_no_check_of_the_others_in_its_group(
     for count in (1, 2):
         checks = await broker.holding.take_checks(b"shop", 10, 40_000)
         assert [(each.value, each.checks) for each in checks] == [(b"behind", count)]
+    await asyncio.sleep(2)
+    log_end = (log := direct.shard_of(broker, "t").log).end
+    assert await broker.holding.take_checks(b"shop", 10, 1000) == []
+    assert log.end == log_end
 
 
 @simulated

@@ -18,12 +18,12 @@ async def take_checks(shard: Shard, topics: Topics, group: bytes, limit: int) ->
     buckets, checks = shard.state.buckets, list[Held]()
     while not checks and (bucket := buckets.by_slot.get(asking_slot(group))) and may_move(shard):
         await shard.confirm()
-        if (front := max(bucket.front, bucket.damaged_end)) >= bucket.end:
+        if (front := max(bucket.front, bucket.detour)) >= bucket.end:
             break
         try:
             batches = await read_bucket(shard, bucket.queue, front)
         except DamageError:  # which the reader has reported
-            bucket.damaged_end = max(bucket.damaged_end, front + 1)
+            bucket.detour = max(bucket.detour, front + 1)
             await asyncio.sleep(0)
             continue
         if buckets.by_queue.get(bucket.queue) is not bucket or not may_move(shard):
@@ -42,6 +42,8 @@ async def take_checks(shard: Shard, topics: Topics, group: bytes, limit: int) ->
                 move.put(run, slot_for(again_ms, move.now_ms), Event.ASKED if found else None)
                 checks += [Held.of(found[0], parcels, run[0])] if found else []
         move.write()
+        if front > bucket.front:
+            bucket.detour = max(bucket.detour, offsets.stop)
     if checks:
         await shard.confirm()
     return checks

@@ -57,8 +57,8 @@ class Bucket:
     marks: bytearray | None = None
     """A bit for each offset from `marks_start`, set if it is done with though past the front."""
     marks_start: int = 0
-    damaged_end: int = 0
-    """Checks go on from here. It is this replica's own, and is not stored."""
+    detour: int = 0
+    """Where checks go on if the front is damaged. It is this replica's own, and is not stored."""
 
     def holds(self, offset: int) -> bool:
         byte, bit = divmod(offset - self.marks_start, 8)
