@@ -1,3 +1,4 @@
+import json
 import select
 import time
 from urllib.parse import quote
@@ -5,9 +6,10 @@ from urllib.parse import quote
 import pytest
 
 from siltmq import Broker
+from siltmq.errors import ErrorCode, RefusedError
 from siltmq.http import polls
 from siltmq.http.groups import GroupReset, GroupState
-from siltmq.http.work import DeadLetters, ReceivedMessages, SettleRefusal
+from siltmq.http.work import DeadLetters, ReceivedMessages, SettleRefusal, _results
 from tests.support.observation import eventually
 from tests.support.probes import http_get
 from tests.support.rest import Api
@@ -252,3 +254,9 @@ def test_polls_leave_room_for_other_requests_and_are_answered_when_the_broker_st
         assert {queue.api.finish(queue.begin_poll())[0] for _ in range(70)} == {429}
         assert http_get(f"{broker.http_url}/healthz")[0] == 200
     assert [queue.api.finish(each) for each in waiting] == [(200, {"messages": []})] * len(waiting)
+
+
+def test_a_settlement_that_was_written_but_not_replicated_has_an_unknown_outcome():
+    codes = ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND, ErrorCode.NOT_ENOUGH_REPLICAS
+    results = json.loads(_results([RefusedError(code) for code in codes]).body)["results"]
+    assert [each["outcome"] for each in results] == ["unknown", "refused"]

@@ -19,7 +19,11 @@ from siltmq.http.polls import LongPolls
 from siltmq.http.refusals import REFUSALS, Refusal, refuse
 
 _REPLY_BYTES = MIB
-_IN_DOUBT = ErrorCode.REQUEST_TIMED_OUT, ErrorCode.KAFKA_STORAGE_ERROR
+_IN_DOUBT = (
+    ErrorCode.REQUEST_TIMED_OUT,
+    ErrorCode.KAFKA_STORAGE_ERROR,
+    ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+)
 
 
 class Receiving(Body):
