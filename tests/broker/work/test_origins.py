@@ -119,3 +119,24 @@ async def test_a_consumer_group_is_not_taken_over():
     await commit_offset(broker, "classic", "t", 0)
     with pytest.raises(RefusedError, match="not a share group"):
         await receive(broker, group="classic", wait_ms=5000)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@simulated
+async def test_no_power_cut_brings_back_a_lease_that_a_reset_has_ended(seed):
+    disk = SimulatedDisk(seed=seed)
+    broker = await working(disk=disk, topic={"flush.mode": "sync"})
+    await produce(broker, "t", [b"a"])
+    found = await receive(broker)
+    await broker.work.reset("g", "t", {0: 0})
+    broker = await open_broker(disk.after_power_cut())
+    assert await outcomes(broker, found) == [ErrorCode.INVALID_RECORD_STATE]
+
+
+@simulated
+async def test_a_reset_past_the_end_skips_nothing_that_comes_later():
+    broker = await working()
+    await produce(broker, "t", [b"old"])
+    await broker.work.reset("g", "t", {0: 1000})
+    await produce(broker, "t", [b"new"])
+    assert values(await receive(broker)) == "new"

@@ -103,7 +103,10 @@ class WorkQueues:
         places = [place_of(topics.require(topic), partition) for partition in offsets]
         for offset in offsets.values():
             check_range("an offset", offset, 0, _MAX_OFFSET)
-        rows = list(offsets.items())
+        # A leader begins only when it is next asked, and by then the end may have moved.
+        items = [(each.shard_id, (each.queue, 0, offsets[each.partition])) for each in places]
+        counts = all_of(await spread(self._parts.leaders, "work counts", items, group))
+        rows = [(each.partition, start) for each, (start, *_) in zip(places, counts, strict=True)]
         await self._parts.leaders.ask(COORDINATOR_SHARD, "work reset", group, topic, rows)
         await self._recheck(group, places)
 

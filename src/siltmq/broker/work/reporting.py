@@ -14,7 +14,9 @@ from siltmq.broker.work.places import locate
 from siltmq.broker.work.runs import State
 from siltmq.broker.work.spreading import serve_spread
 from siltmq.cluster.local_shards import COORDINATOR_SHARD
-from siltmq.errors import RefusedError
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.storage.frames import FrameKind
+from siltmq.storage.shard import Shard
 from siltmq.turns import Turns
 
 INTERVAL_MS = 2000
@@ -47,12 +49,21 @@ class Reporter:
 
     async def _refresh_group(self, group: str) -> None:
         await self._desks.load_all()
-        await self._doubt(group, [d for d in self._desks.all() if d.worklist.group == group])
+        desks = [desk for desk in self._desks.all() if desk.worklist.group == group]
+        await self._doubt(group, desks)
+        await run_bounded(_make_durable, {desk.shard for desk in desks}, _CALLS_AT_ONCE)
 
     async def _recheck(self, queues: Sequence[int], group: str) -> list[RefusedError | None]:
-        found = [self._find(group, queue) for queue in queues]
+        """Where it answers None, the old worklist has gone for good."""
+        parts, found = self._parts, [self._find(group, queue) for queue in queues]
+        shards = {
+            led_here(parts.shards, locate(parts.topics, queue).shard_id)
+            for queue, each in zip(queues, found, strict=True)
+            if not isinstance(each, RefusedError)
+        }
         await self._doubt(group, [each for each in found if isinstance(each, Desk)])
-        return [each if isinstance(each, RefusedError) else None for each in found]
+        await run_bounded(_make_durable, shards, _CALLS_AT_ONCE)
+        return [_why_unchecked(each) for each in found]
 
     async def _doubt(self, group: str, desks: list[Desk]) -> None:
         """If they can't be reported now, they are at their next use, or in the next round."""
@@ -112,3 +123,17 @@ class Reporter:
                 counts = [desk.worklist.outstanding.counts[state] for state in State]
             answers.append((max(start, first), max(following, first), end, *counts))
         return answers
+
+
+async def _make_durable(shard: Shard) -> None:
+    """The mark also shows that this node still leads."""
+    shard.change(FrameKind.MARK)
+    await shard.sync()
+
+
+def _why_unchecked(found: Desk | RefusedError | None) -> RefusedError | None:
+    if not isinstance(found, Desk):
+        return found
+    if found.is_closed or found.reported_offset >= 0:
+        return None
+    return RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "the partition takes no writes for now")
