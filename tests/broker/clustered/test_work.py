@@ -1,6 +1,7 @@
 """Work queues from any node, and when leaders change."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -8,6 +9,7 @@ from siltmq.broker.work import Resent, Verdict
 from siltmq.cluster.local_shards import COORDINATOR_SHARD
 from siltmq.errors import ErrorCode, RefusedError
 from tests.support.cluster.world import World, now_s, simulated
+from tests.support.simulation import virtual_clock
 from tests.support.work import numbered, outcomes, receive, settle, values
 
 
@@ -83,3 +85,40 @@ async def test_a_reset_a_dead_letter_and_its_resending_work_from_any_node():
     assert await world.on(3, lambda broker: broker.work.resend("g")) == Resent(3)
     progress = await world.on(1, lambda broker: broker.work.progress("g"))
     assert [each[1:] for each in progress] == [(p, 1, 2, 2, 0, 1, 0) for p in range(3)]
+
+
+@simulated
+async def test_a_lease_whose_commit_is_slow_goes_to_one_consumer_and_uses_one_try():
+    world = await cluster()
+    await world.produce("t", [b"a"])
+    leader, (follower, _) = world.leader_of("t"), world.followers_of("t")
+    world.isolate(follower, from_etcd=False)
+
+    async def take(broker):
+        found = await receive(broker, lease_ms=500, wait_ms=1000)
+        return [(each.deliveries, each.leased_until_ms > virtual_clock()) for each in found]
+
+    takes = []
+    for _ in range(3):
+        takes.append(asyncio.create_task(world.on(leader, take, 60)))
+        await asyncio.sleep(0.6)
+    assert await asyncio.gather(*takes) == [[(1, True)], [], []]
+
+
+@simulated
+async def test_a_silent_node_does_not_use_up_the_leases_from_another():
+    world, groups = await World().start(1, 2, 3), list("abcdefgh")
+    await world.create("t", 6, factor=1)
+    for group in groups:
+        await world.on(1, lambda broker, group=group: receive(broker, group=group))
+    await world.produce("t", [b"a"])
+    here = world.leader_of("t")
+    silent = next(node for node in (1, 2, 3) if node != here)
+    world.processes[silent].pause()
+
+    async def time_left_ms(broker, group):
+        (found,) = await receive(broker, group=group, lease_ms=1000)
+        return found.leased_until_ms - virtual_clock()
+
+    takes = [world.on(here, partial(time_left_ms, group=group), 90) for group in groups]
+    assert min(await asyncio.gather(*takes)) > 500

@@ -257,3 +257,19 @@ async def test_a_delayed_message_is_delivered_once_when_it_is_due():
     await settle(broker, found := await receive(broker))
     assert values(found) == "late late"
     assert (await broker.work.progress("g"))[0].lag == 0
+
+
+@simulated
+async def test_a_fetch_that_is_cancelled_before_its_commit_uses_up_no_try():
+    disk = SimulatedDisk(seed=1)
+    settings = {"share.delivery.count.limit": 1}
+    broker = await working(settings, topic={"flush.mode": "sync"}, disk=disk)
+    await acquire(broker)
+    await produce(broker, "t", [b"a"])
+    disk.sync_latency_s = 2
+    fetching = asyncio.create_task(acquire(broker))
+    await asyncio.sleep(1)
+    assert broker.work.figures().outstanding["leased"] == 1
+    assert fetching.cancel()
+    await asyncio.sleep(31)
+    assert await acquire(broker) == [(0, 1, 1)]

@@ -23,6 +23,7 @@ class Desk:
         "reported_offset",
         "shard",
         "source",
+        "unsent_ms",
         "waiters",
         "worklist",
     )
@@ -33,6 +34,8 @@ class Desk:
         self.worklist = worklist
         self.picking = asyncio.Lock()
         self.waiters: set[asyncio.Timeout] = set()
+        self.unsent_ms: list[int] = []
+        """When leases end that have yet to be handed out."""
         self.alarm: asyncio.TimerHandle | None = None
         self.alarm_ms = 0
         self.reported_offset = -1
@@ -72,9 +75,13 @@ class Desk:
 
     def advance(self, rules: Rules) -> int:
         """Returns the time."""
-        now_ms = self._parts.now_ms()
-        self.worklist.advance(now_ms, self.shard.ledger.bounds(self.source)[0], rules)
+        now_ms, first_offset = self._parts.now_ms(), self.shard.ledger.bounds(self.source)[0]
+        self.worklist.advance(self.held_back(now_ms), first_offset, rules)
         return now_ms
+
+    def held_back(self, time_ms: int) -> int:
+        """No lease ends before it is handed out, or a slow commit would give it to several."""
+        return min(time_ms, min(self.unsent_ms) - 1) if self.unsent_ms else time_ms
 
     def end_offset(self, rules: Rules) -> int:
         """Of what the group may see."""

@@ -27,6 +27,7 @@ from siltmq.turns import Turns
 # How long a worklist that was stored waits for a coordinator, before it is served without one.
 _CHECK_S = 1.0
 _RETRY_MS = 1000
+_HELD_BACK_MS = 50
 
 _Key = tuple[str, int]
 """A group, and the queue of its offset."""
@@ -240,6 +241,8 @@ class Desks:
     def _attend(self, desk: Desk, rules: Rules) -> None:
         outstanding = desk.worklist.outstanding
         if (due_ms := outstanding.next_time_ms) is not None:
+            if desk.held_back(due_ms) < due_ms:
+                due_ms = max(due_ms, self._parts.now_ms() + _HELD_BACK_MS)
             self._set_alarm(desk, due_ms)
         if outstanding.counts[State.DYING]:
             self.on_dying(desk)

@@ -55,8 +55,9 @@ class Leasing:
         order: Order,
         opening: Opening,
     ) -> list[tuple[Place, Picker | RefusedError]]:
-        """The leases of the pickers that it returns are committed."""
+        """The leases of the pickers that it returns are committed. Any others use up no try."""
         outcomes, pickers = list[tuple[Place, Picker | RefusedError]](), list[Picker]()
+        served = set[Desk]()
         try:
             async for page in _pages(places):
                 desks, now_ms = await self._desks.open(group, page, opening), self._parts.now_ms()
@@ -69,11 +70,26 @@ class Leasing:
                             outcomes.append((place, refusal))
                 if not order.is_open:
                     break
+            leasing = [each for each in pickers if each.acquired.ranges]
+            refused = await self._commit(leasing, rules)
+            served = {each.desk for each in leasing} - refused.keys()
+            return outcomes + [(each.place, refused.get(each.desk, each)) for each in leasing]
         finally:
-            self._desks.save([each.desk for each in pickers], rules)
-        pickers = [each for each in pickers if each.acquired.ranges]
+            for picker in pickers:
+                if picker.desk not in served:
+                    picker.give_back()
+                picker.finish()
+            self._desks.save([each.desk for each in pickers if each.desk not in served], rules)
+
+    async def _commit(self, pickers: list[Picker], rules: Rules) -> dict[Desk, RefusedError]:
+        """If reading and committing have taken much of the leases' time, they are renewed."""
         refused = await self._desks.commit([each.desk for each in pickers], rules)
-        return outcomes + [(each.place, refused.get(each.desk, each)) for each in pickers]
+        pickers, now_ms = [p for p in pickers if p.desk not in refused], self._parts.now_ms()
+        if any(each.is_half_spent(now_ms) for each in pickers):
+            for each in pickers:
+                each.renew()
+            refused |= await self._desks.commit([each.desk for each in pickers], rules)
+        return refused
 
     async def acknowledge(
         self, group: str, holder: str, wanted: Mapping[Partition, Sequence[Acknowledgement]]

@@ -14,7 +14,7 @@ from siltmq.broker.work.places import Place
 from siltmq.broker.work.receipts import Receipt
 from siltmq.broker.work.rules import Rules
 from siltmq.broker.work.stored import Stored, read_at, size_of, stored_at, unless_trimmed
-from siltmq.broker.work.values import Acquired, Client, Delivery, Span
+from siltmq.broker.work.values import Acquired, Client, Delivery, Span, Verdict
 from siltmq.broker.work.worklist import MAX_WAITING, Lease
 from siltmq.errors import RefusedError
 from siltmq.records.batch import Batch
@@ -75,6 +75,8 @@ class Picker:
     acquired: Acquired = field(default_factory=lambda: Acquired([], []))
     deliveries: list[Delivery] = field(default_factory=list)
     _filter: Filter | None = field(init=False)
+    _until_ms: int = 0
+    """When its first lease ends. The desk's time stops short of that until `finish`."""
 
     def __post_init__(self) -> None:
         of_view, of_order = self.place.topic.filter, self.order.filter
@@ -89,6 +91,30 @@ class Picker:
             return refusal
         return None
 
+    def is_half_spent(self, now_ms: int) -> bool:
+        return 2 * (self._until_ms - now_ms) < self.order.lease_ms
+
+    def renew(self) -> None:
+        """Its leases begin again."""
+        now_ms, lease_ms = self.desk.advance(self.rules), self.order.lease_ms
+        for start, end in self._held():
+            self.desk.worklist.settle(start, end, Verdict.RENEW, now_ms, self.rules, lease_ms)
+        self.deliveries = [d._replace(leased_until_ms=now_ms + lease_ms) for d in self.deliveries]
+
+    def give_back(self) -> None:
+        for start, end in self._held():
+            self.desk.worklist.give_back(start, end)
+
+    def finish(self) -> None:
+        """Its leases have been handed out or given back."""
+        if self._until_ms:
+            self.desk.unsent_ms.remove(self._until_ms)
+
+    def _held(self) -> list[tuple[int, int]]:
+        """A share consumer may have left meanwhile."""
+        holds, order = self.desk.worklist.holds, self.order
+        return [s[:2] for s in self.acquired.ranges if holds(*s[:2], order.holder, order.token)]
+
     async def _pick(self) -> None:
         desk, order, rules = self.desk, self.order, self.rules
         position, read_bytes = 0, _FIRST_READ_BYTES
@@ -98,7 +124,8 @@ class Picker:
             end = desk.end_offset(rules)
             if not (available := desk.worklist.first_available(position, end, rules)):
                 return
-            position = available[0]
+            if available[0] > position:  # retries may lie far apart
+                position, read_bytes = available[0], _FIRST_READ_BYTES
             if read := await self._read(position, end, read_bytes):
                 position = await self._go_through(read, position)
                 read_bytes = min(8 * read_bytes, _READ_BYTES)
@@ -205,7 +232,7 @@ class Picker:
         if order.is_strict:
             end = min(end, start + min(order.records, worklist.lease_room(self.rules)))
         end = min(end, start + MAX_WAITING)
-        self._note(Span(start, end, worklist.lease(start, end, lease)))
+        self._note(Span(start, end, worklist.lease(start, end, lease)), lease)
         return end
 
     def _lease_one(self, stored: Stored, lease: Lease) -> None:
@@ -216,7 +243,7 @@ class Picker:
         if not (count := self.desk.worklist.lease(offset, offset + 1, lease, key)):
             order.set_aside += 1
             return
-        self._note(Span(offset, offset + 1, count))
+        self._note(Span(offset, offset + 1, count), lease)
         if order.token:
             order.size_bytes -= size_bytes
             receipt = str(Receipt(self.place.queue, offset, order.token))
@@ -224,7 +251,10 @@ class Picker:
                 Delivery(self.place.partition, *stored, count, receipt, lease.until_ms)
             )
 
-    def _note(self, span: Span) -> None:
+    def _note(self, span: Span, lease: Lease) -> None:
+        if not self._until_ms:
+            self._until_ms = lease.until_ms
+            self.desk.unsent_ms.append(lease.until_ms)
         self.order.records -= span.end - span.start
         self.order.leased += span.end - span.start
         self.order.has_any, ranges = True, self.acquired.ranges

@@ -32,6 +32,8 @@ _WATCH_S = 2.0
 _RETRY_S = 0.2
 # Without a long poll, it goes on for so long through messages that it passes over.
 _SCAN_S = 1.0
+# Leases from one node wait for the others no longer than this, or this share of their time.
+_GRACE_S, _GRACE_SHARE = 1.0, 0.25
 _PASSING = frozenset(
     {
         ErrorCode.NOT_LEADER_OR_FOLLOWER,
@@ -144,10 +146,19 @@ class Receiving:
         nodes = self._nodes_of(self._parts.topics.require(wish.topic))
         self._parts.rng.shuffle(nodes)
         found, failures, is_cut_short = list[Delivery](), list[RefusedError](), False
+        deadline_s = None
         for node in nodes:
+            if found and deadline_s is None:
+                lease_s = (wish.lease_ms or self._parts.rules_of(wish.group).lease_ms) / 1000
+                grace_s = min(_GRACE_S, _GRACE_SHARE * lease_s)
+                deadline_s = asyncio.get_running_loop().time() + grace_s
             asking = self._start(self._take_from(node, wish))
             try:
-                more, failure, is_short = await asyncio.shield(asking)
+                async with asyncio.timeout_at(deadline_s):
+                    more, failure, is_short = await asyncio.shield(asking)
+            except TimeoutError:
+                self._start(self._give_back(wish.group, [], asking))
+                break
             except asyncio.CancelledError:
                 self._start(self._give_back(wish.group, found, asking))
                 raise
