@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 
 from siltmq.broker.check import check_directory
+from siltmq.broker.holding import Event
 from siltmq.storage.dump import dump_file
 from siltmq.storage.tiers.places import ColdStore
 from tests.cluster.stories import holds, rebuilds, steer
 from tests.support import direct, lookups
 from tests.support.batches import Record
 from tests.support.cluster.world import World, now_s, simulated, until
+from tests.support.holding import DELAYS, delayed, delivered, half
 from tests.support.simulated_store import PUT_FAULTS, SharedStore, SimulatedStore
 from tests.support.simulation import SimulatedDisk, open_broker, virtual_clock
 
@@ -623,3 +625,25 @@ async def test_failovers_and_power_cuts_leave_one_copy_and_no_orphan(seed):
     await until(lambda: not lake.in_store(b"<brief:") and not lake.unrest(), 90, lake.unrest)
     await lake.assert_one_copy()
     assert requested(lake, "delete")
+
+
+@simulated
+async def test_held_messages_in_the_store_come_once_though_two_leaders_lose_their_disks():
+    world, halves = await Lake().start(*EVERY_NODE), []
+    await world.add("t", 1, DELAYS)
+    for n in range(12):
+        records = [half(b"h%d" % n), delayed(b"f%d" % n, 50_000), delayed(b"n%d" % n, 200)]
+        halves.append(await world.produce("t", records))
+        await asyncio.sleep(0.4)
+    await asyncio.sleep(22)
+    assert any(b"silt-half-group" in content for content in world.store.objects.values())
+    for offsets in (halves[:6], halves):
+        world.wipe(node := world.leader_of("t"))
+        await asyncio.sleep(5)
+        await world.launch(node)
+        await world.in_sync()
+        for n in offsets:
+            await world.on(node, lambda b, n=n: b.holding.resolve("t", 0, n, Event.COMMITTED), 40)
+    await asyncio.sleep(30)
+    values = await world.on(world.leader_of("t"), delivered, 40)
+    assert sorted(values) == sorted(b"%c%d" % (kind, n) for kind in b"hfn" for n in range(12))
