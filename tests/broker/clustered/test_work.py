@@ -122,3 +122,20 @@ async def test_a_silent_node_does_not_use_up_the_leases_from_another():
 
     takes = [world.on(here, partial(time_left_ms, group=group), 90) for group in groups]
     assert min(await asyncio.gather(*takes)) > 500
+
+
+@simulated
+async def test_a_partition_that_waits_for_the_coordinator_does_not_delay_the_others():
+    world = await cluster()
+    await world.on(1, lambda broker: broker.topics.grow("t", 12))
+    await world.settled()
+    await world.produce("t", [b"a"])
+    coordinator = world.records()[COORDINATOR_SHARD].leader
+    await world.on(coordinator, lambda broker: broker.groups.close())
+    leader = world.leader_of("t")
+    partitions = [("t", each) for each in range(12) if world.leader_of("t", each) == leader]
+    assert len(partitions) > 1
+    began_s, limits = now_s(), {"max_records": 9, "max_bytes": 1000}
+    found = await world.on(leader, lambda b: b.work.acquire("g", "m", partitions, **limits), 30)
+    assert found["t", 0].ranges == [(0, 1, 1)]
+    assert now_s() - began_s < 2

@@ -24,7 +24,7 @@ from siltmq.storage.notes import Note, encode_notes
 from siltmq.storage.shard import Shard
 from siltmq.turns import Turns
 
-# How long a worklist that was stored waits for a coordinator, before it is served without one.
+# How long worklists that exist wait for a coordinator, before they are served without one.
 _CHECK_S = 1.0
 _RETRY_MS = 1000
 _HELD_BACK_MS = 50
@@ -70,10 +70,10 @@ class Desks:
                     unsure[place.topic.name].append((place, desk))
             if not unsure:
                 return [desk for desk in found if desk]
-            failures = {}
+            failures, can_do_without = {}, any(isinstance(each, Desk) for each in found)
             for name, wanted in unsure.items():
                 try:
-                    await self._begin(group, name, wanted, opening)
+                    await self._begin(group, name, wanted, opening, can_do_without)
                 except RefusedError as refusal:
                     failures[name] = refusal
             if failures:
@@ -158,10 +158,14 @@ class Desks:
             return refusal
 
     async def _begin(
-        self, group: str, name: str, wanted: list[tuple[Place, Desk | None]], opening: Opening
+        self,
+        group: str,
+        name: str,
+        wanted: list[tuple[Place, Desk | None]],
+        opening: Opening,
+        can_do_without: bool,
     ) -> None:
         resets, known = self.resets, [desk for _, desk in wanted if desk]
-        can_do_without = len(known) == len(wanted)
         try:
             origins = await self._parts.leaders.ask(
                 COORDINATOR_SHARD,
