@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from siltmq.broker.work import Verdict
 from siltmq.errors import ErrorCode, RefusedError
 from tests.support.direct import commit_offset, committed_offset, produce, shard_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
@@ -140,3 +141,17 @@ async def test_a_reset_past_the_end_skips_nothing_that_comes_later():
     await broker.work.reset("g", "t", {0: 1000})
     await produce(broker, "t", [b"new"])
     assert values(await receive(broker)) == "new"
+
+
+@pytest.mark.parametrize("act", ["reset", "resend"])
+@simulated
+async def test_a_start_that_an_operator_fixes_in_passing_skips_no_message(act):
+    broker = await working(partitions=2)
+    await produce(broker, "t", [b"dead"])
+    await settle(broker, await receive(broker), Verdict.REJECT)
+    await asyncio.sleep(1)
+    await produce(broker, "t", [b"waiting"], 1)
+    await broker.work.forget("g", "t")
+    await broker.configure_group("g", lambda old: {}, False)
+    await (broker.work.reset("g", "t", {0: 0}) if act == "reset" else broker.work.resend("g"))
+    assert sorted(each.value for each in await receive(broker)) == [b"dead", b"waiting"]

@@ -77,7 +77,8 @@ class Origins:
 
     async def _reset(self, group: str, name: str, offsets: Sequence[tuple[int, int]]) -> None:
         await self._groups.open_share(group)
-        await self._begin(group, self._parts.topics.require(name), None, dict(offsets))
+        start = self._parts.start_without_consumer(group)
+        await self._begin(group, self._parts.topics.require(name), start, dict(offsets))
 
     async def _begin(
         self, group: str, topic: Topic, start: str | None, offsets: dict[int, int]

@@ -32,6 +32,10 @@ class WorkParts:
     def now_ms(self) -> int:
         return self.shards.environment.clock()
 
+    def start_without_consumer(self, group: str) -> str | None:
+        """For a start that an operator's act fixes. Unless a setting says so, it skips nothing."""
+        return None if "share.auto.offset.reset" in self.settings_of(group).given else "earliest"
+
     def settings_of(self, group: str) -> ShareSettings:
         return resolve_share_settings(self.settings, self.catalog.group_overrides.get(group, {}))
 

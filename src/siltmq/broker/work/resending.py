@@ -135,7 +135,8 @@ class Resending:
 
     async def _open(self, group: str, queue: int) -> tuple[Desk, Place]:
         place = locate(self._parts.topics, queue)
-        (desk,) = await self._desks.open(group, [place], Opening())
+        opening = Opening(start=self._parts.start_without_consumer(group))
+        (desk,) = await self._desks.open(group, [place], opening)
         if isinstance(desk, RefusedError):
             raise desk
         return desk, place
