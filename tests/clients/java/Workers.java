@@ -75,7 +75,8 @@ public final class Workers {
 
   /** One keeps a message past its lease, and the other gets it. */
   void expiry() {
-    try (var slow = consumer(EXPLICIT); var other = consumer(EXPLICIT)) {
+    // In the other mode the slow one would fetch ahead, and might take the second delivery too.
+    try (var slow = consumer(ONE_AT_A_TIME); var other = consumer(EXPLICIT)) {
       var record = next(slow).get(0);
       next(other);
       slow.acknowledge(record);
