@@ -1,7 +1,9 @@
 """Unmodified clients send delayed messages by a header, and step over the offsets left empty."""
 
 import asyncio
+import random
 import subprocess
+import sys
 import time
 from contextlib import closing
 
@@ -12,7 +14,9 @@ import pytest
 
 from tests.clients.confluent.calls import receive, send, values_of
 from tests.clients.inspection import PATIENCE_SECONDS, create_topic
+from tests.faults import stepping_clock
 from tests.support import programs
+from tests.support.process import BrokerProcess
 from tests.support.real_cluster import RealCluster
 
 DELAYS = {"delay.enable": "true"}
@@ -25,7 +29,12 @@ def producer_of(broker, **settings):
 
 
 def consumer_of(broker, topic):
-    settings = {"group.id": topic, "enable.auto.commit": False, "reconnect.backoff.max.ms": 100}
+    settings = {
+        "group.id": topic,
+        "enable.auto.commit": False,
+        "reconnect.backoff.max.ms": 100,
+        "fetch.queue.backoff.ms": 10,
+    }
     consumer = confluent_kafka.Consumer({"bootstrap.servers": broker.bootstrap_servers, **settings})
     consumer.assign([confluent_kafka.TopicPartition(topic, 0, 0)])
     return closing(consumer)
@@ -90,6 +99,74 @@ def test_only_a_committed_transactions_messages_come(broker, new_topic):
         send(producer, topic, [value], headers={"silt-delay-ms": "1"})
         end(PATIENCE_SECONDS)
     assert with_confluent(broker, topic, 1) == with_kafka_python(broker, topic, 1) == [b"yes"]
+
+
+def test_a_message_of_the_largest_size_comes_and_blocks_no_other(broker, new_topic):
+    largest = 4 << 20
+    topic = new_topic(settings=DELAYS | {"max.message.bytes": largest})
+    producer = producer_of(broker, **{"message.max.bytes": 2 * largest})
+    at = {"silt-deliver-at": str(now_ms() + 500)}
+    # The batch's header, the record's own fields and its one header take the rest.
+    value = random.Random(1).randbytes(largest - 61 - 13 - 30)
+    with pytest.raises(confluent_kafka.KafkaException, match="MSG_SIZE_TOO_LARGE"):
+        send(producer, topic, [value + b"x"], headers=at)
+    for each in (value, b"small"):
+        send(producer, topic, [each], headers=at)
+    assert sorted(with_confluent(broker, topic, 2), key=len) == [b"small", value]
+
+
+def test_a_step_of_the_clock_makes_none_early_and_loses_none(tmp_path):
+    def step_to(ms):
+        (new := tmp_path / "new").write_text(str(ms))
+        new.replace(tmp_path / "step")
+
+    step_to(0)
+    options = {
+        "command": (sys.executable, stepping_clock.__file__),
+        "environment": {"CLOCK_STEP": str(tmp_path / "step")},
+    }
+    with BrokerProcess(tmp_path / "data", **options) as broker:
+        create_topic(broker, "t", 1, DELAYS)
+        producer = producer_of(broker)
+        for value, delay_ms in [
+            (b"month", 30 * 86_400_000),
+            (b"hour", 3_600_000),
+            (b"year", 360 * 86_400_000),
+        ]:
+            send(producer, "t", [value], headers={"silt-delay-ms": str(delay_ms)})
+        with consumer_of(broker, "t") as consumer:
+            step_to(31 * 86_400_000)
+            assert values_of(receive(consumer, 2)) == [b"hour", b"month"]
+            step_to(-86_400_000)
+            send(producer, "t", [b"soon"], headers={"silt-delay-ms": "100"})
+            [soon] = receive(consumer, 1)
+            assert soon.value() == b"soon"
+            assert soon.timestamp()[1] >= int(dict(soon.headers())["silt-deliver-at"])
+            assert consumer.poll(0.7) is None
+            step_to(361 * 86_400_000)
+            assert values_of(receive(consumer, 1)) == [b"year"]
+
+
+def test_a_million_that_are_due_at_once_come_once_and_in_order(own_broker):
+    create_topic(own_broker, "t", 1, DELAYS)
+    create_topic(own_broker, "other", 1, DELAYS)
+    producer, count = producer_of(own_broker, **{"queue.buffering.max.messages": 0}), 1_000_000
+    at_ms = now_ms() + 5000
+    at = [("silt-deliver-at", b"%d" % at_ms)]
+    for number in range(count):
+        producer.produce("t", b"%d" % number, headers=at)
+    producer.produce("other", b"x", headers={"silt-deliver-at": str(at_ms + 2)})
+    assert producer.flush(PATIENCE_SECONDS) == 0
+    assert with_confluent(own_broker, "other", 1) == [b"x"]
+    held, plain = [], []
+    with consumer_of(own_broker, "t") as consumer:
+        while len(held) + len(plain) < count:
+            for message in receive(consumer, 10_000):
+                # On a slow machine the last ones arrive when their time has come.
+                (held if len(message.headers()) > 1 else plain).append(int(message.value()))
+        assert consumer.poll(0.3) is None
+    assert held + plain == list(range(count))
+    assert held
 
 
 def check_a_kill_at_the_due_time(broker, kill):
