@@ -242,9 +242,9 @@ cdef class Writes:
             plain = memoryview(kept.to_bytes())
             stored_codec = stored_codec if kept.count else 0
         try:
-            self.replace_records(
-                write, View(deflate(stored_codec, plain) if stored_codec else plain), stored_codec
-            )
+            if (codec or stored_codec) and len(plain):  # `deflate` also bounds what swells
+                plain = deflate(stored_codec, plain)
+            self.replace_records(write, View(plain), stored_codec)
         except RefusedError as refusal:
             refuse(write, refusal.code, "the batch exceeds decompressed.max.bytes")
         except BaseException:  # it is put off, and will be validated afresh
