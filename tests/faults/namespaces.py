@@ -4,32 +4,22 @@ It needs root. The namespaces have no names, and no link to the machine's own ne
 with the last process that uses them.
 """
 
-import ctypes
-import os
-import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
+from tests.support.loopback_network import LoopbackNetwork
 from tests.support.programs import UnavailableError
 
-_NEW_NETWORK = 0x40000000  # CLONE_NEWNET
-_OWN_NAMESPACE = "/proc/thread-self/ns/net"
 _ROUTER = "router"
 
 
 class Network:
     def __init__(self, places):
-        for program in ("ip", "nsenter"):
-            if not shutil.which(program):
-                raise UnavailableError(f"a network partition needs {program} on PATH")
         self._numbers = {place: number for number, place in enumerate(places, 1)}
-        self._descriptors = {}
+        self._namespaces = {}
         self._cuts = []
         try:
             for place in (_ROUTER, *places):
-                with ThreadPoolExecutor(1) as thread:  # which stays in the namespace that it makes
-                    self._descriptors[place] = thread.submit(_new_namespace).result()
+                self._namespaces[place] = LoopbackNetwork()
             self._run(_ROUTER, "sh", "-c", "echo 1 > /proc/sys/net/ipv4/ip_forward")
             for place in places:
                 self._plug_in(place)
@@ -41,18 +31,11 @@ class Network:
         return f"10.77.{self._numbers[place]}.2"
 
     def command_prefix(self, place):
-        return "nsenter", f"--net={self._path(place)}"
+        return self._namespaces[place].command_prefix
 
-    @contextmanager
     def entered(self, place):
         """For this thread, and the threads and processes that it starts meanwhile."""
-        home = os.open(_OWN_NAMESPACE, os.O_RDONLY)
-        try:
-            _call("setns", self._descriptors[place], _NEW_NETWORK)
-            yield
-        finally:
-            _call("setns", home, _NEW_NETWORK)
-            os.close(home)
+        return self._namespaces[place].entered()
 
     def cut(self, sources, targets):
         """Packets that go this way vanish."""
@@ -69,8 +52,8 @@ class Network:
         self._ip(_ROUTER, *(f"rule del {cut}" for cut in cuts))
 
     def close(self):
-        while self._descriptors:
-            os.close(self._descriptors.popitem()[1])
+        while self._namespaces:
+            self._namespaces.popitem()[1].close()
 
     def _plug_in(self, place):
         number = self._numbers[place]
@@ -83,14 +66,13 @@ class Network:
         )
         self._ip(
             place,
-            "link set dev lo up",
             f"address add {self.host(place)}/24 dev eth0",
             "link set dev eth0 up",
             f"route add default via {gateway}",
         )
 
     def _path(self, place):
-        return f"/proc/{os.getpid()}/fd/{self._descriptors[place]}"
+        return self._namespaces[place].path
 
     def _ip(self, place, *commands):
         self._run(place, "ip", "-batch", "-", typed="".join(f"{each}\n" for each in commands))
@@ -100,14 +82,3 @@ class Network:
         done = subprocess.run(command, input=typed, capture_output=True, text=True)
         if done.returncode:
             raise OSError(done.stderr.strip())
-
-
-def _new_namespace():
-    _call("unshare", _NEW_NETWORK)
-    return os.open(_OWN_NAMESPACE, os.O_RDONLY)
-
-
-def _call(function, *arguments):
-    """Python has these from 3.12."""
-    if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
-        raise OSError(f"{function}: {os.strerror(ctypes.get_errno())}")

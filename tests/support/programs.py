@@ -19,6 +19,11 @@ from xml.etree import ElementTree
 
 TOOLS_DIR = Path(__file__).parents[2] / ".tools"
 POM = Path(__file__).with_name("pom.xml")
+_ROCKETMQ_POMS = Path(__file__).with_name("rocketmq_poms")
+ROCKETMQ_4_CLIENT = _ROCKETMQ_POMS / "rocketmq-4-client.xml"
+ROCKETMQ_5_CLIENT = _ROCKETMQ_POMS / "rocketmq-5-client.xml"  # with mqadmin
+ROCKETMQ_GRPC_CLIENT = _ROCKETMQ_POMS / "rocketmq-grpc-client.xml"
+ROCKETMQ_5_SERVER = _ROCKETMQ_POMS / "rocketmq-5-server.xml"  # `make test` doesn't need it
 OLDEST_JAVA = 17  # what Kafka 4's broker and tools need
 SEAWEEDFS_VERSION = "4.09"  # 4.18 holds writes up for its first 15 s
 QUIET_LOGS = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
@@ -72,6 +77,15 @@ def kafka_classpath() -> str:
     return maven_classpath("kafka", POM)
 
 
+def rocketmq_version(pom: Path = ROCKETMQ_5_SERVER) -> str:
+    return ElementTree.parse(pom).findtext(".//{*}dependency/{*}version", "")
+
+
+def rocketmq_classpath(pom: Path) -> str:
+    """The jars of one of the ROCKETMQ_ files."""
+    return maven_classpath(pom.stem, pom)
+
+
 def maven_classpath(name: str, pom: Path) -> str:
     """The jars that `pom` depends on."""
 
@@ -84,18 +98,38 @@ def maven_classpath(name: str, pom: Path) -> str:
     return str(_built_once(name, [pom], download) / "*")
 
 
-def compiled_classpath(source_dir: Path) -> str:
-    """The Java files of `source_dir`, compiled, together with Kafka's jars."""
-    sources = sorted(source_dir.glob("*.java"))
-    jars = kafka_classpath()
+def compiled_classpath(source_dir: Path, pom: Path = POM, also: Iterable[Path] = ()) -> str:
+    """The Java files of `source_dir` and those in `also`, compiled, together with `pom`'s jars."""
+    sources = sorted([*source_dir.glob("*.java"), *also])
+    jars = kafka_classpath() if pom == POM else rocketmq_classpath(pom)
 
     def compile_into(target: Path) -> None:
         options = ["-proc:none", "--release", str(OLDEST_JAVA), "-cp", jars, "-d", str(target)]
         # Not through _run: an error in our own code is no reason to skip a test.
         subprocess.run([_jdk() / "javac", *options, *sources], check=True)
 
-    classes = _built_once(source_dir.parent.name, [POM, *sources], compile_into)
+    classes = _built_once(source_dir.parent.name, [pom, *sources], compile_into)
     return f"{classes}{os.pathsep}{jars}"
+
+
+@functools.cache
+def go() -> str:
+    """The one on PATH, or Debian's."""
+    return _executable("go", debian_package="golang-go")
+
+
+def go_program(module_dir: Path) -> str:
+    """The main package of the Go module in `module_dir`, built."""
+    sources = sorted([*module_dir.glob("*.go"), module_dir / "go.mod", module_dir / "go.sum"])
+
+    def build(target: Path) -> None:
+        in_module = ["env", f"--chdir={module_dir}", "CGO_ENABLED=0", go()]
+        _run([*in_module, "mod", "download"])
+        # Not through _run: an error in our own code is no reason to skip a test.
+        options = ["-buildvcs=false", "-o", str(target / "program")]
+        subprocess.run([*in_module, "build", *options, "."], check=True)
+
+    return str(_built_once(f"{module_dir.parent.name}-go", sources, build) / "program")
 
 
 @functools.cache
@@ -140,8 +174,11 @@ def _built_once(name: str, inputs: Iterable[Path], build: Callable[[Path], None]
             unfinished = Path(scratch, name)
             unfinished.mkdir()
             build(unfinished)
-            if not target.exists():
+            try:
                 unfinished.rename(target)
+            except OSError:
+                if not target.exists():  # Else another process has built it meanwhile.
+                    raise
     return target
 
 
@@ -196,7 +233,11 @@ def _run(command: list[str]) -> str:
 
 
 if __name__ == "__main__":
-    for install in (kcat, curl, jq, kafka_classpath, seaweedfs, etcd):
+    rocketmq_clients = [
+        functools.partial(rocketmq_classpath, pom)
+        for pom in (ROCKETMQ_4_CLIENT, ROCKETMQ_5_CLIENT, ROCKETMQ_GRPC_CLIENT)
+    ]
+    for install in (kcat, curl, jq, kafka_classpath, *rocketmq_clients, go, seaweedfs, etcd):
         try:
             install()
         except UnavailableError as error:
