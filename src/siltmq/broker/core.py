@@ -9,6 +9,7 @@ from siltmq.broker import single
 from siltmq.broker.bookmarks import Bookmarks
 from siltmq.broker.partitions import Partitions
 from siltmq.broker.parts import Parts
+from siltmq.broker.reading import Reader
 from siltmq.broker.replay import Replay
 from siltmq.broker.statistics import Statistics, gather_statistics
 from siltmq.broker.tracing.traces import Traces
@@ -31,6 +32,7 @@ class BrokerCore(Parts):
     settings: Settings
     rng: random.Random
     partitions: Partitions
+    reader: Reader
     traces: Traces
     bookmarks: Bookmarks
     replay: Replay
@@ -76,6 +78,7 @@ class BrokerCore(Parts):
             settings=settings,
             rng=rng,
             partitions=partitions,
+            reader=Reader(parts, shards),
             traces=Traces(settings, parts, shards),
             bookmarks=bookmarks,
             replay=Replay(parts, bookmarks),
@@ -101,6 +104,7 @@ class BrokerCore(Parts):
         await self.housekeeping.stop()
         await self.lookup.close()
         self.groups.close()
+        self.reader.close()
         self.messages.close()
         try:
             if self.member:

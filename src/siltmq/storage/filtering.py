@@ -12,7 +12,8 @@ from siltmq.records.batch import Batch, build_stand_in, split_batches
 from siltmq.records.filters import Filter
 from siltmq.storage.cache_routes import Shards, require_shard
 from siltmq.storage.keys.batches import body_of, is_delivered, record_turns, walk
-from siltmq.storage.reading import read_one
+from siltmq.storage.prefetching import read_ahead
+from siltmq.storage.reading import Loading, OnLoading, read_one
 from siltmq.storage.shard import Shard
 
 # Work is counted in bytes that a simple filter walks over. One call stops after about this much.
@@ -20,6 +21,8 @@ MAX_WORK = 128 << 20
 _STEP_WORK = 1 << 20
 # What is left of a compressed batch may be compressed again, which is slower than any walk.
 _DEFLATE_WEIGHT = 16
+# One call stops inflating after about this much.
+_MAX_INFLATED_BYTES = 4 << 20
 
 
 class Matches(NamedTuple):
@@ -66,15 +69,19 @@ async def read_matching(
 
     There may be none though the queue goes on: it has ended only when `next_offset` stays put.
     """
-    route, reads = _as_view(queue, offset, wanted, max_bytes)
-    reads.only_committed = only_committed
-    while True:
-        plan, stored = await read_one(shard, route, reads, max_bytes)
-        if not (answers := plan.unfiltered()):
-            return Matches([], offset)
-        found = await _Sifter(only_committed, MAX_WORK).run(shard, _Unfiltered(*answers[0]), stored)
-        if not plan.is_outdated:
-            return Matches(list(split_batches(found.batches)), found.next_offset)
+    found = await _Sifter(only_committed, MAX_WORK).read(shard, queue, offset, wanted, max_bytes)
+    return Matches(list(split_batches(found.batches)), found.next_offset)
+
+
+async def read_inflated(
+    shard: Shard, queue: int, offset: int, wanted: Filter, max_bytes: int
+) -> tuple[bytes, int, int]:
+    """As `read_matching`, of what is committed, for a reader that is likely to go on from there.
+
+    Returns uncompressed batches, the number of their records, and the next offset.
+    """
+    sifter = _Sifter(True, _MAX_INFLATED_BYTES * wanted.weight, inflates=True)
+    return (await sifter.read(shard, queue, offset, wanted, max_bytes, _read_ahead))[:3]
 
 
 async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:
@@ -104,12 +111,36 @@ def _as_view(queue: int, offset: int, wanted: Filter, max_bytes: int) -> tuple[R
     return route, reads
 
 
+def _read_ahead(plan: Plan, shard: Shard, loading: Loading) -> None:
+    read_ahead(plan, [shard], shard.files.handles.pool, loading, missed=loading.has_missed)
+
+
 class _Sifter:
-    def __init__(self, only_committed: bool, max_work: int) -> None:
+    def __init__(self, only_committed: bool, max_work: int, *, inflates: bool = False) -> None:
         """`max_work` is for each run, which still gets past one batch."""
         self._only_committed = only_committed
         self._max_work = max_work
+        self._narrow = _inflate if inflates else _narrow
         self._turns = record_turns()
+
+    async def read(
+        self,
+        shard: Shard,
+        queue: int,
+        offset: int,
+        wanted: Filter,
+        max_bytes: int,
+        on_loading: OnLoading | None = None,
+    ) -> _Filtered:
+        route, reads = _as_view(queue, offset, wanted, max_bytes)
+        reads.only_committed = self._only_committed
+        while True:
+            plan, stored = await read_one(shard, route, reads, max_bytes, on_loading)
+            if not (answers := plan.unfiltered()):
+                return _Filtered(b"", 0, offset, -1)
+            found = await self.run(shard, _Unfiltered(*answers[0]), stored)
+            if not plan.is_outdated:
+                return found
 
     async def run(self, shard: Shard, answer: _Unfiltered, stored: bytes) -> _Filtered:
         data, parts, records, done, spent = memoryview(stored), list[Bytes](), 0, 0, 0
@@ -138,7 +169,7 @@ class _Sifter:
             return part, count, size, size * wanted.weight
         batch, narrowed, work = Batch(data), None, 0
         if takes_all or is_delivered(shard, answer.queue, batch):
-            narrowed, work = await _narrow(batch, wanted, answer.offset)
+            narrowed, work = await self._narrow(batch, wanted, answer.offset)
         if narrowed is None:
             return b"", 0, len(batch.data), work
         return narrowed.data, narrowed.header.record_count, len(batch.data), work
@@ -149,3 +180,9 @@ async def _narrow(batch: Batch, wanted: Filter, from_offset: int) -> tuple[Batch
     body = await body_of(batch)
     work = len(body) * (wanted.weight + (_DEFLATE_WEIGHT if batch.header.codec else 0))
     return await walk(work, lambda: wanted.narrow(batch, body, from_offset)), work
+
+
+async def _inflate(batch: Batch, wanted: Filter, from_offset: int) -> tuple[Batch | None, int]:
+    body = await body_of(batch)
+    work = len(body) * wanted.weight
+    return await walk(work, lambda: wanted.narrow_inflated(batch, body, from_offset)), work

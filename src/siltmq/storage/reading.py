@@ -6,6 +6,7 @@ The hot window is read from the page cache, and all else through the cache pool.
 import asyncio
 import errno
 from bisect import bisect_right
+from collections.abc import Callable
 from contextlib import aclosing
 
 from siltmq.errors import DamageError, ErrorCode, RefusedError
@@ -227,6 +228,10 @@ class Loading:
         return DamageError(message)
 
 
+OnLoading = Callable[[Plan, Shard, Loading], None]
+"""Called once the reads of a plan have begun."""
+
+
 async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) -> list[Batch]:
     """Committed batches of one queue, from the one that holds `offset` or the next that is left."""
     route, reads = Route(), Reads()
@@ -235,9 +240,11 @@ async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) ->
     return list(split_batches((await read_one(shard, route, reads, max_bytes))[1]))
 
 
-async def read_one(shard: Shard, route: Route, reads: Reads, max_bytes: int) -> tuple[Plan, bytes]:
+async def read_one(
+    shard: Shard, route: Route, reads: Reads, max_bytes: int, on_loading: OnLoading | None = None
+) -> tuple[Plan, bytes]:
     """For one partition of a topic without a name, in shard 0. Returns its batches."""
-    plan, failures = await read_queues(shard, route, reads, max_bytes)
+    plan, failures = await read_queues(shard, route, reads, max_bytes, on_loading)
     error, data = plan.outcome(0)
     if error:
         raise failures[0] if failures else RefusedError(ErrorCode(error))
@@ -245,7 +252,7 @@ async def read_one(shard: Shard, route: Route, reads: Reads, max_bytes: int) -> 
 
 
 async def read_queues(
-    shard: Shard, route: Route, reads: Reads, max_bytes: int
+    shard: Shard, route: Route, reads: Reads, max_bytes: int, on_loading: OnLoading | None = None
 ) -> tuple[Plan, list[Exception]]:
     """A verified plan and its failures. The route has no name, and calls the shard 0."""
     plan = Plan(reads, {"": route}, [shard.source], max_bytes, max_bytes, _NEVER)
@@ -254,6 +261,8 @@ async def read_queues(
         loading = Loading(plan, [shard], shard.files.handles.pool, waits=True)
         try:
             await loading.begin()
+            if on_loading:
+                on_loading(plan, shard, loading)
             return plan, failures + await loading.finish()
         except ReplacedError:
             plan = plan.afresh()

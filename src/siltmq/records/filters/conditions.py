@@ -1,6 +1,6 @@
 """What a filter asks of a record, as a tree. Both languages are parsed into it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from siltmq.errors import ErrorCode, RefusedError
@@ -53,6 +53,16 @@ def all_of(conditions: Iterable[Condition]) -> Condition:
 
 def any_of(conditions: Iterable[Condition]) -> Condition:
     return Logic(Op.OR, tuple(conditions))
+
+
+def renamed(condition: Condition, names: Mapping[bytes, bytes]) -> Condition:
+    if isinstance(condition, Logic):
+        return Logic(condition.op, tuple(renamed(part, names) for part in condition.parts))
+    left, right = (
+        Header(names.get(each.name, each.name)) if isinstance(each, Header) else each
+        for each in (condition.left, condition.right)
+    )
+    return Test(condition.op, left, right)
 
 
 def implied_tags(condition: Condition) -> frozenset[bytes] | None:

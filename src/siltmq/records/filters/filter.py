@@ -1,7 +1,7 @@
 """Compiles a condition into a program for the kernel, and applies that to batches."""
 
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from siltmq.kernels import Bytes
 from siltmq.kernels.sieve import Op, Sieve, rebuild_batch, summarize_tag
@@ -14,6 +14,7 @@ from siltmq.records.filters.conditions import (
     Test,
     all_of,
     implied_tags,
+    renamed,
 )
 
 # So many steps for each record take about as long as walking over it.
@@ -33,6 +34,7 @@ class Filter:
             constants,
             [(op, slots[left], slots[right]) for op, left, right in steps],
         )
+        self.header_names = [header.name for header in headers]
         self.matches_all = condition == ALWAYS
         self.weight = 1 + len(steps) // _STEPS_PER_WALK
         """How many times as long as a plain walk over a batch it may take."""
@@ -44,6 +46,10 @@ class Filter:
         if self.matches_all or other.matches_all:
             return other if self.matches_all else self
         return Filter(all_of([self._condition, other._condition]))
+
+    def renamed(self, names: Mapping[bytes, bytes]) -> "Filter":
+        """It looks at other headers in place of those with these names."""
+        return Filter(renamed(self._condition, names))
 
     def offsets_in(self, batch: Batch, body: Bytes, from_offset: int = 0) -> Sequence[int]:
         """`body` is the batch's records, inflated."""
@@ -61,6 +67,14 @@ class Filter:
         codec = Codec.NONE if is_small else batch.header.codec
         packed = deflate(codec, records)
         return Batch(memoryview(rebuild_batch(batch.data, packed, len(offsets), codec, newest_ms)))
+
+    def narrow_inflated(self, batch: Batch, body: Bytes, from_offset: int = 0) -> Batch | None:
+        """As `narrow`, but never compressed."""
+        offsets, records, newest_ms = self._sieve.sift(batch.data, body, from_offset, True)
+        if not offsets:
+            return None
+        rebuilt = rebuild_batch(batch.data, records, len(offsets), Codec.NONE, newest_ms)
+        return Batch(memoryview(rebuilt))
 
     def narrow_plain(
         self, batches: Bytes, from_offset: int, max_bytes: int, takes_transactional: bool
