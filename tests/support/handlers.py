@@ -7,11 +7,11 @@ from kio.serial import entity_reader
 
 from siltmq.kafka.api import Context
 from siltmq.kafka.apis import produce
-from siltmq.kafka.budget import Budget
 from siltmq.kafka.dispatch import find_api
 from siltmq.kafka.fetch_sessions import FetchSessions
 from siltmq.kafka.share.sessions import ShareSessions
 from siltmq.kernels.produce_wire import Requests
+from siltmq.serving.budget import Budget
 from tests.support.wire import deserialize, frame, serialize
 
 

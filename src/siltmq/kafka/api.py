@@ -9,14 +9,14 @@ from itertools import count
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from siltmq.kafka.codec import decode, encode, encode_in_pieces
-from siltmq.records.file_slice import FileSlice
+from siltmq.serving.outbox import Piece
 
 if TYPE_CHECKING:
     from siltmq.broker.core import BrokerCore
     from siltmq.broker.nodes import Node
-    from siltmq.kafka.budget import Budget
     from siltmq.kafka.fetch_sessions import FetchSessions
     from siltmq.kafka.share.sessions import ShareSessions
+    from siltmq.serving.budget import Budget
 
 RequestT = TypeVar("RequestT")
 ResponseT = TypeVar("ResponseT")
@@ -24,7 +24,6 @@ ResponseT = TypeVar("ResponseT")
 # The codec takes microseconds for each element, and other clients shouldn't wait for very many.
 _MAX_BYTES_ON_LOOP = 64 << 10
 
-Piece = bytes | memoryview | FileSlice
 Reply = bytes | list[Piece]
 
 

@@ -18,18 +18,18 @@ from typing import NamedTuple, cast
 from siltmq.broker.core import BrokerCore
 from siltmq.errors import MalformedError, RefusedError
 from siltmq.histogram import Histogram
-from siltmq.kafka.api import Api, Context, Piece, Reply
+from siltmq.kafka.api import Api, Context, Reply
 from siltmq.kafka.apis import produce
-from siltmq.kafka.budget import Budget
 from siltmq.kafka.dispatch import find_api
 from siltmq.kafka.fetch_sessions import FetchSessions
-from siltmq.kafka.inbox import Inbox, ReceiveBuffers
-from siltmq.kafka.outbox import Outbox
 from siltmq.kafka.share.sessions import ShareSessions
 from siltmq.kernels.produce_wire import Requests
 from siltmq.kernels.wire import read_client_id
 from siltmq.records.file_slice import FileSlice
 from siltmq.records.greeting import PEER_API_KEY
+from siltmq.serving.budget import Budget
+from siltmq.serving.inbox import Inbox, ReceiveBuffers
+from siltmq.serving.outbox import Outbox, Piece
 
 log = logging.getLogger(__name__)
 
@@ -87,6 +87,18 @@ class Connection(asyncio.BufferedProtocol):
         self._running_alone = False
         self._serve_due = False
         self._open = self._was_admitted = False
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.in_flight)
+
+    def is_hoarding(self, half_sent: bool) -> bool:
+        holds = self._commons.budget.holds
+        first = self.in_flight[0] if self.in_flight else None
+        if holds(self.outbox) or (first and holds(first.reply)):
+            return True
+        parked = first is not None and first.api is not produce.API
+        return holds(self.inbox) and (half_sent or parked or self.outbox.congested)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         commons = self._commons

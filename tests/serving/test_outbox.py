@@ -2,10 +2,10 @@ import asyncio
 import random
 import socket
 
-from siltmq.kafka.budget import Budget
-from siltmq.kafka.outbox import Outbox
 from siltmq.pace import STEP_BYTES, Pace
 from siltmq.records.file_slice import FileSlice
+from siltmq.serving.budget import Budget
+from siltmq.serving.outbox import Outbox
 
 
 class Sender(asyncio.Protocol):

@@ -9,8 +9,8 @@ import struct
 from collections.abc import Callable
 
 from siltmq.errors import MalformedError
-from siltmq.kafka.budget import Budget
 from siltmq.records.compression import scratch_buffer
+from siltmq.serving.budget import Budget
 
 _SIZE = struct.Struct(">i")
 _MIN_REQUEST_BYTES = 10
@@ -87,6 +87,10 @@ class Inbox:
                 f" {self._max_bytes}, and TLS is not supported"
             )
         return unread if _SIZE.size + size <= len(unread) else None
+
+    def head(self) -> memoryview:
+        """What has arrived of the next request, so that a bad one can be refused early."""
+        return self._unread if self._large is None else self._large[: self._filled]
 
     def advance(self, size: int) -> None:
         self.progress += 1

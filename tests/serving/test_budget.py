@@ -1,6 +1,6 @@
 import asyncio
 
-from siltmq.kafka.budget import Budget
+from siltmq.serving.budget import Budget
 from tests.support.simulation import simulated
 
 MIB = 1 << 20

@@ -6,10 +6,11 @@ import socket
 from collections import deque
 from collections.abc import Callable
 
-from siltmq.kafka.api import Piece
-from siltmq.kafka.budget import Budget
 from siltmq.pace import STEP_BYTES, Pace
 from siltmq.records.file_slice import FileSlice
+from siltmq.serving.budget import Budget
+
+Piece = bytes | memoryview | FileSlice
 
 _CORK: int | None = getattr(socket, "TCP_CORK", None)
 # Room for the headers between slices, so that a slow reader of files is never taken for a hoarder.

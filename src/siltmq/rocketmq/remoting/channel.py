@@ -1,0 +1,252 @@
+"""One client's socket: requests start in order, and each is answered as soon as it is done.
+
+Whenever a request cannot start, the socket is not read.
+"""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from time import perf_counter
+from typing import cast
+
+from siltmq.broker.core import BrokerCore
+from siltmq.config import Address
+from siltmq.errors import MalformedError, RefusedError
+from siltmq.histogram import Histogram
+from siltmq.rocketmq.remoting import frames
+from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
+from siltmq.rocketmq.remoting.command import IS_RESPONSE, Command, Response
+from siltmq.rocketmq.remoting.connection import Connection
+from siltmq.rocketmq.remoting.dispatch import HANDLERS, Handler, name_of
+from siltmq.rocketmq.remoting.services import Services
+from siltmq.serving.budget import Budget
+from siltmq.serving.crowd import Crowd
+from siltmq.serving.inbox import Inbox, ReceiveBuffers
+from siltmq.serving.outbox import Outbox, Piece
+
+log = logging.getLogger(__name__)
+
+_MAX_IN_FLIGHT = 1024
+_MAX_IN_FLIGHT_BYTES = 32 << 20
+# A consumer keeps a pull waiting for each of its queues, and more are refused.
+_MAX_POLLS = 32_768
+_MAX_POLL_BYTES = 32 << 20
+_UNCOUNTED_BYTES = 16 << 10
+_TURN_S = 0.02
+
+
+@dataclass(frozen=True)
+class Commons:
+    """What the channels of one listener share."""
+
+    core: BrokerCore
+    services: Services
+    budget: Budget
+    buffers: ReceiveBuffers
+    crowd: Crowd["Channel"]
+    max_frame_bytes: int
+    request_times: dict[str, Histogram]
+    """By request, from its start to its reply, waiting included."""
+
+
+class Channel(asyncio.BufferedProtocol):
+    def __init__(self, commons: Commons, lane: int | None) -> None:
+        self._commons = commons
+        self._lane = lane
+        self.inbox = Inbox(commons.buffers, commons.budget, commons.max_frame_bytes, self._wake)
+        self.reading = True
+        self.tasks: dict[asyncio.Task[None], int] = {}
+        """With the size of each one's request."""
+        self._polls: set[asyncio.Task[None]] = set()
+        self._in_flight_bytes = self._poll_bytes = 0
+        self._replies: list[Piece] = []
+        self._open = self._was_admitted = self._serve_due = False
+        self._loop = asyncio.get_running_loop()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.tasks)
+
+    def is_hoarding(self, half_sent: bool) -> bool:
+        holds = self._commons.budget.holds
+        if holds(self.outbox) or any(map(holds, self._polls)):
+            return True
+        return holds(self.inbox) and (half_sent or self.outbox.congested)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        commons = self._commons
+        self._transport = cast(asyncio.Transport, transport)
+        pace = commons.core.messages.pace
+        self.outbox = Outbox(self._transport, commons.budget, pace, self._on_drained)
+        peer, local = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
+        self._open = self._was_admitted = bool(peer and local) and commons.crowd.admit(self)
+        if not self._open:
+            commons.crowd.turned_away += bool(peer and local)
+            self._transport.abort()
+            return
+        peer, local = (Address(end[0].removeprefix("::ffff:"), end[1]) for end in (peer, local))
+        shared = commons.core, commons.services, commons.budget
+        self._connection = Connection(*shared, self.outbox, self._lane, peer, local, self.close)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._open = False
+        self.inbox.clear()
+        self.outbox.close()
+        if self._was_admitted:
+            self._connection.note_closed()
+        for poll in self._polls:
+            poll.cancel()
+        self._leave_if_done()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self.inbox.buffer()
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.inbox.received(nbytes)
+        self._serve()
+
+    def resume_writing(self) -> None:
+        self.outbox.resume()
+
+    def close(self, reason: str | None = None) -> None:
+        if self._open:
+            self._open = False
+            self._connection.is_closed = True
+            if reason:
+                log.warning("Closing a connection from %s: %s", self._connection.peer.host, reason)
+            self._transport.abort()
+
+    def _on_drained(self) -> None:
+        self._connection.note_drained()
+        self._wake()
+
+    def _wake(self) -> None:
+        if not self._serve_due:
+            self._serve_due = True
+            self._loop.call_soon(self._serve_again)
+
+    def _serve_again(self) -> None:
+        self._serve_due = False
+        self._serve()
+
+    def _serve(self) -> None:
+        """Start every request that can start, and read on only if none is held up."""
+        if not self._open:
+            return
+        inbox, turn_end = self.inbox, perf_counter() + _TURN_S
+        try:
+            while (unread := self._peek()) is not None and (size := self._start(unread, turn_end)):
+                inbox.advance(size)
+            reading = unread is None and inbox.make_room()
+        except Exception as error:
+            if not isinstance(error, MalformedError):
+                log.error("A request failed", exc_info=error)
+            self.close(str(error) or type(error).__name__)
+            return
+        inbox.keep()
+        if reading != self.reading and self._open:
+            self.reading = reading
+            (self._transport.resume_reading if reading else self._transport.pause_reading)()
+
+    def _peek(self) -> memoryview | None:
+        if not (head := self.inbox.head()):
+            return None
+        frames.check_prefix(head, self._commons.max_frame_bytes)
+        return self.inbox.peek()
+
+    def _start(self, unread: memoryview, turn_end: float) -> int:
+        """Start what comes next, if it may start, and return how many bytes that took."""
+        if self.outbox.congested or not self._has_room():
+            return 0
+        if (began := perf_counter()) > turn_end:
+            self._wake()
+            return 0
+        command, size = frames.decode(unread)
+        connection = self._connection
+        if command.is_response:
+            connection.take_response(command)
+            return size
+        connection.language, connection.version = command.language, command.version
+        connection.encoding = command.encoding
+        if (handler := HANDLERS.get(command.code)) is None:
+            remark = f" request type {command.code} not supported"
+            self._reply(command, Response({}, b"", ResponseCode.REQUEST_CODE_NOT_SUPPORTED, remark))
+        elif handler.is_poll and not self._has_room_for_poll():
+            remark = "too many pulls are waiting on this connection"
+            self._reply(command, Response({}, b"", ResponseCode.SYSTEM_BUSY, remark))
+        else:
+            self._begin(handler, command, size, began)
+        return size
+
+    def _has_room(self) -> bool:
+        return (
+            len(self.tasks) - len(self._polls) < _MAX_IN_FLIGHT
+            and self._in_flight_bytes < _MAX_IN_FLIGHT_BYTES
+        )
+
+    def _has_room_for_poll(self) -> bool:
+        return len(self._polls) < _MAX_POLLS and self._poll_bytes < _MAX_POLL_BYTES
+
+    def _begin(self, handler: Handler, request: Command, size: int, began: float) -> None:
+        task = self._loop.create_task(self._answer(handler, request, began))
+        task.add_done_callback(self._on_done)
+        self.tasks[task] = size
+        if handler.is_poll:
+            self._polls.add(task)
+            self._poll_bytes += size
+        else:
+            self._in_flight_bytes += size
+        if size > _UNCOUNTED_BYTES:
+            self._commons.budget.charge(task, size)
+
+    async def _answer(self, handler: Handler, request: Command, began: float) -> None:
+        try:
+            response = await handler.answer(self._connection, request)
+        except (RefusedError, RemotingError) as error:
+            response = Response.refusing(error)
+        except Exception:
+            log.exception("A %s request failed", name_of(request.code))
+            remark = "the request failed; the broker's log says why"
+            response = Response(code=ResponseCode.SYSTEM_ERROR, remark=remark)
+        self._commons.request_times[name_of(request.code)].observe(perf_counter() - began)
+        self._reply(request, response)
+
+    def _on_done(self, task: asyncio.Task[None]) -> None:
+        size = self.tasks.pop(task)
+        if task in self._polls:
+            self._polls.remove(task)
+            self._poll_bytes -= size
+        else:
+            self._in_flight_bytes -= size
+        if size > _UNCOUNTED_BYTES:
+            self._commons.budget.release(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("A reply could not be written", exc_info=error)
+            self.close()
+        if not self.reading:
+            self._wake()
+        self._leave_if_done()
+
+    def _reply(self, request: Command, response: Response) -> None:
+        if self._open and not request.is_one_way:
+            head = request.encoding, response.code, request.opaque, IS_RESPONSE
+            self._queue(frames.encode(*head, response.fields, response.body, response.remark))
+
+    def _queue(self, pieces: list[bytes | memoryview]) -> None:
+        """The short replies of one turn leave in one write."""
+        is_first = not self._replies
+        self._replies += pieces
+        if sum(map(len, pieces)) > _UNCOUNTED_BYTES:
+            self._flush()
+        elif is_first:
+            self._loop.call_soon(self._flush)
+
+    def _flush(self) -> None:
+        pieces, self._replies = self._replies, []
+        if pieces and self._open and not self._transport.is_closing():
+            self.outbox.send(pieces, has_slices=False)
+
+    def _leave_if_done(self) -> None:
+        """A client that left counts against max.connections until its requests have ended."""
+        if not self._open and not self.is_busy:
+            self._commons.crowd.forget(self)

@@ -1,0 +1,67 @@
+"""Accepts the clients of RocketMQ's classic protocol, on the main port and those of the lanes."""
+
+import asyncio
+import socket
+from collections import defaultdict
+
+from siltmq.broker.core import BrokerCore
+from siltmq.histogram import Histogram
+from siltmq.rocketmq.remoting.channel import Channel, Commons
+from siltmq.rocketmq.remoting.services import Services
+from siltmq.serving.budget import Budget
+from siltmq.serving.crowd import SWEEP_S, Crowd
+from siltmq.serving.inbox import ReceiveBuffers
+
+_BACKLOG = 4096
+# As in RocketMQ, unless messages may be larger.
+_FRAME_BYTES = 16 << 20
+
+
+class RemotingListener:
+    def __init__(self, core: BrokerCore, services: Services, budget: Budget) -> None:
+        """It closes the services. The budget is the one that all listeners share."""
+        settings = core.settings
+        frame_bytes = max(_FRAME_BYTES, 2 * settings.message_max_bytes)
+        self.request_times: dict[str, Histogram] = defaultdict(Histogram)
+        self._channels = Crowd[Channel](core, budget)
+        self._commons = Commons(
+            core=core,
+            services=services,
+            budget=budget,
+            buffers=ReceiveBuffers(),
+            crowd=self._channels,
+            max_frame_bytes=min(frame_bytes, settings.socket_request_max_bytes),
+            request_times=self.request_times,
+        )
+        self._servers: list[asyncio.Server] = []
+        self._loop = asyncio.get_running_loop()
+        self._sweeper = self._loop.call_later(SWEEP_S, self._sweep)
+
+    @property
+    def connection_count(self) -> int:
+        return len(self._channels)
+
+    async def start(self, sock: socket.socket, lane: int | None = None) -> None:
+        """Once for each port."""
+        self._servers.append(
+            await self._loop.create_server(
+                lambda: Channel(self._commons, lane), sock=sock, backlog=_BACKLOG
+            )
+        )
+
+    async def close(self) -> None:
+        for server in self._servers:
+            server.close()
+        self._sweeper.cancel()
+        await asyncio.sleep(0)  # for connections that were accepted and not yet announced
+        tasks = [task for channel in self._channels for task in channel.tasks]
+        for channel in self._channels:
+            channel.close()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, asyncio.sleep(0), return_exceptions=True)
+        await self._commons.services.close()
+
+    def _sweep(self) -> None:
+        self._sweeper = self._loop.call_later(SWEEP_S, self._sweep)
+        self._channels.sweep()
