@@ -30,8 +30,9 @@ def test_flags_variables_and_the_file_all_reach_the_broker(tmp_path):
         (["--advertise", "9092"], "--advertise: advertise: '9092' is not an address"),
         (["--config", "none.toml"], "cannot read none.toml"),
         (["--etcd", "http://127.0.0.1:0"], "etcd takes URLs such as http://host:2379"),
-        (["--rocketmq", "127.0.0.1:0"], "not supported by this version"),
-        (["--rocketmq-grpc", "127.0.0.1:0"], "not supported by this version"),
+        (["--rocketmq", "9876"], "--rocketmq: rocketmq: '9876' is not an address"),
+        (["--rocketmq-grpc", "8081"], "--rocketmq-grpc: rocketmq.grpc: '8081' is not an address"),
+        (["--rocketmq", "127.0.0.1:1", "--rocketmq-grpc", "127.0.0.1:1"], "needs its own port"),
     ],
 )
 def test_a_wrong_setting_gives_one_line_and_makes_no_file(refusal, tmp_path, arguments, words):

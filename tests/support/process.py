@@ -11,7 +11,10 @@ from concurrent.futures import Future
 
 SILTMQ = (sys.executable, "-m", "siltmq")
 
-_READY = re.compile(r"is ready: Kafka on (\S+?)(?: \(.*\))?, HTTP (?:on http://(\S+)|off),")
+_READY = re.compile(
+    r"is ready: Kafka on (\S+?)(?: \(.*?\))?, HTTP (?:on http://(\S+)|off),"
+    r"(?: RocketMQ on (\S+?)(?: \(.*?\))?,)?(?: RocketMQ gRPC on (\S+?)(?: \(.*?\))?,)? data in"
+)
 # The kernel kills the broker if the test run itself is killed.
 DIE_WITH_PARENT = ("setpriv", "--pdeathsig", "KILL") if shutil.which("setpriv") else ()
 _PATIENCE_SECONDS = 60
@@ -41,10 +44,14 @@ class BrokerProcess:
         environment=None,
         command=SILTMQ,
         host="127.0.0.1",
+        rocketmq=False,
+        rocketmq_grpc=False,
     ):
         self.data_dir = data_dir
         self.settings = dict(settings or {})
         self.bootstrap_servers = self._http = f"{host}:0"
+        self.rocketmq_address = f"{host}:0" if rocketmq else None
+        self.rocketmq_grpc_address = f"{host}:0" if rocketmq_grpc else None
         self._command = [*command, "serve", "--data-dir", data_dir, *arguments]
         self._environment = clean_environment(**(environment or {}))
         self._lines = []
@@ -75,7 +82,13 @@ class BrokerProcess:
     def launch(self):
         """Starts the process without waiting for it to be ready."""
         assert not self.running
-        settings = {"listen": self.bootstrap_servers, "http": self._http} | self.settings
+        addresses = {
+            "listen": self.bootstrap_servers,
+            "http": self._http,
+            "rocketmq": self.rocketmq_address,
+            "rocketmq.grpc": self.rocketmq_grpc_address,
+        }
+        settings = {key: address for key, address in addresses.items() if address} | self.settings
         command = [*DIE_WITH_PARENT, *self._command]
         command += [f"--set={key}={value}" for key, value in settings.items()]
         self._first_line, self._output_ended = len(self._lines), False
@@ -95,6 +108,7 @@ class BrokerProcess:
             self.kill()
             raise
         self.bootstrap_servers, self._http = ready[1], ready[2] or "off"
+        self.rocketmq_address, self.rocketmq_grpc_address = ready[3], ready[4]
         return self
 
     def wait_for_log(self, pattern):

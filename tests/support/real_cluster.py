@@ -35,14 +35,16 @@ class RealCluster:
 
     `settings` are for all nodes, and `each(node_id)` gives further options of `add` for the first
     `size`. `etcd` is an `EtcdServer` that has not been entered. No node may log a traceback.
+    Other `options`, such as `rocketmq=True`, go to every node's `BrokerProcess`.
     """
 
-    def __init__(self, directory, size=3, settings=None, *, etcd=None, each=lambda node_id: {}):
+    def __init__(self, directory, size=3, settings=None, *, etcd=None, each=lambda node_id: {}, **options):
         self.directory = Path(directory)
         self.etcd = etcd or EtcdServer(self.directory / "etcd")
         self.settings = dict(settings or {})
         self.nodes = {}
         self._first = {node_id: each(node_id) for node_id in range(1, size + 1)}
+        self._options = options
         self._paused = set()
 
     def __enter__(self):
@@ -87,6 +89,15 @@ class RealCluster:
         return ",".join(node.bootstrap_servers for node in self.nodes.values())
 
     @property
+    def rocketmq_address(self):
+        """The name servers, as the Java client takes them."""
+        return ";".join(filter(None, (node.rocketmq_address for node in self.nodes.values())))
+
+    @property
+    def rocketmq_grpc_address(self):
+        return ";".join(filter(None, (node.rocketmq_grpc_address for node in self.nodes.values())))
+
+    @property
     def http_urls(self):
         return {node_id: node.http_url for node_id, node in self.nodes.items()}
 
@@ -97,6 +108,7 @@ class RealCluster:
     def define(self, node_id, settings=None, **options):
         """A node that is not started yet. `options` are those of `BrokerProcess`."""
         settings = self.etcd.settings | {"node.id": node_id} | self.settings | (settings or {})
+        options = self._options | options
         self.nodes[node_id] = BrokerProcess(self.directory / f"node-{node_id}", settings, **options)
         return self.nodes[node_id]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.cluster.local_shards import LocalShards
-from siltmq.config import Settings
+from siltmq.config import Address, Settings
 from siltmq.errors import ErrorCode, RefusedError
 
 NO_LEADER = NO_EPOCH = -1
@@ -16,6 +16,10 @@ class Node(NamedTuple):
     address: tuple[str, int] | None
     """None for a single node, whose listener knows best how a client has reached it."""
     rack: str | None
+    rocketmq: Address | None = None
+    """As advertised, or None if it is off. Only a single node's host may be a wildcard."""
+    rocketmq_lanes: int = 0
+    rocketmq_grpc: Address | None = None
 
 
 class Replicas(NamedTuple):
@@ -52,7 +56,13 @@ class Nodes(Protocol):
 class SingleNode:
     def __init__(self, settings: Settings, shards: LocalShards, groups: GroupCoordinator) -> None:
         self._groups = groups
-        self._me = Node(settings.node_id, None, settings.broker_rack)
+        self._me = Node(
+            settings.node_id,
+            None,
+            settings.broker_rack,
+            rocketmq=settings.advertised_rocketmq,
+            rocketmq_grpc=settings.advertised_rocketmq_grpc,
+        )
         self._shards = shards
 
     def alive(self) -> list[Node]:

@@ -83,15 +83,17 @@ class Topics:
             return topic
         raise unknown_topic()
 
-    async def auto_create(self, name: str) -> Topic:
+    async def auto_create(self, name: str, partitions: int | None = None) -> Topic:
         check_name(name)
-        return self.get(name) or only(await self.auto_create_many([name]))
+        return self.get(name) or only(await self.auto_create_many([name], partitions))
 
-    async def auto_create_many(self, names: Sequence[str]) -> list[Outcome]:
+    async def auto_create_many(
+        self, names: Sequence[str], partitions: int | None = None
+    ) -> list[Outcome]:
         """Topics that seemed to be missing, created if the broker's settings allow it."""
         if not self._settings.auto_create_topics_enable:
             return [unknown_topic()] * len(names)
-        return await self._create(list(map(Draft, names)), False, True)
+        return await self._create([Draft(name, partitions) for name in names], False, True)
 
     async def create(
         self,

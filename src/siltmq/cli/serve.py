@@ -31,6 +31,14 @@ def serve(
             help="For the API, /healthz and /metrics.",
         ),
     ] = None,
+    rocketmq: Annotated[
+        str | None,
+        Option(metavar=_ADDRESS, show_default="off", help="For classic RocketMQ clients."),
+    ] = None,
+    rocketmq_grpc: Annotated[
+        str | None,
+        Option(metavar=_ADDRESS, show_default="off", help="For RocketMQ's 5.x clients."),
+    ] = None,
     etcd: Annotated[
         str | None, Option(metavar="URL[,URL]", help="Join the cluster that this etcd keeps.")
     ] = None,
@@ -44,9 +52,6 @@ def serve(
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. Repeat for more.")
     ] = None,
-    # Known, so that they are refused with a reason and not as mistakes.
-    rocketmq: Annotated[str | None, Option(hidden=True)] = None,
-    rocketmq_grpc: Annotated[str | None, Option(hidden=True)] = None,
 ) -> None:
     """Run a broker until SIGTERM or Ctrl-C.
 

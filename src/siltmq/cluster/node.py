@@ -68,7 +68,14 @@ class ClusterNode:
         me = Presence(
             run=shards.environment.rng.getrandbits(48), disk_id=shards.internal_entry.disk_id
         )
-        address = NodeRecord(host=host, port=port, rack=settings.broker_rack)
+        address = NodeRecord(
+            host=host,
+            port=port,
+            rack=settings.broker_rack,
+            rocketmq=settings.advertised_rocketmq,
+            rocketmq_lanes=settings.rocketmq_lanes if settings.rocketmq else 0,
+            rocketmq_grpc=settings.advertised_rocketmq_grpc,
+        )
         timeout_s = settings.broker_session_timeout_ms / 1000
         lease = self._lease = Lease(registry, settings.node_id, me, timeout_s)
         await persistently(lambda: lease.take(address))

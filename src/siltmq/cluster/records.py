@@ -54,6 +54,9 @@ class NodeRecord(Record):
     port: int
     rack: str | None = None
     is_draining: bool = False
+    rocketmq: tuple[str, int] | None = None
+    rocketmq_lanes: int = 0
+    rocketmq_grpc: tuple[str, int] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

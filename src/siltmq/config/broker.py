@@ -1,7 +1,8 @@
 """The broker's settings."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
 from typing import Literal, Self
 
@@ -32,6 +33,9 @@ from siltmq.config.units import DAY_MS, GIB, HOUR_MS, KIB, MIB, MINUTE_MS
 FlushMode = Literal["sync", "async"]
 TimestampType = Literal["CreateTime", "LogAppendTime"]
 
+# A body of 4 MiB, and 32 KiB of properties that may each become a header.
+_ROCKETMQ_BATCH_BYTES = 4 * MIB + 128 * KIB
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -48,6 +52,21 @@ class Settings:
         Address("127.0.0.1", 9080),
         Endpoint(optional=True),
         "Where the HTTP API, `/healthz` and `/metrics` are served.",
+    )
+    rocketmq: Address | None = setting(
+        None, Endpoint(optional=True), "Where classic RocketMQ clients find their name server."
+    )
+    rocketmq_advertise: Address | None = setting(
+        None, Endpoint(optional=True), "The address in their routes, if it is not `rocketmq`."
+    )
+    rocketmq_lanes: int = setting(
+        16, Count(1, 256), "In a cluster, the addresses by which a node tells their queues apart."
+    )
+    rocketmq_grpc: Address | None = setting(
+        None, Endpoint(optional=True), "Where RocketMQ's 5.x clients connect."
+    )
+    rocketmq_grpc_advertise: Address | None = setting(
+        None, Endpoint(optional=True), "The address in their routes, if it is not `rocketmq.grpc`."
     )
     node_id: int = setting(1, Count(0), "This broker's id.", {"broker.id": Count(0)})
     broker_rack: str | None = setting(
@@ -390,6 +409,14 @@ class Settings:
     without_effect: tuple[str, ...] = field(default=(), compare=False)
     """The Kafka settings that the user set and that change nothing here."""
 
+    @property
+    def advertised_rocketmq(self) -> Address | None:
+        return self.rocketmq and (self.rocketmq_advertise or self.rocketmq)
+
+    @property
+    def advertised_rocketmq_grpc(self) -> Address | None:
+        return self.rocketmq_grpc and (self.rocketmq_grpc_advertise or self.rocketmq_grpc)
+
     @classmethod
     def from_mapping(cls, values: Mapping[str, object]) -> Self:
         """Takes values as text or as natural Python values. Raises SettingError."""
@@ -404,6 +431,8 @@ class Settings:
             given=frozenset(values),
             without_effect=without_effect,
         )
+        if (settings.rocketmq or settings.rocketmq_grpc) and "message.max.bytes" not in values:
+            settings = replace(settings, message_max_bytes=_ROCKETMQ_BATCH_BYTES)
         settings._check_together()
         return settings
 
@@ -425,8 +454,15 @@ class Settings:
             )
         if self.default_replication_factor > 1 and not self.etcd:
             raise SettingError("default.replication.factor above 1 needs a cluster; see --etcd")
-        if self.http == self.listen and self.listen.port != 0:
-            raise SettingError(f"listen and http are both {self.listen}; each needs its own port")
+        addresses = {
+            "listen": self.listen,
+            "http": self.http,
+            "rocketmq": self.rocketmq,
+            "rocketmq.grpc": self.rocketmq_grpc,
+        }
+        for (one, address), (other, same) in combinations(addresses.items(), 2):
+            if address and address.port != 0 and address == same:
+                raise SettingError(f"{one} and {other} are both {address}; each needs its own port")
 
 
 BROKER_SETTINGS = declared_in(Settings)

@@ -113,7 +113,6 @@ REFUSED_BY_REASON = {
         "remote.*",
     ),
     "it keeps its catalog in the first data directory": ("metadata.log.dir",),
-    "it speaks only Kafka's protocol": ("rocketmq", "rocketmq.*"),
     "its nodes agree through etcd; see --etcd": ("controller.*", "zookeeper.*"),
     "it has no two-phase commit": ("transaction.two.phase.commit.enable",),
     "it always checks that a partition is in its transaction": ("transaction.partition.*",),

@@ -15,7 +15,7 @@ from siltmq.embed.at_exit import call_at_exit
 from siltmq.embed.thread import NodeThread
 from siltmq.server.node import Endpoints
 
-_FREE_PORTS = [Entry("listen", "127.0.0.1:0"), Entry("http", "127.0.0.1:0")]
+_FREE_PORT = "127.0.0.1:0"
 
 
 class Broker:
@@ -25,17 +25,22 @@ class Broker:
             producer = Producer({"bootstrap.servers": broker.bootstrap_servers})
 
     Without `data_dir`, each start makes a temporary directory and each stop removes it. The ports
-    are free ones on loopback, unless `settings` has `listen` or `http`. A setting that is not
-    valid raises StartupError here; `SILTMQ_*` variables are not read.
+    are free ones on loopback, unless `settings` has `listen` or `http`. `rocketmq` and
+    `rocketmq_grpc` turn those listeners on. A setting that is not valid raises StartupError here;
+    `SILTMQ_*` variables are not read.
     """
 
     def __init__(
         self,
         data_dir: str | os.PathLike[str] | None = None,
         settings: Mapping[str, object] | None = None,
+        *,
+        rocketmq: bool = False,
+        rocketmq_grpc: bool = False,
     ) -> None:
+        is_on = {"listen": True, "http": True, "rocketmq": rocketmq, "rocketmq.grpc": rocketmq_grpc}
         self._settings = Settings.from_sources(
-            _FREE_PORTS,
+            [Entry(key, _FREE_PORT) for key in is_on if is_on[key]],
             [Entry(key, value) for key, value in (settings or {}).items()],
             [] if data_dir is None else [Entry("log.dirs", [data_dir], "data_dir")],
         )
@@ -55,6 +60,18 @@ class Broker:
         """The root of `/healthz` and `/metrics`, or None with `http` off."""
         address = self._running().http
         return None if address is None else f"http://{address}"
+
+    @property
+    def rocketmq_address(self) -> str | None:
+        """`HOST:PORT` of the name server for a classic RocketMQ client, or None if that is off."""
+        address = self._running().rocketmq
+        return None if address is None else str(address)
+
+    @property
+    def rocketmq_grpc_address(self) -> str | None:
+        """`HOST:PORT` for a 5.x RocketMQ client, or None if that is off."""
+        address = self._running().rocketmq_grpc
+        return None if address is None else str(address)
 
     @property
     def data_dir(self) -> Path:

@@ -10,7 +10,10 @@ if TYPE_CHECKING:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "siltmq(settings): settings for the siltmq_broker fixture")
+    config.addinivalue_line(
+        "markers",
+        "siltmq(settings, rocketmq=False, rocketmq_grpc=False): sets up the siltmq_broker fixture",
+    )
 
 
 @pytest.fixture
@@ -18,11 +21,14 @@ def siltmq_broker(request: pytest.FixtureRequest) -> Iterator["Broker"]:
     """A running, empty broker for one test.
 
     Give it settings with `@pytest.mark.siltmq({"num.partitions": 3})` on a test, class or module.
+    `rocketmq=True` and `rocketmq_grpc=True` in that marker turn those listeners on.
     """
     from siltmq.embed.broker import Broker
 
     settings: dict[str, object] = {}
+    listeners: dict[str, bool] = {}
     for marker in reversed(list(request.node.iter_markers("siltmq"))):
         settings.update(*marker.args, **marker.kwargs.get("settings", {}))
-    with Broker(settings=settings) as broker:
+        listeners.update({key: on for key, on in marker.kwargs.items() if key != "settings"})
+    with Broker(settings=settings, **listeners) as broker:
         yield broker

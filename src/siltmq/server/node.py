@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from siltmq.errors import StartupError
 from siltmq.http.listener import HttpListener
 from siltmq.kafka.listener import KafkaListener
 from siltmq.server import clustering, sockets
+from siltmq.server.rocketmq import RocketPorts
 from siltmq.storage.disk import LocalDisk
 from siltmq.version import VERSION
 
@@ -31,6 +31,8 @@ class Endpoints:
 
     kafka: Address
     http: Address | None
+    rocketmq: Address | None
+    rocketmq_grpc: Address | None
     failure: asyncio.Future[BaseException] = field(compare=False, repr=False)
     """Set if it can't go on."""
 
@@ -46,11 +48,13 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
         # Ports come first, so that a taken one fails before any file is made.
         kafka_socket = stack.enter_context(sockets.bind(settings.listen, "Kafka"))
         http_socket = settings.http and stack.enter_context(sockets.bind(settings.http, "HTTP"))
+        rocket_ports = RocketPorts(settings, stack)
 
         disk = LocalDisk()
         stack.callback(disk.close)
         kafka_address = sockets.bound_address(kafka_socket, settings.listen)
         host, port = _advertised(kafka_address, settings.advertise)
+        settings = rocket_ports.advertised_in(settings, host)
         surroundings = clustering.surroundings_of(settings, host, port) if settings.etcd else None
         core = await _open_core(settings, disk, surroundings)
         stack.push_async_callback(core.close)
@@ -64,7 +68,8 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
             stack.push_async_callback(member.cluster.hand_over)
             await member.begin()
             kafka.serve_clients()
-        _warn_if_exposed(kafka_socket, kafka_address, "read, write and delete every topic")
+        sockets.warn_if_exposed(kafka_socket, kafka_address, "read, write and delete every topic")
+        await rocket_ports.serve(core)
 
         http_address = None
         if settings.http and http_socket:
@@ -75,10 +80,10 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
             rights = "read, write and configure every topic" + (
                 ", and move shards" if member else ""
             )
-            _warn_if_exposed(http_socket, http_address, rights)
+            sockets.warn_if_exposed(http_socket, http_address, rights)
 
         endpoints = Endpoints(
-            kafka_address, http_address, member.cluster.expelled if member else asyncio.Future()
+            kafka_address, http_address, rocket_ports.classic, rocket_ports.grpc, member.cluster.expelled if member else asyncio.Future()
         )
         _announce(endpoints, settings)
         yield endpoints
@@ -104,17 +109,21 @@ def _advertised(bound: Address, advertise: Address | None) -> tuple[str | None, 
     return None if address.is_wildcard else address.host, address.port or bound.port
 
 
-def _warn_if_exposed(sock: socket.socket, address: Address, rights: str) -> None:
-    if not sockets.is_loopback(sock):
-        log.warning("There is no login: anyone who can reach %s can %s", address, rights)
-
-
 def _announce(endpoints: Endpoints, settings: Settings) -> None:
     log.info(
-        "siltmq %s is ready: Kafka on %s%s, HTTP %s, data in %s",
+        "siltmq %s is ready: Kafka on %s%s, HTTP %s, %s%sdata in %s",
         VERSION,
         endpoints.kafka,
         f" (advertised as {settings.advertise})" if settings.advertise else "",
         f"on http://{endpoints.http}" if endpoints.http else "off",
+        _clause("RocketMQ", endpoints.rocketmq, settings.rocketmq_advertise),
+        _clause("RocketMQ gRPC", endpoints.rocketmq_grpc, settings.rocketmq_grpc_advertise),
         ", ".join(str(path.absolute()) for path in settings.log_dirs),
     )
+
+
+def _clause(listener: str, address: Address | None, advertised: Address | None) -> str:
+    if address is None:
+        return ""
+    told = "" if advertised == address else f" (advertised as {advertised})"
+    return f"{listener} on {address}{told}, "

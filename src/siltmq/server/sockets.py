@@ -2,12 +2,15 @@
 
 import errno
 import ipaddress
+import logging
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from siltmq.config import Address
 from siltmq.errors import StartupError
+
+log = logging.getLogger(__name__)
 
 
 def bind(address: Address, purpose: str) -> socket.socket:
@@ -55,5 +58,6 @@ def bound_address(sock: socket.socket, asked: Address) -> Address:
     return Address(asked.host, sock.getsockname()[1])
 
 
-def is_loopback(sock: socket.socket) -> bool:
-    return ipaddress.ip_address(sock.getsockname()[0]).is_loopback
+def warn_if_exposed(sock: socket.socket, address: Address, rights: str) -> None:
+    if not ipaddress.ip_address(sock.getsockname()[0]).is_loopback:
+        log.warning("There is no login: anyone who can reach %s can %s", address, rights)

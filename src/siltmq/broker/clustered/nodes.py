@@ -7,7 +7,7 @@ from siltmq.cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD
 from siltmq.cluster.node import ClusterNode
 from siltmq.cluster.records import NOBODY
 from siltmq.cluster.steward import INTERNAL_FACTOR
-from siltmq.config import Settings
+from siltmq.config import Address, Settings
 from siltmq.errors import ErrorCode, RefusedError
 
 
@@ -65,4 +65,11 @@ class ClusterNodes:
 
     def _node(self, node: int) -> Node:
         record = self._registry.nodes[node]
-        return Node(node, (record.host, record.port), record.rack)
+        return Node(
+            node,
+            (record.host, record.port),
+            record.rack,
+            rocketmq=record.rocketmq and Address(*record.rocketmq),
+            rocketmq_lanes=record.rocketmq_lanes,
+            rocketmq_grpc=record.rocketmq_grpc and Address(*record.rocketmq_grpc),
+        )

@@ -1,0 +1,22 @@
+"""Topics that are made because a RocketMQ client uses them."""
+
+from siltmq.broker.core import BrokerCore
+from siltmq.broker.topic import Topic
+from siltmq.config import Settings
+
+# RocketMQ's own: what its clients ask for, and the most that its broker gives them.
+_USUAL_QUEUES = 4
+_MOST_QUEUES = 8
+
+
+def most_new_queues(settings: Settings) -> int:
+    """A classic client sends to so many queues of a new topic, or as many as it asks for."""
+    return settings.num_partitions if "num.partitions" in settings.given else _MOST_QUEUES
+
+
+async def auto_create(core: BrokerCore, name: str, asked_queues: int = _USUAL_QUEUES) -> Topic:
+    """The topic of this Kafka name, made if the settings allow it. Raises RefusedError."""
+    if "num.partitions" in core.settings.given:
+        return await core.topics.auto_create(name)
+    queues = min(asked_queues, _MOST_QUEUES) if asked_queues > 0 else _USUAL_QUEUES
+    return await core.topics.auto_create(name, queues)

@@ -1,0 +1,141 @@
+"""Broker names, queue ids and addresses: partitions as classic clients know them."""
+
+from typing import NamedTuple
+
+from siltmq.broker.core import BrokerCore
+from siltmq.broker.nodes import Node
+from siltmq.broker.topic import Topic
+from siltmq.config import Address
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.rocketmq.remoting.lanes import GUESSED, Lane, Layout, port_of
+
+CLUSTER_NAME = "DefaultCluster"
+"""RocketMQ's default, which scripts give to mqadmin."""
+SINGLE_BROKER = "siltmq"
+_GUESSED_BROKER = "new-topics"
+_SHARD_PREFIX = "shard-"
+_MAX_LAYOUTS = 256
+
+
+class Stop(NamedTuple):
+    """A line of a route: so many queues under one broker name."""
+
+    broker_name: str
+    address: Address
+    queue_count: int
+
+
+class Routes:
+    """`reached_host` is where the client has connected, and stands in for a wildcard."""
+
+    def __init__(self, core: BrokerCore) -> None:
+        self._core = core
+        self._lane_count = core.settings.rocketmq_lanes if core.member else 0
+        # By shape, which most topics share, so that an idle topic costs nothing.
+        self._layouts: dict[bytes, Layout] = {}
+
+    def partition_of(
+        self, topic: Topic, lane: Lane, queue_id: int, broker_name: str | None = None
+    ) -> int:
+        """Raises RefusedError if there is no such queue, or if the name is another lane's."""
+        partition: int | None
+        if lane is None:
+            is_meant = not (broker_name and broker_name.startswith(_SHARD_PREFIX))
+            partition = queue_id if is_meant and 0 <= queue_id < len(topic.route) else None
+        elif lane == GUESSED:
+            partition = self._in_route_order(topic, queue_id)
+        else:
+            layout = self._layout_of(topic)
+            partition = layout.partition_of(lane, queue_id)
+            if partition is not None and broker_name:
+                partition = partition if broker_name == _name_of(layout, lane) else None
+        if partition is None:
+            why = f"the topic has no queue {queue_id} at {broker_name or 'this address'}"
+            raise RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, why)
+        return partition
+
+    def queue_of(self, topic: Topic, partition: int) -> tuple[str, int]:
+        """The broker name and the queue id."""
+        if not self._lane_count:
+            return SINGLE_BROKER, partition
+        layout, lane = self._layout_of(topic), topic.shard_id(partition) % self._lane_count
+        return _name_of(layout, lane), layout.queue_id_of(lane, partition)
+
+    def partitions_in(self, topic: Topic, lane: Lane) -> list[int]:
+        if lane is None or lane == GUESSED:
+            return list(range(topic.partition_count))
+        count = self._lane_count
+        return [n for n, shard_id in enumerate(topic.shard_ids()) if shard_id % count == lane]
+
+    def stops_of(self, topic: Topic, reached_host: str) -> list[Stop]:
+        """All queues, even without a leader: a gap would move keys and consumers to other ones."""
+        if not self._lane_count:
+            return [Stop(SINGLE_BROKER, self.own_address(reached_host), topic.partition_count)]
+        layout, nodes = self._layout_of(topic), self._serving_nodes()
+        return sorted(
+            Stop(
+                _name_of(layout, lane),
+                self._address_of(shard_id, lane, nodes),
+                layout.size_of(lane),
+            )
+            for lane, shard_id in layout.first_shards.items()
+        )
+
+    def stop_for_new_topics(self, queue_count: int, reached_host: str) -> Stop:
+        if not self._lane_count:
+            return Stop(SINGLE_BROKER, self.own_address(reached_host), queue_count)
+        return Stop(_GUESSED_BROKER, self.own_address(reached_host, GUESSED), queue_count)
+
+    def brokers(self, reached_host: str) -> dict[str, Address]:
+        """The main ports of the nodes, for tools."""
+        if not self._lane_count:
+            return {SINGLE_BROKER: self.own_address(reached_host)}
+        return {f"node-{node_id}": address for node_id, address in self._serving_nodes().items()}
+
+    @property
+    def own_name(self) -> str:
+        return f"node-{self._core.node_id}" if self._lane_count else SINGLE_BROKER
+
+    def own_address(self, reached_host: str, lane: Lane = None) -> Address:
+        address = self._core.settings.advertised_rocketmq
+        assert address
+        host = reached_host if address.is_wildcard else address.host
+        return Address(host, port_of(address.port, lane))
+
+    def _serving_nodes(self) -> dict[int, Address]:
+        """At a node with another number of lanes, our queue ids would mean other partitions."""
+        nodes: list[Node] = self._core.nodes.alive()
+        found = {
+            node.id: node.rocketmq
+            for node in nodes
+            if node.rocketmq and node.rocketmq_lanes == self._lane_count
+        }
+        return found or {self._core.node_id: self.own_address("")}
+
+    def _address_of(self, shard_id: int, lane: int, nodes: dict[int, Address]) -> Address:
+        """The leader's, or else that of a node which passes requests on."""
+        leader = self._core.leaders.node_of(shard_id)
+        host, port = nodes.get(leader) or list(nodes.values())[shard_id % len(nodes)]
+        return Address(host, port_of(port, lane))
+
+    def _in_route_order(self, topic: Topic, index: int) -> int | None:
+        """So a key stays in its queue when the client replaces its guess by the real route."""
+        layout = self._layout_of(topic)
+        for lane in sorted(layout.first_shards, key=lambda lane: _name_of(layout, lane)):
+            if index < layout.size_of(lane):
+                return layout.partition_of(lane, index)
+            index -= layout.size_of(lane)
+        return None
+
+    def _layout_of(self, topic: Topic) -> Layout:
+        shape = topic.route.shape
+        layout = self._layouts.get(shape)
+        if layout is None:
+            if len(self._layouts) >= _MAX_LAYOUTS:
+                del self._layouts[next(iter(self._layouts))]
+            layout = self._layouts[shape] = Layout(topic.extents, self._lane_count)
+        return layout
+
+
+def _name_of(layout: Layout, lane: int) -> str:
+    return f"{_SHARD_PREFIX}{layout.first_shards[lane]}"
