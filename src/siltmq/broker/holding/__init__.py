@@ -1,7 +1,8 @@
 """Delayed and half messages: listing, cancelling and resolving them, and asking about them."""
 
+from siltmq.broker.holding.asking import group_token
 from siltmq.broker.holding.listing import Held, Listing, Selection
 from siltmq.broker.holding.service import Holding
 from siltmq.storage.holding.parcel import STATE_NAMES, Event, Kind
 
-__all__ = ["STATE_NAMES", "Event", "Held", "Holding", "Kind", "Listing", "Selection"]
+__all__ = ["STATE_NAMES", "Event", "Held", "Holding", "Kind", "Listing", "Selection", "group_token"]

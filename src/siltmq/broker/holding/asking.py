@@ -6,11 +6,21 @@ from siltmq.broker.holding.listing import Held
 from siltmq.broker.topics import Topics
 from siltmq.errors import DamageError
 from siltmq.kernels.parcels import Parcels
+from siltmq.storage.holding.buckets import Shelf
 from siltmq.storage.holding.loading import load, read_bucket
 from siltmq.storage.holding.move import Move, may_move
 from siltmq.storage.holding.parcel import Event, Facts, Kind
 from siltmq.storage.holding.wheel import asking_slot, slot_for
 from siltmq.storage.shard import Shard
+
+
+def group_token(group: bytes) -> int:
+    """What a shard knows a producer group by."""
+    return asking_slot(group)[1]
+
+
+def tokens_in_doubt(shard: Shard) -> list[int]:
+    return [token for _, token, _ in shard.state.buckets.shelves[Shelf.ASKING]]
 
 
 async def take_checks(shard: Shard, topics: Topics, group: bytes, limit: int) -> list[Held]:

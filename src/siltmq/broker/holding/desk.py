@@ -39,6 +39,7 @@ class Desk:
         leaders.serve("resolve held", self._resolve)
         leaders.serve("cancel key", self._cancel_key)
         leaders.serve("take checks", self._take_checks)
+        leaders.serve("groups in doubt", self._groups_in_doubt)
 
     async def close(self) -> None:
         self._shards.environment.on_buckets = lambda shard: None
@@ -80,6 +81,10 @@ class Desk:
     async def _cancel_key(self, name: str, topic_id: bytes, shard_id: int, key: bytes) -> int:
         async with self._working(name, topic_id, shard_id) as (topic, shard):
             return await resolving.cancel_key(shard, topic, key)
+
+    async def _groups_in_doubt(self) -> list[int]:
+        shards = [shard for shard, _ in self._couriers.values() if shard.takes_changes]
+        return list({token for shard in shards for token in asking.tokens_in_doubt(shard)})
 
     async def _take_checks(self, group: bytes, limit: int) -> list[Held]:
         shards = [shard for shard, _ in self._couriers.values()]

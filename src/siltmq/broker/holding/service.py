@@ -20,6 +20,7 @@ from siltmq.storage.holding.parcel import Event, Kind
 _SHARDS_AT_ONCE = 4
 _POLL_S = 0.25
 _CHECK_TIMEOUT_S = 5.0
+_DOUBT_TIMEOUT_S = 1.0
 _DISMISS_MS = 60_000
 
 
@@ -82,6 +83,18 @@ class Holding:
 
         await run_bounded(ask, _shards_of(topic), _SHARDS_AT_ONCE)
         return sum(counts)
+
+    async def groups_in_doubt(self) -> set[int]:
+        """The `group_token` of each for which `take_checks` has messages."""
+        tokens = set[int]()
+
+        async def ask(node: int) -> None:
+            with suppress(RefusedError):
+                name = "groups in doubt"
+                tokens.update(await self._leaders.call(node, name, timeout_s=_DOUBT_TIMEOUT_S))
+
+        await asyncio.gather(*(ask(node.id) for node in self._nodes.alive()))
+        return tokens
 
     async def take_checks(self, group: bytes, limit: int, wait_ms: int) -> list[Held]:
         """Half messages of a producer group that are in doubt. Each counts as asked."""

@@ -1,0 +1,89 @@
+"""Asks the producers that are connected to this node about half messages that are in doubt.
+
+One question to each node finds the groups that have any, so idle groups cost nothing.
+"""
+
+import asyncio
+import logging
+from typing import Protocol
+
+from siltmq.bounded import run_bounded
+from siltmq.broker.core import BrokerCore
+from siltmq.broker.holding import Held, group_token
+
+log = logging.getLogger(__name__)
+
+_POLL_S = 0.25
+_GROUPS_AT_ONCE = 8
+# Java's producer drops the checks that don't fit its queue of 2,000, and one thread answers them.
+_CHECKS_PER_TAKE = 64
+_TAKES_PER_POLL = 4
+
+
+class Checker(Protocol):
+    """A producer's connection."""
+
+    def is_ready(self) -> bool:
+        """Whether it would pass a check on now."""
+
+    def check(self, held: Held) -> None:
+        """It must not wait."""
+
+
+class Checks:
+    """A group is named as in `silt-half-group`. It has a task only while it has checkers."""
+
+    def __init__(self, core: BrokerCore) -> None:
+        self._holding = core.holding
+        self._checkers: dict[str, dict[Checker, None]] = {}
+        self._by_token: dict[int, set[str]] = {}
+        self._task: asyncio.Task[None] | None = None
+        self._is_closed = False
+
+    def join(self, group: str, checker: Checker) -> None:
+        if group not in self._checkers:
+            self._by_token.setdefault(group_token(group.encode()), set()).add(group)
+        self._checkers.setdefault(group, {})[checker] = None
+        if not self._is_closed and (self._task is None or self._task.done()):
+            self._task = asyncio.create_task(self._run(), name="check-backs")
+
+    def leave(self, group: str, checker: Checker) -> None:
+        if checker in (checkers := self._checkers.get(group, {})):
+            del checkers[checker]
+            if not checkers:
+                del self._checkers[group]
+                self._by_token[token := group_token(group.encode())].remove(group)
+                if not self._by_token[token]:
+                    del self._by_token[token]
+
+    async def close(self) -> None:
+        self._is_closed = True
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _run(self) -> None:
+        while self._checkers:
+            await asyncio.sleep(_POLL_S)
+            try:
+                tokens = await self._holding.groups_in_doubt()
+                groups = [group for token in tokens for group in self._by_token.get(token, ())]
+                await run_bounded(self._ask, groups, _GROUPS_AT_ONCE)
+            except Exception:
+                log.exception("Some half messages could not be checked; they will be again")
+
+    async def _ask(self, group: str) -> None:
+        """Taking a check counts it, so none is taken unless a producer is ready for it."""
+        for _ in range(_TAKES_PER_POLL):
+            if not self._next_ready(group):
+                return
+            checks = await self._holding.take_checks(group.encode(), _CHECKS_PER_TAKE, 0)
+            if not checks or not (checker := self._next_ready(group)):
+                return
+            # They take turns, since one that is stuck must not get all of a message's checks.
+            self._checkers[group][checker] = self._checkers[group].pop(checker)
+            for held in checks:
+                checker.check(held)
+
+    def _next_ready(self, group: str) -> Checker | None:
+        return next((each for each in self._checkers.get(group, ()) if each.is_ready()), None)
