@@ -35,6 +35,9 @@ TimestampType = Literal["CreateTime", "LogAppendTime"]
 
 # A body of 4 MiB, and 32 KiB of properties that may each become a header.
 _ROCKETMQ_BATCH_BYTES = 4 * MIB + 128 * KIB
+_ROCKETMQ_DELAY_LEVELS_MS = tuple(
+    1000 * seconds for seconds in (1, 5, 10, 30, *range(60, 601, 60), 1200, 1800, 3600, 7200)
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +64,9 @@ class Settings:
     )
     rocketmq_lanes: int = setting(
         16, Count(1, 256), "In a cluster, the addresses by which a node tells their queues apart."
+    )
+    rocketmq_delay_levels: tuple[int, ...] = setting(
+        _ROCKETMQ_DELAY_LEVELS_MS, Durations(366 * DAY_MS), "The delay of level 1, 2 and so on."
     )
     rocketmq_grpc: Address | None = setting(
         None, Endpoint(optional=True), "Where RocketMQ's 5.x clients connect."
