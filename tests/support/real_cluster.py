@@ -38,7 +38,9 @@ class RealCluster:
     Other `options`, such as `rocketmq=True`, go to every node's `BrokerProcess`.
     """
 
-    def __init__(self, directory, size=3, settings=None, *, etcd=None, each=lambda node_id: {}, **options):
+    def __init__(
+        self, directory, size=3, settings=None, *, etcd=None, each=lambda node_id: {}, **options
+    ):
         self.directory = Path(directory)
         self.etcd = etcd or EtcdServer(self.directory / "etcd")
         self.settings = dict(settings or {})

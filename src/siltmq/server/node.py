@@ -83,7 +83,11 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
             sockets.warn_if_exposed(http_socket, http_address, rights)
 
         endpoints = Endpoints(
-            kafka_address, http_address, rocket_ports.classic, rocket_ports.grpc, member.cluster.expelled if member else asyncio.Future()
+            kafka_address,
+            http_address,
+            rocket_ports.classic,
+            rocket_ports.grpc,
+            member.cluster.expelled if member else asyncio.Future(),
         )
         _announce(endpoints, settings)
         yield endpoints
