@@ -93,6 +93,16 @@ class Joining:
             )
         return cluster
 
+    def check_lanes(self, own: NodeRecord) -> None:
+        """With unequal numbers, a RocketMQ queue id would mean other partitions at some nodes."""
+        for node, other in sorted(self._registry.nodes.items()):
+            counts = {own.rocketmq_lanes, other.rocketmq_lanes} - {0}
+            if len(counts) > 1 and node != self._node and node in self._registry.present:
+                raise StartupError(
+                    f"rocketmq.lanes is {own.rocketmq_lanes} here and {other.rocketmq_lanes} on"
+                    f" node {node}; to change it, stop all nodes and their RocketMQ clients"
+                )
+
     async def enrol(self, address: NodeRecord, list_shards: ListShards) -> None:
         """Once this node holds its id."""
         registry, key = self._registry, key_of(NODES, self._node)

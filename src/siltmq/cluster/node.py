@@ -76,6 +76,7 @@ class ClusterNode:
             rocketmq_lanes=settings.rocketmq_lanes if settings.rocketmq else 0,
             rocketmq_grpc=settings.advertised_rocketmq_grpc,
         )
+        joining.check_lanes(address)
         timeout_s = settings.broker_session_timeout_ms / 1000
         lease = self._lease = Lease(registry, settings.node_id, me, timeout_s)
         await persistently(lambda: lease.take(address))

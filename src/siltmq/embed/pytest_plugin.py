@@ -30,5 +30,5 @@ def siltmq_broker(request: pytest.FixtureRequest) -> Iterator["Broker"]:
     for marker in reversed(list(request.node.iter_markers("siltmq"))):
         settings.update(*marker.args, **marker.kwargs.get("settings", {}))
         listeners.update({key: on for key, on in marker.kwargs.items() if key != "settings"})
-    with Broker(settings=settings, **listeners) as broker:
+    with Broker(None, settings, **listeners) as broker:
         yield broker

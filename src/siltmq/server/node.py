@@ -64,12 +64,13 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
         sockets.listen(kafka_socket, kafka_address, "Kafka")
         await kafka.start(kafka_socket)
         stack.push_async_callback(kafka.close)
+        rocket_ports.prepare(core, kafka.budget)
         if member:
             stack.push_async_callback(member.cluster.hand_over)
             await member.begin()
             kafka.serve_clients()
         sockets.warn_if_exposed(kafka_socket, kafka_address, "read, write and delete every topic")
-        await rocket_ports.serve(core)
+        await rocket_ports.serve()
 
         http_address = None
         if settings.http and http_socket:

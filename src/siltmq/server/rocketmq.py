@@ -4,11 +4,17 @@ import random
 import socket
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from siltmq.broker.core import BrokerCore
 from siltmq.config import Address, Settings
 from siltmq.errors import StartupError
 from siltmq.server import sockets
+from siltmq.serving.budget import Budget
+
+if TYPE_CHECKING:
+    from siltmq.rocketmq.grpc import GrpcListener
+    from siltmq.rocketmq.remoting.listener import RemotingListener
 
 _CLASSIC, _GRPC = "RocketMQ", "RocketMQ gRPC"
 # Below the ports that the system gives to outgoing connections, which would leave no run free.
@@ -26,6 +32,8 @@ class RocketPorts:
         self.grpc: Address | None = None
         self._lanes: dict[socket.socket, int | None] = {}
         self._grpc_socket: socket.socket | None = None
+        self.classic_listener: RemotingListener | None = None
+        self._grpc_listener: GrpcListener | None = None
         if settings.rocketmq_grpc:
             _require_extra()
             self._grpc_socket = stack.enter_context(sockets.bind(settings.rocketmq_grpc, _GRPC))
@@ -45,25 +53,30 @@ class RocketPorts:
             rocketmq_grpc_advertise=self.grpc and self._advertised(self.grpc, grpc, kafka_host),
         )
 
-    async def serve(self, core: BrokerCore) -> None:
+    def prepare(self, core: BrokerCore, budget: Budget) -> None:
+        """Before other nodes can call, since the listeners add what they may ask."""
         if self.classic:
             from siltmq.rocketmq.remoting.listener import RemotingListener
+            from siltmq.rocketmq.remoting.services import Services
 
-            _check_lanes(core)
-            classic = RemotingListener(core)
-            self._stack.push_async_callback(classic.close)
-            for sock, lane in self._lanes.items():
-                sockets.listen(sock, sockets.bound_address(sock, self.classic), _CLASSIC)
-                await classic.start(sock, lane)
-            rights = "read, write and delete every topic"
-            sockets.warn_if_exposed(next(iter(self._lanes)), self.classic, rights)
-        if self.grpc and self._grpc_socket:
+            self.classic_listener = RemotingListener(core, Services(core), budget)
+            self._stack.push_async_callback(self.classic_listener.close)
+        if self._grpc_socket:
             from siltmq.rocketmq.grpc import GrpcListener
 
+            self._grpc_listener = GrpcListener(core, core.settings, self._grpc_socket)
+            self._stack.push_async_callback(self._grpc_listener.stop)
+
+    async def serve(self) -> None:
+        if self.classic and self.classic_listener:
+            for sock, lane in self._lanes.items():
+                sockets.listen(sock, sockets.bound_address(sock, self.classic), _CLASSIC)
+                await self.classic_listener.start(sock, lane)
+            rights = "read, write and delete every topic"
+            sockets.warn_if_exposed(next(iter(self._lanes)), self.classic, rights)
+        if self.grpc and self._grpc_socket and self._grpc_listener:
             sockets.listen(self._grpc_socket, self.grpc, _GRPC)
-            grpc = GrpcListener(core, core.settings, self._grpc_socket)
-            await grpc.start()
-            self._stack.push_async_callback(grpc.stop)
+            await self._grpc_listener.start()
             sockets.warn_if_exposed(self._grpc_socket, self.grpc, "read and write every topic")
 
     def _advertised(self, bound: Address, given: Address | None, kafka_host: str | None) -> Address:
@@ -111,13 +124,3 @@ def _require_extra() -> None:
     except ImportError as error:
         why = f"--rocketmq-grpc needs {error.name}; install siltmq[rocketmq]"
         raise StartupError(why) from None
-
-
-def _check_lanes(core: BrokerCore) -> None:
-    own = core.settings.rocketmq_lanes
-    for node in core.nodes.alive():
-        if node.rocketmq_lanes not in (0, own):
-            raise StartupError(
-                f"rocketmq.lanes is {own}, but {node.rocketmq_lanes} on node {node.id};"
-                " to change it, stop all nodes and their RocketMQ clients"
-            )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from siltmq.rocketmq.remoting.codes import RequestCode
 from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
+from siltmq.rocketmq.remoting.requests import name_server
 
 
 class Handler(NamedTuple):
@@ -17,6 +18,7 @@ class Handler(NamedTuple):
 
 HANDLERS: dict[int, Handler] = {
     # The name server
+    RequestCode.GET_ROUTEINFO_BY_TOPIC: Handler(name_server.get_route),
     # Sessions
     # Sending
     # Consuming

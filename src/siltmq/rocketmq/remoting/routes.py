@@ -1,9 +1,9 @@
 """Broker names, queue ids and addresses: partitions as classic clients know them."""
 
+import ipaddress
 from typing import NamedTuple
 
 from siltmq.broker.core import BrokerCore
-from siltmq.broker.nodes import Node
 from siltmq.broker.topic import Topic
 from siltmq.config import Address
 from siltmq.errors import ErrorCode, RefusedError
@@ -31,6 +31,8 @@ class Routes:
     def __init__(self, core: BrokerCore) -> None:
         self._core = core
         self._lane_count = core.settings.rocketmq_lanes if core.member else 0
+        own = core.settings.advertised_rocketmq
+        self._has_host_name = own is not None and not _is_ip_address(own.host)
         # By shape, which most topics share, so that an idle topic costs nothing.
         self._layouts: dict[bytes, Layout] = {}
 
@@ -102,12 +104,16 @@ class Routes:
         host = reached_host if address.is_wildcard else address.host
         return Address(host, port_of(address.port, lane))
 
+    def store_address(self, reached_host: str) -> Address:
+        """For a message's id and record, which have room only for an IP address."""
+        address = self.own_address(reached_host)
+        return address._replace(host=reached_host) if self._has_host_name else address
+
     def _serving_nodes(self) -> dict[int, Address]:
         """At a node with another number of lanes, our queue ids would mean other partitions."""
-        nodes: list[Node] = self._core.nodes.alive()
         found = {
             node.id: node.rocketmq
-            for node in nodes
+            for node in self._core.nodes.alive()
             if node.rocketmq and node.rocketmq_lanes == self._lane_count
         }
         return found or {self._core.node_id: self.own_address("")}
@@ -139,3 +145,11 @@ class Routes:
 
 def _name_of(layout: Layout, lane: int) -> str:
     return f"{_SHARD_PREFIX}{layout.first_shards[lane]}"
+
+
+def _is_ip_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True

@@ -2,10 +2,12 @@
 
 from siltmq.broker.core import BrokerCore
 from siltmq.rocketmq.remoting.producers import Producers
+from siltmq.rocketmq.remoting.routes import Routes
 
 
 class Services:
     def __init__(self, core: BrokerCore) -> None:
+        self.routes = Routes(core)
         self.producers = Producers()
 
     async def close(self) -> None:
