@@ -16,7 +16,7 @@ from siltmq.http.group_ids import EncodedGroupIds
 from siltmq.http.groups import group_routes
 from siltmq.http.guard import ChangeGuard
 from siltmq.http.holding import holding_routes
-from siltmq.http.metrics import FrontEnd, render_metrics
+from siltmq.http.metrics import FrontEnds, render_metrics
 from siltmq.http.pages import FoundMessages, Outbox
 from siltmq.http.polls import LongPolls
 from siltmq.http.queries import describe_parameters, read_query
@@ -28,7 +28,7 @@ from siltmq.http.work import work_routes
 from siltmq.version import VERSION
 
 
-def create_app(core: BrokerCore, kafka: FrontEnd, closing: asyncio.Event) -> FastAPI:
+def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) -> FastAPI:
     # FastAPI's documentation pages load scripts from outside, so they stay off.
     app = FastAPI(title="siltmq", version=VERSION, docs_url=None, redoc_url=None)
     outbox = Outbox()
@@ -53,7 +53,7 @@ def create_app(core: BrokerCore, kafka: FrontEnd, closing: asyncio.Event) -> Fas
     @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> PlainTextResponse:
         """Prometheus's text format."""
-        text = await render_metrics(core, kafka)
+        text = await render_metrics(core, front_ends)
         return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get(

@@ -19,11 +19,17 @@ log = logging.getLogger(__name__)
 
 
 class HttpListener:
-    def __init__(self, sock: socket.socket, core: BrokerCore, kafka: "FrontEnd") -> None:
+    def __init__(
+        self,
+        sock: socket.socket,
+        core: BrokerCore,
+        kafka: "FrontEnd",
+        rocketmq: "FrontEnd | None" = None,
+    ) -> None:
         """Takes a listening socket, and serves it until `close`."""
         self._socket = sock
         self._core = core
-        self._kafka = kafka
+        self._front_ends = kafka, rocketmq
         self._closing = asyncio.Event()
         self._serving: asyncio.Task[None] | None = None
         asyncio.get_running_loop().add_reader(sock, self._on_first_client)
@@ -45,9 +51,10 @@ class HttpListener:
             for module in ("siltmq.http.app", "siltmq.http.web_server"):
                 await asyncio.to_thread(importlib.import_module, module)
             from siltmq.http.app import create_app
+            from siltmq.http.metrics import FrontEnds
             from siltmq.http.web_server import serve
 
-            app = create_app(self._core, self._kafka, self._closing)
+            app = create_app(self._core, FrontEnds(*self._front_ends), self._closing)
             await serve(app, self._socket, until=self._closing)
         except Exception:
             log.exception("The HTTP server failed; Kafka clients are still served")

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -34,7 +34,12 @@ class FrontEnd(Protocol):
     def connection_count(self) -> int: ...
 
 
-async def render_metrics(core: BrokerCore, kafka: FrontEnd) -> bytes:
+class FrontEnds(NamedTuple):
+    kafka: FrontEnd
+    rocketmq: FrontEnd | None = None
+
+
+async def render_metrics(core: BrokerCore, front_ends: FrontEnds) -> bytes:
     """Prometheus's text format. No registry is used, since one process may hold several brokers."""
     lags = await largest_lags(core, MAX_LAG_SERIES)
     replication = await gather_replication(core)
@@ -42,7 +47,8 @@ async def render_metrics(core: BrokerCore, kafka: FrontEnd) -> bytes:
     gathered = _Gathered(
         _gauges("build_info", "The running version.", ["version"], {(VERSION,): 1}),
         _gauge("problems", "Reasons for which /healthz fails.", len(core.problems())),
-        *_traffic(statistics, kafka),
+        *_traffic(statistics, front_ends.kafka),
+        *_rocketmq(front_ends.rocketmq),
         *_storage(statistics),
         *_cache(statistics),
         *_devices(statistics),
@@ -76,6 +82,18 @@ def _traffic(statistics: Statistics, kafka: FrontEnd) -> Iterator[Metric]:
         ["api"],
         {(api,): times for api, times in kafka.request_times.items()},
     )
+
+
+def _rocketmq(listener: FrontEnd | None) -> Iterator[Metric]:
+    if listener:
+        count = listener.connection_count
+        yield _gauge("rocketmq_connections", "Open connections of classic RocketMQ clients.", count)
+        yield _histograms(
+            "rocketmq_request_duration_seconds",
+            "Time from a whole RocketMQ request to its reply, long polls included.",
+            ["request"],
+            {(name,): times for name, times in listener.request_times.items()},
+        )
 
 
 def _storage(statistics: Statistics) -> Iterator[Metric]:

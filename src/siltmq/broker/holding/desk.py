@@ -73,10 +73,17 @@ class Desk:
         return listing.messages, listing.cutoff, [tallies.get((first_queue, k), 0) for k in Kind]
 
     async def _resolve(
-        self, name: str, topic_id: bytes, shard_id: int, queue: int, offset: int, verdict: int
+        self,
+        name: str,
+        topic_id: bytes,
+        shard_id: int,
+        queue: int,
+        offset: int,
+        verdict: int,
+        group: bytes | None = None,
     ) -> None:
         async with self._working(name, topic_id, shard_id) as (_, shard):
-            await resolving.resolve(shard, queue, offset, Event(verdict))
+            await resolving.resolve(shard, queue, offset, Event(verdict), group)
 
     async def _cancel_key(self, name: str, topic_id: bytes, shard_id: int, key: bytes) -> int:
         async with self._working(name, topic_id, shard_id) as (topic, shard):

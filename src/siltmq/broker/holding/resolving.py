@@ -15,6 +15,7 @@ from siltmq.storage.holding.wheel import receipt_slot, slot_for
 from siltmq.storage.shard import Shard
 
 RECEIPT_MS = 3_600_000
+_GROUP_HEADER = b"silt-half-group"
 _DONE = {
     Event.COMMITTED: "committed",
     Event.ROLLED_BACK: "rolled back",
@@ -22,7 +23,9 @@ _DONE = {
 }
 
 
-async def resolve(shard: Shard, queue: int, offset: int, verdict: Event) -> None:
+async def resolve(
+    shard: Shard, queue: int, offset: int, verdict: Event, group: bytes | None = None
+) -> None:
     """Doing it again changes nothing, and succeeds for as long as its receipt is kept."""
     parcels, buckets, _ = await Search(shard, id_key(queue, offset)).find()
     check_may_move(shard)
@@ -38,6 +41,9 @@ async def resolve(shard: Shard, queue: int, offset: int, verdict: Event) -> None
         if facts.kind == Kind.RECEIPT and facts.checks == verdict:
             refusal = None
         elif facts.kind != Kind.RECEIPT and _suits(verdict, facts.kind):
+            if group and (_GROUP_HEADER, group) not in parcels.content(index)[2]:
+                why = "the half message is of another producer group"
+                raise RefusedError(ErrorCode.INVALID_TXN_STATE, why)
             if verdict is Event.COMMITTED and not shard.log.space.admits_producers():
                 raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, "the disk is full")
             _settle(move := Move(shard, parcels), bucket, index, verdict)

@@ -63,14 +63,20 @@ class Holding:
         await run_bounded(ask, _shards_of(topic), _SHARDS_AT_ONCE)
         return listing, counts
 
-    async def resolve(self, name: str, partition: int, offset: int, verdict: Event) -> None:
-        """Commit or roll back a half message, or cancel a delayed one. It may be repeated."""
+    async def resolve(
+        self, name: str, partition: int, offset: int, verdict: Event, group: bytes | None = None
+    ) -> None:
+        """Commit or roll back a half message, or cancel a delayed one. It may be repeated.
+
+        With `group`, a half message of any other producer group is left alone.
+        """
         topic = self._topics.require(name)
         if (place := topic.route.place(partition)) is None:
             why = f"the topic's partitions are 0 to {topic.partition_count - 1}"
             raise RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, why)
+        owner = [] if group is None else [group]
         await self._leaders.ask(
-            place[0], "resolve held", name, topic.route.id, *place, offset, verdict
+            place[0], "resolve held", name, topic.route.id, *place, offset, verdict, *owner
         )
 
     async def cancel_key(self, name: str, key: bytes) -> int:

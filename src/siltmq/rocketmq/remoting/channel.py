@@ -6,6 +6,7 @@ Whenever a request cannot start, the socket is not read.
 import asyncio
 import logging
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 from typing import cast
 
@@ -18,6 +19,7 @@ from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import IS_RESPONSE, Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
 from siltmq.rocketmq.remoting.dispatch import HANDLERS, Handler, name_of
+from siltmq.rocketmq.remoting.requests.send import Rest, Sends
 from siltmq.rocketmq.remoting.services import Services
 from siltmq.serving.budget import Budget
 from siltmq.serving.crowd import Crowd
@@ -43,6 +45,8 @@ class Commons:
     services: Services
     budget: Budget
     buffers: ReceiveBuffers
+    scratch: memoryview
+    """For bodies that are inflated on the loop."""
     crowd: Crowd["Channel"]
     max_frame_bytes: int
     request_times: dict[str, Histogram]
@@ -60,7 +64,7 @@ class Channel(asyncio.BufferedProtocol):
         self._polls: set[asyncio.Task[None]] = set()
         self._in_flight_bytes = self._poll_bytes = 0
         self._replies: list[Piece] = []
-        self._open = self._was_admitted = self._serve_due = False
+        self._open = self._was_admitted = self._serve_due = self._has_warned = False
         self._loop = asyncio.get_running_loop()
 
     @property
@@ -87,6 +91,7 @@ class Channel(asyncio.BufferedProtocol):
         peer, local = (Address(end[0].removeprefix("::ffff:"), end[1]) for end in (peer, local))
         shared = commons.core, commons.services, commons.budget
         self._connection = Connection(*shared, self.outbox, self._lane, peer, local, self.close)
+        self.sends = Sends(self._connection, commons.scratch)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._open = False
@@ -188,7 +193,13 @@ class Channel(asyncio.BufferedProtocol):
         return len(self._polls) < _MAX_POLLS and self._poll_bytes < _MAX_POLL_BYTES
 
     def _begin(self, handler: Handler, request: Command, size: int, began: float) -> None:
-        task = self._loop.create_task(self._answer(handler, request, began))
+        try:
+            answer, connection = handler.answer, self._connection
+            rest = partial(answer, connection, request) if answer else self.sends.begin(request)
+        except (RefusedError, RemotingError) as error:
+            self._reply(request, Response.refusing(error))
+            return
+        task = self._loop.create_task(self._answer(rest, request, began))
         task.add_done_callback(self._on_done)
         self.tasks[task] = size
         if handler.is_poll:
@@ -199,9 +210,9 @@ class Channel(asyncio.BufferedProtocol):
         if size > _UNCOUNTED_BYTES:
             self._commons.budget.charge(task, size)
 
-    async def _answer(self, handler: Handler, request: Command, began: float) -> None:
+    async def _answer(self, rest: Rest, request: Command, began: float) -> None:
         try:
-            response = await handler.answer(self._connection, request)
+            response = await rest()
         except (RefusedError, RemotingError) as error:
             response = Response.refusing(error)
         except Exception:
@@ -228,7 +239,12 @@ class Channel(asyncio.BufferedProtocol):
         self._leave_if_done()
 
     def _reply(self, request: Command, response: Response) -> None:
-        if self._open and not request.is_one_way:
+        if request.is_one_way:
+            if response.code and not self._has_warned:
+                self._has_warned = True
+                what = f"request {request.code} from {self._connection.peer.host}"
+                log.warning("Refused a one-way %s, which is not told: %s", what, response.remark)
+        elif self._open:
             head = request.encoding, response.code, request.opaque, IS_RESPONSE
             self._queue(frames.encode(*head, response.fields, response.body, response.remark))
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from siltmq.broker.core import BrokerCore
 from siltmq.config import Address
+from siltmq.rocketmq import ids
 from siltmq.rocketmq.remoting import frames
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import IS_ONE_WAY, Body, Command, Encoding, Fields
@@ -42,6 +43,8 @@ class Connection:
         """None on the main port."""
         self.peer = peer
         self.local = local
+        self.store_host = ids.pack_host(*services.routes.store_address(local.host))
+        """For offset ids and pulled messages."""
         self.close = close
         """Takes a reason for the log, or None."""
         self.serial = next(_SERIALS)

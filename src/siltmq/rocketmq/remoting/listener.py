@@ -6,7 +6,9 @@ from collections import defaultdict
 
 from siltmq.broker.core import BrokerCore
 from siltmq.histogram import Histogram
+from siltmq.records.compression import scratch_buffer
 from siltmq.rocketmq.remoting.channel import Channel, Commons
+from siltmq.rocketmq.remoting.send_request import LOOP_BYTES
 from siltmq.rocketmq.remoting.services import Services
 from siltmq.serving.budget import Budget
 from siltmq.serving.crowd import SWEEP_S, Crowd
@@ -29,6 +31,7 @@ class RemotingListener:
             services=services,
             budget=budget,
             buffers=ReceiveBuffers(),
+            scratch=scratch_buffer(LOOP_BYTES),
             crowd=self._channels,
             max_frame_bytes=min(frame_bytes, settings.socket_request_max_bytes),
             request_times=self.request_times,
@@ -54,12 +57,15 @@ class RemotingListener:
             server.close()
         self._sweeper.cancel()
         await asyncio.sleep(0)  # for connections that were accepted and not yet announced
-        tasks = [task for channel in self._channels for task in channel.tasks]
-        for channel in self._channels:
+        channels = list(self._channels)
+        tasks = [task for channel in channels for task in channel.tasks]
+        for channel in channels:
             channel.close()
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, asyncio.sleep(0), return_exceptions=True)
+        for channel in channels:
+            await channel.sends.appender.close()
         await self._commons.services.close()
 
     def _sweep(self) -> None:

@@ -8,7 +8,8 @@ from siltmq.rocketmq.remoting.routes import Routes
 class Services:
     def __init__(self, core: BrokerCore) -> None:
         self.routes = Routes(core)
-        self.producers = Producers()
+        self.producers = Producers(core)
 
     async def close(self) -> None:
         """After the connections have closed, and their requests have ended."""
+        await self.producers.close()

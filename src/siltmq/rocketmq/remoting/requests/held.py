@@ -1,0 +1,64 @@
+"""Ends the wait of a held message: a transaction's verdict, 37, or a recall, 370."""
+
+from siltmq.broker.holding import Event
+from siltmq.broker.topic import Topic
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.rocketmq import ids, names
+from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
+from siltmq.rocketmq.remoting.command import Command, Response
+from siltmq.rocketmq.remoting.connection import Connection
+from siltmq.rocketmq.remoting.recall_handles import RecallHandle
+
+_UNKNOWN = 0
+_VERDICTS = {8: Event.COMMITTED, 12: Event.ROLLED_BACK}
+_TOO_LATE = ErrorCode.RESOURCE_NOT_FOUND, ErrorCode.INVALID_TXN_STATE
+
+
+async def end_transaction(connection: Connection, request: Command) -> Response:
+    """Clients send it one-way. If it is lost or refused, a check-back asks them again."""
+    if (wish := request.integer("commitOrRollback")) == _UNKNOWN:
+        return Response()
+    if wish not in _VERDICTS:
+        raise RemotingError(ResponseCode.INVALID_PARAMETER, "commitOrRollback must be 0, 8 or 12")
+    group = names.group_of(request.text("producerGroup")).encode()
+    place = request.integer("commitLogOffset"), request.integer("tranStateTableOffset")
+    topic, partition, offset = _locate(connection, *place)
+    await _resolve(connection, topic, partition, offset, _VERDICTS[wish], group)
+    return Response()
+
+
+async def recall(connection: Connection, request: Command) -> Response:
+    handle = RecallHandle.read(request.text("recallHandle"))
+    topic, partition, offset = _locate(connection, handle.physical_offset, handle.offset)
+    if not topic.name == names.topic_of(request.text("topic")) == names.topic_of(handle.wire_topic):
+        raise RemotingError(ResponseCode.ILLEGAL_OPERATION, "the handle is of another topic")
+    await _resolve(connection, topic, partition, offset, Event.CANCELLED)
+    return Response({"msgId": handle.message_id})
+
+
+def _locate(connection: Connection, physical: int, offset: int) -> tuple[Topic, int, int]:
+    """The physical offset names the queue. It may have too few bits for the whole offset."""
+    address = ids.address_of(physical)
+    found = address and connection.core.topics.locate(address.queue)
+    if not (address and found and 0 <= offset < 1 << 63) or (
+        ids.physical_offset(address.queue, offset) != physical
+    ):
+        why = "no message has that place; its topic may have been deleted"
+        raise RemotingError(ResponseCode.ILLEGAL_OPERATION, why)
+    return *found, offset
+
+
+async def _resolve(
+    connection: Connection,
+    topic: Topic,
+    partition: int,
+    offset: int,
+    verdict: Event,
+    group: bytes | None = None,
+) -> None:
+    try:
+        await connection.core.holding.resolve(topic.name, partition, offset, verdict, group)
+    except RefusedError as refusal:
+        if refusal.code in _TOO_LATE:
+            raise RemotingError(ResponseCode.ILLEGAL_OPERATION, str(refusal)) from None
+        raise

@@ -1,0 +1,123 @@
+"""Sends, 10, 310 and 320: those of one connection reach each queue in the order of their arrival.
+
+A kernel takes the plain ones that arrive together. Any other goes into the log at once too, unless
+it must wait for a topic or a thread. Then those behind it line up.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from siltmq.broker.appending import Appender, Outcome, Parcel
+from siltmq.broker.topic import Topic
+from siltmq.errors import RefusedError
+from siltmq.rocketmq import ids
+from siltmq.rocketmq.creation import auto_create
+from siltmq.rocketmq.message import to_record
+from siltmq.rocketmq.remoting.command import Command, Response
+from siltmq.rocketmq.remoting.connection import Connection
+from siltmq.rocketmq.remoting.recall_handles import RecallHandle
+from siltmq.rocketmq.remoting.send_request import PRODUCER_GROUP, SendRequest, Sent
+
+Rest = Callable[[], Awaitable[Response]]
+"""What is left to do."""
+
+
+class Sends:
+    def __init__(self, connection: Connection, scratch: memoryview) -> None:
+        self.appender = Appender(connection.core, connection)
+        self._connection = connection
+        self._core = connection.core
+        self._scratch = scratch
+        self._line = asyncio.Lock()
+        self._in_line = 0
+
+    @property
+    def is_clear(self) -> bool:
+        """No earlier send could be overtaken."""
+        return not self._in_line and self.appender.is_ready
+
+    def begin(self, request: Command) -> Rest:
+        """Raises RefusedError or RemotingError. The rests must be started in order."""
+        send = SendRequest(request, self._connection.peer)
+        topic = self._core.topics.get(send.topic)
+        if topic and self.is_clear and (sent := self._read_quickly(send, topic)):
+            return self._store(send, topic, sent, self._parcel_of(sent))
+        self._in_line += 1
+        return partial(self._send_in_turn, send)
+
+    async def _send_in_turn(self, send: SendRequest) -> Response:
+        try:
+            async with self._line:
+                rest = await self._store_slowly(send)
+        finally:
+            self._in_line -= 1
+        return await rest()
+
+    async def _store_slowly(self, send: SendRequest) -> Rest:
+        core = self._core
+        asked_queues = send.header.integer("defaultTopicQueueNums", 0)
+        topic = core.topics.get(send.topic) or await auto_create(core, send.topic, asked_queues)
+        if sent := self._read_quickly(send, topic):
+            parcel = self._parcel_of(sent)
+        else:
+            limits = core.settings, core.clock(), self._max_bytes(topic)
+            sent = await asyncio.to_thread(send.read, *limits)
+            parcel = await asyncio.to_thread(self._parcel_of, sent)
+        await self.appender.ready()
+        return self._store(send, core.topics.require(send.topic), sent, parcel)
+
+    def _read_quickly(self, send: SendRequest, topic: Topic) -> list[Sent] | None:
+        core = self._core
+        return send.read_quickly(core.settings, core.clock(), self._max_bytes(topic), self._scratch)
+
+    def _max_bytes(self, topic: Topic) -> int:
+        return min(topic.route.max_batch_bytes, self._core.settings.decompressed_max_bytes)
+
+    def _parcel_of(self, sent: list[Sent]) -> Parcel:
+        now_ms = self._core.clock()
+        records = [to_record(message, now_ms, hold) for message, hold in sent]
+        return Parcel.of(records, may_hold=any(hold for _, hold in sent))
+
+    def _store(self, send: SendRequest, topic: Topic, sent: list[Sent], parcel: Parcel) -> Rest:
+        connection, queue_id = self._connection, send.queue_id
+        routes = connection.services.routes
+        if queue_id < 0:
+            partition = self._core.sender.partition_for(topic, None)
+            queue_id = routes.queue_of(topic, partition)[1]
+        else:
+            broker_name = send.header.text("bname", "")
+            partition = routes.partition_of(topic, connection.lane, queue_id, broker_name)
+        message, hold = sent[0]
+        fields: dict[str, str | int] = {"queueId": queue_id}
+        handle = None
+        if hold and hold.half_group:
+            # Its first heartbeat may be half a minute away.
+            connection.services.producers.join(connection, [message.system[PRODUCER_GROUP]])
+            fields["transactionId"] = message.id
+        elif hold and not send.is_batch:
+            due_ms = hold.deliver_at_ms or parcel.records[0].timestamp + (hold.delay_ms or 0)
+            broker_name = routes.queue_of(topic, partition)[0]
+            handle = RecallHandle(send.wire_topic, broker_name, due_ms, message.id or "-", 0, 0)
+        stored = self.appender.append(topic, partition, parcel)
+        queue = topic.source_place(partition)[1]
+        return partial(self._respond, stored, queue, len(sent), fields, handle)
+
+    async def _respond(
+        self,
+        stored: asyncio.Future[Outcome],
+        queue: int,
+        count: int,
+        fields: dict[str, str | int],
+        handle: RecallHandle | None,
+    ) -> Response:
+        if isinstance(offset := await stored, RefusedError):
+            return Response.refusing(offset)
+        host = self._connection.store_host
+        places = [ids.physical_offset(queue, each) for each in range(offset, offset + count)]
+        message_ids = ",".join([ids.offset_message_id(host, place) for place in places])
+        if handle:
+            handle = handle._replace(physical_offset=places[0], offset=offset)
+            fields["recallHandle"] = handle.write()
+        # Go's client traces a send only if it is told to.
+        return Response({"msgId": message_ids, **fields, "queueOffset": offset, "TRACE_ON": True})
