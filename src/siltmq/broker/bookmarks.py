@@ -58,6 +58,7 @@ class Bookmarks:
         self._shards = shards
         leaders.serve("group's offsets", self._tell_offsets)
         leaders.serve("queues' bounds", self._tell_bounds)
+        leaders.serve("topic's groups", self._tell_groups)
         leaders.serve("require share group", self._require_share_here)
 
     async def of(self, group_id: str, scope: Scope, time_ms: int | None = None) -> Standing:
@@ -77,6 +78,29 @@ class Bookmarks:
         if kind == SHARE:
             bookmarks = await self._with_progress(group_id, scope, bookmarks)
         return Standing(kind, state, members, bookmarks)
+
+    async def kind_of(self, group_id: str) -> Standing:
+        """Without bookmarks, so for a group of any size. Raises RefusedError."""
+        told = await self._leaders.ask(COORDINATOR_SHARD, "group's offsets", group_id, None, ())
+        kind, state, members, _ = told
+        return Standing(kind, state, members, [])
+
+    async def groups_in(self, topic_name: str) -> Sequence[str]:
+        """Those with an offset there. Raises RefusedError."""
+        return list(await self._leaders.ask(COORDINATOR_SHARD, "topic's groups", topic_name))
+
+    async def _tell_groups(self, topic_name: str) -> list[str]:
+        found, turns = [], Turns()
+        try:
+            await self._groups.confirm()
+            for group in self._groups.all():
+                async for topic in self._groups.topics_with_offsets(group.id):
+                    if topic.name == topic_name:
+                        found.append(group.id)
+                await turns.step()
+        except RefusedError as refusal:
+            raise as_leader_refusal(refusal) from None
+        return found
 
     async def require_share(self, group_id: str) -> None:
         """Raises RefusedError unless it is a share group."""

@@ -133,6 +133,10 @@ class BrokerCore(Parts):
         cluster = self.member.problems() if self.member else []
         return self.shards.problems() + full + stalls + tiers + cluster + self.work.problems()
 
+    def message_counts(self) -> tuple[int, int]:
+        """In and out, since the start. Unlike `statistics`, it costs nothing."""
+        return self.shards.environment.counters.produced_records, self.messages.fetched_records
+
     def statistics(self) -> Statistics:
         return gather_statistics(
             self.catalog,

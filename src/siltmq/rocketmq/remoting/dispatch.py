@@ -6,7 +6,7 @@ from typing import NamedTuple
 from siltmq.rocketmq.remoting.codes import RequestCode
 from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
-from siltmq.rocketmq.remoting.requests import held, name_server
+from siltmq.rocketmq.remoting.requests import broker_admin, held, name_server, topic_admin
 
 
 class Handler(NamedTuple):
@@ -20,6 +20,13 @@ class Handler(NamedTuple):
 HANDLERS: dict[int, Handler] = {
     # The name server
     RequestCode.GET_ROUTEINFO_BY_TOPIC: Handler(name_server.get_route),
+    RequestCode.GET_BROKER_CLUSTER_INFO: Handler(name_server.get_cluster_info),
+    RequestCode.GET_ALL_TOPIC_LIST_FROM_NAMESERVER: Handler(name_server.list_topics),
+    RequestCode.GET_TOPICS_BY_CLUSTER: Handler(name_server.list_topics),
+    RequestCode.DELETE_TOPIC_IN_NAMESRV: Handler(name_server.forget_route),
+    RequestCode.GET_KV_CONFIG: Handler(name_server.get_order),
+    RequestCode.PUT_KV_CONFIG: Handler(name_server.change_order),
+    RequestCode.DELETE_KV_CONFIG: Handler(name_server.change_order),
     # Sessions
     # Sending
     RequestCode.SEND_MESSAGE: Handler(None),
@@ -30,6 +37,12 @@ HANDLERS: dict[int, Handler] = {
     # Consuming
     # Queries
     # Administration
+    RequestCode.GET_BROKER_CONFIG: Handler(broker_admin.get_config),
+    RequestCode.GET_BROKER_RUNTIME_INFO: Handler(broker_admin.get_runtime_info),
+    RequestCode.UPDATE_AND_CREATE_TOPIC: Handler(topic_admin.update_topic),
+    RequestCode.DELETE_TOPIC_IN_BROKER: Handler(topic_admin.delete_topic),
+    RequestCode.GET_TOPIC_CONFIG: Handler(topic_admin.get_topic_config),
+    RequestCode.GET_ALL_TOPIC_CONFIG: Handler(topic_admin.list_topic_configs),
 }
 
 

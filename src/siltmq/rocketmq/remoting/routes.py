@@ -1,19 +1,22 @@
 """Broker names, queue ids and addresses: partitions as classic clients know them."""
 
 import ipaddress
+import re
 from typing import NamedTuple
 
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.topic import Topic
 from siltmq.config import Address
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.rocketmq import names
+from siltmq.rocketmq.remoting.fastjson import ObjectKey
 from siltmq.rocketmq.remoting.lanes import GUESSED, Lane, Layout, port_of
 
 CLUSTER_NAME = "DefaultCluster"
 """RocketMQ's default, which scripts give to mqadmin."""
 SINGLE_BROKER = "siltmq"
 _GUESSED_BROKER = "new-topics"
-_SHARD_PREFIX = "shard-"
+_SHARD_NAME = re.compile(r"shard-([0-9]{1,10})")
 _MAX_LAYOUTS = 256
 
 
@@ -41,9 +44,12 @@ class Routes:
     ) -> int:
         """Raises RefusedError if there is no such queue, or if the name is another lane's."""
         partition: int | None
+        if lane is None and broker_name and self._lane_count:
+            # A tool that has no address for a name asks the name server.
+            named = _SHARD_NAME.fullmatch(broker_name)
+            lane = int(named[1]) % self._lane_count if named else None
         if lane is None:
-            is_meant = not (broker_name and broker_name.startswith(_SHARD_PREFIX))
-            partition = queue_id if is_meant and 0 <= queue_id < len(topic.route) else None
+            partition = queue_id if 0 <= queue_id < len(topic.route) else None
         elif lane == GUESSED:
             partition = self._in_route_order(topic, queue_id)
         else:
@@ -62,6 +68,16 @@ class Routes:
             return SINGLE_BROKER, partition
         layout, lane = self._layout_of(topic), topic.shard_id(partition) % self._lane_count
         return _name_of(layout, lane), layout.queue_id_of(lane, partition)
+
+    def message_queue(self, topic: Topic, partition: int) -> ObjectKey:
+        """As a key of a reply's table."""
+        name, queue_id = self.queue_of(topic, partition)
+        return ObjectKey(brokerName=name, queueId=queue_id, topic=names.wire_topic(topic.name))
+
+    def queue_count(self, topic: Topic, lane: Lane) -> int:
+        if lane is None or lane == GUESSED:
+            return topic.partition_count
+        return self._layout_of(topic).size_of(lane)
 
     def partitions_in(self, topic: Topic, lane: Lane) -> list[int]:
         if lane is None or lane == GUESSED:
@@ -93,6 +109,16 @@ class Routes:
         if not self._lane_count:
             return {SINGLE_BROKER: self.own_address(reached_host)}
         return {f"node-{node_id}": address for node_id, address in self._serving_nodes().items()}
+
+    def shard_names(self) -> list[str]:
+        """All that a topic's route may have, other than those of `brokers`."""
+        return [f"shard-{each}" for each in self._core.catalog.shards] if self._lane_count else []
+
+    def is_first_stop(self, topic: Topic, lane: Lane) -> bool:
+        """Tools call each broker of a route, and some work is best done once."""
+        if lane is None or lane == GUESSED:
+            return True
+        return lane == _lanes_in_route_order(self._layout_of(topic))[0]
 
     @property
     def own_name(self) -> str:
@@ -127,7 +153,7 @@ class Routes:
     def _in_route_order(self, topic: Topic, index: int) -> int | None:
         """So a key stays in its queue when the client replaces its guess by the real route."""
         layout = self._layout_of(topic)
-        for lane in sorted(layout.first_shards, key=lambda lane: _name_of(layout, lane)):
+        for lane in _lanes_in_route_order(layout):
             if index < layout.size_of(lane):
                 return layout.partition_of(lane, index)
             index -= layout.size_of(lane)
@@ -144,7 +170,12 @@ class Routes:
 
 
 def _name_of(layout: Layout, lane: int) -> str:
-    return f"{_SHARD_PREFIX}{layout.first_shards[lane]}"
+    return f"shard-{layout.first_shards[lane]}"
+
+
+def _lanes_in_route_order(layout: Layout) -> list[int]:
+    """Java's client sorts a route by name."""
+    return sorted(layout.first_shards, key=lambda lane: _name_of(layout, lane))
 
 
 def _is_ip_address(host: str) -> bool:
