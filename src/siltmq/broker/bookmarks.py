@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from siltmq.broker.groups import ShareGroup
+from siltmq.broker.groups import ClassicGroup, GroupState, ShareGroup
 from siltmq.broker.leaders import led_here
 from siltmq.broker.partitions import Partition
 from siltmq.broker.parts import Parts
@@ -171,6 +171,8 @@ class Bookmarks:
             group = self._groups.find(group_id)
         except RefusedError as refusal:
             raise as_leader_refusal(refusal) from None
+        if pulling := self._groups.count_pulling(group_id):
+            return ClassicGroup.type, GroupState.STABLE.value, pulling, rows
         if group is None:
             return "", "", 0, rows
         return group.type, group.state.value, len(group.members), rows

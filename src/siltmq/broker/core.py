@@ -9,6 +9,7 @@ from siltmq.broker import single
 from siltmq.broker.bookmarks import Bookmarks
 from siltmq.broker.partitions import Partitions
 from siltmq.broker.parts import Parts
+from siltmq.broker.pulling import Pulling
 from siltmq.broker.reading import Reader
 from siltmq.broker.replay import Replay
 from siltmq.broker.statistics import Statistics, gather_statistics
@@ -33,6 +34,7 @@ class BrokerCore(Parts):
     rng: random.Random
     partitions: Partitions
     reader: Reader
+    pulling: Pulling
     traces: Traces
     bookmarks: Bookmarks
     replay: Replay
@@ -79,6 +81,7 @@ class BrokerCore(Parts):
             rng=rng,
             partitions=partitions,
             reader=Reader(parts, shards),
+            pulling=Pulling(settings, parts, clock, rng),
             traces=Traces(settings, parts, shards),
             bookmarks=bookmarks,
             replay=Replay(parts, bookmarks),
@@ -90,6 +93,7 @@ class BrokerCore(Parts):
         return self
 
     async def close(self) -> None:
+        await self.pulling.close()
         if self.member:
             await self.member.cluster.hand_over()
         await self.traces.close()

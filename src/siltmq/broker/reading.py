@@ -13,6 +13,7 @@ from siltmq.broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step
 from siltmq.broker.windows import Kept, Key, Windows
 from siltmq.broker.work.stored import unless_trimmed
 from siltmq.cluster.local_shards import LocalShards
+from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.window import Window
 from siltmq.records.batch import HEADER_BYTES, split_batches
 from siltmq.records.filters import Filter, parse_sql, parse_tags
@@ -92,6 +93,7 @@ class Reader:
         self._watchers = shards.environment.watchers
         parts.leaders.serve("read", self._read_for_peer)
         parts.leaders.serve("readable bounds", self._tell_bounds)
+        parts.leaders.serve("queue's size", self._tell_size)
         parts.leaders.serve("offset at time", self._tell_offset_at)
 
     def close(self) -> None:
@@ -100,7 +102,12 @@ class Reader:
     async def read(self, topic: Topic, partition: int, want: Want) -> Excerpt:
         shard_id = topic.source_place(partition)[0]
         if (shard := self._shards.get(shard_id)) and shard.standing.is_established:
-            return await self._read_here(topic, partition, want)
+            try:
+                return await self._read_here(topic, partition, want)
+            except RefusedError as refusal:
+                if refusal.code != ErrorCode.NOT_LEADER_OR_FOLLOWER:
+                    raise
+                want = want._replace(wait_ms=0)  # it has waited here, for a leadership that ended
         arguments, timeout_s = (topic.name, topic.route.id, partition, *want), want.wait_ms / 1000
         told = await self._leaders.ask(
             shard_id, "read", *arguments, timeout_s=timeout_s + TIMEOUT_S
@@ -111,6 +118,10 @@ class Reader:
         place = topic.source_place(partition)
         return Bounds._make(await self._leaders.ask(place[0], "readable bounds", *place))
 
+    async def size_bytes(self, topic: Topic, partition: int) -> int:
+        place = topic.source_place(partition)
+        return int(await self._leaders.ask(place[0], "queue's size", *place))
+
     async def offset_at(self, topic: Topic, partition: int, time_ms: int) -> int:
         """Of the first record with at least this timestamp, or else the end."""
         place = topic.source_place(partition)
@@ -118,6 +129,9 @@ class Reader:
 
     async def _tell_bounds(self, shard_id: int, queue: int) -> tuple[int, int]:
         return _bounds_of(led_here(self._shards, shard_id), queue)
+
+    async def _tell_size(self, shard_id: int, queue: int) -> int:
+        return led_here(self._shards, shard_id).ledger.size_bytes(queue)
 
     async def _tell_offset_at(self, shard_id: int, queue: int, time_ms: int) -> int:
         shard = led_here(self._shards, shard_id)

@@ -105,6 +105,7 @@ class Replay:
         except RefusedError as refusal:
             raise as_leader_refusal(refusal) from None
         _check_empty(group_id, len(group.members) if group else 0)
+        _check_empty(group_id, self._groups.count_pulling(group_id))
         if self._transactions.unstable_queues(group_id):
             why = f"an open transaction has offsets of {group_id!r}, which could undo the reset"
             raise RefusedError(ErrorCode.UNSTABLE_OFFSET_COMMIT, why)

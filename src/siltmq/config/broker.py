@@ -68,6 +68,12 @@ class Settings:
     rocketmq_delay_levels: tuple[int, ...] = setting(
         _ROCKETMQ_DELAY_LEVELS_MS, Durations(366 * DAY_MS), "The delay of level 1, 2 and so on."
     )
+    rocketmq_session_timeout_ms: int = setting(
+        120_000, Duration(1000), "How long a classic consumer stays a member without a heartbeat."
+    )
+    rocketmq_lock_timeout_ms: int = setting(
+        60_000, Duration(1000), "How long an orderly consumer holds a queue without renewing."
+    )
     rocketmq_grpc: Address | None = setting(
         None, Endpoint(optional=True), "Where RocketMQ's 5.x clients connect."
     )

@@ -7,13 +7,14 @@ from siltmq.broker.groups.ledger import Ledger
 from siltmq.broker.groups.offsets import STEP_ROWS
 from siltmq.broker.groups.registry import Registry
 from siltmq.broker.topic import Topic
+from siltmq.broker.topics import Topics
 from siltmq.kernels.consumed import ConsumedSurvey
 from siltmq.kernels.policies import Policies
 from siltmq.turns import Turns
 
 
 async def survey_consumed(
-    wanted: Iterable[Topic], groups: Registry, ledger: Ledger, policies: Policies
+    wanted: Iterable[Topic], topics: Topics, groups: Registry, ledger: Ledger, policies: Policies
 ) -> bytes:
     survey, turns = ConsumedSurvey(ledger.offsets, policies, STEP_ROWS), Turns()
     every_step, is_wanted = Turns(1), False
@@ -31,6 +32,10 @@ async def survey_consumed(
                 survey.add_subscriber(group.id, first_queue)
                 await turns.step()
             await turns.step()
+        for group_id in groups.attendance.groups():
+            for read in filter(None, map(topics.get, groups.attendance.committed_topics(group_id))):
+                survey.add_subscriber(group_id, read.route.first_queue)
+                await turns.step()
         found = io.BytesIO()  # which, unlike a join, never copies them all at once
         while (rows := survey.report()) is not None:
             found.write(rows)

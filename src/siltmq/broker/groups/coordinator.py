@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from random import Random
 from typing import Self
 
+from siltmq.broker.groups.attendance import Attendance
 from siltmq.broker.groups.classic.admission import check_join
 from siltmq.broker.groups.classic.group import ClassicGroup
 from siltmq.broker.groups.classic.messages import Assigned, Join, Joined, Sync
@@ -26,6 +27,7 @@ from siltmq.broker.groups.offsets import (
     Position,
     TopicPartition,
 )
+from siltmq.broker.groups.queue_locks import QueueLocks
 from siltmq.broker.groups.reading import CONSUMER_PROTOCOL_TYPE, Subscribed
 from siltmq.broker.groups.registry import Group, Registry, wrong_kind
 from siltmq.broker.groups.share.group import ShareGroup
@@ -64,6 +66,7 @@ class GroupCoordinator:
         self._ledger = Ledger(clock)
         self._groups = Registry(self._ledger, settings, topics, overrides, clock, random)
         self._offsets = StoredOffsets(self._groups, self._ledger, topics)
+        self._locks: QueueLocks | None = None
 
     @classmethod
     async def open(
@@ -98,6 +101,18 @@ class GroupCoordinator:
         """Transactions share it, so that one record commits a transaction and its offsets."""
         return self._ledger
 
+    @property
+    def attendance(self) -> Attendance:
+        """Another one in each term, as is the next. Both raise RefusedError."""
+        self.check_available()
+        return self._groups.attendance
+
+    @property
+    def locks(self) -> QueueLocks:
+        self.check_available()
+        assert self._locks
+        return self._locks
+
     def follow(self, policies: Policies) -> Journal:
         """On a cluster. It serves nobody until `take_over`, and again after `close`."""
         self._policies, self._is_clustered = policies, True
@@ -110,6 +125,7 @@ class GroupCoordinator:
 
     def take_over(self) -> None:
         self._groups.is_open = True
+        self._locks = QueueLocks(self._ledger, self._settings.rocketmq_lock_timeout_ms)
 
     async def confirm(self) -> None:
         """Raises RefusedError unless this node still is the coordinator, as a commit shows."""
@@ -124,6 +140,8 @@ class GroupCoordinator:
 
     def close(self) -> None:
         self._groups.close()
+        if self._locks:
+            self._locks.close()
 
     def __len__(self) -> int:
         return len(self._groups)
@@ -149,6 +167,18 @@ class GroupCoordinator:
 
     def is_share(self, group_id: str) -> bool:
         return self._groups.is_share(group_id)
+
+    def count_pulling(self, group_id: str) -> int:
+        """The members that have the group, if they divide its partitions among themselves."""
+        is_pulled = self._groups.is_pulled(group_id)
+        return len(list(self.attendance.members(group_id))) if is_pulled else 0
+
+    def check_open_to_pulling(self, group_id: str) -> None:
+        group = self.find(group_id)
+        if isinstance(group, ShareGroup) or (group and not group.is_empty):
+            what = "is a work queue" if isinstance(group, ShareGroup) else "has Kafka consumers"
+            why = f"group {group_id!r} {what}; use another name"
+            raise RefusedError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, why)
 
     def require_share(self, group_id: str) -> ShareGroup:
         if isinstance(group := self.find(group_id), ShareGroup):
@@ -232,6 +262,7 @@ class GroupCoordinator:
         for group_id in outcomes:
             await self._await_departures(group_id)
             try:
+                self._groups.refuse_if_pulled(group_id, ErrorCode.NON_EMPTY_GROUP)
                 if (group := self.find(group_id)) is None:
                     raise RefusedError(ErrorCode.GROUP_ID_NOT_FOUND)
                 if not group.is_empty:
@@ -296,6 +327,19 @@ class GroupCoordinator:
             commits.refuse(refusal.code)
             return refusal.code
         return ErrorCode.NONE
+
+    async def commit_pulled(
+        self, group_id: str, positions: Mapping[TopicPartition, Position]
+    ) -> None:
+        """For members that pull, who have no generation. Raises RefusedError."""
+        self.check_open_to_pulling(group_id)
+        commits = Commits()
+        for (name, index), position in positions.items():
+            commits.add(name, index, *position)
+        if commits.route(self._topics.route_of, sys.maxsize):
+            if group_id not in self._groups:
+                self._groups.create(group_id)
+            await durable(self._ledger.commit(group_id, commits, DEFAULT_RETENTION))
 
     async def commit_share(
         self, group_id: str, positions: Mapping[TopicPartition, Position]
@@ -366,6 +410,7 @@ class GroupCoordinator:
         """Drop offsets of topics that no member reads. Return the partitions refused, and why."""
         if (group := self._find_named(group_id)) is None or isinstance(group, ShareGroup):
             raise RefusedError(ErrorCode.GROUP_ID_NOT_FOUND)
+        self._groups.refuse_if_pulled(group_id, ErrorCode.NON_EMPTY_GROUP)
         if not group.is_empty and group.protocol_type != CONSUMER_PROTOCOL_TYPE:
             raise RefusedError(ErrorCode.NON_EMPTY_GROUP)
         changes = group.members.changes
@@ -387,7 +432,9 @@ class GroupCoordinator:
         A topic's groups are those with an offset in it, or with a member that subscribes to it.
         Of a queue without a row, nothing is consumed.
         """
-        rows = await survey_consumed(topics, self._groups, self._ledger, self._policies)
+        rows = await survey_consumed(
+            topics, self._topics, self._groups, self._ledger, self._policies
+        )
         return rows if self._groups.is_open else b""
 
     # Upkeep
@@ -419,6 +466,7 @@ class GroupCoordinator:
             return
         retention_ms = self._settings.offsets_retention_minutes * 60_000
         await Expiry(self._groups, self._ledger, self._policies, self._clock, retention_ms).run()
+        await self.locks.expire()
 
     # Look-ups
 
@@ -432,6 +480,7 @@ class GroupCoordinator:
     def _find_committing(self, group_id: str) -> ClassicGroup | ConsumerGroup | None:
         if isinstance(group := self.find(group_id), ShareGroup):
             raise wrong_kind(group_id, "is a share group, whose offsets the broker keeps")
+        self._groups.refuse_if_pulled(group_id, ErrorCode.UNKNOWN_MEMBER_ID)
         return group
 
     def _require_classic(self, group_id: str) -> ClassicGroup:

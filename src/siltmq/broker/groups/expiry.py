@@ -53,7 +53,7 @@ class Expiry:
 
     async def _sweep(self, group_id: str) -> None:
         group, offsets = self._groups.peek(group_id), self._ledger.offsets
-        if (use := _use_of(group)) is None:
+        if (use := _use_of(group)) is None or self._groups.is_pulled(group_id):
             return
         spared, is_known = (
             await group.find_subscribed() if isinstance(group, Group) else (set(), True)

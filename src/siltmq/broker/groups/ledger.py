@@ -34,6 +34,7 @@ class Kind(IntEnum):
     CONSUMER_HOLDING = 6
     SHARE_GROUP = 7
     SHARE_MEMBER = 8
+    QUEUE_LOCK = 9
 
     def key(self, name: str) -> bytes:
         return bytes([self]) + name.encode()

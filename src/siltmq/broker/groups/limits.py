@@ -14,3 +14,9 @@ MEMBER_OVERHEAD_BYTES = 1024
 def check_group_id(group_id: str) -> None:
     if len(group_id.encode()) > MAX_ID_BYTES:
         raise RefusedError(ErrorCode.INVALID_GROUP_ID)
+
+
+def check_client_id(client_id: str) -> None:
+    if not 0 < len(client_id.encode()) <= MAX_ID_BYTES:
+        why = f"a client's id has 1 to {MAX_ID_BYTES} bytes"
+        raise RefusedError(ErrorCode.INVALID_REQUEST, why)

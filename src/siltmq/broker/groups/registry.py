@@ -6,6 +6,7 @@ But a share group never becomes another kind, nor another kind a share group.
 
 from random import Random
 
+from siltmq.broker.groups.attendance import Attendance
 from siltmq.broker.groups.classic import group as classic
 from siltmq.broker.groups.classic.generation import Generation, decode_generation, encode_generation
 from siltmq.broker.groups.classic.group import ClassicGroup
@@ -44,6 +45,7 @@ class Registry:
         random: Random,
     ) -> None:
         self.is_open = False
+        self.attendance = Attendance()
         self._ledger = ledger
         self._max_groups = settings.max_groups
         self._classic = classic.Surroundings(settings, topics, clock, random, self._save_generation)
@@ -77,7 +79,7 @@ class Registry:
             await turns.step()
 
     def close(self) -> None:
-        self.is_open = False
+        self.is_open, self.attendance = False, Attendance()
         self._resting.clear()
         while self._active:
             self._active.popitem()[1].close()
@@ -112,6 +114,19 @@ class Registry:
     def is_share(self, group_id: str) -> bool:
         return isinstance(self.peek(group_id), ShareGroup | ShareSummary)
 
+    def is_pulled(self, group_id: str) -> bool:
+        """Its offsets belong to members that divide the partitions among themselves.
+
+        Whichever kind of member comes first has the group, until the last of them has left.
+        """
+        if not self.attendance.has_committers(group_id) or self.is_share(group_id):
+            return False
+        return (group := self._active.get(group_id)) is None or group.is_empty
+
+    def refuse_if_pulled(self, group_id: str, code: ErrorCode) -> None:
+        if self.is_pulled(group_id):
+            raise RefusedError(code, f"group {group_id!r} has RocketMQ consumers; stop them first")
+
     def create(self, group_id: str) -> None:
         check_group_id(group_id)
         if len(self) >= self._max_groups:
@@ -124,6 +139,7 @@ class Registry:
             self._resting[group_id] = _BLANK
 
     def for_classic_join(self, group_id: str) -> ClassicGroup:
+        self.refuse_if_pulled(group_id, ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
         group = self._active.get(group_id)
         if isinstance(group, ClassicGroup):
             return group
@@ -137,6 +153,7 @@ class Registry:
         return group
 
     def for_consumer_join(self, group_id: str) -> ConsumerGroup:
+        self.refuse_if_pulled(group_id, ErrorCode.GROUP_ID_NOT_FOUND)
         group = self._active.get(group_id)
         if isinstance(group, ConsumerGroup):
             return group
@@ -157,6 +174,7 @@ class Registry:
 
     def for_share_join(self, group_id: str) -> ShareGroup:
         """A new group is durable once it has been flushed."""
+        self.refuse_if_pulled(group_id, ErrorCode.GROUP_ID_NOT_FOUND)
         found = self.peek(group_id)
         if isinstance(found, ShareGroup):
             return found

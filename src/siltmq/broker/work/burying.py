@@ -3,10 +3,10 @@
 import asyncio
 import logging
 
-from siltmq.broker.topic import Draft, Topic, only
+from siltmq.broker.topic import Topic
 from siltmq.broker.work.desk import Desk
 from siltmq.broker.work.desks import Desks
-from siltmq.broker.work.letters import read_letter, write_letter
+from siltmq.broker.work.letters import Death, open_dead_letters, read_letter, write_letter
 from siltmq.broker.work.parts import WorkParts
 from siltmq.broker.work.places import locate
 from siltmq.broker.work.runs import Run, State
@@ -16,14 +16,6 @@ from siltmq.records.batch import HEADER_BYTES, NewRecord
 
 log = logging.getLogger(__name__)
 
-_TOPIC_SETTINGS = {
-    "cleanup.policy": "delete",
-    "flush.mode": "sync",
-    "max.message.bytes": "128MiB",
-    "retention.bytes": "-1",
-    "retention.consumed": "ignore",
-    "retention.ms": "-1",
-}
 _STEP_OFFSETS = 200
 _STEP_BYTES = 512 << 10
 _AT_ONCE = 16
@@ -87,7 +79,7 @@ class Burying:
         # Or a leader that has been replaced could bury what its heir has seen acknowledged.
         if refused := await self._desks.commit([desk], rules):
             raise refused[desk]
-        topic = await self._topic_of(worklist.group)
+        topic = await open_dead_letters(parts.topics, parts.dead_letter_topic_of(worklist.group))
         letters, buried = await self._write_letters(desk, dying, topic)
         partition, offset = place.partition % topic.partition_count, 0
         if letters:
@@ -113,7 +105,10 @@ class Burying:
         for run in dying:
             offset, originals = run.start, list[int]()
             while message := await reader.first(offset, run.end):
-                letter = write_letter(message, group, place, run, parts.now_ms(), is_copy=is_copy)
+                origin = place.topic.name, place.partition, message.offset
+                identity = str(place.topic.id), message.timestamp
+                death = Death(*origin, group, run.deliveries, run.text, *identity)
+                letter = write_letter(message, death, parts.now_ms(), is_copy=is_copy)
                 if topic.id == place.topic.id and read_letter(message, place.partition):
                     letter = NewRecord(parts.now_ms(), *message[2:])  # it keeps its first origin
                 if (room_bytes := room_bytes - size_of(letter)) < 0 and letters:
@@ -123,8 +118,3 @@ class Burying:
                 offset = message.offset + 1
             buried.append((run, run.end, originals))
         return letters, buried
-
-    async def _topic_of(self, group: str) -> Topic:
-        topics, name = self._parts.topics, self._parts.dead_letter_topic_of(group)
-        draft = Draft(name, 1, None, _TOPIC_SETTINGS)
-        return topics.get(name) or only(await topics.editor.create([draft], False, True))

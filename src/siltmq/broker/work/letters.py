@@ -2,12 +2,20 @@
 
 from typing import NamedTuple
 
-from siltmq.broker.work.places import Place
-from siltmq.broker.work.runs import Run
+from siltmq.broker.topic import Draft, Topic, only
+from siltmq.broker.topics import Topics
 from siltmq.broker.work.stored import Stored
 from siltmq.broker.work.values import DeadLetter
 from siltmq.records.batch import NewRecord
 
+TOPIC_SETTINGS = {
+    "cleanup.policy": "delete",
+    "flush.mode": "sync",
+    "max.message.bytes": "128MiB",
+    "retention.bytes": "-1",
+    "retention.consumed": "ignore",
+    "retention.ms": "-1",
+}
 # The first six are Kafka's.
 _NAMES = (
     b"__dlq.errors.topic",
@@ -22,6 +30,19 @@ _NAMES = (
 )
 
 
+class Death(NamedTuple):
+    """In the order of a letter's headers. The place and the time are the original's."""
+
+    topic: str
+    partition: int
+    offset: int
+    group: str
+    deliveries: int
+    reason: str
+    topic_id: str
+    timestamp: int
+
+
 class Letter(NamedTuple):
     shown: DeadLetter
     group: str
@@ -30,12 +51,17 @@ class Letter(NamedTuple):
     is_copy: bool
 
 
+async def open_dead_letters(topics: Topics, name: str) -> Topic:
+    """It is made even if clients may make no topics. Raises RefusedError."""
+    draft = Draft(name, 1, None, TOPIC_SETTINGS)
+    return topics.get(name) or only(await topics.editor.create([draft], False, True))
+
+
 def write_letter(
-    message: Stored, group: str, place: Place, run: Run, now_ms: int, *, is_copy: bool
+    message: Stored | NewRecord, death: Death, now_ms: int, *, is_copy: bool
 ) -> NewRecord:
-    facts = (place.topic.name, place.partition, message.offset, group, run.deliveries, run.text)
-    ours = (place.topic.id, message.timestamp, "true" if is_copy else "false")
-    headers = [(name, str(fact).encode()) for name, fact in zip(_NAMES, facts + ours, strict=True)]
+    facts = *death, "true" if is_copy else "false"
+    headers = [(name, str(fact).encode()) for name, fact in zip(_NAMES, facts, strict=True)]
     if is_copy:
         return NewRecord(now_ms, message.key, message.value, [*message.headers, *headers])
     return NewRecord(now_ms, None, None, headers)

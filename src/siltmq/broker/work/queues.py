@@ -51,6 +51,7 @@ class WorkQueues:
         settling = Settling(parts, desks, leasing)
         self._receiving = Receiving(parts, leasing, settling)
 
+        self.settings = parts.settings_of
         self.rules = parts.rules_of
         self.dead_letter_topic = parts.dead_letter_topic_of
         self.problems = self._burying.problems

@@ -6,7 +6,17 @@ from typing import NamedTuple
 from siltmq.rocketmq.remoting.codes import RequestCode
 from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
-from siltmq.rocketmq.remoting.requests import broker_admin, held, name_server, topic_admin
+from siltmq.rocketmq.remoting.requests import (
+    broker_admin,
+    held,
+    locks,
+    name_server,
+    offsets,
+    pull,
+    send_back,
+    sessions,
+    topic_admin,
+)
 
 
 class Handler(NamedTuple):
@@ -28,6 +38,10 @@ HANDLERS: dict[int, Handler] = {
     RequestCode.PUT_KV_CONFIG: Handler(name_server.change_order),
     RequestCode.DELETE_KV_CONFIG: Handler(name_server.change_order),
     # Sessions
+    RequestCode.HEART_BEAT: Handler(sessions.heartbeat),
+    RequestCode.UNREGISTER_CLIENT: Handler(sessions.unregister),
+    RequestCode.GET_CONSUMER_LIST_BY_GROUP: Handler(sessions.list_members),
+    RequestCode.CHECK_CLIENT_CONFIG: Handler(sessions.check_filter),
     # Sending
     RequestCode.SEND_MESSAGE: Handler(None),
     RequestCode.SEND_MESSAGE_V2: Handler(None),
@@ -35,6 +49,16 @@ HANDLERS: dict[int, Handler] = {
     RequestCode.END_TRANSACTION: Handler(held.end_transaction),
     RequestCode.RECALL_MESSAGE: Handler(held.recall),
     # Consuming
+    RequestCode.PULL_MESSAGE: Handler(pull.pull, is_poll=True),
+    RequestCode.LITE_PULL_MESSAGE: Handler(pull.pull, is_poll=True),
+    RequestCode.QUERY_CONSUMER_OFFSET: Handler(offsets.query_offset),
+    RequestCode.UPDATE_CONSUMER_OFFSET: Handler(offsets.update_offset),
+    RequestCode.SEARCH_OFFSET_BY_TIMESTAMP: Handler(offsets.search_offset),
+    RequestCode.GET_MAX_OFFSET: Handler(offsets.max_offset),
+    RequestCode.GET_MIN_OFFSET: Handler(offsets.min_offset),
+    RequestCode.LOCK_BATCH_MQ: Handler(locks.lock),
+    RequestCode.UNLOCK_BATCH_MQ: Handler(locks.unlock),
+    RequestCode.CONSUMER_SEND_MSG_BACK: Handler(send_back.send_back),
     # Queries
     # Administration
     RequestCode.GET_BROKER_CONFIG: Handler(broker_admin.get_config),

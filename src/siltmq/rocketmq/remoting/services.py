@@ -1,6 +1,7 @@
 """What the handlers of one node share."""
 
 from siltmq.broker.core import BrokerCore
+from siltmq.rocketmq.remoting.consumers import Consumers
 from siltmq.rocketmq.remoting.listing import Listings
 from siltmq.rocketmq.remoting.meters import Meters
 from siltmq.rocketmq.remoting.producers import Producers
@@ -13,6 +14,7 @@ class Services:
         self.listings = Listings()
         self.meters = Meters(core)
         self.producers = Producers(core)
+        self.consumers = Consumers(core)
 
     async def close(self) -> None:
         """After the connections have closed, and their requests have ended."""

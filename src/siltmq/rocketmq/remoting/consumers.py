@@ -1,0 +1,81 @@
+"""Reaches a group's member on whichever node it is connected to, and paces each one's pulls."""
+
+import asyncio
+from typing import Any, NamedTuple
+
+from siltmq.broker.core import BrokerCore
+from siltmq.broker.pulling import Member
+from siltmq.rocketmq import names
+from siltmq.rocketmq.remoting.codes import RemotingError, RequestCode, ResponseCode
+from siltmq.rocketmq.remoting.command import Command, Fields
+from siltmq.rocketmq.remoting.connection import Connection
+
+_READS_AT_ONCE = 32
+_RELAY = "relay to consumer"
+
+
+class Line(NamedTuple):
+    connection: Connection
+
+    def tell_change(self, group: str) -> None:
+        fields = {"consumerGroup": names.wire_group(group)}
+        self.connection.notify(RequestCode.NOTIFY_CONSUMER_IDS_CHANGED, fields)
+
+
+class Consumers:
+    def __init__(self, core: BrokerCore) -> None:
+        self._core = core
+        self._members = core.pulling.members
+        self._slots: dict[Connection, asyncio.Semaphore] = {}
+        core.leaders.serve(_RELAY, self._relay_here)
+
+    def join(self, connection: Connection, group: str, member: Member) -> None:
+        """Raises RefusedError."""
+        connection.on_close(self._forget)
+        self._members.join(Line(connection), group, member)
+
+    def read_slots(self, connection: Connection) -> asyncio.Semaphore:
+        """A client may pull from thousands of queues at once, and each read takes memory."""
+        if (slots := self._slots.get(connection)) is None:
+            connection.on_close(self._forget)
+            slots = self._slots[connection] = asyncio.Semaphore(_READS_AT_ONCE)
+        return slots
+
+    async def ask(
+        self, group: str, member: Member, code: int, fields: Fields, body: bytes = b""
+    ) -> Command:
+        """The member's response, whatever its code. Raises RemotingError or RefusedError."""
+        code, answer, body, remark = await self._relay(group, member, code, fields, body, True)
+        return Command(code, dict(answer), body, remark=remark)
+
+    async def notify(
+        self, group: str, member: Member, code: int, fields: Fields, body: bytes = b""
+    ) -> None:
+        """A one-way request. Raises as `ask` does."""
+        await self._relay(group, member, code, fields, body, False)
+
+    async def _relay(
+        self, group: str, member: Member, code: int, fields: Fields, body: bytes, waits: bool
+    ) -> Any:
+        arguments = group, member.client_id, code, dict(fields), body, waits
+        if told := await self._core.leaders.call(member.node, _RELAY, *arguments):
+            return told
+        why = f"the consumer {member.client_id} is not online, or did not answer"
+        raise RemotingError(ResponseCode.CONSUMER_NOT_ONLINE, why)
+
+    async def _relay_here(
+        self, group: str, client_id: str, code: int, fields: Fields, body: bytes, waits: bool
+    ) -> tuple[int, dict[str, str], bytes, str] | bool:
+        if not isinstance(line := self._members.line_to(group, client_id), Line):
+            return False
+        if not waits:
+            return line.connection.notify(code, fields, body)
+        try:
+            response = await line.connection.ask(code, fields, body)
+        except RemotingError:
+            return False
+        return response.code, response.fields, response.body, response.remark
+
+    def _forget(self, connection: Connection) -> None:
+        self._slots.pop(connection, None)
+        self._members.hang_up(Line(connection))

@@ -1,0 +1,43 @@
+"""The locks by which orderly consumers keep each other out of their queues."""
+
+from contextlib import suppress
+from typing import Any
+
+from siltmq.broker.work.places import place_of
+from siltmq.errors import RefusedError
+from siltmq.rocketmq import names
+from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
+from siltmq.rocketmq.remoting.command import Command, Response
+from siltmq.rocketmq.remoting.connection import Connection
+from siltmq.rocketmq.remoting.json_parts import objects_in, text_in
+
+_MAX_QUEUES = 32_768
+
+
+async def lock(connection: Connection, request: Command) -> Response:
+    group, client_id, queues = _read(connection, request)
+    granted = await connection.core.pulling.locks.lock(group, client_id, list(queues))
+    return Response.of_json({"lockOKMQSet": [queues[each] for each in granted]})
+
+
+async def unlock(connection: Connection, request: Command) -> Response:
+    group, client_id, queues = _read(connection, request)
+    await connection.core.pulling.locks.unlock(group, client_id, list(queues))
+    return Response()
+
+
+def _read(connection: Connection, request: Command) -> tuple[str, str, dict[int, dict[str, Any]]]:
+    """The group, the client, and by their ids those queues that exist, as the client names them."""
+    body, queues = request.json(), {}
+    group, client_id = names.group_of(text_in(body, "consumerGroup")), text_in(body, "clientId")
+    for each in objects_in(body, "mqSet", _MAX_QUEUES):
+        wire_topic, broker_name = text_in(each, "topic"), text_in(each, "brokerName", "")
+        if type(queue_id := each.get("queueId")) is not int:
+            raise RemotingError(ResponseCode.INVALID_PARAMETER, "queueId must be a whole number")
+        with suppress(RefusedError):
+            topic = connection.core.topics.require(names.topic_of(wire_topic))
+            routes = connection.services.routes
+            partition = routes.partition_of(topic, connection.lane, queue_id, broker_name)
+            named = {"brokerName": broker_name, "queueId": queue_id, "topic": wire_topic}
+            queues[place_of(topic, partition).queue] = named
+    return group, client_id, queues

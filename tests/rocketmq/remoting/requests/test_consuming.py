@@ -1,0 +1,369 @@
+"""What a classic consumer asks of one node, over a socket."""
+
+import uuid
+
+import httpx
+import pytest
+from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+import siltmq
+from tests.support.classic_consumers import (
+    commit_fields,
+    consumer_data,
+    heartbeat_body,
+    join,
+    lock_body,
+    locked,
+    member_ids,
+    next_message,
+    outcome,
+    pull,
+    pull_fields,
+    pulled,
+    send_back,
+    stored_offset,
+)
+from tests.support.remoting import RemotingClient
+
+FOUND, NOT_FOUND, NO_MATCH, MOVED = 0, 19, 20, 21
+SETTINGS = {
+    "auto.create.topics.enable": False,
+    "rocketmq.delay.levels": "1ms,2ms,3ms,4ms,5ms,6ms,1h",
+}
+
+
+@pytest.fixture(scope="module")
+def broker():
+    with siltmq.Broker(settings=SETTINGS, rocketmq=True) as running:
+        yield running
+
+
+@pytest.fixture
+def connect(broker):
+    clients = []
+    yield lambda: clients.append(RemotingClient(broker.rocketmq_address)) or clients[-1]
+    for each in clients:
+        each.close()
+
+
+@pytest.fixture
+def client(connect):
+    return connect()
+
+
+@pytest.fixture
+def group():
+    return f"g-{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def topic(client):
+    name = f"t-{uuid.uuid4().hex}"
+    client.ok(17, {"topic": name, "readQueueNums": 2, "writeQueueNums": 2, "perm": 6})
+    return name
+
+
+def send_tagged(client, topic, tags):
+    for number, tag in enumerate(tags):
+        client.send(topic, b"%d" % number, 0, {"TAGS": tag, "KEYS": f"k{number}", "n": number})
+
+
+def kafka_consumer(broker, group):
+    return Consumer({"bootstrap.servers": broker.bootstrap_servers, "group.id": group})
+
+
+def first_kafka_record(broker, topic):
+    consumer = kafka_consumer(broker, "reader")
+    consumer.assign([TopicPartition(topic, 0, 0)])
+    record = consumer.poll(20)
+    consumer.close()
+    return record
+
+
+def trim(broker, topic, offset):
+    admin = AdminClient({"bootstrap.servers": broker.bootstrap_servers})
+    for done in admin.delete_records([TopicPartition(topic, 0, offset)]).values():
+        done.result()
+
+
+# Pulls
+
+
+def test_a_pull_tells_what_it_found_and_where_to_go_on(broker, client, topic):
+    assert outcome(pull(client, topic)) == (NOT_FOUND, [], 0)
+    send_tagged(client, topic, "abab")
+    assert outcome(pull(client, topic, 1, maxMsgNums=2)) == (FOUND, [b"1", b"2"], 3)
+    assert outcome(pull(client, topic, maxMsgBytes=1)) == (FOUND, [b"0"], 1)
+    assert outcome(client.call(361, pull_fields(topic, wanted="a"))) == (FOUND, [b"0", b"2"], 4)
+    assert outcome(pull(client, topic, wanted="c || d")) == (NO_MATCH, [], 4)
+    assert outcome(pull(client, topic, 4, wait_ms=20)) == (NOT_FOUND, [], 4)
+    assert outcome(pull(client, topic, 5, wait_ms=60_000)) == (MOVED, [], 4)
+    trim(broker, topic, 2)
+    moved = pull(client, topic, 0)
+    assert outcome(moved) == (MOVED, [], 2)
+    assert (moved.fields["minOffset"], moved.fields["maxOffset"]) == ("2", "4")
+    assert pull(client, "missing").code == pull(client, topic, queue=2).code == 17
+
+
+def test_a_waiting_pull_holds_up_nothing_and_ends_at_its_first_match(client, topic):
+    waiting = client.start(11, pull_fields(topic, wanted="b", wait_ms=60_000))
+    send_tagged(client, topic, "aab")
+    assert outcome(client.response(waiting)) == (FOUND, [b"2"], 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "bodies"),
+    [
+        ("n BETWEEN 1 AND 2 AND TAGS = 'b'", [b"1"]),
+        ("KEYS = 'k2' OR UNIQ_KEY IS NULL", [b"2"]),
+        ("CORRELATION_ID = 'c' AND \"silt-own\" = 'x'", [b"last"]),
+    ],
+)
+def test_sql_sees_properties_by_the_names_that_the_producer_gave(client, topic, text, bodies):
+    send_tagged(client, topic, "abab")
+    client.send(topic, b"last", 0, {"CORRELATION_ID": "c", "silt-own": "x"})
+    assert outcome(pull(client, topic, wanted=text, expressionType="SQL92"))[1] == bodies
+
+
+def test_a_bad_filter_is_refused_with_its_reason(client, topic):
+    def check(kind, text):
+        return client.call(
+            46, body={"subscriptionData": {"expressionType": kind, "subString": text}}
+        )
+
+    assert check("SQL92", "a > 1").code == check("TAG", "a > 1").code == 0
+    refused = check("SQL92", "a >")
+    assert (refused.code, refused.remark[:24]) == (23, "bad filter at position 4")
+    assert check("XPATH", "/a").code == 23
+    assert pull(client, topic, wanted="a >", expressionType="SQL92").code == 23
+
+
+def test_each_member_pulls_with_the_subscription_of_its_own_heartbeat(connect, topic, group):
+    one, other, stranger = connect(), connect(), connect()
+    send_tagged(one, topic, "ab")
+    join(one, "one", group, {topic: "a"})
+    join(other, "other", group, {topic: ("SQL92", "n = 1")}, version=2)
+    assert outcome(pull(one, topic, group=group, wanted=None))[1] == [b"0"]
+    assert outcome(pull(other, topic, group=group, wanted=None))[1] == [b"1"]
+    assert outcome(pull(other, topic, group=group, wanted="n = 1"))[1] == [b"1"]
+    assert outcome(pull(stranger, topic, group=group, wanted=None))[1] == [b"0"]
+
+
+def test_a_pull_that_overtakes_its_heartbeat_waits_for_it(client, topic, group):
+    send_tagged(client, topic, "ab")
+    join(client, "c", group, {topic: "a"})
+    early = client.start(11, pull_fields(topic, group=group, wanted=None, subVersion=2))
+    join(client, "c", group, {topic: "b"}, version=2)
+    assert outcome(client.response(early))[1] == [b"1"]
+
+
+def test_a_waiting_pull_skips_nothing_that_a_newer_subscription_wants(client, topic, group):
+    join(client, "c", group, {topic: "a"})
+    waiting = client.start(11, pull_fields(topic, group=group, wanted=None, wait_ms=60_000))
+    join(client, "c", group, {topic: "a || b"}, version=2)
+    send_tagged(client, topic, "ba")
+    assert outcome(client.response(waiting)) == (NOT_FOUND, [], 0)
+
+
+# Offsets
+
+
+def test_a_new_group_reads_a_young_queue_from_its_start(broker, client, topic, group, monkeypatch):
+    send_tagged(client, topic, "abc")
+    assert stored_offset(client, group, topic) == 0
+    assert stored_offset(client, group, topic, setZeroIfNotFound=False) is None
+    with monkeypatch.context() as patch:
+        patch.setattr("siltmq.rocketmq.remoting.requests.offsets.YOUNG_BYTES", 100)
+        assert stored_offset(client, group, topic) is None
+    trim(broker, topic, 1)
+    assert stored_offset(client, group, topic) is None
+
+
+def test_offsets_that_come_in_any_way_are_those_that_kafka_sees(broker, client, topic, group):
+    send_tagged(client, topic, "abc")
+    client.ok(15, commit_fields(group, topic, 1))
+    assert stored_offset(client, group, topic) == 1
+    client.start(15, commit_fields(group, topic, 2), one_way=True)
+    assert stored_offset(client, group, topic) == 2
+    pull(client, topic, 3, group=group, commit=3)
+    assert stored_offset(client, group, topic) == 3
+    consumer = kafka_consumer(broker, group)
+    assert consumer.committed([TopicPartition(topic, 0)], 20)[0].offset == 3
+    consumer.close()
+    assert client.call(15, commit_fields(group, topic, -1)).code == 29
+
+
+def test_a_queue_is_searched_by_time(broker, client, topic):
+    producer = Producer({"bootstrap.servers": broker.bootstrap_servers})
+    for time_ms in (1000, 2000, 2000, 3000):
+        producer.produce(topic, b"", partition=0, timestamp=time_ms + 4 * 10**11)
+    assert producer.flush(20) == 0
+
+    def offset(code, time_ms=0, **more):
+        fields = {"topic": topic, "queueId": 0, "timestamp": time_ms + 4 * 10**11} | more
+        return int(client.ok(code, fields).fields["offset"])
+
+    assert [offset(29, each) for each in (0, 1500, 2000, 3001)] == [0, 1, 1, 4]
+    assert [offset(29, each, boundaryType="upper") for each in (0, 2000, 9000)] == [0, 2, 3]
+    assert (offset(31), offset(30)) == (0, 4)
+
+
+# Sessions
+
+
+def test_members_are_listed_and_told_as_others_come_and_go(connect, topic, group):
+    first, second, third = connect(), connect(), connect()
+
+    def after_notice():
+        notice = first.next_request()
+        assert (notice.code, notice.fields) == (40, {"consumerGroup": group})
+        return member_ids(first, group)
+
+    assert member_ids(first, group) is None
+    join(first, "b", group, {topic: "*"})
+    assert after_notice() == ["b"]
+    join(second, "a", group, {topic: "*"})
+    assert after_notice() == ["a", "b"]
+    join(third, "c", group, {topic: "*"})
+    assert after_notice() == ["a", "b", "c"]
+    second.ok(35, {"clientID": "a", "consumerGroup": group})
+    assert after_notice() == ["b", "c"]
+    third.close()
+    assert after_notice() == ["b"]
+
+
+def test_a_heartbeat_without_subscriptions_keeps_those_before(client, topic, group):
+    send_tagged(client, topic, "ab")
+    join(client, "c", group, {topic: "b"})
+    short = heartbeat_body("c", consumer_data(group, {})) | {"withoutSub": True}
+    assert client.ok(34, body=short).fields["IS_SUB_CHANGE"] == "true"
+    assert outcome(pull(client, topic, group=group, wanted=None))[1] == [b"1"]
+
+
+def test_a_refused_group_does_not_keep_a_client_out_of_its_others(client, topic, group):
+    groups = (consumer_data(name, {topic: "*"}) for name in ("no.dots", group))
+    refused = client.call(34, body=heartbeat_body("c", *groups))
+    assert (refused.code, "group's name" in refused.remark) == (29, True)
+    assert member_ids(client, group) == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("code", "body"),
+    [
+        (34, {"clientID": 1}),
+        (34, {"clientID": "c", "consumerDataSet": [1]}),
+        (34, heartbeat_body("c" * 513, consumer_data("g", {}))),
+        (34, heartbeat_body("\ud800", consumer_data("g", {}))),
+        (41, {"consumerGroup": "g", "clientId": "c", "mqSet": [{"topic": "t", "queueId": "0"}]}),
+        (41, lock_body("g", "", "t", [0])),
+    ],
+)
+def test_a_malformed_body_is_refused(client, code, body):
+    assert client.call(code, body=body).code == 29
+
+
+def test_a_clustering_push_consumer_brings_its_groups_topics(broker, client, topic, group):
+    join(client, "c", group + "b", {topic: "*"}, broadcast=True)
+    join(client, "c", group, {topic: "*"})
+    listed = client.ok(206).json()["topicList"]
+    assert sorted(name for name in listed if group in name) == [f"%DLQ%{group}", f"%RETRY%{group}"]
+
+
+def test_a_replay_is_refused_until_the_members_have_left(broker, client, topic, group):
+    send_tagged(client, topic, "ab")
+    join(client, "c", group, {topic: "*"})
+    client.ok(15, commit_fields(group, topic, 2))
+    url = f"{broker.http_url}/api/v1/groups/{group}/reset"
+    assert httpx.post(url, json={"to": "start"}).status_code == 409
+    client.ok(35, {"clientID": "c", "consumerGroup": group})
+    httpx.post(url, json={"to": "start"}).raise_for_status()
+    assert stored_offset(client, group, topic) == 0
+
+
+# Locks
+
+
+def test_a_queue_has_one_holder_in_a_group_until_that_lets_go(connect, topic, group):
+    one, other = connect(), connect()
+    assert locked(one, group, "a", topic, [0, 7]) == [0]
+    assert locked(other, group, "b", topic, [0, 1]) == [1]
+    assert locked(other, group + "2", "b", topic, [0]) == [0]
+    other.ok(42, body=lock_body(group, "b", topic, [0]))
+    assert locked(other, group, "b", topic, [0]) == []
+    one.ok(42, body=lock_body(group, "a", topic, [0]))
+    assert locked(other, group, "b", topic, [0]) == [0]
+
+
+def test_an_unlock_that_nobody_waits_for_does_not_undo_the_next_lock(client, topic, group):
+    body = lock_body(group, "a", topic, [0])
+    client.ok(41, body=body)
+    asked = [(15, commit_fields(group, topic, 0), b""), (42, {}, body), (41, {}, body)]
+    assert [client.response(each).code for each in client.start_together(asked)] == [0, 0, 0]
+    assert locked(client, group, "b", topic, [0]) == []
+
+
+# Retries
+
+
+def test_a_message_is_retried_until_it_becomes_a_dead_letter(broker, client, topic, group):
+    client.send(topic, b"first", 1)
+    sent = client.send(topic, b"order", 1, {"TAGS": "paid", "KEYS": "k", "shop": "7", "DELAY": 1})
+    message = original = next_message(client, topic, 1, queue=1)
+    for times in (1, 2):
+        assert send_back(client, group, message, limit=2).code == 0
+        message = next_message(client, f"%RETRY%{group}", 2 * times - 2)
+        assert (message.reconsume_times, message.born_ms) == (times, original.born_ms)
+    assert send_back(client, group, message, limit=2).code == 0
+
+    (dead,) = pulled(client, f"%DLQ%{group}")
+    origin_id = f"{sent.fields['msgId'][:16]}{original.physical_offset:016X}"
+    expected = original.properties | {"RETRY_TOPIC": topic, "ORIGIN_MESSAGE_ID": origin_id}
+    assert message.properties == expected
+    assert (dead.body, dead.reconsume_times) == (b"order", 3)
+    assert dead.properties.items() >= expected.items()
+    headers = dict(first_kafka_record(broker, f"dlq.{group}").headers())
+    facts = "topic", "partition", "offset", "group", "delivery.count", "message"
+    told = [headers[f"__dlq.errors.{fact}"].decode() for fact in facts]
+    assert told == [topic, "1", str(original.offset), group, "3", "no tries are left"]
+
+
+def delays_of(broker, group):
+    url = f"{broker.http_url}/api/v1/topics/retry.{group}/delayed"
+    return httpx.get(url).raise_for_status().json()["messages"]
+
+
+def test_a_consumer_may_choose_the_delay_or_no_retry_at_all(broker, client, topic, group):
+    client.send(topic, b"x")
+    (message,) = pulled(client, topic)
+    assert send_back(client, group, message, level=7).code == 0
+    assert send_back(client, group, message, level=-1).code == 0
+    assert len(delays_of(broker, group)) == 1
+    (dead,) = pulled(client, f"%DLQ%{group}")
+    assert dead.properties["__dlq.errors.message"] == "rejected by its consumer"
+
+
+def test_the_largest_message_fits_a_retry_and_a_dead_letter(client, topic, group):
+    client.send(topic, body := bytes(range(256)) * (16 << 10), 0, {"long": "x" * 30_000})
+    send_back(client, group, next_message(client, topic), limit=1)
+    send_back(client, group, next_message(client, f"%RETRY%{group}"), limit=1)
+    (dead,) = pulled(client, f"%DLQ%{group}")
+    assert (dead.body == body, len(dead.properties["long"])) == (True, 30_000)
+
+
+def test_a_kafka_record_keeps_its_id_and_bytes_through_a_retry(broker, client, topic, group):
+    producer, headers = Producer({"bootstrap.servers": broker.bootstrap_servers}), [("h", b"\xff")]
+    producer.produce(topic, None, b"\xfe", partition=0, headers=headers)
+    assert producer.flush(20) == 0
+    send_back(client, group, original := next_message(client, topic))
+    retried = next_message(client, f"%RETRY%{group}")
+    assert retried.properties.items() >= original.properties.items()
+    record = first_kafka_record(broker, f"retry.{group}")
+    assert (record.key(), record.value(), record.headers()[:1]) == (b"\xfe", None, headers)
+
+
+def test_a_message_that_is_gone_is_left_to_the_clients_own_copy(broker, client, topic, group):
+    client.send(topic, b"x")
+    (message,) = pulled(client, topic)
+    trim(broker, topic, 1)
+    assert send_back(client, group, message).code == 1
