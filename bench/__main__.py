@@ -7,29 +7,32 @@ import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bench import publishing, report
+from bench import jvm, publishing, report
 from bench.memory_cap import NoCapError, memory_cap
 from bench.pinned import BROKER_CORE, CLIENT_CORE, BenchError
-from bench.plan import SIDES, Plan, Side
+from bench.plan import SIDES, Plan, Side, WireProtocol
 from bench.stopwatch import Sample
-from bench.workloads import CAP_BYTES, WORKLOADS, Workload
+from bench.workloads import CAP_BYTES, WORKLOADS, Workload, select
 from tests.support import programs
+from tests.support.loopback_network import LoopbackNetwork
 
 
 def main() -> None:
     options = _parse_options()
     plan = _plan(options)
-    chosen = _chosen(options.workloads)
+    chosen = _runnable(select(options.workloads, options.protocol), is_named=_names_some(options))
     _check_machine(plan, chosen)
     os.sched_setaffinity(0, {CLIENT_CORE})  # this process is the raw client
     results = []
     for workload in chosen:
-        fresh = _run(workload, plan)
+        with _set_up_for(workload.protocol, plan) as its_plan:
+            fresh = _run(workload, its_plan)
         results += fresh
         if options.publish:  # at once, so that a later failure costs only its own figures
             publishing.publish(fresh, plan)
@@ -44,6 +47,12 @@ def _parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(names)}; default all")
+    add(
+        "--protocol",
+        type=WireProtocol,
+        choices=list(WireProtocol),
+        help="only the workloads that this client drives",
+    )
     add("--publish", action="store_true", help="replace the named workloads' published rows")
     add("--only", choices=SIDES, help="run one side")
     add("--quick", action="store_true", help="one short round, to see that it works")
@@ -59,13 +68,20 @@ def _parse_options() -> argparse.Namespace:
     options = parser.parse_intermixed_args()
     if unknown := set(options.workloads) - set(names):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
+    for name in options.workloads:
+        if not select([name], options.protocol):
+            parser.error(f"{options.protocol}'s client doesn't drive {name}")
     if any(value <= 0 for value in _lengths(options).values()):
         parser.error("--repeats, --warm-ups and --seconds must be above 0")
     partial = options.only or options.quick or options.set
     if options.publish and partial:
         parser.error("--publish needs both sides, at full size and with no --set")
-    options.publish |= not (options.workloads or partial)
+    options.publish |= not (_names_some(options) or partial)
     return options
+
+
+def _names_some(options: argparse.Namespace) -> bool:
+    return bool(options.workloads or options.protocol)
 
 
 def _lengths(options: argparse.Namespace) -> dict[str, Any]:
@@ -81,24 +97,40 @@ def _plan(options: argparse.Namespace) -> Plan:
     return replace(plan, **_lengths(options))
 
 
-def _chosen(names: Sequence[str]) -> list[Workload]:
-    """A workload's name picks all of its comparisons, and a comparison's name only that."""
-    chosen = []
-    for workload in WORKLOADS:
-        whole = workload.name in names or not names
-        if wanted := [each for each in workload.comparisons if whole or each.name in names]:
-            chosen.append(replace(workload, comparisons=wanted))
-    if capped := [workload for workload in chosen if workload.capped]:
+def _runnable(chosen: Sequence[Workload], *, is_named: bool) -> list[Workload]:
+    """Leave out those that need rights which this process lacks, unless they were asked for."""
+    runnable = []
+    for workload in chosen:
         try:
-            with memory_cap(CAP_BYTES):
-                pass
-        except NoCapError as error:
-            if names:
+            with ExitStack() as stack:
+                if workload.capped:
+                    stack.enter_context(memory_cap(CAP_BYTES))
+                if workload.protocol is WireProtocol.ROCKETMQ:
+                    stack.enter_context(LoopbackNetwork())
+            runnable.append(workload)
+        except (NoCapError, programs.UnavailableError) as error:
+            if is_named:
                 raise
-            left_out = ", ".join(workload.name for workload in capped)
-            print(f"bench: leaving out {left_out}: {error}", file=sys.stderr)
-            return [workload for workload in chosen if not workload.capped]
-    return chosen
+            print(f"bench: leaving out {_title(workload)}: {error}", file=sys.stderr)
+    return runnable
+
+
+@contextmanager
+def _set_up_for(protocol: WireProtocol, plan: Plan) -> Iterator[Plan]:
+    """RocketMQ needs a network of its own. siltmq and the client join it, to be on equal terms."""
+    if protocol is WireProtocol.KAFKA:
+        yield plan
+        return
+    # Maven can't be reached from inside.
+    jvm.classpath(protocol)
+    programs.rocketmq_classpath(programs.ROCKETMQ_5_SERVER)
+    with LoopbackNetwork() as network, network.entered():
+        yield replace(plan, protocol=protocol, network=network)
+
+
+def _title(workload: Workload) -> str:
+    peers = dict.fromkeys(each.peer for each in workload.comparisons)
+    return f"{workload.name}, beside {' and '.join(peers)}"
 
 
 def _check_machine(plan: Plan, chosen: Sequence[Workload]) -> None:
@@ -112,8 +144,7 @@ def _check_machine(plan: Plan, chosen: Sequence[Workload]) -> None:
 
 def _run(workload: Workload, plan: Plan) -> list[report.Result]:
     comparisons = workload.comparisons
-    peers = dict.fromkeys(each.peer for each in comparisons)
-    print(f"{workload.name}, beside {' and '.join(peers)}", file=sys.stderr)
+    print(_title(workload), file=sys.stderr)
     start = time.monotonic()
     sides = dict.fromkeys(getattr(each, side) for side in plan.sides for each in comparisons)
     metrics = dict.fromkeys(metric for each in comparisons for metric in each.metrics)

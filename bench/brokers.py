@@ -1,7 +1,6 @@
 """The brokers under test: how each is configured and launched."""
 
 import compileall
-import os
 import sys
 import tempfile
 import time
@@ -12,27 +11,47 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
 import siltmq
+from bench import jvm, page_cache
 from bench.memory_cap import memory_cap
 from bench.pinned import BROKER_CORE, BenchError, Pinned, Together, pinned
-from bench.plan import Plan
+from bench.plan import Plan, WireProtocol
 from bench.raw.connection import Connection
-from tests.support import apache_kafka
+from tests.support import apache_kafka, apache_rocketmq
 from tests.support.ports import free_port
 
 _PATIENCE_SECONDS = 300
+
+_ROCKETMQ_SETTINGS = {
+    # A pause of its compiler, its collector or the disk delays sends, and doesn't fail them.
+    **dict.fromkeys(
+        (
+            "waitTimeMillsInSendQueue",
+            "waitTimeMillsInPullQueue",
+            "osPageCacheBusyTimeOutMills",
+            "syncFlushTimeout",
+        ),
+        60_000,
+    ),
+    # It answers a pull of old messages as fully as one of new; the defaults are a quarter of this.
+    "maxTransferCountOnMessageInDisk": 32,
+    "maxTransferBytesOnMessageInDisk": 256 * 1024,
+}
+
+Commands = Mapping[str, list[str]]  # by the name of the process
 
 
 class Ports(NamedTuple):
     kafka: int
     http: int
+    rocketmq: int = 0
 
 
 class Broker(Protocol):
     @property
     def name(self) -> str: ...
 
-    def prepare(self, plan: Plan, directory: Path, ports: Ports) -> list[str]:
-        """Do the one-off set-up in an empty directory; return the command that serves."""
+    def prepare(self, plan: Plan, directory: Path, ports: Ports) -> Commands:
+        """Do the one-off set-up in an empty directory; return the commands that serve."""
 
 
 @dataclass(frozen=True)
@@ -43,17 +62,20 @@ class Siltmq:
     def with_settings(self, settings: Mapping[str, str]) -> Self:
         return replace(self, settings={**self.settings, **settings})
 
-    def prepare(self, plan: Plan, directory: Path, ports: Ports) -> list[str]:
+    def prepare(self, plan: Plan, directory: Path, ports: Ports) -> Commands:
         # pip does this for an installed package, and not for a checkout.
         compileall.compile_dir(Path(siltmq.__file__).parent, quiet=1)
         settings = [f"{name}={value}" for name, value in self.settings.items()]
-        return [
+        serve = [
             *(sys.executable, "-m", "siltmq", "serve"),
             f"--data-dir={directory}",
             f"--listen=127.0.0.1:{ports.kafka}",
             f"--http=127.0.0.1:{ports.http}",
             *(f"--set={setting}" for setting in (*settings, *plan.siltmq_settings)),
         ]
+        if plan.protocol is WireProtocol.ROCKETMQ:
+            serve.append(f"--rocketmq=127.0.0.1:{ports.rocketmq}")
+        return {self.name: serve}
 
 
 @dataclass(frozen=True)
@@ -63,11 +85,32 @@ class Kafka:
     # Roomier than its start script's, and touched ahead, so that neither GC nor paging slows it.
     heap: Sequence[str] = ("-Xms2G", "-Xmx2G", "-XX:+AlwaysPreTouch")
 
-    def prepare(self, plan: Plan, directory: Path, ports: Ports) -> list[str]:
+    def prepare(self, plan: Plan, directory: Path, ports: Ports) -> Commands:
         # Let the OS size its socket buffers, as it does siltmq's; the default is a fixed 100 KiB.
         settings = {"socket.send.buffer.bytes": "-1", "socket.receive.buffer.bytes": "-1"}
         settings.update(self.settings)
-        return apache_kafka.prepare(directory, ports.kafka, settings, self.heap)
+        return {self.name: apache_kafka.prepare(directory, ports.kafka, settings, self.heap)}
+
+
+@dataclass(frozen=True)
+class Rocketmq:
+    """A name server and a broker, which share a core."""
+
+    name: str = "rocketmq"
+    settings: Mapping[str, object] = field(default_factory=dict)
+    heap: Sequence[str] = ("-Xms2G", "-Xmx2G")
+
+    def prepare(self, plan: Plan, directory: Path, ports: Ports) -> Commands:
+        if plan.network is None:
+            raise BenchError(f"{self.name} runs only in a network of its own")
+        settings = {**_ROCKETMQ_SETTINGS, **self.settings}
+        options = (*apache_rocketmq.BROKER_JVM_OPTIONS, *jvm.ROCKETMQ_OPTIONS, *self.heap)
+        return {
+            f"{self.name}'s name server": apache_rocketmq.name_server_command(
+                plan.network, directory, (*apache_rocketmq.SMALL_JVM, *jvm.ROCKETMQ_OPTIONS)
+            ),
+            self.name: apache_rocketmq.broker_command(plan.network, directory, settings, options),
+        }
 
 
 class Target(Protocol):
@@ -90,64 +133,66 @@ class Launched:
     plan: Plan
     directory: Path
     cgroup_procs: Path | None
-    ports: Ports = field(default_factory=lambda: Ports(free_port(), free_port()))
+    ports: Ports = field(default_factory=lambda: Ports(free_port(), free_port(), free_port()))
     running: ExitStack = field(default_factory=ExitStack)
-    process: Pinned = field(init=False)
+    processes: Mapping[str, Pinned] = field(init=False)
     launch_time: float = field(init=False)
 
     @property
     def address(self) -> str:
-        return f"127.0.0.1:{self.ports.kafka}"
+        """For the clients of the plan's protocol."""
+        if isinstance(self.broker, Rocketmq):
+            return apache_rocketmq.NAME_SERVER
+        return f"127.0.0.1:{getattr(self.ports, self.plan.protocol)}"
+
+    @property
+    def process(self) -> Pinned | Together:
+        members = list(self.processes.values())
+        return members[0] if len(members) == 1 else Together(members)
 
     def start(self, broker: Broker | None = None) -> None:
         """Launch it, or else `broker` in its place. It may not be listening yet."""
-        broker = broker or self.broker
-        command = broker.prepare(self.plan, self.directory, self.ports)
+        commands = (broker or self.broker).prepare(self.plan, self.directory, self.ports)
         self.launch_time = time.monotonic()
-        self.process = self.running.enter_context(
-            pinned(broker.name, command, BROKER_CORE, cgroup_procs=self.cgroup_procs)
-        )
+        self.processes = {
+            name: self.running.enter_context(
+                pinned(name, command, BROKER_CORE, cgroup_procs=self.cgroup_procs)
+            )
+            for name, command in commands.items()
+        }
 
     def kill(self) -> None:
         self.running.close()
 
     def restart(self, broker: Broker | None = None) -> None:
         """Stop it cleanly and start it again, which empties whatever it caches itself."""
-        self.process.child.terminate()
-        if status := self.process.child.wait(_PATIENCE_SECONDS):
+        (process,) = self.processes.values()
+        process.child.terminate()
+        if status := process.child.wait(_PATIENCE_SECONDS):
             raise BenchError(f"{self.broker.name} stopped with status {status}")
         self.running.close()
         self.start(broker)
         self.connect().close()
 
     def connect(self) -> Connection:
-        """Waits until it listens."""
+        """To its Kafka port. Waits until it listens."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while time.monotonic() < deadline:
             self.process.check_alive()
             with suppress(ConnectionRefusedError):
-                return Connection(self.address)
+                return Connection(f"127.0.0.1:{self.ports.kafka}")
             time.sleep(0.005)
         raise BenchError(f"{self.broker.name} never listened")
 
     def files(self) -> list[Path]:
-        return _files(self.directory)
+        return page_cache.files_under(self.directory)
 
     def drop_page_cache(self, *, above_bytes: int = 0) -> None:
-        drop_page_cache(self.directory, above_bytes)
-
-
-def drop_page_cache(directory: Path, above_bytes: int) -> None:
-    """Free the clean pages of the files under it."""
-    for path in _files(directory):
-        with suppress(FileNotFoundError):
-            if path.stat().st_size > above_bytes:
-                with path.open("rb") as file:
-                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def _files(directory: Path) -> list[Path]:
-    return [Path(folder, name) for folder, _, names in os.walk(directory) for name in names]
+        if isinstance(self.broker, Rocketmq):
+            # It maps its log. Its indexes stay mapped, as Kafka's do.
+            log = self.directory / "store" / "commitlog"
+            page_cache.page_out(self.processes[self.broker.name].child.pid, log)
+        page_cache.drop(self.directory, above_bytes)
 
 
 @contextmanager

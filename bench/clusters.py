@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from bench.brokers import Kafka, Ports, Siltmq
+from bench.brokers import Commands, Kafka, Ports, Siltmq
 from bench.plan import Plan
 from tests.support import programs
 from tests.support.wire import WireClient
@@ -30,7 +30,6 @@ class Site(NamedTuple):
 
 
 Sites = Mapping[int, Site]  # by node id
-Commands = Mapping[str, list[str]]  # by the name of the process
 
 
 class Cluster(Protocol):
@@ -65,7 +64,7 @@ class SiltmqCluster:
             f"--initial-cluster={','.join(f'{n}={url}' for n, url in peer_urls.items())}",
         ]
         own_first = [urls.pop(node), *urls.values()]
-        serve = self.broker.prepare(plan, site.directory / "siltmq", site.ports)
+        serve = self.broker.prepare(plan, site.directory / "siltmq", site.ports)[self.broker.name]
         serve += [f"--etcd={','.join(own_first)}", f"--node-id={node}"]
         return {"etcd": etcd, self.broker.name: serve}
 
@@ -100,7 +99,7 @@ class KafkaCluster:
         # It starts on two cores, and must size its collector for the one that it is measured on.
         heap = (*self.broker.heap, "-XX:ActiveProcessorCount=1")
         broker = replace(self.broker, settings=settings, heap=heap)
-        return {broker.name: broker.prepare(plan, site.directory, site.ports)}
+        return broker.prepare(plan, site.directory, site.ports)
 
     def consensus_leader(self, sites: Sites) -> int | None:
         metadata_log = {"topic_name": "__cluster_metadata", "partitions": [{"partition_index": 0}]}

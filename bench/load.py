@@ -4,20 +4,13 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
+from bench import jvm
 from bench.brokers import Target
-from bench.pinned import CLIENT_CORE, Pinned, pinned
-from bench.plan import HOUR_SECONDS, Round
+from bench.pinned import Pinned
+from bench.plan import HOUR_SECONDS, Round, WireProtocol
 from bench.stopwatch import Sample, Stopwatch
-from tests.support import programs
 
-_JVM_OPTIONS = ("-Xms1G", "-Xmx1G", "-XX:+AlwaysPreTouch", "-XX:+UseSerialGC")
-_CLIENT_SETTINGS = {
-    "max.poll.records": 100_000,  # each poll walks all of the partitions
-    "send.buffer.bytes": -1,  # sized by the OS
-    "receive.buffer.bytes": -1,
-}
 # A paced load makes too few calls to get a JVM compiled in time, so its warm-up runs faster.
 _WARM_UP_PACE = 5
 _ENDLESS = Round(HOUR_SECONDS, max_bytes=2**40)
@@ -34,7 +27,7 @@ class Load:
     window: int = 0  # the most unacknowledged messages; 0 leaves it to the producer's buffer
     msgs_per_s: int = 0  # 0 is flat out
     transaction_messages: int = 0  # of each producer; 0 is without transactions
-    client_settings: Mapping[str, int] = field(default_factory=dict)
+    kafka_settings: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -91,22 +84,9 @@ class Generator:
 
 
 @contextmanager
-def generating(load: Load) -> Iterator[Generator]:
+def generating(load: Load, protocol: WireProtocol = WireProtocol.KAFKA) -> Iterator[Generator]:
     fields = asdict(load)
-    fields.update(fields.pop("client_settings"))
-    command = java_command("Generator", fields)
-    with pinned("load generator", command, CLIENT_CORE, interactive=True) as process:
+    kafka_settings = fields.pop("kafka_settings")
+    program = ["Generator", *(f"{name}={value}" for name, value in fields.items())]
+    with jvm.running("load generator", protocol, program, kafka_settings) as process:
         yield Generator(load, process)
-
-
-def java_command(main_class: str, arguments: Mapping[str, object]) -> list[str]:
-    """Run a program of java/ with the client settings that all workloads share."""
-    return [
-        programs.java(),
-        *_JVM_OPTIONS,
-        "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",  # it warns of each refused connection
-        "-cp",
-        programs.compiled_classpath(Path(__file__).with_name("java")),
-        main_class,
-        *(f"{name}={value}" for name, value in {**_CLIENT_SETTINGS, **arguments}.items()),
-    ]

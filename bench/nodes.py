@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from bench.brokers import Ports, drop_page_cache
+from bench import page_cache
+from bench.brokers import Ports
 from bench.clusters import Cluster, Commands, Site, Sites
 from bench.layout import Layout
 from bench.pinned import BOTH_CORES, BROKER_CORE, BenchError, Pinned, Together, pinned
@@ -72,7 +73,7 @@ class Nodes:
         return Together([each for node in self.nodes.values() for each in node.processes])
 
     def drop_page_cache(self, *, above_bytes: int = 0) -> None:
-        drop_page_cache(self.directory, above_bytes)
+        page_cache.drop(self.directory, above_bytes)
 
     def await_members(self) -> None:
         self._await("formed", lambda: self._all_see(lambda seen: {*seen.nodes} == {*self.nodes}))

@@ -1,13 +1,23 @@
 """How long and how often to measure."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
+
+from tests.support.loopback_network import LoopbackNetwork
 
 Side = str
 SIDES = ("ours", "theirs")
 """A trial that measures more than two things has names of its own for the others."""
 
 HOUR_SECONDS = 3600  # stands for no limit
+
+
+class WireProtocol(StrEnum):
+    """Whose Java client drives both sides."""
+
+    KAFKA = "kafka"
+    ROCKETMQ = "rocketmq"
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,8 @@ class Plan:
     disk_bytes: int = 40 * 10**9  # the most payload that one workload writes
     scale: float = 1  # of the backlogs, and of the numbers of queues and keys
     siltmq_settings: tuple[str, ...] = ()
+    protocol: WireProtocol = WireProtocol.KAFKA
+    network: LoopbackNetwork | None = None  # that the trial runs in
 
     def round(self, *, warm_up: bool) -> Round:
         """Each side has half of the disk, and its warm-ups have half of that."""

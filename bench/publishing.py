@@ -9,14 +9,15 @@ from statistics import median
 from typing import Any
 
 from bench import report
-from bench.plan import SIDES, Plan
-from bench.workloads import WORKLOADS
+from bench.plan import SIDES, Plan, WireProtocol
+from bench.workloads import WORKLOADS, Comparison
 
 RESULTS_FILE = Path(__file__).with_name("results.json")
 DOCS_PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 _BEGIN, _END = "<!-- results: begin -->", "<!-- results: end -->"
-_ORDER = [(each.name, each.peer) for workload in WORKLOADS for each in workload.comparisons]
+_COMPARISONS = [each for workload in WORKLOADS for each in workload.comparisons]
+_ORDER = [(each.name, each.peer) for each in _COMPARISONS]
 
 _Key = tuple[str, str]  # a comparison's name and peer
 
@@ -34,7 +35,7 @@ def publish(
     for result in results:
         key = (result.comparison.name, result.comparison.peer)
         medians[key], rows[key] = _medians(result), report.rows_of(result)
-        conditions[result.comparison.name] = report.conditions(plan)
+        conditions[_label(result.comparison)] = report.conditions(plan, result.comparison.protocol)
 
     listed = [each for key in _ORDER for each in medians[key]]
     results_file.write_text(json.dumps(listed, indent=2) + "\n")
@@ -73,11 +74,18 @@ def _published_rows(section: str) -> dict[_Key, list[list[str]]]:
 
 def _published_conditions(section: str) -> dict[str, str]:
     runs = re.findall(r"^- (`.*`): (.*(?:\n  .*)*)", section, re.MULTILINE)
-    return {name.strip("`"): text for names, text in runs for name in names.split(", ")}
+    return {label: text for labels, text in runs for label in labels.split(", ")}
+
+
+def _label(comparison: Comparison) -> str:
+    """What was run, in the list of conditions."""
+    beside = "" if comparison.protocol is WireProtocol.KAFKA else f" beside `{comparison.peer}`"
+    return f"`{comparison.name}`{beside}"
 
 
 def _listed(conditions: dict[str, str]) -> str:
-    names_by_text = defaultdict(list)
-    for name in dict.fromkeys(name for name, _ in _ORDER if name in conditions):
-        names_by_text[conditions[name]].append(f"`{name}`")
-    return "".join(f"- {', '.join(names)}: {text}\n" for text, names in names_by_text.items())
+    labels_by_text = defaultdict(list)
+    for label in dict.fromkeys(map(_label, _COMPARISONS)):
+        if label in conditions:
+            labels_by_text[conditions[label]].append(label)
+    return "".join(f"- {', '.join(labels)}: {text}\n" for text, labels in labels_by_text.items())

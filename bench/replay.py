@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from bench import jvm
 from bench.brokers import Launched
-from bench.load import java_command
-from bench.pinned import CLIENT_CORE, Pinned, pinned
+from bench.pinned import Pinned
+from bench.plan import WireProtocol
 from bench.raw.stream import Stream
 from bench.stopwatch import Sample, Stopwatch
 
@@ -38,7 +39,8 @@ class Replayer:
 
 
 @contextmanager
-def replaying(*, yielding: bool = False) -> Iterator[Replayer]:
-    command = java_command("Replayer", {})
-    with pinned("replayer", command, CLIENT_CORE, interactive=True, yielding=yielding) as process:
+def replaying(
+    protocol: WireProtocol = WireProtocol.KAFKA, *, yielding: bool = False
+) -> Iterator[Replayer]:
+    with jvm.running("replayer", protocol, ["Replayer"], yielding=yielding) as process:
         yield Replayer(process)

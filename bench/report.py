@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
-from bench.plan import SIDES, Plan, Side
+from bench.plan import SIDES, Plan, Side, WireProtocol
 from bench.stopwatch import Sample
 from bench.workloads import Comparison
 from tests.support import programs
@@ -88,10 +88,14 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def conditions(plan: Plan) -> str:
+def conditions(plan: Plan, protocol: WireProtocol) -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     kernel = platform.release().partition("-")[0]
+    if protocol is WireProtocol.ROCKETMQ:
+        peer = f"RocketMQ {programs.rocketmq_version()}"
+    else:
+        peer = f"Kafka {programs.kafka_version()}"
     return (
         f"run on {date.today()}, in {plan.repeats} rounds of up to {plan.seconds:g} s a side,"
         f" after at most {plan.warm_ups} to warm up.\n"
@@ -99,7 +103,7 @@ def conditions(plan: Plan) -> str:
         f" {memory_gib:.0f} GiB; Linux {kernel}, {_file_system(plan.directory)}"
         f"{_read_ahead(plan.directory)}.\n"
         f"  - Versions: siltmq {version('siltmq')} on Python {platform.python_version()};"
-        f" Kafka {programs.kafka_version()} and its client on Java {programs.java_version()}."
+        f" {peer} and its client on Java {programs.java_version()}."
     )
 
 

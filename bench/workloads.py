@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bench.brokers import Kafka, Siltmq
+from bench.brokers import Kafka, Rocketmq, Siltmq
 from bench.clusters import KafkaCluster, SiltmqCluster
 from bench.load import Load
-from bench.plan import Side
+from bench.plan import Side, WireProtocol
 from bench.raw.stream import Shape
 from bench.trials.cold import QUIET, UNSETTLED, Backlog, BesideReplay, ColdReplay
 from bench.trials.deep import BehindBacklog
@@ -32,6 +32,7 @@ class Comparison:
     metrics: tuple[str, ...]
     ours: Side = "ours"
     theirs: Side = "theirs"
+    protocol: WireProtocol = WireProtocol.KAFKA
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,26 @@ class Workload:
     disk_bytes: int = 48 * GB  # that it needs free
     capped: bool = False
 
+    @property
+    def protocol(self) -> WireProtocol:
+        return self.comparisons[0].protocol
+
 
 def _pair(name: str, peer: str, metrics: tuple[str, ...], trial: Trial) -> Workload:
     return Workload(name, trial, [Comparison(name, peer, metrics)])
+
+
+def _beside(rocketmq: Rocketmq, workload: Workload) -> Workload:
+    """The same workload with RocketMQ's client, and with RocketMQ in Kafka's place."""
+    trial = workload.trial
+    if isinstance(trial, ColdReplay):
+        trial = replace(trial, backlog=replace(trial.backlog, theirs=rocketmq))
+    else:
+        trial = replace(trial, theirs=rocketmq)
+    comparison = replace(
+        workload.comparisons[0], peer=rocketmq.name, protocol=WireProtocol.ROCKETMQ
+    )
+    return replace(workload, trial=trial, comparisons=[comparison])
 
 
 SILTMQ = Siltmq()
@@ -52,11 +70,18 @@ SILTMQ_ASYNC = Siltmq({"flush.mode": "async"})
 KAFKA = Kafka()
 KAFKA_FSYNC = Kafka("kafka-fsync", {"log.flush.interval.messages": "1"})
 KAFKA_AS_SHIPPED = Kafka(heap=apache_kafka.DEFAULT_HEAP)
+ROCKETMQ = Rocketmq()
+ROCKETMQ_FSYNC = Rocketmq("rocketmq-fsync", {"flushDiskType": "SYNC_FLUSH"})
+# Its start script would touch 8 GB of heap first, which would be most of the time and the memory.
+ROCKETMQ_STARTING = Rocketmq(heap=("-Xms1G", "-Xmx1G", "-XX:-AlwaysPreTouch"))
+# Each queue's index is a mapped file, 6 MB by default, into which the kernel reads far ahead.
+SMALL_QUEUE_FILES = {"mappedFileSizeConsumeQueue": 60 * 1024}
+ROCKETMQ_WIDE = Rocketmq(settings=SMALL_QUEUE_FILES)
 
 STREAM = Load(
     message_bytes=1024,
     partitions=6,
-    client_settings={"batch.size": 256 * 1024, "linger.ms": 10},
+    kafka_settings={"batch.size": 256 * 1024, "linger.ms": 10},
 )
 TAILED_STREAM = replace(STREAM, tail=True)
 WIDE = Load(
@@ -64,19 +89,19 @@ WIDE = Load(
     partitions=10_000,
     keyed=True,
     # Every partition needs an open batch, and the default buffer has room for only 2,048.
-    client_settings={"batch.size": 2048, "buffer.memory": 64 * 2**20, "linger.ms": 100},
+    kafka_settings={"batch.size": 2048, "buffer.memory": 64 * 2**20, "linger.ms": 100},
 )
 # Several connections, since Kafka serves one request per connection at a time.
 DURABLE = Load(message_bytes=1024, partitions=100, keyed=True, producers=4, window=2000)
 PACED = Load(
-    message_bytes=1024, partitions=6, tail=True, msgs_per_s=1000, client_settings={"linger.ms": 0}
+    message_bytes=1024, partitions=6, tail=True, msgs_per_s=1000, kafka_settings={"linger.ms": 0}
 )
 TRANSACTED = replace(TAILED_STREAM, keyed=True, transaction_messages=100)
 FIRST_MESSAGE = Load(
     message_bytes=1024,
     partitions=1,
     # Otherwise the client's back-off, up to a second, would be most of what is measured.
-    client_settings={
+    kafka_settings={
         "linger.ms": 0,
         "reconnect.backoff.ms": 10,
         "reconnect.backoff.max.ms": 10,
@@ -92,7 +117,7 @@ STEADY = Load(
     keyed=True,  # so that every partition is written all the time
     msgs_per_s=300,
     # Otherwise a frozen leader would cost the client's own timeout, 30 s, on both sides.
-    client_settings={
+    kafka_settings={
         "request.timeout.ms": 500,
         "fetch.max.wait.ms": 100,
         "reconnect.backoff.ms": 50,
@@ -111,8 +136,9 @@ CLUSTERS = {
     KAFKA_3S.name: KafkaCluster(KAFKA_3S),
 }
 
-# Under the cap, a smaller heap leaves Kafka more page cache.
+# Under the cap, a smaller heap leaves a peer more page cache.
 KAFKA_CAPPED = Kafka(heap=("-Xms512M", "-Xmx512M", "-XX:+AlwaysPreTouch"))
+ROCKETMQ_CAPPED = Rocketmq(settings=SMALL_QUEUE_FILES, heap=KAFKA_CAPPED.heap)
 CAP_BYTES = 1500 * MB
 # As many messages as fill a batch of the Java producer's default size.
 INTERLEAVED = Shape("backlog", partitions=1000, message_bytes=1024, batch_messages=15)
@@ -139,7 +165,7 @@ TRACING = (*COUNT, "trace_ms")
 PAUSES = ("failover_s", "frozen_failover_s")
 REWRITING = (*RATE, "overall_mb_per_s", "unsettled_mb", "write_amplification", "disk_write_ratio")
 
-WORKLOADS = (
+_WITHOUT_ROCKETMQ = (
     _pair("bulk", "kafka", RATE, UnderLoad(TAILED_STREAM, SILTMQ_ASYNC, KAFKA)),
     _pair("defaults", "kafka", RATE, UnderLoad(TAILED_STREAM, SILTMQ, KAFKA)),
     _pair("wide", "kafka", COUNT, UnderLoad(WIDE, SILTMQ_ASYNC, KAFKA)),
@@ -244,3 +270,29 @@ WORKLOADS = (
         disk_bytes=2 * GB,
     ),
 )
+_ROCKETMQ_PEERS = {
+    "bulk": ROCKETMQ,
+    "wide": ROCKETMQ_WIDE,
+    "durable": ROCKETMQ_FSYNC,
+    "start": ROCKETMQ_STARTING,
+    "backlog": ROCKETMQ_CAPPED,
+}
+WORKLOADS = (
+    *_WITHOUT_ROCKETMQ,
+    *(
+        _beside(_ROCKETMQ_PEERS[workload.name], workload)
+        for workload in _WITHOUT_ROCKETMQ
+        if workload.name in _ROCKETMQ_PEERS
+    ),
+)
+
+
+def select(names: Sequence[str], protocol: WireProtocol | None = None) -> list[Workload]:
+    """A workload's name picks all of its comparisons, and a comparison's name only that."""
+    chosen = []
+    for workload in WORKLOADS:
+        whole = workload.name in names or not names
+        wanted = [each for each in workload.comparisons if whole or each.name in names]
+        if wanted and protocol in (None, workload.protocol):
+            chosen.append(replace(workload, comparisons=wanted))
+    return chosen

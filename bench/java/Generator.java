@@ -7,6 +7,8 @@ import java.util.Map;
 /**
  * The load generator. Its arguments describe a Load; each line of input is a command for one
  * broker, answered by a line of JSON. One JVM drives both sides, so it's equally warm for both.
+ *
+ * <p>It is compiled together with kafka/ or rocketmq/, each of which has a Client.
  */
 public final class Generator {
   private final Load load;
@@ -32,7 +34,10 @@ public final class Generator {
   }
 
   private Map<String, Number> obey(String[] words) throws Exception {
-    Session session = sessions.computeIfAbsent(words[1], address -> new Session(load, address));
+    if (!sessions.containsKey(words[1])) {
+      sessions.put(words[1], new Session(load, words[1]));
+    }
+    Session session = sessions.get(words[1]);
     switch (words[0]) {
       case "create" -> session.createTopic();
       case "verify" -> session.verify();

@@ -43,9 +43,7 @@ record Load(
     return transactionMessages > 0;
   }
 
-  Map<String, Object> settingsFor(String address) {
-    Map<String, Object> settings = new HashMap<>(clientSettings);
-    settings.put("bootstrap.servers", address);
-    return settings;
+  Reader.Range range() {
+    return new Reader.Range(TOPIC, 0, partitions, 0);
   }
 }

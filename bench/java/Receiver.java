@@ -2,56 +2,40 @@ import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.BitSet;
-import java.util.List;
 import java.util.function.IntSupplier;
 import java.util.function.LongConsumer;
 import java.util.stream.IntStream;
-import org.apache.kafka.clients.consumer.ConsumerRecord;
-import org.apache.kafka.clients.consumer.KafkaConsumer;
-import org.apache.kafka.common.TopicPartition;
-import org.apache.kafka.common.serialization.ByteBufferDeserializer;
 
 /** Reads every partition, and fails unless each message comes once, whole and in order. */
 final class Receiver implements AutoCloseable {
   private static final Duration PATIENCE = Duration.ofSeconds(60);
+  private static final Duration POLL = Duration.ofMillis(100);
 
   private final Load load;
-  private final KafkaConsumer<ByteBuffer, ByteBuffer> consumer;
-  private final List<TopicPartition> partitions;
+  private final Reader reader;
   private final BitSet seen = new BitSet();
   private final int[] latestByPartitionAndProducer;
   private int received;
+  private long lastArrival;
 
-  Receiver(Load load, String address) {
+  Receiver(Load load, Reader reader) {
     this.load = load;
-    var bytes = new ByteBufferDeserializer();
-    var settings = load.settingsFor(address);
-    if (load.isTransactional()) {
-      settings.put("isolation.level", "read_committed");
-    }
-    consumer = new KafkaConsumer<>(settings, bytes, bytes);
-    partitions =
-        IntStream.range(0, load.partitions())
-            .mapToObj(index -> new TopicPartition(Load.TOPIC, index))
-            .toList();
-    consumer.assign(partitions);
-    partitions.forEach(partition -> consumer.seek(partition, 0));
+    this.reader = reader;
     latestByPartitionAndProducer = new int[load.partitions() * load.producers()];
     Arrays.fill(latestByPartitionAndProducer, -1);
   }
 
   /** Reads until `total` messages have come in all; returns the time at which the last one did. */
   long receive(IntSupplier total, LongConsumer latencies) {
-    long lastArrival = System.nanoTime();
+    Reader.Visitor visitor =
+        (partition, offset, value, arrival) -> {
+          check(partition, value);
+          latencies.accept(arrival - value.getLong(Sender.DUE_AT));
+          lastArrival = arrival;
+        };
+    lastArrival = System.nanoTime();
     while (received < total.getAsInt()) {
-      var messages = consumer.poll(Duration.ofMillis(100));
-      long now = System.nanoTime();
-      for (var message : messages) {
-        check(message);
-        latencies.accept(now - message.value().getLong(Sender.DUE_AT));
-        lastArrival = now;
-      }
-      if (now - lastArrival > PATIENCE.toNanos()) {
+      if (reader.poll(POLL, visitor) == 0 && System.nanoTime() - lastArrival > PATIENCE.toNanos()) {
         throw new IllegalStateException("message " + seen.nextClearBit(0) + " never arrived");
       }
     }
@@ -60,20 +44,20 @@ final class Receiver implements AutoCloseable {
 
   /** How many messages the broker holds. Waits until every partition has a leader that answers. */
   long stored() {
-    var ends = consumer.endOffsets(partitions, PATIENCE.multipliedBy(5));
+    long[] ends = reader.endOffsets(PATIENCE.multipliedBy(5));
     if (load.isTransactional()) { // markers have offsets too
-      while (partitions.stream().anyMatch(each -> consumer.position(each) < ends.get(each))) {
-        consumer.poll(Duration.ofMillis(100)).forEach(this::check);
+      while (IntStream.range(0, ends.length).anyMatch(each -> reader.position(each) < ends[each])) {
+        reader.poll(POLL, (partition, offset, value, arrival) -> check(partition, value));
       }
       return received;
     }
-    return ends.values().stream().mapToLong(Long::longValue).sum();
+    return Arrays.stream(ends).sum();
   }
 
-  private void check(ConsumerRecord<ByteBuffer, ByteBuffer> message) {
-    int number = message.value().getInt(Sender.NUMBER_AT);
-    int slot = message.partition() * load.producers() + number % load.producers();
-    if (message.value().remaining() != load.messageBytes()
+  private void check(int partition, ByteBuffer value) {
+    int number = value.getInt(Sender.NUMBER_AT);
+    int slot = partition * load.producers() + number % load.producers();
+    if (value.remaining() != load.messageBytes()
         || seen.get(number)
         || number < latestByPartitionAndProducer[slot]) {
       throw new IllegalStateException("message " + number + " is cut, doubled or out of order");
@@ -85,6 +69,6 @@ final class Receiver implements AutoCloseable {
 
   @Override
   public void close() {
-    consumer.close();
+    reader.close();
   }
 }

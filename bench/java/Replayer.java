@@ -8,16 +8,10 @@ import java.util.List;
 import java.util.Map;
 import java.util.Scanner;
 import java.util.concurrent.CompletableFuture;
-import java.util.stream.IntStream;
-import org.apache.kafka.clients.consumer.CloseOptions;
-import org.apache.kafka.clients.consumer.ConsumerRecord;
-import org.apache.kafka.clients.consumer.KafkaConsumer;
-import org.apache.kafka.common.TopicPartition;
-import org.apache.kafka.common.serialization.ByteBufferDeserializer;
 
 /**
- * Reads backlogs that raw/stream.py wrote, and fails unless each message comes once, whole and in
- * order. Its arguments are settings of Kafka's client. Each line of input is a Job in JSON.
+ * Reads backlogs whose messages have a Stamp, and fails unless each comes once, whole and in order.
+ * Its arguments are settings of Kafka's client. Each line of input is a Job in JSON.
  */
 public final class Replayer {
   private static final Duration PATIENCE = Duration.ofSeconds(60);
@@ -33,25 +27,23 @@ public final class Replayer {
       int consumers) {}
 
   private final Job job;
-  private final long startOffset;
   private final long endOffset;
-  private final List<TopicPartition> partitions;
-  private final KafkaConsumer<ByteBuffer, ByteBuffer> consumer;
+  private final Reader consumer;
+  private final long[] nextOffsets;
+  private long unread;
 
-  private Replayer(Job job, int index, Map<String, Object> settings) {
+  private Replayer(Job job, int index, Client client) {
     this.job = job;
-    startOffset = job.messagesEach() * index / job.consumers();
+    long startOffset = job.messagesEach() * index / job.consumers();
     endOffset = job.messagesEach() * (index + 1) / job.consumers();
-    partitions =
-        IntStream.range(0, job.partitions())
-            .mapToObj(each -> new TopicPartition(job.topic(), job.firstPartition() + each))
-            .toList();
-    var bytes = new ByteBufferDeserializer();
-    consumer = new KafkaConsumer<>(settings, bytes, bytes);
-    consumer.assign(partitions);
-    partitions.forEach(partition -> consumer.seek(partition, startOffset));
+    unread = (endOffset - startOffset) * job.partitions();
+    nextOffsets = new long[job.partitions()];
+    Arrays.fill(nextOffsets, startOffset);
+    consumer =
+        client.reader(
+            new Reader.Range(job.topic(), job.firstPartition(), job.partitions(), startOffset));
     // This also connects and fetches metadata, before the clock starts.
-    for (long stored : consumer.endOffsets(partitions, PATIENCE).values()) {
+    for (long stored : consumer.endOffsets(PATIENCE)) {
       if (stored != job.messagesEach()) {
         throw new IllegalStateException(job.messagesEach() + " sent, " + stored + " stored");
       }
@@ -69,8 +61,7 @@ public final class Replayer {
       var input = new Scanner(System.in);
       while (input.hasNextLine()) {
         Job job = json.readValue(input.nextLine(), Job.class);
-        settings.put("bootstrap.servers", job.address());
-        System.out.println(replay(job, settings));
+        System.out.println(replay(job, new Client(job.address(), settings)));
       }
       System.exit(0);
     } catch (Throwable error) {
@@ -80,10 +71,10 @@ public final class Replayer {
   }
 
   /** Returns the seconds from the first poll to the last message. */
-  private static double replay(Job job, Map<String, Object> settings) {
+  private static double replay(Job job, Client client) {
     List<Replayer> readers = new ArrayList<>();
     for (int index = 0; index < job.consumers(); index++) {
-      readers.add(new Replayer(job, index, settings));
+      readers.add(new Replayer(job, index, client));
     }
     long start = System.nanoTime();
     readers.stream()
@@ -91,43 +82,27 @@ public final class Replayer {
         .toList()
         .forEach(CompletableFuture::join);
     double seconds = (System.nanoTime() - start) / 1e9;
-    readers.forEach(reader -> reader.consumer.close(CloseOptions.timeout(Duration.ZERO)));
+    readers.forEach(reader -> reader.consumer.close());
     return seconds;
   }
 
   private void read() {
-    long[] next = new long[job.partitions()];
-    Arrays.fill(next, startOffset);
-    long unread = (endOffset - startOffset) * job.partitions();
     while (unread > 0) {
-      var messages = consumer.poll(PATIENCE);
-      if (messages.isEmpty()) {
+      if (consumer.poll(PATIENCE, this::check) == 0) {
         throw new IllegalStateException(unread + " messages never arrived");
       }
-      for (var message : messages) {
-        long offset = next[message.partition() - job.firstPartition()]++;
-        check(message, offset);
-        unread -= offset < endOffset ? 1 : 0;
-      }
     }
   }
 
-  private void check(ConsumerRecord<ByteBuffer, ByteBuffer> message, long offset) {
-    ByteBuffer value = message.value();
-    if (message.offset() != offset
+  private void check(int partition, long offset, ByteBuffer value, long arrival) {
+    long expected = nextOffsets[partition - job.firstPartition()]++;
+    if (offset != expected
         || value.remaining() != job.messageBytes()
-        || number(value, 0, 7) != message.partition()
-        || number(value, 7, 16) + number(value, 16, 19) != offset) {
+        || Stamp.partition(value) != partition
+        || Stamp.offset(value) != expected) {
       throw new IllegalStateException(
-          "message " + offset + " of partition " + message.partition() + " is cut or misplaced");
+          "message " + expected + " of partition " + partition + " is cut or misplaced");
     }
-  }
-
-  private static long number(ByteBuffer digits, int start, int end) {
-    long number = 0;
-    for (int i = start; i < end; i++) {
-      number = number * 10 + digits.get(digits.position() + i) - '0';
-    }
-    return number;
+    unread -= offset < endOffset ? 1 : 0;
   }
 }

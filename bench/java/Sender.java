@@ -5,45 +5,27 @@ import java.util.Random;
 import java.util.concurrent.Callable;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.locks.LockSupport;
-import org.apache.kafka.clients.producer.Callback;
-import org.apache.kafka.clients.producer.KafkaProducer;
-import org.apache.kafka.clients.producer.ProducerRecord;
-import org.apache.kafka.clients.producer.RecordMetadata;
-import org.apache.kafka.common.serialization.ByteArraySerializer;
 
 /** Sends messages that begin with their number and the time at which they were due. */
-final class Sender implements Callback, AutoCloseable {
+final class Sender implements Writer.Answers, AutoCloseable {
   static final int NUMBER_AT = 0;
   static final int DUE_AT = Integer.BYTES;
-  private static final int BREAK_IN_BYTES = 6 * 1024;
 
   private final Load load;
-  private final List<KafkaProducer<byte[], byte[]>> producers = new ArrayList<>();
+  private final List<Writer> producers = new ArrayList<>();
   private final Semaphore window;
-  private final int[] uncommitted; // by producer
-  // Reused, since send() copies them into a batch before it returns.
-  private final ByteBuffer key = ByteBuffer.allocate(Integer.BYTES);
   private final ByteBuffer value;
-  private volatile Exception failure;
+  private volatile Throwable failure;
   private volatile Pauses pauses; // only of a paced round, since it costs time for each message
   private int sent;
 
-  Sender(Load load, String address) {
+  Sender(Load load, Client client) throws Exception {
     this.load = load;
     window = load.window() > 0 ? new Semaphore(load.window()) : null;
     value = ByteBuffer.allocate(load.messageBytes());
     new Random(0).nextBytes(value.array());
-    var bytes = new ByteArraySerializer();
     for (int i = 0; i < load.producers(); i++) {
-      var settings = load.settingsFor(address);
-      if (load.isTransactional()) {
-        settings.put("transactional.id", "bench-" + i);
-      }
-      producers.add(new KafkaProducer<>(settings, bytes, bytes));
-    }
-    uncommitted = new int[load.producers()];
-    if (load.isTransactional()) {
-      producers.forEach(KafkaProducer::initTransactions);
+      producers.add(client.writer(load, i, this));
     }
   }
 
@@ -78,12 +60,9 @@ final class Sender implements Callback, AutoCloseable {
     awaitAnswers();
   }
 
-  /**
-   * Pays what a partition costs only once: the producer's first message to it, which copies a map
-   * of all the others, and Kafka's first index entry, which maps two files after 4 KiB.
-   */
+  /** Pays what a partition costs only once. */
   void breakInPartitions() throws Exception {
-    int messagesEach = Math.max(producers.size(), BREAK_IN_BYTES / load.messageBytes());
+    int messagesEach = Math.max(producers.size(), Client.BREAK_IN_BYTES / load.messageBytes());
     for (int i = 0; i < load.partitions() * messagesEach; i++) {
       sendOne(i / messagesEach, System.nanoTime());
     }
@@ -91,38 +70,21 @@ final class Sender implements Callback, AutoCloseable {
   }
 
   private void awaitAnswers() throws Exception {
-    for (int i = 0; i < producers.size(); i++) {
-      commit(i);
+    for (Writer producer : producers) {
+      producer.flush();
     }
-    producers.forEach(KafkaProducer::flush);
     if (failure != null) {
-      throw failure;
+      throw new IllegalStateException("a message was not acknowledged", failure);
     }
   }
 
-  private void sendOne(Integer partition, long due) throws InterruptedException {
+  private void sendOne(Integer partition, long due) throws Exception {
     if (window != null) {
       window.acquire();
     }
-    key.putInt(0, sent);
     value.putInt(NUMBER_AT, sent).putLong(DUE_AT, due);
-    byte[] keyBytes = load.keyed() ? key.array() : null;
-    var message = new ProducerRecord<>(Load.TOPIC, partition, keyBytes, value.array());
-    int index = sent++ % producers.size();
-    if (load.isTransactional() && uncommitted[index]++ == 0) {
-      producers.get(index).beginTransaction();
-    }
-    producers.get(index).send(message, this);
-    if (uncommitted[index] == load.transactionMessages()) {
-      commit(index);
-    }
-  }
-
-  private void commit(int index) {
-    if (uncommitted[index] > 0) {
-      producers.get(index).commitTransaction();
-      uncommitted[index] = 0;
-    }
+    producers.get(sent % producers.size()).send(sent, partition, value.array());
+    sent++;
   }
 
   private static long waitUntil(long time) {
@@ -133,11 +95,11 @@ final class Sender implements Callback, AutoCloseable {
   }
 
   @Override
-  public void onCompletion(RecordMetadata metadata, Exception error) {
+  public void accept(int partition, Throwable error) {
     if (error != null) {
       failure = error;
     } else if (pauses != null) {
-      pauses.acknowledge(metadata.partition());
+      pauses.acknowledge(partition);
     }
     if (window != null) {
       window.release();
@@ -146,6 +108,6 @@ final class Sender implements Callback, AutoCloseable {
 
   @Override
   public void close() {
-    producers.forEach(KafkaProducer::close);
+    producers.forEach(Writer::close);
   }
 }

@@ -1,44 +1,25 @@
-import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.HdrHistogram.Histogram;
-import org.apache.kafka.clients.admin.Admin;
-import org.apache.kafka.clients.admin.NewPartitions;
-import org.apache.kafka.clients.admin.NewTopic;
 
 /** The load's clients for one broker or cluster. They stay connected from one round to the next. */
 final class Session implements AutoCloseable {
-  private static final int PARTITIONS_PER_CALL = 5000; // Kafka refuses 10,000 at once
-
   private final Load load;
-  private final String address;
+  private final Client client;
   private final Sender sender;
   private final Receiver receiver;
 
-  Session(Load load, String address) {
+  Session(Load load, String address) throws Exception {
     this.load = load;
-    this.address = address;
-    sender = new Sender(load, address);
-    receiver = new Receiver(load, address);
+    client = new Client(address, load.clientSettings());
+    sender = new Sender(load, client);
+    receiver = new Receiver(load, client.reader(load));
   }
 
   void createTopic() throws Exception {
-    var settings = load.settingsFor(address);
-    settings.putAll(Map.of("request.timeout.ms", 300_000, "default.api.timeout.ms", 300_000));
-    try (Admin admin = Admin.create(settings)) {
-      int count = Math.min(load.partitions(), PARTITIONS_PER_CALL);
-      var topic = new NewTopic(Load.TOPIC, count, load.replicas());
-      if (load.replicas() > 1) {
-        topic.configs(Map.of("min.insync.replicas", String.valueOf(load.replicas() / 2 + 1)));
-      }
-      admin.createTopics(List.of(topic)).all().get();
-      while (count < load.partitions()) {
-        count = Math.min(load.partitions(), count + PARTITIONS_PER_CALL);
-        admin.createPartitions(Map.of(Load.TOPIC, NewPartitions.increaseTo(count))).all().get();
-      }
-    }
+    client.createTopic(load);
     receiver.stored(); // the producer must not meet a topic that is still growing
     sender.breakInPartitions();
     verify();

@@ -11,7 +11,7 @@ from crc32c import crc32c
 from tests.support.batches import Record, encode_record
 
 # A key is, and a value begins with: the queue, the batch's first offset, the place in the batch.
-# Replayer.java reads the same digits.
+# Stamp.java has the same digits.
 _STAMP = b"%07d%09d"
 _PLACE = b"%03d"
 _BLANK_STAMP = b"#" * len(_STAMP % (0, 0))

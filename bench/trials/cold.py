@@ -46,7 +46,7 @@ class ColdReplay:
     consumers: int = 1
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
-        with replaying() as replayer, ExitStack() as stack:
+        with replaying(plan.protocol) as replayer, ExitStack() as stack:
             stored = {side: self.backlog.stored_by(side, plan, stack) for side in plan.sides}
 
             def measure(side: Side, _limits: Round) -> Sample:
@@ -58,7 +58,7 @@ class ColdReplay:
                 broker.drop_page_cache()
                 return replayer.replay(broker, stream, consumers=self.consumers) | single
 
-            # Only JVMs stay warm, so one side is enough: Kafka, if it takes part.
+            # Only JVMs stay warm, so one side is enough: the peer, if it takes part.
             first = "theirs" if "theirs" in plan.sides else plan.sides[0]
             yield from warm_up(plan, [first], measure)
             yield from alternate(plan, measure)

@@ -1,9 +1,10 @@
-"""Puts a stream into a broker, with the raw client."""
+"""Puts a stream into a broker, with the raw client or with RocketMQ's."""
 
 import time
 
-from bench import http_api
+from bench import http_api, jvm
 from bench.brokers import Launched, Siltmq
+from bench.plan import WireProtocol
 from bench.raw.loader import Loader
 from bench.raw.stream import Shape, Stream
 from bench.stopwatch import Sample, Stopwatch
@@ -16,6 +17,10 @@ SEALED_WITHIN_SECONDS = 2  # under HASTEN_SETTLING
 
 def filled(broker: Launched, shape: Shape, laps: int) -> Stream:
     stream = Stream(shape)
+    if broker.plan.protocol is WireProtocol.ROCKETMQ:
+        _fill_by_rocketmq(broker, shape, laps)
+        stream.laps = laps
+        return stream
     with broker.connect() as connection:
         loader = Loader(connection, stream)
         loader.create_topics()
@@ -23,6 +28,13 @@ def filled(broker: Launched, shape: Shape, laps: int) -> Stream:
             loader.await_leaders()
         loader.write(laps)
     return stream
+
+
+def _fill_by_rocketmq(broker: Launched, shape: Shape, laps: int) -> None:
+    sizes = (shape.partitions, laps, shape.batch_messages, shape.message_bytes)
+    program = ["Filler", broker.address, shape.name, *map(str, sizes)]
+    with jvm.running("filler", WireProtocol.ROCKETMQ, program) as filler:
+        filler.answer_to(f"fill {broker.address}")
 
 
 def settle_all(broker: Launched) -> None:

@@ -24,7 +24,7 @@ class UnderLoad:
     theirs: Broker
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
-        with generating(self.load) as generator, ExitStack() as stack:
+        with generating(self.load, plan.protocol) as generator, ExitStack() as stack:
             brokers = {
                 side: stack.enter_context(launched(getattr(self, side), plan))
                 for side in plan.sides
@@ -69,7 +69,7 @@ class Starting:
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
         one_message = Round(HOUR_SECONDS, self.load.message_bytes)
-        with generating(self.load) as generator:
+        with generating(self.load, plan.protocol) as generator:
 
             def measure(side: Side, _limits: Round) -> Sample:
                 wait_for_quiet()

@@ -10,6 +10,7 @@ from tests.support import programs
 
 COMPARISONS = {(c.name, c.peer): c for workload in WORKLOADS for c in workload.comparisons}
 BULK, NOISY, QUIET = ("bulk", "kafka"), ("noisy", "kafka"), ("noisy", "siltmq-quiet")
+BULK_ROCKETMQ = ("bulk", "rocketmq")
 
 
 class Published:
@@ -67,6 +68,21 @@ def test_other_workloads_keep_their_rows_and_the_conditions_of_their_own_run(pub
     assert report.table(bulk + noisy) in text
     runs = re.findall(r"^- (.*): run on .* in (\d) rounds.*\n  - Hardware.*\n  - Ver", text, re.M)
     assert runs == [("`bulk`", "5"), ("`noisy`", "3")]
+
+
+def test_a_run_beside_rocketmq_keeps_the_same_workloads_rows_beside_kafka(published):
+    kafka = published.publish([BULK], 1)
+    published.publish([BULK_ROCKETMQ], 2)
+    rocketmq = published.publish([BULK_ROCKETMQ], 3, repeats=5)
+
+    assert [(each["peer"], each["ours"]) for each in published.medians()] == [
+        *[("kafka", 1)] * 2,
+        *[("rocketmq", 3)] * 2,
+    ]
+    text = published.page.read_text()
+    assert report.table(kafka + rocketmq) in text
+    runs = re.findall(r"^- (.*): run on .* in (\d) rounds.*\n.*\n  - Ver.*; (\w+) \d", text, re.M)
+    assert runs == [("`bulk`", "3", "Kafka"), ("`bulk` beside `rocketmq`", "5", "RocketMQ")]
 
 
 def test_the_real_page_and_results_survive_a_run_that_replaces_nothing(published):
