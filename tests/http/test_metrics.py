@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from siltmq import Broker
@@ -76,6 +77,7 @@ def test_each_broker_in_a_process_has_its_own_figures(siltmq_broker):
         assert scrape(other)["siltmq_messages_in_total"] == 0
 
 
+@pytest.mark.siltmq(rocketmq=True)
 def test_the_docs_list_exactly_the_metrics_that_are_served(siltmq_broker):
     page = (Path(__file__).parents[2] / "docs/operating.md").read_text()
     documented = re.findall(r"^\| `(siltmq_\w+?)(?:_total)?` \| (\w+)", page, re.MULTILINE)

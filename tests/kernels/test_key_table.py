@@ -87,6 +87,17 @@ def test_stored_keys_move_in_steps_and_sort_by_hash_and_newest_first(count, step
     assert [entry[:2] for entry in entries] == sorted(entry[:2] for entry in wanted)
 
 
+def test_a_large_table_finds_every_entry_of_a_key_while_it_grows():
+    rng, table, wanted = random.Random(0), KeyTable(), []
+    for first in range(0, 12_000, 3000):
+        records = [Record(None, b"%d" % rng.randrange(4000), 5) for _ in range(3000)]
+        batch = build_batch(records, base_offset=first)
+        assert StoredKeys(batch, batch[HEADER_BYTES:], 1, 2).move(table, 4, LOTS)
+        wanted += model(records, 2, first, 4)
+        for hash_ in [key_hash(1, b"%d" % rng.randrange(4100)) for _ in range(30)]:
+            assert entries_in(table.matching(hash_)) == [e for e in wanted[::-1] if e.hash == hash_]
+
+
 def test_a_walk_over_mangled_records_ends_within_them():
     rng = random.Random(0)
     batch = build_batch([random_record(rng) for _ in range(9)])

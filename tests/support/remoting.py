@@ -81,6 +81,16 @@ def send_fields(topic, queue=0, properties=None, *, group="producers", **letters
     return fields | letters
 
 
+def batch_body(*messages) -> bytes:
+    """Each is a body, its properties and its flag."""
+    parts = []
+    for body, properties, flag in messages:
+        text = properties_text(properties).encode(errors="surrogateescape")
+        head = struct.pack(">iiiiI", 22 + len(body) + len(text), 0, 0, flag, len(body))
+        parts += head, body, struct.pack(">H", len(text)), text
+    return b"".join(parts)
+
+
 def _sized(length: str, text: str) -> bytes:
     return struct.pack(length, len(text.encode())) + text.encode()
 

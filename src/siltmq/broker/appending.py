@@ -88,7 +88,7 @@ class Appender:
         writes = Writes(parcel.batch)
         writes.may_hold = parcel.may_hold
         writes.add(topic.name, partition, 0, len(parcel.batch))
-        self.append_writes(writes, lambda: _settle(outcome, outcome_of(writes, 0)))
+        self.append_writes(writes, lambda: _settle(outcome, _outcome_of(writes)))
         return outcome
 
     def append_writes(self, writes: Writes, done: Callable[[], None]) -> None:
@@ -135,11 +135,14 @@ class Appender:
         task.add_done_callback(self._tasks.discard)
 
 
-def outcome_of(writes: Writes, index: int) -> Outcome:
-    error, offset = writes.outcome(index)
-    if not error:
-        return offset
-    return RefusedError(code := ErrorCode(error), writes.reason(index) or _REASONS.get(code, ""))
+def refusal_in(writes: Writes, index: int) -> RefusedError:
+    code = ErrorCode(writes.outcome(index)[0])
+    return RefusedError(code, writes.reason(index) or _REASONS.get(code, ""))
+
+
+def _outcome_of(writes: Writes) -> Outcome:
+    error, offset = writes.outcome(0)
+    return refusal_in(writes, 0) if error else offset
 
 
 def _take_mergeable(waiting: deque[_Waiting]) -> list[_Waiting]:

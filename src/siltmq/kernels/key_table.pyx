@@ -4,6 +4,7 @@ cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, qsort
+from libc.string cimport memset
 
 from . cimport batch as b
 from .frame cimport BatchWalk
@@ -20,12 +21,16 @@ KEY_ENTRY_BYTES = sizeof(KeyEntry)
 cdef enum:
     MAX_INSERTION_SORT = 24
     MAX_PLAIN_BYTES = 64 << 10
+    MIN_CHAINED_ENTRIES = 4096
+    CHAINS = 16384
 
 
 @cython.final
 cdef class KeyTable:
     cdef Vector entries
     cdef bint frozen
+    # Chains of the entries by hash, newest first and counted from 1. Only look-ups extend them.
+    cdef Vector newest, older
 
     def __cinit__(self):
         self.entries = Vector(sizeof(KeyEntry))
@@ -77,10 +82,33 @@ cdef class KeyTable:
         cdef Vector found = Vector(sizeof(KeyEntry))
         cdef const KeyEntry* entries = <KeyEntry*>self.entries.data
         cdef size_t index
-        for index in reversed(range(self.entries.count)):
-            if entries[index].hash == hash:
-                (<KeyEntry*>found.extend(1))[0] = entries[index]
+        if self.entries.count < MIN_CHAINED_ENTRIES:
+            for index in reversed(range(self.entries.count)):
+                if entries[index].hash == hash:
+                    (<KeyEntry*>found.extend(1))[0] = entries[index]
+            return found.to_bytes()
+        self.extend_chains()
+        index = (<uint32_t*>self.newest.data)[hash % CHAINS]
+        while index:
+            if entries[index - 1].hash == hash:
+                (<KeyEntry*>found.extend(1))[0] = entries[index - 1]
+            index = (<uint32_t*>self.older.data)[index - 1]
         return found.to_bytes()
+
+    cdef int extend_chains(self) except -1:
+        cdef Vector heads
+        if self.newest is None:
+            heads = Vector(sizeof(uint32_t))
+            memset(heads.extend(CHAINS), 0, CHAINS * sizeof(uint32_t))
+            self.older, self.newest = Vector(sizeof(uint32_t)), heads
+        cdef size_t index, chained = self.older.count
+        self.older.extend(self.entries.count - chained)
+        cdef const KeyEntry* entries = <KeyEntry*>self.entries.data
+        cdef uint32_t* newest = <uint32_t*>self.newest.data
+        for index in range(chained, self.entries.count):
+            (<uint32_t*>self.older.data)[index] = newest[entries[index].hash % CHAINS]
+            newest[entries[index].hash % CHAINS] = index + 1
+        return 0
 
     def freeze(self):
         self.frozen = True

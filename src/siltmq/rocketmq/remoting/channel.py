@@ -10,15 +10,18 @@ from functools import partial
 from time import perf_counter
 from typing import cast
 
+from siltmq.broker.appending import refusal_in
 from siltmq.broker.core import BrokerCore
 from siltmq.config import Address
 from siltmq.errors import MalformedError, RefusedError
 from siltmq.histogram import Histogram
+from siltmq.kernels import send_wire
 from siltmq.rocketmq.remoting import frames
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq.rocketmq.remoting.command import IS_RESPONSE, Command, Response
+from siltmq.rocketmq.remoting.command import IS_ONE_WAY, IS_RESPONSE, Command, Encoding, Response
 from siltmq.rocketmq.remoting.connection import Connection
 from siltmq.rocketmq.remoting.dispatch import HANDLERS, Handler, name_of
+from siltmq.rocketmq.remoting.plain_sends import PlainSends
 from siltmq.rocketmq.remoting.requests.send import Rest, Sends
 from siltmq.rocketmq.remoting.services import Services
 from siltmq.serving.budget import Budget
@@ -62,14 +65,14 @@ class Channel(asyncio.BufferedProtocol):
         self.tasks: dict[asyncio.Task[None], int] = {}
         """With the size of each one's request."""
         self._polls: set[asyncio.Task[None]] = set()
-        self._in_flight_bytes = self._poll_bytes = 0
+        self._in_flight_bytes = self._poll_bytes = self._plain_runs = 0
         self._replies: list[Piece] = []
         self._open = self._was_admitted = self._serve_due = self._has_warned = False
         self._loop = asyncio.get_running_loop()
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.tasks)
+        return bool(self.tasks or self._plain_runs)
 
     def is_hoarding(self, half_sent: bool) -> bool:
         holds = self._commons.budget.holds
@@ -92,6 +95,7 @@ class Channel(asyncio.BufferedProtocol):
         shared = commons.core, commons.services, commons.budget
         self._connection = Connection(*shared, self.outbox, self._lane, peer, local, self.close)
         self.sends = Sends(self._connection, commons.scratch)
+        self._plain = PlainSends(self._connection, self.sends.appender, commons.max_frame_bytes)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._open = False
@@ -166,6 +170,11 @@ class Channel(asyncio.BufferedProtocol):
         if (began := perf_counter()) > turn_end:
             self._wake()
             return 0
+        if self.sends.is_clear and (plain := self._plain.read(unread)):
+            self._plain_runs += 1
+            self._in_flight_bytes += plain.size
+            self.sends.appender.append_writes(plain.writes, partial(self._on_stored, plain, began))
+            return plain.size
         command, size = frames.decode(unread)
         connection = self._connection
         if command.is_response:
@@ -185,7 +194,7 @@ class Channel(asyncio.BufferedProtocol):
 
     def _has_room(self) -> bool:
         return (
-            len(self.tasks) - len(self._polls) < _MAX_IN_FLIGHT
+            len(self.tasks) - len(self._polls) + self._plain_runs < _MAX_IN_FLIGHT
             and self._in_flight_bytes < _MAX_IN_FLIGHT_BYTES
         )
 
@@ -234,6 +243,21 @@ class Channel(asyncio.BufferedProtocol):
         if not task.cancelled() and (error := task.exception()):
             log.error("A reply could not be written", exc_info=error)
             self.close()
+        if not self.reading:
+            self._wake()
+        self._leave_if_done()
+
+    def _on_stored(self, plain: send_wire.Sends, began: float) -> None:
+        self._plain_runs -= 1
+        self._in_flight_bytes -= plain.size
+        self._commons.request_times[name_of(plain.code)].observe(perf_counter() - began, len(plain))
+        replies, refused = plain.answer()
+        if replies:
+            self._queue([replies])
+        for row, opaque, is_binary, is_one_way in refused:
+            request = Command(plain.code, opaque=opaque, flag=IS_ONE_WAY * is_one_way)
+            request.encoding = Encoding(is_binary)
+            self._reply(request, Response.refusing(refusal_in(plain.writes, row)))
         if not self.reading:
             self._wake()
         self._leave_if_done()

@@ -1,6 +1,7 @@
 """The table of the requests that are served."""
 
 from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import NamedTuple
 
 from siltmq.rocketmq.remoting.codes import RequestCode
@@ -70,5 +71,6 @@ HANDLERS: dict[int, Handler] = {
 }
 
 
+@cache
 def name_of(code: int) -> str:
     return RequestCode(code).name

@@ -1,0 +1,53 @@
+from collections.abc import Callable
+from typing import Self, final
+
+from . import Bytes
+from .route import Route
+from .writes import Writes
+
+@final
+class SendReader:
+    """For one connection. It leaves alone a send that is compressed, held, or otherwise unusual."""
+
+    def __new__(
+        cls,
+        born_host: str,
+        store_host: bytes,
+        reserved: frozenset[bytes],
+        version: int,
+        limits: tuple[int, int, int, int, int, int],
+    ) -> Self:
+        """`reserved` names the properties that are not the user's, and `version` is the broker's.
+
+        The limits are of a frame, a header, properties, a born time, a request's messages, and a
+        batch that several requests share.
+        """
+
+    def read(
+        self,
+        data: Bytes,
+        now_ms: int,
+        locate: Callable[[bytes, bytes], tuple[Route, Callable[[int], int] | None] | None],
+    ) -> Sends | None:
+        """The plain sends of one code with which `data` starts. They are copied.
+
+        `locate` takes a topic and a broker name. Its function turns a queue id into a partition,
+        and is None if they are equal. None from it, or a partition of -1, ends the sends.
+        """
+
+@final
+class Sends:
+    @property
+    def code(self) -> int: ...
+    @property
+    def size(self) -> int:
+        """How much of `data` they take."""
+
+    @property
+    def writes(self) -> Writes: ...
+    def __len__(self) -> int: ...
+    def answer(self) -> tuple[bytes, list[tuple[int, int, bool, bool]]]:
+        """The responses to those that are stored, and the others.
+
+        For each of those: its row of `writes`, its opaque, and whether it is binary and one-way.
+        """

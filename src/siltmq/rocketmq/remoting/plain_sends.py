@@ -1,0 +1,66 @@
+"""Hands the sends that need nothing special to the kernel, as many as have arrived together."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+from siltmq.broker.appending import Appender
+from siltmq.broker.topic import Topic
+from siltmq.errors import RefusedError
+from siltmq.kernels.route import Route
+from siltmq.kernels.send_wire import SendReader, Sends
+from siltmq.rocketmq import names, system_properties
+from siltmq.rocketmq.message import LATEST_MS
+from siltmq.rocketmq.remoting import frames, properties
+from siltmq.rocketmq.remoting.connection import Connection
+from siltmq.rocketmq.remoting.send_request import MAX_BATCH_MESSAGES
+
+# A pull of a few messages reads and verifies their whole batch.
+_MERGED_BYTES = 32 << 10
+_MAX_NAME_BYTES = 255
+_RESERVED = frozenset(name.encode() for name in system_properties.RESERVED)
+
+
+def send_reader(born_host: str, store_host: bytes, max_frame_bytes: int) -> SendReader:
+    sizes = max_frame_bytes, frames.MAX_HEADER_BYTES, properties.MAX_BYTES
+    limits = *sizes, LATEST_MS, MAX_BATCH_MESSAGES, _MERGED_BYTES
+    return SendReader(born_host, store_host, _RESERVED, frames.VERSION, limits)
+
+
+class PlainSends:
+    def __init__(self, connection: Connection, appender: Appender, max_frame_bytes: int) -> None:
+        self._connection = connection
+        self._core = connection.core
+        self._appender = appender
+        self._reader = send_reader(str(connection.peer), connection.store_host, max_frame_bytes)
+
+    def read(self, unread: memoryview) -> Sends | None:
+        return self._reader.read(unread, self._core.clock(), self._locate)
+
+    def _locate(
+        self, wire_topic: bytes, broker_name: bytes
+    ) -> tuple[Route, Callable[[int], int] | None] | None:
+        name = _plain_topic(wire_topic) if len(wire_topic) <= _MAX_NAME_BYTES else None
+        if name is None or (topic := self._core.topics.get(name)) is None:
+            return None
+        partition_of = partial(self._local_partition, topic, broker_name.decode())
+        if self._core.member:
+            return topic.route, partition_of
+        return (topic.route, None) if partition_of(0) == 0 else None
+
+    def _local_partition(self, topic: Topic, broker_name: str, queue_id: int) -> int:
+        connection = self._connection
+        try:
+            routes = connection.services.routes
+            partition = routes.partition_of(topic, connection.lane, queue_id, broker_name)
+        except RefusedError:
+            return -1
+        return partition if self._appender.is_local(topic, partition) else -1
+
+
+@lru_cache(1 << 14)
+def _plain_topic(wire_name: bytes) -> str | None:
+    try:
+        name = names.topic_of(wire_name.decode())
+    except RefusedError:
+        return None
+    return None if name.startswith(names.RETRY_PREFIX) else name
