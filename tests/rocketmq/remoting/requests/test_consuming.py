@@ -8,6 +8,10 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 import siltmq
+from siltmq.broker.pulling.positions import Positions
+from siltmq.broker.pulling.retrying import Retries
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.rocketmq.remoting.requests import pull as pull_request
 from tests.support.classic_consumers import (
     commit_fields,
     consumer_data,
@@ -166,7 +170,55 @@ def test_a_waiting_pull_skips_nothing_that_a_newer_subscription_wants(client, to
     assert outcome(client.response(waiting)) == (NOT_FOUND, [], 0)
 
 
+def test_a_pull_without_its_subscription_is_refused(client, topic, group, monkeypatch):
+    monkeypatch.setattr("siltmq.broker.pulling.members._SETTLE_S", 0.05)
+    assert pull(client, topic, group=group, wanted=None).code == 24
+    join(client, "c", group, {topic: "a"})
+    assert pull(client, topic, group=group, wanted=None, subVersion=2).code == 25
+
+
+@pytest.mark.parametrize("wait_ms", [0, 60_000])
+def test_replies_do_not_pile_up_for_a_client_that_stops_reading(
+    connect, topic, wait_ms, monkeypatch
+):
+    stalled, other, built, encode = connect(), connect(), [], pull_request.encode_batches
+    monkeypatch.setattr(pull_request, "encode_batches", lambda *a: built.append(1) or encode(*a))
+    if not wait_ms:
+        other.send(topic, bytes(512 << 10))
+    pulls = stalled.start_together([(11, pull_fields(topic, wait_ms=wait_ms), b"")] * 100)
+    if wait_ms:
+        stalled.ok(30, {"topic": topic, "queueId": 0})
+        other.send(topic, bytes(512 << 10))
+    for _ in range(300):  # turns of the broker's loop, in which it could go on
+        other.ok(30, {"topic": topic, "queueId": 0})
+    assert 0 < len(built) < 60
+    assert {stalled.response(each).code for each in pulls} == {FOUND}
+
+
 # Offsets
+
+
+def test_a_passing_failure_is_never_told_to_a_client_that_asks_for_its_offset(
+    client, topic, group, monkeypatch
+):
+    client.ok(15, commit_fields(group, topic, 1))
+    failures, fetch = [RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER)], Positions.fetch
+
+    async def fail_once(*arguments):
+        if failures:
+            raise failures.pop()
+        return await fetch(*arguments)
+
+    monkeypatch.setattr(Positions, "fetch", fail_once)
+    assert (stored_offset(client, group, topic), failures) == (1, [])
+
+
+def test_a_new_group_reads_all_retries_that_are_left(broker, client, topic, group):
+    client.send(topic, b"x")
+    send_back(client, group, next_message(client, topic))
+    next_message(client, f"%RETRY%{group}")
+    trim(broker, f"retry.{group}", 1)
+    assert stored_offset(client, group, f"%RETRY%{group}") == 1
 
 
 def test_a_new_group_reads_a_young_queue_from_its_start(broker, client, topic, group, monkeypatch):
@@ -328,17 +380,14 @@ def test_a_message_is_retried_until_it_becomes_a_dead_letter(broker, client, top
     assert told == [topic, "1", str(original.offset), group, "3", "no tries are left"]
 
 
-def delays_of(broker, group):
-    url = f"{broker.http_url}/api/v1/topics/retry.{group}/delayed"
-    return httpx.get(url).raise_for_status().json()["messages"]
-
-
 def test_a_consumer_may_choose_the_delay_or_no_retry_at_all(broker, client, topic, group):
     client.send(topic, b"x")
     (message,) = pulled(client, topic)
     assert send_back(client, group, message, level=7).code == 0
     assert send_back(client, group, message, level=-1).code == 0
-    assert len(delays_of(broker, group)) == 1
+    url = f"{broker.http_url}/api/v1/topics/retry.{group}/delayed"
+    soon, late = ({"from": message.stored_ms + minutes * 60_000} for minutes in (59, 70))
+    assert [len(httpx.get(url, params=each).json()["messages"]) for each in (soon, late)] == [1, 0]
     (dead,) = pulled(client, f"%DLQ%{group}")
     assert dead.properties["__dlq.errors.message"] == "rejected by its consumer"
 
@@ -367,3 +416,15 @@ def test_a_message_that_is_gone_is_left_to_the_clients_own_copy(broker, client, 
     (message,) = pulled(client, topic)
     trim(broker, topic, 1)
     assert send_back(client, group, message).code == 1
+
+
+def test_each_retry_waits_one_level_longer_from_the_third(client, topic, group, monkeypatch):
+    delays_ms, retry = [], Retries.retry
+    monkeypatch.setattr(Retries, "retry", lambda *a: delays_ms.append(a[2]) or retry(*a))
+    client.send(topic, b"x")
+    message = next_message(client, topic)
+    for offset in (0, 2, 4, 6):
+        send_back(client, group, message)
+        message = next_message(client, f"%RETRY%{group}", offset)
+    send_back(client, group, message)
+    assert delays_ms == [3, 4, 5, 6, 3_600_000]
