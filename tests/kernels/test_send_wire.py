@@ -2,15 +2,19 @@
 
 import random
 import struct
+import zlib
+from contextlib import suppress
 
 import pytest
 
 from siltmq.config import Address, Settings
-from siltmq.errors import ErrorCode
+from siltmq.errors import ErrorCode, RefusedError
 from siltmq.records.batch import split_batches
+from siltmq.records.compression import scratch_buffer
 from siltmq.rocketmq import ids
 from siltmq.rocketmq.message import to_record
 from siltmq.rocketmq.remoting import frames
+from siltmq.rocketmq.remoting.bodies import inflate_body
 from siltmq.rocketmq.remoting.command import IS_RESPONSE
 from siltmq.rocketmq.remoting.plain_sends import send_reader
 from siltmq.rocketmq.remoting.send_request import SendRequest
@@ -41,7 +45,11 @@ def read(data, routes=ROUTES, partition_of=None):
         route = routes.get(topic.decode())
         return route and (route, partition_of)
 
-    return send_reader(str(PEER), STORE_HOST, MAX_BYTES).read(data, NOW_MS, locate)
+    def inflate(packed, system_flag):
+        with suppress(RefusedError):
+            return inflate_body(packed, system_flag, MAX_BYTES, scratch_buffer)
+
+    return send_reader(str(PEER), STORE_HOST, MAX_BYTES).read(data, NOW_MS, locate, inflate)
 
 
 def store(sends, routes=ROUTES):
@@ -106,6 +114,8 @@ def random_send(rng, code):
     if code == 320 or rng.random() < 0.2:
         inner = [(body[:70], random_properties(rng), rng.choice(numbers)) for _ in range(70)]
         body, fields["m"] = batch_body(*inner[: rng.choice([1, 2, 3, 70])]), True
+    if rng.random() < 0.1:
+        body, fields["f"] = zlib.compress(body), 0x301
     if code == 10:
         fields = {WORDS[ord(letter) - ord("a")]: value for letter, value in fields.items()}
     options = {"opaque": rng.choice(numbers), "flag": rng.choice([0, 0, 2])}
@@ -166,6 +176,10 @@ def test_it_stops_before_a_send_that_needs_more(changes):
     plain = frame(310, send_fields("a"), b"v")
     sends = read(plain + frame(310, send_fields("a") | changes, b"v") + plain)
     assert (len(sends), sends.size) == (1, len(plain))
+
+
+def test_one_read_inflates_only_so_much():
+    assert len(read(frame(310, send_fields("a", f=1), zlib.compress(bytes(100_000))) * 9)) == 3
 
 
 def test_a_queue_id_goes_to_the_partition_that_it_is_told():

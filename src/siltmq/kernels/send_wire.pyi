@@ -7,7 +7,7 @@ from .writes import Writes
 
 @final
 class SendReader:
-    """For one connection. It leaves alone a send that is compressed, held, or otherwise unusual."""
+    """For one connection. It leaves alone a send that is held, or otherwise unusual."""
 
     def __new__(
         cls,
@@ -15,12 +15,12 @@ class SendReader:
         store_host: bytes,
         reserved: frozenset[bytes],
         version: int,
-        limits: tuple[int, int, int, int, int, int],
+        limits: tuple[int, int, int, int, int, int, int],
     ) -> Self:
         """`reserved` names the properties that are not the user's, and `version` is the broker's.
 
-        The limits are of a frame, a header, properties, a born time, a request's messages, and a
-        batch that several requests share.
+        The limits are of a frame, a header, properties, a born time, a request's messages, a
+        batch that several requests share, and what one `read` inflates.
         """
 
     def read(
@@ -28,11 +28,13 @@ class SendReader:
         data: Bytes,
         now_ms: int,
         locate: Callable[[bytes, bytes], tuple[Route, Callable[[int], int] | None] | None],
+        inflate: Callable[[bytes, int], bytes | None],
     ) -> Sends | None:
         """The plain sends of one code with which `data` starts. They are copied.
 
         `locate` takes a topic and a broker name. Its function turns a queue id into a partition,
         and is None if they are equal. None from it, or a partition of -1, ends the sends.
+        So does None from `inflate`, which takes a compressed body and its system flag.
         """
 
 @final

@@ -55,15 +55,15 @@ cdef class SendReader:
     cdef frozenset reserved
     cdef int version
     cdef int64_t max_frame_bytes, max_header_bytes, max_properties_bytes, max_born_ms
-    cdef size_t max_messages, merged_bytes
+    cdef size_t max_messages, merged_bytes, max_inflated_bytes
 
     def __cinit__(self, str born_host, bytes store_host, frozenset reserved, int version, limits):
         self.born_host, self.host_hex = born_host.encode(), store_host.hex().upper().encode()
         self.reserved, self.version = reserved, version
         self.max_frame_bytes, self.max_header_bytes, self.max_properties_bytes = limits[:3]
-        self.max_born_ms, self.max_messages, self.merged_bytes = limits[3:]
+        self.max_born_ms, self.max_messages, self.merged_bytes, self.max_inflated_bytes = limits[3:]
 
-    def read(self, data, int64_t now_ms, locate):
+    def read(self, data, int64_t now_ms, locate, inflate):
         cdef View view = View.__new__(View, data)
         cdef Cursor unread = Cursor(view.data, view.data + view.size)
         cdef h.Header header
@@ -71,7 +71,7 @@ cdef class SendReader:
         if not self.read_frame(unread, &header, &body):
             return None
         cdef Sends sends = Sends.__new__(Sends, self, header.code)
-        cdef Gathering gathering = Gathering.__new__(Gathering, sends, locate)
+        cdef Gathering gathering = Gathering.__new__(Gathering, sends, locate, inflate)
         while header.code == sends.code and gathering.add(&header, body):
             unread.at = body.data + body.size
             if not self.read_frame(unread, &header, &body):
@@ -141,21 +141,22 @@ cdef class Gathering:
     cdef SendReader reader
     cdef Vector messages, batches, parts, unescaped
     cdef Table open_batches
-    cdef object locate, partition_of
+    cdef object locate, partition_of, inflate
     cdef dict known
-    cdef list names
+    cdef list names, bodies
+    cdef size_t inflated_bytes
     cdef Route route
     cdef uint32_t topic
     cdef Field last_topic, last_broker
     cdef bint has_keyless
 
-    def __cinit__(self, Sends sends not None, locate):
+    def __cinit__(self, Sends sends not None, locate, inflate):
         self.sends, self.reader, self.locate = sends, sends.reader, locate
         self.messages = Vector.__new__(Vector, sizeof(Message))
         self.batches = Vector.__new__(Vector, sizeof(Batch))
         self.parts, self.unescaped = Vector.__new__(Vector, 1), Vector.__new__(Vector, 1)
         self.open_batches = Table.__new__(Table, sizeof(OpenBatch))
-        self.known, self.names = {}, []
+        self.known, self.names, self.bodies, self.inflate = {}, [], [], inflate
 
     cdef bint add(self, h.Header* header, Field body) except -1:
         cdef Field* slots = header.slots
@@ -169,7 +170,6 @@ cdef class Gathering:
             and h.read_number(slots[<int>h.BORN], 0, self.reader.max_born_ms, &born_ms)
             and h.read_number(slots[<int>h.FLAG], INT32_MIN, INT32_MAX, &flag)
             and h.read_number(slots[<int>h.RETRIES], INT32_MIN, INT32_MAX, &retries)
-            and not system_flag & COMPRESSED
             and (is_batch or slots[<int>h.IS_BATCH].size in (0, len("false")))
             and self.find_topic(slots[<int>h.TOPIC], slots[<int>h.BROKER])
         ):
@@ -181,6 +181,8 @@ cdef class Gathering:
             properties.size = h.unescape(properties, <uint8_t*>self.unescaped.extend(properties.size))
             properties.data = self.unescaped.data
         if properties.size < 0 or place_of(self.route, partition) == NULL:
+            return False
+        if system_flag & COMPRESSED and not self.inflate_body(&body, system_flag):
             return False
         self.has_keyless = False
         if not (
@@ -194,6 +196,17 @@ cdef class Gathering:
         request.opaque, request.queue_id = header.opaque, queue_id
         request.is_binary, request.is_one_way = not header.is_escaped, header.flag & IS_ONE_WAY != 0
         self.assign(request, first, partition)
+        return True
+
+    cdef bint inflate_body(self, Field* body, int64_t system_flag) except -1:
+        if self.inflated_bytes >= self.reader.max_inflated_bytes:
+            return False
+        cdef bytes inflated = self.inflate(bytes_of(body[0]), system_flag)
+        if inflated is None:
+            return False
+        self.bodies.append(inflated)
+        self.inflated_bytes += len(inflated)
+        body[0] = Field(<const uint8_t*>PyBytes_AS_STRING(inflated), len(inflated))
         return True
 
     cdef bint find_topic(self, Field topic, Field broker) except -1:

@@ -7,11 +7,24 @@ from siltmq.errors import ErrorCode, RefusedError
 from siltmq.records.compression import Codec, inflate
 
 COMPRESSED = 0x01
+LOOP_BYTES = 256 << 10
+"""Inflating this much takes about a millisecond."""
 
 _CODEC_SHIFT, _CODEC_MASK = 8, 0x07
 # Clients from before there was a choice leave these bits empty.
 _ZLIB = (0, 3)
 _FRAMED = {1: Codec.LZ4, 2: Codec.ZSTD}
+
+
+def inflate_quickly(
+    packed: bytes, system_flag: int, max_bytes: int, scratch: memoryview
+) -> bytes | None:
+    """None also if it would hold up the loop. `scratch` has LOOP_BYTES."""
+    if len(packed) > LOOP_BYTES:
+        return None
+    return inflate_body(
+        packed, system_flag, min(max_bytes, LOOP_BYTES), lambda size: scratch[:size]
+    )
 
 
 def inflate_body(

@@ -95,7 +95,9 @@ class Channel(asyncio.BufferedProtocol):
         shared = commons.core, commons.services, commons.budget
         self._connection = Connection(*shared, self.outbox, self._lane, peer, local, self.close)
         self.sends = Sends(self._connection, commons.scratch)
-        self._plain = PlainSends(self._connection, self.sends.appender, commons.max_frame_bytes)
+        self._plain = PlainSends(
+            self._connection, self.sends.appender, commons.scratch, commons.max_frame_bytes
+        )
 
     def connection_lost(self, error: Exception | None) -> None:
         self._open = False

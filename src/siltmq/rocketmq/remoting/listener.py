@@ -7,8 +7,8 @@ from collections import defaultdict
 from siltmq.broker.core import BrokerCore
 from siltmq.histogram import Histogram
 from siltmq.records.compression import scratch_buffer
+from siltmq.rocketmq.remoting.bodies import LOOP_BYTES
 from siltmq.rocketmq.remoting.channel import Channel, Commons
-from siltmq.rocketmq.remoting.send_request import LOOP_BYTES
 from siltmq.rocketmq.remoting.services import Services
 from siltmq.serving.budget import Budget
 from siltmq.serving.crowd import SWEEP_S, Crowd

@@ -11,6 +11,7 @@ from siltmq.kernels.send_wire import SendReader, Sends
 from siltmq.rocketmq import names, system_properties
 from siltmq.rocketmq.message import LATEST_MS
 from siltmq.rocketmq.remoting import frames, properties
+from siltmq.rocketmq.remoting.bodies import LOOP_BYTES, inflate_quickly
 from siltmq.rocketmq.remoting.connection import Connection
 from siltmq.rocketmq.remoting.send_request import MAX_BATCH_MESSAGES
 
@@ -22,19 +23,29 @@ _RESERVED = frozenset(name.encode() for name in system_properties.RESERVED)
 
 def send_reader(born_host: str, store_host: bytes, max_frame_bytes: int) -> SendReader:
     sizes = max_frame_bytes, frames.MAX_HEADER_BYTES, properties.MAX_BYTES
-    limits = *sizes, LATEST_MS, MAX_BATCH_MESSAGES, _MERGED_BYTES
+    limits = *sizes, LATEST_MS, MAX_BATCH_MESSAGES, _MERGED_BYTES, LOOP_BYTES
     return SendReader(born_host, store_host, _RESERVED, frames.VERSION, limits)
 
 
 class PlainSends:
-    def __init__(self, connection: Connection, appender: Appender, max_frame_bytes: int) -> None:
+    def __init__(
+        self, connection: Connection, appender: Appender, scratch: memoryview, max_frame_bytes: int
+    ) -> None:
         self._connection = connection
         self._core = connection.core
         self._appender = appender
+        self._scratch = scratch
         self._reader = send_reader(str(connection.peer), connection.store_host, max_frame_bytes)
 
     def read(self, unread: memoryview) -> Sends | None:
-        return self._reader.read(unread, self._core.clock(), self._locate)
+        return self._reader.read(unread, self._core.clock(), self._locate, self._inflate)
+
+    def _inflate(self, packed: bytes, system_flag: int) -> bytes | None:
+        try:
+            max_bytes = self._core.settings.decompressed_max_bytes
+            return inflate_quickly(packed, system_flag, max_bytes, self._scratch)
+        except RefusedError:
+            return None
 
     def _locate(
         self, wire_topic: bytes, broker_name: bytes

@@ -10,14 +10,13 @@ from siltmq.records.compression import scratch_buffer
 from siltmq.rocketmq import delays, names
 from siltmq.rocketmq.message import Hold, Message
 from siltmq.rocketmq.remoting import properties
-from siltmq.rocketmq.remoting.bodies import COMPRESSED, inflate_body
+from siltmq.rocketmq.remoting.bodies import COMPRESSED, inflate_body, inflate_quickly
 from siltmq.rocketmq.remoting.codes import RequestCode
 from siltmq.rocketmq.remoting.command import Command
 
 IS_HALF, PRODUCER_GROUP = "TRAN_MSG", "PGROUP"
+WIRE_RETRY_PREFIX = "%RETRY%"
 MAX_BATCH_MESSAGES = 1 << 16
-LOOP_BYTES = 256 << 10
-"""Inflating this much takes about a millisecond."""
 
 _LOOP_BATCH_BYTES = 32 << 10
 # Request 310 has letters for request 10's names.
@@ -56,6 +55,7 @@ class SendRequest:
         """With request 10's names."""
         self.wire_topic = request.text("topic")
         self.topic = names.topic_of(self.wire_topic)
+        self.is_retry = self.wire_topic.startswith(WIRE_RETRY_PREFIX)
         self.queue_id = request.integer("queueId")
         self.is_batch = request.boolean("batch") or request.code == RequestCode.SEND_BATCH_MESSAGE
         self._system_flag = request.integer("sysFlag", 0)
@@ -66,13 +66,10 @@ class SendRequest:
     def read_quickly(
         self, settings: Settings, now_ms: int, max_bytes: int, scratch: memoryview
     ) -> list[Sent] | None:
-        """None if it would hold up the loop. `scratch` has LOOP_BYTES."""
+        """None if it would hold up the loop."""
         body: bytes | None = self.header.body
         if self._system_flag & COMPRESSED:
-            if len(packed := self.header.body) > LOOP_BYTES:
-                return None
-            limit = min(max_bytes, LOOP_BYTES)
-            body = inflate_body(packed, self._system_flag, limit, lambda size: scratch[:size])
+            body = inflate_quickly(self.header.body, self._system_flag, max_bytes, scratch)
         if body is None or (self.is_batch and len(body) > _LOOP_BATCH_BYTES):
             return None
         return self._messages_in(body, settings, now_ms, max_bytes)

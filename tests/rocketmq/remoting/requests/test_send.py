@@ -195,6 +195,16 @@ def test_what_was_acknowledged_survives_a_kill(tmp_path):
         assert values(broker, "kept") == [b"0", *bodies]
 
 
+def test_a_send_to_a_topic_of_retries_is_retried_or_buried(broker, client, topic):
+    copy = {"RETRY_TOPIC": "orders", "DELAY": 1, "TRAN_MSG": "true"}
+    client.send(f"%RETRY%{topic}", zlib.compress(b"again"), 0, copy, f=1, j=2, l=2)
+    client.send(f"%RETRY%{topic}", b"dead", 0, copy, j=3, l=2)
+    eventually(lambda: values(broker, f"retry.{topic}") == [b"again"])
+    assert values(broker, f"dlq.{topic}") == [b"dead"]
+    batch = batch_body((b"v", {}, 0))
+    assert client.call(320, send_fields(f"%RETRY%{topic}", m=True), batch).code == ILLEGAL_MESSAGE
+
+
 def test_every_form_of_delay_holds_a_message_for_its_time(broker, client, topic):
     at_ms = int(time.time() * 1000) + 3_600_000
     forms = [{"DELAY": 2}, {"DELAY": 99, "TIMER_DELAY_MS": 1}, {"TIMER_DELAY_SEC": 3600}]

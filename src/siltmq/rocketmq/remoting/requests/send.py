@@ -10,14 +10,21 @@ from functools import partial
 
 from siltmq.broker.appending import Appender, Outcome, Parcel
 from siltmq.broker.topic import Topic
-from siltmq.errors import RefusedError
-from siltmq.rocketmq import ids
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.rocketmq import ids, names
 from siltmq.rocketmq.creation import auto_create
 from siltmq.rocketmq.message import to_record
-from siltmq.rocketmq.remoting.command import Command, Response
+from siltmq.rocketmq.remoting.command import Command, Fields, Response
 from siltmq.rocketmq.remoting.connection import Connection
 from siltmq.rocketmq.remoting.recall_handles import RecallHandle
-from siltmq.rocketmq.remoting.send_request import PRODUCER_GROUP, SendRequest, Sent
+from siltmq.rocketmq.remoting.records import MAX_BODY_BYTES
+from siltmq.rocketmq.remoting.requests.send_back import store_resent
+from siltmq.rocketmq.remoting.send_request import (
+    PRODUCER_GROUP,
+    WIRE_RETRY_PREFIX,
+    SendRequest,
+    Sent,
+)
 
 Rest = Callable[[], Awaitable[Response]]
 """What is left to do."""
@@ -40,7 +47,7 @@ class Sends:
     def begin(self, request: Command) -> Rest:
         """Raises RefusedError or RemotingError. The rests must be started in order."""
         send = SendRequest(request, self._connection.peer)
-        topic = self._core.topics.get(send.topic)
+        topic = None if send.is_retry else self._core.topics.get(send.topic)
         if topic and self.is_clear and (sent := self._read_quickly(send, topic)):
             return self._store(send, topic, sent, self._parcel_of(sent))
         self._in_line += 1
@@ -49,6 +56,8 @@ class Sends:
     async def _send_in_turn(self, send: SendRequest) -> Response:
         try:
             async with self._line:
+                if send.is_retry:
+                    return await self._store_retry(send)
                 rest = await self._store_slowly(send)
         finally:
             self._in_line -= 1
@@ -66,6 +75,23 @@ class Sends:
             parcel = await asyncio.to_thread(self._parcel_of, sent)
         await self.appender.ready()
         return self._store(send, core.topics.require(send.topic), sent, parcel)
+
+    async def _store_retry(self, send: SendRequest) -> Response:
+        """A consumer's own copy of a message that it could not handle."""
+        core, connection = self._core, self._connection
+        if send.is_batch:
+            raise RefusedError(ErrorCode.INVALID_RECORD, "a batch can't go to a topic of retries")
+        limits = core.settings, core.clock(), max(core.settings.message_max_bytes, MAX_BODY_BYTES)
+        sent = send.read_quickly(*limits, self._scratch) or await asyncio.to_thread(
+            send.read, *limits
+        )
+        has_limit = send.header.text("maxReconsumeTimes", "")
+        max_times = send.header.integer("maxReconsumeTimes") if has_limit else None
+        group = names.group_of(send.wire_topic.removeprefix(WIRE_RETRY_PREFIX))
+        topic, partition, offset = await store_resent(connection, group, sent[0].message, max_times)
+        return self._receipt(
+            topic.source_place(partition)[1], offset, 1, {"queueId": send.queue_id}
+        )
 
     def _read_quickly(self, send: SendRequest, topic: Topic) -> list[Sent] | None:
         core = self._core
@@ -113,11 +139,14 @@ class Sends:
     ) -> Response:
         if isinstance(offset := await stored, RefusedError):
             return Response.refusing(offset)
+        if handle:
+            place = ids.physical_offset(queue, offset)
+            fields["recallHandle"] = handle._replace(physical_offset=place, offset=offset).write()
+        return self._receipt(queue, offset, count, fields)
+
+    def _receipt(self, queue: int, offset: int, count: int, fields: Fields) -> Response:
         host = self._connection.store_host
         places = [ids.physical_offset(queue, each) for each in range(offset, offset + count)]
         message_ids = ",".join([ids.offset_message_id(host, place) for place in places])
-        if handle:
-            handle = handle._replace(physical_offset=places[0], offset=offset)
-            fields["recallHandle"] = handle.write()
         # Go's client traces a send only if it is told to.
         return Response({"msgId": message_ids, **fields, "queueOffset": offset, "TRACE_ON": True})
