@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from itertools import count
+from typing import NamedTuple
 
 from siltmq.broker.leaders import Leaders, led_here
 from siltmq.broker.messages import Messages
@@ -13,6 +14,16 @@ from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.writes import Writes
 from siltmq.records.batch import NewRecord, build_messages
 from siltmq.records.partitioning import partition_of_key
+
+
+class Author(NamedTuple):
+    """For traces."""
+
+    client_id: str = ""
+    client_host: str = ""
+
+
+_NOBODY = Author()
 
 
 class Sender:
@@ -40,6 +51,7 @@ class Sender:
         *,
         may_hold: bool = False,
         is_internal: bool = False,
+        client: Author = _NOBODY,
     ) -> int:
         """One batch, as with `acks=all`. Returns its first offset, or raises RefusedError.
 
@@ -47,11 +59,18 @@ class Sender:
         `is_internal`, the topic may be closed to clients.
         """
         batch = build_messages(records)
-        arguments = topic.name, topic.route.id, partition, batch, may_hold, is_internal
+        arguments = topic.name, topic.route.id, partition, batch, may_hold, is_internal, client
         return int(await self._leaders.ask(topic.shard_id(partition), "send", *arguments))
 
     async def _store(
-        self, name: str, topic_id: bytes, partition: int, batch: bytes, may_hold: bool, is_own: bool
+        self,
+        name: str,
+        topic_id: bytes,
+        partition: int,
+        batch: bytes,
+        may_hold: bool,
+        is_own: bool,
+        client: Sequence[str],
     ) -> int:
         topic = self._topics.require(name)
         if topic.route.id != topic_id:
@@ -61,8 +80,9 @@ class Sender:
         writes, stored = Writes(batch), asyncio.Event()
         writes.may_hold, writes.is_internal = may_hold, is_own
         writes.add(name, partition, 0, len(batch))
-        if not self._messages.append(writes, True, stored.set):
-            await self._messages.append_slowly(writes, True, stored.set)
+        sender = Author(*client)
+        if not self._messages.append(writes, True, stored.set, client=sender):
+            await self._messages.append_slowly(writes, True, stored.set, client=sender)
         await stored.wait()
         error, offset = writes.outcome(0)
         if error == ErrorCode.NOT_LEADER_OR_FOLLOWER:

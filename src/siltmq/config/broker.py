@@ -80,6 +80,12 @@ class Settings:
     rocketmq_grpc_advertise: Address | None = setting(
         None, Endpoint(optional=True), "The address in their routes, if it is not `rocketmq.grpc`."
     )
+    tls_cert_file: str | None = setting(
+        None, Text(4096), "The PEM certificate chain for TLS. Without it, each start makes one."
+    )
+    tls_key_file: str | None = setting(
+        None, Text(4096), "Its private key, unless that is in the same file."
+    )
     node_id: int = setting(1, Count(0), "This broker's id.", {"broker.id": Count(0)})
     broker_rack: str | None = setting(
         None, Text(), "Its rack, for spreading replicas and for nearby readers."
@@ -464,6 +470,8 @@ class Settings:
             raise SettingError(
                 "log.cleaner.min.compaction.lag.ms is above log.cleaner.max.compaction.lag.ms"
             )
+        if self.tls_key_file and not self.tls_cert_file:
+            raise SettingError("tls.key.file needs tls.cert.file")
         if self.default_replication_factor > 1 and not self.etcd:
             raise SettingError("default.replication.factor above 1 needs a cluster; see --etcd")
         addresses = {

@@ -25,11 +25,12 @@ class HttpListener:
         core: BrokerCore,
         kafka: "FrontEnd",
         rocketmq: "FrontEnd | None" = None,
+        rocketmq_grpc: "FrontEnd | None" = None,
     ) -> None:
         """Takes a listening socket, and serves it until `close`."""
         self._socket = sock
         self._core = core
-        self._front_ends = kafka, rocketmq
+        self._front_ends = kafka, rocketmq, rocketmq_grpc
         self._closing = asyncio.Event()
         self._serving: asyncio.Task[None] | None = None
         asyncio.get_running_loop().add_reader(sock, self._on_first_client)

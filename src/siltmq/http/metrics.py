@@ -37,6 +37,7 @@ class FrontEnd(Protocol):
 class FrontEnds(NamedTuple):
     kafka: FrontEnd
     rocketmq: FrontEnd | None = None
+    rocketmq_grpc: FrontEnd | None = None
 
 
 async def render_metrics(core: BrokerCore, front_ends: FrontEnds) -> bytes:
@@ -48,7 +49,8 @@ async def render_metrics(core: BrokerCore, front_ends: FrontEnds) -> bytes:
         _gauges("build_info", "The running version.", ["version"], {(VERSION,): 1}),
         _gauge("problems", "Reasons for which /healthz fails.", len(core.problems())),
         *_traffic(statistics, front_ends.kafka),
-        *_rocketmq(front_ends.rocketmq),
+        *_rocketmq("rocketmq", "classic", front_ends.rocketmq),
+        *_rocketmq("rocketmq_grpc", "5.x", front_ends.rocketmq_grpc),
         *_storage(statistics),
         *_cache(statistics),
         *_devices(statistics),
@@ -84,12 +86,14 @@ def _traffic(statistics: Statistics, kafka: FrontEnd) -> Iterator[Metric]:
     )
 
 
-def _rocketmq(listener: FrontEnd | None) -> Iterator[Metric]:
+def _rocketmq(prefix: str, kind: str, listener: FrontEnd | None) -> Iterator[Metric]:
     if listener:
         count = listener.connection_count
-        yield _gauge("rocketmq_connections", "Open connections of classic RocketMQ clients.", count)
+        yield _gauge(
+            f"{prefix}_connections", f"Open connections of {kind} RocketMQ clients.", count
+        )
         yield _histograms(
-            "rocketmq_request_duration_seconds",
+            f"{prefix}_request_duration_seconds",
             "Time from a whole RocketMQ request to its reply, long polls included.",
             ["request"],
             {(name,): times for name, times in listener.request_times.items()},

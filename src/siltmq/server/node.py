@@ -76,7 +76,9 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
         if settings.http and http_socket:
             http_address = sockets.bound_address(http_socket, settings.http)
             sockets.listen(http_socket, http_address, "HTTP")
-            http = HttpListener(http_socket, core, kafka, rocket_ports.classic_listener)
+            http = HttpListener(
+                http_socket, core, kafka, rocket_ports.classic_listener, rocket_ports.grpc_listener
+            )
             stack.push_async_callback(http.close)
             rights = "read, write and configure every topic" + (
                 ", and move shards" if member else ""

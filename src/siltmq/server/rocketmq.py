@@ -33,7 +33,7 @@ class RocketPorts:
         self._lanes: dict[socket.socket, int | None] = {}
         self._grpc_socket: socket.socket | None = None
         self.classic_listener: RemotingListener | None = None
-        self._grpc_listener: GrpcListener | None = None
+        self.grpc_listener: GrpcListener | None = None
         if settings.rocketmq_grpc:
             _require_extra()
             self._grpc_socket = stack.enter_context(sockets.bind(settings.rocketmq_grpc, _GRPC))
@@ -64,8 +64,8 @@ class RocketPorts:
         if self._grpc_socket:
             from siltmq.rocketmq.grpc import GrpcListener
 
-            self._grpc_listener = GrpcListener(core, core.settings, self._grpc_socket)
-            self._stack.push_async_callback(self._grpc_listener.stop)
+            self.grpc_listener = GrpcListener(core, core.settings, self._grpc_socket)
+            self._stack.push_async_callback(self.grpc_listener.stop)
 
     async def serve(self) -> None:
         if self.classic and self.classic_listener:
@@ -74,9 +74,9 @@ class RocketPorts:
                 await self.classic_listener.start(sock, lane)
             rights = "read, write and delete every topic"
             sockets.warn_if_exposed(next(iter(self._lanes)), self.classic, rights)
-        if self.grpc and self._grpc_socket and self._grpc_listener:
+        if self.grpc and self._grpc_socket and self.grpc_listener:
             sockets.listen(self._grpc_socket, self.grpc, _GRPC)
-            await self._grpc_listener.start()
+            await self.grpc_listener.start()
             sockets.warn_if_exposed(self._grpc_socket, self.grpc, "read and write every topic")
 
     def _advertised(self, bound: Address, given: Address | None, kafka_host: str | None) -> Address:

@@ -2,8 +2,10 @@
 
 from siltmq.broker.work.parts import WorkParts
 from siltmq.broker.work.queues import WorkFigures, WorkQueues
+from siltmq.broker.work.renewing import Tenure
 from siltmq.broker.work.rules import MAX_DELAY_MS, MAX_LEASE_MS, MAX_MESSAGES
 from siltmq.broker.work.values import (
+    EARLIEST_IF_WHOLE,
     Acknowledgement,
     Acquired,
     DeadLetter,
@@ -12,10 +14,12 @@ from siltmq.broker.work.values import (
     Progress,
     Resent,
     Span,
+    Syntax,
     Verdict,
 )
 
 __all__ = [
+    "EARLIEST_IF_WHOLE",
     "MAX_DELAY_MS",
     "MAX_LEASE_MS",
     "MAX_MESSAGES",
@@ -27,6 +31,8 @@ __all__ = [
     "Progress",
     "Resent",
     "Span",
+    "Syntax",
+    "Tenure",
     "Verdict",
     "WorkFigures",
     "WorkParts",

@@ -16,6 +16,7 @@ from siltmq.broker.topic import Topic
 from siltmq.broker.work.parts import WorkParts
 from siltmq.broker.work.places import locate, places_of
 from siltmq.broker.work.spreading import all_of, serve_spread, spread
+from siltmq.broker.work.values import EARLIEST_IF_WHOLE
 from siltmq.config.share import parse_look_back_ms
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.storage import seeking
@@ -94,7 +95,7 @@ class Origins:
             back_ms = parse_look_back_ms(start)
             time_ms = None if back_ms is None else max(0, parts.now_ms() - back_ms)
             items = [(each.shard_id, each.queue) for each in unused]
-            starts = all_of(await spread(parts.leaders, "work starts", items, time_ms))
+            starts = all_of(await spread(parts.leaders, "work starts", items, time_ms, start))
         else:
             starts = [0] * len(unused)
         offsets |= {each.partition: offset for each, offset in zip(unused, starts, strict=True)}
@@ -104,7 +105,7 @@ class Origins:
             await self._groups.commit_share(group, positions)
 
     async def _find_starts(
-        self, queues: Sequence[int], time_ms: int | None
+        self, queues: Sequence[int], time_ms: int | None, start: str = ""
     ) -> list[int | RefusedError]:
         """On their leader. The end is before any open transaction, which may yet commit."""
         starts, turns = list[int | RefusedError](), Turns()
@@ -115,6 +116,9 @@ class Origins:
                 end, found = shard.ledger.stable_offset(place.source), None
                 if time_ms is not None:
                     found = await seeking.first_at_or_after(shard, place.source, time_ms)
+                elif start == EARLIEST_IF_WHOLE:
+                    first, _ = shard.ledger.bounds(place.source)
+                    end = first and max(first, end - 1)
                 starts.append(min(end, found.offset) if found else end)
             except RefusedError as refusal:
                 starts.append(refusal)

@@ -16,6 +16,7 @@ from siltmq.broker.work.origins import Origins
 from siltmq.broker.work.parts import WorkParts
 from siltmq.broker.work.places import Place, locate, place_of, places_of
 from siltmq.broker.work.receiving import Receiving
+from siltmq.broker.work.renewing import Renewing
 from siltmq.broker.work.resending import Resending
 from siltmq.broker.work.rules import check_range
 from siltmq.broker.work.runs import State
@@ -50,6 +51,7 @@ class WorkQueues:
         leasing, resending = Leasing(parts, desks), Resending(parts, desks)
         settling = Settling(parts, desks, leasing)
         self._receiving = Receiving(parts, leasing, settling)
+        self._renewing = Renewing(parts, settling)
 
         self.settings = parts.settings_of
         self.rules = parts.rules_of
@@ -63,6 +65,8 @@ class WorkQueues:
         # On any node, as are the methods below
         self.receive = self._receiving.receive
         self.settle = settling.settle
+        self.give_back = settling.give_back
+        self.tenure = self._renewing.tenure
         self.dead_letters = resending.dead_letters
         self.resend = resending.resend
 
@@ -70,6 +74,7 @@ class WorkQueues:
         return [(self._reporter.tend, reporting.INTERVAL_MS)]
 
     async def close(self) -> None:
+        await self._renewing.close()
         self._desks.close()
         await self._burying.close()
         await self._receiving.close()

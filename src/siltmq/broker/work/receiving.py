@@ -18,10 +18,10 @@ from siltmq.broker.work.rules import MAX_LEASE_MS, MAX_MESSAGES, check_range
 from siltmq.broker.work.settling import Settling
 from siltmq.broker.work.spreading import no_leader
 from siltmq.broker.work.stored import size_of
-from siltmq.broker.work.values import Client, Delivery, Opening
+from siltmq.broker.work.values import EARLIEST_IF_WHOLE, Client, Delivery, Opening, Syntax
 from siltmq.config.share import StartingPoint
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.records.filters import Filter, parse_filter
+from siltmq.records.filters import Filter, parse_filter, parse_sql, parse_tags
 
 T = TypeVar("T")
 
@@ -34,6 +34,7 @@ _RETRY_S = 0.2
 _SCAN_S = 1.0
 # Leases from one node wait for the others no longer than this, or this share of their time.
 _GRACE_S, _GRACE_SHARE = 1.0, 0.25
+_PARSERS = {None: parse_filter, "tags": parse_tags, "sql": parse_sql}
 _PASSING = frozenset(
     {
         ErrorCode.NOT_LEADER_OR_FOLLOWER,
@@ -58,6 +59,7 @@ class _Wish(NamedTuple):
     host: str
     start: str | None
     has_any: bool = False
+    syntax: Syntax | None = None
 
 
 class _Round(NamedTuple):
@@ -93,6 +95,7 @@ class Receiving:
         wait_ms: int = 0,
         lease_ms: int | None = None,
         matching: str | None = None,
+        syntax: Syntax | None = None,
         client: str = "",
         host: str = "",
         start: str | None = None,
@@ -101,14 +104,24 @@ class Receiving:
 
         `start` takes the place of `share.auto.offset.reset`, if this is the group's first use of
         the topic. The group passes over new messages that don't match the filter `matching`.
+        Without a `syntax`, that is told from its looks.
         """
         check_range("the number of messages", max_messages, 1, MAX_MESSAGES)
         check_range("a lease in milliseconds", lease_ms, 1, MAX_LEASE_MS)
         _check_names(group, start)
-        _parse(matching)
+        _parse(matching, syntax)
         size_bytes, client = min(max_bytes, _MAX_BYTES), client[:_MAX_CLIENT_CHARACTERS]
         wish = _Wish(
-            group, topic, max_messages, size_bytes, lease_ms, matching, client, host, start
+            group,
+            topic,
+            max_messages,
+            size_bytes,
+            lease_ms,
+            matching,
+            client,
+            host,
+            start,
+            syntax=syntax,
         )
         now_s = asyncio.get_running_loop().time
         deadline_s, scan_end_s = now_s() + wait_ms / 1000, now_s() + _SCAN_S
@@ -207,7 +220,7 @@ class Receiving:
             records=wish.messages,
             size_bytes=wish.size_bytes,
             is_strict=True,
-            filter=_parse(wish.filter),
+            filter=_parse(wish.filter, wish.syntax),
             client=Client(wish.client, wish.host),
             has_any=wish.has_any,
         )
@@ -265,15 +278,15 @@ class Receiving:
 
 def _check_names(group: str, start: str | None) -> None:
     check_group_id(group)
-    if start is not None:
+    if start not in (None, EARLIEST_IF_WHOLE):
         try:
             StartingPoint().parse(start)
         except ValueError as error:
             raise RefusedError(ErrorCode.INVALID_REQUEST, f"start: {error}") from None
 
 
-def _parse(text: str | None) -> Filter | None:
-    found = None if text is None else parse_filter(text)
+def _parse(text: str | None, syntax: Syntax | None) -> Filter | None:
+    found = None if text is None else _PARSERS[syntax](text)
     return None if found is None or found.matches_all else found
 
 

@@ -1,0 +1,118 @@
+"""ReceiveMessage. Whichever queue it names, it takes from every partition of the topic."""
+
+import asyncio
+
+from siltmq.broker.work import EARLIEST_IF_WHOLE, MAX_LEASE_MS, MAX_MESSAGES, Delivery, Syntax
+from siltmq.config.units import KIB, MIB
+from siltmq.rocketmq import names
+from siltmq.rocketmq.grpc.handles import ReceiptHandle
+from siltmq.rocketmq.grpc.messages import parts
+from siltmq.rocketmq.grpc.messages.enums import Code, FilterType
+from siltmq.rocketmq.grpc.messages.service import ReceiveMessageRequest, ReceiveMessageResponse
+from siltmq.rocketmq.grpc.outgoing import show_record
+from siltmq.rocketmq.grpc.peer import Call
+from siltmq.rocketmq.grpc.status import OK, StatusError
+from siltmq.turns import Turns
+
+LONG_POLL_MS = 20_000
+"""For a client that names no time."""
+
+_MAX_POLL_MS = 60_000
+# A reply must be there before the client's deadline, or its messages are leased to nobody.
+_MARGIN_S = 1.0
+_MIN_REPLY_BYTES, _MAX_REPLY_BYTES = 64 * KIB, 4 * MIB
+_MAX_ATTEMPT_CHARACTERS = 100
+_SYNTAXES: dict[int, Syntax] = {
+    FilterType.FILTER_TYPE_UNSPECIFIED: "tags",
+    FilterType.TAG: "tags",
+    FilterType.SQL: "sql",
+}
+_OK = ReceiveMessageResponse(status=OK).SerializeToString()
+
+
+async def receive(call: Call, request: ReceiveMessageRequest) -> None:
+    core, tenure = call.core, call.client.tenure
+    group, attempt = (
+        names.group_of(request.group.name),
+        request.attempt_id[:_MAX_ATTEMPT_CHARACTERS],
+    )
+    topic = names.topic_of(request.message_queue.topic.name)
+    await tenure.recall(group, attempt)
+    deliveries = await _take(call, request, group, topic)
+    receipts, is_sent = [each.receipt for each in deliveries], False
+    try:
+        replies = await _replies(call, request, topic, deliveries)
+        if deliveries and call.peer.connection.room.free_reply_bytes < 0:
+            raise StatusError(Code.TOO_MANY_REQUESTS, "too many replies are waiting to be read")
+        if request.auto_renew and receipts:
+            tenure.keep(group, receipts, attempt)
+        await call.stream.write(replies)
+        is_sent = call.stream.is_open
+    finally:
+        if receipts and not is_sent:
+            tenure.drop(group, receipts)
+            await core.work.give_back(group, receipts)
+
+
+async def _take(
+    call: Call, request: ReceiveMessageRequest, group: str, topic: str
+) -> list[Delivery]:
+    lease_ms = None if request.auto_renew else parts.to_ms(request.invisible_duration)
+    if lease_ms is not None and not 1 <= lease_ms <= MAX_LEASE_MS:
+        raise StatusError(Code.ILLEGAL_INVISIBLE_TIME, "it must be from 1 ms to 12 hours")
+    if (syntax := _SYNTAXES.get(request.filter_expression.type)) is None:
+        raise StatusError(Code.ILLEGAL_FILTER_EXPRESSION, "a filter is of tags or SQL")
+    core, commons, polls = call.core, call.peer.commons, call.client.polls
+    has_start = "share.auto.offset.reset" in core.catalog.group_overrides.get(group, {})
+    commons.receives += 1
+    share_bytes = call.peer.connection.room.free_reply_bytes // commons.receives
+    try:
+        async with (poll := asyncio.timeout(None)):
+            polls.add(poll)
+            return await core.work.receive(
+                group,
+                topic,
+                max_messages=min(request.batch_size, MAX_MESSAGES),
+                max_bytes=min(max(share_bytes, _MIN_REPLY_BYTES), _MAX_REPLY_BYTES),
+                wait_ms=_wait_ms(request, call.stream.timeout_s),
+                lease_ms=lease_ms,
+                matching=request.filter_expression.expression or None,
+                syntax=syntax,
+                client=call.client.id,
+                host=call.peer.address.host,
+                start=None if has_start else EARLIEST_IF_WHOLE,
+            )
+    except TimeoutError:  # the client has said that it is leaving
+        return []
+    finally:
+        polls.discard(poll)
+        commons.receives -= 1
+
+
+def _wait_ms(request: ReceiveMessageRequest, timeout_s: float | None) -> int:
+    is_named = request.HasField("long_polling_timeout")
+    wait_ms = (
+        min(parts.to_ms(request.long_polling_timeout), _MAX_POLL_MS) if is_named else LONG_POLL_MS
+    )
+    if timeout_s is None:
+        return wait_ms
+    return min(wait_ms, int(1000 * max(timeout_s - _MARGIN_S, timeout_s / 2)))
+
+
+async def _replies(
+    call: Call, request: ReceiveMessageRequest, name: str, deliveries: list[Delivery]
+) -> list[bytes]:
+    """Without messages the status is OK too, since Python's client raises on any other."""
+    replies, resource, turns = [_OK], parts.echo(request.message_queue.topic), Turns()
+    topic = call.core.topics.require(name)  # it may have grown during the poll
+    for each in deliveries:
+        message = show_record(each, topic, each.partition, each.offset, resource)
+        system = message.system_properties
+        system.receipt_handle = str(ReceiptHandle(each.receipt, request.auto_renew))
+        system.delivery_attempt = each.deliveries
+        if not request.auto_renew:
+            parts.set_ms(system.invisible_duration, parts.to_ms(request.invisible_duration))
+        replies.append(ReceiveMessageResponse(message=message).SerializeToString())
+        await turns.step()
+    sent_at = ReceiveMessageResponse(delivery_timestamp=parts.from_ms(call.core.clock()))
+    return [*replies, sent_at.SerializeToString()]

@@ -1,0 +1,81 @@
+"""AckMessage, ChangeInvisibleDuration and ForwardMessageToDeadLetterQueue."""
+
+from siltmq.broker.work import MAX_DELAY_MS, MAX_LEASE_MS, MAX_MESSAGES, Verdict
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.rocketmq import names
+from siltmq.rocketmq.grpc.handles import ReceiptHandle
+from siltmq.rocketmq.grpc.messages.enums import Code
+from siltmq.rocketmq.grpc.messages.parts import Status, to_ms
+from siltmq.rocketmq.grpc.messages.service import (
+    AckMessageRequest,
+    AckMessageResponse,
+    AckMessageResultEntry,
+    ChangeInvisibleDurationRequest,
+    ChangeInvisibleDurationResponse,
+    ForwardMessageToDeadLetterQueueRequest,
+    StatusResponse,
+)
+from siltmq.rocketmq.grpc.peer import Call
+from siltmq.rocketmq.grpc.status import StatusError, overall, status_of
+
+
+async def acknowledge(call: Call, request: AckMessageRequest) -> AckMessageResponse:
+    if not 1 <= len(request.entries) <= MAX_MESSAGES:
+        raise StatusError(Code.BAD_REQUEST, f"it takes 1 to {MAX_MESSAGES:,} receipt handles")
+    group = names.group_of(request.group.name)
+    receipts = [ReceiptHandle.parse(each.receipt_handle).receipt for each in request.entries]
+    statuses = list(map(status_of, await _settle(call, group, receipts, Verdict.ACCEPT)))
+    entries = [
+        AckMessageResultEntry(
+            message_id=each.message_id, receipt_handle=each.receipt_handle, status=status
+        )
+        for each, status in zip(request.entries, statuses, strict=True)
+    ]
+    return AckMessageResponse(status=overall(statuses), entries=entries)
+
+
+async def postpone(
+    call: Call, request: ChangeInvisibleDurationRequest
+) -> ChangeInvisibleDurationResponse:
+    """A simple consumer keeps its lease. From a push consumer, it means that the message failed."""
+    refusal: StatusError | RefusedError | None
+    try:
+        group, handle = (
+            names.group_of(request.group.name),
+            ReceiptHandle.parse(request.receipt_handle),
+        )
+        time_ms = to_ms(request.invisible_duration)
+        most_ms = MAX_DELAY_MS if handle.is_renewed else MAX_LEASE_MS
+        if not 0 <= time_ms <= most_ms:
+            raise StatusError(Code.ILLEGAL_INVISIBLE_TIME, f"it must be from 0 to {most_ms:,} ms")
+        verdict = Verdict.RELEASE if handle.is_renewed or not time_ms else Verdict.RENEW
+        [refusal] = await _settle(call, group, [handle.receipt], verdict, delay_ms=time_ms)
+    except (StatusError, RefusedError) as error:
+        refusal = error
+    # Python's client takes the handle from the response, even from a refusal.
+    return ChangeInvisibleDurationResponse(
+        status=status_of(refusal), receipt_handle=request.receipt_handle
+    )
+
+
+async def reject(call: Call, request: ForwardMessageToDeadLetterQueueRequest) -> StatusResponse:
+    group, handle = names.group_of(request.group.name), ReceiptHandle.parse(request.receipt_handle)
+    reason = "its consumer has given up"
+    [refusal] = await _settle(call, group, [handle.receipt], Verdict.REJECT, reason=reason)
+    if refusal and refusal.code == ErrorCode.INVALID_RECORD_STATE:
+        # Clients would ask for ever. The message is a dead letter already, or will come again.
+        return StatusResponse(status=Status(code=Code.OK, message=str(refusal)))
+    return StatusResponse(status=status_of(refusal))
+
+
+async def _settle(
+    call: Call,
+    group: str,
+    receipts: list[str],
+    verdict: Verdict,
+    delay_ms: int | None = None,
+    reason: str = "",
+) -> list[RefusedError | None]:
+    # Whatever the outcome, the consumer is done with them, and it may not ask again.
+    call.client.tenure.drop(group, receipts)
+    return await call.core.work.settle(group, receipts, verdict, delay_ms=delay_ms, reason=reason)
