@@ -28,7 +28,7 @@ from tests.support.classic_consumers import (
     send_back,
     stored_offset,
 )
-from tests.support.remoting import RemotingClient
+from tests.support.remoting import RemotingClient, send_fields
 
 FOUND, NOT_FOUND, NO_MATCH, MOVED = 0, 19, 20, 21
 SETTINGS = {
@@ -428,3 +428,15 @@ def test_each_retry_waits_one_level_longer_from_the_third(client, topic, group, 
         message = next_message(client, f"%RETRY%{group}", offset)
     send_back(client, group, message)
     assert delays_ms == [3, 4, 5, 6, 3_600_000]
+
+
+@pytest.mark.parametrize(
+    ("times", "level", "kind", "counted"),
+    [(1, 3, "RETRY", 1), (2, 4, "RETRY", 2), (3, 5, "DLQ", 3), (2, 5, "DLQ", 3)],
+)
+def test_a_clients_own_copy_is_retried_or_buried(client, topic, group, times, level, kind, counted):
+    properties = {"RETRY_TOPIC": topic, "DELAY": level}
+    client.ok(310, send_fields(f"%RETRY%{group}", 0, properties, j=times, l=2), b"x")
+    message = next_message(client, f"%{kind}%{group}")
+    assert (message.body, message.reconsume_times) == (b"x", counted)
+    assert kind == "RETRY" or message.properties["__dlq.errors.topic"] == topic
