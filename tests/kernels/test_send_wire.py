@@ -11,7 +11,7 @@ from siltmq.config import Address, Settings
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.records.batch import split_batches
 from siltmq.records.compression import scratch_buffer
-from siltmq.rocketmq import ids
+from siltmq.rocketmq import ids, system_properties
 from siltmq.rocketmq.message import to_record
 from siltmq.rocketmq.remoting import frames
 from siltmq.rocketmq.remoting.bodies import inflate_body
@@ -102,6 +102,7 @@ def assert_as_model(data, sends):
 
 def random_properties(rng):
     names = ["UNIQ_KEY", "TAGS", "KEYS", "__SHARDINGKEY", "WAIT", "color", "größe", ""]
+    names += "SHARDING_KEY", "INSTANCE_ID"
     return {name: rng.choice(TEXTS) for name in rng.sample(names, rng.randrange(len(names)))}
 
 
@@ -176,6 +177,13 @@ def test_it_stops_before_a_send_that_needs_more(changes):
     plain = frame(310, send_fields("a"), b"v")
     sends = read(plain + frame(310, send_fields("a") | changes, b"v") + plain)
     assert (len(sends), sends.size) == (1, len(plain))
+
+
+def test_no_reserved_property_is_stored_otherwise_than_in_python():
+    for name in sorted(system_properties.RESERVED):
+        for value in ("true", str(NOW_MS + 1)):
+            if sends := read(data := frame(310, send_fields("a", 0, {name: value}), b"v")):
+                assert_as_model(data, sends)
 
 
 def test_one_read_inflates_only_so_much():

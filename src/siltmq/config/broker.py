@@ -69,7 +69,9 @@ class Settings:
         _ROCKETMQ_DELAY_LEVELS_MS, Durations(366 * DAY_MS), "The delay of level 1, 2 and so on."
     )
     rocketmq_session_timeout_ms: int = setting(
-        120_000, Duration(1000), "How long a classic consumer stays a member without a heartbeat."
+        120_000,
+        Duration(1000),
+        "How long a classic client stays in its groups without a heartbeat.",
     )
     rocketmq_lock_timeout_ms: int = setting(
         60_000, Duration(1000), "How long an orderly consumer holds a queue without renewing."

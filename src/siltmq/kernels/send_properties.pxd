@@ -7,16 +7,17 @@ from .memory cimport Vector
 from .record cimport MAX_VARLONG_BYTES, Field, is_named, write_varlong
 
 cdef enum:
-    MAX_USER_PROPERTIES = 48
+    MAX_PROPERTIES = 48
     NAME_END = 1
     VALUE_END = 2
 
 
 cdef struct Properties:
     Field key, tag, keys, id
-    int user_count
-    Field names[MAX_USER_PROPERTIES]
-    Field values[MAX_USER_PROPERTIES]
+    int count
+    Field names[MAX_PROPERTIES]
+    Field values[MAX_PROPERTIES]
+    bint is_system[MAX_PROPERTIES]
 
 
 cdef inline bint starts_with(Field name, const char* prefix) noexcept:
@@ -24,13 +25,13 @@ cdef inline bint starts_with(Field name, const char* prefix) noexcept:
     return <size_t>name.size >= size and memcmp(name.data, prefix, size) == 0
 
 
-cdef inline bint read_properties(Field text, frozenset reserved, Properties* found) except -1:
+cdef inline bint read_properties(Field text, dict reserved, Properties* found) except -1:
     """False if one of them needs more than to be copied."""
     cdef const uint8_t* at = text.data
     cdef const uint8_t* end = text.data + text.size
     cdef const uint8_t* middle
     cdef const uint8_t* stop
-    found.key.size = found.tag.size = found.keys.size = found.id.size = found.user_count = 0
+    found.key.size = found.tag.size = found.keys.size = found.id.size = found.count = 0
     while at < end:
         stop = <const uint8_t*>memchr(at, VALUE_END, end - at)
         stop = end if stop == NULL else stop
@@ -44,7 +45,7 @@ cdef inline bint read_properties(Field text, frozenset reserved, Properties* fou
 
 
 cdef inline bint add_property(
-    Field name, Field value, frozenset reserved, Properties* found
+    Field name, Field value, dict reserved, Properties* found
 ) except -1:
     cdef int index
     if is_named(name, "UNIQ_KEY"):
@@ -56,16 +57,20 @@ cdef inline bint add_property(
     elif is_named(name, "__SHARDINGKEY"):
         found.key = value
     elif not is_named(name, "WAIT"):
-        if found.user_count == MAX_USER_PROPERTIES or name.data[:name.size] in reserved:
+        is_carried = reserved.get(name.data[:name.size])
+        if found.count == MAX_PROPERTIES or is_carried is False:
             return False
         if starts_with(name, "silt-") or starts_with(name, "__RMQ."):
             return False
-        for index in range(found.user_count):
+        for index in range(found.count):
             if found.names[index].size == name.size:
                 if memcmp(found.names[index].data, name.data, name.size) == 0:
                     return False
-        found.names[found.user_count], found.values[found.user_count] = name, value
-        found.user_count += 1
+        found.names[found.count], found.values[found.count] = name, value
+        found.is_system[found.count] = is_carried is True
+        found.count += 1
+        if not found.key.size and is_named(name, "SHARDING_KEY"):
+            found.key = value
     return True
 
 
@@ -106,11 +111,20 @@ cdef inline int put_headers(
     Vector out, const Properties* found, int64_t flag, int64_t retries, int64_t born_ms, bytes host
 ) except -1:
     cdef uint8_t digits[20]
-    cdef int index, count = found.user_count + 1 + (flag != 0) + (retries != 0)
+    cdef Field name
+    cdef int index, count = found.count + 1 + (flag != 0) + (retries != 0)
     put_varint(out, count + (found.tag.size > 0) + (found.keys.size > 0) + (found.id.size > 0))
-    for index in range(found.user_count):
-        put_field(out, found.names[index])
-        put_field(out, found.values[index])
+    for index in range(found.count):
+        if not found.is_system[index]:
+            put_field(out, found.names[index])
+            put_field(out, found.values[index])
+    for index in range(found.count):
+        if found.is_system[index]:
+            name = found.names[index]
+            put_varint(out, len("silt-rmq-") + name.size)
+            memcpy(out.extend(len("silt-rmq-")), <const char*>"silt-rmq-", len("silt-rmq-"))
+            memcpy(out.extend(name.size), name.data, name.size)
+            put_field(out, found.values[index])
     put_own_header(out, "silt-tag", found.tag)
     put_own_header(out, "silt-keys", found.keys)
     put_own_header(out, "silt-id", found.id)

@@ -13,11 +13,11 @@ class SendReader:
         cls,
         born_host: str,
         store_host: bytes,
-        reserved: frozenset[bytes],
+        reserved: dict[bytes, bool],
         version: int,
         limits: tuple[int, int, int, int, int, int, int],
     ) -> Self:
-        """`reserved` names the properties that are not the user's, and `version` is the broker's.
+        """`reserved` says of each property that is not the user's whether it is only carried.
 
         The limits are of a frame, a header, properties, a born time, a request's messages, a
         batch that several requests share, and what one `read` inflates.

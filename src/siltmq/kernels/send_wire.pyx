@@ -52,12 +52,12 @@ cdef struct OpenBatch:
 @cython.final
 cdef class SendReader:
     cdef bytes born_host, host_hex
-    cdef frozenset reserved
+    cdef dict reserved
     cdef int version
     cdef int64_t max_frame_bytes, max_header_bytes, max_properties_bytes, max_born_ms
     cdef size_t max_messages, merged_bytes, max_inflated_bytes
 
-    def __cinit__(self, str born_host, bytes store_host, frozenset reserved, int version, limits):
+    def __cinit__(self, str born_host, bytes store_host, dict reserved, int version, limits):
         self.born_host, self.host_hex = born_host.encode(), store_host.hex().upper().encode()
         self.reserved, self.version = reserved, version
         self.max_frame_bytes, self.max_header_bytes, self.max_properties_bytes = limits[:3]

@@ -19,6 +19,7 @@ _TRANSACTIONAL = 0x10
 _CONTROL = 0x20
 _MARKER_KEY = struct.Struct(">hh")  # a version, and whether it commits
 _MARKER_VALUE = struct.Struct(">hi")  # a version, and the serial
+_SHORT_VARINTS = [bytes([value << 1]) for value in range(64)]
 
 
 class BatchHeader(NamedTuple):
@@ -179,6 +180,8 @@ def _sized(data: bytes | None) -> bytes:
 
 def _varint(value: int) -> bytes:
     """The zigzag encoding of a value that is not negative."""
+    if value < len(_SHORT_VARINTS):
+        return _SHORT_VARINTS[value]
     value <<= 1
     encoded = bytearray()
     while value >= 0x80:

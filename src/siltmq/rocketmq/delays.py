@@ -7,6 +7,10 @@ from siltmq.config import Settings
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.rocketmq.message import Hold
 
+PROPERTIES = frozenset(
+    {"DELAY", "TIMER_DELAY_SEC", "TIMER_DELAY_MS", "TIMER_DELIVER_MS", "__STARTDELIVERTIME"}
+)
+
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}")
 _SHOWN_CHARACTERS = 40
 

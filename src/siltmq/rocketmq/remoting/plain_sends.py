@@ -8,17 +8,18 @@ from siltmq.broker.topic import Topic
 from siltmq.errors import RefusedError
 from siltmq.kernels.route import Route
 from siltmq.kernels.send_wire import SendReader, Sends
-from siltmq.rocketmq import names, system_properties
+from siltmq.rocketmq import delays, names, system_properties
 from siltmq.rocketmq.message import LATEST_MS
 from siltmq.rocketmq.remoting import frames, properties
 from siltmq.rocketmq.remoting.bodies import LOOP_BYTES, inflate_quickly
 from siltmq.rocketmq.remoting.connection import Connection
-from siltmq.rocketmq.remoting.send_request import MAX_BATCH_MESSAGES
+from siltmq.rocketmq.remoting.send_request import IS_HALF, MAX_BATCH_MESSAGES
 
 # A pull of a few messages reads and verifies their whole batch.
 _MERGED_BYTES = 32 << 10
 _MAX_NAME_BYTES = 255
-_RESERVED = frozenset(name.encode() for name in system_properties.RESERVED)
+_CARRIED = system_properties.STORED - delays.PROPERTIES - {IS_HALF}
+_RESERVED = {name.encode(): name in _CARRIED for name in system_properties.RESERVED}
 
 
 def send_reader(born_host: str, store_host: bytes, max_frame_bytes: int) -> SendReader:

@@ -1,8 +1,9 @@
 """Which connections have producers of which groups, and the check-backs, 39, that go to them."""
 
+import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.holding import Held
@@ -18,13 +19,22 @@ from siltmq.rocketmq.remoting.send_request import IS_HALF, PRODUCER_GROUP
 _MAX_GROUPS_PER_CONNECTION = 4096
 
 
+@dataclass(eq=False)
+class _Session:
+    groups: set[str] = field(default_factory=set)
+    ends_s: float = 0.0
+    """A machine that has died closes no connection, and checks must not be spent on it."""
+
+
 @dataclass(frozen=True)
 class _Producer:
     connection: Connection
+    session: _Session
     wire_group: str
 
     def is_ready(self) -> bool:
-        return not (self.connection.is_closed or self.connection.is_congested)
+        is_alive = asyncio.get_running_loop().time() < self.session.ends_s
+        return is_alive and not (self.connection.is_closed or self.connection.is_congested)
 
     def check(self, held: Held) -> None:
         connection = self.connection
@@ -57,7 +67,8 @@ class Producers:
     def __init__(self, core: BrokerCore) -> None:
         self._checks = Checks(core)
         self._members: dict[str, dict[Connection, None]] = {}
-        self._groups: dict[Connection, set[str]] = {}
+        self._sessions: dict[Connection, _Session] = {}
+        self._timeout_s = core.settings.rocketmq_session_timeout_ms / 1000
 
     async def close(self) -> None:
         await self._checks.close()
@@ -65,18 +76,19 @@ class Producers:
     def join(self, connection: Connection, groups: Iterable[str]) -> None:
         """A name that is not legal is passed over, since no half message can have it."""
         connection.on_close(self._forget)
-        joined = self._groups.setdefault(connection, set())
+        session = self._sessions.setdefault(connection, _Session())
+        session.ends_s = asyncio.get_running_loop().time() + self._timeout_s
         for group in groups:
-            if group not in joined and len(joined) < _MAX_GROUPS_PER_CONNECTION:
+            if group not in session.groups and len(session.groups) < _MAX_GROUPS_PER_CONNECTION:
                 with suppress(RefusedError):
-                    self._checks.join(names.group_of(group), _Producer(connection, group))
-                    joined.add(group)
+                    self._checks.join(names.group_of(group), _Producer(connection, session, group))
+                    session.groups.add(group)
                     self._members.setdefault(group, {})[connection] = None
 
     def leave(self, connection: Connection, group: str) -> None:
-        if group in (joined := self._groups.get(connection, set())):
-            joined.remove(group)
-            self._checks.leave(names.group_of(group), _Producer(connection, group))
+        if (session := self._sessions.get(connection)) and group in session.groups:
+            session.groups.remove(group)
+            self._checks.leave(names.group_of(group), _Producer(connection, session, group))
             del self._members[group][connection]
             if not self._members[group]:
                 del self._members[group]
@@ -88,6 +100,7 @@ class Producers:
         return list(self._members.get(group, ()))
 
     def _forget(self, connection: Connection) -> None:
-        for group in list(self._groups.get(connection, ())):
-            self.leave(connection, group)
-        self._groups.pop(connection, None)
+        if session := self._sessions.get(connection):
+            for group in list(session.groups):
+                self.leave(connection, group)
+            del self._sessions[connection]

@@ -116,7 +116,7 @@ def test_one_connections_sends_keep_their_order_whichever_way_each_goes(
     rng, bodies, requests = random.Random(1), [], []
     for number in range(150):
         bodies.append(b"%d" % number + bytes(rng.choice([0] * 12 + [5000, 100_000, 300_000])))
-        fields = send_fields(topic, 0, rng.choice([{}, {}, {}, {"BUYER_ID": "7"}]))
+        fields = send_fields(topic, 0, rng.choice([{}, {}, {}, {"DELAY": 0}]))
         is_packed = rng.random() < 0.2
         body = zlib.compress(bodies[-1]) if is_packed else bodies[-1]
         requests.append((310, fields | {"f": int(is_packed)}, body))
@@ -273,3 +273,15 @@ def test_checks_are_not_used_up_while_no_producer_of_the_group_is_there(broker, 
         heir.ok(34, {}, {"clientID": "heir", "producerDataSet": [{"groupName": topic}]})
         [message] = decode_records(heir.next_request().body)
     assert (message.body, message.properties["TRANSACTION_CHECK_TIMES"]) == (b"orphan", "1")
+
+
+def test_no_check_is_spent_on_a_producer_whose_heartbeats_have_stopped():
+    settings = SETTINGS | {"rocketmq.session.timeout.ms": 1000, "half.first.check.ms": 1050}
+    with Broker(None, settings, rocketmq=True) as broker:
+        address = broker.rocketmq_address
+        with RemotingClient(address) as silent, RemotingClient(address) as alive:
+            silent.send("t", b"v", 0, HALF, group="shop")
+            heartbeat = {"clientID": "alive", "producerDataSet": [{"groupName": "shop"}]}
+            eventually(lambda: alive.ok(34, {}, heartbeat) and len(alive.requests) == 2)
+            silent.call(9999)
+            assert not silent.requests

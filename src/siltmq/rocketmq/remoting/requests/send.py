@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from siltmq.broker.appending import Appender, Outcome, Parcel
+from siltmq.broker.appending import Appender, Bundle, Outcome
 from siltmq.broker.topic import Topic
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.rocketmq import ids, names
@@ -49,7 +49,7 @@ class Sends:
         send = SendRequest(request, self._connection.peer)
         topic = None if send.is_retry else self._core.topics.get(send.topic)
         if topic and self.is_clear and (sent := self._read_quickly(send, topic)):
-            return self._store(send, topic, sent, self._parcel_of(sent))
+            return self._store(send, topic, sent, self._bundle_of(sent))
         self._in_line += 1
         return partial(self._send_in_turn, send)
 
@@ -68,13 +68,13 @@ class Sends:
         asked_queues = send.header.integer("defaultTopicQueueNums", 0)
         topic = core.topics.get(send.topic) or await auto_create(core, send.topic, asked_queues)
         if sent := self._read_quickly(send, topic):
-            parcel = self._parcel_of(sent)
+            bundle = self._bundle_of(sent)
         else:
             limits = core.settings, core.clock(), self._max_bytes(topic)
             sent = await asyncio.to_thread(send.read, *limits)
-            parcel = await asyncio.to_thread(self._parcel_of, sent)
+            bundle = await asyncio.to_thread(self._bundle_of, sent)
         await self.appender.ready()
-        return self._store(send, core.topics.require(send.topic), sent, parcel)
+        return self._store(send, core.topics.require(send.topic), sent, bundle)
 
     async def _store_retry(self, send: SendRequest) -> Response:
         """A consumer's own copy of a message that it could not handle."""
@@ -100,12 +100,12 @@ class Sends:
     def _max_bytes(self, topic: Topic) -> int:
         return min(topic.route.max_batch_bytes, self._core.settings.decompressed_max_bytes)
 
-    def _parcel_of(self, sent: list[Sent]) -> Parcel:
+    def _bundle_of(self, sent: list[Sent]) -> Bundle:
         now_ms = self._core.clock()
         records = [to_record(message, now_ms, hold) for message, hold in sent]
-        return Parcel.of(records, may_hold=any(hold for _, hold in sent))
+        return Bundle.of(records, may_hold=any(hold for _, hold in sent))
 
-    def _store(self, send: SendRequest, topic: Topic, sent: list[Sent], parcel: Parcel) -> Rest:
+    def _store(self, send: SendRequest, topic: Topic, sent: list[Sent], bundle: Bundle) -> Rest:
         connection, queue_id = self._connection, send.queue_id
         routes = connection.services.routes
         if queue_id < 0:
@@ -122,10 +122,10 @@ class Sends:
             connection.services.producers.join(connection, [message.system[PRODUCER_GROUP]])
             fields["transactionId"] = message.id
         elif hold and not send.is_batch:
-            due_ms = hold.deliver_at_ms or parcel.records[0].timestamp + (hold.delay_ms or 0)
+            due_ms = hold.deliver_at_ms or bundle.records[0].timestamp + (hold.delay_ms or 0)
             broker_name = routes.queue_of(topic, partition)[0]
             handle = RecallHandle(send.wire_topic, broker_name, due_ms, message.id or "-", 0, 0)
-        stored = self.appender.append(topic, partition, parcel)
+        stored = self.appender.append(topic, partition, bundle)
         queue = topic.source_place(partition)[1]
         return partial(self._respond, stored, queue, len(sent), fields, handle)
 
