@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from siltmq.broker.leaders import TIMEOUT_S, led_here
 from siltmq.broker.partitions import Partition
@@ -16,7 +16,8 @@ from siltmq.cluster.local_shards import LocalShards
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.window import Window
 from siltmq.records.batch import HEADER_BYTES, split_batches
-from siltmq.records.filters import Filter, parse_sql, parse_tags
+from siltmq.records.filters import Filter, parse_tags
+from siltmq.records.filters.selection import Selection as Selection
 from siltmq.storage.filtering import read_inflated
 from siltmq.storage.keys.batches import walk
 from siltmq.storage.shard import Shard
@@ -26,19 +27,6 @@ _READS_AHEAD = 16
 # A read that finds no match in so many steps ends, and its caller asks again.
 _MAX_VAIN_STEPS = 16
 _EVERYTHING = parse_tags("*")
-
-
-class Selection(NamedTuple):
-    """A filter, in a form that can be sent to another node."""
-
-    language: Literal["tags", "sql"] = "tags"
-    text: str = "*"
-    renames: tuple[tuple[bytes, bytes], ...] = ()
-    """Names in the text, each with the header that it stands for."""
-
-    def compile(self) -> Filter:
-        """Raises FilterError."""
-        return _compile(self)
 
 
 class Consumer(NamedTuple):
@@ -223,14 +211,6 @@ class Reader:
 def _bounds_of(shard: Shard, queue: int) -> tuple[int, int]:
     start = shard.ledger.bounds(queue)[0]
     return start, max(start, shard.ledger.stable_offset(queue))
-
-
-@lru_cache(1024)
-def _compile(selection: Selection) -> Filter:
-    parsed = (parse_sql if selection.language == "sql" else parse_tags)(selection.text)
-    if parsed.matches_all:
-        return _EVERYTHING
-    return parsed.renamed(dict(selection.renames)) if selection.renames else parsed
 
 
 @lru_cache(1024)

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.work import Verdict
+from siltmq.broker.work import EARLIEST_IF_WHOLE, Verdict
 from siltmq.errors import ErrorCode, RefusedError
-from tests.support.direct import commit_offset, committed_offset, produce, shard_of
+from tests.support.direct import commit_offset, committed_offset, partition_of, produce, shard_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
 from tests.support.work import acquire, numbered, outcomes, receive, settle, values, working
 
@@ -33,6 +33,16 @@ async def test_a_group_may_start_some_time_back():
     assert values(await receive(broker)) == "b"
     assert values(await receive(broker, group="h", start="earliest")) == "a b"
     assert values(await receive(broker, group="i")) == ""
+
+
+@simulated
+async def test_rocketmqs_start_takes_a_whole_partition_and_the_last_of_a_trimmed_one():
+    broker = await working(partitions=2)
+    await produce(broker, "t", [b"a", b"b", b"c"], 0)
+    await produce(broker, "t", [b"x", b"y", b"z"], 1)
+    await partition_of(broker, "t", 1).delete_before(1)
+    found = await receive(broker, group="h", start=EARLIEST_IF_WHOLE)
+    assert sorted(values(found).split()) == ["a", "b", "c", "z"]
 
 
 @simulated

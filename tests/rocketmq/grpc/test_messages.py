@@ -55,7 +55,7 @@ def test_an_enum_has_apaches_numbers(enum):
 
 
 def test_every_method_of_the_service_is_answered_and_reads_its_own_request():
-    assert METHODS.keys() == SERVICE.methods_by_name.keys()
+    assert METHODS.keys() == set(SERVICE.methods_by_name)
     for name, method in METHODS.items():
         if method.request:
             assert method.request.__name__ == SERVICE.methods_by_name[name].input_type.name

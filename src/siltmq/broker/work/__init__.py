@@ -14,7 +14,6 @@ from siltmq.broker.work.values import (
     Progress,
     Resent,
     Span,
-    Syntax,
     Verdict,
 )
 
@@ -31,7 +30,6 @@ __all__ = [
     "Progress",
     "Resent",
     "Span",
-    "Syntax",
     "Tenure",
     "Verdict",
     "WorkFigures",

@@ -18,10 +18,11 @@ from siltmq.broker.work.rules import MAX_LEASE_MS, MAX_MESSAGES, check_range
 from siltmq.broker.work.settling import Settling
 from siltmq.broker.work.spreading import no_leader
 from siltmq.broker.work.stored import size_of
-from siltmq.broker.work.values import EARLIEST_IF_WHOLE, Client, Delivery, Opening, Syntax
+from siltmq.broker.work.values import EARLIEST_IF_WHOLE, Client, Delivery, Opening
 from siltmq.config.share import StartingPoint
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.records.filters import Filter, parse_filter, parse_sql, parse_tags
+from siltmq.records.filters import Filter, parse_filter
+from siltmq.records.filters.selection import Selection
 
 T = TypeVar("T")
 
@@ -34,7 +35,6 @@ _RETRY_S = 0.2
 _SCAN_S = 1.0
 # Leases from one node wait for the others no longer than this, or this share of their time.
 _GRACE_S, _GRACE_SHARE = 1.0, 0.25
-_PARSERS = {None: parse_filter, "tags": parse_tags, "sql": parse_sql}
 _PASSING = frozenset(
     {
         ErrorCode.NOT_LEADER_OR_FOLLOWER,
@@ -54,12 +54,11 @@ class _Wish(NamedTuple):
     messages: int
     size_bytes: int
     lease_ms: int | None
-    filter: str | None
+    filter: str | Sequence[Any] | None
     client: str
     host: str
     start: str | None
     has_any: bool = False
-    syntax: Syntax | None = None
 
 
 class _Round(NamedTuple):
@@ -94,8 +93,7 @@ class Receiving:
         max_bytes: int = 4 << 20,
         wait_ms: int = 0,
         lease_ms: int | None = None,
-        matching: str | None = None,
-        syntax: Syntax | None = None,
+        matching: str | Selection | None = None,
         client: str = "",
         host: str = "",
         start: str | None = None,
@@ -104,24 +102,15 @@ class Receiving:
 
         `start` takes the place of `share.auto.offset.reset`, if this is the group's first use of
         the topic. The group passes over new messages that don't match the filter `matching`.
-        Without a `syntax`, that is told from its looks.
+        The language of bare text is told from its looks.
         """
         check_range("the number of messages", max_messages, 1, MAX_MESSAGES)
         check_range("a lease in milliseconds", lease_ms, 1, MAX_LEASE_MS)
         _check_names(group, start)
-        _parse(matching, syntax)
+        _parse(matching)
         size_bytes, client = min(max_bytes, _MAX_BYTES), client[:_MAX_CLIENT_CHARACTERS]
         wish = _Wish(
-            group,
-            topic,
-            max_messages,
-            size_bytes,
-            lease_ms,
-            matching,
-            client,
-            host,
-            start,
-            syntax=syntax,
+            group, topic, max_messages, size_bytes, lease_ms, matching, client, host, start
         )
         now_s = asyncio.get_running_loop().time
         deadline_s, scan_end_s = now_s() + wait_ms / 1000, now_s() + _SCAN_S
@@ -220,7 +209,7 @@ class Receiving:
             records=wish.messages,
             size_bytes=wish.size_bytes,
             is_strict=True,
-            filter=_parse(wish.filter, wish.syntax),
+            filter=_parse(wish.filter),
             client=Client(wish.client, wish.host),
             has_any=wish.has_any,
         )
@@ -285,9 +274,11 @@ def _check_names(group: str, start: str | None) -> None:
             raise RefusedError(ErrorCode.INVALID_REQUEST, f"start: {error}") from None
 
 
-def _parse(text: str | None, syntax: Syntax | None) -> Filter | None:
-    found = None if text is None else _PARSERS[syntax](text)
-    return None if found is None or found.matches_all else found
+def _parse(matching: str | Sequence[Any] | None) -> Filter | None:
+    if matching is None:
+        return None
+    found = parse_filter(matching) if isinstance(matching, str) else Selection(*matching).compile()
+    return None if found.matches_all else found
 
 
 def _is_final(found: _Round) -> bool:

@@ -1,15 +1,13 @@
 """What front ends give to work queues, and get from them."""
 
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from siltmq.records.batch import Batch
 
 Partition = tuple[str, int]
 """A topic's name and an index."""
 Headers = list[tuple[bytes, bytes | None]]
-Syntax = Literal["tags", "sql"]
-"""Of a filter."""
 
 EARLIEST_IF_WHOLE = "earliest_if_whole"
 """RocketMQ's start: at a partition's first message if it is still there, and else at its last."""

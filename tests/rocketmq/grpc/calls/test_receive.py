@@ -34,7 +34,7 @@ def test_a_long_poll_ends_before_its_clients_deadline(stubs, topic, group):
 
 
 def test_a_filter_is_read_as_its_type_says(stubs, topic, group):
-    stubs.send(topic, b"tagged", tag="a = 1")
+    stubs.send(topic, b"tagged", tag="a = 1", keys=["k"])
     stubs.send(topic, b"flagged", {"urgent": "true"}, tag="other")
     stubs.send(topic, b"equal", {"a": "1"}, tag="urgent")
     for n, (kind, text, expected) in enumerate(
@@ -42,6 +42,7 @@ def test_a_filter_is_read_as_its_type_says(stubs, topic, group):
             ("TAG", "a = 1", [b"tagged"]),
             ("SQL", "a = 1", [b"equal"]),
             ("TAG", "urgent || other", [b"equal", b"flagged"]),
+            ("SQL", "KEYS = 'k'", [b"tagged"]),
             ("SQL", "urgent", [b"flagged"]),
             ("SQL", "", [b"equal", b"flagged", b"tagged"]),
         ]

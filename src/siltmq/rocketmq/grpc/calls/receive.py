@@ -2,7 +2,7 @@
 
 import asyncio
 
-from siltmq.broker.work import EARLIEST_IF_WHOLE, MAX_LEASE_MS, MAX_MESSAGES, Delivery, Syntax
+from siltmq.broker.work import EARLIEST_IF_WHOLE, MAX_LEASE_MS, MAX_MESSAGES, Delivery
 from siltmq.config.units import KIB, MIB
 from siltmq.rocketmq import names
 from siltmq.rocketmq.grpc.handles import ReceiptHandle
@@ -12,6 +12,7 @@ from siltmq.rocketmq.grpc.messages.service import ReceiveMessageRequest, Receive
 from siltmq.rocketmq.grpc.outgoing import show_record
 from siltmq.rocketmq.grpc.peer import Call
 from siltmq.rocketmq.grpc.status import OK, StatusError
+from siltmq.rocketmq.selections import Language, parse_selection
 from siltmq.turns import Turns
 
 LONG_POLL_MS = 20_000
@@ -22,7 +23,7 @@ _MAX_POLL_MS = 60_000
 _MARGIN_S = 1.0
 _MIN_REPLY_BYTES, _MAX_REPLY_BYTES = 64 * KIB, 4 * MIB
 _MAX_ATTEMPT_CHARACTERS = 100
-_SYNTAXES: dict[int, Syntax] = {
+_LANGUAGES: dict[int, Language] = {
     FilterType.FILTER_TYPE_UNSPECIFIED: "tags",
     FilterType.TAG: "tags",
     FilterType.SQL: "sql",
@@ -60,7 +61,8 @@ async def _take(
     lease_ms = None if request.auto_renew else parts.to_ms(request.invisible_duration)
     if lease_ms is not None and not 1 <= lease_ms <= MAX_LEASE_MS:
         raise StatusError(Code.ILLEGAL_INVISIBLE_TIME, "it must be from 1 ms to 12 hours")
-    if (syntax := _SYNTAXES.get(request.filter_expression.type)) is None:
+    text = request.filter_expression.expression
+    if (language := _LANGUAGES.get(request.filter_expression.type)) is None:
         raise StatusError(Code.ILLEGAL_FILTER_EXPRESSION, "a filter is of tags or SQL")
     core, commons, polls = call.core, call.peer.commons, call.client.polls
     has_start = "share.auto.offset.reset" in core.catalog.group_overrides.get(group, {})
@@ -76,8 +78,7 @@ async def _take(
                 max_bytes=min(max(share_bytes, _MIN_REPLY_BYTES), _MAX_REPLY_BYTES),
                 wait_ms=_wait_ms(request, call.stream.timeout_s),
                 lease_ms=lease_ms,
-                matching=request.filter_expression.expression or None,
-                syntax=syntax,
+                matching=parse_selection(language, text) if text else None,
                 client=call.client.id,
                 host=call.peer.address.host,
                 start=None if has_start else EARLIEST_IF_WHOLE,

@@ -1,0 +1,28 @@
+"""A filter whose language is named."""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from siltmq.records.filters.filter import Filter
+from siltmq.records.filters.parsing import parse_sql, parse_tags
+
+
+class Selection(NamedTuple):
+    """A filter, in a form that can be sent to another node."""
+
+    language: Literal["tags", "sql"] = "tags"
+    text: str = "*"
+    renames: tuple[tuple[bytes, bytes], ...] = ()
+    """Names in the text, each with the header that it stands for."""
+
+    def compile(self) -> Filter:
+        """Raises FilterError."""
+        return _compile(self)
+
+
+@lru_cache(1024)
+def _compile(selection: Selection) -> Filter:
+    parsed = (parse_sql if selection.language == "sql" else parse_tags)(selection.text)
+    if parsed.matches_all:
+        return parse_tags("*")
+    return parsed.renamed(dict(selection.renames)) if selection.renames else parsed

@@ -1,0 +1,245 @@
+"""TLS, and what a connection of HTTP/2 may cost."""
+
+import socket
+import ssl
+import struct
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+
+import grpc
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ed25519
+from h2 import events
+from h2.connection import H2Connection
+from h2.settings import SettingCodes
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import siltmq
+from siltmq.config import Address
+from siltmq.errors import StartupError
+from tests.support.observation import eventually, metric
+from tests.support.rocketmq_grpc import PATIENCE_S, Stubs, code_of, message, service, span
+
+MIB = 1 << 20
+
+
+def connect(broker):
+    return socket.create_connection(Address.parse(broker.rocketmq_grpc_address), PATIENCE_S)
+
+
+def framed(request):
+    data = request if isinstance(request, bytes) else request.SerializeToString()
+    return struct.pack(">BI", 0, len(data)) + data
+
+
+def read_until_closed(sock):
+    with suppress(ConnectionError):
+        while sock.recv(1 << 16):
+            pass
+
+
+class Raw:
+    """A client that sends whatever it is told to."""
+
+    def __init__(self, broker, window_bytes=65_535):
+        self.socket, self.http = connect(broker), H2Connection()
+        self.http.initiate_connection()
+        self.http.update_settings({SettingCodes.INITIAL_WINDOW_SIZE: window_bytes})
+        self.events = []
+
+    def close(self):
+        self.socket.close()
+
+    def begin(self, method, data, *, ends=True, kind="application/grpc"):
+        stream = self.http.get_next_available_stream_id()
+        path = f"/apache.rocketmq.v2.MessagingService/{method}"
+        head = {":method": "POST", ":scheme": "http", ":authority": "x", ":path": path}
+        self.http.send_headers(stream, [*head.items(), ("content-type", kind)])
+        self.http.send_data(stream, data, end_stream=ends)
+        self.socket.sendall(self.http.data_to_send())
+        return stream
+
+    def wait_for(self, kind, stream):
+        while not any(isinstance(e, kind) and e.stream_id == stream for e in self.events):
+            data = self.socket.recv(1 << 16)
+            assert data, "the broker has closed the connection"
+            self.events += self.http.receive_data(data)
+
+    def headers_of(self, stream):
+        """With the trailers."""
+        self.wait_for(events.StreamEnded, stream)
+        own = (e for e in self.events if hasattr(e, "headers") and e.stream_id == stream)
+        return dict(header for event in own for header in event.headers)
+
+
+def secure_stubs(broker, trusted):
+    port = Address.parse(broker.rocketmq_grpc_address).port
+    options = [("grpc.ssl_target_name_override", "localhost")]
+    credentials = grpc.ssl_channel_credentials(trusted)
+    return Stubs(None, channel=grpc.secure_channel(f"127.0.0.1:{port}", credentials, options))
+
+
+def certificate_of(broker):
+    return ssl.get_server_certificate(Address.parse(broker.rocketmq_grpc_address)).encode()
+
+
+def write_certificate(certificate_file, key_file):
+    key, name = ed25519.Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=given")
+    life = datetime(2020, 1, 1, tzinfo=UTC), datetime(2120, 1, 1, tzinfo=UTC)
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, *life).sign(key, None)
+    pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    certificate_file.write_bytes(certificate.public_bytes(pem))
+    key_file.write_bytes(key.private_bytes(pem, form, serialization.NoEncryption()))
+
+
+def test_one_port_takes_plaintext_and_tls(broker, stubs, topic, group):
+    with secure_stubs(broker, certificate_of(broker)) as secure:
+        secure.send(topic, bytes(MIB))
+    assert [len(each.body) for each in stubs.receive(topic, group)] == [MIB]
+
+
+def test_a_given_certificate_is_served_and_a_bad_one_stops_the_start(tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    write_certificate(certificate, key)
+    files = {"tls.cert.file": str(certificate), "tls.key.file": str(key)}
+    with siltmq.Broker(settings=files, rocketmq_grpc=True) as broker:
+        assert certificate_of(broker) == certificate.read_bytes()
+    key.write_text("no key")
+    with pytest.raises(StartupError, match="takes a PEM certificate and its own key"):
+        siltmq.Broker(settings=files, rocketmq_grpc=True).start()
+    key.unlink()
+    with pytest.raises(StartupError, match=r"key\.pem for TLS: No such file"):
+        siltmq.Broker(settings=files, rocketmq_grpc=True).start()
+
+
+@pytest.mark.parametrize(
+    ("data", "outcome"),
+    [
+        (b"", b"3"),
+        (b"\0\0\0", b"3"),
+        (b"\0\0\0\0\x09short", b"3"),
+        (framed(b"") * 2, b"3"),
+        (b"\1\0\0\0\0", b"12"),
+        (framed(b""), b"0"),
+    ],
+)
+def test_a_call_needs_exactly_one_plain_message(broker, data, outcome):
+    with closing(Raw(broker)) as raw:
+        assert raw.headers_of(raw.begin("Heartbeat", data))[b"grpc-status"] == outcome
+        assert raw.headers_of(raw.begin("Heartbeat", data, kind="text/html"))[b":status"] == b"415"
+
+
+def test_an_oversized_request_is_refused_before_it_has_come(broker):
+    with closing(Raw(broker)) as raw:
+        stream = raw.begin("SendMessage", b"\0\xff\xff\xff\xff", ends=False)
+        raw.wait_for(events.StreamReset, stream)
+        [reply] = (each.data for each in raw.events if isinstance(each, events.DataReceived))
+    assert code_of(service.SendMessageResponse.FromString(reply[5:])) == "PAYLOAD_TOO_LARGE"
+
+
+def test_a_client_that_says_it_is_closing_still_gets_its_answers(broker):
+    with closing(Raw(broker)) as raw:
+        stream = raw.begin("Heartbeat", b"\0\0", ends=False)
+        raw.socket.sendall(b"\0\0\x08\x07" + bytes(13))  # GOAWAY
+        raw.http.send_data(stream, bytes(3), end_stream=True)
+        raw.socket.sendall(raw.http.data_to_send())
+        assert raw.headers_of(stream)[b"grpc-status"] == b"0"
+
+
+def test_any_bytes_cost_only_their_own_connection(broker, stubs):
+    frames = st.tuples(
+        st.integers(0, 10), st.integers(0, 63), st.integers(0, 3), st.binary(max_size=12)
+    )
+
+    @settings(max_examples=100)
+    @given(st.sampled_from(["http2", "tls", "none"]), st.lists(frames, max_size=4))
+    def send(opening, frames):
+        with closing(raw := Raw(broker)), suppress(ConnectionError):
+            if opening == "http2":
+                raw.begin("Telemetry", b"\0", ends=False)
+            noise = b"".join(
+                len(data).to_bytes(3) + struct.pack(">BBI", *head) + data for *head, data in frames
+            )
+            raw.socket.sendall(b"\x16" * (opening == "tls") + noise)
+            with suppress(OSError):
+                raw.socket.shutdown(socket.SHUT_WR)
+            read_until_closed(raw.socket)
+
+    send()
+    stubs.ok("Heartbeat")
+    eventually(lambda: metric(broker, "rocketmq_grpc_connections") == 1)
+
+
+def test_messages_whose_reply_is_never_taken_are_given_back(broker, stubs, topic, group):
+    stubs.send(topic)
+    wanted = {"message_queue": {"topic": {"name": topic}}, "invisible_duration": span(3_600_000)}
+    request = service.ReceiveMessageRequest(group={"name": group}, batch_size=1, **wanted)
+    with closing(Raw(broker, window_bytes=0)) as raw:
+        raw.wait_for(events.ResponseReceived, raw.begin("ReceiveMessage", framed(request)))
+        assert stubs.receive(topic, group) == []
+    [again] = stubs.receive_some(topic, group)
+    assert again.system_properties.delivery_attempt == 1
+
+
+@pytest.mark.siltmq(
+    {"queued.max.request.bytes": 4 * MIB, "request.stall.timeout.ms": 1000}, rocketmq_grpc=True
+)
+def test_large_requests_take_turns_and_a_stalled_one_loses_its_place(siltmq_broker, caplog):
+    caplog.set_level("INFO")
+    request = service.SendMessageRequest(messages=[message("t", bytes(MIB))])
+    with closing(Raw(siltmq_broker)) as raw, Stubs(siltmq_broker.rocketmq_grpc_address) as stubs:
+        stalled = raw.begin("SendMessage", struct.pack(">BI", 0, 2 * MIB), ends=False)
+        raw.wait_for(events.WindowUpdated, stalled)
+        sends = [stubs.stub.SendMessage.future(request, **stubs.options) for _ in range(6)]
+        stubs.send("t", b"small")
+        assert [code_of(each.result()) for each in sends] == ["OK"] * 6
+        assert "stalled half-way" in caplog.text
+        read_until_closed(raw.socket)
+
+
+@pytest.mark.siltmq({"queued.max.request.bytes": 200_000}, rocketmq_grpc=True)
+def test_half_sent_small_requests_are_bounded_together(siltmq_broker):
+    with closing(Raw(siltmq_broker)) as raw:
+        streams = [
+            raw.begin("Heartbeat", framed(bytes(20_000))[:12_000], ends=False) for _ in "12345"
+        ]
+        raw.wait_for(events.WindowUpdated, 0)
+        assert raw.headers_of(raw.begin("Heartbeat", framed(b"")))[b"grpc-status"] == b"8"
+        for stream in streams:
+            raw.http.reset_stream(stream)
+        eventually(
+            lambda: raw.headers_of(raw.begin("Heartbeat", framed(b"")))[b"grpc-status"] == b"0"
+        )
+
+
+@pytest.mark.siltmq(
+    {"max.connections": 2, "request.stall.timeout.ms": 1000, "connections.max.idle.ms": 1000},
+    rocketmq_grpc=True,
+)
+def test_connections_are_limited_and_silent_ones_make_room(siltmq_broker, caplog):
+    with connect(siltmq_broker) as mute, closing(Raw(siltmq_broker)) as idle:
+        with connect(siltmq_broker) as surplus:
+            idle.headers_of(idle.begin("Heartbeat", framed(b"")))
+            read_until_closed(surplus)
+        read_until_closed(mute)
+        read_until_closed(idle.socket)
+    assert "Turned away 1 gRPC connection(s)" in caplog.text
+    with Stubs(siltmq_broker.rocketmq_grpc_address) as stubs:
+        stubs.ok("Heartbeat")
+
+
+def test_a_stop_ends_long_polls_and_frees_the_port():
+    with siltmq.Broker(rocketmq_grpc=True) as broker:
+        address, mute = broker.rocketmq_grpc_address, connect(broker)
+        stubs = Stubs(address)
+        stubs.route("t")
+        poll = stubs.poll("t", "g", 50_000)
+        stubs.ok("Heartbeat")
+    with stubs, mute, pytest.raises(grpc.RpcError) as error:
+        next(poll)
+    assert error.value.code() == grpc.StatusCode.UNAVAILABLE
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(Address.parse(address))
