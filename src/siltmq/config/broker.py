@@ -71,7 +71,7 @@ class Settings:
     rocketmq_session_timeout_ms: int = setting(
         120_000,
         Duration(1000),
-        "How long a classic client stays in its groups without a heartbeat.",
+        "How long a classic client stays a member without a heartbeat.",
     )
     rocketmq_lock_timeout_ms: int = setting(
         60_000, Duration(1000), "How long an orderly consumer holds a queue without renewing."
