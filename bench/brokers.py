@@ -1,10 +1,11 @@
 """The brokers under test: how each is configured and launched."""
 
 import compileall
+import signal
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -206,3 +207,14 @@ def launched(broker: Broker, plan: Plan, cap_bytes: int | None = None) -> Iterat
         with launch.running:
             launch.start()
             yield launch
+
+
+@contextmanager
+def alone(broker: Launched, brokers: Iterable[Launched]) -> Iterator[None]:
+    """Freeze any other RocketMQ, whose idle threads poll and would take from this one's core."""
+    others = [each for each in brokers if each is not broker and isinstance(each.broker, Rocketmq)]
+    with ExitStack() as stack:
+        for process in (process for each in others for process in each.processes.values()):
+            process.child.send_signal(signal.SIGSTOP)
+            stack.callback(process.child.send_signal, signal.SIGCONT)
+        yield

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from statistics import median
 
-from bench.brokers import Broker, Launched, Siltmq, launched
+from bench.brokers import Broker, Launched, Siltmq, alone, launched
 from bench.load import Load, generating
 from bench.plan import Plan, Round, Side
 from bench.raw.stream import Shape, Stream
@@ -48,15 +48,17 @@ class ColdReplay:
     def run(self, plan: Plan) -> Iterator[Measurement]:
         with replaying(plan.protocol) as replayer, ExitStack() as stack:
             stored = {side: self.backlog.stored_by(side, plan, stack) for side in plan.sides}
+            brokers = [broker for broker, _ in stored.values()]
 
             def measure(side: Side, _limits: Round) -> Sample:
                 broker, stream = stored[side]
                 if isinstance(broker.broker, Siltmq):
                     broker.restart()  # the only way to empty its cache pool
-                wait_for_quiet(*(each for each, _ in stored.values()))
-                single = _read_single_partitions(replayer, broker, stream)
-                broker.drop_page_cache()
-                return replayer.replay(broker, stream, consumers=self.consumers) | single
+                wait_for_quiet(*brokers)
+                with alone(broker, brokers):
+                    single = _read_single_partitions(replayer, broker, stream)
+                    broker.drop_page_cache()
+                    return replayer.replay(broker, stream, consumers=self.consumers) | single
 
             # Only JVMs stay warm, so one side is enough: the peer, if it takes part.
             first = "theirs" if "theirs" in plan.sides else plan.sides[0]

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from bench import bare_loop
-from bench.brokers import Broker, Target, launched
+from bench.brokers import Broker, Target, alone, launched
 from bench.load import Generator, Load, generating
 from bench.plan import HOUR_SECONDS, Plan, Round, Side
 from bench.stopwatch import Sample
@@ -34,7 +34,8 @@ class UnderLoad:
 
             def measure(side: Side, limits: Round) -> Sample:
                 wait_for_quiet(*brokers.values())
-                return verified_round(generator, brokers[side], limits)
+                with alone(brokers[side], brokers.values()):
+                    return verified_round(generator, brokers[side], limits)
 
             yield from take_turns(plan, measure)
 

@@ -62,6 +62,8 @@ final class Client {
   <T extends ClientConfig> T configured(T client) {
     client.setNamesrvAddr(address);
     client.setClientIP("127.0.0.1");
+    // Or a heartbeat to a broker that is frozen between its rounds would close the connection.
+    client.setMqClientApiTimeout((int) PATIENCE.toMillis());
     // Clients of the same name would share their connections.
     client.setInstanceName("bench-" + INSTANCES.incrementAndGet());
     return client;
