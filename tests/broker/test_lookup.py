@@ -43,6 +43,17 @@ async def test_a_record_is_found_by_its_key_and_by_each_word_of_silt_keys(codec)
 
 
 @simulated
+async def test_a_record_is_found_by_its_whole_silt_id():
+    broker = await broker_with()
+    records = [
+        Record(b"0", headers=(("silt-id", b"A B"),)),
+        Record(b"1", b"C", headers=(("silt-id", b"C"),)),
+    ]
+    await produce(broker, "t", records)
+    assert [await found(broker, "t", key) for key in (b"A B", b"A", b"C")] == [[b"0"], [], [b"1"]]
+
+
+@simulated
 async def test_a_key_is_found_only_in_its_own_topic_when_every_hash_collides():
     with colliding():
         broker = await broker_with()

@@ -4,7 +4,7 @@ import struct
 from typing import NamedTuple
 
 from siltmq.storage.policy import Policy, new_policies
-from tests.support.batches import Record
+from tests.support.batches import Record, _sized
 
 _ENTRY = struct.Struct("<QqqII")
 WORDS = [b"", b"a", b"b", b"a b", b"\xff", b"longer than two words of the hash"]
@@ -27,15 +27,23 @@ def packed(entries):
 
 
 def keys_of(record):
-    lists = [value or b"" for name, value in record.headers if name == "silt-keys"]
-    words = [word for each in lists for word in each.split(b" ") if word]
+    words = []
+    for name, value in record.headers:
+        if name == "silt-keys" and value:
+            words += filter(None, value.split(b" "))
+        elif name == "silt-id" and value:
+            words.append(value)
+        elif name == "silt-origin-offset" and value:
+            words.append(name.encode() + _sized(value))
     return words if record.key is None else [record.key, *words]
 
 
 def random_record(rng):
     headers = tuple(
         (
-            rng.choice(("silt-keys", "silt-keys", "silt-keyz", "")),
+            rng.choice(
+                ("silt-keys", "silt-keys", "silt-keyz", "", "silt-id", "silt-origin-offset")
+            ),
             rng.choice((None, b" ".join(rng.choices(WORDS, k=rng.randrange(4))))),
         )
         for _ in range(rng.choice((0, 0, 1, 3)))

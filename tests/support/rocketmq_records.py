@@ -53,4 +53,5 @@ def _decode(stream) -> Pulled:
     assert all(len(pair) == 2 and all(pair) for pair in pairs)
     assert len(dict(pairs)) == len(pairs)
     assert (size, magic, crc) == (stream.tell() - start, -626843481, zlib.crc32(body) & 0x7FFFFFFF)
-    return Pulled(*fields, body, topic, dict(pairs))
+    assert body
+    return Pulled(*fields, zlib.decompress(body) if system_flag & 1 else body, topic, dict(pairs))

@@ -23,7 +23,7 @@ def trace(
     topic: Annotated[str, Argument(metavar="TOPIC")],
     subject: Annotated[
         str | None,
-        Argument(metavar="[KEY]", help="A record key, a word of silt-keys, or a message's id."),
+        Argument(metavar="[KEY]", help="A key as for `find`, or a message's id."),
     ] = None,
     key: Annotated[str | None, Option("--key", metavar="KEY", help="Only as a key.")] = None,
     key_hex: Annotated[str | None, Option(metavar="HEX", help="A binary key.")] = None,

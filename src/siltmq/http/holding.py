@@ -47,7 +47,7 @@ class CheckRequest(Body):
 class Paging(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    key: str | None = Field(None, description="A record key, or a word of `silt-keys`.")
+    key: str | None = Field(None, description="A record key, `silt-id` or word of `silt-keys`.")
     from_ms: MomentMs = Field(0, alias="from", description="The earliest `at`.")
     to: MomentMs | None = Field(None, description="The latest `at`.")
     after: str | None = Field(None, pattern=_AFTER, description="The `next` of the last page.")

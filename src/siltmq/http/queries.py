@@ -14,7 +14,10 @@ Parameters = Mapping[str, tuple[str, str]]
 _INTEGER = re.compile(r"-?[0-9]{1,19}")
 _MAX_SHOWN_CHARACTERS = 40
 _PARAMETERS = {
-    "key": ("string", "A record key, or a word of `silt-keys`. Percent-encode any other bytes."),
+    "key": (
+        "string",
+        "A record key, `silt-id` or word of `silt-keys`. Percent-encode any bytes.",
+    ),
     "from": ("integer", "The earliest timestamp, in ms since 1970. It is included."),
     "to": ("integer", "The latest timestamp, in ms since 1970. It is included."),
     "limit": ("integer", f"At most this many: {DEFAULT_LIMIT} unless given, up to {MAX_LIMIT:,}."),

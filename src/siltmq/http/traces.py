@@ -15,7 +15,10 @@ from siltmq.http.queries import describe_parameters, read_integer, read_paramete
 from siltmq.http.refusals import REFUSALS
 
 _PARAMETERS = {
-    "key": ("string", "A record key, or a word of `silt-keys`. Percent-encode any other bytes."),
+    "key": (
+        "string",
+        "A record key, `silt-id` or word of `silt-keys`. Percent-encode any bytes.",
+    ),
     "id": ("string", "A message's id, such as `0-17`. With a key, either may match."),
     "limit": ("integer", f"At most this many: {DEFAULT_LIMIT} unless given, up to {MAX_LIMIT}."),
 }

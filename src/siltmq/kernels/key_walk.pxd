@@ -1,4 +1,5 @@
-# Steps through the keys that find a record: its own, then each word of its `silt-keys` headers.
+# Steps through the keys that find a record: its own, each word of `silt-keys`, and `silt-id`.
+# One that was held is also found by `silt-origin-offset`, with the name as a part of the key.
 
 from libc.stdint cimport uint8_t
 from libc.string cimport memchr
@@ -39,3 +40,9 @@ cdef inline bint next_key(KeyWalk* walk, Field* key) noexcept nogil:
         if is_named(name, "silt-keys") and value.size > 0:
             walk.words.at = value.data
             walk.words.end = value.data + value.size
+        elif is_named(name, "silt-id") and value.size > 0:
+            key[0] = value
+            return True
+        elif is_named(name, "silt-origin-offset") and value.size > 0:
+            key[0] = Field(name.data, value.data + value.size - name.data)
+            return True

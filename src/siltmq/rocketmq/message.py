@@ -16,6 +16,10 @@ Header = tuple[bytes, bytes | None]
 LATEST_MS = 253_402_300_799_999
 """The end of the year 9999. Clients can't represent later times."""
 
+MAX_HEADERS = 8200
+"""A classic message has no more. It bounds the time that one record can take."""
+OMITTED_HEADERS = "silt-omitted-headers"
+
 _OURS, _USER, _SYSTEM = b"silt-", b"silt-user-", b"silt-rmq-"
 _TAG, _KEYS, _ID, _BORN = b"silt-tag", b"silt-keys", b"silt-id", b"silt-born"
 _FLAG, _RETRIES = b"silt-flag", b"silt-retries"
@@ -91,7 +95,9 @@ def from_record(
     record: RecordLike, derived_id: str, *, is_classic: bool, is_held: bool = False
 ) -> Message:
     """Takes any record. One that `is_held` still has the headers that asked for that."""
-    headers = [each for each in record.headers if not (is_held and each[0] in _WISHES)]
+    headers = record.headers[:MAX_HEADERS]
+    if is_held:
+        headers = [each for each in headers if each[0] not in _WISHES]
     stored_ms = _clamp(record.timestamp)
     message = Message(record.value or b"", derived_id, born_ms=stored_ms, stored_ms=stored_ms)
     last = dict(headers)
@@ -111,6 +117,8 @@ def from_record(
         if not (is_last and (name in shown or _read_header(message, name, value, is_classic))):
             escaped_name = escapes.escape_name(name, seen[name] - 1)
             message.properties[escaped_name] = escapes.escape_value(value)
+    if len(record.headers) > MAX_HEADERS:
+        message.properties[OMITTED_HEADERS] = "true"
     return message
 
 

@@ -3,6 +3,16 @@
 from siltmq.broker.holding.asking import group_token
 from siltmq.broker.holding.listing import Held, Listing, Selection
 from siltmq.broker.holding.service import Holding
-from siltmq.storage.holding.parcel import STATE_NAMES, Event, Kind
+from siltmq.storage.holding.parcel import STATE_NAMES, Event, Kind, origin_key
 
-__all__ = ["STATE_NAMES", "Event", "Held", "Holding", "Kind", "Listing", "Selection", "group_token"]
+__all__ = [
+    "STATE_NAMES",
+    "Event",
+    "Held",
+    "Holding",
+    "Kind",
+    "Listing",
+    "Selection",
+    "group_token",
+    "origin_key",
+]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from siltmq.broker.holding import asking, resolving
-from siltmq.broker.holding.listing import Held, Rank, Selection, list_in
+from siltmq.broker.holding.listing import Held, Rank, Selection, find_in, list_in
 from siltmq.broker.holding.tracing import trace_move
 from siltmq.broker.leaders import Leaders, led_here
 from siltmq.broker.topic import Topic, unknown_topic
@@ -36,6 +36,7 @@ class Desk:
         shards.environment.on_buckets = self._rouse
         shards.environment.on_move = partial(trace_move, tracer)
         leaders.serve("list held", self._list)
+        leaders.serve("find held", self._find)
         leaders.serve("resolve held", self._resolve)
         leaders.serve("cancel key", self._cancel_key)
         leaders.serve("take checks", self._take_checks)
@@ -71,6 +72,12 @@ class Desk:
             listing = await list_in(shard, topic, selection)
         tallies, first_queue = shard.state.buckets.tallies, topic.route.first_queue
         return listing.messages, listing.cutoff, [tallies.get((first_queue, k), 0) for k in Kind]
+
+    async def _find(
+        self, name: str, topic_id: bytes, shard_id: int, queue: int, offset: int
+    ) -> Held | None:
+        async with self._working(name, topic_id, shard_id) as (topic, shard), self._seats:
+            return await find_in(shard, topic, queue, offset)
 
     async def _resolve(
         self,

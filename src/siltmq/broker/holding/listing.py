@@ -10,7 +10,7 @@ from siltmq.kernels.parcels import Parcels, word_of_key
 from siltmq.storage.holding.buckets import Bucket, Shelf
 from siltmq.storage.holding.finding import Search
 from siltmq.storage.holding.loading import contents
-from siltmq.storage.holding.parcel import Facts, Kind, keys_of, topic_bit
+from siltmq.storage.holding.parcel import Facts, Kind, id_key, keys_of, topic_bit
 from siltmq.storage.holding.wheel import NEVER, times_of
 from siltmq.storage.shard import Shard
 from siltmq.turns import Turns
@@ -95,6 +95,15 @@ class Listing:
         self.cutoff = min(self.cutoff, rank)
         while self.messages and self.messages[-1].rank >= rank:
             self._size_bytes -= self.messages.pop().size_bytes
+
+
+async def find_in(shard: Shard, topic: Topic, queue: int, offset: int) -> Held | None:
+    parcels, buckets, _ = await Search(shard, id_key(queue, offset)).find()
+    for index, bucket in enumerate(buckets):
+        facts = Facts(*parcels.facts(index))
+        if (facts.queue, facts.origin) == (queue, offset) and bucket.slot[0] not in UNLISTED:
+            return Held.of(topic, parcels, index)
+    return None
 
 
 async def list_in(shard: Shard, topic: Topic, selection: Selection) -> Listing:

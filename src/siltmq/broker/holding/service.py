@@ -63,6 +63,13 @@ class Holding:
         await run_bounded(ask, _shards_of(topic), _SHARDS_AT_ONCE)
         return listing, counts
 
+    async def find(self, topic: Topic, partition: int, offset: int) -> Held | None:
+        """By the offset that its producer was told. None once it is delivered or discarded."""
+        place = topic.source_place(partition)
+        arguments = topic.name, topic.route.id, *place, offset
+        found = await self._leaders.ask(place[0], "find held", *arguments)
+        return Held(*found) if found else None
+
     async def resolve(
         self, name: str, partition: int, offset: int, verdict: Event, group: bytes | None = None
     ) -> None:

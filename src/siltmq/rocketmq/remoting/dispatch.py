@@ -14,6 +14,7 @@ from siltmq.rocketmq.remoting.requests import (
     name_server,
     offsets,
     pull,
+    queries,
     send_back,
     sessions,
     topic_admin,
@@ -61,6 +62,8 @@ HANDLERS: dict[int, Handler] = {
     RequestCode.UNLOCK_BATCH_MQ: Handler(locks.unlock),
     RequestCode.CONSUMER_SEND_MSG_BACK: Handler(send_back.send_back),
     # Queries
+    RequestCode.QUERY_MESSAGE: Handler(queries.query_messages),
+    RequestCode.VIEW_MESSAGE_BY_ID: Handler(queries.view_message),
     # Administration
     RequestCode.GET_BROKER_CONFIG: Handler(broker_admin.get_config),
     RequestCode.GET_BROKER_RUNTIME_INFO: Handler(broker_admin.get_runtime_info),

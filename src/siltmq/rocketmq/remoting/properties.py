@@ -4,9 +4,10 @@ from siltmq.rocketmq import system_properties as names
 from siltmq.rocketmq.message import Message
 
 MAX_BYTES = 32_767
-OMITTED = "silt-omitted"
+OMITTED = "silt-omitted-properties"
 _NAME_END, _VALUE_END = "\x01", "\x02"
 _NOTE_BYTES = 64
+_USUAL_BYTES = 400
 
 
 def parse_properties(text: str) -> dict[str, str]:
@@ -42,17 +43,19 @@ def properties_of(message: Message) -> dict[str, str]:
     return message.properties | message.system | {k: v for k, v in fields.items() if v}
 
 
-def pack_properties(properties: dict[str, str], *, lacks_body: bool = False) -> bytes:
+def pack_properties(properties: dict[str, str]) -> bytes:
     """Within RocketMQ's limit. The largest are left out for that, and a property says so."""
     items = [_item(name, value) for name, value in properties.items()]
     size = sum(map(len, items))
-    if size <= MAX_BYTES and not lacks_body:
+    if size <= MAX_BYTES:
         return b"".join(items)
-    if size == MAX_BYTES + 1 and not lacks_body:  # as some clients send it
+    if size == MAX_BYTES + 1:  # as some clients send it
         return b"".join(items)[:-1]
-    # Consumers act on RocketMQ's own, so among those of a usual size the user's go first.
+    if OMITTED in properties:  # of a message that has been sent on
+        return pack_properties({k: v for k, v in properties.items() if k != OMITTED})
+    # Consumers act on RocketMQ's own and on our notes, so those of a usual size stay.
     is_precious = [
-        name in names.RESERVED and len(item) < MAX_BYTES // len(names.RESERVED)
+        (name in names.RESERVED or name.startswith("silt-omitted-")) and len(item) < _USUAL_BYTES
         for name, item in zip(properties, items, strict=True)
     ]
     omitted = 0
@@ -60,8 +63,7 @@ def pack_properties(properties: dict[str, str], *, lacks_body: bool = False) -> 
         if size <= MAX_BYTES - _NOTE_BYTES:
             break
         size, items[index], omitted = size - len(items[index]), b"", omitted + 1
-    notes = ["body"] * lacks_body + [f"properties={omitted}"] * (omitted > 0)
-    return b"".join(items) + _item(OMITTED, " ".join(notes))
+    return b"".join(items) + _item(OMITTED, str(omitted))
 
 
 def _item(name: str, value: str) -> bytes:

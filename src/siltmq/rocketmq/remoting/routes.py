@@ -85,6 +85,9 @@ class Routes:
         count = self._lane_count
         return [n for n, shard_id in enumerate(topic.shard_ids()) if shard_id % count == lane]
 
+    def is_in_lane(self, topic: Topic, partition: int, lane: Lane) -> bool:
+        return lane in (None, GUESSED) or topic.shard_id(partition) % self._lane_count == lane
+
     def stops_of(self, topic: Topic, reached_host: str) -> list[Stop]:
         """All queues, even without a leader: a gap would move keys and consumers to other ones."""
         if not self._lane_count:

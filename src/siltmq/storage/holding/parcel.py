@@ -65,15 +65,22 @@ def id_key(queue: int, origin: int) -> bytes:
     return _ID.pack(queue, origin)
 
 
+def origin_key(origin: int) -> bytes:
+    """Finds a message after its delivery. It is the header that says so, as a batch has it."""
+    digits = b"%d" % origin
+    return b"silt-origin-offset%c%b" % (2 * len(digits), digits)
+
+
 def group_of(parcels: Parcels, index: int) -> bytes:
     return dict(parcels.content(index)[2]).get(b"silt-half-group") or b""
 
 
 def keys_of(parcels: Parcels, index: int) -> list[bytes]:
-    """Its own, and each word of its `silt-keys`."""
+    """Its own, each word of its `silt-keys`, and its `silt-id`."""
     key, _, headers = parcels.content(index)
     lists = (value or b"" for name, value in headers if name == b"silt-keys")
     words = [word for each in lists for word in each.split(b" ") if word]
+    words += (value for name, value in headers if name == b"silt-id" and value)
     return words if key is None else [key, *words]
 
 

@@ -4,7 +4,7 @@ from siltmq.broker.reading import Consumer, Excerpt, Selection, Want
 from siltmq.broker.topic import Topic
 from siltmq.rocketmq import names
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq.rocketmq.remoting.command import Command, Response
+from siltmq.rocketmq.remoting.command import Body, Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
 from siltmq.rocketmq.remoting.records import Source, encode_batches
 from siltmq.rocketmq.remoting.requests.offsets import queue_in
@@ -92,13 +92,14 @@ async def _wait(
 
 
 def _response(source: Source, want: Want, excerpt: Excerpt) -> Response:
-    body, next_offset = b"", excerpt.next_offset
+    body: Body = b""
+    next_offset = excerpt.next_offset
     if excerpt.records:
         code, status = ResponseCode.SUCCESS, "FOUND"
-        body, count, reached = encode_batches(
+        data, count, reached = encode_batches(
             source, excerpt.batches, want.offset, excerpt.records, 2 * MAX_BYTES
         )
-        next_offset = reached if count < excerpt.records else next_offset
+        body, next_offset = [data], reached if count < excerpt.records else next_offset
     elif excerpt.is_out_of_range:
         code = ResponseCode.PULL_OFFSET_MOVED
         status = "OFFSET_TOO_SMALL" if want.offset < next_offset else "OFFSET_OVERFLOW_BADLY"

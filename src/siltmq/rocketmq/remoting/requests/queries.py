@@ -1,0 +1,92 @@
+"""Finds messages by key, by unique id and by offset id."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from siltmq.broker.lookup import Query
+from siltmq.broker.topic import Topic
+from siltmq.rocketmq import finding, names
+from siltmq.rocketmq.finding import Found
+from siltmq.rocketmq.message import Message
+from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
+from siltmq.rocketmq.remoting.command import Command, Response
+from siltmq.rocketmq.remoting.connection import Connection
+from siltmq.rocketmq.remoting.records import MAX_BODY_BYTES, Source, encode_message
+
+MAX_MESSAGES = 1000
+# As in RocketMQ, whatever was asked.
+_MAX_WITH_ONE_ID = 32
+
+
+async def view_message(connection: Connection, request: Command) -> Response:
+    """The request's topic doesn't count: a retried message is not where its topic says."""
+    await connection.drained()
+    physical = request.integer("offset")
+    if (found := await finding.message_sent_to(connection.core, physical)) is None:
+        raise RemotingError(ResponseCode.SYSTEM_ERROR, f"no message has the offset {physical}")
+    source, message = _read(connection, found)
+    return Response(body=encode_message(source, found.offset, message))
+
+
+async def query_messages(connection: Connection, request: Command) -> Response:
+    """A client asks every broker of the route and joins the answers, so each gives its own part."""
+    await connection.drained()
+    topic = connection.core.topics.require(names.topic_of(request.text("topic")))
+    key, index = request.text("key"), request.text("indexType", "K")
+    if index not in ("K", "U"):
+        raise RemotingError(ResponseCode.INVALID_PARAMETER, "only keys and ids are indexed")
+    is_id = index == "U" or request.boolean("_UNIQUE_KEY_QUERY")
+    limit = _MAX_WITH_ONE_ID if is_id else min(request.integer("maxNum"), MAX_MESSAGES)
+    times = request.integer("beginTimestamp"), request.integer("endTimestamp")
+    query = Query(
+        key=key.encode(errors="surrogateescape"), from_ms=times[0], to_ms=times[1], limit=limit
+    )
+    routes, parts, size, count = connection.services.routes, list[bytes](), 0, 0
+    async with aclosing(_candidates(connection, topic, key, query)) as candidates:
+        async for found in candidates:
+            source, message = _read(connection, found)
+            if not (message.id == key or (not is_id and _show_key(message, found, key))):
+                continue
+            if routes.is_in_lane(topic, found.partition, connection.lane):
+                part = encode_message(source, found.offset, message)
+                if parts and size + len(part) > MAX_BODY_BYTES:
+                    break
+                parts.append(part)
+                size += len(part)
+            if (count := count + 1) == limit:
+                break
+    if not parts:
+        raise RemotingError(ResponseCode.QUERY_NOT_FOUND, "no message has that key in that time")
+    fields = {"indexLastUpdateTimestamp": connection.core.clock(), "indexLastUpdatePhyoffset": 0}
+    return Response(fields, parts)
+
+
+async def _candidates(
+    connection: Connection, topic: Topic, key: str, query: Query
+) -> AsyncGenerator[Found, None]:
+    # Whatever the range: Java's client of 4.x reads that out of the id, as if it had made it.
+    origin = await finding.message_with_derived_id(connection.core, topic, key)
+    if origin:
+        yield origin
+    if query.limit > 0 and query.from_ms <= query.to_ms:
+        if origin and not topic.source.settings.index_keys:
+            return
+        async for found in finding.messages_matching(connection.core, topic, query):
+            if not origin or found[1:3] != origin[1:3]:
+                yield found
+
+
+def _show_key(message: Message, found: Found, key: str) -> bool:
+    """False if only RocketMQ's sharding key matches. Clients drop what lacks the key in KEYS."""
+    if key in message.keys.split(" "):
+        return True
+    if key != message.sharding_key or any(name == b"silt-born" for name, _ in found.record.headers):
+        return False
+    message.keys = f"{message.keys} {key}"
+    return True
+
+
+def _read(connection: Connection, found: Found) -> tuple[Source, Message]:
+    _, queue_id = connection.services.routes.queue_of(found.topic, found.partition)
+    source = Source.of(found.topic, found.partition, queue_id, connection.store_host)
+    return source, source.message(found.offset, found.record, is_held=found.is_held)
