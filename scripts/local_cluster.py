@@ -16,10 +16,16 @@ from tests.support import programs
 
 HOST = "127.0.0.1"
 NODES = 1, 2, 3
+# A node's lanes take the ports from 2 below its name server's to 33 above.
+ROCKETMQ_STRIDE = 40
 
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 # The kernel stops the programs if this one is killed.
 _DIE_WITH_PARENT = ("setpriv", "--pdeathsig", "TERM") if shutil.which("setpriv") else ()
+_ROCKETMQ_CLIENTS = {
+    "--rocketmq": "Classic RocketMQ clients have the name servers",
+    "--rocketmq-grpc": "RocketMQ's 5.x clients have the endpoints",
+}
 _POLL_S = 0.05
 _STOP_S = 30
 
@@ -151,7 +157,21 @@ class LocalCluster:
         kafka, http = self._addresses(node)
         joining = "--etcd", self._etcd_url, "--node-id", str(node)
         data_dir = str(self._directory / f"node-{node}")
-        return ["serve", *joining, "--listen", kafka, "--http", http, "--data-dir", data_dir]
+        listeners = ["--listen", kafka, "--http", http]
+        listeners += [word for pair in self._rocketmq_addresses(node).items() for word in pair]
+        return ["serve", *joining, *listeners, "--data-dir", data_dir]
+
+    def _rocketmq_addresses(self, node: int) -> dict[str, str]:
+        """By flag, for the listeners that are on."""
+        series = {
+            "--rocketmq": (self._options.rocketmq_port, ROCKETMQ_STRIDE),
+            "--rocketmq-grpc": (self._options.rocketmq_grpc_port, 1),
+        }
+        return {
+            flag: f"{HOST}:{first + (node - 1) * stride}"
+            for flag, (first, stride) in series.items()
+            if first is not None
+        }
 
     def _introduce(self) -> None:
         siltmq = shlex.quote(os.path.relpath(Path(sys.executable).with_name("siltmq")))
@@ -170,6 +190,11 @@ class LocalCluster:
             f"  etcd    {self._etcd_url}  pid {pids[0]}",
             "",
             f"Kafka clients connect with bootstrap.servers={servers}",
+            *(
+                f"{clients} {';'.join(self._rocketmq_addresses(node)[flag] for node in NODES)}"
+                for flag, clients in _ROCKETMQ_CLIENTS.items()
+                if flag in self._rocketmq_addresses(1)
+            ),
             "",
             "In another terminal, try:",
             f"  echo hello | kcat -P -b {servers} -t demo",
@@ -202,12 +227,15 @@ def _stop(group: Sequence[Program]) -> None:
 
 def _check_ports(options: argparse.Namespace) -> None:
     wanted: dict[int, str] = {}
+    classic = options.rocketmq_port
     for flag, first, count in (
         ("--kafka-port", options.kafka_port, len(NODES)),
         ("--http-port", options.http_port, len(NODES)),
         ("--etcd-port", options.etcd_port, 2),
+        ("--rocketmq-port", classic and classic - 2, ROCKETMQ_STRIDE * len(NODES)),
+        ("--rocketmq-grpc-port", options.rocketmq_grpc_port, len(NODES)),
     ):
-        for port in range(first, first + count):
+        for port in () if first is None else range(first, first + count):
             if not 0 < port < 1 << 16:
                 raise LaunchError(f"{flag}: there is no port {port}")
             if wanted.setdefault(port, flag) != flag:
@@ -230,6 +258,10 @@ def _parse_options() -> argparse.Namespace:
     parser.add_argument("--dir", type=Path, default="siltmq-cluster", help="for data and logs")
     parser.add_argument("--kafka-port", type=int, default=9092, help="the first of three")
     parser.add_argument("--http-port", type=int, default=9080, help="the first of three")
+    parser.add_argument(
+        "--rocketmq-port", type=int, help="turns it on; the first of three, 40 apart"
+    )
+    parser.add_argument("--rocketmq-grpc-port", type=int, help="turns it on; the first of three")
     # Not etcd's usual one, which a real etcd may have.
     parser.add_argument("--etcd-port", type=int, default=9070, help="the first of two")
     return parser.parse_args()

@@ -14,6 +14,7 @@ from tests.support import programs
 from tests.support.admin_requests import create_topic
 from tests.support.observation import eventually
 from tests.support.probes import http_get, taken_port
+from tests.support.remoting import RemotingClient
 from tests.support.wire import WireClient
 
 ROOT = Path(__file__).parents[2]
@@ -21,7 +22,7 @@ ROOT = Path(__file__).parents[2]
 
 def free_ports(count=8):
     """The first of so many in a row, below those that the kernel hands out."""
-    for first in range(20_000 + os.getpid() % 500 * count, 30_000, count):
+    for first in range(20_000 + os.getpid() % (4000 // count) * count, 30_000, count):
         with suppress(OSError), ExitStack() as probes:
             for port in range(first, first + count):
                 probes.enter_context(socket.create_server(("127.0.0.1", port)))
@@ -44,11 +45,11 @@ def read_until(launcher, words):
 
 
 @contextmanager
-def running(directory, first):
+def running(directory, first, *arguments):
     """The launcher, and the pids of the nodes and of etcd."""
     programs.require(programs.etcd)
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "cwd": ROOT}
-    with subprocess.Popen(command(directory, first), **options) as launcher:
+    with subprocess.Popen([*command(directory, first), *arguments], **options) as launcher:
         try:
             greeting = read_until(launcher, "Ctrl-C stops")
             yield launcher, [int(pid) for pid in re.findall(r"pid (\d+)", greeting)]
@@ -65,7 +66,7 @@ def assert_stops_everything(launcher, pids, signal_number):
 
 
 def test_it_outlives_a_node_stops_everything_and_finds_its_data_again(tmp_path):
-    first = free_ports()
+    first = free_ports(128)
     url = f"http://127.0.0.1:{first + 3}/api/v1"
 
     def states():
@@ -84,8 +85,10 @@ def test_it_outlives_a_node_stops_everything_and_finds_its_data_again(tmp_path):
         eventually(lambda: states() == ["up"] * 3)
         assert_stops_everything(launcher, pids, signal.SIGINT)
 
-    with running(tmp_path, first) as (launcher, pids):
+    with running(tmp_path, first, f"--rocketmq-port={first + 10}") as (launcher, pids):
         eventually(lambda: http_get(f"{url}/topics/demo/messages")[0] == 200)
+        with RemotingClient(f"127.0.0.1:{first + 90}") as client:
+            assert client.ok(206).json() == {"topicList": ["demo"]}
         os.kill(pids[2], signal.SIGSTOP)
         assert_stops_everything(launcher, pids, signal.SIGTERM)
 

@@ -2,6 +2,7 @@
 
 import random
 import socket
+import struct
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -20,6 +21,7 @@ _CLASSIC, _GRPC = "RocketMQ", "RocketMQ gRPC"
 # Below the ports that the system gives to outgoing connections, which would leave no run free.
 _FREE_RUNS = range(12_000, 32_000)
 _FREE_RUN_ATTEMPTS = 20
+_RESET_AT_CLOSE = struct.pack("ii", 1, 0)
 
 
 class RocketPorts:
@@ -113,6 +115,10 @@ class RocketPorts:
                 sock = taken.enter_context(sockets.bind(main._replace(port=port), purpose))
                 if is_claimed:
                     sockets.listen(sock, main._replace(port=port), purpose)
+                if lane is not None:
+                    # Connections inherit it, so a node that dies resets them. If one merely
+                    # ends, Java's client 4.9 waits 30 s for the pulls that it had under way.
+                    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_AT_CLOSE)
                 self._lanes[sock] = lane
             self._stack.enter_context(taken.pop_all())
         return main
@@ -122,5 +128,5 @@ def _require_extra() -> None:
     try:
         import siltmq.rocketmq.grpc  # noqa: F401
     except ImportError as error:
-        why = f"--rocketmq-grpc needs {error.name}; install siltmq[rocketmq]"
-        raise StartupError(why) from None
+        package = str(error.name).partition(".")[0]
+        raise StartupError(f"--rocketmq-grpc needs {package}; install siltmq[rocketmq]") from None

@@ -9,12 +9,16 @@ from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
 from siltmq.rocketmq.remoting.requests import (
     broker_admin,
+    client_admin,
+    group_admin,
     held,
     locks,
     name_server,
     offsets,
+    progress,
     pull,
     queries,
+    resets,
     send_back,
     sessions,
     topic_admin,
@@ -71,6 +75,19 @@ HANDLERS: dict[int, Handler] = {
     RequestCode.DELETE_TOPIC_IN_BROKER: Handler(topic_admin.delete_topic),
     RequestCode.GET_TOPIC_CONFIG: Handler(topic_admin.get_topic_config),
     RequestCode.GET_ALL_TOPIC_CONFIG: Handler(topic_admin.list_topic_configs),
+    RequestCode.UPDATE_AND_CREATE_SUBSCRIPTIONGROUP: Handler(group_admin.update_group),
+    RequestCode.DELETE_SUBSCRIPTIONGROUP: Handler(group_admin.delete_group),
+    RequestCode.GET_SUBSCRIPTIONGROUP_CONFIG: Handler(group_admin.get_group_config),
+    RequestCode.GET_ALL_SUBSCRIPTIONGROUP_CONFIG: Handler(group_admin.list_group_configs),
+    RequestCode.GET_TOPIC_STATS_INFO: Handler(progress.get_topic_stats),
+    RequestCode.GET_CONSUME_STATS: Handler(progress.get_consume_stats),
+    RequestCode.QUERY_TOPIC_CONSUME_BY_WHO: Handler(progress.get_topic_groups),
+    RequestCode.VIEW_BROKER_STATS_DATA: Handler(progress.get_counts),
+    RequestCode.INVOKE_BROKER_TO_RESET_OFFSET: Handler(resets.reset_offsets),
+    RequestCode.GET_CONSUMER_CONNECTION_LIST: Handler(client_admin.get_consumers),
+    RequestCode.GET_PRODUCER_CONNECTION_LIST: Handler(client_admin.get_producers),
+    RequestCode.GET_CONSUMER_RUNNING_INFO: Handler(client_admin.get_running_info),
+    RequestCode.CONSUME_MESSAGE_DIRECTLY: Handler(client_admin.consume_directly),
 }
 
 
