@@ -58,7 +58,7 @@ async def consume_directly(connection: Connection, request: Command) -> Response
     found = None if physical is None else await finding.message_at(connection.core, physical)
     if found is None:
         raise RemotingError(ResponseCode.QUERY_NOT_FOUND, "no message has that offset id")
-    topic, partition, offset, record = found
+    topic, partition, offset, record = found[:4]
     broker_name, queue_id = routes.queue_of(topic, partition)
     source = records.Source.of(topic, partition, queue_id, connection.store_host)
     body = records.encode_message(source, offset, source.message(offset, record))
