@@ -43,6 +43,10 @@ async def test_messages_for_another_node_go_together_in_order_and_fail_alone():
     bundles = [bundle(b"c"), bundle(bytes(4 << 20)), bundle(b"d")]
     assert await world.on(follower, lambda broker: append_all(broker, bundles)) == [202, 203, 204]
 
+    sender.send = None
+    outcomes = await world.on(follower, lambda broker: append_all(broker, [bundle(b"e")]))
+    assert outcomes == [ErrorCode.UNKNOWN_SERVER_ERROR]
+
 
 @simulated
 async def test_when_a_leader_is_out_of_reach_all_that_waits_for_it_is_refused_at_once():

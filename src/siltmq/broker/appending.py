@@ -5,17 +5,21 @@ way at a time, and the messages that come meanwhile make up the next.
 """
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.sending import Author
 from siltmq.broker.topic import Topic
 from siltmq.broker.tracing import Client
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.writes import Writes
 from siltmq.records.batch import NewRecord, build_messages
+
+log = logging.getLogger(__name__)
 
 Outcome = int | RefusedError
 """The first offset, if they are stored as with `acks=all`."""
@@ -150,10 +154,11 @@ class Appender:
     async def _send(self, partition: int, merged: list[_Waiting]) -> RefusedError | None:
         """Returns a refusal that is the partition's, and not these messages'."""
         topic, first, _ = merged[0]
+        author = Author(self._client.client_id, self._client.client_host)
         records = [record for _, bundle, _ in merged for record in bundle.records]
         try:
-            send = self._core.sender.send
-            self._finish(merged, await send(topic, partition, records, may_hold=first.may_hold))
+            send = partial(self._core.sender.send, may_hold=first.may_hold, client=author)
+            self._finish(merged, await send(topic, partition, records))
         except RefusedError as refusal:
             if refusal.code not in _OF_A_MESSAGE or len(merged) == 1:
                 self._finish(merged, refusal)
@@ -162,6 +167,9 @@ class Appender:
                 if lasting := await self._send(partition, [each]):
                     self._finish(merged[index + 1 :], lasting)
                     return lasting
+        except Exception:
+            log.exception("Messages for %s could not be passed on", topic.name)
+            self._finish(merged, RefusedError(ErrorCode.UNKNOWN_SERVER_ERROR))
         return None
 
     def _finish(self, merged: Iterable[_Waiting], result: Outcome) -> None:

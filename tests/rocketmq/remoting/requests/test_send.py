@@ -12,6 +12,7 @@ from siltmq.records.compression import Codec, deflate
 from tests.support.batches import parse_records
 from tests.support.data_requests import fetch
 from tests.support.observation import eventually
+from tests.support.probes import metadata
 from tests.support.process import BrokerProcess
 from tests.support.remoting import RemotingClient, batch_body, send_fields
 from tests.support.rest import Api
@@ -124,6 +125,21 @@ def test_one_connections_sends_keep_their_order_whichever_way_each_goes(
     replies = send_together(client, requests[50:])
     assert [int(each.fields["queueOffset"]) for each in replies] == list(range(50, 150))
     assert values(broker, topic) == bodies
+
+
+def test_one_way_sends_are_stored_though_their_client_leaves_at_once(broker, client, topic):
+    bodies = [b"%d" % number for number in range(3000)]
+    client.start_together([(310, send_fields(topic), body) for body in bodies], one_way=True)
+    client.close()
+    eventually(lambda: topic in {each.name for each in metadata(broker.bootstrap_servers).topics})
+    eventually(lambda: values(broker, topic) == bodies)
+
+
+def test_a_trace_names_the_client_that_sent(broker, client, topic):
+    create(broker, topic, {"trace.enable": "true"})
+    client.ok(34, {}, {"clientID": "checkout@7"})
+    client.send(topic, b"v", 0, {"KEYS": "order-1"})
+    eventually(lambda: "checkout@7" in str(Api(broker).get(f"topics/{topic}/traces?key=order-1")))
 
 
 @pytest.mark.parametrize("count", [3, 2000])
