@@ -147,6 +147,17 @@ def test_no_header_poses_as_a_system_property_or_holds_a_copy_back(record):
     assert (copy.key, copy.value) == (record.key, record.value)
 
 
+def test_an_escape_in_disguise_stays_a_property_and_spoils_neither_key_nor_value():
+    properties = {
+        "silt-raw.0.silt-tag": "text:x",
+        "silt-raw.key": "text:",
+        "silt-raw.value": "null",
+    }
+    record = to_record(Message(properties=properties), NOW_MS)
+    assert record[1:3] == (b"", None)
+    assert record.headers[:-1] == [(b"silt-user-silt-raw.0.silt-tag", b"text:x")]
+
+
 def test_a_classic_send_keeps_what_outlasts_it():
     text = "WAIT\1true\2MIN_OFFSET\0010\2DELAY\0013\2SHARDING_KEY\1k\2n\1a\1b\2empty\1\2\1v\2junk"
     message = message_of(parse_properties(text), b"")

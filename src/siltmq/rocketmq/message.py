@@ -83,7 +83,8 @@ def to_record(message: Message, now_ms: int, hold: Hold | None = None) -> NewRec
     """Its timestamp is the store time, so no client's clock bears on seeks or on retention."""
     record = _record_with(message, now_ms, [], message.properties)
     if any(name.startswith(escapes.PREFIX) for name in message.properties):
-        record = _unescaped(message, now_ms) or record
+        whole = _unescaped(message, now_ms, with_headers=True)
+        record = whole or _unescaped(message, now_ms, with_headers=False) or record
     if hold is None:
         return record
     wishes = zip(_WISHES, hold, strict=True)
@@ -139,13 +140,13 @@ def _record_with(
     return NewRecord(now_ms, _bytes(message.sharding_key) or None, message.body, headers)
 
 
-def _unescaped(message: Message, now_ms: int) -> NewRecord | None:
+def _unescaped(message: Message, now_ms: int, *, with_headers: bool) -> NewRecord | None:
     """None unless a consumer would get these very properties back, so no escape is a disguise."""
     others, ranked = dict(message.properties), list[tuple[int, Header]]()
     for text, spelt in message.properties.items():
         with suppress(ValueError):
             name, rank = escapes.unescape_name(text)
-            if name not in _ABOUT_HOLDING:
+            if with_headers and name not in _ABOUT_HOLDING:
                 ranked.append((rank, (name, escapes.unescape_value(spelt))))
                 del others[text]
     key = _bytes(message.sharding_key) or None

@@ -1,10 +1,17 @@
+import subprocess
+from pathlib import Path
+
 import pytest
+from hypothesis import given, settings
 
 from siltmq.records.batch import NewRecord, build_messages
 from siltmq.rocketmq import ids
 from siltmq.rocketmq.message import Message
 from siltmq.rocketmq.remoting.properties import pack_properties, parse_properties
 from siltmq.rocketmq.remoting.records import MAX_BODY_BYTES, Source, encode_batches, encode_message
+from tests.support import programs
+from tests.support.apache_rocketmq import client_command
+from tests.support.awkward_records import records
 from tests.support.rocketmq_records import Pulled, decode_records
 
 SOURCE = Source("t", 3, ids.pack_host("127.0.0.1", 9876), 17, "0123456789ABCDEF")
@@ -63,3 +70,38 @@ def test_a_body_that_no_client_could_receive_is_left_out_and_told():
     assert len(pulled(NewRecord(0, None, bytes(MAX_BODY_BYTES))).body) == MAX_BODY_BYTES
     found = pulled(NewRecord(0, None, bytes(MAX_BODY_BYTES + 1)))
     assert (found.body, found.properties["silt-omitted-body"]) == (b"", str(MAX_BODY_BYTES + 1))
+
+
+def test_the_java_client_of_4_9_reads_any_record_as_the_tests_do(tmp_path):
+    sent = [
+        NewRecord(0, None, None),
+        NewRecord(0, None, b"", [(b"%d" % n, b"v") for n in range(8000)]),
+    ]
+
+    @settings(max_examples=60)
+    @given(records)
+    def gather(record):
+        sent.append(record)
+
+    gather()
+    long = SOURCE._replace(wire_topic="t" * 249, store_host=ids.pack_host("::1", 1))
+    batches = [build_messages([record]) for record in sent]
+    data = b"".join(
+        encode_batches(s, each, 0, 1, 1).data for each in batches for s in (SOURCE, long)
+    )
+    sources = Path(__file__).parent / "decoder"
+    classpath = programs.require(
+        lambda: programs.compiled_classpath(sources, programs.ROCKETMQ_4_CLIENT)
+    )
+    command = [*client_command(classpath, tmp_path, "127.0.0.1:1"), "Decode"]
+    lines = subprocess.run(command, input=data, stdout=subprocess.PIPE, check=True).stdout.decode()
+    expected = decode_records(data)
+    assert len(expected) == 2 * len(sent)
+    for line, each in zip(lines.splitlines(), expected, strict=True):
+        words = line.split(" ")
+        numbers = each.offset, each.physical_offset, each.flag, each.reconsume_times
+        fields = *numbers, each.born_ms, each.stored_ms, each.topic, each.body.hex()
+        assert words[:8] == [str(field) for field in fields]
+        assert (
+            dict(bytes.fromhex(word).decode().split("\1") for word in words[8:]) == each.properties
+        )

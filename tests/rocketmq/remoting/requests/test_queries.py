@@ -4,6 +4,7 @@ import random
 import time
 import uuid
 import zlib
+from contextlib import ExitStack
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -11,6 +12,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 import siltmq
 from siltmq.rocketmq.remoting.records import MAX_BODY_BYTES
 from tests.support.classic_consumers import next_message, pulled, send_back
+from tests.support.real_cluster import RealCluster
 from tests.support.remoting import RemotingClient
 from tests.support.rocketmq_queries import by_key, by_offset_id
 
@@ -193,3 +195,30 @@ def test_no_query_shows_a_record_of_an_open_or_aborted_transaction(broker, clien
         end()
     assert next_message(client, topic, 3).body == b"yes"
     assert seen() == ([b"yes"],) * 3
+
+
+def test_any_node_finds_any_id_and_a_routes_brokers_share_a_key_between_them(tmp_path):
+    with RealCluster(tmp_path, rocketmq=True) as cluster, ExitStack() as stack:
+
+        def connect(address):
+            return stack.enter_context(RemotingClient(address))
+
+        nodes = [connect(node.rocketmq_address) for node in cluster.nodes.values()]
+        nodes[0].ok(17, {"topic": "t", "readQueueNums": 2, "writeQueueNums": 2, "perm": 6})
+        route = nodes[0].ok(105, {"topic": "t"}).json()
+        addresses = [next(iter(each["brokerAddrs"].values())) for each in route["brokerDatas"]]
+        assert len(addresses) > 1
+        brokers, offset_ids = list(map(connect, addresses)), {}
+        for number, each in enumerate(brokers):
+            properties = {"KEYS": "k", "UNIQ_KEY": f"ID{number}"}
+            offset_ids[b"%d" % number] = each.send("t", b"%d" % number, 0, properties).fields[
+                "msgId"
+            ]
+        assert [bodies(by_key(each, "t", "k")) for each in brokers] == [
+            [body] for body in offset_ids
+        ]
+        assert len([found for each in brokers for found in by_key(each, "t", "k", limit=1)]) == 1
+        offset_ids[b"held"] = brokers[0].send("t", b"held", 0, {"DELAY": "18"}).fields["msgId"]
+        for node in nodes:
+            assert bodies(by_key(node, "t", "ID1", is_id=True)) == [b"1"]
+            assert [by_offset_id(node, each).body for each in offset_ids.values()] == [*offset_ids]
