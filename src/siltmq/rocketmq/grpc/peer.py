@@ -51,6 +51,8 @@ class Peer:
         self.local = Address(*connection.detail("sockname")[:2])
         self.max_send_bytes = commons.core.settings.message_max_bytes
         """It rises when a producer names a topic that takes more."""
+        self.checked_topics = 0
+        """For how many its producers are asked about half messages."""
         self._clients: dict[bytes, Client] = {}
 
     def client_of(self, stream: Stream) -> Client:

@@ -140,6 +140,21 @@ def test_an_oversized_request_is_refused_before_it_has_come(broker):
     assert code_of(service.SendMessageResponse.FromString(reply[5:])) == "PAYLOAD_TOO_LARGE"
 
 
+@pytest.mark.parametrize(
+    "frames",
+    [
+        b"\xff\xff\xff\0\0\0\0\0\1" + bytes(40_000),
+        b"".join(struct.pack(">xHBBI", 16_000, kind, 0, 3) + bytes(16_000) for kind in (1, 9, 9)),
+    ],
+    ids=["data", "headers"],
+)
+def test_an_oversized_frame_is_not_waited_for(broker, frames):
+    with closing(Raw(broker)) as raw:
+        raw.headers_of(raw.begin("Heartbeat", framed(b"")))
+        raw.socket.sendall(frames)
+        read_until_closed(raw.socket)
+
+
 def test_a_client_that_says_it_is_closing_still_gets_its_answers(broker):
     with closing(Raw(broker)) as raw:
         stream = raw.begin("Heartbeat", b"\0\0", ends=False)
@@ -229,6 +244,23 @@ def test_connections_are_limited_and_silent_ones_make_room(siltmq_broker, caplog
     assert "Turned away 1 gRPC connection(s)" in caplog.text
     with Stubs(siltmq_broker.rocketmq_grpc_address) as stubs:
         stubs.ok("Heartbeat")
+
+
+@pytest.mark.siltmq(
+    {"queued.max.request.bytes": MIB, "request.stall.timeout.ms": 1500}, rocketmq_grpc=True
+)
+def test_unread_replies_are_bounded_and_their_connection_goes(siltmq_broker):
+    wanted = {"message_queue": {"topic": {"name": "t"}}, "invisible_duration": span(3_600_000)}
+    request = service.ReceiveMessageRequest(group={"name": "g"}, batch_size=1, **wanted)
+    with Stubs(siltmq_broker.rocketmq_grpc_address) as stubs:
+        stubs.send("t", bytes(MIB))
+        with closing(Raw(siltmq_broker, window_bytes=0)) as raw:
+            raw.wait_for(events.ResponseReceived, raw.begin("ReceiveMessage", framed(request)))
+            assert list(map(code_of, stubs.poll("t", "h"))) == ["TOO_MANY_REQUESTS"]
+            read_until_closed(raw.socket)
+        for group in "gh":
+            [again] = stubs.receive_some("t", group)
+            assert again.system_properties.delivery_attempt == 1
 
 
 def test_a_stop_ends_long_polls_and_frees_the_port():

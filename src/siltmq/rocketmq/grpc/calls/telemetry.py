@@ -56,6 +56,7 @@ class _Conversation:
     def close(self) -> None:
         if self._call.client.offer_checks == self._join:
             self._call.client.offer_checks = None
+        self._call.peer.checked_topics -= len(self._topics)
         for topic in self._topics:
             self._call.peer.commons.checks.leave(topic, self)
         if self._asking:
@@ -118,7 +119,8 @@ class _Conversation:
         return parts.Publishing(max_body_size=body_bytes, validate_message_type=True)
 
     def _join(self, topic: str) -> None:
-        if topic not in self._topics and len(self._topics) < _MAX_TOPICS:
+        if topic not in self._topics and self._call.peer.checked_topics < _MAX_TOPICS:
+            self._call.peer.checked_topics += 1
             self._topics.add(topic)
             self._call.peer.commons.checks.join(topic, self)
 

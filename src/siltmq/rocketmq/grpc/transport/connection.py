@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 MAX_STREAMS = 1024
 _MAX_HEADER_BYTES = 8192
+_MAX_UNPARSED_BYTES = 32 << 10
+_FLUSH_BYTES = 256 << 10
 # Streams have windows of their own, so the connection's only has to stay out of the way.
 _WINDOW_BYTES = 16 << 20
 _CONFIGURATION = H2Configuration(
@@ -44,6 +46,12 @@ class Service(Protocol):
 class _Http2(H2Connection):
     MAX_CLOSED_STREAMS = 2 * MAX_STREAMS  # the default costs megabytes for each connection
 
+    @property
+    def unparsed_bytes(self) -> int:
+        """h2 checks the size of a frame or of headers only once it has all, which may be 16 MiB."""
+        frames = self.incoming_buffer
+        return len(frames._data) + sum(each.body_len for each in frames._headers_buffer)
+
     def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[events.Event]]:
         """Java's client says this as it begins to close, and still waits for its calls."""
         return [], []
@@ -61,12 +69,17 @@ class Connection(asyncio.Protocol):
         self._calls: dict[int, tuple[Stream, asyncio.Task[None]]] = {}
         self._window_changed = asyncio.Event()
         self._lost = asyncio.Event()
+        self._unflushed_bytes = 0
         self._will_flush = self._is_closed = self._is_draining = False
 
     @property
     def owed_since_s(self) -> float | None:
         """Since when some call has waited for the client."""
-        times_s = (stream.owed_since_s for stream, _ in self._calls.values())
+        times_s = (
+            time_s
+            for each, _ in self._calls.values()
+            for time_s in (each.awaited_since_s, each.blocked_since_s)
+        )
         return min(filter(None, times_s), default=None)
 
     def detail(self, name: str) -> Any:
@@ -94,6 +107,8 @@ class Connection(asyncio.Protocol):
         try:
             for event in self.http.receive_data(data):
                 self._handle(event)
+            if self.http.unparsed_bytes > _MAX_UNPARSED_BYTES:
+                self.close("a frame or its headers are too large")
             self._widen_window()
         except H2Error as error:
             self.flush()  # which tells the client why
@@ -120,6 +135,12 @@ class Connection(asyncio.Protocol):
         self._window_changed.clear()
         await self._window_changed.wait()
 
+    def send_data(self, stream_id: int, data: bytes) -> None:
+        self.http.send_data(stream_id, data)
+        self._unflushed_bytes += len(data)
+        if self._unflushed_bytes >= _FLUSH_BYTES:
+            self.flush()  # to learn whether the socket takes more
+
     def flush_soon(self) -> None:
         """One write carries all the replies of a turn of the loop."""
         if not self._will_flush:
@@ -127,7 +148,7 @@ class Connection(asyncio.Protocol):
             self.loop.call_soon(self.flush)
 
     def flush(self) -> None:
-        self._will_flush = False
+        self._will_flush, self._unflushed_bytes = False, 0
         data = self.http.data_to_send()
         if data and self._transport and not self._transport.is_closing():
             self._transport.write(data)

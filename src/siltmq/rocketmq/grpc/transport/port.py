@@ -119,13 +119,11 @@ class Port:
             self._turned_away = 0
         now_s, is_shedding = self._loop.time(), self._is_shedding()
         stall_s = self._settings.request_stall_timeout_ms / 1000
+        idle_s = self._settings.connections_max_idle_ms / 1000
         if self.room.is_pressed:
             stall_s = min(stall_s, _PRESSED_STALL_S)
         for each in list(self._connections):
             if now_s - (each.owed_since_s or now_s) > stall_s:
                 each.close("a request or a reply has stalled half-way")
-            elif (
-                is_shedding
-                or (now_s - each.heard_s) * 1000 > self._settings.connections_max_idle_ms
-            ):
+            elif is_shedding or 0 < idle_s < now_s - each.heard_s:
                 each.close()

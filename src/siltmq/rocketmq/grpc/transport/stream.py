@@ -20,7 +20,7 @@ WINDOW_BYTES = 65_535
 
 _PREFIX = struct.Struct(">BI")
 _SLACK_BYTES = 4096
-_FLUSH_BYTES = 256 << 10
+_PIECE_BYTES = 256 << 10
 _HEAD = [(b":status", b"200"), (b"content-type", b"application/grpc")]
 _TIMEOUT = re.compile(rb"(\d{1,8})([HMSmun])")
 _UNITS_S = {b"H": 3600, b"M": 60, b"S": 1, b"m": 1e-3, b"u": 1e-6, b"n": 1e-9}
@@ -59,8 +59,10 @@ class Stream:
         """Whether its task is cancelled once nobody waits for the answer."""
         self.has_ended = False
         """The client has sent all that it will."""
-        self.owed_since_s: float | None = None
-        """Since when it waits for the client to send the rest, or to take a reply."""
+        self.awaited_since_s: float | None = None
+        """Since when the rest of a message is due from the client."""
+        self.blocked_since_s: float | None = None
+        """Since when a reply waits for the client to take it."""
         self._connection = connection
         self._room = connection.room
         self._buffer = bytearray()
@@ -101,16 +103,15 @@ class Stream:
 
     async def read_only(self, max_bytes: int) -> bytes:
         """The request of a call that has just one."""
-        self.owed_since_s = self._connection.loop.time()
-        message = await self.read(max_bytes)
+        message = await self.read(max_bytes, is_owed=True)
         if message is None or await self._fill(1):
             raise CallError(Outcome.INVALID_ARGUMENT, "this call takes exactly one message")
         return message
 
-    async def read(self, max_bytes: int) -> bytes | None:
+    async def read(self, max_bytes: int, *, is_owed: bool = False) -> bytes | None:
         """None at the end. Raises CallError or OversizedError."""
         self.release()
-        is_whole = await self._fill(_PREFIX.size, is_owed=self.owed_since_s is not None)
+        is_whole = await self._fill(_PREFIX.size, is_owed=is_owed)
         if not self._buffer:
             return None
         if is_whole:
@@ -141,16 +142,14 @@ class Stream:
             while self.is_open and sent < len(data):
                 size = min(http.local_flow_control_window(self.id), http.max_outbound_frame_size)
                 if size <= 0 or connection.is_congested:
-                    self.owed_since_s = self.owed_since_s or connection.loop.time()
+                    self.blocked_since_s = self.blocked_since_s or connection.loop.time()
                     await connection.wait_for_window()
                     continue
-                http.send_data(self.id, data[sent : sent + min(size, _FLUSH_BYTES)])
-                before, sent = sent, sent + min(size, _FLUSH_BYTES)
-                if before // _FLUSH_BYTES != sent // _FLUSH_BYTES and sent < len(data):
-                    connection.flush()  # to learn whether the socket takes more
+                connection.send_data(self.id, piece := data[sent : sent + min(size, _PIECE_BYTES)])
+                sent += len(piece)
         finally:
             self._room.reply_bytes -= len(data)
-            self.owed_since_s = None
+            self.blocked_since_s = None
             connection.flush_soon()
 
     def finish(self, outcome: Outcome = Outcome.OK, why: str = "") -> None:
@@ -168,17 +167,17 @@ class Stream:
 
     async def _fill(self, size_bytes: int, *, is_owed: bool = True) -> bool:
         """False if the client ends its side first."""
-        connection, since_s = self._connection, None
+        connection = self._connection
         while len(self._buffer) < size_bytes and not self.has_ended:
             if (lacking_bytes := size_bytes - len(self._buffer) - self._credit_bytes) > 0:
                 self._credit_bytes += lacking_bytes + _SLACK_BYTES
                 connection.http.increment_flow_control_window(lacking_bytes + _SLACK_BYTES, self.id)
                 connection.flush_soon()
-            if since_s is None and (is_owed or self._buffer):
-                self.owed_since_s = since_s = connection.loop.time()
+            if self.awaited_since_s is None and (is_owed or self._buffer):
+                self.awaited_since_s = connection.loop.time()
             self._arrival = connection.loop.create_future()
             await self._arrival
-        self.owed_since_s = None
+        self.awaited_since_s = None
         return len(self._buffer) >= size_bytes
 
     def _wake(self) -> None:
