@@ -102,5 +102,5 @@ class Crowd(Generic[GuestT]):
             connection.close("it is stalled and holds memory that other clients need")
         elif half_sent and waited_ms >= settings.request_stall_timeout_ms:
             connection.close("its request stalled half-way")
-        elif not awaited and waited_ms >= settings.connections_max_idle_ms:
+        elif not awaited and 0 < settings.connections_max_idle_ms <= waited_ms:
             connection.close()

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.observation import eventually
+from tests.support.remoting import RemotingClient
 from tests.support.rocketmq_grpc import Stubs, code_of, message
 
 SHORT_LEASE = {"share.record.lock.duration.ms": 600}
@@ -71,6 +72,14 @@ def test_a_groups_own_start_comes_before_rocketmqs(stubs, api, topic, group):
     api.patch(f"groups/{group}/settings", {"share.auto.offset.reset": "latest"})
     assert stubs.receive(topic, group) == []
     assert len(stubs.receive(topic, f"{group}-2")) == 1
+
+
+def test_a_group_of_classic_consumers_is_no_work_queue(broker, stubs, topic, group):
+    with RemotingClient(broker.rocketmq_address) as classic:
+        classic.ok(15, {"consumerGroup": group, "topic": topic, "queueId": 0, "commitOffset": 0})
+    [refusal] = stubs.poll(topic, group)
+    assert code_of(refusal) == "ILLEGAL_CONSUMER_GROUP"
+    assert "use another name" in refusal.status.message
 
 
 def test_each_receipt_of_an_acknowledgement_has_its_own_status(stubs, topic, group):

@@ -3,6 +3,7 @@
 import socket
 import ssl
 import struct
+import time
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 
@@ -22,6 +23,7 @@ from siltmq.config import Address
 from siltmq.errors import StartupError
 from tests.support.observation import eventually, metric
 from tests.support.rocketmq_grpc import PATIENCE_S, Stubs, code_of, message, service, span
+from tests.support.wire import WireClient
 
 MIB = 1 << 20
 
@@ -261,6 +263,14 @@ def test_unread_replies_are_bounded_and_their_connection_goes(siltmq_broker):
         for group in "gh":
             [again] = stubs.receive_some("t", group)
             assert again.system_properties.delivery_attempt == 1
+
+
+@pytest.mark.siltmq({"connections.max.idle.ms": -1}, rocketmq_grpc=True)
+def test_without_a_limit_no_listener_closes_an_idle_connection(siltmq_broker):
+    with closing(Raw(siltmq_broker)) as raw, WireClient(siltmq_broker.bootstrap_servers) as kafka:
+        time.sleep(1.2)  # two sweeps
+        assert raw.headers_of(raw.begin("Heartbeat", framed(b"")))[b"grpc-status"] == b"0"
+        assert kafka.ask("metadata", 12, topics=[]).brokers
 
 
 def test_a_stop_ends_long_polls_and_frees_the_port():
