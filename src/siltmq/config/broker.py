@@ -273,7 +273,7 @@ class Settings:
     fetch_max_bytes: int = setting(
         55 * MIB, Size(KIB), "The most data in one fetch reply, past its first batch."
     )
-    max_connections: int = setting(10_000, Count(1), "Open Kafka connections.")
+    max_connections: int = setting(10_000, Count(1), "Open connections of each protocol but HTTP.")
     connections_max_idle_ms: int = setting(
         10 * MINUTE_MS,
         Duration(1, INT64_MAX, unlimited=True),
