@@ -5,6 +5,7 @@ import json
 import pytest
 
 import siltmq
+from siltmq.rocketmq.remoting import listing
 from tests.support.admin_requests import create_topic, overrides, partition_counts
 from tests.support.group_requests import commit, committed, settle
 from tests.support.probes import http_get, http_post
@@ -162,3 +163,10 @@ def test_a_running_push_consumer_is_told_of_a_reset_and_a_pull_consumer_blocks_i
     assert committed(kafka, "pushed") == {("orders", 0): 3, ("orders", 1): 1}
     join(client, "pulled", "CONSUME_ACTIVELY")
     assert "stop the group's first" in client.call(222, RESET | {"group": "pulled"}).remark
+
+
+def test_a_list_that_a_client_would_drop_is_refused(client, monkeypatch):
+    assert client.ok(21).json()["topicConfigTable"]["orders"]["writeQueueNums"] == 2
+    monkeypatch.setattr(listing, "_MAX_BYTES", 5)
+    for code in 21, 206:
+        assert "longer than the 16 MiB" in client.call(code).remark
