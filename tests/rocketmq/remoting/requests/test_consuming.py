@@ -440,3 +440,16 @@ def test_a_clients_own_copy_is_retried_or_buried(client, topic, group, times, le
     message = next_message(client, f"%{kind}%{group}")
     assert (message.body, message.reconsume_times) == (b"x", counted)
     assert kind == "RETRY" or message.properties["__dlq.errors.topic"] == topic
+
+
+def test_a_letter_from_a_clients_own_copy_names_the_original(client, topic, group, monkeypatch):
+    monkeypatch.setattr("siltmq.rocketmq.remoting.requests.send_back._SEARCH_S", 20)
+    for body in (b"first", b"second", b"third"):
+        client.send(topic, body, 1)
+    unique_id = pulled(client, topic, queue=1)[1].properties["UNIQ_KEY"]
+    for each in (unique_id, "F" * 32):
+        properties = {"UNIQ_KEY": each, "ORIGIN_MESSAGE_ID": each, "RETRY_TOPIC": topic}
+        client.ok(310, send_fields(f"%RETRY%{group}", 0, properties, j=1, l=0), b"second")
+    letters = [each.properties for each in pulled(client, f"%DLQ%{group}")]
+    places = [(each["__dlq.errors.partition"], each["__dlq.errors.offset"]) for each in letters]
+    assert places == [("1", "1"), ("-1", "-1")]

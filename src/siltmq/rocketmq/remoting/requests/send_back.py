@@ -1,12 +1,17 @@
 """A message that its consumer could not handle: it is retried, or becomes a dead letter."""
 
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.lookup import Query
 from siltmq.broker.pulling.retrying import Failure, Spot
 from siltmq.broker.work.letters import Death
 from siltmq.errors import RefusedError
 from siltmq.rocketmq import ids, names
 from siltmq.rocketmq.delays import level_delay_ms, number_in
-from siltmq.rocketmq.finding import Found, message_at
+from siltmq.rocketmq.finding import Found, message_at, message_with_derived_id, messages_matching
 from siltmq.rocketmq.message import Message, from_record, to_record
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Command, Response
@@ -14,6 +19,7 @@ from siltmq.rocketmq.remoting.connection import Connection
 from siltmq.rocketmq.system_properties import ORIGIN_ID, RETRY_TOPIC
 
 _FIRST_LEVEL = 3
+_SEARCH_S = 1.0
 _MAX_TIMES = (1 << 31) - 1
 _EXHAUSTED, _REJECTED = "no tries are left", "rejected by its consumer"
 
@@ -94,13 +100,24 @@ async def _bury(
 
 
 async def _original_of(core: BrokerCore, message: Message) -> Found | None:
-    """A client's own copy has the unique id in place of the offset id, and that finds nothing."""
-    physical = ids.physical_offset_in(message.system.get(ORIGIN_ID, ""))
-    try:
-        found = None if physical is None else await message_at(core, physical)
-    except RefusedError:
-        return None  # a letter without its place is better than none
-    return found if found and _message_of(found).id == message.id else None
+    # A letter without its place is better than none, or than one that its client sends again.
+    with suppress(RefusedError, TimeoutError):
+        async with asyncio.timeout(_SEARCH_S), aclosing(_candidates(core, message)) as candidates:
+            async for found in candidates:
+                if found and _message_of(found).id == message.id:
+                    return found
+    return None
+
+
+async def _candidates(core: BrokerCore, message: Message) -> AsyncGenerator[Found | None, None]:
+    """A client's own copy names its original by the unique id, and not by the offset id."""
+    if (physical := ids.physical_offset_in(message.system.get(ORIGIN_ID, ""))) is not None:
+        yield await message_at(core, physical)
+    if message.id and (topic := core.topics.get(_original_topic(message) or "")):
+        yield await message_with_derived_id(core, topic, message.id)
+        query = Query(key=message.id.encode(errors="surrogateescape"), limit=1)
+        async for found in messages_matching(core, topic, query):
+            yield found
 
 
 def _original_topic(message: Message) -> str | None:
