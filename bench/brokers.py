@@ -2,6 +2,7 @@
 
 import compileall
 import signal
+import socket
 import sys
 import tempfile
 import time
@@ -177,11 +178,15 @@ class Launched:
 
     def connect(self) -> Connection:
         """To its Kafka port. Waits until it listens."""
+        self.await_port(self.ports.kafka)
+        return Connection(f"127.0.0.1:{self.ports.kafka}")
+
+    def await_port(self, port: int) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while time.monotonic() < deadline:
             self.process.check_alive()
-            with suppress(ConnectionRefusedError):
-                return Connection(f"127.0.0.1:{self.ports.kafka}")
+            with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+                return
             time.sleep(0.005)
         raise BenchError(f"{self.broker.name} never listened")
 

@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 600
 
 
 def connect(broker: Launched) -> closing[HTTPConnection]:
-    broker.connect().close()
+    broker.await_port(broker.ports.http)
     return closing(HTTPConnection("127.0.0.1", broker.ports.http, timeout=_PATIENCE_SECONDS))
 
 
