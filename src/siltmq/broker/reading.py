@@ -40,6 +40,7 @@ class Consumer(NamedTuple):
 class Want(NamedTuple):
     offset: int
     max_records: int
+    """With 0, it only waits until the queue goes on past the offset."""
     max_bytes: int
     """The first record may have any size."""
     wait_ms: int = 0
@@ -153,6 +154,8 @@ class Reader:
                 await self._watchers.wait((queue,), wait_s)
                 topic, vain_steps = self._require(topic.name, topic.route.id), 0
                 continue
+            if not want.max_records:
+                return Excerpt(b"", 0, offset, start, end)
             wanted = want.selection.compile()
             wanted = _both(topic.filter, wanted) if topic.filter else wanted
             key = shard, shard.ledger.epoch, queue, wanted

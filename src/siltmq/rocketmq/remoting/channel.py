@@ -175,7 +175,9 @@ class Channel(asyncio.BufferedProtocol):
         if self.sends.is_clear and (plain := self._plain.read(unread)):
             self._plain_runs += 1
             self._in_flight_bytes += plain.size
-            self.sends.appender.append_writes(plain.writes, partial(self._on_stored, plain, began))
+            self.sends.backlog.add(inflated_bytes := self._plain.inflated_bytes)
+            done = partial(self._on_stored, plain, inflated_bytes, began)
+            self.sends.appender.append_writes(plain.writes, done)
             return plain.size
         command, size = frames.decode(unread)
         connection = self._connection
@@ -198,6 +200,7 @@ class Channel(asyncio.BufferedProtocol):
         return (
             len(self.tasks) - len(self._polls) + self._plain_runs < _MAX_IN_FLIGHT
             and self._in_flight_bytes < _MAX_IN_FLIGHT_BYTES
+            and self.sends.backlog.has_room
         )
 
     def _has_room_for_poll(self) -> bool:
@@ -249,7 +252,8 @@ class Channel(asyncio.BufferedProtocol):
             self._wake()
         self._leave_if_done()
 
-    def _on_stored(self, plain: send_wire.Sends, began: float) -> None:
+    def _on_stored(self, plain: send_wire.Sends, inflated_bytes: int, began: float) -> None:
+        self.sends.backlog.remove(inflated_bytes)
         self._plain_runs -= 1
         self._in_flight_bytes -= plain.size
         self._commons.request_times[name_of(plain.code)].observe(perf_counter() - began, len(plain))

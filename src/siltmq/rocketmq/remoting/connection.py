@@ -21,6 +21,8 @@ _MAX_ASKED = 1024
 # What a client that doesn't read may be sent unasked, on top of what it has not taken yet.
 _MAX_UNREAD_REQUESTS = 1024
 _ASK_TIMEOUT_S = 10.0
+# As many as Java's consumer has threads, each of which may send a message back.
+_LOOKUPS_AT_ONCE = 20
 _SERIALS = count()
 
 
@@ -53,6 +55,8 @@ class Connection:
         self.language, self.version, self.encoding = "JAVA", 0, Encoding.JSON
         """Of its latest request."""
         self.is_closed = False
+        self.lookup_slots = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
+        """For short requests that read stored messages, which may be large."""
         self._outbox = outbox
         self._hooks: dict[Callable[[Connection], None], None] = {}
         self._asked: dict[int, asyncio.Future[Command | None]] = {}

@@ -24,13 +24,26 @@ from siltmq.rocketmq.remoting.requests import (
     topic_admin,
 )
 
+Answer = Callable[[Connection, Command], Awaitable[Response]]
+
 
 class Handler(NamedTuple):
-    answer: Callable[[Connection, Command], Awaitable[Response]] | None
+    answer: Answer | None
     """It may raise RefusedError or RemotingError. A connection's requests start in order.
     Sends have none, since `requests/send.py` takes several at once."""
     is_poll: bool = False
     """It may wait for long, and is cancelled when its client leaves. Others run to their end."""
+
+
+def _in_slot(answer: Answer) -> Answer:
+    """For requests that hold stored messages in memory."""
+
+    async def answer_in_slot(connection: Connection, request: Command) -> Response:
+        async with connection.lookup_slots:
+            await connection.drained()
+            return await answer(connection, request)
+
+    return answer_in_slot
 
 
 HANDLERS: dict[int, Handler] = {
@@ -64,10 +77,10 @@ HANDLERS: dict[int, Handler] = {
     RequestCode.GET_MIN_OFFSET: Handler(offsets.min_offset),
     RequestCode.LOCK_BATCH_MQ: Handler(locks.lock),
     RequestCode.UNLOCK_BATCH_MQ: Handler(locks.unlock),
-    RequestCode.CONSUMER_SEND_MSG_BACK: Handler(send_back.send_back),
+    RequestCode.CONSUMER_SEND_MSG_BACK: Handler(_in_slot(send_back.send_back)),
     # Queries
-    RequestCode.QUERY_MESSAGE: Handler(queries.query_messages),
-    RequestCode.VIEW_MESSAGE_BY_ID: Handler(queries.view_message),
+    RequestCode.QUERY_MESSAGE: Handler(_in_slot(queries.query_messages)),
+    RequestCode.VIEW_MESSAGE_BY_ID: Handler(_in_slot(queries.view_message)),
     # Administration
     RequestCode.GET_BROKER_CONFIG: Handler(broker_admin.get_config),
     RequestCode.GET_BROKER_RUNTIME_INFO: Handler(broker_admin.get_runtime_info),
@@ -87,7 +100,7 @@ HANDLERS: dict[int, Handler] = {
     RequestCode.GET_CONSUMER_CONNECTION_LIST: Handler(client_admin.get_consumers),
     RequestCode.GET_PRODUCER_CONNECTION_LIST: Handler(client_admin.get_producers),
     RequestCode.GET_CONSUMER_RUNNING_INFO: Handler(client_admin.get_running_info),
-    RequestCode.CONSUME_MESSAGE_DIRECTLY: Handler(client_admin.consume_directly),
+    RequestCode.CONSUME_MESSAGE_DIRECTLY: Handler(_in_slot(client_admin.consume_directly)),
 }
 
 

@@ -32,6 +32,8 @@ class PlainSends:
     def __init__(
         self, connection: Connection, appender: Appender, scratch: memoryview, max_frame_bytes: int
     ) -> None:
+        self.inflated_bytes = 0
+        """By the last `read`."""
         self._connection = connection
         self._core = connection.core
         self._appender = appender
@@ -39,14 +41,17 @@ class PlainSends:
         self._reader = send_reader(str(connection.peer), connection.store_host, max_frame_bytes)
 
     def read(self, unread: memoryview) -> Sends | None:
+        self.inflated_bytes = 0
         return self._reader.read(unread, self._core.clock(), self._locate, self._inflate)
 
     def _inflate(self, packed: bytes, system_flag: int) -> bytes | None:
         try:
             max_bytes = self._core.settings.decompressed_max_bytes
-            return inflate_quickly(packed, system_flag, max_bytes, self._scratch)
+            body = inflate_quickly(packed, system_flag, max_bytes, self._scratch)
         except RefusedError:
             return None
+        self.inflated_bytes += len(body or b"")
+        return body
 
     def _locate(
         self, wire_topic: bytes, broker_name: bytes

@@ -1,5 +1,7 @@
 """Pulls, of push, pull and lite-pull consumers alike."""
 
+import asyncio
+
 from siltmq.broker.reading import Consumer, Excerpt, Selection, Want
 from siltmq.broker.topic import Topic
 from siltmq.rocketmq import names
@@ -77,17 +79,21 @@ async def _read_now(connection: Connection, topic: Topic, partition: int, want: 
 
 
 async def _wait(
-    connection: Connection, topic: Topic, partition: int, want: Want, empty: Excerpt
+    connection: Connection, topic: Topic, partition: int, want: Want, excerpt: Excerpt
 ) -> Excerpt:
-    if empty.next_offset < empty.end_offset:
-        return empty  # it has searched for long enough, and the client asks for the rest
-    max_bytes = min(want.max_bytes, connection.budget.reply_allowance())
-    later = want._replace(offset=empty.next_offset, max_bytes=max_bytes)
-    excerpt = await connection.core.reader.read(topic, partition, later)
-    # All of a stalled client's pulls may wake, and must not pile up their messages.
-    if excerpt.records and connection.is_congested:
-        del excerpt
-        return await _read_now(connection, topic, partition, later)
+    """Thousands of pulls may wake at once, so waiting reads nothing."""
+    now_s = asyncio.get_running_loop().time
+    deadline_s = now_s() + want.wait_ms / 1000
+    # Short of the end it has searched for long enough, and the client asks for the rest.
+    while excerpt.next_offset >= excerpt.end_offset:
+        if (wait_ms := int((deadline_s - now_s()) * 1000)) <= 1:
+            break
+        offset = excerpt.next_offset
+        excerpt = await connection.core.reader.read(topic, partition, Want(offset, 0, 0, wait_ms))
+        if offset < excerpt.end_offset:
+            excerpt = await _read_now(connection, topic, partition, want._replace(offset=offset))
+        if excerpt.records or excerpt.is_out_of_range:
+            break
     return excerpt
 
 

@@ -20,7 +20,6 @@ _MAX_WITH_ONE_ID = 32
 
 async def view_message(connection: Connection, request: Command) -> Response:
     """The request's topic doesn't count: a retried message is not where its topic says."""
-    await connection.drained()
     physical = request.integer("offset")
     if (found := await finding.message_sent_to(connection.core, physical)) is None:
         raise RemotingError(ResponseCode.SYSTEM_ERROR, f"no message has the offset {physical}")
@@ -30,7 +29,6 @@ async def view_message(connection: Connection, request: Command) -> Response:
 
 async def query_messages(connection: Connection, request: Command) -> Response:
     """A client asks every broker of the route and joins the answers, so each gives its own part."""
-    await connection.drained()
     topic = connection.core.topics.require(names.topic_of(request.text("topic")))
     key, index = request.text("key"), request.text("indexType", "K")
     if index not in ("K", "U"):

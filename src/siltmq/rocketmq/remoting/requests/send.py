@@ -14,6 +14,7 @@ from siltmq.errors import ErrorCode, RefusedError
 from siltmq.rocketmq import ids, names
 from siltmq.rocketmq.creation import auto_create
 from siltmq.rocketmq.message import to_record
+from siltmq.rocketmq.remoting.backlog import Backlog
 from siltmq.rocketmq.remoting.command import Command, Fields, Response
 from siltmq.rocketmq.remoting.connection import Connection
 from siltmq.rocketmq.remoting.recall_handles import RecallHandle
@@ -33,6 +34,7 @@ Rest = Callable[[], Awaitable[Response]]
 class Sends:
     def __init__(self, connection: Connection, scratch: memoryview) -> None:
         self.appender = Appender(connection.core, connection)
+        self.backlog = Backlog(connection.budget)
         self._connection = connection
         self._core = connection.core
         self._scratch = scratch
@@ -64,6 +66,7 @@ class Sends:
         return await rest()
 
     async def _store_slowly(self, send: SendRequest) -> Rest:
+        await self.backlog.room()
         core = self._core
         asked_queues = send.header.integer("defaultTopicQueueNums", 0)
         topic = core.topics.get(send.topic) or await auto_create(core, send.topic, asked_queues)
@@ -127,17 +130,23 @@ class Sends:
             handle = RecallHandle(send.wire_topic, broker_name, due_ms, message.id or "-", 0, 0)
         stored = self.appender.append(topic, partition, bundle)
         queue = topic.source_place(partition)[1]
-        return partial(self._respond, stored, queue, len(sent), fields, handle)
+        self.backlog.add(size_bytes := len(bundle.batch))
+        return partial(self._respond, stored, size_bytes, queue, len(sent), fields, handle)
 
     async def _respond(
         self,
         stored: asyncio.Future[Outcome],
+        size_bytes: int,
         queue: int,
         count: int,
         fields: dict[str, str | int],
         handle: RecallHandle | None,
     ) -> Response:
-        if isinstance(offset := await stored, RefusedError):
+        try:
+            offset = await stored
+        finally:
+            self.backlog.remove(size_bytes)
+        if isinstance(offset, RefusedError):
             return Response.refusing(offset)
         if handle:
             place = ids.physical_offset(queue, offset)

@@ -8,6 +8,7 @@ from typing import Any
 
 from siltmq.bounded import run_bounded
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.groups.limits import check_client_id
 from siltmq.broker.pulling import Member, Subscription
 from siltmq.errors import RefusedError
 from siltmq.rocketmq import names
@@ -34,6 +35,8 @@ async def heartbeat(connection: Connection, request: Command) -> Response:
         text_in(each, "groupName") for each in objects_in(body, "producerDataSet", _MAX_GROUPS)
     ]
     client_id, joined, refusals, turns = text_in(body, "clientID"), [], [], Turns()
+    if client_id:
+        check_client_id(client_id)
     connection.client_id = client_id
     connection.services.producers.join(connection, producers)
     for consumer in consumers:
