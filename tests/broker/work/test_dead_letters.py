@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from siltmq.broker.topic import check_name
-from siltmq.broker.work import Resent, Verdict, worklist
+from siltmq.broker.work import Resent, Verdict, stored, worklist
 from siltmq.errors import RefusedError
 from tests.support.batches import Record
 from tests.support.direct import partition_of, produce
@@ -41,6 +41,17 @@ async def test_a_dead_letter_has_the_message_its_origin_and_the_reason():
     (shown,) = await broker.work.dead_letters("g")
     assert shown[2:] == (b"k", b"v", [(b"h", b"1")], "t", 0, 0, 1, "rejected: card declined")
     assert broker.topics.require("dlq.g").settings.retention_ms == -1
+
+
+@simulated
+async def test_only_so_many_headers_are_listed_and_a_letter_says_that_it_lacks_some(monkeypatch):
+    monkeypatch.setattr(stored, "MAX_HEADERS", 20)
+    broker = await with_dead([Record(b"v", None, 77, [("h", b"")] * n) for n in (20, 21, 500)])
+    whole, omitted = [(b"h", b"")] * 20, (b"silt-omitted-headers", b"true")
+    shown = [list(each.headers) for each in await broker.work.dead_letters("g")]
+    assert shown == [whole, [*whole, omitted], [*whole, omitted]]
+    await produce(broker, "t", [Record(b"v", None, 77, [("h", b"")] * 500)])
+    assert [list(each.headers) for each in await receive(broker)] == [[*whole, omitted]]
 
 
 @simulated

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from siltmq.broker.topic import Draft, Topic, only
 from siltmq.broker.topics import Topics
-from siltmq.broker.work.stored import Stored
+from siltmq.broker.work.stored import Stored, first_headers
 from siltmq.broker.work.values import DeadLetter
 from siltmq.records.batch import NewRecord
 
@@ -63,7 +63,8 @@ def write_letter(
     facts = *death, "true" if is_copy else "false"
     headers = [(name, str(fact).encode()) for name, fact in zip(_NAMES, facts, strict=True)]
     if is_copy:
-        return NewRecord(now_ms, message.key, message.value, [*message.headers, *headers])
+        own = first_headers(message.headers)
+        return NewRecord(now_ms, message.key, message.value, [*own, *headers])
     return NewRecord(now_ms, None, None, headers)
 
 

@@ -1,6 +1,6 @@
 """Reads the messages at the offsets of a worklist."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from typing import NamedTuple, TypeVar
 
 from siltmq.broker.work.values import Delivery, Headers
@@ -12,6 +12,12 @@ from siltmq.storage.reading import read_batches
 from siltmq.storage.shard import Shard
 
 T = TypeVar("T")
+
+MAX_HEADERS = 1 << 16
+"""A record may have millions, and other clients wait while they are listed."""
+_OMITTED = b"silt-omitted-headers", b"true"
+# So that a dead letter's own headers, which come last, are never among those that are left out.
+_SPARE_HEADERS = 16
 
 _ALL = 1 << 40
 _READ_BYTES = 64 << 10
@@ -28,8 +34,14 @@ class Stored(NamedTuple):
 
 
 def stored_at(records: StoredRecords, offset: int) -> Stored | None:
-    found = records.record(offset, None, _ALL, _ALL)
-    return found and Stored(offset, *found[:4])
+    if not (found := records.record(offset, None, _ALL, MAX_HEADERS + _SPARE_HEADERS)):
+        return None
+    timestamp, key, value, headers, _, is_whole = found
+    return Stored(offset, timestamp, key, value, headers if is_whole else first_headers(headers))
+
+
+def first_headers(headers: Sequence[tuple[bytes, bytes | None]]) -> Headers:
+    return list(headers) if len(headers) <= MAX_HEADERS else [*headers[:MAX_HEADERS], _OMITTED]
 
 
 def size_of(message: Stored | NewRecord | Delivery) -> int:
