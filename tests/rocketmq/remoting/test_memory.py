@@ -98,3 +98,10 @@ def test_inflated_bodies_that_wait_for_the_disk_are_bounded_and_counted(
 
 def test_a_producer_cannot_have_a_huge_id(client):
     assert client.call(34, body=heartbeat_body("c" * 100_000, producers=["p"])).code == 29
+
+
+def test_a_long_request_is_not_given_to_the_slow_parser_of_the_json_dialect(client):
+    def refusal(count):
+        return client.call(46, body=b'{"n":[%b0],1:2}' % (b"0," * count)).code
+
+    assert (refusal(10), refusal(100_000)) == (0, 29)

@@ -15,6 +15,8 @@ IS_ONE_WAY = 2
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _SHOWN_CHARACTERS = 40
+# The long requests, heartbeats and locks, are plain JSON.
+_MAX_DIALECT_BYTES = 16 << 10
 
 Fields = Mapping[str, str | int | None]
 """A bool is written as Java writes it, and None is left out."""
@@ -73,7 +75,7 @@ class Command:
     def json(self) -> dict[Any, Any]:
         """The body, which must be an object."""
         try:
-            value = fastjson.loads(self.body)
+            value = fastjson.loads(self.body, _MAX_DIALECT_BYTES)
         except ValueError as error:
             raise _invalid(f"the request's body is not valid JSON: {error}") from None
         if not isinstance(value, dict):

@@ -26,7 +26,7 @@ def dumps(value: object) -> bytes:
     return _write(value).encode()
 
 
-def loads(data: bytes) -> Any:
+def loads(data: bytes, max_dialect_bytes: int = _MAX_DIALECT_BYTES) -> Any:
     """Unquoted keys come back as an int or an `ObjectKey`. Raises ValueError."""
     if len(data) > _MAX_BYTES:
         raise ValueError(f"it is longer than {_MAX_BYTES} bytes")
@@ -36,7 +36,7 @@ def loads(data: bytes) -> Any:
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     except ValueError:
-        if len(data) > _MAX_DIALECT_BYTES:
+        if len(data) > max_dialect_bytes:
             raise
     value, end = _read(text, 0, _MAX_DEPTH)
     if end != len(text):

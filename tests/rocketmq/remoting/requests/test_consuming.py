@@ -198,11 +198,12 @@ def test_replies_do_not_pile_up_for_a_client_that_stops_reading(
 # Offsets
 
 
+@pytest.mark.parametrize("failure", [RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER), OSError()])
 def test_a_passing_failure_is_never_told_to_a_client_that_asks_for_its_offset(
-    client, topic, group, monkeypatch
+    client, topic, group, monkeypatch, failure
 ):
     client.ok(15, commit_fields(group, topic, 1))
-    failures, fetch = [RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER)], Positions.fetch
+    failures, fetch = [failure], Positions.fetch
 
     async def fail_once(*arguments):
         if failures:
@@ -211,6 +212,14 @@ def test_a_passing_failure_is_never_told_to_a_client_that_asks_for_its_offset(
 
     monkeypatch.setattr(Positions, "fetch", fail_once)
     assert (stored_offset(client, group, topic), failures) == (1, [])
+
+
+def test_a_consumer_is_not_sent_to_the_end_of_a_queue_that_its_node_is_about_to_learn_of(
+    client, topic, group
+):
+    asked = client.start(14, {"consumerGroup": group, "topic": topic, "queueId": 2})
+    client.ok(17, {"topic": topic, "readQueueNums": 3, "writeQueueNums": 3, "perm": 6})
+    assert client.response(asked).fields == {"offset": "0"}
 
 
 def test_a_new_group_reads_all_retries_that_are_left(broker, client, topic, group):

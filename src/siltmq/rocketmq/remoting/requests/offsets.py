@@ -14,6 +14,8 @@ YOUNG_BYTES = 1 << 30
 SILENCE_S = 10.0
 """Clients give up on a group's offset after 5 s at most."""
 _RETRY_S = 0.25
+# A node may learn of a new queue a moment later than the one that gave out its route.
+_LAG_S = 0.5
 
 
 def queue_in(connection: Connection, request: Command) -> tuple[Topic, int]:
@@ -30,13 +32,19 @@ async def query_offset(connection: Connection, request: Command) -> Response:
     So it is told of a failure only when it has stopped listening, and then it asks again.
     """
     group, now_s = names.group_of(request.text("consumerGroup")), asyncio.get_running_loop().time
-    deadline_s = now_s() + SILENCE_S
+    began_s = now_s()
     while True:
         try:
             return Response({"offset": await _offset_of(connection, request, group)})
-        except RefusedError as refusal:
-            is_lasting = refusal.code == ErrorCode.INVALID_TOPIC_EXCEPTION
-            if is_lasting or now_s() >= deadline_s or connection.is_closed:
+        except RemotingError:
+            raise
+        except Exception as error:
+            code = error.code if isinstance(error, RefusedError) else None
+            waited_s = now_s() - began_s
+            if code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION and waited_s >= _LAG_S:
+                raise _no_offset() from None  # its end can't be asked for either
+            is_lasting = code == ErrorCode.INVALID_TOPIC_EXCEPTION
+            if is_lasting or waited_s >= SILENCE_S or connection.is_closed:
                 raise
         await asyncio.sleep(_RETRY_S)
 
@@ -76,21 +84,18 @@ async def min_offset(connection: Connection, request: Command) -> Response:
 
 async def _offset_of(connection: Connection, request: Command, group: str) -> int:
     """As in RocketMQ, a new group reads all of a young queue, wherever it asks to start."""
-    core = connection.core
-    missing = RemotingError(ResponseCode.QUERY_NOT_FOUND, "the group has no offset in this queue")
-    try:
-        topic, partition = queue_in(connection, request)
-    except RefusedError as refusal:
-        if refusal.code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
-            raise missing from None  # its end can't be asked for either
-        raise
+    core, (topic, partition) = connection.core, queue_in(connection, request)
     if stored := await core.pulling.positions.fetch(group, topic, partition):
         return stored[topic.name, partition]
     if not request.boolean("setZeroIfNotFound", True):
-        raise missing
+        raise _no_offset()
     start = (await core.reader.bounds(topic, partition)).start_offset
     if topic.name == core.pulling.retries.topic_name(group):
         return start  # a consumer that starts at a time would skip its retries
     if start or await core.reader.size_bytes(topic, partition) > YOUNG_BYTES:
-        raise missing
+        raise _no_offset()
     return 0
+
+
+def _no_offset() -> RemotingError:
+    return RemotingError(ResponseCode.QUERY_NOT_FOUND, "the group has no offset in this queue")
