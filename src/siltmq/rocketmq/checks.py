@@ -5,6 +5,7 @@ One question to each node finds the groups that have any, so idle groups cost no
 
 import asyncio
 import logging
+from itertools import islice
 from typing import Protocol
 
 from siltmq.bounded import run_bounded
@@ -18,6 +19,7 @@ _GROUPS_AT_ONCE = 8
 # Java's producer drops the checks that don't fit its queue of 2,000, and one thread answers them.
 _CHECKS_PER_TAKE = 64
 _TAKES_PER_POLL = 4
+_UNPROVEN_AT_ONCE = 32
 
 
 class Checker(Protocol):
@@ -35,15 +37,18 @@ class Checks:
 
     def __init__(self, core: BrokerCore) -> None:
         self._holding = core.holding
-        self._checkers: dict[str, dict[Checker, None]] = {}
+        self._checkers: dict[str, dict[Checker, bool]] = {}
+        """Whether each is proven, in the order of their turns."""
         self._by_token: dict[int, set[str]] = {}
         self._task: asyncio.Task[None] | None = None
         self._is_closed = False
 
-    def join(self, group: str, checker: Checker) -> None:
+    def join(self, group: str, checker: Checker, *, is_proven: bool = True) -> None:
+        """One that is not proven may know nothing of transactions, and ignore its checks."""
         if group not in self._checkers:
             self._by_token.setdefault(group_token(group.encode()), set()).add(group)
-        self._checkers.setdefault(group, {})[checker] = None
+        checkers = self._checkers.setdefault(group, {})
+        checkers[checker] = is_proven or checkers.get(checker, False)
         if not self._is_closed and (self._task is None or self._task.done()):
             self._task = asyncio.create_task(self._run(), name="check-backs")
 
@@ -74,16 +79,21 @@ class Checks:
 
     async def _ask(self, group: str) -> None:
         """Taking a check counts it, so none is taken unless a producer is ready for it."""
+        is_proven = bool(self._next_ready(group, is_proven=True))
         for _ in range(_TAKES_PER_POLL):
-            if not self._next_ready(group):
+            if not self._next_ready(group, is_proven):
                 return
             checks = await self._holding.take_checks(group.encode(), _CHECKS_PER_TAKE, 0)
-            if not checks or not (checker := self._next_ready(group)):
+            if not checks:
                 return
-            # They take turns, since one that is stuck must not get all of a message's checks.
-            self._checkers[group][checker] = self._checkers[group].pop(checker)
-            for held in checks:
-                checker.check(held)
+            for checker in self._next_ready(group, is_proven):
+                # They take turns, since one that is stuck must not get all of a message's checks.
+                self._checkers[group][checker] = self._checkers[group].pop(checker)
+                for held in checks:
+                    checker.check(held)
 
-    def _next_ready(self, group: str) -> Checker | None:
-        return next((each for each in self._checkers.get(group, ()) if each.is_ready()), None)
+    def _next_ready(self, group: str, is_proven: bool) -> list[Checker]:
+        """One that is proven, or else many, in the hope that one of them answers."""
+        checkers = self._checkers.get(group, {}).items()
+        ready = (each for each, proven in checkers if proven >= is_proven and each.is_ready())
+        return list(islice(ready, 1 if is_proven else _UNPROVEN_AT_ONCE))

@@ -66,3 +66,17 @@ async def test_a_consumer_that_leaves_has_used_a_try_and_one_that_lost_a_reply_h
     tenure.keep("g", [each.receipt for each in again])
     await tenure.release()
     assert [each.deliveries for each in again + await receive(broker)] == [1, 1, 2, 2]
+
+
+@simulated
+async def test_a_doubted_lease_runs_out_and_can_be_recalled_until_then():
+    broker = await working()
+    tenure, (first, _) = await kept(broker, attempt="lost")
+    tenure.doubt("g", [first.receipt])
+    await asyncio.sleep(31)
+    [again] = await receive(broker)
+    tenure.keep("g", [again.receipt], "lost too")
+    tenure.doubt("g", [again.receipt])
+    await asyncio.sleep(20)
+    await tenure.recall("g", "lost too")
+    assert [(each.value, each.deliveries) for each in await receive(broker)] == [(first.value, 2)]

@@ -23,6 +23,7 @@ class _Lease:
     attempt: str
     began_s: float
     renewed_s: float
+    is_doubted: bool = False
 
 
 class Renewing:
@@ -68,6 +69,12 @@ class Tenure:
         for receipt in receipts:
             leases.pop(receipt, None)
 
+    def doubt(self, group: str, receipts: Iterable[str]) -> None:
+        """They may never have arrived, so they run out unless they are settled or recalled."""
+        leases = self._leases.get(group, {})
+        for lease in filter(None, map(leases.get, receipts)):
+            lease.is_doubted = True
+
     async def recall(self, group: str, attempt: str) -> None:
         """The consumer repeats this attempt, so what it was sent for it has never arrived."""
         leases = self._leases.get(group, {})
@@ -99,8 +106,14 @@ class Tenure:
             now_s, longest_s = clock(), _longest_ms(parts.rules_of(group)) / 1000
             if (now_s - self._heard_s()) * 1000 > parts.settings_of(group).session_timeout_ms:
                 break
-            self.drop(group, [r for r, each in leases.items() if now_s - each.began_s > longest_s])
-            due = [r for r, each in leases.items() if now_s - each.renewed_s >= pause_s / 2]
+            due = []
+            for receipt, lease in list(leases.items()):
+                age_s = now_s - lease.renewed_s
+                has_run_out = lease.is_doubted and age_s > pause_s * _LOOKS_PER_LEASE
+                if has_run_out or now_s - lease.began_s > longest_s:
+                    del leases[receipt]
+                elif age_s >= pause_s / 2 and not lease.is_doubted:
+                    due.append(receipt)
             for page in _pages(due):
                 outcomes = await self._renewing.settling.settle(group, page, Verdict.RENEW)
                 for receipt, refusal in zip(page, outcomes, strict=True):

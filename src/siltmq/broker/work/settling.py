@@ -31,21 +31,23 @@ class Settling:
         *,
         delay_ms: int | None = None,
         reason: str = "",
+        may_be_done: bool = False,
     ) -> list[RefusedError | None]:
         """One outcome for each receipt. A stale or forged one gets INVALID_RECORD_STATE.
 
         `delay_ms` is the wait after a release, or from now to the end of a lease that is renewed.
+        With `may_be_done`, any receipt succeeds whose message the group is done with.
         """
         check_range("the number of receipts", len(receipts), 0, MAX_MESSAGES)
         if verdict is Verdict.RENEW:
             check_range("a lease in milliseconds", delay_ms, 1, MAX_LEASE_MS)
         check_range("a delay in milliseconds", delay_ms, 0, MAX_DELAY_MS)
         reason = reason[:_MAX_REASON_CHARACTERS].encode(errors="replace").decode()
-        return await self._spread(group, receipts, verdict, delay_ms, reason)
+        return await self._spread(group, receipts, verdict, delay_ms, reason, may_be_done)
 
     async def give_back(self, group: str, receipts: Sequence[str]) -> None:
         """As if they had not been delivered."""
-        await self._spread(group, receipts, None, None, "")
+        await self._spread(group, receipts, None, None, "", False)
 
     async def _spread(
         self, group: str, receipts: Sequence[str], *arguments: object
@@ -72,6 +74,7 @@ class Settling:
         verdict: int | None,
         delay_ms: int | None,
         reason: str,
+        may_be_done: bool,
     ) -> list[RefusedError | None]:
         rules, outcomes = self._parts.rules_of(group), list[Desk | RefusedError]()
         desks = dict[int, tuple[Desk, int]]()
@@ -81,6 +84,9 @@ class Settling:
                     place = locate(self._parts.topics, queue)
                     desks[queue] = self._leasing.holding(group, place, rules)
                 desk, now_ms = desks[queue]
+                if may_be_done and desk.worklist.first_undone(offset) > offset:
+                    outcomes.append(desk)  # what did it may not be committed yet
+                    continue
                 if not desk.worklist.holds(offset, offset + 1, None, token):
                     raise not_leased()
             except RefusedError as refusal:

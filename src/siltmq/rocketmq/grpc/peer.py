@@ -40,7 +40,7 @@ class Client:
         self.names_queues = False
         """Whether it has chosen a queue for a send. Queue 0 looks like no choice."""
         self.offer_checks: Callable[[str], None] | None = None
-        """Has it asked about a topic's half messages. Set while its telemetry is open."""
+        """Notes that it has transactions in a topic. Set while its telemetry is open."""
 
 
 class Peer:

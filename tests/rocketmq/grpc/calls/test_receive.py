@@ -86,10 +86,19 @@ def test_each_receipt_of_an_acknowledgement_has_its_own_status(stubs, topic, gro
     stubs.ok("SendMessage", messages=[message(topic), message(topic)])
     first, second = stubs.receive(topic, group)
     assert code_of(stubs.ack(f"{group}-other", first)) == "INVALID_RECEIPT_HANDLE"
-    assert code_of(stubs.ack(group, first)) == "OK"
+    assert code_of(stubs.postpone(group, first, 0)) == "OK"
     response = stubs.ack(group, first, second)
     assert code_of(response) == "MULTIPLE_RESULTS"
     assert list(map(code_of, response.entries)) == ["INVALID_RECEIPT_HANDLE", "OK"]
+
+
+def test_an_acknowledgement_may_be_repeated_unless_its_message_is_anothers(stubs, topic, group):
+    stubs.send(topic)
+    [stale] = stubs.receive(topic, group, lease_ms=100)
+    [got] = stubs.receive_some(topic, group)
+    codes = [code_of(stubs.ack(group, each)) for each in (stale, got, got)]
+    assert codes == ["INVALID_RECEIPT_HANDLE", "OK", "OK"]
+    assert code_of(stubs.postpone(group, got, 1000)) == "INVALID_RECEIPT_HANDLE"
 
 
 def test_a_simple_consumer_keeps_a_message_that_it_postpones(stubs, topic, group):
@@ -108,6 +117,7 @@ def test_a_push_consumer_gives_up_a_message_that_it_postpones(stubs, api, topic,
     stubs.send(topic)
     [got] = stubs.receive(topic, group, auto_renew=True)
     assert code_of(stubs.postpone(group, got, 3_600_000)) == "OK"
+    assert code_of(stubs.postpone(group, got, 0)) == "OK"
     assert code_of(stubs.ack(group, got)) == "INVALID_RECEIPT_HANDLE"
     assert stubs.receive(topic, group) == []
 

@@ -1,7 +1,9 @@
-from contextlib import contextmanager
+import time
+from contextlib import ExitStack, contextmanager
+from itertools import takewhile
 from queue import SimpleQueue
 
-from tests.support.rocketmq_grpc import code_of, service
+from tests.support.rocketmq_grpc import Stubs, code_of, service
 
 MIB = 1 << 20
 
@@ -12,6 +14,7 @@ def telemetry(stubs, **settings):
     commands = SimpleQueue()
     commands.put(service.TelemetryCommand(settings=settings))
     call = stubs.stub.Telemetry(iter(commands.get, None), **stubs.options)
+    call.ask_again = lambda: commands.put(service.TelemetryCommand(settings=settings))
     try:
         yield call
     finally:
@@ -70,3 +73,42 @@ def test_a_producer_is_asked_about_a_topic_that_its_settings_left_out(stubs, top
         sent = stubs.send(topic, message_type="TRANSACTION")
         check = next(commands).recover_orphaned_transaction_command
     assert check.transaction_id == sent.transaction_id
+
+
+def checks_until_settings(commands):
+    """How many have come by now."""
+    commands.ask_again()
+    return len(list(takewhile(lambda each: not each.HasField("settings"), commands)))
+
+
+def test_producers_of_plain_messages_use_up_no_checks(broker, stubs, topic):
+    with Stubs(broker.rocketmq_grpc_address) as other, producing(other, topic) as plain:
+        next(plain)
+        with producing(stubs, topic) as commands:
+            next(commands)
+            stubs.send(topic, message_type="TRANSACTION")
+            assert next(commands).HasField("recover_orphaned_transaction_command")
+            assert checks_until_settings(plain) == 0
+
+
+def test_all_producers_are_asked_while_none_is_known_to_have_transactions(stubs, topic):
+    with ExitStack() as stack:
+        others = [Stubs(None, name, stubs.channel) for name in "abc"]
+        streams = [stack.enter_context(producing(each, topic)) for each in others]
+        for each in streams:
+            next(each)
+        stubs.send(topic, message_type="TRANSACTION")
+        next(streams[0])
+        assert all(checks_until_settings(each) for each in streams[1:])
+
+
+def test_a_silent_producer_uses_up_no_checks(broker, stubs, topic, monkeypatch):
+    monkeypatch.setattr("siltmq.rocketmq.grpc.calls.telemetry._MAX_SILENCE_S", 0.3)
+    with Stubs(broker.rocketmq_grpc_address) as frozen, producing(frozen, topic) as commands:
+        next(commands)
+        time.sleep(0.5)
+        stubs.send(topic, message_type="TRANSACTION")
+        time.sleep(0.8)  # past the first check
+        assert checks_until_settings(commands) == 0
+        monkeypatch.undo()
+        assert next(commands).HasField("recover_orphaned_transaction_command")

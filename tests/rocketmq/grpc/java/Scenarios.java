@@ -98,13 +98,19 @@ public final class Scenarios {
     SimpleConsumer consumer = stage.simple();
     MessageView first = consumer.receive(1, Duration.ofHours(1)).get(0);
     consumer.changeInvisibleDuration(first, Duration.ofMillis(200));
-    Stage.expect(2, Stage.take(consumer, 1).get(0).getDeliveryAttempt());
+    List<MessageView> again = List.of();
+    while (again.isEmpty()) {
+      again = consumer.receive(1, Duration.ofHours(1));
+    }
+    Stage.expect(2, again.get(0).getDeliveryAttempt());
     try {
       consumer.ack(first);
       throw new AssertionError("a stale receipt was taken");
     } catch (ClientException refusal) {
       Stage.expect(true, refusal.getMessage().contains("40013"));
     }
+    consumer.ack(again.get(0));
+    consumer.ack(again.get(0));
   }
 
   void aDelayedMessageComesAtItsTimeUnlessItIsRecalled() throws Exception {

@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 from h2 import events
 from h2.connection import H2Connection
+from h2.errors import ErrorCodes
 from h2.settings import SettingCodes
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -199,6 +200,44 @@ def test_messages_whose_reply_is_never_taken_are_given_back(broker, stubs, topic
         assert stubs.receive(topic, group) == []
     [again] = stubs.receive_some(topic, group)
     assert again.system_properties.delivery_attempt == 1
+
+
+def test_a_message_at_which_its_consumer_breaks_off_does_not_stay_first(
+    broker, stubs, topic, group
+):
+    for body in b"before", bytes(MIB), b"after":
+        stubs.send(topic, body, queue_id=1)
+    wanted = {"message_queue": {"topic": {"name": topic}}, "invisible_duration": span(3_600_000)}
+    request = service.ReceiveMessageRequest(group={"name": group}, batch_size=3, **wanted)
+    with closing(Raw(broker)) as raw:
+        raw.wait_for(events.DataReceived, stream := raw.begin("ReceiveMessage", framed(request)))
+        raw.http.reset_stream(stream, ErrorCodes.CANCEL)
+        raw.socket.sendall(raw.http.data_to_send())
+        again = stubs.receive_some(topic, group)
+    tries = [(each.body[:9], each.system_properties.delivery_attempt) for each in again]
+    assert tries == [(b"before", 1), (b"after", 1)]
+
+
+def test_leases_are_not_renewed_if_a_cancellation_has_crossed_their_reply(
+    broker, api, stubs, topic, group
+):
+    api.patch(f"groups/{group}/settings", {"share.record.lock.duration.ms": 400})
+    stubs.send(topic)
+    wanted = {"message_queue": {"topic": {"name": topic}}, "auto_renew": True}
+    request = service.ReceiveMessageRequest(group={"name": group}, batch_size=1, **wanted)
+    with closing(Raw(broker)) as raw:
+        raw.headers_of(stream := raw.begin("ReceiveMessage", framed(request)))
+        raw.socket.sendall(struct.pack(">xHBBII", 4, 3, 0, stream, ErrorCodes.CANCEL))
+        assert stubs.receive(topic, group, 10_000)
+
+
+def test_more_frames_than_one_turn_takes_are_all_served(broker):
+    with closing(Raw(broker)) as raw:
+        for n in range(2000):
+            raw.http.ping(n.to_bytes(8))
+        assert raw.headers_of(raw.begin("Heartbeat", framed(b"")))[b"grpc-status"] == b"0"
+        assert sum(isinstance(each, events.PingAckReceived) for each in raw.events) == 2000
+        assert raw.headers_of(raw.begin("Heartbeat", framed(b"")))[b"grpc-status"] == b"0"
 
 
 @pytest.mark.siltmq(

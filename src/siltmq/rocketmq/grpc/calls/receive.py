@@ -1,8 +1,9 @@
 """ReceiveMessage. Whichever queue it names, it takes from every partition of the topic."""
 
 import asyncio
+from functools import partial
 
-from siltmq.broker.work import EARLIEST_IF_WHOLE, MAX_LEASE_MS, MAX_MESSAGES, Delivery
+from siltmq.broker.work import EARLIEST_IF_WHOLE, MAX_LEASE_MS, MAX_MESSAGES, Delivery, Verdict
 from siltmq.config.units import KIB, MIB
 from siltmq.rocketmq import names
 from siltmq.rocketmq.grpc.handles import ReceiptHandle
@@ -32,7 +33,7 @@ _OK = ReceiveMessageResponse(status=OK).SerializeToString()
 
 
 async def receive(call: Call, request: ReceiveMessageRequest) -> None:
-    core, tenure = call.core, call.client.tenure
+    stream, tenure = call.stream, call.client.tenure
     group, attempt = (
         names.group_of(request.group.name),
         request.attempt_id[:_MAX_ATTEMPT_CHARACTERS],
@@ -41,18 +42,30 @@ async def receive(call: Call, request: ReceiveMessageRequest) -> None:
     await tenure.recall(group, attempt)
     deliveries = await _take(call, request, group, topic)
     receipts, is_sent = [each.receipt for each in deliveries], False
+    replies: list[bytes] = []
     try:
         replies = await _replies(call, request, topic, deliveries)
         if deliveries and call.peer.connection.room.free_reply_bytes < 0:
             raise StatusError(Code.TOO_MANY_REQUESTS, "too many replies are waiting to be read")
         if request.auto_renew and receipts:
             tenure.keep(group, receipts, attempt)
-        await call.stream.write(replies)
-        is_sent = call.stream.is_open
+            call.peer.connection.watch_reply(stream.id, partial(tenure.doubt, group, receipts))
+        await stream.write(replies)
+        is_sent = stream.is_open
     finally:
         if receipts and not is_sent:
             tenure.drop(group, receipts)
-            await core.work.give_back(group, receipts)
+            await _take_back(call, group, receipts, replies[1:-1])
+
+
+async def _take_back(call: Call, group: str, receipts: list[str], messages: list[bytes]) -> None:
+    """A client may break off at a message that is too large for it, which must not stay first."""
+    if call.stream.has_replied:
+        _, largest = max(zip(map(len, messages), receipts, strict=True))
+        receipts = [each for each in receipts if each != largest]
+        reason = "its consumer broke off the reply"
+        await call.core.work.settle(group, [largest], Verdict.RELEASE, reason=reason)
+    await call.core.work.give_back(group, receipts)
 
 
 async def _take(

@@ -50,6 +50,8 @@ async def postpone(
             raise StatusError(Code.ILLEGAL_INVISIBLE_TIME, f"it must be from 0 to {most_ms:,} ms")
         verdict = Verdict.RELEASE if handle.is_renewed or not time_ms else Verdict.RENEW
         [refusal] = await _settle(call, group, [handle.receipt], verdict, delay_ms=time_ms)
+        if handle.is_renewed and refusal and refusal.code == ErrorCode.INVALID_RECORD_STATE:
+            refusal = None  # it wanted to be rid of the message, and some would ask for ever
     except (StatusError, RefusedError) as error:
         refusal = error
     # Python's client takes the handle from the response, even from a refusal.
@@ -78,4 +80,8 @@ async def _settle(
 ) -> list[RefusedError | None]:
     # Whatever the outcome, the consumer is done with them, and it may not ask again.
     call.client.tenure.drop(group, receipts)
-    return await call.core.work.settle(group, receipts, verdict, delay_ms=delay_ms, reason=reason)
+    # Clients repeat an acknowledgement whose reply was lost, and some do until it succeeds.
+    may_be_done = verdict is Verdict.ACCEPT
+    return await call.core.work.settle(
+        group, receipts, verdict, delay_ms=delay_ms, reason=reason, may_be_done=may_be_done
+    )

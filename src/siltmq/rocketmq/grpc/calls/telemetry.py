@@ -26,6 +26,8 @@ _MAX_TOPICS = 4096
 _USUAL_BODY_BYTES = 4 * MIB
 _BESIDE_BODY_BYTES = 128 * KIB
 _RECEIVE_BATCH = 32
+# Clients send a heartbeat every 10 to 30 s. One that is frozen or cut off must use up no checks.
+_MAX_SILENCE_S = 45.0
 # As RocketMQ's proxy has it.
 _SEND_RETRIES = parts.RetryPolicy(
     max_attempts=3,
@@ -63,8 +65,10 @@ class _Conversation:
             self._asking.cancel()
 
     def is_ready(self) -> bool:
-        has_room = self._call.peer.connection.room.free_reply_bytes > 0
-        return self._call.stream.is_open and has_room and not self._doubts
+        connection = self._call.peer.connection
+        has_room = connection.room.free_reply_bytes > 0
+        is_alive = connection.loop.time() - connection.heard_s < _MAX_SILENCE_S
+        return self._call.stream.is_open and is_alive and has_room and not self._doubts
 
     def check(self, held: Held) -> None:
         self._doubts.append(held)
@@ -111,18 +115,20 @@ class _Conversation:
         self._call.client.offer_checks = self._join
         for resource in asked.topics[:_MAX_TOPICS]:
             with suppress(RefusedError):  # a send to it will say what is wrong
-                self._join(name := names.topic_of(resource.name))
+                self._join(name := names.topic_of(resource.name), is_proven=False)
                 limit_bytes = core.topics.require(name).settings.max_message_bytes
                 peer.max_send_bytes = max(peer.max_send_bytes, limit_bytes)
         most_bytes = peer.max_send_bytes
         body_bytes = max(most_bytes - _BESIDE_BODY_BYTES, min(most_bytes, _USUAL_BODY_BYTES))
         return parts.Publishing(max_body_size=body_bytes, validate_message_type=True)
 
-    def _join(self, topic: str) -> None:
+    def _join(self, topic: str, is_proven: bool = True) -> None:
+        """Any topic takes plain messages too, whose producers have no checker."""
         if topic not in self._topics and self._call.peer.checked_topics < _MAX_TOPICS:
             self._call.peer.checked_topics += 1
             self._topics.add(topic)
-            self._call.peer.commons.checks.join(topic, self)
+        if topic in self._topics:
+            self._call.peer.commons.checks.join(topic, self, is_proven=is_proven)
 
     async def _ask(self) -> None:
         while self._doubts:

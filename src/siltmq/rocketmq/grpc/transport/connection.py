@@ -13,6 +13,7 @@ from h2.connection import H2Connection
 from h2.exceptions import H2Error
 from h2.settings import SettingCodes, Settings
 
+from siltmq.rocketmq.grpc.transport.frames import Frames
 from siltmq.rocketmq.grpc.transport.room import MAX_CALLS, Room
 from siltmq.rocketmq.grpc.transport.stream import CallError, Outcome, Stream
 
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 MAX_STREAMS = 1024
 _MAX_HEADER_BYTES = 8192
-_MAX_UNPARSED_BYTES = 32 << 10
+_WATCHED_REPLIES = 128
 _FLUSH_BYTES = 256 << 10
 # Streams have windows of their own, so the connection's only has to stay out of the way.
 _WINDOW_BYTES = 16 << 20
@@ -46,16 +47,6 @@ class Service(Protocol):
 class _Http2(H2Connection):
     MAX_CLOSED_STREAMS = 2 * MAX_STREAMS  # the default costs megabytes for each connection
 
-    @property
-    def unparsed_bytes(self) -> int:
-        """h2 checks the size of a frame or of headers only once it has all, which may be 16 MiB."""
-        frames = self.incoming_buffer
-        return len(frames._data) + sum(each.body_len for each in frames._headers_buffer)
-
-    def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[events.Event]]:
-        """Java's client says this as it begins to close, and still waits for its calls."""
-        return [], []
-
 
 class Connection(asyncio.Protocol):
     def __init__(self, room: Room, open_service: Callable[["Connection"], Service]) -> None:
@@ -67,10 +58,12 @@ class Connection(asyncio.Protocol):
         self._open_service = open_service
         self._transport: asyncio.Transport | None = None
         self._calls: dict[int, tuple[Stream, asyncio.Task[None]]] = {}
+        self._frames = Frames()
+        self._if_cancelled: dict[int, Callable[[], None]] = {}
         self._window_changed = asyncio.Event()
         self._lost = asyncio.Event()
         self._unflushed_bytes = 0
-        self._will_flush = self._is_closed = self._is_draining = False
+        self._will_flush = self._is_closed = self._is_draining = self._is_behind = False
 
     @property
     def owed_since_s(self) -> float | None:
@@ -101,34 +94,30 @@ class Connection(asyncio.Protocol):
         self.flush()
 
     def data_received(self, data: bytes) -> None:
-        if self._is_closed:
-            return
-        self.heard_s = self.loop.time()
-        try:
-            for event in self.http.receive_data(data):
-                self._handle(event)
-            if self.http.unparsed_bytes > _MAX_UNPARSED_BYTES:
-                self.close("a frame or its headers are too large")
-            self._widen_window()
-        except H2Error as error:
-            self.flush()  # which tells the client why
-            self.close(f"it breaks the rules of HTTP/2: {error!r}")
-        self.flush_soon()
+        if not self._is_closed:
+            self.heard_s = self.loop.time()
+            self._frames.add(data)
+            if not self._is_behind:
+                self._parse()
 
     def pause_writing(self) -> None:
         self.is_congested = True
-        if self._transport and not self._is_closed:
-            self._transport.pause_reading()  # or replies to pings could pile up
+        self._throttle()
 
     def resume_writing(self) -> None:
         self.is_congested = False
         self._window_changed.set()
-        if self._transport and not self._is_closed:
-            self._transport.resume_reading()
+        self._throttle()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.close()
         self._lost.set()
+
+    def watch_reply(self, stream_id: int, if_cancelled: Callable[[], None]) -> None:
+        """A client may give up on a call whose whole reply is on its way."""
+        self._if_cancelled[stream_id] = if_cancelled
+        if len(self._if_cancelled) > _WATCHED_REPLIES:
+            del self._if_cancelled[next(iter(self._if_cancelled))]
 
     async def wait_for_window(self) -> None:
         self.flush_soon()
@@ -188,6 +177,36 @@ class Connection(asyncio.Protocol):
         await self._lost.wait()
         if tasks := [task for _, task in self._calls.values()]:
             await asyncio.wait(tasks)
+
+    def _parse(self) -> None:
+        if self._is_closed:
+            return
+        try:
+            portion = self._frames.take()
+            for event in self.http.receive_data(portion.data):
+                self._handle(event)
+            self._widen_window()
+        except H2Error as error:
+            self.flush()  # which tells the client why
+            self.close(f"it breaks the rules of HTTP/2: {error!r}")
+            return
+        for stream_id in portion.cancelled:
+            if notify := self._if_cancelled.pop(stream_id, None):
+                notify()
+        if self._is_behind == portion.is_last:
+            self._is_behind = not portion.is_last
+            self._throttle()
+        if self._is_behind:
+            self.loop.call_soon(self._parse)
+        self.flush_soon()
+
+    def _throttle(self) -> None:
+        if self._transport is None or self._is_closed or self._transport.is_closing():
+            return
+        if self._is_behind or self.is_congested:  # or replies to pings could pile up
+            self._transport.pause_reading()
+        else:
+            self._transport.resume_reading()
 
     def _handle(self, event: events.Event) -> None:
         if isinstance(event, events.RequestReceived):

@@ -59,6 +59,8 @@ class Stream:
         """Whether its task is cancelled once nobody waits for the answer."""
         self.has_ended = False
         """The client has sent all that it will."""
+        self.has_replied = False
+        """Some of a message has gone to the client."""
         self.awaited_since_s: float | None = None
         """Since when the rest of a message is due from the client."""
         self.blocked_since_s: float | None = None
@@ -147,6 +149,7 @@ class Stream:
                     continue
                 connection.send_data(self.id, piece := data[sent : sent + min(size, _PIECE_BYTES)])
                 sent += len(piece)
+                self.has_replied = True
         finally:
             self._room.reply_bytes -= len(data)
             self.blocked_since_s = None
