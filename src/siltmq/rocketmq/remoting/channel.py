@@ -20,7 +20,7 @@ from siltmq.rocketmq.remoting import frames
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import IS_ONE_WAY, IS_RESPONSE, Command, Encoding, Response
 from siltmq.rocketmq.remoting.connection import Connection
-from siltmq.rocketmq.remoting.dispatch import HANDLERS, Handler, name_of
+from siltmq.rocketmq.remoting.dispatch import HANDLERS, Handler, name_of, takes_refusal_for_success
 from siltmq.rocketmq.remoting.plain_sends import PlainSends
 from siltmq.rocketmq.remoting.requests.send import Rest, Sends
 from siltmq.rocketmq.remoting.services import Services
@@ -269,11 +269,12 @@ class Channel(asyncio.BufferedProtocol):
         self._leave_if_done()
 
     def _reply(self, request: Command, response: Response) -> None:
-        if request.is_one_way:
+        if request.is_one_way or (response.code and takes_refusal_for_success(request)):
             if response.code and not self._has_warned:
                 self._has_warned = True
-                what = f"request {request.code} from {self._connection.peer.host}"
-                log.warning("Refused a one-way %s, which is not told: %s", what, response.remark)
+                kind = "one-way request" if request.is_one_way else "request"
+                what = f"{kind} {request.code} from {self._connection.peer.host}"
+                log.warning("Refused a %s, which is not told: %s", what, response.remark)
         elif self._open:
             head = request.encoding, response.code, request.opaque, IS_RESPONSE
             self._queue(frames.encode(*head, response.fields, response.body, response.remark))

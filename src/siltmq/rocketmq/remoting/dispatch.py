@@ -104,6 +104,11 @@ HANDLERS: dict[int, Handler] = {
 }
 
 
+def takes_refusal_for_success(request: Command) -> bool:
+    """Then it gets no answer, and its timeout tells it. Go's 2.1.2 would drop the message."""
+    return request.code == RequestCode.CONSUMER_SEND_MSG_BACK and request.language == "GO"
+
+
 @cache
 def name_of(code: int) -> str:
     return RequestCode(code).name

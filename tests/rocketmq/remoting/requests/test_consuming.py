@@ -28,7 +28,7 @@ from tests.support.classic_consumers import (
     send_back,
     stored_offset,
 )
-from tests.support.remoting import RemotingClient, send_fields
+from tests.support.remoting import RemotingClient, frame, send_fields
 
 FOUND, NOT_FOUND, NO_MATCH, MOVED = 0, 19, 20, 21
 SETTINGS = {
@@ -425,6 +425,26 @@ def test_a_message_that_is_gone_is_left_to_the_clients_own_copy(broker, client, 
     (message,) = pulled(client, topic)
     trim(broker, topic, 1)
     assert send_back(client, group, message).code == 1
+
+
+@pytest.mark.parametrize("failure", [RefusedError(ErrorCode.NOT_ENOUGH_REPLICAS), OSError()])
+def test_a_failed_send_back_is_not_answered_to_a_client_that_takes_any_answer_for_success(
+    client, topic, group, monkeypatch, caplog, failure
+):
+    failures, retry = [failure], Retries.retry
+
+    async def fail_once(*arguments):
+        if failures:
+            raise failures.pop()
+        return await retry(*arguments)
+
+    monkeypatch.setattr(Retries, "retry", fail_once)
+    client.send(topic, b"x")
+    fields = {"group": group, "offset": next_message(client, topic).physical_offset}
+    request = frame(36, fields | {"delayLevel": 0}, opaque=-1).replace(b'"JAVA"', b'"GO"  ')
+    client.socket.sendall(request * 2)
+    assert client.response(-1).code == 0
+    assert "request 36" in caplog.text
 
 
 def test_each_retry_waits_one_level_longer_from_the_third(client, topic, group, monkeypatch):
