@@ -142,7 +142,12 @@ def build_messages(records: Sequence[NewRecord]) -> bytes:
     oldest_ms, bodies = min(times), []
     for index, (timestamp, key, value, headers) in enumerate(records):
         fields = [b"\0", _varint(timestamp - oldest_ms), _varint(index), _sized(key), _sized(value)]
-        fields += _varint(len(headers)), *(_sized(part) for header in headers for part in header)
+        fields.append(_varint(len(headers)))
+        for name, text in headers:
+            if text is not None and len(name) | len(text) < len(_SHORT_VARINTS):
+                fields += _SHORT_VARINTS[len(name)], name, _SHORT_VARINTS[len(text)], text
+            else:
+                fields += _sized(name), _sized(text)
         bodies.append(b"".join(fields))
     return _build(bodies, (oldest_ms, max(times)), 0, (-1, -1))
 
@@ -183,6 +188,8 @@ def _varint(value: int) -> bytes:
     if value < len(_SHORT_VARINTS):
         return _SHORT_VARINTS[value]
     value <<= 1
+    if value < 1 << 14:
+        return bytes((value & 0x7F | 0x80, value >> 7))
     encoded = bytearray()
     while value >= 0x80:
         encoded.append(value & 0x7F | 0x80)

@@ -14,6 +14,7 @@ IS_RESPONSE = 1
 IS_ONE_WAY = 2
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
+_LONG_DIGITS = 19
 _SHOWN_CHARACTERS = 40
 # The long requests, heartbeats and locks, are plain JSON.
 _MAX_DIALECT_BYTES = 16 << 10
@@ -61,7 +62,10 @@ class Command:
 
     def integer(self, name: str, default: int | None = None) -> int:
         """It fits Java's long."""
-        if default is not None and not self.fields.get(name):
+        value = self.fields.get(name, "")
+        if value.isdigit() and value.isascii() and len(value) < _LONG_DIGITS:
+            return int(value)
+        if default is not None and not value:
             return default
         value = self.text(name)
         if not _INTEGER.fullmatch(value) or not -(1 << 63) <= int(value) < 1 << 63:
