@@ -63,6 +63,7 @@ def test_the_usual_records_of_both_kinds_of_producer_never_reach_python():
         (b"silt-id", b"A"),
         (b"silt-born", b"5 shop"),
         (b"silt-rmq-DELAY", b"3"),
+        (b"silt-rmq-MSG_REGION", b"north"),
     ]
     sent = [NewRecord(0, b"k", b"v", own), NewRecord(0, b"\0\xff", None, [(b"n", b"\0\0\0\1")] * 2)]
     assert encode_batches(Unhelpful(*SOURCE), build_messages(sent), 0, ANY, ANY).message_count == 2

@@ -22,6 +22,8 @@ class Pulled:
     body: bytes
     topic: str
     properties: dict[str, str]
+    region: str | None = "DefaultRegion"
+    """The property MSG_REGION, which is left out of `properties`."""
 
 
 def decode_records(data) -> list[Pulled]:
@@ -54,4 +56,6 @@ def _decode(stream) -> Pulled:
     assert len(dict(pairs)) == len(pairs)
     assert (size, magic, crc) == (stream.tell() - start, -626843481, zlib.crc32(body) & 0x7FFFFFFF)
     assert body
-    return Pulled(*fields, zlib.decompress(body) if system_flag & 1 else body, topic, dict(pairs))
+    body, properties = zlib.decompress(body) if system_flag & 1 else body, dict(pairs)
+    region = properties.pop("MSG_REGION", None)
+    return Pulled(*fields, body, topic, properties, region)

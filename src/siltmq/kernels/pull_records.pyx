@@ -47,6 +47,7 @@ cdef struct Facts:
     bint has_keys
     bint has_id
     bint has_host_property
+    bint has_region
 
 
 cdef inline Field field_of(bytes data):
@@ -167,7 +168,7 @@ cdef class Writer:
             and record.value.size <= self.rules.max_body_bytes
             and len(self.topic) <= MAX_TOPIC_BYTES
         ):
-            facts[0] = Facts(0, 0, stored_ms, Field(NULL, 0), False, False, False, False)
+            facts[0] = Facts(0, 0, stored_ms, Field(NULL, 0), False, False, False, False, False)
             list_headers(&self.headers, record.headers)
             self.read_delivery()
             end = self.put_properties(properties, record, offset)
@@ -177,6 +178,8 @@ cdef class Writer:
                 end = put_named(end, b"__BORNHOST", facts.born_host)
         if end == NULL:
             return self.pass_on(record, offset)
+        if not facts.has_region:
+            end = put_text(end, b"MSG_REGION\x01DefaultRegion\x02")
         born_host = born_host or b"\0\0\0\0\0\0\0\0"
         return self.put_record(
             record.value, offset, stored_ms, born_host, Field(properties, end - properties)
@@ -276,6 +279,7 @@ cdef class Writer:
             name = Field(name.data + strlen(b"silt-rmq-"), name.size - strlen(b"silt-rmq-"))
             if bytes_of(name) in self.rules.stored:
                 facts.has_host_property |= is_named(name, "__BORNHOST")
+                facts.has_region |= is_named(name, "MSG_REGION")
                 return put_property(out, name, value)
         return NULL
 

@@ -102,6 +102,6 @@ def test_the_java_client_of_4_9_reads_any_record_as_the_tests_do(tmp_path):
         numbers = each.offset, each.physical_offset, each.flag, each.reconsume_times
         fields = *numbers, each.born_ms, each.stored_ms, each.topic, each.body.hex()
         assert words[:8] == [str(field) for field in fields]
-        assert (
-            dict(bytes.fromhex(word).decode().split("\1") for word in words[8:]) == each.properties
-        )
+        properties = dict(bytes.fromhex(word).decode().split("\1") for word in words[8:])
+        assert properties.pop("MSG_REGION", None) == each.region
+        assert properties == each.properties

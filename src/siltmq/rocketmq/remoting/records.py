@@ -13,7 +13,7 @@ from siltmq.kernels.pull_records import PullEncoder
 from siltmq.records.batch import NewRecord
 from siltmq.rocketmq import ids, names, system_properties
 from siltmq.rocketmq.message import LATEST_MS, MAX_HEADERS, Header, Message, RecordLike, from_record
-from siltmq.rocketmq.remoting.properties import pack_properties, properties_of
+from siltmq.rocketmq.remoting.properties import MAX_BYTES, pack_properties, properties_of
 
 # Java's client drops its connection at a frame of 16 MiB, and would ask for it again for ever.
 MAX_BODY_BYTES = (16 << 20) - (128 << 10)
@@ -27,6 +27,8 @@ _MAGIC = 0xDAA320A7
 _COMPRESSED, _BORN_ON_IPV6, _STORED_ON_IPV6 = 0x01, 0x10, 0x20
 # Java's client reads a body of no bytes as null, at which its 4.x consumers stop for ever.
 _EMPTY_BODY = zlib.compress(b"")
+# Java's 5.x consumers send no trace of a message that has no region.
+_DEFAULT_REGION = b"MSG_REGION\x01DefaultRegion\x02"
 _HOST_AND_PORT = re.compile(rb"(?:([0-9.]+)|\[([0-9a-fA-F:.]+)\]):([0-9]{1,5})")
 _MAX_HOST_BYTES = 64
 _IPV4_HOST_BYTES = 8
@@ -86,6 +88,8 @@ def encode_message(source: Source, offset: int, message: Message, system_flag: i
     if not body:
         system_flag, body = system_flag | _COMPRESSED, _EMPTY_BODY
     packed = pack_properties(properties)
+    if "MSG_REGION" not in properties and len(packed) + len(_DEFAULT_REGION) <= MAX_BYTES:
+        packed += _DEFAULT_REGION
     rest = [born_host, _TIME.pack(message.stored_ms), source.store_host]
     rest += _BEFORE_BODY.pack(message.reconsume_times, 0, len(body)), body
     rest += len(topic).to_bytes(1), topic, len(packed).to_bytes(2), packed
