@@ -104,7 +104,8 @@ def compiled_classpath(source_dir: Path, pom: Path = POM, also: Iterable[Path] =
     jars = kafka_classpath() if pom == POM else rocketmq_classpath(pom)
 
     def compile_into(target: Path) -> None:
-        options = ["-proc:none", "--release", str(OLDEST_JAVA), "-cp", jars, "-d", str(target)]
+        options = ["-proc:none", "-encoding", "UTF-8", "--release", str(OLDEST_JAVA)]
+        options += ["-cp", jars, "-d", str(target)]
         # Not through _run: an error in our own code is no reason to skip a test.
         subprocess.run([_jdk() / "javac", *options, *sources], check=True)
 
