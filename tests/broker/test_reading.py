@@ -75,6 +75,29 @@ async def test_what_readers_leave_behind_is_bounded_and_then_forgotten(monkeypat
 
 
 @simulated
+async def test_many_backlogs_at_once_do_not_push_out_each_others_reads(monkeypatch):
+    monkeypatch.setattr(windows, "MAX_BYTES", 400_000)
+    broker, sizes, read_one = await open_broker(SimulatedDisk()), [], filtering.read_one
+    names = [f"t{n}" for n in range(10)]
+    for name in names:
+        await broker.topics.create(name, 1, None, {})
+        for _ in range(32):
+            await produce(broker, name, [bytes(1000)] * 10)
+
+    async def measured(*arguments):
+        plan, stored = await read_one(*arguments)
+        sizes.append(len(stored))
+        return plan, stored
+
+    monkeypatch.setattr(filtering, "read_one", measured)
+    for offset in range(0, 320, 10):
+        await asyncio.gather(*(read(broker, offset, 10, topic=name) for name in names))
+
+    assert sum(sizes) < 1.4 * 10 * 320 * 1000
+    assert len(sizes) < 32 * 10 / 2
+
+
+@simulated
 async def test_the_byte_limit_holds_for_all_but_a_first_message():
     broker, sent = await broker_with_topic(), [bytes(3000), bytes(400), bytes(400), bytes(400)]
     await produce(broker, "t", sent)

@@ -18,12 +18,15 @@ from siltmq.kernels.window import Window
 from siltmq.records.batch import HEADER_BYTES, split_batches
 from siltmq.records.filters import Filter, parse_tags
 from siltmq.records.filters.selection import Selection as Selection
+from siltmq.storage.cache.crowd import Crowd
 from siltmq.storage.filtering import read_inflated
 from siltmq.storage.keys.batches import walk
 from siltmq.storage.shard import Shard
 
 _MIN_READ_BYTES, _MAX_READ_BYTES = 8 << 10, 1 << 20
 _READS_AHEAD = 16
+# With more backlogs than this, what the pool read ahead for one would be gone before its turn.
+_MAX_PREFETCHING_QUEUES = 32
 # A read that finds no match in so many steps ends, and its caller asks again.
 _MAX_VAIN_STEPS = 16
 _EVERYTHING = parse_tags("*")
@@ -79,6 +82,7 @@ class Reader:
         self._leaders = parts.leaders
         self._tracer = parts.tracer
         self._shards = shards
+        self._behind = Crowd(shards.environment.clock)
         self._watchers = shards.environment.watchers
         parts.leaders.serve("read", self._read_for_peer)
         parts.leaders.serve("readable bounds", self._tell_bounds)
@@ -174,8 +178,10 @@ class Reader:
         """Batches, the number of their records, and the offset to go on from."""
         if not (kept := self.windows.find(key, offset)):
             shard, _, queue, wanted = key
-            size_bytes = self._read_bytes(shard, queue, want) << 2 * vain_steps
-            reading = read_inflated(shard, queue, offset, wanted, min(size_bytes, _MAX_READ_BYTES))
+            size_bytes = self._read_bytes(shard, queue, offset, want) << 2 * vain_steps
+            size_bytes = min(size_bytes, _MAX_READ_BYTES)
+            prefetches = len(self._behind) <= _MAX_PREFETCHING_QUEUES
+            reading = read_inflated(shard, queue, offset, wanted, size_bytes, prefetches=prefetches)
             found = await unless_trimmed(shard, queue, offset, reading)
             if found is None:
                 return b"", 0, offset
@@ -189,12 +195,16 @@ class Reader:
             self.windows.drop(kept)
         return batches, records, kept.offsets.stop if following is None else following
 
-    def _read_bytes(self, shard: Shard, queue: int, want: Want) -> int:
+    def _read_bytes(self, shard: Shard, queue: int, offset: int, want: Want) -> int:
+        """For several calls, if the windows of all who are behind then fit together."""
         start, end = shard.ledger.bounds(queue)
         record_bytes = shard.ledger.size_bytes(queue) // max(1, end - start) + 1
         size_bytes = min(want.max_bytes, record_bytes * want.max_records)
-        is_scanning = want.max_records > 1 and self.windows.has_room
-        return max(_MIN_READ_BYTES, size_bytes * (_READS_AHEAD if is_scanning else 1))
+        if 1 < want.max_records < end - offset:
+            self._behind.note(queue)
+        share_bytes = self.windows.share_bytes(len(self._behind))
+        calls = min(_READS_AHEAD, share_bytes // max(1, size_bytes)) if want.max_records > 1 else 1
+        return max(_MIN_READ_BYTES, size_bytes * max(1, calls))
 
     def _require(self, name: str, topic_id: bytes) -> Topic:
         topic = self._topics.require(name)

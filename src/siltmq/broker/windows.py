@@ -7,7 +7,7 @@ from siltmq.kernels.window import Window
 from siltmq.records.filters import Filter
 from siltmq.storage.shard import Shard
 
-MAX_BYTES = 64 << 20
+MAX_BYTES = 128 << 20
 _MAX_PER_KEY = 8
 _IDLE_S = 5.0
 _OVERHEAD_BYTES = 1024
@@ -33,10 +33,9 @@ class Windows:
         self._by_age: dict[Kept, None] = {}
         self._sweeping: asyncio.TimerHandle | None = None
 
-    @property
-    def has_room(self) -> bool:
-        """To read ahead. With many readers, that would push out what others still need."""
-        return self.size_bytes < MAX_BYTES // 2
+    def share_bytes(self, readers: int) -> int:
+        """What each may read ahead, if none is to push out what another still needs."""
+        return MAX_BYTES * 7 // 8 // max(1, readers)
 
     def find(self, key: Key, offset: int) -> Kept | None:
         for kept in self._by_key.get(key, ()):

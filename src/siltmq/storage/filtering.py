@@ -74,14 +74,15 @@ async def read_matching(
 
 
 async def read_inflated(
-    shard: Shard, queue: int, offset: int, wanted: Filter, max_bytes: int
+    shard: Shard, queue: int, offset: int, wanted: Filter, max_bytes: int, *, prefetches: bool
 ) -> tuple[bytes, int, int]:
     """As `read_matching`, of what is committed, for a reader that is likely to go on from there.
 
     Returns uncompressed batches, the number of their records, and the next offset.
     """
     sifter = _Sifter(True, _MAX_INFLATED_BYTES * wanted.weight, inflates=True)
-    return (await sifter.read(shard, queue, offset, wanted, max_bytes, _read_ahead))[:3]
+    on_loading = _read_ahead if prefetches else None
+    return (await sifter.read(shard, queue, offset, wanted, max_bytes, on_loading))[:3]
 
 
 async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:

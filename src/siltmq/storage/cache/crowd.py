@@ -1,4 +1,4 @@
-"""The queues that are being read from the object store, and how large a block each may have."""
+"""The queues whose backlogs are being read, and how large a block each may have."""
 
 from siltmq.clock import Clock
 
@@ -18,6 +18,9 @@ class Crowd:
         self._began_ms = 0
         self._last_count = 0
 
+    def __len__(self) -> int:
+        return max(self._last_count, len(self._queues))
+
     def note(self, queue: int) -> None:
         if (elapsed_ms := abs(self._clock() - self._began_ms)) >= _PERIOD_MS:
             self._last_count = len(self._queues) if elapsed_ms < 2 * _PERIOD_MS else 0
@@ -27,5 +30,5 @@ class Crowd:
 
     def block_bytes(self, room_bytes: int) -> int:
         """A power of two."""
-        count = max(1, self._last_count, len(self._queues))
+        count = max(1, len(self))
         return 1 << max(_LEAST_BLOCK_BYTES, room_bytes // count // _BLOCKS_EACH).bit_length() - 1
