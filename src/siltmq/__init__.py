@@ -1,4 +1,4 @@
-"""A fast, durable message broker that unmodified Kafka clients can use."""
+"""A fast, durable message broker that unmodified Kafka and RocketMQ clients can use."""
 
 from typing import TYPE_CHECKING
 

@@ -41,7 +41,7 @@ def _root(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """A fast, durable message broker that unmodified Kafka clients can use."""
+    """A fast, durable message broker that unmodified Kafka and RocketMQ clients can use."""
 
 
 def run() -> NoReturn:
