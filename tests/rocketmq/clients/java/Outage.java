@@ -13,6 +13,7 @@ import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.LocalTransactionState;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.SendStatus;
+import org.apache.rocketmq.common.MQVersion;
 import org.apache.rocketmq.common.message.Message;
 
 /** Runs by itself, after the others. */
@@ -54,12 +55,18 @@ public final class Outage {
     for (Thread sender : senders) {
       sender.join();
     }
+    var inboxes = new ArrayList<>(List.of(inbox));
+    // Version 4 waits 30 s for the pulls that it had sent to the dead broker.
+    if (MQVersion.getVersionDesc(MQVersion.CURRENT_VERSION).startsWith("V4")) {
+      inbox.consumer.shutdown();
+      inboxes.add(new Inbox(stage.pushConsumer()));
+    }
     verdicts.onCheck.put("half", LocalTransactionState.COMMIT_MESSAGE);
 
     Expect.eventually(Set.of(), () -> {
       var missing = new HashSet<>(acknowledged.keySet());
       missing.addAll(List.of("half", "delayed"));
-      missing.removeAll(Set.copyOf(Stage.bodies(inbox.messages)));
+      inboxes.forEach(each -> missing.removeAll(Set.copyOf(Stage.bodies(each.messages))));
       return missing;
     });
     for (var queue : queues) {
