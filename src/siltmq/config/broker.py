@@ -282,6 +282,16 @@ class Settings:
     request_stall_timeout_ms: int = setting(
         30_000, Duration(1), "A connection stuck this long on a half-sent request is closed."
     )
+    auth_login_timeout_ms: int = setting(
+        10_000, Duration(1), "With `auth.required`, how long a connection may take to log in."
+    )
+    auth_max_pending_logins: int = setting(
+        1024,
+        Count(1),
+        "Connections of each protocol that have yet to log in. A further one displaces the oldest"
+        " from the address that has the most.",
+    )
+    auth_max_pending_logins_per_ip: int = setting(256, Count(1), "The same, from one address.")
     max_incremental_fetch_session_cache_slots: int = setting(
         1000, Count(0), "Fetch sessions kept at once."
     )

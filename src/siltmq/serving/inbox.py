@@ -13,7 +13,7 @@ from siltmq.records.compression import scratch_buffer
 from siltmq.serving.budget import Budget
 
 _SIZE = struct.Struct(">i")
-_MIN_REQUEST_BYTES = 10
+MIN_REQUEST_BYTES = 10
 _SHARED_BYTES = 192 << 10
 _MAX_COPIED_BYTES = 48 << 10
 # Memory for a large request is granted in steps as it arrives, and not on its sender's word.
@@ -43,9 +43,11 @@ class Inbox:
     ) -> None:
         self.progress = 0
         """Rises with each request, and each step of a large one."""
+        self.min_bytes = MIN_REQUEST_BYTES
         self._buffers = buffers
         self._budget = budget
-        self._max_bytes = max_bytes
+        self._max_bytes = self._usual_max_bytes = max_bytes
+        self._shared = buffers.shared
         self._on_room = on_room
         self._unread = _NOTHING
         self._unread_is_shared = self._last_was_large = False
@@ -55,11 +57,17 @@ class Inbox:
     def __bool__(self) -> bool:
         return bool(self._unread) or self._large is not None
 
+    def confine(self, max_bytes: int | None) -> None:
+        """Take and hold no more than one request of that size, until this is called with None."""
+        shared, usual = self._buffers.shared, self._usual_max_bytes
+        self._max_bytes = usual if max_bytes is None else min(max_bytes, usual)
+        self._shared = shared if max_bytes is None else shared[: _SIZE.size + max_bytes]
+
     def buffer(self) -> memoryview:
         """Where to receive. Only after `make_room` has said that there is some."""
         if self._large is not None:
             return self._large[self._filled : self._granted]
-        shared, kept = self._buffers.shared, len(self._unread)
+        shared, kept = self._shared, len(self._unread)
         if not kept:
             # Another large request is likely, and what is received here is copied to its buffer.
             return shared[: _MAX_COPIED_BYTES + 1] if self._last_was_large else shared
@@ -81,7 +89,9 @@ class Inbox:
         if len(unread) < _SIZE.size:
             return None
         (size,) = _SIZE.unpack_from(unread)
-        if not _MIN_REQUEST_BYTES <= size <= self._max_bytes:
+        if not self.min_bytes <= size <= self._max_bytes:
+            if self._max_bytes < self._usual_max_bytes:
+                raise MalformedError(f"a request of {size} bytes is outside the limits of a login")
             raise MalformedError(
                 f"a request of {size} bytes is outside the limits; socket.request.max.bytes is"
                 f" {self._max_bytes}, and TLS is not supported"
