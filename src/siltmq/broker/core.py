@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from siltmq.broker import single
 from siltmq.broker.bookmarks import Bookmarks
+from siltmq.broker.limits.service import Limiter
 from siltmq.broker.partitions import Partitions
 from siltmq.broker.parts import Parts
 from siltmq.broker.pulling import Pulling
@@ -38,6 +39,7 @@ class BrokerCore(Parts):
     traces: Traces
     bookmarks: Bookmarks
     replay: Replay
+    limits: Limiter
     shards: LocalShards
     member: "Member | None"
     """On a node of a cluster."""
@@ -85,6 +87,7 @@ class BrokerCore(Parts):
             traces=Traces(settings, parts, shards),
             bookmarks=bookmarks,
             replay=Replay(parts, bookmarks),
+            limits=Limiter(),
             shards=shards,
             member=member,
         )

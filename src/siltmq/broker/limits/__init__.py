@@ -1,0 +1,1 @@
+"""What each tenant uses, and how much it may."""
