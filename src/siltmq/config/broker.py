@@ -82,18 +82,43 @@ class Settings:
     rocketmq_grpc_advertise: Address | None = setting(
         None, Endpoint(optional=True), "The address in their routes, if it is not `rocketmq.grpc`."
     )
-    tls_cert_file: str | None = setting(
-        None, Text(4096), "The PEM certificate chain for TLS. Without it, each start makes one."
-    )
-    tls_key_file: str | None = setting(
-        None, Text(4096), "Its private key, unless that is in the same file."
-    )
     node_id: int = setting(1, Count(0), "This broker's id.", {"broker.id": Count(0)})
     broker_rack: str | None = setting(
         None, Text(), "Its rack, for spreading replicas and for nearby readers."
     )
     log_level: str = setting(
         "info", Choice("debug", "info", "warning", "error"), "How much `siltmq serve` logs."
+    )
+
+    # TLS
+    tls_cert_file: str | None = setting(
+        None, Text(4096), "A PEM certificate chain. It turns TLS on, on every port."
+    )
+    tls_key_file: str | None = setting(
+        None, Text(4096), "Its private key, unless that is in the same file."
+    )
+    tls_key_password: str | None = setting(
+        None, Secret(), "The password of an encrypted key, which is never shown."
+    )
+    tls_ca_file: str | None = setting(
+        None, Text(4096), "The authorities that vouch for client certificates and for other nodes."
+    )
+    tls_client_auth: str = setting(
+        "none", Choice("none", "optional", "required"), "Whether clients show a certificate."
+    )
+    tls_allow_plaintext: bool = setting(
+        False, Flag(), "Serve plaintext too on the same ports, while clients and nodes move."
+    )
+    tls_handshake_timeout_ms: int = setting(
+        10_000, Duration(1), "How long a new connection has to finish its handshake."
+    )
+    tls_reload_interval_ms: int = setting(
+        1000, Duration(1), "How often the certificate, key and authorities are read for changes."
+    )
+    tls_expiry_warning_ms: int = setting(
+        7 * DAY_MS,
+        Duration(0, INT64_MAX),
+        "`/healthz` fails this long before a certificate ends, within the last tenth of its life.",
     )
 
     # Cluster
