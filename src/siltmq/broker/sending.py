@@ -51,16 +51,19 @@ class Sender:
         *,
         may_hold: bool = False,
         is_internal: bool = False,
+        is_moved: bool = False,
         client: Author = _NOBODY,
     ) -> int:
         """One batch, as with `acks=all`. Returns its first offset, or raises RefusedError.
 
         With `may_hold`, the headers of delayed and half messages count on any topic. With
-        `is_internal`, the topic may be closed to clients.
+        `is_internal`, the topic may be closed to clients. With `is_moved`, they are retries or
+        dead letters, which go on when their tenant has no room.
         """
         batch = build_messages(records)
         arguments = topic.name, topic.route.id, partition, batch, may_hold, is_internal, client
-        return int(await self._leaders.ask(topic.shard_id(partition), "send", *arguments))
+        shard_id = topic.shard_id(partition)
+        return int(await self._leaders.ask(shard_id, "send", *arguments, is_moved))
 
     async def _store(
         self,
@@ -71,6 +74,7 @@ class Sender:
         may_hold: bool,
         is_own: bool,
         client: Sequence[str],
+        is_moved: bool = False,
     ) -> int:
         topic = self._topics.require(name)
         if topic.route.id != topic_id:
@@ -78,7 +82,7 @@ class Sender:
         if refusal := led_here(self._shards, topic.shard_id(partition)).standing.refusal:
             raise RefusedError(refusal, "the partition takes no writes for now")
         writes, stored = Writes(batch), asyncio.Event()
-        writes.may_hold, writes.is_internal = may_hold, is_own
+        writes.may_hold, writes.is_internal, writes.is_moved = may_hold, is_own, is_moved
         writes.add(name, partition, 0, len(batch))
         sender = Author(*client)
         if not self._messages.append(writes, True, stored.set, client=sender):

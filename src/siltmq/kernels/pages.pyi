@@ -28,9 +28,22 @@ class Pages:
         """Counts the marked pages that had to make room before they were used."""
 
     def held_by(self, owner: int) -> int: ...
+    def held_by_tenant(self, tenant: int) -> int: ...
     def owners(self) -> list[int]: ...
-    def put(self, file: int, offset: int, data: Bytes, owner: int, limit_bytes: int) -> None:
-        """Keep data from the start of a page on. At its limit, the owner's oldest pages go."""
+    def put(
+        self,
+        file: int,
+        offset: int,
+        data: Bytes,
+        owner: int,
+        limit_bytes: int,
+        tenant: int = 0,
+        tenant_bytes: int = ...,
+    ) -> None:
+        """Keep data from the start of a page on.
+
+        At its limit the owner's oldest pages go, and at the tenant's those of all its owners.
+        """
 
     def copy(self, file: int, offset: int, buffer: memoryview, now_ms: int) -> int:
         """Fill the buffer up to the first byte that is missing. Returns how much that is."""
@@ -43,10 +56,11 @@ class Pages:
 
     def mark(self, file: int, offset: int) -> None: ...
     def put_block(self, file: int, number: int, data: Bytes, now_ms: int) -> bool:
-        """Keep an index block, with owner zero. False if it doesn't fit in a page."""
+        """Keep an index block, with owner and tenant zero. False if it doesn't fit in a page."""
 
     def block(self, file: int, number: int, now_ms: int) -> bytes | None: ...
     def shrink(self, owner: int, limit_bytes: int) -> None: ...
+    def shrink_tenant(self, tenant: int, limit_bytes: int) -> None: ...
     def drop(self, file: int, offset: int, end: int) -> None:
         """Remove every page that this range touches."""
 

@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 from posix.mman cimport munmap
 
@@ -26,6 +26,7 @@ cdef enum:
     BY_RANK = 0
     BY_FILE = 1
     BY_OWNER = 2
+    BY_TENANT = 3
 
 PAGE_BYTES = PAGE
 
@@ -51,11 +52,12 @@ cdef struct Page:
     int64_t number
     uint64_t owner
     int64_t first_use_ms
+    uint32_t tenant
     uint32_t size
     uint8_t rank
     uint8_t is_marked
-    int32_t before[3]
-    int32_t after[3]
+    int32_t before[4]
+    int32_t after[4]
 
 
 @cython.final
@@ -93,6 +95,9 @@ cdef class Pages:
     def held_by(self, uint64_t owner):
         return self.count_of(BY_OWNER, owner) * PAGE
 
+    def held_by_tenant(self, uint32_t tenant):
+        return self.count_of(BY_TENANT, tenant) * PAGE
+
     def owners(self):
         cdef Group* groups = <Group*>self.groups.rows.data
         return [
@@ -101,17 +106,23 @@ cdef class Pages:
             if groups[index].key.minor == BY_OWNER
         ]
 
-    def put(self, uint64_t file, int64_t offset, data, uint64_t owner, int64_t limit_bytes):
+    def put(
+        self, uint64_t file, int64_t offset, data, uint64_t owner, int64_t limit_bytes,
+        uint32_t tenant=0, int64_t tenant_bytes=INT64_MAX,
+    ):
         cdef View view = View(data)
         cdef int64_t limit = min(limit_bytes // PAGE, self.capacity), index, size = view.size
+        cdef int64_t share = tenant_bytes // PAGE
         if offset % PAGE:
             raise ValueError("not the start of a page")
-        for index in range(min((size + PAGE - 1) // PAGE, limit)):
+        for index in range(min((size + PAGE - 1) // PAGE, limit, share)):
             if limit < self.capacity:
-                self.shrink_to(owner, limit - 1)
+                self.shrink_to(BY_OWNER, owner, limit - 1)
+            if share < self.capacity:
+                self.shrink_to(BY_TENANT, tenant, share - 1)
             self.store(
                 file, offset // PAGE + index, view.data + index * PAGE,
-                min(PAGE, size - index * PAGE), owner, 0,
+                min(PAGE, size - index * PAGE), owner, tenant, 0,
             )
 
     def copy(self, uint64_t file, int64_t offset, buffer, int64_t now_ms):
@@ -157,7 +168,7 @@ cdef class Pages:
         cdef View view = View(data)
         if not self.capacity or view.size > PAGE:
             return False
-        self.use(self.store(file, number, view.data, view.size, 0, INDEX), now_ms)
+        self.use(self.store(file, number, view.data, view.size, 0, 0, INDEX), now_ms)
         return True
 
     def block(self, uint64_t file, int64_t number, int64_t now_ms):
@@ -168,7 +179,10 @@ cdef class Pages:
         return PyBytes_FromStringAndSize(<char*>self.memory(slot), self.page(slot).size)
 
     def shrink(self, uint64_t owner, int64_t limit_bytes):
-        self.shrink_to(owner, limit_bytes // PAGE)
+        self.shrink_to(BY_OWNER, owner, limit_bytes // PAGE)
+
+    def shrink_tenant(self, uint32_t tenant, int64_t limit_bytes):
+        self.shrink_to(BY_TENANT, tenant, limit_bytes // PAGE)
 
     def drop(self, uint64_t file, int64_t offset, int64_t end):
         cdef int64_t number
@@ -201,7 +215,7 @@ cdef class Pages:
 
     cdef int32_t store(
         self, uint64_t file, int64_t number, const uint8_t* data, size_t size, uint64_t owner,
-        int rank,
+        uint32_t tenant, int rank,
     ) except -1:
         cdef int32_t slot = self.find(file, number)
         if slot != NONE:
@@ -210,11 +224,12 @@ cdef class Pages:
         (<Place*>self.places.insert(file, number)).slot = slot
         cdef Page* page = self.page(slot)
         page.file, page.number, page.owner, page.size = file, number, owner, size
-        page.rank, page.first_use_ms, page.is_marked = rank, UNUSED, False
+        page.rank, page.first_use_ms, page.is_marked, page.tenant = rank, UNUSED, False, tenant
         memcpy(self.memory(slot), data, size)
         self.link(&self.ranks[rank], BY_RANK, slot)
         self.link(self.chain_of(BY_FILE, file), BY_FILE, slot)
         self.link(self.chain_of(BY_OWNER, owner), BY_OWNER, slot)
+        self.link(self.chain_of(BY_TENANT, tenant), BY_TENANT, slot)
         return slot
 
     cdef int32_t take_slot(self, int rank) except -1:
@@ -257,9 +272,9 @@ cdef class Pages:
             page.rank |= PROVEN
             self.link(&self.ranks[page.rank], BY_RANK, slot)
 
-    cdef int shrink_to(self, uint64_t owner, int64_t limit) except -1:
-        while self.count_of(BY_OWNER, owner) > limit:
-            self.evict(self.chain_of(BY_OWNER, owner).first)
+    cdef int shrink_to(self, int kind, uint64_t name, int64_t limit) except -1:
+        while self.count_of(kind, name) > limit:
+            self.evict(self.chain_of(kind, name).first)
         return 0
 
     cdef int evict(self, int32_t slot) except -1:
@@ -272,6 +287,7 @@ cdef class Pages:
         self.places.remove(self.places.find(page.file, page.number))
         self.unlink(&self.ranks[page.rank], BY_RANK, slot)
         self.leave(BY_FILE, page.file, slot)
+        self.leave(BY_TENANT, page.tenant, slot)
         return self.leave(BY_OWNER, page.owner, slot)
 
     cdef int leave(self, int kind, uint64_t name, int32_t slot) except -1:

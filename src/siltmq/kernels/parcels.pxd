@@ -32,6 +32,7 @@ cdef class Parcels:
     cdef int add_wished(
         self, const uint8_t* start, size_t size, const Record* record, Wish wish, int64_t check_at_ms
     ) except -1
+    cpdef size_t size_of(self, size_t first, size_t end) except? 0
     cdef void keep_first(self, size_t count) noexcept
     cdef Parcel* row(self, size_t index) except NULL
     cdef Record record_of(self, const Parcel* parcel) noexcept

@@ -7,6 +7,9 @@ class Parcels:
     """Held messages, each known by its index. A range is a first index and an end."""
 
     def __len__(self) -> int: ...
+    def size_of(self, first: int, end: int) -> int:
+        """The bytes of their producers' records."""
+
     def address(self, first: int, end: int, topic: int, queue: int, offset: int) -> None:
         """Once, for those of a producer's batch that has been given this offset in this queue."""
 

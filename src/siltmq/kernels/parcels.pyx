@@ -66,6 +66,12 @@ cdef class Parcels:
             record.key.size = record.value.size = -1
         return record
 
+    cpdef size_t size_of(self, size_t first, size_t end) except? 0:
+        cdef size_t size = 0
+        for first in range(first, end):
+            size += self.row(first).size
+        return size
+
     def address(self, size_t first, size_t end, uint32_t topic, uint32_t queue, int64_t offset):
         cdef Parcel* parcel
         for first in range(first, end):

@@ -61,7 +61,7 @@ cdef class Writes:
     cdef Vector recompressed  # bytes, which join the source when all batches are validated
     cdef readonly int64_t growth
     cdef public int64_t arrival_ms
-    cdef public bint may_hold, is_internal
+    cdef public bint may_hold, is_internal, is_moved
     cdef public int64_t max_delay_ms, first_check_ms
     cdef readonly Parcels parcels
 

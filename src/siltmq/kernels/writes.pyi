@@ -19,6 +19,8 @@ class Writes:
     """The headers of delayed and half messages count, whatever the topic's settings."""
     is_internal: bool
     """They are the broker's own, so a closed route takes them."""
+    is_moved: bool
+    """They were stored before, as retries and dead letters were, so no limit refuses them."""
 
     max_delay_ms: int
     first_check_ms: int

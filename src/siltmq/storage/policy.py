@@ -48,6 +48,8 @@ class Policy(NamedTuple):
     """With `max_future_ms`, how far a record's timestamp may lie from its arrival."""
     max_future_ms: int = _FOREVER_MS
     takes_delays: bool = False
+    tenant: str = ""
+    """Empty for the default one."""
 
     @classmethod
     def of(cls, topic: TopicSettings) -> Self:

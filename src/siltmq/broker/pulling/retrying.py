@@ -71,7 +71,7 @@ class Retries:
         if delay_ms:
             copy = copy._replace(headers=[*copy.headers, (_DELAY_HEADER, b"%d" % delay_ms)])
         partition = self._parts.sender.partition_for(topic, copy.key)
-        offset = await self._parts.sender.send(topic, partition, [copy], may_hold=True)
+        offset = await self._parts.sender.send(topic, partition, [copy], may_hold=True, is_moved=True)
         stored = Spot(topic, partition, offset)
         self._trace(Step.RETRIED, failure, stored, until_ms=self._clock() + delay_ms)
         return stored
@@ -81,7 +81,8 @@ class Retries:
         is_copy = self._parts.work.settings(failure.group).dead_letter_copies_record
         letter = write_letter(failure.copy, death, self._clock(), is_copy=is_copy)
         partition = max(0, death.partition) % topic.partition_count
-        stored = Spot(topic, partition, await self._parts.sender.send(topic, partition, [letter]))
+        offset = await self._parts.sender.send(topic, partition, [letter], is_moved=True)
+        stored = Spot(topic, partition, offset)
         self._trace(Step.DEAD_LETTERED, failure, stored, reason=death.reason)
         return stored
 

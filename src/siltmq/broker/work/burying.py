@@ -83,7 +83,7 @@ class Burying:
         letters, buried = await self._write_letters(desk, dying, topic)
         partition, offset = place.partition % topic.partition_count, 0
         if letters:
-            offset = await parts.sender.send(topic, partition, letters)
+            offset = await parts.sender.send(topic, partition, letters, is_moved=True)
         desk.check_current()
         desk.advance(rules)
         queue = topic.queue_id(partition) or 0

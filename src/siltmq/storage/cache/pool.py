@@ -2,6 +2,8 @@
 
 import itertools
 import logging
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from siltmq.clock import Clock
@@ -31,6 +33,9 @@ class Account(NamedTuple):
 
     owner: int
     limit_bytes: int
+    tenant_number: int
+    tenant_bytes: int
+    """For all of the tenant's owners together."""
 
 
 class Pool:
@@ -53,13 +58,26 @@ class Pool:
         """By queue and offset, the read before whose end there is no use in planning again."""
         self.file_ids = itertools.count()
         self._changes_applied = policies.changes
+        self._tenant_numbers = defaultdict[str, int](itertools.count(1).__next__)
+        self._tenant_bytes: dict[str, int] = {}
         self._warned_ms = -_QUIET_MS
 
     def account_of(self, queue: int) -> Account:
         """A page of a segment may hold several topics. The one that had it read pays."""
-        limit = self.policies.policy_of(queue).cache_bytes
-        limit = self.limit_bytes if limit == UNLIMITED else min(limit, self.limit_bytes)
-        return Account(self.policies.topic_of(queue), limit)
+        policy = self.policies.policy_of(queue)
+        share = self._tenant_bytes.get(policy.tenant, self.limit_bytes)
+        limit = share if policy.cache_bytes == UNLIMITED else min(policy.cache_bytes, share)
+        number = self._tenant_numbers[policy.tenant]
+        return Account(self.policies.topic_of(queue), limit, number, share)
+
+    def held_by_tenant(self, tenant: str) -> int:
+        return self.pages.held_by_tenant(self._tenant_numbers[tenant])
+
+    def share_out(self, shares: Mapping[str, float]) -> None:
+        """The most of the pool that each of these tenants may hold from now on."""
+        self._tenant_bytes = {name: int(self.limit_bytes * part) for name, part in shares.items()}
+        for tenant, limit_bytes in self._tenant_bytes.items():
+            self.pages.shrink_tenant(self._tenant_numbers[tenant], limit_bytes)
 
     def note_awaited(self, queue: int, offset: int, flight: Flight) -> None:
         self.awaited[queue, offset] = flight

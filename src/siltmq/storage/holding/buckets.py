@@ -21,6 +21,8 @@ _MARK = struct.Struct("<Iqq")
 _TALLY = struct.Struct("<IBq")
 _BITMAP = struct.Struct("<IqI")
 _SPENT_MARK_BYTES = 4096
+SIZE_TALLY = 255
+"""In place of a kind: bytes, of a topic or of a staged bucket's queue."""
 
 
 class Shelf(IntEnum):
@@ -122,6 +124,8 @@ class Buckets:
         """Each in order."""
         self.tallies: dict[tuple[int, int], int] = {}
         """By topic and kind."""
+        self.sizes: dict[int, int] = {}
+        """The bytes of the held records, by topic, and again by the queue of a staged bucket."""
         self._is_taken = bytearray()
 
     def __len__(self) -> int:
@@ -161,11 +165,13 @@ class Buckets:
         """The verdict is kept here, since the queue forgets it long before a year is over."""
         if bucket := self.by_slot.get((Shelf.STAGED, producer_id, queue)):
             self._remove(bucket)
+            size = self.sizes.pop(bucket.queue, 0)
             if commits:
                 bucket.slot = Shelf.COMMITTED, offset, queue
                 self._add(bucket)
             else:
                 self._tally(bucket.topic, Kind.DELAYED, -bucket.live)
+                self._tally(bucket.topic, SIZE_TALLY, -size)
 
     def dump(self) -> bytes:
         buckets = list(self.by_queue.values())
@@ -177,7 +183,8 @@ class Buckets:
             for each in buckets
             if each.marks
         ]
-        return b"".join([Changes(buckets, (), self.tallies).encode(), *bitmaps])
+        sizes = {(topic, SIZE_TALLY): size for topic, size in self.sizes.items()}
+        return b"".join([Changes(buckets, (), self.tallies | sizes).encode(), *bitmaps])
 
     def load(self, data: memoryview) -> None:
         at = self.apply(data)
@@ -202,5 +209,9 @@ class Buckets:
         self._is_taken[bucket.queue - FIRST_BUCKET_QUEUE] = False
 
     def _tally(self, topic: int, kind: int, change: int) -> None:
-        if total := self.tallies.pop((topic, kind), 0) + change:
+        if kind == SIZE_TALLY:
+            # A message that was held without a tally of its size takes it no lower than zero.
+            if (size := self.sizes.pop(topic, 0) + change) > 0:
+                self.sizes[topic] = size
+        elif total := self.tallies.pop((topic, kind), 0) + change:
             self.tallies[topic, kind] = total

@@ -7,7 +7,7 @@ from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.frame import FrameBuffer
 from siltmq.kernels.parcels import Parcels
 from siltmq.kernels.writes import Writes
-from siltmq.storage.holding.buckets import Bucket, Changes, Shelf, Slot
+from siltmq.storage.holding.buckets import SIZE_TALLY, Bucket, Changes, Shelf, Slot
 from siltmq.storage.holding.parcel import Event, Kind, Run, topic_bit
 from siltmq.storage.holding.wheel import slot_for
 
@@ -70,6 +70,7 @@ class Move:
         runs = self.parcels.runs(first, end)
         for start, stop, _, topic, _, kind in runs:
             self._tallies[topic, kind] -= (stop - start) * (kind != Kind.RECEIPT)
+            self._weigh(draft, topic, -self.parcels.size_of(start, stop))
         return runs
 
     def discard(self, slot: Slot) -> None:
@@ -82,6 +83,7 @@ class Move:
         draft.topic_bits |= topic_bit(topic, kind)
         draft.live += end - first
         self._tallies[topic, kind] += (end - first) * (kind != Kind.RECEIPT)
+        self._weigh(draft, topic, self.parcels.size_of(first, end))
         self._arrivals[slot].append((first, end))
         if event is not None:
             self.events.append((event, run, False))
@@ -110,6 +112,11 @@ class Move:
             changes = Changes(self._drafts.values(), self._marks, self._tallies)
             self._shard.write_move(self.frame, changes.encode())
             self._shard.environment.on_move(self._shard, self)
+
+    def _weigh(self, draft: Bucket, topic: int, size_bytes: int) -> None:
+        self._tallies[topic, SIZE_TALLY] += size_bytes
+        if draft.slot[0] == Shelf.STAGED:  # an abort drops it unread
+            self._tallies[draft.queue, SIZE_TALLY] += size_bytes
 
     def _draft(self, slot: Slot, topic: int = 0) -> Bucket:
         if slot not in self._drafts:
