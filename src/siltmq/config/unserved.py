@@ -97,6 +97,7 @@ REFUSED_BY_REASON = {
         "authorizer.*",
         "allow.everyone.if.no.acl.found",
         "connection.failed.authentication.delay.ms",
+        "connections.max.reauth.ms",
         "delegation.token.*",
         "listener.name.*",
         "principal.builder.class",

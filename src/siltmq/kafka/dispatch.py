@@ -56,14 +56,6 @@ from siltmq.kafka.apis import (
     txn_offset_commit,
     update_features,
     write_txn_markers,
-    alter_client_quotas,
-    alter_user_scram_credentials,
-    create_acls,
-    delete_acls,
-    describe_client_quotas,
-    describe_user_scram_credentials,
-    sasl_authenticate,
-    sasl_handshake,
 )
 
 _SERVED = (
@@ -119,14 +111,6 @@ _SERVED = (
     update_features.API,
     list_config_resources.API,
     describe_acls.API,
-    create_acls.API,
-    delete_acls.API,
-    describe_client_quotas.API,
-    alter_client_quotas.API,
-    describe_user_scram_credentials.API,
-    alter_user_scram_credentials.API,
-    sasl_handshake.API,
-    sasl_authenticate.API,
 )
 _API_VERSIONS, _API_VERSIONS_TOO_NEW = api_versions.advertising(_SERVED)
 APIS = {api.key: api for api in (*_SERVED, _API_VERSIONS)}

@@ -6,8 +6,7 @@ of the oldest connection from the address that has the most.
 
 import asyncio
 import logging
-from collections.abc import Iterator
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from siltmq.config import Settings
 
@@ -20,23 +19,17 @@ class Stranger(Protocol):
     def close(self, reason: str | None = None) -> None: ...
 
 
-StrangerT = TypeVar("StrangerT", bound=Stranger)
-
-
-class Lobby(Generic[StrangerT]):
+class Lobby:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._hosts: dict[StrangerT, str] = {}
-        self._arrivals: dict[str, dict[StrangerT, float]] = {}
+        self._hosts: dict[Stranger, str] = {}
+        self._arrivals: dict[str, dict[Stranger, float]] = {}
         self._displaced = 0
 
     def __len__(self) -> int:
         return len(self._hosts)
 
-    def __iter__(self) -> Iterator[StrangerT]:
-        return iter(list(self._hosts))
-
-    def enter(self, connection: StrangerT, host: str) -> None:
+    def enter(self, connection: Stranger, host: str) -> None:
         arrivals, settings = self._arrivals, self._settings
         if len(arrivals.get(host, ())) >= settings.auth_max_pending_logins_per_ip:
             self._displace(host)
@@ -45,7 +38,7 @@ class Lobby(Generic[StrangerT]):
         self._hosts[connection] = host
         arrivals.setdefault(host, {})[connection] = asyncio.get_running_loop().time()
 
-    def leave(self, connection: StrangerT) -> None:
+    def leave(self, connection: Stranger) -> None:
         if (host := self._hosts.pop(connection, None)) is not None:
             del self._arrivals[host][connection]
             if not self._arrivals[host]:
@@ -71,6 +64,6 @@ class Lobby(Generic[StrangerT]):
         self._displaced += 1
         self._send_away(next(iter(self._arrivals[host])))
 
-    def _send_away(self, connection: StrangerT) -> None:
+    def _send_away(self, connection: Stranger) -> None:
         self.leave(connection)
         connection.close()
