@@ -55,7 +55,8 @@ def test_a_key_like_no_other_gets_no_suggestion():
 
 
 @pytest.mark.parametrize(
-    "key", ["remote.log.dir", "auth.required", "ssl.keystore.location", "zookeeper.set.acl"]
+    "key",
+    ["remote.log.dir", "delegation.token.secret.key", "ssl.keystore.location", "zookeeper.set.acl"],
 )
 def test_a_feature_that_is_not_served_is_refused_by_name(key):
     assert refusal({key: "x"}).startswith(f"'{key}' is not supported by this version: ")

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from siltmq.broker.access.state import AccessState
 from siltmq.broker.journal import Record, in_batches
 from siltmq.broker.partition_tally import PartitionTally
 from siltmq.broker.predecessors import Predecessors
@@ -100,6 +101,7 @@ class Catalog:
         self.dedicated_partition_count = 0
         self.tally = PartitionTally()
         self.group_overrides: dict[str, dict[str, str]] = {}
+        self.access = AccessState()
         self.counters = {NEXT_QUEUE: 1, NEXT_PRODUCER: 0}
         self.codec = TopicCodec(settings)
         self._policies = policies
@@ -145,6 +147,7 @@ class Catalog:
             map(doomed_record, list(self.deleted.values()), list(self.deleted_names.values()))
         )
         yield from in_batches(group_record(*each) for each in self.group_overrides.copy().items())
+        yield from in_batches(self.access.dump())
         for page in pages(self.routes):
             yield build_batch([(b"topics/", self.codec.pack(page))], 0)
 
@@ -155,6 +158,7 @@ class Catalog:
         for table in (self.deleted, self.deleted_names, self.shards, self.shared_shards):
             table.clear()
         self.group_overrides.clear()
+        self.access.clear()
         self._loaded = False
 
     def finish_loading(self) -> None:
@@ -179,6 +183,9 @@ class Catalog:
         if kind == "topics" and value is not None:
             for route in self.codec.unpack(value):
                 self._add_topic(route)
+            return
+        if kind == "access":
+            self.access.apply(name, value)
             return
         fields: Any = None if value is None else json.loads(value)
         match kind:

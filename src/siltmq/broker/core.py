@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from siltmq.broker import single
+from siltmq.broker.access.service import Access, Equipment
 from siltmq.broker.bookmarks import Bookmarks
 from siltmq.broker.limits.service import Limiter
 from siltmq.broker.partitions import Partitions
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 class BrokerCore(Parts):
     settings: Settings
     rng: random.Random
+    access: Access
     partitions: Partitions
     reader: Reader
     pulling: Pulling
@@ -55,6 +57,7 @@ class BrokerCore(Parts):
         surroundings: "Surroundings | None" = None,
     ) -> Self:
         """Recover everything. Raises StartupError, and then holds nothing."""
+        equipment = Equipment(settings)
         tiers = Tiers.from_settings(settings, disk, open_store)
         shards = LocalShards(settings, Environment(settings, disk, clock, rng, tiers), rng)
         member = None
@@ -75,12 +78,14 @@ class BrokerCore(Parts):
             if isinstance(error, DamageError):
                 raise StartupError(f"cannot start: {error}") from error
             raise
+        access = Access(settings, equipment, parts, clock)
         partitions = Partitions(shards)
         bookmarks = Bookmarks(parts, shards)
         self = cls(
             **vars(parts),
             settings=settings,
             rng=rng,
+            access=access,
             partitions=partitions,
             reader=Reader(parts, shards),
             pulling=Pulling(settings, parts, clock, rng),
@@ -93,7 +98,18 @@ class BrokerCore(Parts):
         )
         if member:
             member.operations.answer_peers(self.problems)
+            return self
+        try:
+            await access.begin()
+        except BaseException:
+            await self.close()
+            raise
         return self
+
+    async def join(self) -> None:
+        """On a cluster: call it once the Kafka port listens, and serve clients when it returns."""
+        assert self.member
+        await self.access.begin(is_catalog_current=await self.member.begin())
 
     async def close(self) -> None:
         await self.pulling.close()
@@ -107,6 +123,7 @@ class BrokerCore(Parts):
         await self.work.close()
         for shard in self.shards:
             shard.stop_waiting()
+        await self.access.close()
         await self.topics.editor.finish_changes()
         await self.housekeeping.stop()
         await self.lookup.close()
@@ -138,7 +155,8 @@ class BrokerCore(Parts):
         stalls = [shard.log.stall for shard in self.shards if shard.log.stall]
         tiers = self.shards.environment.tiers.problems()
         cluster = self.member.problems() if self.member else []
-        return self.shards.problems() + full + stalls + tiers + cluster + self.work.problems()
+        others = self.work.problems() + self.access.problems()
+        return self.shards.problems() + full + stalls + tiers + cluster + others
 
     def message_counts(self) -> tuple[int, int]:
         """In and out, since the start. Unlike `statistics`, it costs nothing."""

@@ -1,5 +1,6 @@
 """The parts of a broker that differ between a single node and a node of a cluster."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,6 +9,7 @@ from siltmq.broker.group_settings import ConfigureGroup
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.holding import Holding
 from siltmq.broker.housekeeping import Housekeeping
+from siltmq.broker.journal import Appender
 from siltmq.broker.leaders import Leaders
 from siltmq.broker.lookup import Page, Query
 from siltmq.broker.messages import Messages
@@ -45,3 +47,5 @@ class Parts:
     work: WorkQueues
     housekeeping: Housekeeping
     catalog: Catalog
+    catalog_writer: Callable[[], Appender]
+    """Raises RefusedError unless this node leads the catalog."""

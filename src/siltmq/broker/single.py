@@ -93,4 +93,5 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
         work=work,
         housekeeping=housekeeping,
         catalog=catalog,
+        catalog_writer=lambda: journal,
     )

@@ -121,6 +121,28 @@ class Settings:
         "`/healthz` fails this long before a certificate ends, within the last tenth of its life.",
     )
 
+    # Login and audit
+    auth_required: bool = setting(False, Flag(), "Clients must log in, on every listener.")
+    auth_admin_user: str | None = setting("admin", Text(), "The first administrator.")
+    auth_admin_password: str | None = setting(
+        None, Secret(), "Its password. A value that it has not had before is applied at start."
+    )
+    auth_scram_iterations: int = setting(
+        8192, Count(4096, 16_384), "Rounds of PBKDF2 for a new password."
+    )
+    auth_failure_delay_ms: int = setting(
+        100,
+        Duration(0),
+        "The pause after a failed login. Repeated failures wait up to 20 times as long.",
+        {"connection.failed.authentication.delay.ms": Duration(0)},
+    )
+    auth_secrets_key_file: str | None = setting(
+        None, Text(4096), "The keys that seal the secrets of RocketMQ's access keys."
+    )
+    audit_file: str | None = setting(None, Text(4096), "The audit log is also written here.")
+    audit_file_max_bytes: int = setting(64 * MIB, Size(4 * KIB), "It is rotated at this size.")
+    audit_file_kept: int = setting(10, Count(1, 1000), "Rotated files that are kept.")
+
     # Cluster
     etcd: str | None = setting(
         None, Text(4096), "The URLs of etcd, with commas between. They make this a cluster's node."

@@ -93,10 +93,8 @@ WITHOUT_EFFECT = frozenset(key for keys in WITHOUT_EFFECT_BY_REASON.values() for
 
 REFUSED_BY_REASON = {
     "it has no TLS, login or access rules": (
-        "auth.*",
         "authorizer.*",
         "allow.everyone.if.no.acl.found",
-        "connection.failed.authentication.delay.ms",
         "connections.max.reauth.ms",
         "delegation.token.*",
         "listener.name.*",

@@ -69,7 +69,7 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
         rocket_ports.prepare(core, kafka.budget)
         if member:
             stack.push_async_callback(member.cluster.hand_over)
-            await member.begin()
+            await core.join()
             kafka.serve_clients()
         sockets.warn_if_exposed(kafka_socket, kafka_address, "read, write and delete every topic")
         await rocket_ports.serve()

@@ -86,7 +86,7 @@ class World:
             given = self.settings | own | (settings or {})
             broker = await open_broker(disk, given, self.store, surroundings)
             self.network.listeners[node] = process, broker.member.accept
-            await broker.member.begin()
+            await broker.join()
             self.brokers[node] = broker
 
         return process.spawn(run())

@@ -81,6 +81,10 @@ class Controller:
         if self._last_editor:
             await self._last_editor.finish_changes()
 
+    def term(self) -> Term:
+        """Raises RefusedError."""
+        return self._require().term
+
     def _begin(self) -> None:
         settings, cluster, catalog, nodes, forget_queues, rng = self._parts
         term = Term(self._office.journal)

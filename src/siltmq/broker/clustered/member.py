@@ -166,17 +166,19 @@ class Member:
             work=work,
             housekeeping=housekeeping,
             catalog=catalog,
+            catalog_writer=controller.term,
         )
 
     def accept(self, wire: Wire) -> None:
         self.cluster.peers.accept(wire)
 
-    async def begin(self) -> None:
-        """Call it once the Kafka port listens, and serve clients when it returns."""
+    async def begin(self) -> bool:
+        """Returns whether the catalog is up to date."""
         self.cluster.begin()
         office = self._offices[CATALOG_SHARD]
         if not await until(lambda: office.is_current, _CATALOG_WAIT_S, _POLL_S):
             log.warning("The catalog has no leader in reach, so this node's may be behind")
+        return office.is_current
 
     async def leave(self) -> None:
         await self.cluster.leave()

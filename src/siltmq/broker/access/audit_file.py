@@ -1,0 +1,94 @@
+"""Appends the audit log to `audit.file` from a thread, and rotates it."""
+
+import asyncio
+import json
+import logging
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from siltmq.errors import StartupError
+from siltmq.storage.chore import Chore
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING_BYTES = 16 << 20
+
+
+class AuditFile:
+    def __init__(self, path: Path, max_bytes: int, kept_files: int) -> None:
+        self.problem: str | None = None
+        self._path = path
+        self._max_bytes = max_bytes
+        self._kept_files = kept_files
+        self._waiting: list[str] = []
+        self._waiting_bytes = self._lost = 0
+        self._is_closed = False
+        try:
+            self._append([])
+        except OSError as error:
+            raise StartupError(f"cannot write audit.file {path}: {error.strerror}") from None
+        self._thread = ThreadPoolExecutor(1, "siltmq-audit")
+        self._writing = Chore(self._write_waiting, self._fail)
+
+    def add(self, line: str) -> None:
+        if self._is_closed:
+            return
+        if self._waiting_bytes < MAX_WAITING_BYTES:
+            self._waiting.append(line)
+            self._waiting_bytes += len(line)
+        else:
+            self._lost += 1
+        self._writing.start()
+
+    async def close(self) -> None:
+        await self._writing.finish()
+        self._is_closed = True
+        self._thread.shutdown()
+
+    async def _write_waiting(self) -> None:
+        while lines := self._waiting:
+            lost, self._waiting, self._waiting_bytes, self._lost = self._lost, [], 0, 0
+            notice = [json.dumps({"action": "audit", "outcome": "lost", "repeats": lost})]
+            try:
+                await asyncio.get_running_loop().run_in_executor(
+                    self._thread, self._append, lines + notice if lost else lines
+                )
+                self.problem = None
+            except OSError as error:
+                self._lost += lost + len(lines)
+                self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        if not self.problem:
+            log.error("Cannot write audit.file %s: %s", self._path, error)
+        self.problem = f"cannot write audit.file {self._path}"
+
+    def _append(self, lines: list[str]) -> None:
+        """The file is opened each time, so that another program may move it away."""
+        done = 0
+        while True:
+            with open(self._path, "a", encoding="ascii", opener=_open_privately) as file:
+                size = os.fstat(file.fileno()).st_size
+                while done < len(lines) and (not size or size + len(lines[done]) < self._max_bytes):
+                    size += file.write(lines[done] + "\n")
+                    done += 1
+                file.flush()
+                if not self._path.is_file():  # a pipe or a device
+                    file.writelines(line + "\n" for line in lines[done:])
+                    return
+                os.fsync(file.fileno())
+            if done == len(lines):
+                return
+            self._rotate()
+
+    def _rotate(self) -> None:
+        for number in range(self._kept_files - 1, 0, -1):
+            with suppress(FileNotFoundError):
+                os.replace(f"{self._path}.{number}", f"{self._path}.{number + 1}")
+        os.replace(self._path, f"{self._path}.1")
+
+
+def _open_privately(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
