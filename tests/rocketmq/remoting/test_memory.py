@@ -36,12 +36,12 @@ def reads_at_once(monkeypatch):
     """Makes reads slow, and lists how many were under way as each began."""
     read, under_way, counts = reading.read_inflated, set(), []
 
-    async def read_slowly(*arguments):
+    async def read_slowly(*arguments, **options):
         under_way.add(task := asyncio.current_task())
         counts.append(len(under_way))
         await asyncio.sleep(0.01)
         under_way.remove(task)
-        return await read(*arguments)
+        return await read(*arguments, **options)
 
     monkeypatch.setattr(reading, "read_inflated", read_slowly)
     return counts
