@@ -15,13 +15,14 @@ from siltmq.serving.budget import Budget
 from tests.support.wire import deserialize, frame, serialize
 
 
-def connect(broker, share_sessions=None):
+def connect(broker, share_sessions=None, caller=None):
     """What the handlers know of a connection. Those of one listener have one `ShareSessions`."""
     fetch_sessions = FetchSessions(0, random.Random(0))
     share_sessions = ShareSessions(broker) if share_sessions is None else share_sessions
     address = str(broker.node_id), 9092
+    caller = caller or broker.access.anonymous("client")
     return Context(
-        broker, Budget(1 << 30), fetch_sessions, share_sessions, *address, "client", "test"
+        broker, Budget(1 << 30), fetch_sessions, share_sessions, *address, caller, "client", "test"
     )
 
 

@@ -12,6 +12,7 @@ from siltmq.kafka.codec import decode, encode, encode_in_pieces
 from siltmq.serving.outbox import Piece
 
 if TYPE_CHECKING:
+    from siltmq.broker.access.caller import Caller
     from siltmq.broker.core import BrokerCore
     from siltmq.broker.nodes import Node
     from siltmq.kafka.fetch_sessions import FetchSessions
@@ -38,6 +39,8 @@ class Context:
     host: str
     """With `port`, the address that this broker advertises."""
     port: int
+    caller: Caller
+    """Its user and tenant are settled before any handler but those of a login runs."""
     client_host: str
     client_id: str
     """Of the request at hand: read it before the first await."""

@@ -118,6 +118,7 @@ class Connection(asyncio.BufferedProtocol):
             share_sessions=commons.share_sessions,
             host=commons.advertised_host or local[0].removeprefix("::ffff:"),
             port=commons.advertised_port,
+            caller=commons.broker.access.anonymous(peer[0]),
             client_host=peer[0],
             client_id="",
         )
