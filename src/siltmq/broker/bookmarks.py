@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from siltmq.broker.access.names import strip
+from siltmq.broker.access.reach import Reach
 from siltmq.broker.groups import ClassicGroup, GroupState, ShareGroup
 from siltmq.broker.leaders import led_here
 from siltmq.broker.partitions import Partition
@@ -47,6 +49,8 @@ class Scope(NamedTuple):
 
     topic: str | None = None
     partitions: Sequence[int] | None = None
+    reach: Reach | None = None
+    """Without a topic, only these of them."""
 
 
 class Bookmarks:
@@ -66,8 +70,11 @@ class Bookmarks:
         if scope.topic is None and scope.partitions is not None:
             raise RefusedError(ErrorCode.INVALID_REQUEST, "partitions need a topic")
         kind, state, members, rows = await self._leaders.ask(
-            COORDINATOR_SHARD, "group's offsets", group_id, *scope
+            COORDINATOR_SHARD, "group's offsets", group_id, scope.topic, scope.partitions
         )
+        if scope.reach and not scope.reach.is_everything:
+            covered = {name for name in {row[0] for row in rows} if scope.reach.covers(strip(name))}
+            rows = [row for row in rows if row[0] in covered]
         bounds = await self._bounds([row[:4] for row in rows], time_ms)
         bookmarks, turns = [], Turns(1024)
         for name, index, _, queue, offset in rows:
@@ -214,11 +221,11 @@ def as_leader_refusal(refusal: RefusedError) -> RefusedError:
 
 
 def missing_group(group_id: str) -> RefusedError:
-    return RefusedError(ErrorCode.GROUP_ID_NOT_FOUND, f"group {group_id!r} does not exist")
+    return RefusedError(ErrorCode.GROUP_ID_NOT_FOUND, f"group {strip(group_id)!r} does not exist")
 
 
 def _place(topic: Topic, index: int) -> tuple[int, int]:
     if (place := topic.source.route.place(index)) is None:
-        why = f"there is no partition {index}; {topic.name} has {topic.partition_count}"
+        why = f"there is no partition {index}; {strip(topic.name)} has {topic.partition_count}"
         raise RefusedError(ErrorCode.INVALID_REQUEST, why)
     return place

@@ -11,7 +11,7 @@ from siltmq.broker.access.state import AccessState
 from siltmq.broker.journal import Record, in_batches
 from siltmq.broker.partition_tally import PartitionTally
 from siltmq.broker.predecessors import Predecessors
-from siltmq.broker.topic import TRACES_TOPIC, Extent, Topic
+from siltmq.broker.topic import TRACES_TOPIC, Extent, Topic, source_name
 from siltmq.broker.topic_changes import TopicChanges
 from siltmq.broker.topic_records import TopicCodec, to_json
 from siltmq.cluster.local_shards import ShardEntry
@@ -225,8 +225,8 @@ class Catalog:
             route.is_closed = True
         self.routes.add(route)
         self.tally.note(route, 1)
-        if route.lens:
-            self.views.setdefault(route.profile.settings.view_source, set()).add(route.name)
+        if route.lens and (source := source_name(route)):
+            self.views.setdefault(source, set()).add(route.name)
         if self.views:
             self._link_views(route)
         if self._loaded:
@@ -237,7 +237,7 @@ class Catalog:
     def _link_views(self, route: Route) -> None:
         """To or from a route that has come. A snapshot may list a view before its source."""
         if route.lens:
-            if (source := self.routes.get(route.profile.settings.view_source)) is not None:
+            if (source := self.routes.get(source_name(route) or "")) is not None:
                 route.lens = Lens(source, route.profile.filter)
         elif route.name in self.views:
             for view in self.views_of(route.name):
@@ -261,7 +261,7 @@ class Catalog:
         route = self.routes.pop(name)
         if route is not None:
             self.tally.note(route, -1)
-            if source := route.profile.settings.view_source:
+            if source := source_name(route):
                 self.views[source].remove(name)
                 if not self.views[source]:
                     del self.views[source]

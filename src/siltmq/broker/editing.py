@@ -11,6 +11,7 @@ from typing import TypeVar
 from uuid import UUID
 
 from siltmq.broker import views
+from siltmq.broker.access.names import beside, strip
 from siltmq.broker.catalog import Catalog, deletion_records
 from siltmq.broker.growth import Grower
 from siltmq.broker.journal import Appender
@@ -30,6 +31,7 @@ from siltmq.broker.topic import (
     existing_topic,
     new_route,
     only,
+    source_name,
     unknown_topic,
 )
 from siltmq.broker.topic_records import FLUSH_MODE
@@ -48,7 +50,9 @@ _LAYOUT = "storage.layout"
 
 
 def _named_source(item: object) -> str:
-    return (item.overrides.get(VIEW_SOURCE) or "").strip() if isinstance(item, Draft) else ""
+    if isinstance(item, Draft) and (source := (item.overrides.get(VIEW_SOURCE) or "").strip()):
+        return beside(item.name, source)
+    return ""
 
 
 class TopicEditor:
@@ -129,7 +133,7 @@ class TopicEditor:
 
     def _source_of(self, name: str) -> str | None:
         topic = self._catalog.topics.get(name) if self._catalog.views else None
-        return topic.settings.view_source if topic else None
+        return source_name(topic.route) if topic else None
 
     async def _in_waves(
         self,
@@ -169,7 +173,7 @@ class TopicEditor:
             try:
                 self._check_name(draft, names)
                 if draft.name in still_served:
-                    message = f"topic {draft.name} is still being deleted"
+                    message = f"topic {strip(draft.name)} is still being deleted"
                     raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, message)
                 given = frozenset(draft.overrides.items())
                 if given not in profiles:
@@ -177,7 +181,8 @@ class TopicEditor:
                     views.check_overrides(overrides)
                     profiles[given] = self._catalog.codec.profile(overrides)
                 source, factor = None, 1
-                if name := profiles[given].settings.view_source:
+                if spelled := profiles[given].settings.view_source:
+                    name = beside(draft.name, spelled)
                     source = views.source_for(self._catalog, draft, name, new_views[name])
                     new_views[name] += 1
                 else:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.bookmarks import SHARE, Bookmark, Bookmarks, Scope, as_leader_refusal
 from siltmq.broker.groups import Identity, Position
 from siltmq.broker.parts import Parts
@@ -66,13 +67,13 @@ class Replay:
         standing = await self._bookmarks.of(group_id, scope, time_ms)
         kind = standing.type or create_as
         if kind is None:
-            why = f"group {group_id!r} does not exist; to create it, say of which kind"
+            why = f"group {strip(group_id)!r} does not exist; to create it, say of which kind"
             raise RefusedError(ErrorCode.GROUP_ID_NOT_FOUND, why)
         if create_as and (kind == SHARE) != (create_as == SHARE):
-            why = f"group {group_id!r} exists, and is a {kind} group"
+            why = f"group {strip(group_id)!r} exists, and is a {kind} group"
             raise RefusedError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, why)
         if not standing.bookmarks:
-            why = f"group {group_id!r} has no offsets; name a topic"
+            why = f"group {strip(group_id)!r} has no offsets; name a topic"
             raise RefusedError(ErrorCode.INVALID_REQUEST, why)
         moves = [
             Move(each.topic, each.partition, each.offset, target.offset_in(each))
@@ -95,8 +96,8 @@ class Replay:
             try:
                 await self._work.reset(group_id, topic, offsets)
             except RefusedError as refusal:
-                note = f" (at {topic}; the topics before it by name are reset)" if done else ""
-                raise RefusedError(refusal.code, f"{refusal}{note}") from None
+                note = f" (at {strip(topic)}; the topics before it by name are reset)"
+                raise RefusedError(refusal.code, f"{refusal}{note if done else ''}") from None
 
     async def _commit(self, group_id: str, offsets: Sequence[tuple[str, int, int]]) -> None:
         """All in one record batch, and with no member able to join between check and write."""
@@ -107,15 +108,19 @@ class Replay:
         _check_empty(group_id, len(group.members) if group else 0)
         _check_empty(group_id, self._groups.count_pulling(group_id))
         if self._transactions.unstable_queues(group_id):
-            why = f"an open transaction has offsets of {group_id!r}, which could undo the reset"
-            raise RefusedError(ErrorCode.UNSTABLE_OFFSET_COMMIT, why)
+            why = f"an open transaction has offsets of {strip(group_id)!r}"
+            raise RefusedError(
+                ErrorCode.UNSTABLE_OFFSET_COMMIT, f"{why}, which could undo the reset"
+            )
         positions = {(topic, index): Position(offset) for topic, index, offset in offsets}
         if refused := await self._groups.commit(group_id, Identity(), -1, positions):
             (topic, index), code = next(iter(refused.items()))
-            raise RefusedError(code, f"the offset in {topic}, partition {index}: {code.name}")
+            raise RefusedError(
+                code, f"the offset in {strip(topic)}, partition {index}: {code.name}"
+            )
 
 
 def _check_empty(group_id: str, members: int) -> None:
     if members:
-        why = f"group {group_id!r} has {members} member(s), who would undo a reset; stop them first"
-        raise RefusedError(ErrorCode.NON_EMPTY_GROUP, why)
+        why = f"group {strip(group_id)!r} has {members} member(s), who would undo a reset"
+        raise RefusedError(ErrorCode.NON_EMPTY_GROUP, f"{why}; stop them first")

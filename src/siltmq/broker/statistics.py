@@ -1,6 +1,6 @@
 """The broker's figures, gathered only when somebody asks."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -139,8 +139,10 @@ async def gather_replication(core: "BrokerCore") -> ReplicationStatistics:
     )
 
 
-async def largest_lags(core: "BrokerCore", limit: int) -> dict[tuple[str, ...], int]:
-    """By group and topic, on the coordinator's node.
+async def largest_lags(
+    core: "BrokerCore", limit: int, is_wanted: Callable[[str], bool] | None = None
+) -> dict[tuple[str, ...], int]:
+    """By group and topic, on the coordinator's node. `is_wanted` picks groups.
 
     A topic whose shards are all offline has no known lag.
     """
@@ -152,7 +154,7 @@ async def largest_lags(core: "BrokerCore", limit: int) -> dict[tuple[str, ...], 
     else:
         ledgers = {shard.id: shard.ledger for shard in core.shards.data_shards()}
     turns = Turns()
-    for group_id, topic, lag in await core.groups.largest_lags(ledgers.values(), limit):
+    for group_id, topic, lag in await core.groups.largest_lags(ledgers.values(), limit, is_wanted):
         if lag or any(n in ledgers for extent in topic.extents for n in extent.shards):
             lags[group_id, topic.name] = lag
         await turns.step()

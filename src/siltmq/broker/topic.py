@@ -7,6 +7,7 @@ from itertools import cycle, islice
 from typing import NamedTuple
 from uuid import UUID
 
+from siltmq.broker.access.names import beside, strip
 from siltmq.config import TopicSettings
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.route import Lens, Route
@@ -100,7 +101,8 @@ class Topic:
 
     def refuse_if_view(self, code: ErrorCode) -> None:
         if self.is_view:
-            message = f"{self.name} is a read-only view; do that to its source {self.source.name}"
+            name, source = strip(self.name), strip(self.source.name)
+            message = f"{name} is a read-only view; do that to its source {source}"
             raise RefusedError(code, message)
 
     def queue_id(self, partition: int) -> int | None:
@@ -204,8 +206,15 @@ def new_route(profile: Profile, extents: Iterable[Extent]) -> Route:
     return route
 
 
-def check_name(name: str) -> None:
-    """Kafka's rule, which also makes a name safe as a part of a directory's."""
+def source_name(route: Route) -> str | None:
+    """Of a view. Its setting spells the name as its tenant's clients do."""
+    source = route.profile.settings.view_source
+    return beside(route.name, source) if source else None
+
+
+def check_name(qualified: str) -> None:
+    """Kafka's rule for the client's part, which also makes it safe in a directory's name."""
+    name = strip(qualified)
     if len(name) > _MAX_NAME_CHARACTERS or name in (".", "..") or not _LEGAL_NAME.fullmatch(name):
         raise RefusedError(
             ErrorCode.INVALID_TOPIC_EXCEPTION,
@@ -222,7 +231,7 @@ def only(outcomes: list[Outcome]) -> Topic:
 
 
 def existing_topic(name: str) -> RefusedError:
-    return RefusedError(ErrorCode.TOPIC_ALREADY_EXISTS, f"topic {name} already exists")
+    return RefusedError(ErrorCode.TOPIC_ALREADY_EXISTS, f"topic {strip(name)} already exists")
 
 
 def unknown_topic() -> RefusedError:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Protocol
 from uuid import UUID
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.catalog import Catalog, pages
 from siltmq.broker.topic import (
     TRACES_TOPIC,
@@ -114,11 +115,11 @@ class Topics:
     async def _create(
         self, drafts: Sequence[Draft], validate_only: bool, may_exist: bool
     ) -> list[Outcome]:
-        allowed = [draft for draft in drafts if draft.name != TRACES_TOPIC]
+        allowed = [draft for draft in drafts if strip(draft.name) != TRACES_TOPIC]
         outcomes = iter(await self.editor.create(allowed, validate_only, may_exist))
         why = f"only the broker makes {TRACES_TOPIC}"
         own = unknown_topic() if may_exist else RefusedError(ErrorCode.INVALID_TOPIC_EXCEPTION, why)
-        return [own if draft.name == TRACES_TOPIC else next(outcomes) for draft in drafts]
+        return [own if strip(each.name) == TRACES_TOPIC else next(outcomes) for each in drafts]
 
     async def grow(
         self, name: str, count: int, validate_only: bool = False, assignments: Assignments = ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.catalog import Catalog
 from siltmq.broker.topic import VIEW_FILTER, VIEW_SOURCE, Draft, Topic
 from siltmq.errors import ErrorCode, RefusedError
@@ -18,11 +19,11 @@ def source_for(catalog: Catalog, draft: Draft, name: str, coming: int) -> Topic:
         raise RefusedError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
     source = catalog.topics.get(name)
     if source is None:
-        raise _invalid(f"{VIEW_SOURCE}: topic {name} does not exist")
+        raise _invalid(f"{VIEW_SOURCE}: topic {strip(name)} does not exist")
     if source.is_view:
         raise _invalid(
-            f"{VIEW_SOURCE}: {name} is a view itself; name its source {source.source.name},"
-            " and join the two filters with AND"
+            f"{VIEW_SOURCE}: {strip(name)} is a view itself; name its source"
+            f" {strip(source.source.name)}, and join the two filters with AND"
         )
     if len(catalog.views.get(name, ())) + coming >= MAX_VIEWS:
         message = f"a topic has at most {MAX_VIEWS:,} views"
@@ -51,11 +52,11 @@ def changed_overrides(topic: Topic, overrides: Mapping[str, str]) -> Mapping[str
 
 def refusal_to_delete(catalog: Catalog, name: str, doomed: Collection[str]) -> RefusedError | None:
     """Its views have readers and offsets of their own, which whoever deletes it may not know of."""
-    views = sorted(catalog.views.get(name, set()).difference(doomed))
+    views = sorted(map(strip, catalog.views.get(name, set()).difference(doomed)))
     if not views:
         return None
     more = f" and {len(views) - _NAMED_VIEWS} more" if len(views) > _NAMED_VIEWS else ""
-    message = f"delete the views of {name} first: {', '.join(views[:_NAMED_VIEWS])}{more}"
+    message = f"delete the views of {strip(name)} first: {', '.join(views[:_NAMED_VIEWS])}{more}"
     return RefusedError(ErrorCode.POLICY_VIOLATION, message)
 
 

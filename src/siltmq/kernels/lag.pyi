@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Self, final
 
 from siltmq.kernels.ledger import Ledger
@@ -26,7 +27,10 @@ class LagSurvey:
         bounds: QueueBounds,
         max_sums: int,
         step_rows: int,
-    ) -> Self: ...
+        is_wanted: Callable[[str], bool] | None = None,
+    ) -> Self:
+        """`is_wanted` is given a group's id."""
+
     def step(self) -> bool:
         """Whether there is more to do. The offsets may change between steps."""
 

@@ -84,6 +84,7 @@ cdef class LagSurvey:
     cdef Vector largest
     cdef size_t max_sums
     cdef int64_t lag_to_beat
+    cdef object is_wanted
 
     def __cinit__(
         self,
@@ -92,7 +93,9 @@ cdef class LagSurvey:
         QueueBounds bounds not None,
         size_t max_sums,
         size_t step_rows,
+        is_wanted=None,
     ):
+        self.is_wanted = is_wanted
         self.offsets = offsets
         self.policies = policies
         self.bounds = bounds
@@ -127,8 +130,14 @@ cdef class LagSurvey:
 
     cdef int rank(self) except -1:
         cdef Sum* total = <Sum*>self.ranking.first()
+        cdef Group group, judged = None
+        cdef bint is_wanted = self.is_wanted is None
         while total:
-            if total.lag > self.lag_to_beat:
+            if self.is_wanted is not None:
+                group = self.offsets.group_of(total.key)
+                if group is not judged:
+                    judged, is_wanted = group, group is not None and self.is_wanted(group.id)
+            if is_wanted and total.lag > self.lag_to_beat:
                 (<Sum*>self.largest.add())[0] = total[0]
                 if self.largest.count == 2 * self.max_sums:
                     self.keep_largest()

@@ -21,6 +21,7 @@ _DATA_SHARD_PREFIX = "shard-"
 _PROBE_NAME = "probe"
 _DRAFT_NAME = re.compile(r"[0-9a-f]{8}" + re.escape(TEMPORARY_SUFFIX))
 _SHORTENED_TOPIC_BYTES = 200
+_MAX_NAME_BYTES = 255
 _SHARD_NAME = re.compile(r".+-[0-9]+(\+[0-9]+)?")
 
 
@@ -64,7 +65,8 @@ def data_shard_id(name: str) -> int | None:
 def dedicated_shard_names(topic: str, partition: int, queue: int) -> list[str]:
     """The names that a partition's directory may take, best first. The last is its alone."""
     plain, unique = f"{topic}-{partition}", f"{topic[:_SHORTENED_TOPIC_BYTES]}-{partition}+{queue}"
-    return [plain, unique] if data_shard_id(plain.lower()) is None else [unique]
+    is_usable = len(plain) <= _MAX_NAME_BYTES and data_shard_id(plain.lower()) is None
+    return [plain, unique] if is_usable else [unique]
 
 
 def stored_shards(disk: Disk, directory: Path) -> set[str]:

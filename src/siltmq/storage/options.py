@@ -72,6 +72,8 @@ class Environment:
         self.on_buckets: Callable[[Shard], None] = lambda shard: None
         """For a leader that holds messages back: at each tick, and when they may have changed."""
         self.on_move: Callable[[Shard, Move], None] = lambda shard, move: None
+        self.qualify_group: Callable[[int, bytes], bytes | None] = lambda queue, group: group
+        """Whom to ask about a queue's half message. None while the queue's topic is unknown."""
         self.hot_budget = HotBudget(settings.log_hot_window_bytes)
         self.pool = Pool(settings.cache_bytes, self.policies, clock)
         self.handles = Handles(settings.max_open_files // 2, tiers, self.pool)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from siltmq.broker.access import names
 from siltmq.broker.access.audit import Audit
 from siltmq.broker.access.model import Proof, Tenant, User
+from siltmq.broker.access.reach import Reach
 from siltmq.broker.access.rules import (
     ALL_RIGHTS,
     ANY,
@@ -81,6 +82,7 @@ class Caller:
         self._generation = -1
         self._is_admin = self._is_valid = False
         self._rights: dict[Resource, Rights] = {}
+        self._reaches: dict[tuple[Operation, Resource], Reach] = {}
 
     def __repr__(self) -> str:
         return f"Caller({self.user!r}, tenant={self.tenant!r}, host={self.host!r})"
@@ -153,6 +155,14 @@ class Caller:
 
     def may_some(self, operation: Operation, kind: Resource) -> bool:
         return self._rights_on(kind).allow_some(operation)
+
+    def reach(self, operation: Operation, kind: Resource) -> Reach:
+        """What `may` says of every name, as data that can be kept or sent to another node."""
+        rights = self._rights_on(kind)
+        if (reach := self._reaches.get((operation, kind))) is None:
+            kept = [TRACES_TOPIC] * self._is_kept_from_traces(kind)
+            reach = self._reaches[operation, kind] = rights.reach(operation, kept)
+        return reach
 
     def sees(self, kind: Resource, qualified: str) -> bool:
         """It is its tenant's, and it may describe it. Nothing is recorded."""
@@ -265,7 +275,7 @@ class Caller:
     def _refresh(self) -> None:
         if self._generation == self._state.generation:
             return
-        self._generation, self._rights = self._state.generation, {}
+        self._generation, self._rights, self._reaches = self._state.generation, {}, {}
         if self._login is None:
             is_valid = is_admin = self._realm.is_open
         elif (user := self._state.users.get(self._login.name)) and user.id == self._login.id:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from siltmq.broker.access.reach import Reach
+
 ANY = "*"
 """As a literal name, a user or a host."""
 CLUSTER_NAME = "kafka-cluster"
@@ -173,6 +175,18 @@ class Rights:
             for length in table.prefix_lengths:
                 mask |= table.prefixes.get(name[:length], 0)
         return _net(mask)
+
+    def reach(self, operation: Operation, but: Iterable[str] = ()) -> Reach:
+        """The names on which it is allowed, less those in `but`."""
+
+        def covered(bit: int, more: Iterable[str] = ()) -> tuple[tuple[str, ...], ...]:
+            names, prefixes = set(more), {""} if self._for_all & bit else set()
+            for table in self._tables:
+                names.update(name for name, mask in table.literals.items() if mask & bit)
+                prefixes.update(name for name, mask in table.prefixes.items() if mask & bit)
+            return tuple(sorted(names)), tuple(sorted(prefixes))
+
+        return Reach(*covered(1 << operation), *covered(1 << operation + _DENIED_SHIFT, but))
 
     def allow_some(self, operation: Operation) -> bool:
         """Whether there is a name on which it is allowed."""

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from random import Random
 from typing import Self
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.groups.attendance import Attendance
 from siltmq.broker.groups.classic.admission import check_join
 from siltmq.broker.groups.classic.group import ClassicGroup
@@ -177,7 +178,7 @@ class GroupCoordinator:
         group = self.find(group_id)
         if isinstance(group, ShareGroup) or (group and not group.is_empty):
             what = "is a work queue" if isinstance(group, ShareGroup) else "has Kafka consumers"
-            why = f"group {group_id!r} {what}; use another name"
+            why = f"group {strip(group_id)!r} {what}; use another name"
             raise RefusedError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, why)
 
     def require_share(self, group_id: str) -> ShareGroup:
@@ -421,10 +422,13 @@ class GroupCoordinator:
         return await self._offsets.delete(group_id, partitions, subscribed)
 
     async def largest_lags(
-        self, ledgers: Iterable[QueueLedger], limit: int
+        self,
+        ledgers: Iterable[QueueLedger],
+        limit: int,
+        is_wanted: Callable[[str], bool] | None = None,
     ) -> list[tuple[str, Topic, int]]:
         """For each group and topic, the messages past its offsets. The largest come first."""
-        return await self._offsets.largest_lags(ledgers, self._policies, limit)
+        return await self._offsets.largest_lags(ledgers, self._policies, limit, is_wanted)
 
     async def consumed_offsets(self, topics: Iterable[Topic]) -> bytes:
         """Rows of (queue id u64, offset i64): how far every group of its topic has read a queue.
@@ -473,7 +477,7 @@ class GroupCoordinator:
     def _find_named(self, group_id: str) -> Group | None:
         """Like `find`, for the requests in which Kafka doesn't allow the empty group id."""
         group = self.find(group_id)
-        if not group_id:
+        if not strip(group_id):
             raise RefusedError(ErrorCode.INVALID_GROUP_ID)
         return group
 

@@ -1,5 +1,6 @@
 """Bounds on what clients can make a group hold, beyond those that the settings give."""
 
+from siltmq.broker.access.names import strip
 from siltmq.errors import ErrorCode, RefusedError
 
 MAX_ID_BYTES = 512
@@ -12,7 +13,7 @@ MEMBER_OVERHEAD_BYTES = 1024
 
 
 def check_group_id(group_id: str) -> None:
-    if len(group_id.encode()) > MAX_ID_BYTES:
+    if len(strip(group_id).encode()) > MAX_ID_BYTES:
         raise RefusedError(ErrorCode.INVALID_GROUP_ID)
 
 

@@ -6,6 +6,7 @@ But a share group never becomes another kind, nor another kind a share group.
 
 from random import Random
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.groups.attendance import Attendance
 from siltmq.broker.groups.classic import group as classic
 from siltmq.broker.groups.classic.generation import Generation, decode_generation, encode_generation
@@ -125,7 +126,8 @@ class Registry:
 
     def refuse_if_pulled(self, group_id: str, code: ErrorCode) -> None:
         if self.is_pulled(group_id):
-            raise RefusedError(code, f"group {group_id!r} has RocketMQ consumers; stop them first")
+            why = f"group {strip(group_id)!r} has RocketMQ consumers; stop them first"
+            raise RefusedError(code, why)
 
     def create(self, group_id: str) -> None:
         check_group_id(group_id)
@@ -162,7 +164,7 @@ class Registry:
         if group and not group.is_empty:
             raise RefusedError(
                 ErrorCode.GROUP_ID_NOT_FOUND,
-                f"group {group_id!r} has members of the classic protocol;"
+                f"group {strip(group_id)!r} has members of the classic protocol;"
                 " stop them all before the first with group.protocol=consumer starts",
             )
         saved = self._take(group_id)
@@ -223,4 +225,4 @@ class Registry:
 
 
 def wrong_kind(group_id: str, why: str) -> RefusedError:
-    return RefusedError(ErrorCode.GROUP_ID_NOT_FOUND, f"group {group_id!r} {why}")
+    return RefusedError(ErrorCode.GROUP_ID_NOT_FOUND, f"group {strip(group_id)!r} {why}")

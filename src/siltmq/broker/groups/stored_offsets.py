@@ -112,10 +112,14 @@ class StoredOffsets:
             await asyncio.sleep(0)
 
     async def largest_lags(
-        self, ledgers: Iterable[QueueLedger], policies: Policies, limit: int
+        self,
+        ledgers: Iterable[QueueLedger],
+        policies: Policies,
+        limit: int,
+        is_wanted: Callable[[str], bool] | None,
     ) -> list[tuple[str, Topic, int]]:
         bounds = await _bounds_of(ledgers)
-        survey = LagSurvey(self._ledger.offsets, policies, bounds, limit, STEP_ROWS)
+        survey = LagSurvey(self._ledger.offsets, policies, bounds, limit, STEP_ROWS, is_wanted)
         every_step = Turns(1)
         while self._groups.is_open and survey.step():
             await every_step.step()

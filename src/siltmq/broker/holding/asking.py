@@ -2,6 +2,8 @@
 
 import asyncio
 
+from siltmq.broker.access.names import beside, strip, tenant_of
+from siltmq.broker.access.reach import Reach
 from siltmq.broker.holding.listing import Held
 from siltmq.broker.topics import Topics
 from siltmq.errors import DamageError
@@ -15,17 +17,26 @@ from siltmq.storage.shard import Shard
 
 
 def group_token(group: bytes) -> int:
-    """What a shard knows a producer group by."""
+    """What a shard knows a producer group by, given its qualified name."""
     return asking_slot(group)[1]
+
+
+def qualify_group(topics: Topics, queue: int, header: bytes) -> bytes | None:
+    """The header `silt-half-group` names a group of the topic's tenant. It may be any bytes."""
+    found = topics.locate(queue)
+    return found and beside(found[0].name, header.decode("latin-1")).encode("latin-1")
 
 
 def tokens_in_doubt(shard: Shard) -> list[int]:
     return [token for _, token, _ in shard.state.buckets.shelves[Shelf.ASKING]]
 
 
-async def take_checks(shard: Shard, topics: Topics, group: bytes, limit: int) -> list[Held]:
+async def take_checks(
+    shard: Shard, topics: Topics, group: bytes, limit: int, reach: Reach
+) -> list[Held]:
     """A try counts only from here, so a message waits for as long as nobody is there to ask."""
     buckets, checks = shard.state.buckets, list[Held]()
+    tenant = tenant_of(group.decode("latin-1"))
     while not checks and (bucket := buckets.by_slot.get(asking_slot(group))) and may_move(shard):
         await shard.confirm()
         if (front := max(bucket.front, bucket.detour)) >= bucket.end:
@@ -48,6 +59,8 @@ async def take_checks(shard: Shard, topics: Topics, group: bytes, limit: int) ->
             facts = Facts(*parcels.facts(index))
             if not move.is_dropped(facts.queue):
                 found = topics.locate(facts.queue)
+                if found and not _is_within(found[0].name, tenant, reach):
+                    found = None
                 run = move.revised(index, again_ms, Kind.HALF, facts.checks + bool(found))
                 move.put(run, slot_for(again_ms, move.now_ms), Event.ASKED if found else None)
                 checks += [Held.of(found[0], parcels, run[0])] if found else []
@@ -57,3 +70,8 @@ async def take_checks(shard: Shard, topics: Topics, group: bytes, limit: int) ->
     if checks:
         await shard.confirm()
     return checks
+
+
+def _is_within(topic_name: str, tenant: str, reach: Reach) -> bool:
+    """Two groups may share a token, so the tenant is checked too."""
+    return tenant_of(topic_name) == tenant and reach.covers(strip(topic_name))

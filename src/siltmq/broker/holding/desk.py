@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
+from siltmq.broker.access.reach import Reach
 from siltmq.broker.holding import asking, resolving
 from siltmq.broker.holding.listing import Held, Rank, Selection, find_in, list_in
 from siltmq.broker.holding.tracing import trace_move
@@ -35,6 +36,7 @@ class Desk:
         self._turn = 0
         shards.environment.on_buckets = self._rouse
         shards.environment.on_move = partial(trace_move, tracer)
+        shards.environment.qualify_group = partial(asking.qualify_group, topics)
         leaders.serve("list held", self._list)
         leaders.serve("find held", self._find)
         leaders.serve("resolve held", self._resolve)
@@ -100,12 +102,15 @@ class Desk:
         shards = [shard for shard, _ in self._couriers.values() if shard.takes_changes]
         return list({token for shard in shards for token in asking.tokens_in_doubt(shard)})
 
-    async def _take_checks(self, group: bytes, limit: int) -> list[Held]:
+    async def _take_checks(
+        self, group: bytes, limit: int, within: Sequence[Any] | None = None
+    ) -> list[Held]:
+        reach = Reach.carried(within)
         shards = [shard for shard, _ in self._couriers.values()]
         self._turn = (self._turn + 1) % max(1, len(shards))
         for shard in shards[self._turn :] + shards[: self._turn]:
             with suppress(RefusedError, DamageError):  # one shard's trouble stops no other
-                if checks := await asking.take_checks(shard, self._topics, group, limit):
+                if checks := await asking.take_checks(shard, self._topics, group, limit, reach):
                     return checks
         return []
 

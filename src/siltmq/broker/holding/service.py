@@ -5,6 +5,8 @@ from collections import Counter
 from contextlib import suppress
 
 from siltmq.bounded import run_bounded
+from siltmq.broker.access.names import strip
+from siltmq.broker.access.reach import Reach
 from siltmq.broker.holding.desk import Desk
 from siltmq.broker.holding.listing import MAX_LIMIT, Held, Listing, Selection
 from siltmq.broker.housekeeping import Job
@@ -75,13 +77,13 @@ class Holding:
     ) -> None:
         """Commit or roll back a half message, or cancel a delayed one. It may be repeated.
 
-        With `group`, a half message of any other producer group is left alone.
+        With the qualified name of a producer group, a half message of any other is left alone.
         """
         topic = self._topics.require(name)
         if (place := topic.route.place(partition)) is None:
             why = f"the topic's partitions are 0 to {topic.partition_count - 1}"
             raise RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, why)
-        owner = [] if group is None else [group]
+        owner = [] if group is None else [strip(group.decode("latin-1")).encode("latin-1")]
         await self._leaders.ask(
             place[0], "resolve held", name, topic.route.id, *place, offset, verdict, *owner
         )
@@ -109,8 +111,13 @@ class Holding:
         await asyncio.gather(*(ask(node.id) for node in self._nodes.alive()))
         return tokens
 
-    async def take_checks(self, group: bytes, limit: int, wait_ms: int) -> list[Held]:
-        """Half messages of a producer group that are in doubt. Each counts as asked."""
+    async def take_checks(
+        self, group: bytes, limit: int, wait_ms: int, reach: Reach | None = None
+    ) -> list[Held]:
+        """Half messages of a producer group that are in doubt. Each counts as asked.
+
+        Those in topics out of `reach` wait for their next turn, and don't count.
+        """
         _check_limit(limit)
         deadline_s = (now_s := asyncio.get_running_loop().time)() + wait_ms / 1000
         while True:
@@ -119,7 +126,7 @@ class Holding:
             for node in nodes[self._turn :] + nodes[: self._turn]:
                 with suppress(RefusedError):
                     if checks := await self._leaders.call(
-                        node.id, "take checks", group, limit, timeout_s=_CHECK_TIMEOUT_S
+                        node.id, "take checks", group, limit, reach, timeout_s=_CHECK_TIMEOUT_S
                     ):
                         return [Held(*each) for each in checks]
             if now_s() >= deadline_s:

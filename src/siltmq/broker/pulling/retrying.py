@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from siltmq.broker.access.names import derived
 from siltmq.broker.parts import Parts
 from siltmq.broker.topic import Draft, Topic, only
 from siltmq.broker.tracing import Step
@@ -43,7 +44,7 @@ class Retries:
         self._clock = clock
 
     def topic_name(self, group: str) -> str:
-        return _PREFIX + group
+        return derived(_PREFIX, group)
 
     def max_deliveries(self, group: str) -> int:
         """For a consumer that names no limit of its own."""
@@ -71,7 +72,9 @@ class Retries:
         if delay_ms:
             copy = copy._replace(headers=[*copy.headers, (_DELAY_HEADER, b"%d" % delay_ms)])
         partition = self._parts.sender.partition_for(topic, copy.key)
-        offset = await self._parts.sender.send(topic, partition, [copy], may_hold=True, is_moved=True)
+        offset = await self._parts.sender.send(
+            topic, partition, [copy], may_hold=True, is_moved=True
+        )
         stored = Spot(topic, partition, offset)
         self._trace(Step.RETRIED, failure, stored, until_ms=self._clock() + delay_ms)
         return stored

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from random import Random
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.parts import Parts
 from siltmq.broker.pulling.asking import ask_coordinator, serve_as_coordinator
 from siltmq.broker.pulling.locks import Locks
@@ -49,9 +50,10 @@ class Pulling:
     async def _delete_here(self, group: str) -> None:
         await self._roll.complete()
         if self._groups.is_share(group):
-            raise RefusedError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, f"{group!r} is a work queue")
+            why = f"{strip(group)!r} is a work queue"
+            raise RefusedError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, why)
         code = (await self._groups.delete([group]))[group]
         if code == ErrorCode.NON_EMPTY_GROUP:
-            raise RefusedError(code, f"group {group!r} has members; stop them first")
+            raise RefusedError(code, f"group {strip(group)!r} has members; stop them first")
         if code not in (ErrorCode.NONE, ErrorCode.GROUP_ID_NOT_FOUND):
             raise RefusedError(code)

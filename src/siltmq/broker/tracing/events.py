@@ -7,6 +7,7 @@ from typing import NamedTuple
 from siltmq.broker.topic import Topic
 
 MAX_TEXT_CHARACTERS = 255
+SEVERAL_GROUPS = "this client id and host are in several groups"
 
 
 class Step(StrEnum):

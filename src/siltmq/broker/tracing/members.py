@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from siltmq.broker.access.names import beside
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.groups.classic.group import ClassicGroup
 from siltmq.broker.groups.consumer.group import ConsumerGroup
@@ -48,8 +49,8 @@ async def groups_of_readers(
             for each in list(group.members):
                 client, host = each.profile.client_id, each.profile.client_host
                 if places := asked.get((client[:MAX_TEXT_CHARACTERS], host)):
-                    for place in _assigned(each.assignment):
-                        places.get(place, set()).add(group.id)
+                    for name, partition in _assigned(each.assignment):
+                        places.get((beside(group.id, name), partition), set()).add(group.id)
                         await turns.step()
                 await turns.step()
         await turns.step()

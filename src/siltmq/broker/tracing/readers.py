@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.leaders import Leaders
 from siltmq.broker.topic import Topic
 from siltmq.broker.topics import Topics
-from siltmq.broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step
+from siltmq.broker.tracing.events import MAX_TEXT_CHARACTERS, SEVERAL_GROUPS, Detail, Step
 from siltmq.broker.tracing.members import Question, groups_of_readers
 from siltmq.broker.tracing.tracer import MAX_WAITING_EVENTS, Client, Tracer
 from siltmq.cluster.local_shards import COORDINATOR_SHARD
@@ -100,5 +101,5 @@ class Readers:
 def _with_groups(detail: Detail, groups: Sequence[str]) -> Detail:
     if len(groups) <= 1:
         return detail._replace(group="".join(groups)[:MAX_TEXT_CHARACTERS])
-    why = f"this client id and host are in several groups: {', '.join(groups)}"
+    why = f"{SEVERAL_GROUPS}: {', '.join(map(strip, groups))}"
     return detail._replace(reason=why[:MAX_TEXT_CHARACTERS])

@@ -4,6 +4,7 @@ import asyncio
 import re
 from typing import NamedTuple
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.holding import Held, Kind, Selection
 from siltmq.broker.lookup import TIMEOUT_S, Query
 from siltmq.broker.parts import Parts
@@ -81,7 +82,7 @@ class Traces:
         notes = await self._flush_everywhere()
         source = topic.source
         if not source.settings.trace_enable:
-            notes.append(f"{source.name} has trace.enable=false, so nothing new is recorded")
+            notes.append(f"{strip(source.name)} has trace.enable=false, so nothing new is recorded")
         archive = Archive(self._parts.topics, self._parts.lookup)
         spots, has_more = _spots_of_id(source, message_id), False
         held: dict[Spot, Held] = {}

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 from siltmq.bounded import run_bounded
+from siltmq.broker.access.names import strip
 from siltmq.broker.groups import GroupCoordinator, Identity, Position
 from siltmq.broker.housekeeping import Job
 from siltmq.broker.producer_ids import ProducerIds
@@ -112,7 +113,7 @@ class TransactionCoordinator:
         adds_group: bool,
     ) -> None:
         """`member` is the consumer that read up to the positions, with its generation."""
-        if not group_id:
+        if not strip(group_id):
             raise RefusedError(ErrorCode.INVALID_GROUP_ID)
         async with self._hold(name) as book:
             transaction = _of(book, name, producer)
@@ -290,7 +291,7 @@ class TransactionCoordinator:
 
 
 def _check_name(name: str) -> None:
-    if not 0 < len(name.encode()) <= MAX_ID_BYTES:
+    if not 0 < len(strip(name).encode()) <= MAX_ID_BYTES:
         raise RefusedError(ErrorCode.INVALID_REQUEST)
 
 

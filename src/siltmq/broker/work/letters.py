@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.topic import Draft, Topic, only
 from siltmq.broker.topics import Topics
 from siltmq.broker.work.stored import Stored, first_headers
@@ -44,6 +45,8 @@ class Death(NamedTuple):
 
 
 class Letter(NamedTuple):
+    """Its names are as its tenant's clients spell them, and any producer may have forged them."""
+
     shown: DeadLetter
     group: str
     topic_id: str
@@ -60,7 +63,8 @@ async def open_dead_letters(topics: Topics, name: str) -> Topic:
 def write_letter(
     message: Stored | NewRecord, death: Death, now_ms: int, *, is_copy: bool
 ) -> NewRecord:
-    facts = *death, "true" if is_copy else "false"
+    told = death._replace(topic=strip(death.topic), group=strip(death.group))
+    facts = *told, "true" if is_copy else "false"
     headers = [(name, str(fact).encode()) for name, fact in zip(_NAMES, facts, strict=True)]
     if is_copy:
         own = first_headers(message.headers)

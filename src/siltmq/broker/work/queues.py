@@ -66,6 +66,7 @@ class WorkQueues:
         self.receive = self._receiving.receive
         self.settle = settling.settle
         self.give_back = settling.give_back
+        self.topic_of_receipt = settling.topic_of
         self.tenure = self._renewing.tenure
         self.dead_letters = resending.dead_letters
         self.resend = resending.resend

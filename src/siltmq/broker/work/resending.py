@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
+from siltmq.broker.access.names import beside, strip
+from siltmq.broker.access.reach import Reach
 from siltmq.broker.tracing import Step
 from siltmq.broker.work.desk import Desk
 from siltmq.broker.work.desks import Desks
@@ -68,11 +70,18 @@ class Resending:
         return found[:limit]
 
     async def resend(
-        self, group: str, ids: Sequence[str] | None = None, *, republish: bool = False
+        self,
+        group: str,
+        ids: Sequence[str] | None = None,
+        *,
+        republish: bool = False,
+        readable: Reach | None = None,
+        writable: Reach | None = None,
     ) -> Resent:
         """All that are there now, or those with these ids. Each is resent once.
 
         If an original is gone, `republish` appends the letter to its topic, for all groups.
+        A letter stays unless its topic is `readable`, and for a copy `writable` too.
         """
         check_range("the number of ids", len(ids or ()), 0, MAX_MESSAGES)
         chosen = defaultdict[int, list[int]](list)
@@ -83,7 +92,7 @@ class Resending:
             offsets = None if ids is None else chosen[place.partition]
             offset, end = 0, _NO_END
             while offset < end and offsets != [] and not totals[_Fate.POSTPONED]:
-                arguments = group, offset, end, offsets, republish
+                arguments = group, offset, end, offsets, republish, readable, writable
                 fates, offset, end = await self._ask(place, "work resend", *arguments)
                 for fate in fates:
                     totals[fate] += 1
@@ -106,7 +115,7 @@ class Resending:
         desk, place = await self._open(group, queue)
         end = min(end, desk.shard.ledger.bounds(desk.source)[1])
         found, offset = await self._read(desk, place, offset, end, None)
-        return [letter.shown for _, letter in found if letter.group == group], offset, end
+        return [letter.shown for _, letter in found if letter.group == strip(group)], offset, end
 
     async def _resend_here(
         self,
@@ -116,14 +125,17 @@ class Resending:
         end: int,
         chosen: Sequence[int] | None,
         republish: bool,
+        readable: Sequence[Any] | None = None,
+        writable: Sequence[Any] | None = None,
     ) -> tuple[list[_Fate], int, int]:
         desk, place = await self._open(group, queue)
         rules, end = self._parts.rules_of(group), min(end, desk.shard.ledger.bounds(desk.source)[1])
         async with desk.picking:
             desk.check_writable()
             found, offset = await self._read(desk, place, offset, end, chosen)
-            own = {at: letter for at, letter in found if letter.group == group}
-            fates = await self._send_back(group, list(own.values()), republish)
+            own = {at: letter for at, letter in found if letter.group == strip(group)}
+            reaches = (Reach.carried(each) for each in (readable, writable))
+            fates = await self._send_back(group, list(own.values()), republish, *reaches)
             kept = {at for at, fate in zip(own, fates, strict=True) if fate >= _Fate.MISSING}
             for at, _ in found:
                 if at not in kept:
@@ -161,11 +173,13 @@ class Resending:
                 break
         return found, offset
 
-    async def _send_back(self, group: str, letters: list[Letter], republish: bool) -> list[_Fate]:
+    async def _send_back(
+        self, group: str, letters: list[Letter], republish: bool, readable: Reach, writable: Reach
+    ) -> list[_Fate]:
         topics, fates = self._parts.topics, [_Fate.MISSING] * len(letters)
         items = dict[int, tuple[int, object]]()
         for index, (shown, _, topic_id, timestamp, _) in enumerate(letters):
-            topic = topics.get(shown.topic)
+            topic = topics.get(beside(group, shown.topic)) if readable.covers(shown.topic) else None
             if topic and str(topic.id) == topic_id and 0 <= shown.partition < topic.partition_count:
                 place = place_of(topic, shown.partition)
                 items[index] = place.shard_id, (place.queue, shown.offset, timestamp)
@@ -173,13 +187,14 @@ class Resending:
         for index, answer in zip(items, answers, strict=True):
             fates[index] = _Fate.POSTPONED if isinstance(answer, RefusedError) else _Fate(answer)
         for index, letter in enumerate(letters):
-            if republish and fates[index] is _Fate.MISSING:
-                fates[index] = await self._republish(letter)
+            is_allowed = readable.covers(letter.shown.topic) and writable.covers(letter.shown.topic)
+            if republish and is_allowed and fates[index] is _Fate.MISSING:
+                fates[index] = await self._republish(group, letter)
         return fates
 
-    async def _republish(self, letter: Letter) -> _Fate:
+    async def _republish(self, group: str, letter: Letter) -> _Fate:
         parts, shown = self._parts, letter.shown
-        if not (letter.is_copy and (topic := parts.topics.get(shown.topic))):
+        if not (letter.is_copy and (topic := parts.topics.get(beside(group, shown.topic)))):
             return _Fate.MISSING
         record = NewRecord(parts.now_ms(), shown.key, shown.value, shown.headers)
         partition = shown.partition % topic.partition_count
@@ -187,9 +202,9 @@ class Resending:
             offset = await parts.sender.send(topic.source, partition, [record])
         except RefusedError as refusal:
             return _Fate.MISSING if refusal.code in _LASTING else _Fate.POSTPONED
-        if parts.tracer.topics and (places := self._places(letter.group)):
+        if parts.tracer.topics and (places := self._places(group)):
             (index, at), to = _parse_id(shown.id), (topic.source_place(partition)[1], offset)
-            parts.tracer.record(Step.RESENT, places[index].queue, at, group=letter.group, to=to)
+            parts.tracer.record(Step.RESENT, places[index].queue, at, group=group, to=to)
         return _Fate.REPUBLISHED
 
     # On the leader of the originals

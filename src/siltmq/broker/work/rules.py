@@ -4,6 +4,7 @@ import hashlib
 import re
 from typing import NamedTuple, Self
 
+from siltmq.broker.access.names import beside, strip
 from siltmq.broker.work.runs import Run
 from siltmq.config.share import ShareSettings
 from siltmq.config.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
@@ -66,8 +67,10 @@ class Rules(NamedTuple):
 
 
 def dead_letter_topic(group: str, settings: ShareSettings) -> str:
-    if settings.dead_letter_topic:
-        return settings.dead_letter_topic
+    return beside(group, settings.dead_letter_topic or _default_dead_letter_topic(strip(group)))
+
+
+def _default_dead_letter_topic(group: str) -> str:
     legal = re.sub(r"[^a-zA-Z0-9._-]", "-", group)[:_MAX_NAME_CHARACTERS]
     if legal != group:
         legal += "-" + hashlib.sha256(group.encode()).hexdigest()[:8]

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from siltmq.broker.access.names import tenant_of
 from siltmq.broker.work.desk import Desk
 from siltmq.broker.work.desks import Desks
 from siltmq.broker.work.leasing import Leasing, not_leased
 from siltmq.broker.work.parts import WorkParts
-from siltmq.broker.work.places import locate
+from siltmq.broker.work.places import Place, locate, place_of
 from siltmq.broker.work.receipts import Receipt
 from siltmq.broker.work.rules import MAX_DELAY_MS, MAX_LEASE_MS, MAX_MESSAGES, check_range
 from siltmq.broker.work.spreading import serve_spread, spread
@@ -45,6 +46,13 @@ class Settling:
         reason = reason[:_MAX_REASON_CHARACTERS].encode(errors="replace").decode()
         return await self._spread(group, receipts, verdict, delay_ms, reason, may_be_done)
 
+    def topic_of(self, group: str, receipt: str) -> str | None:
+        """The name of the receipt's topic. None if `settle` would refuse it unseen."""
+        try:
+            return self._place_of(group, Receipt.parse(receipt)).topic.name
+        except RefusedError:
+            return None
+
     async def give_back(self, group: str, receipts: Sequence[str]) -> None:
         """As if they had not been delivered."""
         await self._spread(group, receipts, None, None, "", False)
@@ -56,9 +64,7 @@ class Settling:
         for text in receipts:
             try:
                 receipt = Receipt.parse(text)
-                if not self._parts.topics.has_queue(receipt.queue):
-                    raise not_leased()
-                items[text] = locate(self._parts.topics, receipt.queue).shard_id, receipt
+                items[text] = self._place_of(group, receipt).shard_id, receipt
             except RefusedError as refusal:
                 outcomes[text] = refusal
         answers = await spread(
@@ -66,6 +72,13 @@ class Settling:
         )
         outcomes |= zip(items, answers, strict=True)
         return [outcomes[text] for text in receipts]
+
+    def _place_of(self, group: str, receipt: Receipt) -> Place:
+        """Another tenant's queue is like one that never was."""
+        found = self._parts.topics.locate(receipt.queue)
+        if found is None or tenant_of(found[0].name) != tenant_of(group):
+            raise not_leased()
+        return place_of(*found)
 
     async def _settle_here(
         self,

@@ -24,6 +24,7 @@ _STEP_BUCKETS = 128
 _MAX_PASSED_BUCKETS = 4096
 # The shard's tick comes sooner, and also notices a step of the clock.
 _LONGEST_TIMER_MS = 1000
+_UNKNOWN_TOPIC_MS = 1000
 _REST_S = 1.0
 _DAMAGED_REST_S = 60.0
 
@@ -167,7 +168,13 @@ class Courier:
 
     def _ask_or_park(self, move: Move, index: int) -> None:
         facts = Facts(*move.parcels.facts(index))
-        slot = wheel.asking_slot(group_of(move.parcels, index))
+        group = self._shard.environment.qualify_group(facts.queue, group_of(move.parcels, index))
+        if group is None:
+            again_ms = move.now_ms + _UNKNOWN_TOPIC_MS
+            run = move.revised(index, again_ms, Kind.HALF, facts.checks)
+            move.put(run, wheel.slot_for(again_ms, move.now_ms))
+            return
+        slot = wheel.asking_slot(group)
         has_room = len(self._buckets.shelves[Shelf.ASKING]) < MAX_ASKED_GROUPS
         if facts.checks < self._shard.environment.settings.half_max_checks and (
             has_room or slot in self._buckets.by_slot

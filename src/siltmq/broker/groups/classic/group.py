@@ -161,7 +161,7 @@ class ClassicGroup:
             return Subscribed(set(), True)
         offered = {each for member in self.members for each in member.profile.protocols.values()}
         is_known = self.protocol_type == CONSUMER_PROTOCOL_TYPE and self.protocol != ""
-        found = await find_subscribed(offered, self._surroundings.topics)
+        found = await find_subscribed(offered, self._surroundings.topics, self.id)
         return Subscribed(found.topics, found.is_complete and is_known)
 
     def to_generation(self) -> Generation:

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterable, Iterator
 
+from siltmq.broker.access.names import beside
 from siltmq.broker.groups.reading import Subscribed
 from siltmq.broker.topics import Topics
 from siltmq.turns import Turns
@@ -11,13 +12,13 @@ _HEAD = struct.Struct(">hi")
 _NAME_SIZE = struct.Struct(">H")
 
 
-async def find_subscribed(offered: Iterable[bytes], topics: Topics) -> Subscribed:
+async def find_subscribed(offered: Iterable[bytes], topics: Topics, group_id: str) -> Subscribed:
     """In steps, since a pattern may have matched very many topics."""
     found, is_complete, turns = set(), True, Turns()
     for metadata in offered:
         try:
             for name in topic_names(metadata):
-                if topic := topics.get(name):
+                if topic := topics.get(beside(group_id, name)):
                     found.add(topic.route.first_queue)
                 await turns.step()
         except (struct.error, ValueError):

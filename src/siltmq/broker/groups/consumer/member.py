@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from siltmq.broker.access.reach import Reach
 from siltmq.broker.groups.limits import MEMBER_OVERHEAD_BYTES
 from siltmq.broker.groups.waiting import Timer
 
@@ -19,6 +20,9 @@ _NAME_OVERHEAD_BYTES = 8
 class Subscription:
     names: frozenset[str] = frozenset()
     pattern: str = ""
+    reach: Reach | None = None
+    """What the pattern may match, if not all. It is not stored: a member gets partitions only in
+    the answer to a heartbeat, which has set it again."""
 
     @cached_property
     def size_bytes(self) -> int:

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from siltmq.broker.access.names import strip
+from siltmq.broker.access.reach import Reach
 from siltmq.broker.expressions import compile_pattern
-from siltmq.broker.groups.consumer.member import AWAY, JOINING, LEAVING, Profile, Subscription
+from siltmq.broker.groups.consumer.member import AWAY, JOINING, LEAVING, Profile
 from siltmq.broker.groups.limits import MAX_GROUP_BYTES, MAX_ID_BYTES
 from siltmq.errors import ErrorCode, RefusedError
 
@@ -25,6 +27,8 @@ class Heartbeat:
     rebalance_timeout_ms: int | None = None
     topic_names: Sequence[str] | None = None
     pattern: str | None = None
+    reach: Reach | None = None
+    """The topics that the sender may describe, in every heartbeat. None for all of them."""
     assignor: str | None = None
     owned: Collection[int] | None = None
 
@@ -38,10 +42,13 @@ class Heartbeat:
         """Raises RefusedError if no group could have such a member."""
         subscription = old.subscription
         if self.topic_names is not None:
-            subscription = Subscription(frozenset(self.topic_names), subscription.pattern)
+            subscription = replace(subscription, names=frozenset(self.topic_names))
         if self.pattern is not None and self.pattern != subscription.pattern:
             compile_pattern(self.pattern)
             subscription = replace(subscription, pattern=self.pattern)
+        is_narrowed = subscription.pattern and self.reach and not self.reach.is_everything
+        if (reach := self.reach if is_narrowed else None) != subscription.reach:
+            subscription = replace(subscription, reach=reach)
         timeout_ms = self.rebalance_timeout_ms
         profile = Profile(
             self.instance_id or old.instance_id,
@@ -68,7 +75,7 @@ class Answer:
 
 def check_heartbeat(group_id: str, beat: Heartbeat, assignors: Sequence[str]) -> None:
     """Refuse what is wrong whatever the state of the group."""
-    ids = {"group id": group_id, "instance id": beat.instance_id, "rack id": beat.rack_id}
+    ids = {"group id": strip(group_id), "instance id": beat.instance_id, "rack id": beat.rack_id}
     if beat.member_id or beat.epoch == LEAVING or beat.epoch > JOINING:
         ids["member id"] = beat.member_id
     for what, text in ids.items():

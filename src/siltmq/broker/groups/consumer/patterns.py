@@ -1,11 +1,13 @@
 """Finds the topics that a client's regular expression matches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 import re2
 
+from siltmq.broker.access.names import prefix_of, strip, tenant_of, topic_ranges
+from siltmq.broker.access.reach import Reach
 from siltmq.broker.expressions import compile_pattern
 from siltmq.broker.groups.consumer.steps import Steps, chunks
 from siltmq.broker.topics import Topics
@@ -21,8 +23,14 @@ class Matches(NamedTuple):
     changes_seen: int
 
 
-def match_topics(pattern: str, topics: Topics, earlier: Matches | None) -> Steps[Matches]:
-    """With an earlier result, only the topics that have changed since are tried."""
+def match_topics(
+    pattern: str,
+    topics: Topics,
+    earlier: Matches | None,
+    group_id: str = "",
+    reach: Reach | None = None,
+) -> Steps[Matches]:
+    """In the group's tenant. With an earlier result, only what has changed since is tried."""
     changes_seen = topics.changes.count
     changed = earlier and topics.changes.since(earlier.changes_seen)
     if earlier and changed is not None and not changed:
@@ -31,11 +39,11 @@ def match_topics(pattern: str, topics: Topics, earlier: Matches | None) -> Steps
     size = program.programsize
     yield 10 + size
     if changed is None:
-        first, last = _range_of(program)
-        candidates = takewhile(last.__ge__, topics.names_from(first))
-    hits = []
+        candidates = _names_between(topics, tenant_of(group_id), *_range_of(program))
+    hits, tenant = [], tenant_of(group_id)
     for name in candidates if changed is None else sorted(changed):
-        if program.fullmatch(name.encode()):
+        is_match = tenant_of(name) == tenant and program.fullmatch(strip(name).encode())
+        if is_match and (reach is None or reach.covers(strip(name))):
             hits.append(name)
         yield 2 + size * len(name) // 500  # at worst, each instruction meets each character
     if earlier is None or changed is None:
@@ -51,6 +59,13 @@ def match_topics(pattern: str, topics: Topics, earlier: Matches | None) -> Steps
         names += filter(topics.get, some)
         yield len(some)
     return Matches(names, changes_seen)
+
+
+def _names_between(topics: Topics, tenant: str, first: str, last: str) -> Iterator[str]:
+    prefix = prefix_of(tenant)
+    for start, end in topic_ranges(tenant):
+        names = topics.names_from(max(start, prefix + first))
+        yield from takewhile(min(end, prefix + last).__ge__, names)
 
 
 def _range_of(program: Any) -> tuple[str, str]:

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+from siltmq.broker.access.reach import Reach
 from siltmq.broker.groups.consumer import range_assignor, uniform_assignor
 from siltmq.broker.groups.consumer.member import Member, Subscription
 from siltmq.broker.groups.consumer.patterns import Matches, match_topics
@@ -22,6 +23,8 @@ ASSIGNORS: dict[str, Assignor] = {
 MAX_MEMBER_PARTITIONS = 100_000
 """A heartbeat that listed many more would be too large to be read."""
 
+_Search = tuple[str, Reach | None]
+
 
 class Share(NamedTuple):
     member: Member
@@ -35,7 +38,7 @@ class Planner:
         self._group_id = group_id
         self._topics = topics
         self._changes_seen = -1
-        self._matches: dict[str, Matches] = {}
+        self._matches: dict[_Search, Matches] = {}
 
     @property
     def is_behind(self) -> bool:
@@ -54,8 +57,8 @@ class Planner:
                 return True
             yield 1 + min(len(changed), len(subscription.names)) // 16
         return any(
-            pattern not in earlier or matches.names is not earlier[pattern].names
-            for pattern, matches in self._matches.items()
+            search not in earlier or matches.names is not earlier[search].names
+            for search, matches in self._matches.items()
         )
 
     def plan(self, members: Sequence[Member], assign: Assignor) -> Steps[list[Share]]:
@@ -71,7 +74,7 @@ class Planner:
         self._matches = yield from self._match(cohorts)
         demand = []
         for subscription, places in cohorts.items():
-            matches = self._matches.get(subscription.pattern)
+            matches = self._matches.get((subscription.pattern, subscription.reach))
             demand.append(
                 (places, [*sorted(subscription.names), *(matches.names if matches else ())])
             )
@@ -99,11 +102,14 @@ class Planner:
             yield 2
         return found
 
-    def _match(self, subscriptions: Iterable[Subscription]) -> Steps[dict[str, Matches]]:
+    def _match(self, subscriptions: Iterable[Subscription]) -> Steps[dict[_Search, Matches]]:
         found = {}
-        for pattern in dict.fromkeys(each.pattern for each in subscriptions if each.pattern):
-            earlier = self._matches.get(pattern)
-            found[pattern] = yield from match_topics(pattern, self._topics, earlier)
+        searches = ((each.pattern, each.reach) for each in subscriptions if each.pattern)
+        for pattern, reach in dict.fromkeys(searches):
+            earlier = self._matches.get((pattern, reach))
+            found[pattern, reach] = yield from match_topics(
+                pattern, self._topics, earlier, self._group_id, reach
+            )
         return found
 
 

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from functools import partial
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.groups.consumer.group import EAGER_INTERVAL_MS, Surroundings
 from siltmq.broker.groups.consumer.member import JOINING, LEAVING, Holding, Member, Profile
 from siltmq.broker.groups.consumer.messages import Answer, Heartbeat
@@ -108,7 +109,7 @@ class ShareGroup:
 
     def check_empty(self) -> None:
         if self.members:
-            message = f"group {self.id!r} has members; stop them first"
+            message = f"group {strip(self.id)!r} has members; stop them first"
             raise RefusedError(ErrorCode.NON_EMPTY_GROUP, message)
 
     async def find_subscribed(self) -> Subscribed:

@@ -1,12 +1,13 @@
 """What makes a share group's heartbeat wrong whatever the state of the group."""
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.groups.consumer.member import JOINING, LEAVING
 from siltmq.broker.groups.consumer.messages import MAX_SUBSCRIBED_NAMES, Heartbeat, invalid
 from siltmq.broker.groups.limits import MAX_ID_BYTES
 
 
 def check_share_heartbeat(group_id: str, beat: Heartbeat) -> None:
-    ids = {"member id": beat.member_id, "group id": group_id, "rack id": beat.rack_id}
+    ids = {"member id": beat.member_id, "group id": strip(group_id), "rack id": beat.rack_id}
     for what, text in ids.items():
         if text is not None and (not text.strip() or len(text.encode()) > MAX_ID_BYTES):
             raise invalid(f"the {what} must have 1 to {MAX_ID_BYTES} bytes, and not be blank")
