@@ -136,7 +136,7 @@ def test_any_node_answers_every_route(cluster, node):
 
 
 def test_the_coordinators_node_gives_the_lag(cluster):
-    name = 'consumer_lag_messages{group="billing",topic="orders"}'
+    name = 'consumer_lag_messages{group="billing",tenant="default",topic="orders"}'
     cluster.wait_for(lambda: sorted(metric(n, name) for n in cluster.nodes.values()) == [0, 0, 7])
 
 

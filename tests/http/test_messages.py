@@ -129,7 +129,7 @@ def test_clients_that_never_read_hold_only_so_much(broker, monkeypatch):
     produce(broker, "large", *[b"x" * (MIB - 200)] * 16, codec="zstd")
     host, port = broker.http_url.removeprefix("http://").split(":")
     with socket.create_connection((host, int(port))) as stalled:
-        stalled.sendall(b"GET /api/v1/topics/large/messages HTTP/1.1\r\nHost: x\r\n\r\n")
+        stalled.sendall(b"GET /api/v1/topics/large/messages HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert stalled.recv(12) == b"HTTP/1.1 200"
         status, reply = get(broker, "large")
         assert (status, "yet to read their replies" in reply["detail"]) == (503, True)

@@ -16,10 +16,14 @@ def families(broker):
 
 
 def scrape(broker):
+    return samples(http_get(f"{broker.http_url}/metrics")[1])
+
+
+def samples(text):
     """Values by name, or by a tuple of the name and the label values."""
     return {
         (sample.name, *sample.labels.values()) if sample.labels else sample.name: sample.value
-        for family in families(broker)
+        for family in text_string_to_metric_families(text)
         for sample in family.samples
     }
 
@@ -58,7 +62,7 @@ def test_lag_is_given_per_group_and_topic_whatever_the_group_is_called(siltmq_br
     group = 'é"}\n\\'
     produce(siltmq_broker, "orders", b"one", b"two", b"three")
     commit(siltmq_broker, group, 1)
-    assert scrape(siltmq_broker)["siltmq_consumer_lag_messages", group, "orders"] == 2
+    assert scrape(siltmq_broker)["siltmq_consumer_lag_messages", group, "default", "orders"] == 2
 
 
 def test_past_the_limit_only_the_largest_lags_are_given(siltmq_broker, monkeypatch):
@@ -67,7 +71,7 @@ def test_past_the_limit_only_the_largest_lags_are_given(siltmq_broker, monkeypat
     for group, offset in [("near", 2), ("far", 0), ("done", 3)]:
         commit(siltmq_broker, group, offset)
     lags = [key for key in scrape(siltmq_broker) if key[0] == "siltmq_consumer_lag_messages"]
-    assert lags == [("siltmq_consumer_lag_messages", "far", "orders")]
+    assert lags == [("siltmq_consumer_lag_messages", "far", "default", "orders")]
 
 
 def test_each_broker_in_a_process_has_its_own_figures(siltmq_broker):

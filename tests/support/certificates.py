@@ -1,9 +1,9 @@
 """A throw-away certificate authority, and what brokers and clients need of it.
 
-    ca = Authority(tmp_path)
-    with Broker(settings=ca.broker_settings(client_auth="optional")) as broker:
-        Producer({"bootstrap.servers": broker.bootstrap_servers} | ca.librdkafka(ca.issue("ann")))
-        httpx.get(broker.http_url + "/healthz", verify=ca.client_context())
+ca = Authority(tmp_path)
+with Broker(settings=ca.broker_settings(client_auth="optional")) as broker:
+    Producer({"bootstrap.servers": broker.bootstrap_servers} | ca.librdkafka(ca.issue("ann")))
+    httpx.get(broker.http_url + "/healthz", verify=ca.client_context())
 """
 
 import ipaddress

@@ -2,24 +2,44 @@
 
 import json
 import socket
-from http.client import HTTPConnection
+from base64 import b64encode
+from contextlib import closing
+from functools import partial
+from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlsplit
+
+
+def basic(user, password):
+    return {"Authorization": "Basic " + b64encode(f"{user}:{password}".encode()).decode()}
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
 
 
 class Api:
     """Paths are relative to /api/v1. `ask` gives the status and the reply; the rest demand 2xx."""
 
-    def __init__(self, broker):
+    def __init__(self, broker, headers=None, tls=None):
+        self._tls = tls
         self._url = urlsplit(broker.http_url)
+        self._headers = {"Content-Type": "application/json"} | (headers or {})
+
+    def exchange(self, method, path, body=None, headers=None):
+        """The status, the headers and the text. A path may also begin with a slash."""
+        with closing(self.begin(method, path, body, headers)) as connection:
+            response = connection.getresponse()
+            return response.status, response.headers, response.read().decode()
 
     def ask(self, method, path, body=None, headers=None):
         return self.finish(self.begin(method, path, body, headers))
 
     def begin(self, method, path, body=None, headers=None):
-        connection = HTTPConnection(self._url.netloc, timeout=60)
+        kind = partial(HTTPSConnection, context=self._tls) if self._tls else HTTPConnection
+        connection = kind(self._url.netloc, timeout=60)
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        headers = {"Content-Type": "application/json"} | (headers or {})
-        connection.request(method, f"/api/v1/{path}", data, headers)
+        target = path if path.startswith("/") else f"/api/v1/{path}"
+        connection.request(method, target, data, self._headers | (headers or {}))
         return connection
 
     def finish(self, connection):

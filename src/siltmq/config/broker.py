@@ -21,6 +21,7 @@ from siltmq.config.kinds import (
     Durations,
     Endpoint,
     Flag,
+    HostNames,
     Policy,
     Ratio,
     Secret,
@@ -55,6 +56,12 @@ class Settings:
         Address("127.0.0.1", 9080),
         Endpoint(optional=True),
         "Where the HTTP API, `/healthz` and `/metrics` are served.",
+    )
+    http_allowed_hosts: tuple[str, ...] = setting(
+        (),
+        HostNames(),
+        "Further names by which HTTP clients may ask for this broker, such as `mq.example.com` or"
+        " `*.example.com`.",
     )
     rocketmq: Address | None = setting(
         None, Endpoint(optional=True), "Where classic RocketMQ clients find their name server."

@@ -215,6 +215,23 @@ class Endpoint(Kind):
         return Address.parse(text)
 
 
+class HostNames(Kind):
+    """With commas between. A first label of `*` stands for any, and `*` alone for every name."""
+
+    value_type = ValueType.LIST
+
+    def parse(self, value: object) -> tuple[str, ...]:
+        parts = value if isinstance(value, list | tuple) else _text(value).split(",")
+        names = tuple(filter(None, (_text(part).lower().removesuffix(".") for part in parts)))
+        for name in names:
+            if not re.fullmatch(r"(\*|[a-z0-9_-]+)(\.[a-z0-9_-]+)*", name):
+                raise ValueError(f"{name!r} is not a host's name, without a scheme or a port")
+        return names
+
+    def format(self, value: tuple[str, ...]) -> str:
+        return ",".join(value)
+
+
 class Directories(Kind):
     value_type = ValueType.LIST
 

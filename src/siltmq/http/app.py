@@ -3,24 +3,28 @@
 import asyncio
 from http import HTTPStatus
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from siltmq.broker.access.caller import Operation, Resource
 from siltmq.broker.core import BrokerCore
 from siltmq.errors import DamageError, RefusedError
 from siltmq.http.bodies import Intake
 from siltmq.http.cluster import cluster_routes
 from siltmq.http.group_ids import EncodedGroupIds
 from siltmq.http.groups import group_routes
-from siltmq.http.guard import ChangeGuard
+from siltmq.http.guard import Guard
 from siltmq.http.holding import holding_routes
+from siltmq.http.login import HEALTH_PATH, Login
 from siltmq.http.metrics import FrontEnds, render_metrics
 from siltmq.http.pages import FoundMessages, Outbox
 from siltmq.http.polls import LongPolls
 from siltmq.http.queries import describe_parameters, read_query
+from siltmq.http.rates import check_fetch_rate
 from siltmq.http.refusals import Refusal, explain, explain_bad_input
+from siltmq.http.rules import Calling, enforce, needs, needs_login
 from siltmq.http.sending import sending_routes
 from siltmq.http.settings import settings_routes
 from siltmq.http.traces import trace_routes
@@ -30,30 +34,45 @@ from siltmq.version import VERSION
 
 def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) -> FastAPI:
     # FastAPI's documentation pages load scripts from outside, so they stay off.
-    app = FastAPI(title="siltmq", version=VERSION, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="siltmq", version=VERSION, openapi_url=None, dependencies=[Depends(enforce)]
+    )
     outbox = Outbox()
     app.state.intake = Intake(core)
     app.state.polls = LongPolls(closing)
+    core.access.on_change(app.state.polls.review)
     app.add_exception_handler(RefusedError, explain)
     app.add_exception_handler(DamageError, explain)
     app.add_exception_handler(RequestValidationError, explain_bad_input)
     app.add_middleware(EncodedGroupIds)
-    app.add_middleware(ChangeGuard, own_host=core.settings.http.host if core.settings.http else "")
+    app.add_middleware(Login, logins=core.access.logins)
+    app.add_middleware(Guard, settings=core.settings)  # the last one comes first
 
-    @app.get("/healthz", responses={503: {"description": "The broker has problems"}})
-    @app.head("/healthz", include_in_schema=False)
-    async def health() -> JSONResponse:
-        """200 while the broker can do all of its work, else 503 with the reasons."""
+    @app.get("/openapi.json", include_in_schema=False)
+    @needs_login
+    async def describe_routes() -> JSONResponse:
+        return JSONResponse(app.openapi() | _logins_described(app))
+
+    @app.get(HEALTH_PATH, responses={503: {"description": "The broker has problems"}})
+    @app.head(HEALTH_PATH, include_in_schema=False)
+    @needs_login
+    async def health(caller: Calling) -> JSONResponse:
+        """200 while the broker can do all of its work, else 503. It needs no login.
+
+        The reasons are given to those who may describe the cluster.
+        """
         problems = core.problems()
+        shown = problems if caller.may_on_broker(Operation.DESCRIBE) else []
         return JSONResponse(
-            {"status": "failing" if problems else "ok", "problems": problems},
+            {"status": "failing" if problems else "ok", "problems": shown},
             HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK,
         )
 
     @app.get("/metrics", response_class=PlainTextResponse)
-    async def metrics() -> PlainTextResponse:
-        """Prometheus's text format."""
-        text = await render_metrics(core, front_ends)
+    @needs_login
+    async def metrics(caller: Calling) -> PlainTextResponse:
+        """Prometheus's text format, of what the caller may describe."""
+        text = await render_metrics(core, front_ends, caller)
         return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get(
@@ -65,10 +84,15 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
         },
         openapi_extra={"parameters": describe_parameters()},
     )
-    async def find_messages(topic: str, request: Request) -> Response:
+    @needs(Operation.READ, Resource.TOPIC)
+    async def find_messages(topic: str, request: Request, caller: Calling) -> Response:
         """A topic's messages by key, by time or by both, newest first."""
         query = read_query(request.scope["query_string"])
-        return outbox.respond(await core.lookup.find(topic, query))
+        check_fetch_rate(core, caller)
+        page = await core.lookup.find(caller.qualify(topic), query)
+        response = outbox.respond(page)
+        core.limits.note_fetched(caller, page.size_bytes, len(page.messages))
+        return response
 
     app.include_router(sending_routes(core))
     app.include_router(holding_routes(core, app.state.polls, outbox))
@@ -78,3 +102,9 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
     app.include_router(trace_routes(core))
     app.include_router(cluster_routes(core))
     return app
+
+
+def _logins_described(app: FastAPI) -> dict[str, object]:
+    schemes = {name: {"type": "http", "scheme": name} for name in ("basic", "bearer")}
+    components = app.openapi()["components"] | {"securitySchemes": schemes}
+    return {"components": components, "security": [{name: []} for name in schemes]}

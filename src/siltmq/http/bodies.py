@@ -16,6 +16,7 @@ from siltmq.config.units import KIB, MIB
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.http.guard import check_body_size, lift_body_limit
 from siltmq.http.refusals import describe_flaws
+from siltmq.http.rules import caller_of, enforce
 
 SMALL_BYTES = 32 * KIB
 """The limit on connections bounds the sum of bodies up to this size."""
@@ -69,8 +70,9 @@ class RoomyRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def handle_within_limits(request: Request) -> Response:
-            if request.method == "GET":
+            if request.method in ("GET", "HEAD"):
                 return await handle(request)
+            await enforce(request)
             intake: Intake = request.app.state.intake
             size_bytes = check_body_size(request.scope, self.limit_bytes(intake, request))
             lift_body_limit(request.scope)
@@ -92,7 +94,7 @@ class MessagesRoute(RoomyRoute):
     """The `route_class` of a router whose bodies hold messages for the `{topic}` in their path."""
 
     def limit_bytes(self, intake: Intake, request: Request) -> int:
-        return intake.limit_for(request.path_params.get("topic", ""))
+        return intake.limit_for(caller_of(request).qualify(request.path_params.get("topic", "")))
 
 
 class _CarefulRequest(Request):

@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel, ConfigDict, Field, with_config
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.clustered.status import ClusterStatus, NodeStatus, ShardStatus
 from siltmq.broker.core import BrokerCore
 from siltmq.http.refusals import Refusal
+from siltmq.http.rules import Calling, needs_on_broker
 
 if TYPE_CHECKING:
     from siltmq.broker.clustered.operations import Operations
 
 _MAX_BYTES_PER_S = 10**12
 _REFUSALS = (
-    "400: a bad or impossible request. 403: it came from a web page. 404: no such node."
+    "400: a bad or impossible request. 403: not allowed. 404: no such node."
     " 409: the broker is a single node. 415: a POST without Content-Type: application/json."
 )
 
@@ -54,6 +56,7 @@ def cluster_routes(core: BrokerCore) -> APIRouter:
     )
 
     @router.get("", response_model=ClusterStatus)
+    @needs_on_broker(Operation.DESCRIBE)
     async def cluster_status(
         shards: Annotated[
             Literal["all", "notable"],
@@ -67,29 +70,40 @@ def cluster_routes(core: BrokerCore) -> APIRouter:
         return Response(await asyncio.to_thread(_encode, status), media_type="application/json")
 
     @router.post("/rebalance")
-    async def rebalance() -> Moves:
+    @needs_on_broker(Operation.ALTER)
+    async def rebalance(caller: Calling) -> Moves:
         """Spread replicas evenly over the racks and the nodes that are up."""
-        return Moves(shards=await _operations(core).steward.rebalance())
+        with caller.act("rebalance"):
+            return Moves(shards=await _operations(core).steward.rebalance())
 
     @router.post("/replicate")
-    async def replicate(wanted: Replication) -> Moves:
+    @needs_on_broker(Operation.ALTER)
+    async def replicate(wanted: Replication, caller: Calling) -> Moves:
         """Give every shard of messages at least so many replicas."""
-        return Moves(shards=await _operations(core).steward.replicate(wanted.factor))
+        with caller.act("replicate", str(wanted.factor)):
+            return Moves(shards=await _operations(core).steward.replicate(wanted.factor))
 
     @router.post("/nodes/{node}/drain")
-    async def drain(node: int) -> Moves:
+    @needs_on_broker(Operation.ALTER)
+    async def drain(node: int, caller: Calling) -> Moves:
         """Move every replica off a node, and give it no new ones."""
-        return Moves(shards=await _operations(core, node).steward.drain(node))
+        with caller.act("drain node", str(node)):
+            return Moves(shards=await _operations(core, node).steward.drain(node))
 
     @router.post("/nodes/{node}/undrain")
-    async def undrain(node: int) -> Moves:
+    @needs_on_broker(Operation.ALTER)
+    async def undrain(node: int, caller: Calling) -> Moves:
         """Let a node keep the replicas that it still has, and take new ones again."""
-        return Moves(shards=await _operations(core, node).steward.drain(node, is_draining=False))
+        with caller.act("undrain node", str(node)):
+            steward = _operations(core, node).steward
+            return Moves(shards=await steward.drain(node, is_draining=False))
 
     @router.post("/throttle")
-    async def throttle(wanted: Throttle) -> Throttle:
+    @needs_on_broker(Operation.ALTER)
+    async def throttle(wanted: Throttle, caller: Calling) -> Throttle:
         """Limit the moves that are under way, and all later ones."""
-        await _operations(core).steward.throttle(wanted.bytes_per_s)
+        with caller.act("throttle moves", str(wanted.bytes_per_s)):
+            await _operations(core).steward.throttle(wanted.bytes_per_s)
         return wanted
 
     return router

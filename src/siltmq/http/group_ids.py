@@ -1,9 +1,10 @@
 """A group's id in a path. It may hold any character, and the router would split it at `%2F`."""
 
+from http import HTTPStatus
 from typing import Annotated
 from urllib.parse import unquote
 
-from fastapi import Path
+from fastapi import HTTPException, Path
 from pydantic import AfterValidator
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -26,16 +27,20 @@ class EncodedGroupIds:
         await self._app(scope, receive, send)
 
 
-def _decode(encoded: str) -> str:
+def decode_group_id(encoded: str) -> str:
     try:
         group_id = unquote(encoded, errors="strict")
     except UnicodeDecodeError:
-        raise ValueError("it is not percent-encoded UTF-8") from None
+        raise HTTPException(
+            HTTPStatus.BAD_REQUEST, "group: it is not percent-encoded UTF-8"
+        ) from None
     if len(group_id.encode()) > MAX_ID_BYTES:
-        raise ValueError(f"an id has at most {MAX_ID_BYTES} bytes")
+        raise HTTPException(
+            HTTPStatus.BAD_REQUEST, f"group: an id has at most {MAX_ID_BYTES} bytes"
+        )
     return group_id
 
 
 GroupId = Annotated[
-    str, Path(description="Percent-encoded, so a slash is `%2F`."), AfterValidator(_decode)
+    str, Path(description="Percent-encoded, so a slash is `%2F`."), AfterValidator(decode_group_id)
 ]

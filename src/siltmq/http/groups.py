@@ -3,18 +3,22 @@
 import asyncio
 import json
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal, NamedTuple, Self
+from contextlib import nullcontext
+from typing import Annotated, Literal, Self
 
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field, model_validator
 
-from siltmq.broker.bookmarks import MAX_PARTITIONS, Scope, missing_group
+from siltmq.broker.access.caller import Caller, Operation, Resource
+from siltmq.broker.access.names import strip
+from siltmq.broker.bookmarks import MAX_PARTITIONS, Bookmark, Scope, missing_group
 from siltmq.broker.core import BrokerCore
-from siltmq.broker.replay import NewKind, Target
+from siltmq.broker.replay import Move, NewKind, Target
 from siltmq.http.bodies import Body, RoomyRoute
 from siltmq.http.fields import MAX_INT32, MAX_INT64, MomentMs, Text
 from siltmq.http.group_ids import GroupId
 from siltmq.http.refusals import REFUSALS
+from siltmq.http.rules import Calling, needs
 
 GroupType = Literal["classic", "consumer", "share"]
 Index = Annotated[int, Field(ge=0, le=MAX_INT32)]
@@ -77,42 +81,58 @@ def group_routes(core: BrokerCore) -> APIRouter:
     router = APIRouter(prefix="/api/v1/groups/{group}", route_class=RoomyRoute, responses=REFUSALS)
 
     @router.get("", response_model=GroupState)
+    @needs(Operation.DESCRIBE, Resource.GROUP)
     async def show_group(
         group: GroupId,
+        caller: Calling,
         topic: str | None = None,
         partition: Annotated[list[Index] | None, Query(description="It may repeat.")] = None,
     ) -> Response:
         """A group of any kind: its state, and its offset and lag in each partition."""
-        kind, state, members, bookmarks = await core.bookmarks.of(group, Scope(topic, partition))
+        group, scope = caller.qualify(group), _scope(caller, Operation.DESCRIBE, topic, partition)
+        kind, state, members, bookmarks = await core.bookmarks.of(group, scope)
         if not kind:
             raise missing_group(group)
         head = {"type": kind, "state": state, "members": members}
         return await _respond(head, bookmarks, PartitionState)
 
     @router.post("/reset", response_model=GroupReset)
-    async def reset_group(group: GroupId, wanted: Resetting) -> Response:
+    @needs(Operation.READ, Resource.GROUP)
+    async def reset_group(group: GroupId, wanted: Resetting, caller: Calling) -> Response:
         """Move a group to a time, an offset, the start or the end. 409 while it has members."""
-        kind, members, moves = await core.replay.reset(
-            group,
-            Scope(wanted.topic, wanted.partitions),
-            wanted.target(),
-            is_dry_run=wanted.dry_run,
-            create_as=wanted.create_as,
-        )
+        scope = _scope(caller, Operation.READ, wanted.topic, wanted.partitions)
+        with nullcontext() if wanted.dry_run else caller.act("reset group", group):
+            kind, members, moves = await core.replay.reset(
+                caller.qualify(group),
+                scope,
+                wanted.target(),
+                is_dry_run=wanted.dry_run,
+                create_as=wanted.create_as,
+            )
         head = {"type": kind, "members": members, "dry_run": wanted.dry_run}
         return await _respond(head, moves, PartitionMove)
 
     return router
 
 
+def _scope(
+    caller: Caller, operation: Operation, topic: str | None, partitions: list[int] | None
+) -> Scope:
+    if topic is None:
+        return Scope(None, partitions, caller.reach(operation, Resource.TOPIC))
+    caller.require(operation, Resource.TOPIC, topic)
+    return Scope(caller.qualify(topic), partitions)
+
+
 async def _respond(
-    head: Mapping[str, object], partitions: Sequence[NamedTuple], model: type[BaseModel]
+    head: Mapping[str, object], partitions: Sequence[Bookmark | Move], model: type[BaseModel]
 ) -> Response:
     """A partition at a time and on a thread, since thousands at once would hold the loop."""
     names = list(model.model_fields)
 
     def encode() -> str:
-        rows = [json.dumps({name: getattr(each, name) for name in names}) for each in partitions]
+        spelled = (each._replace(topic=strip(each.topic)) for each in partitions)
+        rows = [json.dumps({name: getattr(each, name) for name in names}) for each in spelled]
         return f'{json.dumps(head)[:-1]}, "partitions": [{", ".join(rows)}]}}'
 
     return Response(await asyncio.to_thread(encode), media_type="application/json")

@@ -1,4 +1,4 @@
-"""Keeps web pages from changing anything. With no login, the operator's browser could be used."""
+"""Keeps other sites' pages from using a browser that can reach the broker, or is logged in."""
 
 import ipaddress
 import socket
@@ -9,9 +9,20 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_HARMLESS_METHODS = "GET", "HEAD"
+from siltmq.config import Settings
+
+_READS = "GET", "HEAD"
 _MAX_BODY_BYTES = 4096
 _HAS_OWN_LIMIT = "siltmq.has_own_limit"
+_FOREIGN_HOST = "this is not a name of this broker; add it to http.allowed.hosts"
+_FOREIGN_PAGE = "another site's page may not ask this"
+_PROTECTIONS = {
+    b"cache-control": b"no-store",
+    b"content-security-policy": b"default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    b"cross-origin-resource-policy": b"same-origin",
+    b"x-content-type-options": b"nosniff",
+}
+"""In every reply that doesn't have its own."""
 
 
 def check_body_size(scope: Scope, limit_bytes: int) -> int:
@@ -26,11 +37,13 @@ def lift_body_limit(scope: Scope) -> None:
     scope[_HAS_OWN_LIMIT] = True
 
 
-class ChangeGuard:
-    def __init__(self, app: ASGIApp, own_host: str) -> None:
-        """`own_host` is the one in `--http`."""
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
-        self._own_names = {"localhost", own_host.lower(), socket.gethostname().lower()}
+        addresses = filter(None, (settings.http, settings.advertise))
+        own = "localhost", socket.gethostname(), *(address.host for address in addresses)
+        self._names = {name.lower() for name in (*own, *settings.http_allowed_hosts)}
+        self._endings = tuple(name[1:] for name in self._names if name.startswith("*"))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def receive_within_limit() -> Message:
@@ -38,36 +51,63 @@ class ChangeGuard:
                 check_body_size(scope, _MAX_BODY_BYTES)
             return await receive()
 
-        if scope["method"] not in _HARMLESS_METHODS and (objection := self._objection(scope)):
+        async def send_protected(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                own = dict(headers := message.get("headers", ()))
+                added = [each for each in _PROTECTIONS.items() if each[0] not in own]
+                message = {**message, "headers": [*headers, *added]}
+            await send(message)
+
+        if objection := self._objection(scope):
             status, detail = objection
-            await JSONResponse({"detail": detail}, status)(scope, receive, send)
+            await JSONResponse({"detail": detail}, status)(scope, receive, send_protected)
         else:
-            await self._app(scope, receive_within_limit, send)
+            await self._app(scope, receive_within_limit, send_protected)
 
     def _objection(self, scope: Scope) -> tuple[HTTPStatus, str] | None:
         headers = Headers(scope=scope)
-        # A browser names the origin of every such request, also when DNS has made it our own.
-        if "origin" in headers or "sec-fetch-site" in headers:
-            return HTTPStatus.FORBIDDEN, "a web page may change nothing; use siltmq or curl"
-        if _is_loopback(scope["server"][0]) and not self._is_ours(headers.get("host", "")):
-            return HTTPStatus.FORBIDDEN, "on loopback, ask for localhost or an IP address"
-        # No form can send this type, and another site's script would need our consent.
-        if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-            return HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send Content-Type: application/json"
+        if not self._is_ours(headers.get("host", "")):
+            return HTTPStatus.FORBIDDEN, _FOREIGN_HOST
+        if _is_from_another_site(scope, headers):
+            return HTTPStatus.FORBIDDEN, _FOREIGN_PAGE
+        if scope["method"] in _READS:
+            return None
         if "transfer-encoding" in headers:
             return HTTPStatus.LENGTH_REQUIRED, "send the body with a Content-Length"
-        return None
+        # No form can send this type or a DELETE, and another site's script would need our consent.
+        is_json = (
+            headers.get("content-type", "").partition(";")[0].strip().lower() == "application/json"
+        )
+        if is_json or (scope["method"] == "DELETE" and headers.get("content-length", "0") == "0"):
+            return None
+        return HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send Content-Type: application/json"
 
     def _is_ours(self, authority: str) -> bool:
-        """Somebody else's name may have been pointed at us. An address can't have been."""
+        """Somebody else's name may have been pointed at us. An address can't have been.
+
+        HTTP/1.0 needs no Host, and no browser leaves it out.
+        """
         is_bracketed = authority.startswith("[")
         host = authority[1:].partition("]")[0] if is_bracketed else authority.partition(":")[0]
+        name = host.lower().removesuffix(".")
+        if not authority or name in self._names or name.endswith(self._endings):
+            return True
         try:
             ipaddress.ip_address(host)
         except ValueError:
-            return host.lower().removesuffix(".") in self._own_names
+            return False
         return True
 
 
-def _is_loopback(address: str) -> bool:
-    return ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
+def _is_from_another_site(scope: Scope, headers: Headers) -> bool:
+    """Another port of the same host is another site too."""
+    site, origin = headers.get("sec-fetch-site"), headers.get("origin")
+    if origin is not None:
+        host = headers.get("host", "").lower()
+        # A proxy in front of a plain port may speak TLS.
+        is_ours = origin.lower() in (f"{scope['scheme']}://{host}", f"https://{host}")
+        return not is_ours or site not in (None, "same-origin")
+    if scope["method"] not in _READS:
+        return site is not None  # a page's own changes always name their origin
+    is_link = headers.get("sec-fetch-dest") == "document" and not scope["path"].startswith("/api/")
+    return site not in (None, "none", "same-origin") and not is_link

@@ -7,6 +7,8 @@ from typing import Annotated, Literal, Self
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from siltmq.broker.access.caller import Caller, Operation, Resource
+from siltmq.broker.access.names import strip
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.holding import STATE_NAMES, Event, Held, Kind, Selection
 from siltmq.broker.holding.listing import DEFAULT_LIMIT, MAX_LIMIT
@@ -16,7 +18,9 @@ from siltmq.http.fields import Bytes, MomentMs, SpanMs, Text
 from siltmq.http.group_ids import GroupId
 from siltmq.http.pages import Outbox, RecordFields, record_fields
 from siltmq.http.polls import LongPolls
+from siltmq.http.rates import check_fetch_rate
 from siltmq.http.refusals import REFUSALS
+from siltmq.http.rules import Calling, needs
 from siltmq.http.sending import NewMessage, SentMessages, send
 
 _ID = re.compile(r"([0-9]{1,9})-([0-9]{1,18})")
@@ -96,10 +100,12 @@ class Resolved(BaseModel):
 def holding_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRouter:
     router = APIRouter(prefix="/api/v1", route_class=MessagesRoute, responses=REFUSALS)
 
-    async def page(topic: str, selection: Selection, *counted: Kind) -> Response:
-        listing, counts = await core.holding.select(topic, selection)
+    async def page(caller: Caller, topic: str, selection: Selection, *counted: Kind) -> Response:
+        check_fetch_rate(core, caller)
+        listing, counts = await core.holding.select(caller.qualify(topic), selection)
         is_cut = listing.has_more and listing.messages
         outbox.check_room(size_bytes := _size_bytes(listing.messages))
+        core.limits.note_fetched(caller, size_bytes, len(listing.messages))
         return outbox.list_messages(
             map(_describe, listing.messages),
             size_bytes,
@@ -108,54 +114,81 @@ def holding_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRou
         )
 
     @router.get("/topics/{topic}/delayed", response_model=HeldPage)
-    async def list_delayed(topic: str, paging: Annotated[Paging, Query()]) -> Response:
+    @needs(Operation.READ, Resource.TOPIC)
+    async def list_delayed(
+        topic: str, paging: Annotated[Paging, Query()], caller: Calling
+    ) -> Response:
         """The messages that are not due yet, the soonest first."""
-        return await page(topic, paging.selection(Kind.DELAYED), Kind.DELAYED)
+        return await page(caller, topic, paging.selection(Kind.DELAYED), Kind.DELAYED)
 
     @router.post("/topics/{topic}/delayed/cancel")
-    async def cancel_delayed(topic: str, body: Cancellation) -> Cancelled:
+    @needs(Operation.WRITE, Resource.TOPIC)
+    async def cancel_delayed(topic: str, body: Cancellation, caller: Calling) -> Cancelled:
         """One message by its id, or all that have a key. They will never be delivered."""
         if body.key is not None:
-            return Cancelled(cancelled=await core.holding.cancel_key(topic, body.key))
-        await core.holding.resolve(topic, *_read_id(body.id or ""), Event.CANCELLED)
+            return Cancelled(
+                cancelled=await core.holding.cancel_key(caller.qualify(topic), body.key)
+            )
+        await core.holding.resolve(caller.qualify(topic), *_read_id(body.id or ""), Event.CANCELLED)
         return Cancelled(cancelled=1)
 
     @router.post("/topics/{topic}/half", response_model=SentMessages)
-    async def prepare(topic: str, body: NewHalfMessage) -> Response:
+    @needs(Operation.WRITE, Resource.TOPIC)
+    async def prepare(topic: str, body: NewHalfMessage, caller: Calling) -> Response:
         """Store a message that no consumer sees until it is committed."""
         headers = [(b"silt-half-group", body.group.encode())]
         if body.first_check is not None:
             headers.append((b"silt-half-check-ms", b"%d" % body.first_check))
-        return await send(core, topic, [body], headers)
+        return await send(core, caller, topic, [body], headers)
 
     @router.get("/topics/{topic}/half", response_model=HeldPage)
-    async def list_half(topic: str, paging: Annotated[HalfPaging, Query()]) -> Response:
+    @needs(Operation.READ, Resource.TOPIC)
+    async def list_half(
+        topic: str, paging: Annotated[HalfPaging, Query()], caller: Calling
+    ) -> Response:
         """The half messages that are neither committed nor rolled back."""
         both = Kind.HALF, Kind.PARKED
         kinds = [kind for kind in both if paging.state in (None, STATE_NAMES[kind])]
-        return await page(topic, paging.selection(*kinds), *both)
+        return await page(caller, topic, paging.selection(*kinds), *both)
 
     @router.post("/topics/{topic}/half/{message_id}/commit")
-    async def commit(topic: str, message_id: str) -> Resolved:
+    @needs(Operation.WRITE, Resource.TOPIC)
+    async def commit(topic: str, message_id: str, caller: Calling) -> Resolved:
         """Deliver it, parked or not. Repeating this within an hour is harmless."""
-        await core.holding.resolve(topic, *_read_id(message_id), Event.COMMITTED)
+        await core.holding.resolve(caller.qualify(topic), *_read_id(message_id), Event.COMMITTED)
         return Resolved(id=message_id, outcome="committed")
 
     @router.post("/topics/{topic}/half/{message_id}/rollback")
-    async def roll_back(topic: str, message_id: str) -> Resolved:
+    @needs(Operation.WRITE, Resource.TOPIC)
+    async def roll_back(topic: str, message_id: str, caller: Calling) -> Resolved:
         """Discard it, parked or not. Repeating this within an hour is harmless."""
-        await core.holding.resolve(topic, *_read_id(message_id), Event.ROLLED_BACK)
+        await core.holding.resolve(caller.qualify(topic), *_read_id(message_id), Event.ROLLED_BACK)
         return Resolved(id=message_id, outcome="rolled back")
 
     @router.post("/producer-groups/{group}/checks", response_model=HeldMessages)
-    async def take_checks(group: GroupId, body: CheckRequest, request: Request) -> Response:
+    @needs(Operation.WRITE, Resource.TRANSACTIONAL_ID)
+    async def take_checks(
+        group: GroupId, body: CheckRequest, request: Request, caller: Calling
+    ) -> Response:
         """The group's half messages that are in doubt. Commit or roll back those that you can."""
+        check_fetch_rate(core, caller)
+        name, writable = (
+            caller.qualify(group).encode(),
+            caller.reach(Operation.WRITE, Resource.TOPIC),
+        )
+
+        def is_allowed() -> bool:
+            is_member = caller.may(Operation.WRITE, Resource.TRANSACTIONAL_ID, group)
+            return is_member and caller.reach(Operation.WRITE, Resource.TOPIC) == writable
+
         checks = await polls.poll(
             request,
             body.wait,
-            lambda wait_ms: core.holding.take_checks(group.encode(), body.max_messages, wait_ms),
+            lambda wait_ms: core.holding.take_checks(name, body.max_messages, wait_ms, writable),
+            is_allowed,
         )
-        return outbox.list_messages(map(_describe, checks), _size_bytes(checks))
+        core.limits.note_fetched(caller, size_bytes := _size_bytes(checks), len(checks))
+        return outbox.list_messages(map(_describe, checks), size_bytes)
 
     return router
 
@@ -173,7 +206,7 @@ def _size_bytes(messages: Sequence[Held]) -> int:
 
 def _describe(message: Held) -> dict[str, object]:
     return {
-        "topic": message.topic,
+        "topic": strip(message.topic),
         "id": f"{message.partition}-{message.offset}",
         "state": STATE_NAMES[message.kind],
         "at": message.at_ms,

@@ -53,10 +53,11 @@ class HttpListener:
                 await asyncio.to_thread(importlib.import_module, module)
             from siltmq.http.app import create_app
             from siltmq.http.metrics import FrontEnds
+            from siltmq.http.visits import Visits
             from siltmq.http.web_server import serve
 
             app = create_app(self._core, FrontEnds(*self._front_ends), self._closing)
-            await serve(app, self._socket, until=self._closing)
+            await serve(app, Visits(self._core), self._socket, until=self._closing)
         except Exception:
             log.exception("The HTTP server failed; Kafka clients are still served")
             self._socket.close()

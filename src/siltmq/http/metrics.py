@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple, Protocol
 
@@ -9,6 +10,8 @@ from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from siltmq.broker.access.caller import Caller, Operation, Resource
+from siltmq.broker.access.names import split, strip
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.statistics import (
     ReplicationStatistics,
@@ -40,12 +43,26 @@ class FrontEnds(NamedTuple):
     rocketmq_grpc: FrontEnd | None = None
 
 
-async def render_metrics(core: BrokerCore, front_ends: FrontEnds) -> bytes:
+async def render_metrics(core: BrokerCore, front_ends: FrontEnds, caller: Caller) -> bytes:
     """Prometheus's text format. No registry is used, since one process may hold several brokers."""
+    sees_all = caller.may_on_broker(Operation.DESCRIBE)
+    metrics = await (_of_broker(core, front_ends) if sees_all else _of_caller(core, caller))
+    # Thousands of series take longer to write than the loop may be held.
+    return await asyncio.to_thread(generate_latest, _Gathered(metrics, of_process=sees_all))
+
+
+async def _of_caller(core: BrokerCore, caller: Caller) -> list[Metric]:
+    """Nothing that another tenant adds to."""
+    lags = await largest_lags(core, MAX_LAG_SERIES, partial(caller.sees, Resource.GROUP))
+    seen = {pair: lag for pair, lag in lags.items() if caller.sees(Resource.TOPIC, pair[1])}
+    return [_lags(seen)]
+
+
+async def _of_broker(core: BrokerCore, front_ends: FrontEnds) -> list[Metric]:
     lags = await largest_lags(core, MAX_LAG_SERIES)
     replication = await gather_replication(core)
     statistics = core.statistics()
-    gathered = _Gathered(
+    return [
         _gauges("build_info", "The running version.", ["version"], {(VERSION,): 1}),
         _gauge("problems", "Reasons for which /healthz fails.", len(core.problems())),
         *_traffic(statistics, front_ends.kafka),
@@ -54,22 +71,23 @@ async def render_metrics(core: BrokerCore, front_ends: FrontEnds) -> bytes:
         *_storage(statistics),
         *_cache(statistics),
         *_devices(statistics),
-        *_topics_and_groups(statistics, lags),
+        *_topics_and_groups(statistics),
+        _lags(lags),
         _counter("trace_dropped_events", "Events that no trace has.", core.tracer.dropped_events),
         *_work(core.work.figures()),
         *_replication(replication),
-    )
-    # Thousands of series take longer to write than the loop may be held.
-    return await asyncio.to_thread(generate_latest, gathered)
+    ]
 
 
 class _Gathered(Collector):
-    def __init__(self, *metrics: Metric) -> None:
+    def __init__(self, metrics: list[Metric], of_process: bool) -> None:
         self._metrics = metrics
+        self._of_process = of_process
 
     def collect(self) -> Iterator[Metric]:
         yield from self._metrics
-        yield from ProcessCollector(registry=None).collect()
+        if self._of_process:
+            yield from ProcessCollector(registry=None).collect()
 
 
 def _traffic(statistics: Statistics, kafka: FrontEnd) -> Iterator[Metric]:
@@ -172,9 +190,7 @@ def _devices(statistics: Statistics) -> Iterator[Metric]:
         yield _counters(name, doc, "directory", {p: getattr(a, field) for p, a in found.items()})
 
 
-def _topics_and_groups(
-    statistics: Statistics, lags: Mapping[tuple[str, ...], int]
-) -> Iterator[Metric]:
+def _topics_and_groups(statistics: Statistics) -> Iterator[Metric]:
     yield _gauge("topics", "Topics.", statistics.topics)
     yield _gauge("partitions", "Partitions of all topics.", statistics.partitions)
     yield _gauge("groups", "Consumer groups.", statistics.groups)
@@ -189,11 +205,14 @@ def _topics_and_groups(
         ["state"],
         {(state,): count for state, count in statistics.held_messages.items()},
     )
-    yield _gauges(
+
+
+def _lags(lags: Mapping[tuple[str, ...], int]) -> Metric:
+    return _gauges(
         "consumer_lag_messages",
         "Messages of a topic past a group's committed offsets.",
-        ["group", "topic"],
-        lags,
+        ["tenant", "group", "topic"],
+        {(*split(group), strip(topic)): lag for (group, topic), lag in lags.items()},
     )
 
 

@@ -91,7 +91,7 @@ class _PageResponse(Response):
         self._outbox = outbox
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
+        headers = [(b"content-type", b"application/json")]
         self._outbox.unsent_bytes += self._size_bytes
         try:
             async with asyncio.timeout(SEND_TIMEOUT_S):

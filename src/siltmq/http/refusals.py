@@ -12,6 +12,13 @@ from pydantic import BaseModel
 from siltmq.errors import ErrorCode, RefusedError
 
 _CODES = {
+    HTTPStatus.UNAUTHORIZED: (ErrorCode.SASL_AUTHENTICATION_FAILED,),
+    HTTPStatus.FORBIDDEN: (
+        ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+        ErrorCode.GROUP_AUTHORIZATION_FAILED,
+        ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
+        ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    ),
     HTTPStatus.NOT_FOUND: (
         ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
         ErrorCode.UNKNOWN_TOPIC_ID,
@@ -28,6 +35,7 @@ _CODES = {
         ErrorCode.POLICY_VIOLATION,
     ),
     HTTPStatus(413): (ErrorCode.MESSAGE_TOO_LARGE,),
+    HTTPStatus.TOO_MANY_REQUESTS: (ErrorCode.THROTTLING_QUOTA_EXCEEDED,),
     HTTPStatus.INTERNAL_SERVER_ERROR: (ErrorCode.UNKNOWN_SERVER_ERROR, ErrorCode.CORRUPT_MESSAGE),
     HTTPStatus.SERVICE_UNAVAILABLE: (
         ErrorCode.KAFKA_STORAGE_ERROR,
@@ -56,7 +64,11 @@ class Refusal(BaseModel):
 
 
 REFUSALS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": Refusal, "description": "400: bad input. 404: not there. 409: a conflict."},
+    "4XX": {
+        "model": Refusal,
+        "description": "400: bad input. 401: log in. 403: not allowed. 404: not there."
+        " 409: a conflict. 429: too fast.",
+    },
     "5XX": {"model": Refusal, "description": "500: damaged data. 503: try again."},
 }
 """A router's `responses`."""
@@ -66,7 +78,7 @@ def refuse(error: Exception, note: str = "", **more: object) -> JSONResponse:
     status = HTTPStatus.INTERNAL_SERVER_ERROR
     if isinstance(error, RefusedError):
         status = _STATUSES.get(error.code, HTTPStatus.BAD_REQUEST)
-    is_passing = status == HTTPStatus.SERVICE_UNAVAILABLE
+    is_passing = status in (HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.TOO_MANY_REQUESTS)
     headers = {"retry-after": str(_RETRY_AFTER_S)} if is_passing else None
     return JSONResponse({"detail": f"{error}{note}", **more}, status, headers)
 

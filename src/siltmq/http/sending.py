@@ -7,11 +7,15 @@ from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag, model_validator
 
+from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.dealing import Fate, Outgoing, send_all
+from siltmq.broker.work.stored import size_of
 from siltmq.http.bodies import Body, MessagesRoute
 from siltmq.http.fields import MAX_INT32, Bytes, MomentMs, SpanMs, Text
+from siltmq.http.rates import check_produce_rate
 from siltmq.http.refusals import Refusal, refuse
+from siltmq.http.rules import Calling, needs, require_create
 from siltmq.records.batch import NewRecord
 from siltmq.turns import Turns
 
@@ -122,22 +126,35 @@ def sending_routes(core: BrokerCore) -> APIRouter:
             "5XX": {"model": SendRefusal, "description": "503: try again."},
         },
     )
-    async def send_messages(topic: str, body: OneOrSeveral) -> Response:
+    @needs(Operation.WRITE, Resource.TOPIC)
+    async def send_messages(topic: str, body: OneOrSeveral, caller: Calling) -> Response:
         """Store one message or several, as with `acks=all`. The topic is created on first use."""
-        return await send(core, topic, body.messages if isinstance(body, NewMessages) else [body])
+        messages = body.messages if isinstance(body, NewMessages) else [body]
+        return await send(core, caller, topic, messages)
 
     return router
 
 
 async def send(
-    core: BrokerCore, topic_name: str, messages: Sequence[NewMessage], more_headers: Headers = ()
+    core: BrokerCore,
+    caller: Caller,
+    topic_name: str,
+    messages: Sequence[NewMessage],
+    more_headers: Headers = (),
 ) -> Response:
     """SentMessages if all were stored, and else a SendRefusal."""
-    topic = await core.topics.auto_create(topic_name)
-    now_ms, outgoing, turns = core.clock(), [], Turns(256)
+    check_produce_rate(core, caller)
+    name = caller.qualify(topic_name)
+    if core.settings.auto_create_topics_enable and not core.topics.get(name):
+        require_create(caller, topic_name)
+    topic = await core.topics.auto_create(name)
+    now_ms, outgoing, turns, size_bytes = core.clock(), [], Turns(256), 0
     for message in messages:
         outgoing.append(message.outgoing(now_ms, more_headers))
+        size_bytes += size_of(outgoing[-1].record)
         await turns.step(1 + len(message.headers))
+    # Before they are stored, or requests that come meanwhile would all find the rate unspent.
+    core.limits.note_produced(caller, size_bytes)
     fates = await send_all(core.sender, topic, outgoing)
     described = list(map(_describe, fates))
     refusals = [fate.refusal for fate in fates if fate.refusal]

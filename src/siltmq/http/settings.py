@@ -8,13 +8,17 @@ from fastapi import APIRouter
 from fastapi import Body as InBody
 from pydantic import BaseModel, Field, PlainValidator
 
+from siltmq.broker.access.caller import Operation, Resource
+from siltmq.broker.access.names import strip
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.setting_rights import check_new_topic, guard_group_change, guard_topic_change
 from siltmq.broker.topic import Change, Topic
 from siltmq.config import SettingView, describe_group, describe_topic
 from siltmq.http.bodies import Body, RoomyRoute
 from siltmq.http.fields import MAX_INT32, Text, read_text
 from siltmq.http.group_ids import GroupId
 from siltmq.http.refusals import REFUSALS
+from siltmq.http.rules import Calling, needs, needs_login, require_create
 
 _MAX_SETTINGS = 200
 
@@ -60,38 +64,55 @@ def settings_routes(core: BrokerCore) -> APIRouter:
         own = topic.overrides
         defaults = _defaults(describe_topic(core.settings, own, topic.source.overrides), own)
         return DescribedTopic(
-            name=topic.name, partitions=topic.partition_count, settings=dict(own), defaults=defaults
+            name=strip(topic.name),
+            partitions=topic.partition_count,
+            settings=dict(own),
+            defaults=defaults,
         )
 
     @router.post("/topics", status_code=HTTPStatus.CREATED)
-    async def create_topic(wanted: NewTopic) -> DescribedTopic:
+    @needs_login
+    async def create_topic(wanted: NewTopic, caller: Calling) -> DescribedTopic:
         """Create a topic or a view. 409 if the name is taken."""
-        sizes = wanted.partitions, wanted.replication_factor
-        return described(await core.topics.create(wanted.name, *sizes, wanted.settings))
+        require_create(caller, wanted.name)
+        check_new_topic(caller, wanted.settings)
+        name, sizes = caller.qualify(wanted.name), (wanted.partitions, wanted.replication_factor)
+        with caller.act("create topic", wanted.name):
+            return described(await core.topics.create(name, *sizes, wanted.settings))
 
     @router.get("/topics/{topic}")
-    async def show_topic(topic: str) -> DescribedTopic:
+    @needs(Operation.DESCRIBE_CONFIGS, Resource.TOPIC)
+    async def show_topic(topic: str, caller: Calling) -> DescribedTopic:
         """A topic's number of partitions, and its settings."""
-        return described(core.topics.require(topic))
+        return described(core.topics.require(caller.qualify(topic)))
 
     @router.patch("/topics/{topic}/settings")
-    async def change_topic_settings(topic: str, changes: Changes) -> DescribedTopic:
+    @needs(Operation.ALTER_CONFIGS, Resource.TOPIC)
+    async def change_topic_settings(
+        topic: str, changes: Changes, caller: Calling
+    ) -> DescribedTopic:
         """Change some of a topic's settings, and keep the rest."""
-        await core.topics.configure(topic, _change(changes))
-        return described(core.topics.require(topic))
+        with caller.act("change topic settings", topic):
+            change = guard_topic_change(caller, _change(changes))
+            await core.topics.configure(caller.qualify(topic), change)
+        return described(core.topics.require(caller.qualify(topic)))
 
     @router.get("/groups/{group}/settings")
-    async def show_group_settings(group: GroupId) -> Settings:
+    @needs(Operation.DESCRIBE_CONFIGS, Resource.GROUP)
+    async def show_group_settings(group: GroupId, caller: Calling) -> Settings:
         """A group's settings. It need not exist."""
-        own = core.catalog.group_overrides.get(group, {})
+        own = core.catalog.group_overrides.get(caller.qualify(group), {})
         defaults = _defaults(describe_group(core.settings, own), own)
         return Settings(settings=dict(own), defaults=defaults)
 
     @router.patch("/groups/{group}/settings")
-    async def change_group_settings(group: GroupId, changes: Changes) -> Settings:
+    @needs(Operation.ALTER_CONFIGS, Resource.GROUP)
+    async def change_group_settings(group: GroupId, changes: Changes, caller: Calling) -> Settings:
         """Change some of a group's settings, and keep the rest. It need not exist yet."""
-        await core.configure_group(group, _change(changes), False)
-        return await show_group_settings(group)
+        with caller.act("change group settings", group):
+            change = guard_group_change(caller, _change(changes))
+            await core.configure_group(caller.qualify(group), change, False)
+        return await show_group_settings(group, caller)
 
     return router
 

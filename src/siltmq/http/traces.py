@@ -6,13 +6,17 @@ import json
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
+from siltmq.broker.access.caller import Operation, Resource
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.tracing import Step
 from siltmq.broker.tracing.journeys import Happening, Journey
+from siltmq.broker.tracing.showing import shown_to
 from siltmq.broker.tracing.traces import DEFAULT_LIMIT, MAX_LIMIT
 from siltmq.http.pages import Binary, record_fields
 from siltmq.http.queries import describe_parameters, read_integer, read_parameters
+from siltmq.http.rates import check_fetch_rate
 from siltmq.http.refusals import REFUSALS
+from siltmq.http.rules import Calling, needs
 
 _PARAMETERS = {
     "key": (
@@ -69,18 +73,24 @@ def trace_routes(core: BrokerCore) -> APIRouter:
         response_model=TracedMessages,
         openapi_extra={"parameters": describe_parameters(_PARAMETERS)},
     )
-    async def trace_messages(topic: str, request: Request) -> Response:
+    @needs(Operation.READ, Resource.TOPIC)
+    async def trace_messages(topic: str, request: Request, caller: Calling) -> Response:
         """What has happened to the messages with a key or an id, newest message first."""
         given = read_parameters(request.scope["query_string"], _PARAMETERS)
         key = given["key"].encode("latin-1") if "key" in given else None
         limit = read_integer("limit", given["limit"]) if given.get("limit") else DEFAULT_LIMIT
-        trace = await core.traces.find(topic, key, given.get("id"), limit)
+        found = core.topics.require(caller.qualify(topic))
+        # An id leads to any message of a view's source.
+        caller.require(Operation.READ, Resource.TOPIC, caller.strip(found.source.name))
+        check_fetch_rate(core, caller)
+        trace = await core.traces.find(found.name, key, given.get("id"), limit)
         messages = []
         for journey in trace.journeys:
-            messages.append(json.dumps(_message(journey)))
+            messages.append(json.dumps(_message(shown_to(caller, journey, topic))))
             await asyncio.sleep(0)
         rest = json.dumps({"more": trace.has_more, "notes": trace.notes}).removeprefix("{")
         body = f'{{"messages": [{", ".join(messages)}], {rest}'
+        core.limits.note_fetched(caller, len(body), 0)
         return Response(body, media_type="application/json")
 
     return router

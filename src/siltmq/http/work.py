@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
+from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.work import MAX_MESSAGES, DeadLetter, Delivery, Verdict
 from siltmq.config.units import MIB
@@ -16,7 +17,9 @@ from siltmq.http.fields import SpanMs, Text
 from siltmq.http.group_ids import GroupId
 from siltmq.http.pages import Outbox, RecordFields, record_fields
 from siltmq.http.polls import LongPolls
+from siltmq.http.rates import check_fetch_rate, check_produce_rate
 from siltmq.http.refusals import REFUSALS, Refusal, refuse
+from siltmq.http.rules import Calling, needs
 
 _REPLY_BYTES = MIB
 _IN_DOUBT = (
@@ -106,7 +109,7 @@ class Resending(Body):
 class ResentLetters(BaseModel):
     resent: int = Field(description="They go to this group alone, with a new count of deliveries.")
     republished: int
-    missing: int = Field(description="Their originals are gone, so they stay where they are.")
+    missing: int = Field(description="Their originals are gone or out of your reach, so they stay.")
     is_complete: bool = Field(description="If not, ask again later.")
 
 
@@ -114,79 +117,137 @@ def work_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRouter
     router = APIRouter(prefix="/api/v1/groups/{group}", route_class=RoomyRoute, responses=REFUSALS)
 
     @router.post("/receive", response_model=ReceivedMessages)
-    async def receive(group: GroupId, wanted: Receiving, request: Request) -> Response:
+    @needs(Operation.READ, Resource.GROUP)
+    async def receive(
+        group: GroupId, wanted: Receiving, request: Request, caller: Calling
+    ) -> Response:
         """Lease messages to this client. The group is created on first use."""
+        caller.require(Operation.READ, Resource.TOPIC, wanted.topic)
+        max_bytes = min(_REPLY_BYTES, check_fetch_rate(core, caller))
         # Whoever sends and then receives expects the message, which Kafka's default would skip.
-        is_set = "share.auto.offset.reset" in core.catalog.group_overrides.get(group, {})
+        own_settings = core.catalog.group_overrides.get(caller.qualify(group), {})
+        is_set = "share.auto.offset.reset" in own_settings
         start = "earliest" if wanted.start is None and not is_set else wanted.start
         deliveries = await polls.poll(
             request,
             wanted.wait,
             lambda wait_ms: core.work.receive(
-                group,
-                wanted.topic,
+                caller.qualify(group),
+                caller.qualify(wanted.topic),
                 max_messages=wanted.max_messages,
-                max_bytes=_REPLY_BYTES,
+                max_bytes=max_bytes,
                 wait_ms=wait_ms,
                 lease_ms=wanted.lease,
                 matching=wanted.filter,
                 client=wanted.client,
-                host=request.client.host if request.client else "",
+                host=caller.host,
                 start=start,
             ),
+            lambda: (
+                caller.may(Operation.READ, Resource.GROUP, group)
+                and caller.may(Operation.READ, Resource.TOPIC, wanted.topic)
+            ),
         )
-        return outbox.list_messages(map(_delivery_fields, deliveries), _size_bytes(deliveries))
+        core.limits.note_fetched(caller, size_bytes := _size_bytes(deliveries), len(deliveries))
+        return outbox.list_messages(map(_delivery_fields, deliveries), size_bytes)
+
+    router.include_router(_dead_letter_routes(core, outbox))
+    router.include_router(_settling_routes(core))
+    return router
+
+
+def _dead_letter_routes(core: BrokerCore, outbox: Outbox) -> APIRouter:
+    router = APIRouter(route_class=RoomyRoute)
+
+    async def open_letters(caller: Caller, group_id: str) -> None:
+        topic = caller.strip(core.work.dead_letter_topic(group_id))
+        caller.require(Operation.READ, Resource.TOPIC, topic)
+        await core.bookmarks.require_share(group_id)
 
     @router.get("/dead-letters", response_model=DeadLetters)
+    @needs(Operation.DESCRIBE, Resource.GROUP)
     async def list_dead_letters(
         group: GroupId,
+        caller: Calling,
         limit: Annotated[int, Query(ge=1, le=MAX_MESSAGES, description="Fewer may come.")] = 100,
         after: Annotated[str | None, Query(description="The last id of the page before.")] = None,
     ) -> Response:
         """The group's dead letters that have not been resent."""
-        await core.bookmarks.require_share(group)
-        letters = await core.work.dead_letters(group, limit, after)
+        await open_letters(caller, group_id := caller.qualify(group))
+        check_fetch_rate(core, caller)
+        letters = await core.work.dead_letters(group_id, limit, after)
         outbox.check_room(size_bytes := _size_bytes(letters))
+        core.limits.note_fetched(caller, size_bytes, len(letters))
         return outbox.list_messages(map(_letter_fields, letters), size_bytes)
 
     @router.post("/dead-letters/resend")
-    async def resend_dead_letters(group: GroupId, wanted: Resending) -> ResentLetters:
+    @needs(Operation.READ, Resource.GROUP)
+    async def resend_dead_letters(
+        group: GroupId, wanted: Resending, caller: Calling
+    ) -> ResentLetters:
         """Give dead letters back to the group."""
-        await core.bookmarks.require_share(group)
-        resent = await core.work.resend(group, wanted.ids, republish=wanted.republish)
+        await open_letters(caller, group_id := caller.qualify(group))
+        if wanted.republish:
+            if not caller.may_some(Operation.WRITE, Resource.TOPIC):
+                raise caller.deny("republish", "this needs the right Write on their topics", group)
+            check_produce_rate(core, caller)
+        with caller.act("resend dead letters", group):
+            resent = await core.work.resend(
+                group_id,
+                wanted.ids,
+                republish=wanted.republish,
+                readable=caller.reach(Operation.READ, Resource.TOPIC),
+                writable=caller.reach(Operation.WRITE, Resource.TOPIC),
+            )
         return ResentLetters(**resent._asdict())
 
-    router.include_router(_settling_routes(core))
     return router
 
 
 def _settling_routes(core: BrokerCore) -> APIRouter:
     stale = {"model": SettleRefusal, "description": "A lease has ended, or was settled."}
     router = APIRouter(route_class=RoomyRoute, responses={409: stale})
-    settle = core.work.settle
 
-    @router.post("/acknowledge", response_model=Settled)
-    async def acknowledge(group: GroupId, wanted: Settling) -> Response:
-        """The messages are done."""
-        return _results(await settle(group, wanted.receipts, Verdict.ACCEPT))
-
-    @router.post("/release", response_model=Settled)
-    async def release(group: GroupId, wanted: Releasing) -> Response:
-        """The messages failed. They come again, or are dead letters after the last delivery."""
-        receipts, delay_ms, reason = wanted.receipts, wanted.delay, wanted.reason
+    async def settle(
+        caller: Caller,
+        group: str,
+        wanted: Settling,
+        verdict: Verdict,
+        delay_ms: int | None = None,
+        reason: str = "",
+    ) -> Response:
+        group_id, receipts = caller.qualify(group), wanted.receipts
+        if not caller.may_all(Operation.READ, Resource.TOPIC):
+            topics = {core.work.topic_of_receipt(group_id, each) for each in receipts}
+            for topic in filter(None, topics):
+                caller.require(Operation.READ, Resource.TOPIC, caller.strip(topic))
         return _results(
-            await settle(group, receipts, Verdict.RELEASE, delay_ms=delay_ms, reason=reason)
+            await core.work.settle(group_id, receipts, verdict, delay_ms=delay_ms, reason=reason)
         )
 
+    @router.post("/acknowledge", response_model=Settled)
+    @needs(Operation.READ, Resource.GROUP)
+    async def acknowledge(group: GroupId, wanted: Settling, caller: Calling) -> Response:
+        """The messages are done."""
+        return await settle(caller, group, wanted, Verdict.ACCEPT)
+
+    @router.post("/release", response_model=Settled)
+    @needs(Operation.READ, Resource.GROUP)
+    async def release(group: GroupId, wanted: Releasing, caller: Calling) -> Response:
+        """The messages failed. They come again, or are dead letters after the last delivery."""
+        return await settle(caller, group, wanted, Verdict.RELEASE, wanted.delay, wanted.reason)
+
     @router.post("/extend", response_model=Settled)
-    async def extend(group: GroupId, wanted: Extending) -> Response:
+    @needs(Operation.READ, Resource.GROUP)
+    async def extend(group: GroupId, wanted: Extending, caller: Calling) -> Response:
         """Keep the messages for longer. The receipts stay the same."""
-        return _results(await settle(group, wanted.receipts, Verdict.RENEW, delay_ms=wanted.lease))
+        return await settle(caller, group, wanted, Verdict.RENEW, wanted.lease)
 
     @router.post("/reject", response_model=Settled)
-    async def reject(group: GroupId, wanted: Rejecting) -> Response:
+    @needs(Operation.READ, Resource.GROUP)
+    async def reject(group: GroupId, wanted: Rejecting, caller: Calling) -> Response:
         """The messages can never succeed, and are dead letters at once."""
-        return _results(await settle(group, wanted.receipts, Verdict.REJECT, reason=wanted.reason))
+        return await settle(caller, group, wanted, Verdict.REJECT, reason=wanted.reason)
 
     return router
 
