@@ -116,10 +116,6 @@ def test_metadata_quorum_shows_the_one_voter(kafka):
     assert [voter["id"] for voter in json.loads(status["CurrentVoters:"])] == [1]
 
 
-def test_acls_says_that_security_is_disabled(kafka):
-    assert "SecurityDisabledException" in kafka("acls --list", status=1)
-
-
 def test_configs_finds_the_topics_by_itself(kafka, new_topic):
     topic = new_topic(settings={"retention.bytes": 12345})
     shown = kafka("configs --entity-type topics --describe")

@@ -336,6 +336,9 @@ class Settings:
     request_stall_timeout_ms: int = setting(
         30_000, Duration(1), "A connection stuck this long on a half-sent request is closed."
     )
+    connections_max_reauth_ms: int = setting(
+        0, Duration(0), "A Kafka client must repeat its SASL login this often; 0 is never."
+    )
     auth_login_timeout_ms: int = setting(
         10_000, Duration(1), "With `auth.required`, how long a connection may take to log in."
     )

@@ -95,7 +95,6 @@ REFUSED_BY_REASON = {
     "it has no TLS, login or access rules": (
         "authorizer.*",
         "allow.everyone.if.no.acl.found",
-        "connections.max.reauth.ms",
         "delegation.token.*",
         "listener.name.*",
         "principal.builder.class",

@@ -9,6 +9,8 @@ from itertools import count
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from siltmq.kafka.codec import decode, encode, encode_in_pieces
+from siltmq.kafka.login import Login
+from siltmq.kafka.throttle import Throttle
 from siltmq.serving.outbox import Piece
 
 if TYPE_CHECKING:
@@ -46,6 +48,11 @@ class Context:
     """Of the request at hand: read it before the first await."""
     serial: int = field(default_factory=count().__next__)
     is_closed: bool = False
+    login: Login = field(init=False)
+    throttle: Throttle = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.login, self.throttle = Login(self), Throttle(self)
 
     def address_of(self, node: Node) -> tuple[str, int]:
         return node.address or (self.host, self.port)

@@ -19,7 +19,7 @@ from siltmq.broker.core import BrokerCore
 from siltmq.errors import MalformedError, RefusedError
 from siltmq.histogram import Histogram
 from siltmq.kafka.api import Api, Context, Reply
-from siltmq.kafka.apis import produce
+from siltmq.kafka.apis import produce, sasl_authenticate
 from siltmq.kafka.dispatch import find_api
 from siltmq.kafka.fetch_sessions import FetchSessions
 from siltmq.kafka.share.sessions import ShareSessions
@@ -28,8 +28,10 @@ from siltmq.kernels.wire import read_client_id
 from siltmq.records.file_slice import FileSlice
 from siltmq.records.greeting import PEER_API_KEY
 from siltmq.serving.budget import Budget
-from siltmq.serving.inbox import Inbox, ReceiveBuffers
+from siltmq.serving.inbox import MIN_REQUEST_BYTES, Inbox, ReceiveBuffers
+from siltmq.serving.lobby import MAX_REQUEST_BYTES
 from siltmq.serving.outbox import Outbox, Piece
+from siltmq.tls.secrecy import secrecy_of
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +59,9 @@ class Commons:
     share_sessions: ShareSessions
     request_times: dict[str, Histogram]
     """By API, from a request's start to its reply, waiting included."""
-    admit: Callable[["Connection"], bool]
+    admit: Callable[["Connection", str], bool]
+    let_in: Callable[["Connection"], None]
+    """Once it has logged in. Raises RefusedError."""
     forget: Callable[["Connection"], None]
     adopt: Callable[[socket.socket], None] | None
     """On a cluster, it takes the connections of other nodes."""
@@ -107,7 +111,7 @@ class Connection(asyncio.BufferedProtocol):
             self._transport, commons.budget, commons.broker.messages.pace, self.serve_soon
         )
         peer, local = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
-        self._open = self._was_admitted = bool(peer and local) and commons.admit(self)
+        self._open = self._was_admitted = bool(peer and local) and commons.admit(self, peer[0])
         if not self._open:
             self._transport.abort()
             return
@@ -122,6 +126,21 @@ class Connection(asyncio.BufferedProtocol):
             client_host=peer[0],
             client_id="",
         )
+        self._login, self._throttle = self._context.login, self._context.throttle
+        self._throttle.on_release = self.serve_soon
+        self._prepare_login()
+
+    def _prepare_login(self) -> None:
+        access, login = self._commons.broker.access, self._login
+        login.let_in, login.end = self._let_in, lambda: self.close("its login is no longer valid")
+        if name := secrecy_of(self._transport).certificate_name:
+            login.certified = access.logins.with_certificate(name, self._context.client_host)
+        if access.is_required and not login.certified:
+            self.inbox.confine(MAX_REQUEST_BYTES)
+
+    def _let_in(self) -> None:
+        self._commons.let_in(self)
+        self.inbox.confine(None)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._open = False
@@ -129,6 +148,8 @@ class Connection(asyncio.BufferedProtocol):
         self.outbox.close()
         if self._was_admitted:
             self._context.is_closed = True
+            self._login.close()
+            self._throttle.close()
             self._commons.share_sessions.disconnect(self._context)
         for request in self.in_flight:
             if request.api.only_reads:
@@ -165,11 +186,9 @@ class Connection(asyncio.BufferedProtocol):
         """Start every request that can start, and read on only if none is held up."""
         if not self._open:
             return
-        inbox, turn_end = self.inbox, perf_counter() + _TURN_S
+        inbox = self.inbox
         try:
-            while (unread := inbox.peek()) is not None and (size := self._start(unread, turn_end)):
-                inbox.advance(size)
-            reading = unread is None and inbox.make_room()
+            reading = self._start_all(perf_counter() + _TURN_S)
         except Exception as error:
             self._close_on(error)
             return
@@ -177,6 +196,26 @@ class Connection(asyncio.BufferedProtocol):
         if reading != self.reading and self._open:
             self.reading = reading
             (self._transport.resume_reading if reading else self._transport.pause_reading)()
+
+    def _start_all(self, turn_end: float) -> bool:
+        """Returns whether to read on."""
+        inbox, login = self.inbox, self._login
+        # How a login goes decides what may follow it, and how that is framed.
+        while not (self._throttle.is_holding or (login.is_watchful and self.in_flight)):
+            inbox.min_bytes = 0 if login.expects_raw_token else MIN_REQUEST_BYTES
+            if (unread := inbox.peek()) is None:
+                return inbox.make_room()
+            start = self._start_raw_token if login.expects_raw_token else self._start
+            if not (size := start(unread, turn_end)):
+                return False
+            inbox.advance(size)
+        return not inbox  # to notice a client that leaves meanwhile
+
+    def _start_raw_token(self, unread: memoryview, turn_end: float) -> int:
+        size = _SIZE_BYTES + int.from_bytes(unread[:_SIZE_BYTES])
+        work = sasl_authenticate.answer_raw(self._context, bytes(unread[_SIZE_BYTES:size]))
+        reply, api = asyncio.ensure_future(work), sasl_authenticate.API
+        return self._follow(_InFlight(reply, api, None, 0, size, 1, perf_counter()))
 
     def _start(self, unread: memoryview, turn_end: float) -> int:
         """Start what comes next, if it may start, and return how many bytes that took."""
@@ -193,9 +232,16 @@ class Connection(asyncio.BufferedProtocol):
         if (began := perf_counter()) > turn_end:
             self.serve_soon()
             return 0
+        if self._login.is_watchful:
+            self._login.check(api)
+        if key in self._throttle.untried_keys:
+            self._context.client_id = read_client_id(unread[_SIZE_BYTES:], False)[0]
+            if self._throttle.inherit_debt(key):
+                return 0
         if api.handle is None:
             requests = Requests(unread, self._max_request_bytes)
             size, count, header = requests.size, len(requests), None
+            self._context.client_id = read_client_id(unread[_SIZE_BYTES:], False)[0]
             work = produce.handle_together(self._context, requests, self._allow_overlap)
         else:
             size, count = _SIZE_BYTES + size, 1
@@ -207,11 +253,14 @@ class Connection(asyncio.BufferedProtocol):
             work = api.handle(self._context, request[body_start:], version)
         reply = asyncio.ensure_future(work)
         self._running_alone = reply is not work or api is not produce.API
-        self.in_flight.append(_InFlight(reply, api, header, correlation_id, size, count, began))
-        self._in_flight_bytes += size
+        return self._follow(_InFlight(reply, api, header, correlation_id, size, count, began))
+
+    def _follow(self, request: _InFlight) -> int:
+        self.in_flight.append(request)
+        self._in_flight_bytes += request.size
         if len(self.in_flight) == 1:
-            reply.add_done_callback(self._on_first_done)
-        return size
+            request.reply.add_done_callback(self._on_first_done)
+        return request.size
 
     def _hand_over(self, adopt: Callable[[socket.socket], None]) -> None:
         """A node sends nothing more until it is challenged, so none of its bytes are lost."""
@@ -259,6 +308,9 @@ class Connection(asyncio.BufferedProtocol):
             self.outbox.send(pieces, has_slices)
         if failure:
             self._close_on(failure)
+        elif self._open and self._login.has_failed:
+            self._open = False
+            (self._transport.abort if self.outbox.congested else self._transport.close)()
         # A client that left counts against max.connections until its requests have ended.
         if not self._open and not self.in_flight:
             self._commons.forget(self)

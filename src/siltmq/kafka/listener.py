@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from siltmq.broker.core import BrokerCore
+from siltmq.errors import ErrorCode, RefusedError
 from siltmq.histogram import Histogram
 from siltmq.kafka.connection import Commons, Connection
 from siltmq.kafka.fetch_sessions import FetchSessions
@@ -13,6 +14,7 @@ from siltmq.kafka.share.sessions import ShareSessions
 from siltmq.serving.budget import Budget
 from siltmq.serving.crowd import SWEEP_S, Crowd
 from siltmq.serving.inbox import ReceiveBuffers
+from siltmq.serving.lobby import Lobby
 
 _BACKLOG = 4096
 # While clients are turned away, so many connections at a time may prove to be nodes.
@@ -48,17 +50,20 @@ class KafkaListener:
             share_sessions=ShareSessions(broker),
             request_times=self.request_times,
             admit=self._admit,
+            let_in=self._let_in,
             forget=self._forget,
             adopt=adopt,
             may_serve=self._may_serve,
         )
         self._connections = Crowd[Connection](broker, self.budget)
+        self._lobby = Lobby(settings)
+        self._needs_login = broker.access.is_required
         self._surplus: dict[Connection, float] = {}
         self._loop = asyncio.get_running_loop()
 
     @property
     def connection_count(self) -> int:
-        return len(self._connections)
+        return len(self._connections) + len(self._lobby)
 
     async def start(self, sock: socket.socket) -> None:
         self._server = await self._loop.create_server(
@@ -68,22 +73,30 @@ class KafkaListener:
 
     def serve_clients(self) -> None:
         self._is_serving = True
-        for connection in self._connections:
+        for connection in self._everybody():
             connection.serve_soon()
 
     async def close(self) -> None:
         self._server.close()
         self._sweeper.cancel()
         await asyncio.sleep(0)  # for connections that were accepted and not yet announced
-        replies = [request.reply for each in self._connections for request in each.in_flight]
-        for connection in [*self._connections, *self._surplus]:
+        connections = self._everybody()
+        replies = [request.reply for each in connections for request in each.in_flight]
+        for connection in connections:
             connection.close()
         for reply in replies:
             reply.cancel()
         await asyncio.gather(*replies, asyncio.sleep(0), return_exceptions=True)
         await self._commons.share_sessions.finish_releases()
 
-    def _admit(self, connection: Connection) -> bool:
+    def _everybody(self) -> list[Connection]:
+        strangers = (each for each in self._lobby if isinstance(each, Connection))
+        return [*self._connections, *strangers, *self._surplus]
+
+    def _admit(self, connection: Connection, host: str) -> bool:
+        if self._needs_login:
+            self._lobby.enter(connection, host)
+            return True
         if self._connections.admit(connection):
             return True
         if self._commons.adopt and len(self._surplus) < _MAX_SURPLUS:
@@ -92,6 +105,13 @@ class KafkaListener:
             return True
         self._connections.turned_away += 1
         return False
+
+    def _let_in(self, connection: Connection) -> None:
+        if self._needs_login and not self._connections.admit(connection):
+            self._connections.turned_away += 1
+            code = ErrorCode.THROTTLING_QUOTA_EXCEEDED
+            raise RefusedError(code, "this node takes no more clients for now")
+        self._lobby.leave(connection)
 
     def _may_serve(self, connection: Connection) -> bool:
         if connection in self._surplus:
@@ -106,11 +126,13 @@ class KafkaListener:
 
     def _forget(self, connection: Connection) -> None:
         self._connections.forget(connection)
+        self._lobby.leave(connection)
         self._surplus.pop(connection, None)
 
     def _sweep(self) -> None:
         self._sweeper = self._loop.call_later(SWEEP_S, self._sweep)
         self._connections.sweep()
+        self._lobby.sweep()
         now = self._loop.time()
         for connection in [c for c, since in self._surplus.items() if now - since > _SURPLUS_S]:
             self._turn_away(connection)

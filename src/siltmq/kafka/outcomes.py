@@ -77,6 +77,21 @@ async def run_together(
         await turns.step()
 
 
+async def run_as_one(
+    entries: Sequence[E], prepare: Callable[[E], P], act: Callable[[list[P]], Awaitable[list[R]]]
+) -> list[R | RefusedError]:
+    """Each entry's outcome. `act` takes all that `prepare` doesn't refuse, and may refuse them."""
+
+    async def act_or_refuse(prepared: list[P]) -> list[R | RefusedError]:
+        try:
+            return list(await act(prepared))
+        except RefusedError as refusal:
+            return [refusal] * len(prepared)
+
+    outcomes = run_together(entries, prepare, act_or_refuse, subject=id)
+    return [outcome async for _, outcome in outcomes]
+
+
 async def _distinct(entries: Sequence[E], subject: Callable[[E], Hashable]) -> list[tuple[E, bool]]:
     """One entry for each subject, and whether there were more."""
     found: dict[Hashable, tuple[E, bool]] = {}

@@ -23,5 +23,5 @@ class Request:
         """Read the rest of the request: the partitions to add, move and forget."""
 
 def write_refusal(version: int, error: int) -> bytes: ...
-def write_response(plan: Plan, version: int, session_id: int) -> list[Any]:
+def write_response(plan: Plan, version: int, session_id: int, throttle_ms: int = 0) -> list[Any]:
     """The reply's pieces: bytes, views of the plan's buffers, and the plan's slices."""

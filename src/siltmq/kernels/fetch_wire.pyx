@@ -80,16 +80,16 @@ cdef class Request:
 
 
 def write_refusal(int version, int16_t error):
-    cdef Writer writer = start_response(version, error, 0)
+    cdef Writer writer = start_response(version, error, 0, 0)
     writer.length(0, False)
     writer.end_tags()
     return writer.take()
 
 
-def write_response(Plan plan not None, int version, int32_t session_id):
+def write_response(Plan plan not None, int version, int32_t session_id, int32_t throttle_ms=0):
     if not plan.verified:
         raise ValueError("the plan is not verified")
-    cdef Writer writer = start_response(version, 0, session_id)
+    cdef Writer writer = start_response(version, 0, session_id, throttle_ms)
     cdef Answer* answers = <Answer*>plan.answers.data
     cdef size_t count = plan.answers.count, topics = 0, start = 0, end, index
     cdef list pieces = []
@@ -121,9 +121,9 @@ def write_response(Plan plan not None, int version, int32_t session_id):
     return pieces
 
 
-cdef Writer start_response(int version, int16_t error, int32_t session_id):
+cdef Writer start_response(int version, int16_t error, int32_t session_id, int32_t throttle_ms):
     cdef Writer writer = Writer.__new__(Writer, version >= 12)
-    writer.int32(0)  # throttle time
+    writer.int32(throttle_ms)
     if version >= 7:
         writer.int16(error)
         writer.int32(session_id)

@@ -23,5 +23,5 @@ class Requests:
 
     def __new__(cls, data: Bytes, max_request_bytes: int) -> Self: ...
     def __len__(self) -> int: ...
-    def write_responses(self) -> bytes:
+    def write_responses(self, throttle_ms: int = 0) -> bytes:
         """The response to each, with its size and header."""

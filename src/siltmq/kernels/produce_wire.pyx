@@ -102,7 +102,7 @@ cdef class Requests:
         self.size = reader.end
         return True
 
-    def write_responses(self):
+    def write_responses(self, int32_t throttle_ms=0):
         cdef Writer writer = Writer.__new__(Writer, self.version >= 9)
         cdef Request* request
         cdef size_t index, start, row = 0
@@ -117,7 +117,7 @@ cdef class Requests:
             while topic < request.topics_end:
                 row = write_topic(writer, self.writes, topic, row, self.version)
                 topic += 1
-            writer.int32(0)  # throttle time
+            writer.int32(throttle_ms)
             writer.end_tags()
             store32(writer.out.data + start, writer.out.count - start - SIZE_BYTES)
         return writer.take()

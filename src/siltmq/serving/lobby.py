@@ -6,6 +6,7 @@ of the oldest connection from the address that has the most.
 
 import asyncio
 import logging
+from collections.abc import Iterator
 from typing import Protocol
 
 from siltmq.config import Settings
@@ -28,6 +29,9 @@ class Lobby:
 
     def __len__(self) -> int:
         return len(self._hosts)
+
+    def __iter__(self) -> Iterator[Stranger]:
+        return iter(self._hosts)
 
     def enter(self, connection: Stranger, host: str) -> None:
         arrivals, settings = self._arrivals, self._settings

@@ -50,6 +50,8 @@ def values(shape):
             return st.booleans()
         case Number(Struct(format=">H")):
             return st.integers(0, 0xFFFF)
+        case Number(Struct(format=">d")):
+            return st.floats(allow_nan=False)
         case Number(layout):
             limit = 1 << (8 * layout.size - 1)
             return st.integers(-limit, limit - 1)

@@ -22,6 +22,7 @@ SAMPLES = {
     "uint16": lambda n: 40_000 + n,
     "int32": lambda n: -70_000 - n,
     "int64": lambda n: (1 << 40) + n,
+    "float64": lambda n: n + 0.25,
     "error_code": lambda n: ErrorCode(1 + n % 50),
     "string": lambda n: f"é{n}" * 50,
     "bytes": lambda n: bytes([n % 256]) * 200,

@@ -36,14 +36,15 @@ async def _answer(
     plan = await context.broker.messages.fetch(
         reads,
         min_bytes=min_bytes,
-        max_bytes=max_bytes,
+        max_bytes=context.throttle.fetch_allowance(max_bytes),
         max_wait_ms=max_wait_ms,
         max_copied_bytes=budget.reply_allowance,
         before_copy=budget.reserve_copy,
     )
     if context.broker.tracer.topics:
         context.broker.traces.note_fetch(plan, context)
-    return write_response(plan, version, session_id)
+    throttle_ms = context.throttle.note_fetched(plan.size, plan.records)
+    return write_response(plan, version, session_id, throttle_ms)
 
 
 API = Api(1, "Fetch", 4, 17, flexible_from=12, handle=handle, only_reads=True)

@@ -27,12 +27,13 @@ def handle_together(
     if acks not in (0, 1, _ALL_REPLICAS):
         writes.refuse(ErrorCode.INVALID_REQUIRED_ACKS)
     reply: asyncio.Future[Reply] = asyncio.Future()
+    throttle_ms = context.throttle.note_produced(requests.size)
 
     def answer() -> None:
         if reply.cancelled():
             return
         if acks:
-            reply.set_result(requests.write_responses())
+            reply.set_result(requests.write_responses(throttle_ms))
         elif writes.refused:
             # Closing the connection is the only way to tell a client that expects no reply.
             reply.set_exception(RefusedError(ErrorCode.INVALID_REQUEST, "an acks=0 write failed"))

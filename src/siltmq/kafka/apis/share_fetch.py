@@ -188,7 +188,11 @@ async def _respond(
         topic = ResponseTopic(topic_id, partitions.encoded())
         listed.add(*encode_in_pieces(topic, version, flexible=True))
         await turns.step()
+    acquired = [each for each in taken.values() if isinstance(each, Acquired)]
+    size_bytes = sum(len(batch.data) for each in acquired for batch in each.batches)
+    records = sum(span.end - span.start for each in acquired for span in each.ranges)
     return Response(
+        throttle_time_ms=context.throttle.note_fetched(size_bytes, records),
         acquisition_lock_timeout_ms=context.broker.work.rules(session.group_id).lease_ms,
         responses=listed.encoded(),
         node_endpoints=hints.endpoints(),

@@ -12,6 +12,7 @@ Int16 = Annotated[int, Struct(">h")]
 UInt16 = Annotated[int, Struct(">H")]
 Int32 = Annotated[int, Struct(">i")]
 Int64 = Annotated[int, Struct(">q")]
+Float64 = Annotated[float, Struct(">d")]
 
 NO_UUID = UUID(int=0)
 

@@ -85,7 +85,7 @@ async def _acquire(
 ) -> dict[TopicPartition, Acquired | RefusedError]:
     broker, budget, owner = context.broker, context.budget, object()
     max_bytes = min(
-        appetite.max_bytes,
+        context.throttle.fetch_allowance(appetite.max_bytes),
         max(_FIRST_REPLY_BYTES, _REPLY_GROWTH * session.last_reply_bytes),
         broker.settings.fetch_max_bytes,
         budget.reply_allowance(),
