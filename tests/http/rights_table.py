@@ -1,0 +1,152 @@
+"""Every route, with a request that works and the rights that it takes. `$x` is from the scene."""
+
+from typing import NamedTuple
+
+from siltmq.broker.access.rules import Operation, Resource
+
+READ, WRITE, CREATE = Operation.READ, Operation.WRITE, Operation.CREATE
+ALTER, DESCRIBE = Operation.ALTER, Operation.DESCRIBE
+SHOW, CONFIGURE = Operation.DESCRIBE_CONFIGS, Operation.ALTER_CONFIGS
+SECRET = "what-only-acme-knows"
+
+
+def topic(operation, name="$topic"):
+    return operation, Resource.TOPIC, name
+
+
+def group(operation):
+    return operation, Resource.GROUP, "$group"
+
+
+def cluster(operation):
+    return operation, Resource.CLUSTER, ""
+
+
+class Row(NamedTuple):
+    route: str
+    """Its parameters are filled from the scene."""
+    needs: tuple = ()
+    """Without any one of them, it is denied."""
+    body: object = None
+    query: str = ""
+    stage: str = ""
+    """What the scene has beside a traced topic with one message."""
+    shows: str | None = None
+    """What a success has in its reply. Without it, a success changes the scene."""
+    status: int = 200
+    who: str = "user"
+    """Who can succeed: anybody, a user, an operator (of the default tenant) or an admin."""
+    filters: tuple = ()
+    """Without any one of these, it is answered as if there were nothing."""
+
+
+T, G, C = "/api/v1/topics/{topic}", "/api/v1/groups/{group}", "/api/v1/cluster"
+WORKING = group(READ), topic(READ)
+RECEIPTS = {"receipts": ["$receipt"]}
+LETTERS = topic(READ, "dlq.$group")
+
+
+def on_cluster(route, operation=ALTER, body=None):
+    """A single node refuses it last of all."""
+    return Row(route, (cluster(operation),), body, shows="single node", status=409, who="operator")
+
+
+ROWS = [
+    Row("GET /healthz", shows='"ok"', who="anybody"),
+    Row("HEAD /healthz", shows="", who="anybody"),
+    Row("GET /openapi.json", shows="securitySchemes"),
+    Row(
+        "GET /metrics", stage="offset", shows='"$group"', filters=(group(DESCRIBE), topic(DESCRIBE))
+    ),
+    # Topics and settings
+    Row("POST /api/v1/topics", (topic(CREATE, "$new"),), {"name": "$new"}, status=201),
+    Row(
+        "POST /api/v1/topics",
+        (topic(CREATE, "$new"), topic(READ)),
+        {"name": "$new", "settings": {"view.source": "$topic"}},
+        status=201,
+    ),
+    Row(f"GET {T}", (topic(SHOW),), shows='"name":"$topic"'),
+    Row(f"PATCH {T}/settings", (topic(CONFIGURE),), {"retention.ms": "9d"}),
+    Row(
+        f"PATCH {T}/settings",
+        (topic(CONFIGURE), topic(READ, "$new")),
+        {"view.filter": "a"},
+        stage="view",
+    ),
+    Row(f"GET {G}/settings", (group(SHOW),), stage="setting", shows=SECRET),
+    Row(f"PATCH {G}/settings", (group(CONFIGURE),), {"share.ordered": True}, stage="setting"),
+    Row(
+        f"PATCH {G}/settings",
+        (group(CONFIGURE), topic(WRITE)),
+        {"errors.deadletterqueue.topic.name": "$topic"},
+    ),
+    # Messages
+    Row(f"POST {T}/messages", (topic(WRITE),), {"value": "v"}),
+    Row(f"POST {T}/messages", (topic(WRITE), topic(CREATE)), {"value": "v"}, stage="nothing"),
+    Row(f"GET {T}/messages", (topic(READ),), shows=SECRET),
+    Row(f"GET {T}/messages", (topic(READ),), stage="view", shows=SECRET),
+    Row(f"GET {T}/traces", (topic(READ),), query="id=0-0", shows=SECRET),
+    Row(f"GET {T}/traces", (topic(READ), topic(READ, "$new")), None, "id=0-0", "view", SECRET),
+    Row(
+        f"GET {T}/traces",
+        (topic(READ),),
+        None,
+        "id=0-0",
+        "lease",
+        '"$group"',
+        filters=(group(DESCRIBE),),
+    ),
+    # Held messages
+    Row(f"GET {T}/delayed", (topic(READ),), stage="delayed", shows=SECRET),
+    Row(f"POST {T}/delayed/cancel", (topic(WRITE),), {"id": "0-1"}, stage="delayed"),
+    Row(f"POST {T}/delayed/cancel", (topic(WRITE),), {"key": "k"}, stage="delayed"),
+    Row(f"POST {T}/half", (topic(WRITE),), {"value": "v", "group": "$group"}),
+    Row(f"GET {T}/half", (topic(READ),), stage="half", shows=SECRET),
+    Row(f"POST {T}/half/{{message_id}}/commit", (topic(WRITE),), stage="half"),
+    Row(f"POST {T}/half/{{message_id}}/rollback", (topic(WRITE),), stage="half"),
+    Row(
+        "POST /api/v1/producer-groups/{group}/checks",
+        ((WRITE, Resource.TRANSACTIONAL_ID, "$group"),),
+        {},
+        stage="half",
+        shows=SECRET,
+        filters=(topic(WRITE),),
+    ),
+    # Groups
+    Row(f"POST {G}/receive", WORKING, {"topic": "$topic"}, shows=SECRET),
+    *(
+        Row(f"POST {G}/{verb}", WORKING, RECEIPTS, stage="lease")
+        for verb in ("acknowledge", "release", "extend", "reject")
+    ),
+    Row(
+        f"GET {G}", (group(DESCRIBE),), stage="offset", shows='"$topic"', filters=(topic(DESCRIBE),)
+    ),
+    Row(
+        f"GET {G}", (group(DESCRIBE), topic(DESCRIBE)), None, "topic=$topic", "lease", '"leased": 1'
+    ),
+    Row(f"POST {G}/reset", WORKING, {"topic": "$topic", "to": "end"}, stage="offset"),
+    Row(f"POST {G}/reset", (group(READ),), {"to": "end"}, stage="offset", filters=(topic(READ),)),
+    Row(f"GET {G}/dead-letters", (group(DESCRIBE), LETTERS), stage="letter", shows=SECRET),
+    Row(
+        f"POST {G}/dead-letters/resend",
+        (group(READ), LETTERS),
+        {},
+        stage="letter",
+        filters=(topic(READ),),
+    ),
+    Row(
+        f"POST {G}/dead-letters/resend",
+        (group(READ), LETTERS),
+        {"republish": True},
+        stage="orphan",
+        filters=(topic(READ), topic(WRITE)),
+    ),
+    # The cluster
+    on_cluster(f"GET {C}", DESCRIBE),
+    on_cluster(f"POST {C}/rebalance"),
+    on_cluster(f"POST {C}/replicate", body={"factor": 1}),
+    on_cluster(f"POST {C}/throttle", body={"bytes_per_s": 1}),
+    on_cluster(f"POST {C}/nodes/{{node}}/drain"),
+    on_cluster(f"POST {C}/nodes/{{node}}/undrain"),
+]
