@@ -100,7 +100,7 @@ def test_a_wildcard_listener_warns_and_tells_each_client_the_address_it_used():
     command = [*OWN_NETWORK, sys.executable, "-c", code]
     result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert result.stdout == "127.0.0.5\n"
-    assert "no login: anyone who can reach 0.0.0.0:9092" in result.stderr
+    assert "NO LOGIN IS NEEDED: anyone who can reach 0.0.0.0:9092" in result.stderr
 
 
 def test_a_single_node_warns_that_it_cannot_meet_the_min_insync_replicas_of_a_cluster(caplog):

@@ -78,7 +78,7 @@ def test_a_wildcard_listener_warns_and_tells_each_client_the_address_it_used():
     """
     result = run(code, OWN_NETWORK)
     assert result.stdout == "127.0.0.5:9876\n"
-    assert "no login: anyone who can reach 0.0.0.0:9876" in result.stderr
+    assert "NO LOGIN IS NEEDED: anyone who can reach 0.0.0.0:9876" in result.stderr
 
 
 def test_only_a_listener_that_is_on_is_loaded_and_only_grpc_needs_the_extra():

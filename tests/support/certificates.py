@@ -92,6 +92,12 @@ class Authority:
             settings["ssl.key.location"] = issued.key
         return settings
 
+    def grpc(self, issued=None):
+        import grpc
+
+        files = self.file, *((issued.key, issued.certificate) if issued else ())
+        return grpc.ssl_channel_credentials(*(Path(each).read_bytes() for each in files))
+
     def java(self, issued=None, protocol="SSL"):
         """Properties for Kafka's Java client."""
         settings = {"security.protocol": protocol}

@@ -12,8 +12,9 @@ from concurrent.futures import Future
 SILTMQ = (sys.executable, "-m", "siltmq")
 
 _READY = re.compile(
-    r"is ready: Kafka on (\S+?)(?: \(.*?\))?, HTTP (?:on http://(\S+)|off),"
-    r"(?: RocketMQ on (\S+?)(?: \(.*?\))?,)?(?: RocketMQ gRPC on (\S+?)(?: \(.*?\))?,)? data in"
+    r"is ready: Kafka on (\S+?)(?: \(.*?\))?, HTTP (?:on (https?)://(\S+)|off),"
+    r"(?: RocketMQ on (\S+?)(?: \(.*?\))?,)?(?: RocketMQ gRPC on (\S+?)(?: \(.*?\))?,)?"
+    r"(?: with TLS[^,]*,)? data in"
 )
 # The kernel kills the broker if the test run itself is killed.
 DIE_WITH_PARENT = ("setpriv", "--pdeathsig", "KILL") if shutil.which("setpriv") else ()
@@ -54,6 +55,7 @@ class BrokerProcess:
         self.rocketmq_grpc_address = f"{host}:0" if rocketmq_grpc else None
         self._command = [*command, "serve", "--data-dir", data_dir, *arguments]
         self._environment = clean_environment(**(environment or {}))
+        self._scheme = "http"
         self._lines = []
         self._output_changed = threading.Condition()
         self._process = None
@@ -65,7 +67,7 @@ class BrokerProcess:
 
     @property
     def http_url(self):
-        return f"http://{self._http}"
+        return f"{self._scheme}://{self._http}"
 
     @property
     def pid(self):
@@ -107,8 +109,9 @@ class BrokerProcess:
         except BaseException:
             self.kill()
             raise
-        self.bootstrap_servers, self._http = ready[1], ready[2] or "off"
-        self.rocketmq_address, self.rocketmq_grpc_address = ready[3], ready[4]
+        self.bootstrap_servers, self._http = ready[1], ready[3] or "off"
+        self._scheme = ready[2] or "http"
+        self.rocketmq_address, self.rocketmq_grpc_address = ready[4], ready[5]
         return self
 
     def wait_for_log(self, pattern):

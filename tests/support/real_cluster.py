@@ -45,6 +45,8 @@ class RealCluster:
         self.etcd = etcd or EtcdServer(self.directory / "etcd")
         self.settings = dict(settings or {})
         self.nodes = {}
+        self.tls = None
+        """An SSLContext for `connect`."""
         self._first = {node_id: each(node_id) for node_id in range(1, size + 1)}
         self._options = options
         self._paused = set()
@@ -157,7 +159,7 @@ class RealCluster:
     def connect(self, node_id=None):
         """A `WireClient` for that node, or for any that is live."""
         node = self.nodes[self.live[0] if node_id is None else node_id]
-        return WireClient(node.bootstrap_servers, timeout_s=PATIENCE_SECONDS)
+        return WireClient(node.bootstrap_servers, timeout_s=PATIENCE_SECONDS, tls=self.tls)
 
     def create_topic(self, name, partitions=1, settings=None, **fields):
         """Returns when all live nodes know it."""

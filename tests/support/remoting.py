@@ -96,10 +96,12 @@ def _sized(length: str, text: str) -> bytes:
 
 
 class RemotingClient:
-    def __init__(self, address, *, binary=False, timeout_s=30.0):
+    def __init__(self, address, *, binary=False, timeout_s=30.0, tls=None):
         """The address is `host:port`, or anything that prints as that."""
         host, _, port = str(address).rpartition(":")
         self.socket = socket.create_connection((host.strip("[]"), int(port)), timeout_s)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname=host)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.binary = binary
         self.requests: deque[Frame] = deque()

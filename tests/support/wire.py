@@ -107,10 +107,13 @@ def frame(message, correlation_id=0, client_id="wire"):
 class WireClient:
     """One connection to `HOST:PORT`. To pipeline, `send` several requests, then `receive` each."""
 
-    def __init__(self, address, client_id="wire", timeout_s=30):
+    def __init__(self, address, client_id="wire", timeout_s=30, tls=None):
+        """`tls` is an SSLContext."""
         host, _, port = address.rpartition(":")
         self.socket = socket.create_connection((host, int(port)), timeout_s)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname=host)
         self.client_id = client_id
         self._correlation_id = 0
         self._awaited = deque()

@@ -28,6 +28,7 @@ from siltmq.storage.tiers.store import ObjectStore
 
 if TYPE_CHECKING:
     from siltmq.broker.clustered.member import Member, Surroundings
+    from siltmq.tls.keyring import Keyring
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,8 @@ class BrokerCore(Parts):
     shards: LocalShards
     member: "Member | None"
     """On a node of a cluster."""
+    keyring: "Keyring | None"
+    """With TLS."""
 
     @classmethod
     async def open(
@@ -55,6 +58,7 @@ class BrokerCore(Parts):
         rng: random.Random,
         open_store: Callable[[str], ObjectStore] = cloud.open_store,
         surroundings: "Surroundings | None" = None,
+        keyring: "Keyring | None" = None,
     ) -> Self:
         """Recover everything. Raises StartupError, and then holds nothing."""
         equipment = Equipment(settings)
@@ -95,6 +99,7 @@ class BrokerCore(Parts):
             limits=Limiter(),
             shards=shards,
             member=member,
+            keyring=keyring,
         )
         if member:
             member.operations.answer_peers(self.problems)
@@ -156,6 +161,7 @@ class BrokerCore(Parts):
         tiers = self.shards.environment.tiers.problems()
         cluster = self.member.problems() if self.member else []
         others = self.work.problems() + self.access.problems()
+        others += self.keyring.problems() if self.keyring else []
         return self.shards.problems() + full + stalls + tiers + cluster + others
 
     def message_counts(self) -> tuple[int, int]:

@@ -1,4 +1,7 @@
-"""Each end of a wire proves that it knows the cluster's secret, without sending it."""
+"""Each end of a wire proves that it knows the cluster's secret, without sending it.
+
+Over TLS a proof holds for that connection alone, so someone in between can't pass it on.
+"""
 
 import asyncio
 import hmac
@@ -21,9 +24,12 @@ class Credentials(NamedTuple):
     secret: str
     node: int
     run: int
+    binding: bytes = b""
 
     def sign(self, role: str, proof: Proof, to_node: int, their_nonce: bytes) -> bytes:
         text = f"{role} {proof.node} {proof.run} {to_node} {their_nonce.hex()} {proof.nonce.hex()}"
+        if self.binding:
+            text += f" {self.binding.hex()}"
         return hmac.digest(self.secret.encode(), text.encode(), "sha256")
 
     def prove(self, role: str, nonce: bytes, to_node: int, their_nonce: bytes) -> Proof:
@@ -34,12 +40,15 @@ class Credentials(NamedTuple):
         if not isinstance(proof, Proof) or list(map(type, proof)) != [int, int, bytes, bytes]:
             raise StrangerError("it gave no proof")
         if not hmac.compare_digest(proof.signature, self.sign(role, proof, self.node, nonce)):
-            raise StrangerError("it doesn't know the cluster's secret, or took us for another node")
+            raise StrangerError(
+                "it doesn't know the cluster's secret, took us for another node, or is a relay"
+            )
         return proof
 
 
 async def as_dialler(wire: Wire, me: Credentials, node: int) -> Proof:
     """Raises StrangerError or ConnectionError."""
+    me = me._replace(binding=wire.binding)
     challenge, nonce = await _next_message(wire), secrets.token_bytes(_NONCE_BYTES)
     if not isinstance(challenge, Challenge) or not isinstance(challenge.nonce, bytes):
         raise StrangerError("it gave no challenge")
@@ -52,7 +61,7 @@ async def as_dialler(wire: Wire, me: Credentials, node: int) -> Proof:
 
 async def as_listener(wire: Wire, me: Credentials) -> Proof:
     """Raises StrangerError or ConnectionError. The dialler goes on only after this has returned."""
-    nonce = secrets.token_bytes(_NONCE_BYTES)
+    me, nonce = me._replace(binding=wire.binding), secrets.token_bytes(_NONCE_BYTES)
     wire.send(encode(Challenge(nonce)))
     proof = me.check("dialler", await _next_message(wire), nonce)
     wire.send(encode(me.prove("listener", nonce, proof.node, proof.nonce)))

@@ -13,6 +13,8 @@ class Wire(Protocol):
     max_message_bytes: int
     """A longer one closes it."""
     received_bytes: int
+    binding: bytes
+    """What both ends of a TLS connection know, and of no other. Empty without TLS."""
     on_message: Callable[[memoryview], None]
     """The bytes are valid during the call."""
     on_drained: Callable[[], None]
@@ -28,6 +30,13 @@ class Wire(Protocol):
     def close(self) -> None: ...
 
 
+class UnsafeError(Exception):
+    """A node is there, and can't be talked to as safely as the settings demand."""
+
+
 class Network(Protocol):
-    async def connect(self, host: str, port: int) -> Wire:
-        """To a node's Kafka port. Raises OSError, and ConnectionRefusedError if nothing listens."""
+    async def connect(self, host: str, port: int, has_tls: bool = False) -> Wire:
+        """To a node's Kafka port.
+
+        Raises UnsafeError, OSError, and ConnectionRefusedError if nothing listens.
+        """

@@ -75,6 +75,7 @@ class ClusterNode:
             rocketmq=settings.advertised_rocketmq,
             rocketmq_lanes=settings.rocketmq_lanes if settings.rocketmq else 0,
             rocketmq_grpc=settings.advertised_rocketmq_grpc,
+            has_tls=bool(settings.tls_cert_file),
         )
         joining.check_lanes(address)
         timeout_s = settings.broker_session_timeout_ms / 1000

@@ -10,7 +10,7 @@ from siltmq.cluster import handshake
 from siltmq.cluster.handshake import Credentials, StrangerError
 from siltmq.cluster.link import Link, Receiver
 from siltmq.cluster.messages import Answer, Call, Message
-from siltmq.cluster.network import Network, Wire
+from siltmq.cluster.network import Network, UnsafeError, Wire
 from siltmq.cluster.registry import Registry
 from siltmq.errors import DamageError, ErrorCode, RefusedError
 
@@ -120,13 +120,15 @@ class Peers:
         address, began_s, wire = self._registry.nodes[node], self._loop.time(), None
         try:
             async with asyncio.timeout(self._timeout_s):
-                wire = await self._network.connect(address.host, address.port)
+                wire = await self._network.connect(address.host, address.port, address.has_tls)
                 proof = await handshake.as_dialler(wire, self._me, node)
             self.links[node], wire = Link(wire, proof, self._take, self._lose), None
         except ConnectionRefusedError:
             self._refused_s[node] = began_s
         except StrangerError as error:
             self._warn(f"{address.host}:{address.port} is not node {node} of this cluster: {error}")
+        except UnsafeError as error:
+            self._warn(f"No link to node {node} at {address.host}:{address.port}: {error}")
         except (OSError, UnicodeError):
             pass  # the status and the in-sync sets tell of it
         finally:

@@ -57,6 +57,8 @@ class NodeRecord(Record):
     rocketmq: tuple[str, int] | None = None
     rocketmq_lanes: int = 0
     rocketmq_grpc: tuple[str, int] | None = None
+    has_tls: bool = False
+    """Others learn it here and not by trying, so that nobody on the way can talk them out of it."""
 
 
 @dataclass(frozen=True, kw_only=True)

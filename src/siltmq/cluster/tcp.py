@@ -3,14 +3,22 @@
 import asyncio
 import os
 import socket
+import ssl
 import struct
 from collections import deque
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
 
+from siltmq.cluster.network import UnsafeError
 from siltmq.kernels import Bytes
 from siltmq.records.compression import scratch_buffer
-from siltmq.records.file_slice import FileSlice
+from siltmq.records.file_slice import FileSlice, cut
 from siltmq.records.greeting import GREETING
+from siltmq.tls.cipher import RECORD_BYTES, Cipher, why_failed
+
+if TYPE_CHECKING:
+    from siltmq.tls.keyring import Keyring
 
 _SIZE = struct.Struct(">I")
 _BUFFER_BYTES = 2 << 20
@@ -19,38 +27,72 @@ _PEEK_BYTES = 64 << 10
 _READS_PER_TURN = 8
 _CONGESTED_BYTES = 1 << 20
 _JOINED_BYTES = 4 << 10
+_ENCRYPTED_BYTES = 256 << 10
 _MORE: int = getattr(socket, "MSG_MORE", 0)
 
 
 class TcpNetwork:
-    async def connect(self, host: str, port: int) -> "TcpWire":
-        loop = asyncio.get_running_loop()
-        candidates = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        errors: list[OSError] = []
-        for family, *_, target in sorted(candidates, key=lambda each: each[0] != socket.AF_INET):
-            try:
-                return TcpWire(await _greeted(family, target))
-            except OSError as error:
-                errors.append(error)
-        raise errors[0]
+    def __init__(self, keyring: "Keyring | None" = None) -> None:
+        self._keyring = keyring
+
+    async def connect(self, host: str, port: int, has_tls: bool = False) -> "TcpWire":
+        sock, keyring = await _connected(host, port), self._keyring
+        try:
+            if keyring and has_tls:
+                cipher = await _secured(sock, Cipher(keyring.dialler(), host))
+                sock.sendall(b"".join(cipher.encrypt([GREETING])))
+                return EncryptedWire(sock, cipher)
+            if keyring and not keyring.allows_plaintext:
+                raise UnsafeError("it has no certificate, and tls.allow.plaintext is off here")
+            sock.send(GREETING)
+            return TcpWire(sock)
+        except BaseException:
+            sock.close()
+            raise
 
 
-async def _greeted(family: socket.AddressFamily, target: tuple[object, ...]) -> socket.socket:
-    sock = socket.socket(family)
+def wire_over(sock: socket.socket, cipher: Cipher | None) -> "TcpWire":
+    return EncryptedWire(sock, cipher) if cipher else TcpWire(sock)
+
+
+async def _connected(host: str, port: int) -> socket.socket:
+    loop = asyncio.get_running_loop()
+    candidates = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    errors: list[OSError] = []
+    for family, *_, target in sorted(candidates, key=lambda each: each[0] != socket.AF_INET):
+        try:
+            with ExitStack() as on_failure:
+                sock = on_failure.enter_context(socket.socket(family))
+                sock.setblocking(False)
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                await loop.sock_connect(sock, target)
+                on_failure.pop_all()
+                return sock
+        except OSError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+async def _secured(sock: socket.socket, cipher: Cipher) -> Cipher:
+    loop, received = asyncio.get_running_loop(), b""
     try:
-        sock.setblocking(False)
-        await asyncio.get_running_loop().sock_connect(sock, target)
-        sock.send(GREETING)
-    except BaseException:
-        sock.close()
-        raise
-    return sock
+        while not cipher.shake_hands(received):
+            await loop.sock_sendall(sock, cipher.take_output())
+            if not (received := await loop.sock_recv(sock, RECORD_BYTES)):
+                raise ConnectionResetError("it hung up")
+    except ssl.SSLError as error:
+        with suppress(OSError):
+            sock.send(cipher.take_output())  # so that its log says why, too
+        raise UnsafeError(why_failed(error)) from None
+    await loop.sock_sendall(sock, cipher.take_output())
+    return cipher
 
 
 class TcpWire:
     def __init__(self, sock: socket.socket) -> None:
         self.max_message_bytes = 0
         self.received_bytes = 0
+        self.binding = b""
         self.on_message: Callable[[memoryview], None] = lambda data: None
         self.on_drained: Callable[[], None] = lambda: None
         self.on_close: Callable[[], None] = lambda: None
@@ -72,7 +114,7 @@ class TcpWire:
     def send(self, head: bytes, body: Bytes | FileSlice = b"") -> None:
         if not self._is_open:
             return
-        is_idle, size = not self._unsent, len(head) + len(body)
+        is_idle, size = not self._unsent_bytes, len(head) + len(body)
         body = body or b""  # sendfile would take an empty slice for the file's end
         if isinstance(body, FileSlice) or len(body) > _JOINED_BYTES:
             self._unsent += _SIZE.pack(size) + head, body
@@ -128,7 +170,7 @@ class TcpWire:
         for _ in range(_READS_PER_TURN):
             wanted = self._make_room()
             try:
-                size = self._socket.recv_into(self._buffer[self._filled : wanted])
+                size = self._receive_into(self._buffer[self._filled : wanted])
             except BlockingIOError:
                 return
             except OSError:
@@ -142,6 +184,9 @@ class TcpWire:
             self._deliver()
             if is_dry or not self._is_open:
                 return
+
+    def _receive_into(self, buffer: memoryview) -> int:
+        return self._socket.recv_into(buffer)
 
     def _make_room(self) -> int:
         """How far to fill the buffer."""
@@ -171,3 +216,69 @@ class TcpWire:
                 self._buffer = scratch_buffer(_BUFFER_BYTES)
             self._buffer[: self._filled - start] = buffer[start : self._filled]
             self._filled -= start
+
+
+class EncryptedWire(TcpWire):
+    """What waits to be sent is encrypted a step at a time, when the socket has room for it."""
+
+    def __init__(self, sock: socket.socket, cipher: Cipher) -> None:
+        binding = cipher.binding
+        super().__init__(sock)
+        self.binding = binding
+        self._cipher = cipher
+        self._arrived = scratch_buffer(_ENCRYPTED_BYTES)
+        self._records: list[Bytes] = []
+        self._next_turn: asyncio.Handle | None = None
+        self._step_bytes = 0
+        """Of the messages in those records."""
+
+    def _flush(self) -> bool:
+        try:
+            while self._records or self._unsent:
+                records = self._records = self._records or self._encrypt_step()
+                sent = self._socket.sendmsg(records)
+                while records and sent >= len(records[0]):
+                    sent -= len(records.pop(0))
+                if records:
+                    records[0] = memoryview(records[0])[sent:]
+                    return False
+                self._unsent_bytes -= self._step_bytes
+        except BlockingIOError:
+            return False
+        except OSError:
+            self.close()
+            return False
+        return True
+
+    def _encrypt_step(self) -> list[Bytes]:
+        step, room = list[Bytes | FileSlice](), _ENCRYPTED_BYTES
+        while self._unsent and room:
+            piece = self._unsent.popleft()
+            if len(piece) > room:
+                piece, rest = cut(piece, room)
+                self._unsent.appendleft(rest)
+            step.append(piece)
+            room -= len(piece)
+        self._step_bytes = _ENCRYPTED_BYTES - room
+        return [*self._cipher.encrypt(step)]
+
+    def _receive(self) -> None:
+        if self._next_turn:
+            self._next_turn.cancel()
+        if self._is_open:
+            super()._receive()
+        # The socket says nothing of what the cipher holds.
+        is_due = self._is_open and self._cipher.has_unread
+        self._next_turn = self._loop.call_soon(self._receive) if is_due else None
+
+    def _receive_into(self, buffer: memoryview) -> int:
+        cipher, arrived = self._cipher, self._arrived[:0]
+        if not cipher.has_unread:
+            size = self._socket.recv_into(self._arrived[: max(len(buffer), RECORD_BYTES)])
+            if not (arrived := self._arrived[:size]):
+                return 0
+        filled, rest = cipher.decrypt(arrived, buffer)
+        cipher.keep(rest)
+        if not (filled or cipher.has_ended):
+            raise BlockingIOError
+        return filled

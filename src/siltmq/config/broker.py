@@ -29,6 +29,7 @@ from siltmq.config.kinds import (
     Text,
 )
 from siltmq.config.layering import merge
+from siltmq.config.security import check_security
 from siltmq.config.units import DAY_MS, GIB, HOUR_MS, KIB, MIB, MINUTE_MS
 
 FlushMode = Literal["sync", "async"]
@@ -504,6 +505,10 @@ class Settings:
     def advertised_rocketmq_grpc(self) -> Address | None:
         return self.rocketmq_grpc and (self.rocketmq_grpc_advertise or self.rocketmq_grpc)
 
+    @property
+    def http_scheme(self) -> str:
+        return "https" if self.tls_cert_file else "http"
+
     @classmethod
     def from_mapping(cls, values: Mapping[str, object]) -> Self:
         """Takes values as text or as natural Python values. Raises SettingError."""
@@ -539,8 +544,7 @@ class Settings:
             raise SettingError(
                 "log.cleaner.min.compaction.lag.ms is above log.cleaner.max.compaction.lag.ms"
             )
-        if self.tls_key_file and not self.tls_cert_file:
-            raise SettingError("tls.key.file needs tls.cert.file")
+        check_security(self)
         if self.default_replication_factor > 1 and not self.etcd:
             raise SettingError("default.replication.factor above 1 needs a cluster; see --etcd")
         addresses = {

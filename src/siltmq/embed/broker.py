@@ -59,7 +59,7 @@ class Broker:
     def http_url(self) -> str | None:
         """The root of `/healthz` and `/metrics`, or None with `http` off."""
         address = self._running().http
-        return None if address is None else f"http://{address}"
+        return None if address is None else f"{self._settings.http_scheme}://{address}"
 
     @property
     def rocketmq_address(self) -> str | None:

@@ -11,11 +11,17 @@ import socket
 from typing import TYPE_CHECKING
 
 from siltmq.broker.core import BrokerCore
+from siltmq.serving.gate import Gate
 
 if TYPE_CHECKING:
     from siltmq.http.metrics import FrontEnd
 
 log = logging.getLogger(__name__)
+
+_USE_HTTPS = (
+    b"HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: 26\r\n"
+    b"Connection: close\r\n\r\nThis port needs https://.\n"
+)
 
 
 class HttpListener:
@@ -57,7 +63,8 @@ class HttpListener:
             from siltmq.http.web_server import serve
 
             app = create_app(self._core, FrontEnds(*self._front_ends), self._closing)
-            await serve(app, Visits(self._core), self._socket, until=self._closing)
+            gate = Gate.of("HTTP", self._core, _USE_HTTPS)
+            await serve(app, gate, Visits(self._core), self._socket, until=self._closing)
         except Exception:
             log.exception("The HTTP server failed; Kafka clients are still served")
             self._socket.close()

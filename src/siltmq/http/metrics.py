@@ -76,6 +76,7 @@ async def _of_broker(core: BrokerCore, front_ends: FrontEnds) -> list[Metric]:
         _counter("trace_dropped_events", "Events that no trace has.", core.tracer.dropped_events),
         *_work(core.work.figures()),
         *_replication(replication),
+        *_tls(core),
     ]
 
 
@@ -249,6 +250,27 @@ def _replication(figures: ReplicationStatistics) -> Iterator[Metric]:
         [],
         {} if figures.has_etcd is None else {(): int(figures.has_etcd)},
     )
+
+
+def _tls(core: BrokerCore) -> Iterator[Metric]:
+    if keyring := core.keyring:
+        yield _gauges(
+            "tls_expiry_timestamp_seconds",
+            "When the certificate in use ends, and its authority's.",
+            ["file"],
+            {(key,): int(life.ends_s) for key, life in keyring.lives.items()},
+        )
+        is_failing = int(keyring.reload_failure is not None)
+        yield _gauge("tls_reload_failing", "Whether the changed files were refused.", is_failing)
+        for name, doc, count in (
+            ("refused", "Connections refused before a request.", keyring.refused_connections),
+            (
+                "plaintext",
+                "Connections that were let in without TLS.",
+                keyring.plaintext_connections,
+            ),
+        ):
+            yield _counter(f"tls_{name}_connections", doc, count)
 
 
 def _counter(name: str, doc: str, value: int) -> Metric:

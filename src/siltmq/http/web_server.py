@@ -12,6 +12,7 @@ from fastapi import FastAPI
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from siltmq.http.visits import VISIT_KEY, Visit, Visits
+from siltmq.serving.gate import Gate
 from siltmq.serving.lobby import MAX_REQUEST_BYTES
 from siltmq.tls.secrecy import STATE_KEY, secrecy_of
 
@@ -53,11 +54,16 @@ class _Connection(H11Protocol):
             self.transport.close()
 
 
-async def serve(app: FastAPI, visits: Visits, sock: socket.socket, until: asyncio.Event) -> None:
+async def serve(
+    app: FastAPI, gate: Gate, visits: Visits, sock: socket.socket, until: asyncio.Event
+) -> None:
+    def meet(**given: Any) -> asyncio.BaseProtocol:
+        return gate.before(partial(_Connection, visits, **given))()
+
     server = _Server(
         _Config(
             app,
-            http=partial(_Connection, visits),  # type: ignore[arg-type]
+            http=meet,  # type: ignore[arg-type]
             h11_max_incomplete_event_size=MAX_REQUEST_BYTES,
             ws="none",
             lifespan="off",
@@ -72,4 +78,5 @@ async def serve(app: FastAPI, visits: Visits, sock: socket.socket, until: asynci
         sweeping = tasks.create_task(visits.sweep())
         await until.wait()
         sweeping.cancel()
+        gate.close()
         server.should_exit = True

@@ -6,8 +6,6 @@ that those in flight share an fsync. Whenever a request cannot start, the socket
 
 import asyncio
 import logging
-import os
-import socket
 import struct
 from collections import deque
 from collections.abc import Callable
@@ -28,6 +26,7 @@ from siltmq.kernels.wire import read_client_id
 from siltmq.records.file_slice import FileSlice
 from siltmq.records.greeting import PEER_API_KEY
 from siltmq.serving.budget import Budget
+from siltmq.serving.encrypted import Adopter, detach
 from siltmq.serving.inbox import MIN_REQUEST_BYTES, Inbox, ReceiveBuffers
 from siltmq.serving.lobby import MAX_REQUEST_BYTES
 from siltmq.serving.outbox import Outbox, Piece
@@ -63,7 +62,7 @@ class Commons:
     let_in: Callable[["Connection"], None]
     """Once it has logged in. Raises RefusedError."""
     forget: Callable[["Connection"], None]
-    adopt: Callable[[socket.socket], None] | None
+    adopt: Adopter | None
     """On a cluster, it takes the connections of other nodes."""
     may_serve: Callable[["Connection"], bool]
     """Until then, a client waits."""
@@ -262,11 +261,11 @@ class Connection(asyncio.BufferedProtocol):
             request.reply.add_done_callback(self._on_first_done)
         return request.size
 
-    def _hand_over(self, adopt: Callable[[socket.socket], None]) -> None:
+    def _hand_over(self, adopt: Adopter) -> None:
         """A node sends nothing more until it is challenged, so none of its bytes are lost."""
-        sock = socket.socket(fileno=os.dup(self._transport.get_extra_info("socket").fileno()))
+        sock, cipher = detach(self._transport)
         self.close()
-        adopt(sock)
+        adopt(sock, cipher)
 
     def _allow_overlap(self) -> None:
         self._running_alone = False

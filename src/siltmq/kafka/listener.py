@@ -3,7 +3,6 @@
 import asyncio
 import socket
 from collections import defaultdict
-from collections.abc import Callable
 
 from siltmq.broker.core import BrokerCore
 from siltmq.errors import ErrorCode, RefusedError
@@ -13,6 +12,8 @@ from siltmq.kafka.fetch_sessions import FetchSessions
 from siltmq.kafka.share.sessions import ShareSessions
 from siltmq.serving.budget import Budget
 from siltmq.serving.crowd import SWEEP_S, Crowd
+from siltmq.serving.encrypted import Adopter
+from siltmq.serving.gate import Gate
 from siltmq.serving.inbox import ReceiveBuffers
 from siltmq.serving.lobby import Lobby
 
@@ -28,7 +29,7 @@ class KafkaListener:
         broker: BrokerCore,
         advertised_host: str | None,
         advertised_port: int,
-        adopt: Callable[[socket.socket], None] | None = None,
+        adopt: Adopter | None = None,
     ):
         """Without a host, each client is told the address at which it reached us.
 
@@ -58,6 +59,7 @@ class KafkaListener:
         self._connections = Crowd[Connection](broker, self.budget)
         self._lobby = Lobby(settings)
         self._needs_login = broker.access.is_required
+        self._gate = Gate.of("Kafka", broker)
         self._surplus: dict[Connection, float] = {}
         self._loop = asyncio.get_running_loop()
 
@@ -67,7 +69,7 @@ class KafkaListener:
 
     async def start(self, sock: socket.socket) -> None:
         self._server = await self._loop.create_server(
-            lambda: Connection(self._commons), sock=sock, backlog=_BACKLOG
+            self._gate.before(lambda: Connection(self._commons)), sock=sock, backlog=_BACKLOG
         )
         self._sweeper = self._loop.call_later(SWEEP_S, self._sweep)
 
@@ -78,6 +80,7 @@ class KafkaListener:
 
     async def close(self) -> None:
         self._server.close()
+        self._gate.close()
         self._sweeper.cancel()
         await asyncio.sleep(0)  # for connections that were accepted and not yet announced
         connections = self._everybody()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from siltmq.kernels import Bytes
+
 
 class HasDescriptor(Protocol):
     def fileno(self) -> int: ...
@@ -17,3 +19,13 @@ class FileSlice:
 
     def __len__(self) -> int:
         return self.size
+
+
+def cut(
+    piece: Bytes | FileSlice, size: int
+) -> tuple[memoryview | FileSlice, memoryview | FileSlice]:
+    """Its first `size` bytes and the rest, without a copy."""
+    if isinstance(piece, FileSlice):
+        rest = FileSlice(piece.file, piece.offset + size, piece.size - size)
+        return FileSlice(piece.file, piece.offset, size), rest
+    return memoryview(piece)[:size], memoryview(piece)[size:]

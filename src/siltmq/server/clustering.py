@@ -1,18 +1,20 @@
 """Gives a cluster's node the real etcd and the real network. A single node loads neither."""
 
-import socket
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from siltmq.cluster.tcp import TcpNetwork, TcpWire
+from siltmq.cluster.tcp import TcpNetwork, wire_over
 from siltmq.config import Settings
 from siltmq.errors import StartupError
+from siltmq.serving.encrypted import Adopter
 
 if TYPE_CHECKING:
     from siltmq.broker.clustered.member import Member, Surroundings
+    from siltmq.tls.keyring import Keyring
 
 
-def surroundings_of(settings: Settings, host: str | None, port: int) -> "Surroundings":
+def surroundings_of(
+    settings: Settings, host: str | None, port: int, keyring: "Keyring | None"
+) -> "Surroundings":
     if host is None:
         raise StartupError("a node that listens on every address needs --advertise HOST:PORT")
     try:
@@ -20,8 +22,8 @@ def surroundings_of(settings: Settings, host: str | None, port: int) -> "Surroun
         from siltmq.cluster.etcd import open_store
     except ImportError as error:
         raise StartupError(f"--etcd needs {error.name}; install siltmq[cluster]") from None
-    return Surroundings(open_store(settings), TcpNetwork(), host, port)
+    return Surroundings(open_store(settings), TcpNetwork(keyring), host, port)
 
 
-def adopter_for(member: "Member") -> Callable[[socket.socket], None]:
-    return lambda sock: member.accept(TcpWire(sock))
+def adopter_for(member: "Member") -> Adopter:
+    return lambda sock, cipher: member.accept(wire_over(sock, cipher))

@@ -16,11 +16,13 @@ from siltmq.http.listener import HttpListener
 from siltmq.kafka.listener import KafkaListener
 from siltmq.server import clustering, sockets
 from siltmq.server.rocketmq import RocketPorts
+from siltmq.server.security import keeping_keyring, warn_if_exposed, warn_of_plain_etcd
 from siltmq.storage.disk import LocalDisk
 from siltmq.version import VERSION
 
 if TYPE_CHECKING:
     from siltmq.broker.clustered.member import Surroundings
+    from siltmq.tls.keyring import Keyring
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +57,11 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
         kafka_address = sockets.bound_address(kafka_socket, settings.listen)
         host, port = _advertised(kafka_address, settings.advertise)
         settings = rocket_ports.advertised_in(settings, host)
-        surroundings = clustering.surroundings_of(settings, host, port) if settings.etcd else None
-        core = await _open_core(settings, disk, surroundings)
+        keyring = await stack.enter_async_context(keeping_keyring(settings, host))
+        surroundings = (
+            clustering.surroundings_of(settings, host, port, keyring) if settings.etcd else None
+        )
+        core = await _open_core(settings, disk, surroundings, keyring)
         stack.push_async_callback(core.close)
 
         member = core.member
@@ -71,7 +76,8 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
             stack.push_async_callback(member.cluster.hand_over)
             await core.join()
             kafka.serve_clients()
-        sockets.warn_if_exposed(kafka_socket, kafka_address, "read, write and delete every topic")
+        warn_if_exposed(settings, kafka_socket, kafka_address, "read, write and delete every topic")
+        warn_of_plain_etcd(settings)
         await rocket_ports.serve()
 
         http_address = None
@@ -85,7 +91,7 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
             rights = "read, write and configure every topic" + (
                 ", and move shards" if member else ""
             )
-            sockets.warn_if_exposed(http_socket, http_address, rights)
+            warn_if_exposed(settings, http_socket, http_address, rights)
 
         endpoints = Endpoints(
             kafka_address,
@@ -99,11 +105,19 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
 
 
 async def _open_core(
-    settings: Settings, disk: LocalDisk, surroundings: "Surroundings | None"
+    settings: Settings,
+    disk: LocalDisk,
+    surroundings: "Surroundings | None",
+    keyring: "Keyring | None",
 ) -> BrokerCore:
     try:
         return await BrokerCore.open(
-            settings, disk, system_clock, random.Random(), surroundings=surroundings
+            settings,
+            disk,
+            system_clock,
+            random.Random(),
+            surroundings=surroundings,
+            keyring=keyring,
         )
     except OSError as error:
         place = error.filename or "the data directory"
@@ -120,13 +134,14 @@ def _advertised(bound: Address, advertise: Address | None) -> tuple[str | None, 
 
 def _announce(endpoints: Endpoints, settings: Settings) -> None:
     log.info(
-        "siltmq %s is ready: Kafka on %s%s, HTTP %s, %s%sdata in %s",
+        "siltmq %s is ready: Kafka on %s%s, HTTP %s, %s%s%sdata in %s",
         VERSION,
         endpoints.kafka,
         f" (advertised as {settings.advertise})" if settings.advertise else "",
-        f"on http://{endpoints.http}" if endpoints.http else "off",
+        f"on {settings.http_scheme}://{endpoints.http}" if endpoints.http else "off",
         _clause("RocketMQ", endpoints.rocketmq, settings.rocketmq_advertise),
         _clause("RocketMQ gRPC", endpoints.rocketmq_grpc, settings.rocketmq_grpc_advertise),
+        _tls_clause(settings),
         ", ".join(str(path.absolute()) for path in settings.log_dirs),
     )
 
@@ -136,3 +151,9 @@ def _clause(listener: str, address: Address | None, advertised: Address | None) 
         return ""
     told = "" if advertised == address else f" (advertised as {advertised})"
     return f"{listener} on {address}{told}, "
+
+
+def _tls_clause(settings: Settings) -> str:
+    if not settings.tls_cert_file:
+        return ""
+    return "with TLS or plaintext, " if settings.tls_allow_plaintext else "with TLS, "

@@ -11,6 +11,7 @@ from siltmq.broker.core import BrokerCore
 from siltmq.config import Address, Settings
 from siltmq.errors import StartupError
 from siltmq.server import sockets
+from siltmq.server.security import warn_if_exposed
 from siltmq.serving.budget import Budget
 
 if TYPE_CHECKING:
@@ -79,11 +80,13 @@ class RocketPorts:
                 sockets.listen(sock, sockets.bound_address(sock, self.classic), _CLASSIC)
                 await self.classic_listener.start(sock, lane)
             rights = "read, write and delete every topic"
-            sockets.warn_if_exposed(next(iter(self._lanes)), self.classic, rights)
+            warn_if_exposed(self._settings, next(iter(self._lanes)), self.classic, rights)
         if self.grpc and self._grpc_socket and self.grpc_listener:
             sockets.listen(self._grpc_socket, self.grpc, _GRPC)
             await self.grpc_listener.start()
-            sockets.warn_if_exposed(self._grpc_socket, self.grpc, "read and write every topic")
+            warn_if_exposed(
+                self._settings, self._grpc_socket, self.grpc, "read and write every topic"
+            )
 
     def _advertised(self, bound: Address, given: Address | None, kafka_host: str | None) -> Address:
         """A wildcard that is left means that each client is told the address where it arrived."""

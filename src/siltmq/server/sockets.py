@@ -1,16 +1,12 @@
 """Takes the broker's ports."""
 
 import errno
-import ipaddress
-import logging
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from siltmq.config import Address
 from siltmq.errors import StartupError
-
-log = logging.getLogger(__name__)
 
 
 def bind(address: Address, purpose: str) -> socket.socket:
@@ -56,8 +52,3 @@ def _why(error: OSError | UnicodeError) -> str:
 def bound_address(sock: socket.socket, asked: Address) -> Address:
     """The host as the user spelled it, and the port that a request for port 0 was given."""
     return Address(asked.host, sock.getsockname()[1])
-
-
-def warn_if_exposed(sock: socket.socket, address: Address, rights: str) -> None:
-    if not ipaddress.ip_address(sock.getsockname()[0]).is_loopback:
-        log.warning("There is no login: anyone who can reach %s can %s", address, rights)

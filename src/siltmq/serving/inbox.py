@@ -19,6 +19,7 @@ _MAX_COPIED_BYTES = 48 << 10
 # Memory for a large request is granted in steps as it arrives, and not on its sender's word.
 _STEP_BYTES = 1280 << 10
 _MAX_SPARE_BUFFERS = 4
+_TLS_HELLO = b"\x16\x03"
 _NOTHING = memoryview(b"")
 
 
@@ -90,11 +91,15 @@ class Inbox:
             return None
         (size,) = _SIZE.unpack_from(unread)
         if not self.min_bytes <= size <= self._max_bytes:
+            if unread[:2] == _TLS_HELLO:
+                raise MalformedError(
+                    "it speaks TLS; set tls.cert.file, or turn TLS off in the client"
+                )
             if self._max_bytes < self._usual_max_bytes:
                 raise MalformedError(f"a request of {size} bytes is outside the limits of a login")
             raise MalformedError(
                 f"a request of {size} bytes is outside the limits; socket.request.max.bytes is"
-                f" {self._max_bytes}, and TLS is not supported"
+                f" {self._max_bytes}"
             )
         return unread if _SIZE.size + size <= len(unread) else None
 

@@ -1,4 +1,7 @@
-"""Sends one connection's replies in order: bytes through the transport, file slices by sendfile."""
+"""Sends one connection's replies in order: bytes through the transport, file slices by sendfile.
+
+With TLS the transport takes the slices too, a step at a time.
+"""
 
 import asyncio
 import os
@@ -7,8 +10,9 @@ from collections import deque
 from collections.abc import Callable
 
 from siltmq.pace import STEP_BYTES, Pace
-from siltmq.records.file_slice import FileSlice
+from siltmq.records.file_slice import FileSlice, cut
 from siltmq.serving.budget import Budget
+from siltmq.serving.encrypted import EncryptedTransport
 
 Piece = bytes | memoryview | FileSlice
 
@@ -28,6 +32,7 @@ class Outbox:
         self.congested = False
         """The client hasn't taken all that it was sent."""
         self._transport = transport
+        self._is_encrypted = isinstance(transport, EncryptedTransport)
         self._budget = budget
         self._pace = pace
         self._on_drained = on_drained
@@ -48,6 +53,8 @@ class Outbox:
         if self._pieces or self._transport.get_write_buffer_size():
             self.congested = True
             size = sum(len(piece) for piece in pieces if not isinstance(piece, FileSlice))
+            if has_slices and self._is_encrypted:
+                size += STEP_BYTES
             if size > _UNCOUNTED_BYTES:
                 self._budget.charge(self, size)
 
@@ -70,6 +77,9 @@ class Outbox:
 
     def _pump(self) -> None:
         if self._transport.is_closing():
+            return
+        if self._is_encrypted:
+            self._encrypt_until_full()
             return
         try:
             if self._socket is None:
@@ -94,22 +104,28 @@ class Outbox:
                 self._polling = True
                 return
 
+    def _encrypt_until_full(self) -> None:
+        while self._pieces and not self._transport.get_write_buffer_size():
+            if not self._write_step() or self._transport.is_closing():
+                return
+
     def _write_step(self) -> bool:
         """A socket takes megabytes at once, and the other clients would wait for that copy."""
-        step, size = list[memoryview](), 0
+        step, size = list[Piece](), 0
         while self._pieces and size < STEP_BYTES:
-            if isinstance(piece := self._pieces[0], FileSlice):
+            if isinstance(piece := self._pieces[0], FileSlice) and not self._is_encrypted:
                 break
             self._pieces.popleft()
-            step.append(memoryview(piece)[: STEP_BYTES - size])
             if len(piece) > STEP_BYTES - size:
-                self._pieces.appendleft(memoryview(piece)[STEP_BYTES - size :])
-            size += len(step[-1])
+                piece, rest = cut(piece, STEP_BYTES - size)
+                self._pieces.appendleft(rest)
+            step.append(piece)
+            size += len(piece)
         if size > _UNCOUNTED_BYTES and not self._pace.allows(size):
             self._pieces.extendleft(reversed(step))
             asyncio.get_running_loop().call_soon(self.resume)
             return False
-        self._transport.writelines(step)
+        self._transport.writelines(step)  # type: ignore[arg-type]
         return True
 
     @staticmethod

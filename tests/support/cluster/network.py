@@ -36,7 +36,7 @@ class SimulatedNetwork:
         for wire in [each for each in self._wires if each.process is process]:
             wire.close()
 
-    async def connect(self, host, port):
+    async def connect(self, host, port, has_tls):
         me, node = CURRENT.get(), int(host)
         await asyncio.sleep(self.latency_s())
         while not (self.passes(me.name, node) and self.passes(node, me.name)):  # noqa: ASYNC110
@@ -53,6 +53,7 @@ class SimulatedNetwork:
 class _Wire:
     def __init__(self, network, process):
         self.process = process
+        self.binding = b""
         self.max_message_bytes = self.received_bytes = 0
         self.on_message = self.on_drained = self.on_close = lambda *_: None
         self._network = network

@@ -8,6 +8,8 @@ from siltmq.config import Settings
 from siltmq.rocketmq.grpc.dispatch import Dispatcher
 from siltmq.rocketmq.grpc.peer import Commons
 from siltmq.rocketmq.grpc.transport.port import Port
+from siltmq.serving.gate import Gate
+from siltmq.tls.contexts import made_up_http2_server
 
 
 class GrpcListener:
@@ -15,7 +17,8 @@ class GrpcListener:
         """Takes a bound socket. Raises StartupError."""
         self._member = core.member
         self._commons = Commons(core)
-        self._port = Port(sock, settings, partial(Dispatcher, self._commons), self._is_marooned)
+        open_service = partial(Dispatcher, self._commons)
+        self._port = Port(sock, settings, _gate(core), open_service, self._is_marooned)
         self.request_times = self._commons.request_times
 
     @property
@@ -32,3 +35,10 @@ class GrpcListener:
     def _is_marooned(self) -> bool:
         """Then only a closed connection sends a client on to the next address that it has."""
         return bool(self._member and self._member.cluster.is_marooned())
+
+
+def _gate(core: BrokerCore) -> Gate:
+    if core.keyring:
+        return Gate("RocketMQ gRPC", core.settings, core.keyring.http2_server, core.keyring)
+    made_up = made_up_http2_server(core.settings)
+    return Gate("RocketMQ gRPC", core.settings, lambda: made_up)

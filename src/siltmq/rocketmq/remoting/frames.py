@@ -28,7 +28,7 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"))
 def check_prefix(head: memoryview, max_bytes: int) -> None:
     """Raises MalformedError as soon as the first bytes show that no valid frame follows."""
     if head[:2] == _TLS_HELLO:
-        raise MalformedError("it speaks TLS, which this port does not; turn TLS off in the client")
+        raise MalformedError("it speaks TLS; set tls.cert.file, or turn TLS off in the client")
     if len(head) < _PREFIX.size:
         return
     size, marked = _PREFIX.unpack_from(head)

@@ -12,6 +12,7 @@ from siltmq.rocketmq.remoting.channel import Channel, Commons
 from siltmq.rocketmq.remoting.services import Services
 from siltmq.serving.budget import Budget
 from siltmq.serving.crowd import SWEEP_S, Crowd
+from siltmq.serving.gate import Gate
 from siltmq.serving.inbox import ReceiveBuffers
 
 _BACKLOG = 4096
@@ -36,6 +37,7 @@ class RemotingListener:
             max_frame_bytes=min(frame_bytes, settings.socket_request_max_bytes),
             request_times=self.request_times,
         )
+        self._gate = Gate.of("RocketMQ", core)
         self._servers: list[asyncio.Server] = []
         self._loop = asyncio.get_running_loop()
         self._sweeper = self._loop.call_later(SWEEP_S, self._sweep)
@@ -48,13 +50,14 @@ class RemotingListener:
         """Once for each port."""
         self._servers.append(
             await self._loop.create_server(
-                lambda: Channel(self._commons, lane), sock=sock, backlog=_BACKLOG
+                self._gate.before(lambda: Channel(self._commons, lane)), sock=sock, backlog=_BACKLOG
             )
         )
 
     async def close(self) -> None:
         for server in self._servers:
             server.close()
+        self._gate.close()
         self._sweeper.cancel()
         await asyncio.sleep(0)  # for connections that were accepted and not yet announced
         channels = list(self._channels)

@@ -5,13 +5,9 @@ import ssl
 import struct
 import time
 from contextlib import closing, suppress
-from datetime import UTC, datetime
 
 import grpc
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ed25519
 from h2 import events
 from h2.connection import H2Connection
 from h2.errors import ErrorCodes
@@ -21,7 +17,6 @@ from hypothesis import strategies as st
 
 import siltmq
 from siltmq.config import Address
-from siltmq.errors import StartupError
 from tests.support.observation import eventually, metric
 from tests.support.rocketmq_grpc import PATIENCE_S, Stubs, code_of, message, service, span
 from tests.support.wire import WireClient
@@ -89,33 +84,12 @@ def certificate_of(broker):
     return ssl.get_server_certificate(Address.parse(broker.rocketmq_grpc_address)).encode()
 
 
-def write_certificate(certificate_file, key_file):
-    key, name = ed25519.Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=given")
-    life = datetime(2020, 1, 1, tzinfo=UTC), datetime(2120, 1, 1, tzinfo=UTC)
-    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, *life).sign(key, None)
-    pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    certificate_file.write_bytes(certificate.public_bytes(pem))
-    key_file.write_bytes(key.private_bytes(pem, form, serialization.NoEncryption()))
-
-
-def test_one_port_takes_plaintext_and_tls(broker, stubs, topic, group):
+def test_without_a_certificate_one_is_made_up_and_plaintext_is_taken_too(
+    broker, stubs, topic, group
+):
     with secure_stubs(broker, certificate_of(broker)) as secure:
         secure.send(topic, bytes(MIB))
     assert [len(each.body) for each in stubs.receive(topic, group)] == [MIB]
-
-
-def test_a_given_certificate_is_served_and_a_bad_one_stops_the_start(tmp_path):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    write_certificate(certificate, key)
-    files = {"tls.cert.file": str(certificate), "tls.key.file": str(key)}
-    with siltmq.Broker(settings=files, rocketmq_grpc=True) as broker:
-        assert certificate_of(broker) == certificate.read_bytes()
-    key.write_text("no key")
-    with pytest.raises(StartupError, match="takes a PEM certificate and its own key"):
-        siltmq.Broker(settings=files, rocketmq_grpc=True).start()
-    key.unlink()
-    with pytest.raises(StartupError, match=r"key\.pem for TLS: No such file"):
-        siltmq.Broker(settings=files, rocketmq_grpc=True).start()
 
 
 @pytest.mark.parametrize(

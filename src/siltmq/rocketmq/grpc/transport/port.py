@@ -1,4 +1,4 @@
-"""One port for plaintext and TLS. It closes the connections that are idle or stalled."""
+"""The gRPC port. It closes the connections that are idle or stalled."""
 
 import asyncio
 import logging
@@ -7,15 +7,14 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from siltmq.config import Settings
-from siltmq.rocketmq.grpc.transport.certificates import server_context
 from siltmq.rocketmq.grpc.transport.connection import Connection, Service
 from siltmq.rocketmq.grpc.transport.room import Room
+from siltmq.serving.gate import Gate
 
 log = logging.getLogger(__name__)
 
 _BACKLOG = 4096
 _ACCEPTS_PER_TURN = 64
-_TLS_HANDSHAKE = b"\x16"
 _SWEEP_S = 0.5
 _DRAIN_S = 1.0
 # While memory is short, a call waits for its client no longer than clients wait by default.
@@ -27,16 +26,17 @@ class Port:
         self,
         sock: socket.socket,
         settings: Settings,
+        gate: Gate,
         open_service: Callable[[Connection], Service],
         is_shedding: Callable[[], bool],
     ) -> None:
-        """No client is served while `is_shedding`. Raises StartupError."""
+        """No client is served while `is_shedding`."""
         self.room = Room(settings.queued_max_request_bytes)
         self._socket = sock
         self._settings = settings
         self._open_service = open_service
         self._is_shedding = is_shedding
-        self._tls = server_context(settings)
+        self._gate = gate
         self._loop = asyncio.get_running_loop()
         self._visits: set[asyncio.Task[None]] = set()
         self._connections: set[Connection] = set()
@@ -57,6 +57,7 @@ class Port:
         self._sweeper.cancel()
         self._loop.remove_reader(self._socket)
         self._socket.close()
+        self._gate.close()
         await asyncio.sleep(0)  # for sockets that were accepted and have no running task yet
         await asyncio.gather(*(each.drain(_DRAIN_S) for each in self._connections))
         for visit in self._visits:
@@ -89,27 +90,12 @@ class Port:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             try:
                 async with asyncio.timeout(self._settings.request_stall_timeout_ms / 1000):
-                    is_tls = await self._first_byte(sock) == _TLS_HANDSHAKE
-                    await self._loop.connect_accepted_socket(
-                        lambda: connection,
-                        socket.socket(fileno=sock.detach()),  # which the loop closes
-                        ssl=self._tls if is_tls else None,
-                    )
+                    await self._gate.let_in(socket.socket(fileno=sock.detach()), connection)
                 self._connections.add(connection)
                 await connection.wait_until_closed()
             finally:
                 self._connections.discard(connection)
                 connection.close()
-
-    async def _first_byte(self, sock: socket.socket) -> bytes:
-        """It stays in the socket."""
-        readable = asyncio.Event()
-        self._loop.add_reader(sock, readable.set)
-        try:
-            await readable.wait()
-        finally:
-            self._loop.remove_reader(sock)
-        return sock.recv(1, socket.MSG_PEEK)
 
     def _sweep(self) -> None:
         self._sweeper = self._loop.call_later(_SWEEP_S, self._sweep)
