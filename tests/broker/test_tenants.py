@@ -18,6 +18,8 @@ from siltmq.errors import ErrorCode, RefusedError
 from siltmq.records.batch import NewRecord
 from tests.support import direct
 from tests.support.access import LOCKED, add_acls, caller_of, deny, make_tenant, make_user
+from tests.support.cluster.world import World
+from tests.support.cluster.world import simulated as simulated_cluster
 from tests.support.consumer_stories import Client, converge, queues_of
 from tests.support.group_requests import subscription
 from tests.support.group_stories import refused
@@ -174,6 +176,26 @@ async def test_a_producer_group_is_asked_only_about_its_own_tenants_messages():
         topic, group = qualify(tenant, "t"), qualify(tenant, "shop")
         assert await checks(group) == [(topic, 1)]
         await broker.holding.resolve(topic, 0, 0, Event.COMMITTED, group.encode())
+
+
+@simulated_cluster
+async def test_a_reach_counts_on_whichever_node_does_the_work():
+    world = await World().start(1, 2, 3)
+    await world.on(1, lambda broker: make_tenant(broker, "acme"), 30)
+    await world.create("@acme:t", settings=DELAYS)
+    await world.produce("@acme:t", [half(b"in doubt"), b"poison"])
+    group, reaches = "@acme:shop", (Reach(denied_prefixes=("t",)), Reach(("t",), ()))
+
+    async def work(broker):
+        leased = await receive(broker, topic="@acme:t", group=group, start="earliest")
+        await settle(broker, leased, Verdict.REJECT, group=group)
+        await asyncio.sleep(10)
+        resent = [await broker.work.resend(group, readable=reach) for reach in reaches]
+        assert resent == [Resent(missing=1), Resent(resent=1)]
+        found = [await broker.holding.take_checks(group.encode(), 1, 70_000, r) for r in reaches]
+        assert [[each.checks for each in checks] for checks in found] == [[], [1]]
+
+    await world.on(world.followers_of("@acme:t")[0], work, 300)
 
 
 class Member(Client):

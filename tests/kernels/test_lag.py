@@ -47,6 +47,14 @@ def test_the_largest_lags_match_a_plain_sum(seed, limit):
     ranked = sorted(expected.items(), key=lambda item: (-item[1], item[0]))
     assert survey.result() == [(*key, lag) for key, lag in ranked[:limit]]
 
+    survey = LagSurvey(
+        offsets.table, policies, bounds, limit, 5, {"group-1", "group-4"}.__contains__
+    )
+    while survey.step():
+        pass
+    wanted = [(*key, lag) for key, lag in ranked if key[0] in ("group-1", "group-4")]
+    assert survey.result() == wanted[:limit]
+
 
 def test_offsets_past_the_end_are_found():
     bounds, ranges, offsets = scenery(Random(0))

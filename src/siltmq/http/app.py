@@ -66,6 +66,8 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
         return JSONResponse(
             {"status": "failing" if problems else "ok", "problems": shown},
             HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK,
+            # Or a probe's connection would be cut when its time to log in is over.
+            None if caller.is_valid else {"connection": "close"},
         )
 
     @app.get("/metrics", response_class=PlainTextResponse)

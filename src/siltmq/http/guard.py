@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from functools import lru_cache
 from http import HTTPStatus
 
 from starlette.datastructures import Headers
@@ -65,7 +66,7 @@ class Guard:
             await self._app(scope, receive_within_limit, send_protected)
 
     def _objection(self, scope: Scope) -> tuple[HTTPStatus, str] | None:
-        headers = Headers(scope=scope)
+        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
         if not self._is_ours(headers.get("host", "")):
             return HTTPStatus.FORBIDDEN, _FOREIGN_HOST
         if _is_from_another_site(scope, headers):
@@ -90,16 +91,20 @@ class Guard:
         is_bracketed = authority.startswith("[")
         host = authority[1:].partition("]")[0] if is_bracketed else authority.partition(":")[0]
         name = host.lower().removesuffix(".")
-        if not authority or name in self._names or name.endswith(self._endings):
-            return True
-        try:
-            ipaddress.ip_address(host)
-        except ValueError:
-            return False
-        return True
+        is_named = name in self._names or name.endswith(self._endings)
+        return not authority or is_named or _is_address(host)
 
 
-def _is_from_another_site(scope: Scope, headers: Headers) -> bool:
+@lru_cache(64)
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_from_another_site(scope: Scope, headers: dict[str, str]) -> bool:
     """Another port of the same host is another site too."""
     site, origin = headers.get("sec-fetch-site"), headers.get("origin")
     if origin is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -15,7 +15,7 @@ from siltmq.http.bodies import Body, MessagesRoute
 from siltmq.http.fields import MAX_INT32, Bytes, MomentMs, SpanMs, Text
 from siltmq.http.rates import check_produce_rate
 from siltmq.http.refusals import Refusal, refuse
-from siltmq.http.rules import Calling, needs, require_create
+from siltmq.http.rules import caller_of, needs, require_create
 from siltmq.records.batch import NewRecord
 from siltmq.turns import Turns
 
@@ -127,10 +127,10 @@ def sending_routes(core: BrokerCore) -> APIRouter:
         },
     )
     @needs(Operation.WRITE, Resource.TOPIC)
-    async def send_messages(topic: str, body: OneOrSeveral, caller: Calling) -> Response:
+    async def send_messages(topic: str, body: OneOrSeveral, request: Request) -> Response:
         """Store one message or several, as with `acks=all`. The topic is created on first use."""
         messages = body.messages if isinstance(body, NewMessages) else [body]
-        return await send(core, caller, topic, messages)
+        return await send(core, caller_of(request), topic, messages)
 
     return router
 
