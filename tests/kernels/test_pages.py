@@ -19,6 +19,10 @@ class Page:
     first_use_ms: int | None = None
     is_marked: bool = False
 
+    @property
+    def tenant(self):
+        return self.owner // 2
+
 
 class Model:
     def __init__(self, capacity):
@@ -39,6 +43,10 @@ class Model:
         while len(owned := self.owned_by(owner)) > count:
             self.remove(owned[0], evicted=True)
 
+    def shrink_tenant(self, tenant, count):
+        while len(owned := [page for page in self.pages.values() if page.tenant == tenant]) > count:
+            self.remove(owned[0], evicted=True)
+
     def store(self, page):
         if page.key in self.pages:
             self.remove(self.pages[page.key])
@@ -53,10 +61,12 @@ class Model:
         self.ranks[page.rank].append(page)
         return page
 
-    def put(self, file, number, data, owner, limit):
-        for start in range(0, len(data), PAGE_BYTES)[: min(limit, self.capacity)]:
+    def put(self, file, number, data, owner, limit, share):
+        for start in range(0, len(data), PAGE_BYTES)[: min(limit, share, self.capacity)]:
             if limit < self.capacity:
                 self.shrink(owner, limit - 1)
+            if share < self.capacity:
+                self.shrink_tenant(owner // 2, share - 1)
             key = file, number + start // PAGE_BYTES
             self.store(Page(key, data[start : start + PAGE_BYTES], owner, 0))
 
@@ -91,11 +101,13 @@ def test_the_pool_holds_what_a_model_holds(capacity):
         file, number, owner = rng.randrange(3), rng.randrange(reach), rng.randrange(4)
         now_ms, dice = now_ms + rng.choice((0, 1, 300)), rng.random()
         limit = rng.choice((0, 2, capacity // 2)) if owner == 3 else capacity
+        share = rng.choice((0, 3, capacity // 2, capacity)) if owner // 2 else capacity
         if dice < 0.3:
             size = rng.choice((PAGE_BYTES, 3 * PAGE_BYTES, rng.randrange(1, 4 * PAGE_BYTES)))
             data = noise[rng.randrange(PAGE_BYTES) :][:size]
-            pages.put(file, number * PAGE_BYTES, data, owner, limit * PAGE_BYTES)
-            model.put(file, number, data, owner, limit)
+            account = owner, limit * PAGE_BYTES, owner // 2, share * PAGE_BYTES
+            pages.put(file, number * PAGE_BYTES, data, *account)
+            model.put(file, number, data, owner, limit, share)
         elif dice < 0.6:
             offset, size = rng.randrange(reach * PAGE_BYTES), rng.randrange(3 * PAGE_BYTES)
             buffer, expected = bytearray(size), model.read(file, offset, size, now_ms)
@@ -120,6 +132,8 @@ def test_the_pool_holds_what_a_model_holds(capacity):
         elif dice < 0.995:
             pages.shrink(owner, 2 * PAGE_BYTES)
             model.shrink(owner, 2)
+            pages.shrink_tenant(1, 3 * PAGE_BYTES)
+            model.shrink_tenant(1, 3)
         else:
             pages.forget(file)
             for page in [page for page in model.pages.values() if page.key[0] == file]:
@@ -127,6 +141,7 @@ def test_the_pool_holds_what_a_model_holds(capacity):
         sizes = [len(rank) * PAGE_BYTES for rank in model.ranks]
         assert (pages.data_bytes, pages.index_bytes) == (sum(sizes[::2]), sum(sizes[1::2]))
         assert pages.held_by(owner) == len(model.owned_by(owner)) * PAGE_BYTES
+        assert pages.held_by_tenant(1) == pages.held_by(2) + pages.held_by(3)
         assert set(pages.owners()) == {page.owner for page in model.pages.values()}
         assert (pages.marks_met, pages.marks_lost) == (model.marks_met, model.marks_lost)
 

@@ -7,8 +7,10 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from siltmq.broker.access.names import DEFAULT_TENANT, tenant_of
 from siltmq.broker.access.state import AccessState
 from siltmq.broker.journal import Record, in_batches
+from siltmq.broker.limits.ceilings import Ceilings, TenantTally
 from siltmq.broker.partition_tally import PartitionTally
 from siltmq.broker.predecessors import Predecessors
 from siltmq.broker.topic import TRACES_TOPIC, Extent, Topic, source_name
@@ -102,6 +104,9 @@ class Catalog:
         self.tally = PartitionTally()
         self.group_overrides: dict[str, dict[str, str]] = {}
         self.access = AccessState()
+        self.ceilings = Ceilings(self.access)
+        self._tenants_queues = TenantTally()
+        """Of all but the default one, which so costs nothing."""
         self.counters = {NEXT_QUEUE: 1, NEXT_PRODUCER: 0}
         self.codec = TopicCodec(settings)
         self._policies = policies
@@ -110,6 +115,11 @@ class Catalog:
     @property
     def partition_count(self) -> int:
         return self.routes.partition_count
+
+    def queue_count_of(self, tenant: str) -> int:
+        if tenant == DEFAULT_TENANT:
+            return self.partition_count - self._tenants_queues.total()
+        return self._tenants_queues[tenant]
 
     def locate(self, queue_id: int) -> tuple[Topic, int] | None:
         found = self.routes.locate(queue_id)
@@ -225,6 +235,8 @@ class Catalog:
             route.is_closed = True
         self.routes.add(route)
         self.tally.note(route, 1)
+        if route.name[0] == "@":
+            self._tenants_queues.note(route.name, len(route))
         if route.lens and (source := source_name(route)):
             self.views.setdefault(source, set()).add(route.name)
         if self.views:
@@ -245,7 +257,10 @@ class Catalog:
 
     def _note_extent(self, first_queue: int, size: int, route: Route) -> None:
         profile = route.profile
-        self._policies.assign(first_queue, size, route.first_queue, profile.policy)
+        policy = profile.policy
+        if route.name[0] == "@":
+            policy = policy._replace(tenant=tenant_of(route.name))
+        self._policies.assign(first_queue, size, route.first_queue, policy)
         if route.lens and (
             place := route.lens.source.place(Topic(route).partition_of(first_queue) or 0)
         ):
@@ -261,6 +276,8 @@ class Catalog:
         route = self.routes.pop(name)
         if route is not None:
             self.tally.note(route, -1)
+            if name[0] == "@":
+                self._tenants_queues.note(name, -len(route))
             if source := source_name(route):
                 self.views[source].remove(name)
                 if not self.views[source]:

@@ -96,7 +96,7 @@ class BrokerCore(Parts):
             traces=Traces(settings, parts, shards),
             bookmarks=bookmarks,
             replay=Replay(parts, bookmarks),
-            limits=Limiter(),
+            limits=Limiter(access, parts, shards, settings.node_id),
             shards=shards,
             member=member,
             keyring=keyring,
@@ -106,6 +106,7 @@ class BrokerCore(Parts):
             return self
         try:
             await access.begin()
+            await self.limits.begin()
         except BaseException:
             await self.close()
             raise
@@ -115,6 +116,7 @@ class BrokerCore(Parts):
         """On a cluster: call it once the Kafka port listens, and serve clients when it returns."""
         assert self.member
         await self.access.begin(is_catalog_current=await self.member.begin())
+        await self.limits.begin()
 
     async def close(self) -> None:
         await self.pulling.close()
@@ -128,6 +130,7 @@ class BrokerCore(Parts):
         await self.work.close()
         for shard in self.shards:
             shard.stop_waiting()
+        await self.limits.close()
         await self.access.close()
         await self.topics.editor.finish_changes()
         await self.housekeeping.stop()

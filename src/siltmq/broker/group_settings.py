@@ -6,6 +6,7 @@ As in Kafka, they may be set before the group exists, and they outlive it.
 import asyncio
 from collections.abc import Awaitable, Callable
 
+from siltmq.broker.access.names import tenant_of
 from siltmq.broker.catalog import Catalog, group_record
 from siltmq.broker.groups.limits import check_group_id
 from siltmq.broker.journal import Appender
@@ -20,6 +21,7 @@ class GroupSettingsEditor:
     def __init__(self, settings: Settings, catalog: Catalog, journal: Appender) -> None:
         self._settings = settings
         self._stored = catalog.group_overrides
+        self._ceilings = catalog.ceilings
         self._journal = journal
         self._changing = asyncio.Lock()
 
@@ -30,5 +32,9 @@ class GroupSettingsEditor:
             new = normalize_group_overrides(self._settings, change(old))
             if new and not old and len(self._stored) >= self._settings.max_groups:
                 raise RefusedError(ErrorCode.POLICY_VIOLATION, "max.groups groups have settings")
+            tenant = tenant_of(group_id)
+            if new and not old and self._ceilings.limit(tenant, "groups") is not None:
+                own = list(map(tenant_of, self._stored)).count(tenant)
+                self._ceilings.check(tenant, "groups", own + 1)
             if new != old and not validate_only:
                 await self._journal.append([group_record(group_id, new)])

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from siltmq.bounded import run_bounded
+from siltmq.broker.access.names import tenant_of
 from siltmq.broker.catalog import NEXT_QUEUE, Catalog, counter_record
 from siltmq.broker.journal import Appender
+from siltmq.broker.limits.ceilings import TenantTally
 from siltmq.broker.placing import Dedicating, Placing
-from siltmq.broker.topic import Growth, Outcome, Topic
+from siltmq.broker.topic import TRACES_TOPIC, Growth, Outcome, Topic
 from siltmq.config import Settings
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.route import Route
@@ -40,6 +42,7 @@ class Grower:
         self._dedicated = dedicated
         self._next_queue = catalog.counters[NEXT_QUEUE]
         self._partitions_under_way = 0
+        self._tenants_under_way = TenantTally()
         self._dedicated_under_way = 0
         self._turn = 0
 
@@ -58,7 +61,7 @@ class Grower:
                 outcomes[index] = growth.topic_with(queues, [0])
                 continue
             self._next_queue = queues.stop
-            self._partitions_under_way += _added(growth)
+            self._note_under_way(growth, 1)
             if growth.profile.is_dedicated:
                 dedicated[index] = queues
                 self._dedicated_under_way += len(queues)
@@ -71,16 +74,28 @@ class Grower:
             except RefusedError as refusal:
                 outcomes[index] = refusal
             finally:
-                self._partitions_under_way -= _added(growths[index])
+                self._note_under_way(growths[index], -1)
                 self._dedicated_under_way -= len(dedicated[index])
 
         try:
             grown = await self._share([(growths[index], ids) for index, ids in shared.items()])
             outcomes.update(zip(shared, grown, strict=True))
         finally:
-            self._partitions_under_way -= sum(_added(growths[index]) for index in shared)
+            for index in shared:
+                self._note_under_way(growths[index], -1)
             await run_bounded(dedicate, dedicated, _DEDICATED_TOPICS_AT_ONCE)
         return [outcomes[index] for index in range(len(growths))]
+
+    def _note_under_way(self, growth: Growth, sign: int) -> None:
+        self._partitions_under_way += sign * _added(growth)
+        self._tenants_under_way.note(growth.name, sign * _added(growth))
+
+    def _check_tenants_limit(self, growth: Growth) -> None:
+        """The topic of traces serves all tenants."""
+        catalog, tenant = self._catalog, tenant_of(growth.name)
+        if catalog.ceilings.limit(tenant, "queues") is not None and growth.name != TRACES_TOPIC:
+            coming = _added(growth) + self._tenants_under_way[tenant]
+            catalog.ceilings.check(tenant, "queues", catalog.queue_count_of(tenant) + coming)
 
     def _next_queues(self, growth: Growth) -> range:
         present, total = growth.present, growth.total
@@ -90,6 +105,7 @@ class Grower:
                 f"the number of partitions must be above {present}"
                 f" and at most {MAX_TOPIC_PARTITIONS}, not {total}",
             )
+        self._check_tenants_limit(growth)
         dedicated = self._catalog.dedicated_partition_count + self._dedicated_under_way
         if growth.profile.is_dedicated and dedicated + total - present > MAX_DEDICATED_PARTITIONS:
             raise RefusedError(

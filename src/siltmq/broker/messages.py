@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from siltmq.broker.catalog import Catalog
+from siltmq.broker.limits.room import Room
 from siltmq.broker.refusals import Refusals
 from siltmq.broker.tracing import Client, Tracer
 from siltmq.broker.transactions import Claim, Gate
@@ -41,6 +42,8 @@ class Messages:
         self.fetched_bytes = 0
         self.fetched_records = 0
         self.pace = shards.environment.pool.pace
+        self.room: Room | None = None
+        """While there are tenants to tell apart, or limits."""
         self._routes = catalog.routes
         self._shards = shards
         self._gate = gate
@@ -196,6 +199,8 @@ class Messages:
             count_down()
 
         self._refusals.guard(writes)
+        if room := self.room:
+            room.ration(writes)
         for shard_id in shard_ids:
             if (shard := self._shards.get(shard_id)) is None:
                 writes.refuse(self._shards.absence, shard_id)
@@ -205,6 +210,8 @@ class Messages:
                 code = ErrorCode.NOT_ENOUGH_REPLICAS
                 writes.require_in_sync(shard_id, shard.standing.in_sync, code)
             shard.produce(writes, all_replicas, partial(settled, shard))
+        if room:
+            room.note_stored(writes)
         self._refusals.note(writes)
         writes.release()
         count_down()

@@ -50,6 +50,7 @@ class Topics:
         self._settings = settings
         self._catalog = catalog
         self.changes = catalog.changes
+        self.ceilings = catalog.ceilings
 
     def __iter__(self) -> Iterator[Topic]:
         """In name order. Topics may come and go meanwhile."""

@@ -59,6 +59,7 @@ class GroupCoordinator:
         clock: Clock,
         random: Random,
     ) -> None:
+        self.ceilings = topics.ceilings
         self._settings = settings
         self._topics = topics
         self._clock = clock
@@ -113,6 +114,10 @@ class GroupCoordinator:
         self.check_available()
         assert self._locks
         return self._locks
+
+    def count_of(self, tenant: str) -> int:
+        """Its groups, if this node coordinates them."""
+        return self._groups.tally[tenant]
 
     def follow(self, policies: Policies) -> Journal:
         """On a cluster. It serves nobody until `take_over`, and again after `close`."""

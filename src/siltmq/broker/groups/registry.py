@@ -6,7 +6,7 @@ But a share group never becomes another kind, nor another kind a share group.
 
 from random import Random
 
-from siltmq.broker.access.names import strip
+from siltmq.broker.access.names import strip, tenant_of
 from siltmq.broker.groups.attendance import Attendance
 from siltmq.broker.groups.classic import group as classic
 from siltmq.broker.groups.classic.generation import Generation, decode_generation, encode_generation
@@ -21,6 +21,7 @@ from siltmq.broker.groups.share import records as share_records
 from siltmq.broker.groups.share.group import ShareGroup
 from siltmq.broker.groups.share.records import ShareSummary
 from siltmq.broker.journal import Record
+from siltmq.broker.limits.ceilings import TenantTally
 from siltmq.broker.topics import Topics
 from siltmq.clock import Clock
 from siltmq.config import Settings
@@ -47,6 +48,8 @@ class Registry:
     ) -> None:
         self.is_open = False
         self.attendance = Attendance()
+        self.tally = TenantTally()
+        self._ceilings = topics.ceilings
         self._ledger = ledger
         self._max_groups = settings.max_groups
         self._classic = classic.Surroundings(settings, topics, clock, random, self._save_generation)
@@ -78,8 +81,10 @@ class Registry:
                 self.for_share_join(group_id).restore(member)
                 await turns.step()
             await turns.step()
+        self.tally = TenantTally(map(tenant_of, self.ids()))
 
     def close(self) -> None:
+        self.tally.clear()
         self.is_open, self.attendance = False, Attendance()
         self._resting.clear()
         while self._active:
@@ -133,12 +138,15 @@ class Registry:
         check_group_id(group_id)
         if len(self) >= self._max_groups:
             raise RefusedError(ErrorCode.POLICY_VIOLATION, "the broker has max.groups groups")
-        self._resting[group_id] = _BLANK
+        tenant = tenant_of(group_id)
+        self._ceilings.check(tenant, "groups", self.tally[tenant] + 1)
+        self.ensure(group_id)
 
     def ensure(self, group_id: str) -> None:
         """For a group that was admitted once, and may have been deleted since."""
         if group_id not in self:
             self._resting[group_id] = _BLANK
+            self.tally.note(group_id, 1)
 
     def for_classic_join(self, group_id: str) -> ClassicGroup:
         self.refuse_if_pulled(group_id, ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
@@ -196,10 +204,12 @@ class Registry:
     def remove(self, group_id: str) -> Written:
         """Free the id at once: whoever uses it next writes after the deletion, and starts anew."""
         saved = self._take(group_id)
+        self.tally.note(group_id, -1)
 
         def restore_on_failure(written: Written) -> None:
             if written.result() and self.is_open and group_id not in self:
                 self._resting[group_id] = saved
+                self.tally.note(group_id, 1)
 
         written = self._ledger.remove_group(group_id)
         written.add_done_callback(restore_on_failure)

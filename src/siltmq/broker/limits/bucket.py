@@ -30,9 +30,9 @@ class Bucket:
         self.take(0, now_s)
         return self._level >= self.bytes_per_s * self._burst_s
 
-    def set_rate(self, bytes_per_s: float, now_s: float) -> None:
-        """A debt never takes longer to pay than it did when it was made."""
+    def set_rate(self, bytes_per_s: float, now_s: float, forgives: bool = True) -> None:
+        """If it `forgives`, a debt takes no longer to pay at a lower rate."""
         self.take(0, now_s)
-        if self._level < 0 and bytes_per_s < self.bytes_per_s:
+        if forgives and self._level < 0 and bytes_per_s < self.bytes_per_s:
             self._level *= bytes_per_s / self.bytes_per_s
         self.bytes_per_s = bytes_per_s

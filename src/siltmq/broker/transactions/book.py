@@ -5,8 +5,10 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+from siltmq.broker.access.names import tenant_of
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.groups.ledger import Kind, Written, durable
+from siltmq.broker.limits.ceilings import TenantTally
 from siltmq.broker.transactions.transaction import Offsets, State, Transaction
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.turns import Turns
@@ -29,6 +31,7 @@ class Book:
         self.on_decided: Callable[[str, Transaction], None] = lambda name, transaction: None
         self._groups = groups
         self._all: dict[str, Transaction] = {}
+        self._tally = TenantTally()
         self._saving: dict[str, Transaction] = {}
         self._writes: dict[str, Written] = {}
         self._holds: dict[str, _Hold] = {}
@@ -41,6 +44,10 @@ class Book:
 
     def __len__(self) -> int:
         return len(self._all) + sum(name not in self._all for name in self._saving)
+
+    def count_of(self, tenant: str) -> int:
+        coming = (name for name in self._saving if name not in self._all)
+        return self._tally[tenant] + sum(tenant_of(name) == tenant for name in coming)
 
     def check_open(self) -> None:
         if not self.is_open:
@@ -129,9 +136,12 @@ class Book:
         self.check_open()
         if name not in self._holds and name not in self._writes:
             del self._all[name]
+            self._tally.note(name, -1)
             self._groups.ledger.save([(Kind.TRANSACTION.key(name), None)])
 
     def _put(self, name: str, transaction: Transaction) -> None:
+        if name not in self._all:
+            self._tally.note(name, 1)
         self._all[name] = transaction
         if transaction.is_finished:
             self.unfinished.pop(name, None)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 from siltmq.bounded import run_bounded
-from siltmq.broker.access.names import strip
+from siltmq.broker.access.names import strip, tenant_of
 from siltmq.broker.groups import GroupCoordinator, Identity, Position
 from siltmq.broker.housekeeping import Job
 from siltmq.broker.producer_ids import ProducerIds
@@ -61,6 +61,10 @@ class TransactionCoordinator:
         self._book.is_open = False
         self._finisher.close()
         self._start_book()
+
+    def count_of(self, tenant: str) -> int:
+        """Its transactional ids, if this node coordinates them."""
+        return self._book.count_of(tenant)
 
     def _start_book(self) -> None:
         self._book = Book(self._groups)
@@ -263,6 +267,8 @@ class TransactionCoordinator:
         producer = await self.new_producer()
         if len(book) >= self._settings.max_transactional_ids:
             raise RefusedError(ErrorCode.POLICY_VIOLATION, "max.transactional.ids is reached")
+        tenant = tenant_of(name)
+        self._groups.ceilings.check(tenant, "transactional_ids", book.count_of(tenant) + 1)
         created = Transaction(producer=producer, timeout_ms=timeout_ms, updated_ms=self._clock())
         await book.save(name, created)
         return producer
