@@ -91,7 +91,9 @@ class Kafka:
         # Let the OS size its socket buffers, as it does siltmq's; the default is a fixed 100 KiB.
         settings = {"socket.send.buffer.bytes": "-1", "socket.receive.buffer.bytes": "-1"}
         settings.update(self.settings)
-        return {self.name: apache_kafka.prepare(directory, ports.kafka, settings, self.heap)}
+        protocol = "SSL" if has_tls(self) else "PLAINTEXT"
+        command = apache_kafka.prepare(directory, ports.kafka, settings, self.heap, protocol)
+        return {self.name: command}
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,10 @@ class Rocketmq:
             ),
             self.name: apache_rocketmq.broker_command(plan.network, directory, settings, options),
         }
+
+
+def has_tls(broker: Broker) -> bool:
+    return "ssl.keystore.location" in getattr(broker, "settings", ())
 
 
 class Target(Protocol):
@@ -145,7 +151,8 @@ class Launched:
         """For the clients of the plan's protocol."""
         if isinstance(self.broker, Rocketmq):
             return apache_rocketmq.NAME_SERVER
-        return f"127.0.0.1:{getattr(self.ports, self.plan.protocol)}"
+        scheme = "SSL://" if has_tls(self.broker) else ""
+        return f"{scheme}127.0.0.1:{getattr(self.ports, self.plan.protocol)}"
 
     @property
     def process(self) -> Pinned | Together:

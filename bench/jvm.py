@@ -36,7 +36,7 @@ def running(
     name: str,
     protocol: WireProtocol,
     program: Sequence[str],
-    kafka_settings: Mapping[str, int] | None = None,
+    kafka_settings: Mapping[str, int | str] | None = None,
     *,
     yielding: bool = False,
 ) -> Iterator[Pinned]:

@@ -27,7 +27,7 @@ class Load:
     window: int = 0  # the most unacknowledged messages; 0 leaves it to the producer's buffer
     msgs_per_s: int = 0  # 0 is flat out
     transaction_messages: int = 0  # of each producer; 0 is without transactions
-    kafka_settings: Mapping[str, int] = field(default_factory=dict)
+    kafka_settings: Mapping[str, int | str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from bench.plan import Side, WireProtocol
 from bench.raw.stream import Shape
 from bench.trials.cold import QUIET, UNSETTLED, Backlog, BesideReplay, ColdReplay
 from bench.trials.deep import BehindBacklog
+from bench.trials.encrypted import PLAINTEXT, Encrypted
 from bench.trials.keys import FEW, UNINDEXED, ByKey
 from bench.trials.queues import AmongIdleQueues
 from bench.trials.replicated import Replicated
@@ -168,6 +169,14 @@ REWRITING = (*RATE, "overall_mb_per_s", "unsettled_mb", "write_amplification", "
 _WITHOUT_ROCKETMQ = (
     _pair("bulk", "kafka", RATE, UnderLoad(TAILED_STREAM, SILTMQ_ASYNC, KAFKA)),
     _pair("defaults", "kafka", RATE, UnderLoad(TAILED_STREAM, SILTMQ, KAFKA)),
+    Workload(
+        "tls",
+        Encrypted(TAILED_STREAM, SILTMQ_ASYNC, KAFKA),
+        [
+            Comparison("tls", "kafka", RATE),
+            Comparison("tls", "siltmq-plaintext", RATE, theirs=PLAINTEXT),
+        ],
+    ),
     _pair("wide", "kafka", COUNT, UnderLoad(WIDE, SILTMQ_ASYNC, KAFKA)),
     _pair("durable", "kafka-fsync", COUNT, UnderLoad(DURABLE, SILTMQ, KAFKA_FSYNC)),
     _pair("transactions", "kafka", (*COUNT, "p99_ms"), UnderLoad(TRANSACTED, SILTMQ, KAFKA)),

@@ -1,7 +1,7 @@
 """Trials in which the Java load generator writes, and perhaps reads along."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -24,20 +24,7 @@ class UnderLoad:
     theirs: Broker
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
-        with generating(self.load, plan.protocol) as generator, ExitStack() as stack:
-            brokers = {
-                side: stack.enter_context(launched(getattr(self, side), plan))
-                for side in plan.sides
-            }
-            for broker in brokers.values():
-                generator.create_topic(broker)
-
-            def measure(side: Side, limits: Round) -> Sample:
-                wait_for_quiet(*brokers.values())
-                with alone(brokers[side], brokers.values()):
-                    return verified_round(generator, brokers[side], limits)
-
-            yield from take_turns(plan, measure)
+        return under_load(self.load, {"ours": self.ours, "theirs": self.theirs}, plan)
 
 
 @dataclass(frozen=True)
@@ -99,6 +86,20 @@ class Growing:
             yield Measurement("theirs", generator.produce(broker, Round(HOUR_SECONDS, tenth)))
             yield Measurement("ours", generator.produce(broker, Round(HOUR_SECONDS, 9 * tenth)))
             generator.verify(broker)
+
+
+def under_load(load: Load, by_side: Mapping[Side, Broker], plan: Plan) -> Iterator[Measurement]:
+    with generating(load, plan.protocol) as generator, ExitStack() as stack:
+        brokers = {side: stack.enter_context(launched(by_side[side], plan)) for side in plan.sides}
+        for broker in brokers.values():
+            generator.create_topic(broker)
+
+        def measure(side: Side, limits: Round) -> Sample:
+            wait_for_quiet(*brokers.values())
+            with alone(brokers[side], brokers.values()):
+                return verified_round(generator, brokers[side], limits)
+
+        yield from take_turns(plan, measure)
 
 
 def verified_round(generator: Generator, broker: Target, limits: Round) -> Sample:

@@ -26,13 +26,15 @@ def prepare(
     port: int,
     settings: Mapping[str, str],
     heap: Sequence[str] = DEFAULT_HEAP,
+    protocol: str = "PLAINTEXT",
 ) -> list[str]:
     """Configure and format a combined broker and controller; return the command that runs it."""
     controller_port = free_port()
     properties = {
         "process.roles": "broker,controller",
         "node.id": "1",
-        "listeners": f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}",
+        "listeners": f"{protocol}://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}",
+        "inter.broker.listener.name": protocol,
         "controller.listener.names": "CONTROLLER",
         "controller.quorum.voters": f"1@127.0.0.1:{controller_port}",
         "log.dirs": str(directory / "data"),

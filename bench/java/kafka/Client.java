@@ -48,7 +48,9 @@ record Client(String address, Map<String, Object> settings) {
 
   private Map<String, Object> with(Map<String, ?> more) {
     Map<String, Object> all = new HashMap<>(settings);
-    all.put("bootstrap.servers", address);
+    String[] parts = address.split("://"); // such as SSL://host:port
+    all.put("bootstrap.servers", parts[parts.length - 1]);
+    all.put("security.protocol", parts.length > 1 ? parts[0] : "PLAINTEXT");
     all.putAll(more);
     return all;
   }

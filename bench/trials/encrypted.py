@@ -1,0 +1,37 @@
+"""One load over TLS on both brokers, and in plaintext on a second siltmq."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from bench.brokers import Broker, Kafka, Siltmq
+from bench.load import Load
+from bench.plan import Plan, Side
+from bench.trials.rounds import Measurement
+from bench.trials.streaming import under_load
+from tests.support.certificates import Authority
+
+PLAINTEXT = "plaintext"
+
+
+@dataclass(frozen=True)
+class Encrypted:
+    load: Load
+    ours: Siltmq
+    theirs: Kafka
+
+    def run(self, plan: Plan) -> Iterator[Measurement]:
+        with tempfile.TemporaryDirectory(prefix="bench-tls-") as directory:
+            ca = Authority(directory)
+            # siltmq reads Kafka's settings, so both have the very same.
+            store = {"ssl.keystore.type": "PEM", "ssl.keystore.location": ca.issue_server().both}
+            trust = {"ssl.truststore.type": "PEM", "ssl.truststore.location": ca.file}
+            brokers: dict[Side, Broker] = {
+                "ours": self.ours.with_settings(store),
+                "theirs": replace(self.theirs, settings={**self.theirs.settings, **store, **trust}),
+                PLAINTEXT: self.ours,
+            }
+            load = replace(self.load, kafka_settings={**self.load.kafka_settings, **trust})
+            # A plan shares its disk between two sides.
+            shared = replace(plan, disk_bytes=plan.disk_bytes * 2 // max(2, len(plan.sides)))
+            yield from under_load(load, brokers, shared)
