@@ -56,7 +56,7 @@ def test_a_key_like_no_other_gets_no_suggestion():
 
 @pytest.mark.parametrize(
     "key",
-    ["remote.log.dir", "delegation.token.secret.key", "ssl.keystore.location", "zookeeper.set.acl"],
+    ["remote.log.dir", "delegation.token.secret.key", "ssl.keystore.password", "zookeeper.set.acl"],
 )
 def test_a_feature_that_is_not_served_is_refused_by_name(key):
     assert refusal({key: "x"}).startswith(f"'{key}' is not supported by this version: ")
@@ -98,10 +98,13 @@ def test_a_plaintext_listener_of_any_name_is_served_and_the_controllers_is_left_
 @pytest.mark.parametrize(
     ("values", "words"),
     [
-        ({"listeners": "SSL://localhost:1"}, "no TLS"),
-        ({"listeners": "PLAINTEXT://localhost:1,SASL_SSL://localhost:2"}, "no TLS"),
-        ({"listeners": "SSL://localhost:1", "listen": "localhost:2"}, "no TLS"),
-        ({"listeners": "A://localhost:1", "listener.security.protocol.map": "A:SSL"}, "no TLS"),
+        ({"listeners": "SSL://localhost:1"}, "needs a certificate"),
+        ({"listeners": "PLAINTEXT://localhost:1,SASL_SSL://localhost:2"}, "one listener"),
+        ({"listeners": "SSL://localhost:1", "listen": "localhost:2"}, "needs a certificate"),
+        (
+            {"listeners": "A://localhost:1", "listener.security.protocol.map": "A:SSL"},
+            "needs a certificate",
+        ),
         ({"listeners": "PLAINTEXT://a:1,PLAINTEXT://b:2"}, "one listener for clients"),
         ({"listeners": "localhost:1"}, "PLAINTEXT://HOST:PORT"),
     ],

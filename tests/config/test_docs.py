@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.config import listeners, load_settings, unserved
+from siltmq.config import listeners, load_settings, security, unserved
 from siltmq.config.broker import BROKER_SETTINGS
 from siltmq.config.group import GROUP_SETTINGS
 from siltmq.config.kinds import INT32_MAX, INT64_MAX, Choice, Count
@@ -31,7 +31,7 @@ def names_in(text):
     [
         *DECLARED.items(),
         ("Group settings", GROUP_SETTINGS),
-        ("Kafka's listeners", listeners.KEYS),
+        ("Kafka's listeners", (*listeners.KEYS, *security.KEYS)),
         ("Kafka settings without effect", unserved.WITHOUT_EFFECT),
         ("Refused settings", sum(unserved.REFUSED_BY_REASON.values(), ())),
     ],

@@ -101,10 +101,10 @@ def test_a_mistake_in_the_listen_flag_is_not_blamed_on_the_file(tmp_path):
 
 
 def test_all_that_is_refused_in_a_file_is_named_at_once(tmp_path):
-    lines = "replica.fetch.wait.max.ms=9\nssl.protocol=TLS\nsuper.users=a\nnum.partitions=none"
+    lines = "replica.fetch.wait.max.ms=9\nssl.provider=BC\nsuper.users=a\nnum.partitions=none"
     with pytest.raises(SettingError) as caught:
         load(tmp_path / "server.properties", lines)
-    assert "line 2: 'ssl.protocol' is not supported" in str(caught.value)
+    assert "line 2: 'ssl.provider' is not supported" in str(caught.value)
     assert str(caught.value).endswith("(also refused: super.users, num.partitions)")
 
 

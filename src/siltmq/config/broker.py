@@ -6,6 +6,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Literal, Self
 
+from siltmq.config import security
 from siltmq.config.address import Address
 from siltmq.config.declaration import declared_in, setting
 from siltmq.config.entry import Entry, SettingError
@@ -29,7 +30,6 @@ from siltmq.config.kinds import (
     Text,
 )
 from siltmq.config.layering import merge
-from siltmq.config.security import check_security
 from siltmq.config.units import DAY_MS, GIB, HOUR_MS, KIB, MIB, MINUTE_MS
 
 FlushMode = Literal["sync", "async"]
@@ -134,6 +134,11 @@ class Settings:
     auth_admin_user: str | None = setting("admin", Text(), "The first administrator.")
     auth_admin_password: str | None = setting(
         None, Secret(), "Its password. A value that it has not had before is applied at start."
+    )
+    sasl_enabled_mechanisms: str = setting(
+        "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        Policy("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
+        "How Kafka clients may log in.",
     )
     auth_scram_iterations: int = setting(
         8192, Count(4096, 16_384), "Rounds of PBKDF2 for a new password."
@@ -506,6 +511,10 @@ class Settings:
         return self.rocketmq_grpc and (self.rocketmq_grpc_advertise or self.rocketmq_grpc)
 
     @property
+    def kafka_protocol(self) -> str:
+        return "SASL_" * self.auth_required + ("SSL" if self.tls_cert_file else "PLAINTEXT")
+
+    @property
     def http_scheme(self) -> str:
         return "https" if self.tls_cert_file else "http"
 
@@ -517,7 +526,7 @@ class Settings:
     @classmethod
     def from_sources(cls, *sources: Iterable[Entry]) -> Self:
         """Each source overrides those before it. Raises SettingError."""
-        values, without_effect = merge(BROKER_SETTINGS, sources)
+        values, without_effect, demands = merge(BROKER_SETTINGS, sources)
         settings = cls(
             **{BROKER_SETTINGS[key].attribute: value for key, value in values.items()},
             given=frozenset(values),
@@ -526,6 +535,7 @@ class Settings:
         if (settings.rocketmq or settings.rocketmq_grpc) and "message.max.bytes" not in values:
             settings = replace(settings, message_max_bytes=_ROCKETMQ_BATCH_BYTES)
         settings._check_together()
+        security.check(settings, demands)
         return settings
 
     def _check_together(self) -> None:
@@ -544,7 +554,6 @@ class Settings:
             raise SettingError(
                 "log.cleaner.min.compaction.lag.ms is above log.cleaner.max.compaction.lag.ms"
             )
-        check_security(self)
         if self.default_replication_factor > 1 and not self.etcd:
             raise SettingError("default.replication.factor above 1 needs a cluster; see --etcd")
         addresses = {

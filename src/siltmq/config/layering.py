@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from siltmq.config import listeners, unserved
+from siltmq.config import listeners, security, unserved
 from siltmq.config.declaration import Setting, suggestion
 from siltmq.config.entry import Entry, SettingError
 from siltmq.config.kinds import Kind
@@ -12,17 +12,20 @@ from siltmq.config.kinds import Kind
 
 def merge(
     declared: Mapping[str, Setting], sources: Iterable[Iterable[Entry]]
-) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """The values by key, later sources winning, and the given keys that have no effect.
+) -> tuple[dict[str, Any], tuple[str, ...], list[Entry]]:
+    """The values by key, the given keys that have no effect, and what Kafka's listeners demand.
 
-    Every entry is checked, even one that is overridden: a mistake shows on the day it is made.
+    Later sources win. Every entry is checked, even one that is overridden: a mistake shows on the
+    day it is made.
     """
     spellings = {key: {key: each.kind, **each.aliases} for key, each in declared.items()}
     kinds = {name: kind for names in spellings.values() for name, kind in names.items()}
     values: dict[str, Any] = {}
     without_effect: set[str] = set()
     refusals: dict[str, SettingError] = {}
-    for entries in listeners.translate([list(map(_with_plain_key, each)) for each in sources]):
+    plain = [security.translate(list(map(_with_plain_key, each))) for each in sources]
+    demands = listeners.demands(plain)
+    for entries in (security.implied_by(demands), *listeners.translate(plain)):
         parsed = {}
         for entry in entries:
             if entry.key not in kinds and unserved.is_without_effect(entry.key):
@@ -37,7 +40,7 @@ def merge(
                 values[key] = parsed[given[0]]
     if refusals:
         raise _summary(refusals)
-    return values, tuple(sorted(without_effect))
+    return values, tuple(sorted(without_effect)), demands
 
 
 def _summary(refusals: Mapping[str, SettingError]) -> SettingError:
@@ -60,5 +63,5 @@ def _parse(entry: Entry, kinds: Mapping[str, Kind]) -> Any:
     if reason := unserved.why_refused(entry.key):
         raise entry.error(f"{entry.key!r} is not supported by this version: {reason}")
     ignored = (key for key in unserved.WITHOUT_EFFECT if "*" not in key)
-    nearest = suggestion(entry.key, [*kinds, *listeners.KEYS, *ignored])
+    nearest = suggestion(entry.key, [*kinds, *listeners.KEYS, *security.KEYS, *ignored])
     raise entry.error(f"unknown setting {entry.key!r}{nearest}")

@@ -92,17 +92,28 @@ WITHOUT_EFFECT = frozenset(key for keys in WITHOUT_EFFECT_BY_REASON.values() for
 """Names, and patterns with `*`."""
 
 REFUSED_BY_REASON = {
-    "it has no TLS, login or access rules": (
-        "authorizer.*",
-        "allow.everyone.if.no.acl.found",
-        "delegation.token.*",
-        "listener.name.*",
-        "principal.builder.class",
-        "sasl.*",
-        "security.*",
-        "ssl.*",
+    "it has access rules of its own; set auth.required=true": ("authorizer.*",),
+    "name an administrator with auth.admin.user, and make more with `siltmq user`": (
         "super.users",
     ),
+    "it has API tokens of its own; see `siltmq user`": ("delegation.token.*",),
+    "it has one listener, so leave the prefix out; in place of a JAAS entry, see `siltmq user`": (
+        "listener.name.*",
+    ),
+    "a certificate's common name is the user": (
+        "principal.builder.class",
+        "ssl.principal.mapping.rules",
+    ),
+    "leave it out; nodes use TLS if they have certificates, and prove a secret of their own": (
+        "security.inter.broker.protocol",
+        "sasl.mechanism.inter.broker.protocol",
+    ),
+    "it has PLAIN and SCRAM, for the users of `siltmq user`": ("sasl.*",),
+    "it takes PEM files; set tls.cert.file, tls.key.file, tls.key.password and tls.ca.file": (
+        "ssl.keystore.*",
+        "ssl.truststore.*",
+    ),
+    "leave it out; OpenSSL serves TLS 1.2 and 1.3, with forward secrecy": ("security.*", "ssl.*"),
     "it has tiers of its own; see tier.cold.url": (
         "follower.fetch.last.tiered.offset.enable",
         "log.local.retention.*",

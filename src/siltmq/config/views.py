@@ -43,11 +43,11 @@ class SettingView:
 
 def describe_broker(settings: Settings) -> list[SettingView]:
     """Under every name that each has, since a tool asks by the one that it knows from Kafka."""
-    views = []
+    views, protocol = [], settings.kafka_protocol
     for each in BROKER_SETTINGS.values():
         value, is_given = _value_of(settings, each)
         views.append(_view(each, _synonyms(each, value, is_given), read_only=True))
-        for name, kind in (*each.aliases.items(), *listeners.spellings_of(each.key)):
+        for name, kind in (*each.aliases.items(), *listeners.spellings_of(each.key, protocol)):
             alias = replace(each, key=name, kind=kind)
             views.append(_view(alias, _synonyms(alias, value, is_given), read_only=True))
     return views

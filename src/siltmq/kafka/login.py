@@ -18,9 +18,7 @@ from siltmq.errors import ErrorCode, RefusedError
 if TYPE_CHECKING:
     from siltmq.kafka.api import Api, Context
 
-_PLAIN = "PLAIN"
 _SCRAM = {each.sasl_name: each for each in Mechanism}
-MECHANISMS = (_PLAIN, *_SCRAM)
 _AUTHENTICATE = 36
 _MAX_REQUESTS_OF_STRANGER = 16
 
@@ -74,6 +72,10 @@ class Login:
         """Of a login by SASL that has just succeeded; 0 is for ever."""
         return 0 if self._exchange else self._context.broker.settings.connections_max_reauth_ms
 
+    @property
+    def mechanisms(self) -> tuple[str, ...]:
+        return tuple(self._context.broker.settings.sasl_enabled_mechanisms.split(","))
+
     def check(self, api: Api) -> None:
         """Raises RefusedError if the request is to close the connection."""
         if self._exchange and api.key != _AUTHENTICATE:
@@ -101,7 +103,7 @@ class Login:
             raise _illegal("a login must come before any other request")
         self.is_watchful = True
         logins, host = self._access.logins, self._context.client_host
-        if mechanism not in MECHANISMS:
+        if mechanism not in self.mechanisms:
             self.has_failed = True
             raise RefusedError(ErrorCode.UNSUPPORTED_SASL_MECHANISM)
         scram = _SCRAM.get(mechanism)

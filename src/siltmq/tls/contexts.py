@@ -117,6 +117,9 @@ def _read(key: str, path: str) -> bytes:
 
 
 def _certificates(source: str, text: bytes) -> list[x509.Certificate]:
+    if b"-----BEGIN " not in text and not text.isascii():
+        advice = "convert a key store with `openssl pkcs12 -in STORE -out FILE.pem -nodes`"
+        raise StartupError(f"{source} is not PEM; {advice}")
     # The parser passes over a last block that is cut short.
     if text.count(b"-----") != 4 * text.count(b"-----END "):
         raise StartupError(f"{source} is cut short")

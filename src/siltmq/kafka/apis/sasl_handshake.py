@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.login import MECHANISMS
 
 
 @dataclass(slots=True)
@@ -32,8 +31,8 @@ async def sasl_handshake(context: Context, request: Request, version: int) -> Re
         context.login.begin(request.mechanism, with_raw_tokens=version == 0)
     except RefusedError as refusal:
         is_misplaced = refusal.code is ErrorCode.ILLEGAL_SASL_STATE
-        return Response(refusal.code, () if is_misplaced else MECHANISMS)
-    return Response(ErrorCode.NONE, MECHANISMS)
+        return Response(refusal.code, () if is_misplaced else context.login.mechanisms)
+    return Response(ErrorCode.NONE, context.login.mechanisms)
 
 
 API = sasl_handshake
