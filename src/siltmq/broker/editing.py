@@ -11,7 +11,7 @@ from typing import TypeVar
 from uuid import UUID
 
 from siltmq.broker import views
-from siltmq.broker.access.names import beside, strip
+from siltmq.broker.access.names import beside, strip, tenant_of
 from siltmq.broker.catalog import Catalog, deletion_records
 from siltmq.broker.growth import Grower
 from siltmq.broker.journal import Appender
@@ -212,6 +212,8 @@ class TopicEditor:
 
     def _check_name(self, draft: Draft, coming: Collection[str]) -> None:
         check_name(draft.name)
+        if not self._catalog.access.takes_topics(tenant_of(draft.name)):
+            raise RefusedError(ErrorCode.POLICY_VIOLATION, "the tenant does not exist")
         if draft.name in coming or self._catalog.routes.get(draft.name):
             raise existing_topic(draft.name)
 

@@ -25,12 +25,17 @@ def dump(
 
     Example: siltmq dump --records siltmq-data/shard-2/0000000000.log
     """
+    from siltmq.broker.access.redaction import redacted
     from siltmq.cli.offline import with_read_only_disk
     from siltmq.storage.dump import dump_file
 
     async def print_items(disk: "Disk") -> bool:
         damaged = False
         async for item in dump_file(disk, file, records=records):
+            if item["item"] == "record":
+                key, value = item["key"], item["value"]
+                if isinstance(key, bytes) and isinstance(value, bytes):
+                    item["value"] = redacted(key, value)
             print(json.dumps(item, default=_bytes_as_json) if as_json else _line(item))
             damaged |= item["item"] == "damage"
         return damaged

@@ -1,6 +1,7 @@
 """`siltmq serve`."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -83,5 +84,6 @@ def serve(
 def _entry(assignment: str) -> Entry:
     key, separator, value = assignment.partition("=")
     if not separator:
-        raise SettingError(f"--set: {assignment!r} is not of the form KEY=VALUE")
+        shown = re.sub(r"(?is)(password).+", r"\1...", assignment)
+        raise SettingError(f"--set: {shown!r} is not of the form KEY=VALUE")
     return Entry(key, value, "--set")

@@ -73,6 +73,11 @@ class Text(Kind):
 class Secret(Text):
     """It is shown to nobody."""
 
+    def parse(self, value: object) -> str | None:
+        if isinstance(value, list | tuple | dict):
+            raise ValueError("it takes one value")
+        return super().parse(value)
+
 
 class Choice(Kind):
     def __init__(self, *words: str, why: str = "") -> None:

@@ -6,13 +6,14 @@ from siltmq.broker.access import checks
 from siltmq.broker.access.caller import Caller
 from siltmq.broker.access.editing import AccessEditor
 from siltmq.broker.access.records import acl_record
-from siltmq.broker.access.rules import Acl, Operation, Resource
+from siltmq.broker.access.rules import USER_PREFIX, Acl, Operation, Resource
 from siltmq.broker.access.state import AccessState
 from siltmq.broker.journal import Record
 from siltmq.errors import RefusedError
 
 MAX_ACLS = 200_000
 MAX_ACLS_OF_TENANT = 20_000
+_MAX_COMPARISONS = 500_000
 
 Matcher = Callable[[Acl], bool]
 
@@ -22,6 +23,14 @@ def check_acl_room(state: AccessState, tenant: str, added: int) -> None:
         own = sum(map(len, state.acls.get(tenant, {}).values()))
         checks.check_room(own + added, MAX_ACLS_OF_TENANT, "rules in a tenant")
         checks.check_room(state.acl_count + added, MAX_ACLS, "rules")
+
+
+def check_same_tenant(state: AccessState, caller: Caller, name: str) -> None:
+    """A rule or quota for another tenant's user does nothing. Only an administrator is told."""
+    if caller.is_admin and (user := state.users.get(name)) and user.tenant != caller.tenant:
+        raise checks.invalid(
+            f"user {name} is of tenant {user.tenant}, and this would apply only in {caller.tenant}"
+        )
 
 
 def acl_text(acl: Acl) -> str:
@@ -47,6 +56,7 @@ class Acls:
         sound: dict[Acl, None] = {}
         for acl in acls:
             try:
+                check_same_tenant(self._state, caller, acl.principal.removeprefix(USER_PREFIX))
                 sound[checks.checked_acl(acl)] = None
                 outcomes.append(None)
             except RefusedError as refusal:
@@ -71,7 +81,7 @@ class Acls:
         def plan() -> list[Record]:
             require_alter(caller)
             present = sorted(self._state.acls_of(caller.tenant))
-            checks.check_room(len(matchers) * len(present), 2_000_000, "filters times rules")
+            checks.check_room(len(matchers) * len(present), _MAX_COMPARISONS, "filters times rules")
             found[:] = [list(filter(matches, present)) for matches in matchers]
             doomed.clear()
             doomed.update(*found)
@@ -86,7 +96,7 @@ class Acls:
         try:
             await self._editor.change(plan)
         except RefusedError as refusal:
-            caller.record(action, None, refusal, rule=None)
+            caller.record(action, None, refusal)
             raise
         for acl in acls:
             caller.record(action, acl.name, rule=acl_text(acl))

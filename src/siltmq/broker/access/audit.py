@@ -6,6 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from itertools import islice
 
 from siltmq.broker.access.audit_file import AuditFile
 from siltmq.clock import Clock
@@ -13,12 +14,14 @@ from siltmq.clock import Clock
 log = logging.getLogger("siltmq.audit")
 
 Event = Mapping[str, object]
-_Key = tuple[tuple[str, object], ...]
+_Key = tuple[str, bool]
+"""An event's text, and whether it is routine."""
 
 WINDOW_S = 10.0
-_MAX_TEXT = 300
+_MAX_TEXT = 600
+_MAX_ITEMS = 64
 _MAX_EVENTS = 2000
-"""Different denials and failed logins in one window, and as many allowed acts to count."""
+"""Different denials and failures in one window, and as many allowed acts to count."""
 _MAX_EVENTS_EACH = 100
 """Of one user at one host, so that its flood leaves room for the others."""
 
@@ -39,18 +42,20 @@ class Audit:
     def write(self, event: Event, is_routine: bool = False) -> None:
         """What nobody in particular does on an open broker is routine, and goes only to a file."""
         self.totals[str(event["outcome"])] += 1
-        self._emit(event, is_routine)
+        if self.has_file or not is_routine:
+            self._emit(_text_of(event), is_routine)
 
-    def fold(self, event: Event) -> None:
+    def fold(self, event: Event, is_routine: bool = False) -> None:
         """For what a client can repeat at will: written once, and then counted for a while."""
         self.totals[str(event["outcome"])] += 1
-        key = tuple((field, _clip(value)) for field, value in event.items())
+        if is_routine and not self.has_file:
+            return
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(WINDOW_S, self.flush)
-        if key in self._repeats:
+        if (key := (_text_of(event), is_routine)) in self._repeats:
             self._repeats[key] += 1
         elif event["outcome"] == "allowed":  # each is written, however many there are
-            self._emit(event)
+            self._emit(*key)
             if self._allowed_count < _MAX_EVENTS:
                 self._allowed_count += 1
                 self._repeats[key] = 0
@@ -60,11 +65,9 @@ class Audit:
     def flush(self) -> None:
         if self._timer:
             self._timer.cancel()
-        for key, count in self._repeats.items():
+        for key, count in (*self._repeats.items(), *self._others.items()):
             if count:
-                self._emit({**dict(key), "repeats": count})
-        for key, count in self._others.items():
-            self._emit({**dict(key), "repeats": count})
+                self._emit(*key, repeats=count)
         self._timer, self._shown_count, self._allowed_count = None, 0, 0
         for table in self._repeats, self._shown, self._others:
             table.clear()
@@ -83,24 +86,39 @@ class Audit:
             self._shown[who] += 1
             self._shown_count += 1
             self._repeats[key] = 0
-            self._emit(event)
+            self._emit(*key)
             return
-        anyone = ("action", "various"), ("outcome", event["outcome"])
-        summary = (*anyone, *((field, event[field]) for field in ("user", "tenant", "host")))
-        has_room = summary in self._others or len(self._others) < _MAX_EVENTS
-        self._others[summary if has_room else anyone] += 1
+        anyone = {"action": "various", "outcome": event["outcome"]}
+        summary = _text_of(anyone | {field: event[field] for field in ("user", "tenant", "host")})
+        if (summary, key[1]) not in self._others and len(self._others) >= _MAX_EVENTS:
+            summary = _text_of(anyone)
+        self._others[summary, key[1]] += 1
 
-    def _emit(self, event: Event, is_routine: bool = False) -> None:
-        if is_routine and not self._file:
-            return
+    def _emit(self, text: str, is_routine: bool, repeats: int = 0) -> None:
         time = datetime.fromtimestamp(self._clock() / 1000, UTC).isoformat(timespec="milliseconds")
-        fields = {"time": time} | {field: _clip(value) for field, value in event.items()}
-        line = json.dumps(fields, default=str)  # printable ASCII, whatever the text
+        ending = f', "repeats": {repeats}' if repeats else ""
+        line = f'{{"time": "{time}", {text}{ending}}}'
         if not is_routine:
             log.info("%s", line)
         if self._file:
             self._file.add(line)
 
 
+def _text_of(event: Event) -> str:
+    """The members of a JSON object, in printable ASCII whatever they hold."""
+    return json.dumps({field: _clip(value) for field, value in event.items()})[1:-1]
+
+
 def _clip(value: object) -> object:
-    return f"{value[:_MAX_TEXT]}..." if isinstance(value, str) and len(value) > _MAX_TEXT else value
+    match value:
+        case str():
+            return f"{value[:_MAX_TEXT]}..." if len(value) > _MAX_TEXT else value
+        case None | bool():
+            return value
+        case int() | float() if abs(value) < 2**64:
+            return value
+        case list() | tuple():
+            return [_clip(each) for each in value[:_MAX_ITEMS]]
+        case dict():
+            return {_clip(str(k)): _clip(v) for k, v in islice(value.items(), _MAX_ITEMS)}
+    return f"<{type(value).__name__}>"

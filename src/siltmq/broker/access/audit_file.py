@@ -4,6 +4,8 @@ import asyncio
 import json
 import logging
 import os
+import stat
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -67,28 +69,29 @@ class AuditFile:
 
     def _append(self, lines: list[str]) -> None:
         """The file is opened each time, so that another program may move it away."""
-        done = 0
+        waiting = deque(f"{line}\n".encode() for line in lines)
         while True:
-            with open(self._path, "a", encoding="ascii", opener=_open_privately) as file:
-                size = os.fstat(file.fileno()).st_size
-                while done < len(lines) and (not size or size + len(lines[done]) < self._max_bytes):
-                    size += file.write(lines[done] + "\n")
-                    done += 1
-                file.flush()
-                if not self._path.is_file():  # a pipe or a device
-                    file.writelines(line + "\n" for line in lines[done:])
+            with open(self._path, "ab", opener=_open_privately) as file:
+                if not stat.S_ISREG(os.lstat(self._path).st_mode):  # such as /dev/stdout
+                    file.writelines(waiting)
                     return
+                size = os.fstat(file.fileno()).st_size
+                if size and os.pread(file.fileno(), 1, size - 1) != b"\n":  # a write was cut short
+                    size += file.write(b"\n")
+                while waiting and (not size or size + len(waiting[0]) <= self._max_bytes):
+                    size += file.write(waiting.popleft())
+                file.flush()
                 os.fsync(file.fileno())
-            if done == len(lines):
+            if not waiting:
                 return
             self._rotate()
 
     def _rotate(self) -> None:
         for number in range(self._kept_files - 1, 0, -1):
             with suppress(FileNotFoundError):
-                os.replace(f"{self._path}.{number}", f"{self._path}.{number + 1}")
-        os.replace(self._path, f"{self._path}.1")
+                Path(f"{self._path}.{number}").replace(f"{self._path}.{number + 1}")
+        self._path.replace(f"{self._path}.1")
 
 
 def _open_privately(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+    return os.open(path, flags & ~os.O_WRONLY | os.O_RDWR, 0o600)

@@ -36,6 +36,8 @@ _REFUSALS = {
 _ADMINISTRATIVE = frozenset(
     {Operation.CREATE, Operation.DELETE, Operation.ALTER, Operation.ALTER_CONFIGS}
 )
+_PARTS_OF_ACCESS = frozenset({"tenant", "user", "credentials", "token", "key", "acl", "quota"})
+"""What is done to these is never routine."""
 
 
 def refusal(kind: Resource, operation: Operation | None = None) -> RefusedError:
@@ -216,7 +218,9 @@ class Caller:
         event = self._event(action, "failed" if error else "done", name) | details
         if error:
             event["error"] = error.code.name if isinstance(error, RefusedError) else "INTERNAL"
-        self._realm.audit.write(event, is_routine=self._is_routine and not details)
+        is_routine = self._is_routine and action.rpartition(" ")[2] not in _PARTS_OF_ACCESS
+        # What fails can be repeated at will.
+        (self._realm.audit.fold if error else self._realm.audit.write)(event, is_routine)
 
     @contextmanager
     def act(self, action: str, name: str | None = None, **details: object) -> Iterator[None]:
@@ -250,10 +254,10 @@ class Caller:
         return {"action": action, "outcome": outcome, **who, "name": name}
 
     def _record(self, is_allowed: bool, operation: Operation, kind: Resource, name: str) -> None:
-        audit = self._realm.audit
-        if not (is_allowed and self._is_routine) or audit.has_file:
+        audit, is_routine = self._realm.audit, is_allowed and self._is_routine
+        if audit.has_file or not is_routine:
             action = f"{operation.name} {kind.name}".lower()
-            audit.fold(self._event(action, "allowed" if is_allowed else "denied", name))
+            audit.fold(self._event(action, "allowed" if is_allowed else "denied", name), is_routine)
 
     def _rights_on(self, kind: Resource) -> Rights:
         if self._generation != self._state.generation:

@@ -73,8 +73,7 @@ class Credentials:
             checks.check_room(len(live) + 1, MAX_TOKENS, "tokens for a user")
             return [user_record(replace(owner, tokens={**live, token_id: token}))]
 
-        if user != caller.user:
-            require_alter(caller)
+        self._users.admit(caller, user, by_itself=True)
         with caller.act("create token", user, token=token_id, expires_ms=expires_ms):
             checks.check_text(label, "a token's label", min_characters=0)
             if lifetime_ms is not None and not 0 < lifetime_ms <= _MAX_LIFETIME_MS:
@@ -90,8 +89,7 @@ class Credentials:
                 raise checks.not_found("token")
             return [user_record(replace(owner, tokens=tokens))]
 
-        if user != caller.user:
-            require_alter(caller)
+        self._users.admit(caller, user, by_itself=True)
         # Someone may give the whole token by mistake.
         with caller.act("remove token", user, token=token_id_of(token_id)[:16]):
             await self._editor.change(plan)

@@ -48,19 +48,20 @@ class AccessEditor:
     async def change(
         self,
         plan: Plan,
-        removed_tenant: str | None = None,
+        vacant_tenant: str | None = None,
         prepare: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         """When it returns this node has the change, as has each other that answers in a second.
 
-        `prepare` runs between a plan and its commit.
+        `vacant_tenant` is being made or removed: it must have no topics, and its groups' settings
+        go. `prepare` runs between a plan and its commit.
         """
         if self._waiting >= _MAX_WAITING:
             raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, "too many changes are waiting")
         self._waiting += 1
         try:
             async with self._planning:
-                version = await self._commit(plan, removed_tenant, prepare)
+                version = await self._commit(plan, vacant_tenant, prepare)
         finally:
             self._waiting -= 1
         if version:
@@ -83,7 +84,7 @@ class AccessEditor:
         return [node.id for node in self._parts.nodes.alive() if node.id != self._node_id]
 
     async def _commit(
-        self, plan: Plan, removed_tenant: str | None, prepare: Callable[[], Awaitable[None]] | None
+        self, plan: Plan, vacant_tenant: str | None, prepare: Callable[[], Awaitable[None]] | None
     ) -> int:
         for _ in range(_TRIES):
             await self.catch_up()
@@ -92,7 +93,7 @@ class AccessEditor:
                 return 0
             if prepare:
                 await prepare()
-            if await self._ask("change access", version, records, removed_tenant):
+            if await self._ask("change access", version, records, vacant_tenant):
                 with suppress(RefusedError):  # the change is made, whenever it shows here
                     await self._reach(version + 1)
                 return version + 1
@@ -121,25 +122,27 @@ class AccessEditor:
             return self._state.version
 
     async def _append_to_its_end(
-        self, version: int, records: Sequence[Record], removed_tenant: str | None
+        self, version: int, records: Sequence[Record], vacant_tenant: str | None
     ) -> bool:
-        return await self._errands.run(self._append(version, records, removed_tenant))
+        return await self._errands.run(self._append(version, records, vacant_tenant))
 
     async def _append(
-        self, version: int, records: Sequence[Record], removed_tenant: str | None
+        self, version: int, records: Sequence[Record], vacant_tenant: str | None
     ) -> bool:
         async with self._appending:
             journal = self._parts.catalog_writer()
             if version != self._state.version:
                 return False
             records = [*records, version_record(version + 1)]
-            if removed_tenant:
-                await self._append_removal(journal, records, removed_tenant)
+            if vacant_tenant:
+                await self._append_if_vacant(journal, records, vacant_tenant)
             else:
                 await journal.append(records)
             return True
 
-    async def _append_removal(self, journal: Appender, records: list[Record], tenant: str) -> None:
+    async def _append_if_vacant(
+        self, journal: Appender, records: list[Record], tenant: str
+    ) -> None:
         """Topics and groups' settings have no part in the version, so they are looked at here."""
         self._state.closing.add(tenant)
         try:

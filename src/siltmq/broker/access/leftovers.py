@@ -1,8 +1,9 @@
 """Deletes the groups and transactional ids of a tenant that doesn't exist."""
 
-from siltmq.broker.access import names
+from siltmq.broker.access.names import tenant_of
 from siltmq.broker.parts import Parts
 from siltmq.cluster.local_shards import COORDINATOR_SHARD
+from siltmq.errors import ErrorCode, RefusedError
 
 
 class Leftovers:
@@ -15,4 +16,17 @@ class Leftovers:
         await self._parts.leaders.ask(COORDINATOR_SHARD, "clear tenant", tenant)
 
     async def _clear_here(self, tenant: str) -> None:
-        names.prefix_of(tenant)
+        parts = self._parts
+
+        def is_doomed(name: str) -> bool:
+            """Another node may make the tenant meanwhile."""
+            return tenant_of(name) == tenant and tenant not in parts.catalog.access.tenants
+
+        try:
+            # Transactions go first, since a commit brings its groups back.
+            await parts.transactions.discard(is_doomed)
+            await parts.groups.discard(is_doomed)
+        except RefusedError as refusal:
+            if refusal.code == ErrorCode.NOT_COORDINATOR:  # it is harmless to ask its successor
+                raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "no coordinator") from None
+            raise

@@ -1,7 +1,8 @@
 """Turns credentials into callers.
 
 Every failure looks the same to the client: after a pause, RefusedError with
-SASL_AUTHENTICATION_FAILED. Only the audit log tells the reason.
+SASL_AUTHENTICATION_FAILED. Only the audit log tells the reason. REQUEST_TIMED_OUT means that the
+attempt was not judged.
 """
 
 import asyncio
@@ -9,16 +10,16 @@ import hashlib
 import hmac
 import secrets
 from collections.abc import Callable
-from typing import NoReturn
 
 from siltmq.broker.access.caller import Caller, Realm
 from siltmq.broker.access.checks import MAX_NAME_CHARACTERS, plain_host
 from siltmq.broker.access.credentials import TOKEN_PREFIX, owner_of, token_digest, token_id_of
+from siltmq.broker.access.decoys import Decoys
 from siltmq.broker.access.model import Mechanism, Proof, User, Verifier
 from siltmq.broker.access.scram import ScramExchange
 from siltmq.broker.access.sealing import SETTING, Seals
 from siltmq.broker.access.slowing import Recent, Slowing
-from siltmq.broker.access.verifiers import SALT_BYTES, Hasher
+from siltmq.broker.access.verifiers import Hasher
 from siltmq.errors import ErrorCode, RefusedError
 
 IsSignedBy = Callable[[bytes], bool]
@@ -28,7 +29,6 @@ REMEMBERED_MS = 300_000
 """How long a password is remembered after its last use, as a hash under this process's key."""
 _PASSWORD = Proof("password")
 _MAX_REMEMBERED = 10_000
-_CROWDED = "too many attempts"
 
 
 class Logins:
@@ -38,6 +38,7 @@ class Logins:
         self._hasher = hasher
         self._seals = seals
         self._slowing = slowing
+        self._decoys = Decoys(realm.state, hasher.iterations)
         self._key = secrets.token_bytes(32)
         self._remembered: Recent[bytes, tuple[Verifier, int]] = Recent(_MAX_REMEMBERED)
         self._checking: dict[bytes, asyncio.Event] = {}
@@ -67,7 +68,7 @@ class Logins:
         host = plain_host(host)
         if caller := self._by_token(token, host):
             return caller
-        await self._fail("", host, "token", "unknown or expired token")
+        raise await self._failure("", host, "token", "unknown or expired token")
 
     def with_certificate(self, name: str, host: str) -> Caller | None:
         """For the name in a certificate that was verified. None if there is no such user."""
@@ -86,8 +87,7 @@ class Logins:
 
     async def with_signature(self, key_id: str, is_signed_by: IsSignedBy, host: str) -> Caller:
         host, key_id = plain_host(host), key_id[:256]
-        if not await self._slowing.admit(host, key_id):
-            await self._fail(key_id, host, "key", _CROWDED)
+        await self._admit(key_id, host, "key")
         if caller := self._by_signature(key_id, is_signed_by, host):
             return caller
         if (user := self._state.users.get(self._state.key_owners.get(key_id, ""))) is None:
@@ -96,29 +96,29 @@ class Logins:
             why = f"{SETTING} lacks the key that sealed its secret"
         else:
             why = "wrong signature"
-        await self._fail(key_id, host, "key", why)
+        raise await self._failure(key_id, host, "key", why)
 
     def scram(self, mechanism: Mechanism, host: str) -> ScramExchange:
         host = plain_host(host)
 
         async def judge(name: str, verifier: Verifier | None, is_proven: bool) -> Caller:
             name, way = name[: MAX_NAME_CHARACTERS + 1], mechanism.sasl_name
-            if not await self._slowing.admit(host, name):
-                await self._fail(name, host, way, _CROWDED)
+            await self._admit(name, host, way)
             if verifier is None:
-                await self._fail(name, host, way, "malformed message")
+                raise await self._failure(name, host, way, "malformed message")
             return await self._conclude(name, host, way, verifier, is_proven)
 
         return ScramExchange(mechanism, lambda name: self._verifier(name, mechanism), judge)
 
     async def _check_password(self, name: str, password: str, host: str, memo: bytes) -> Caller:
-        if not await self._slowing.admit(host, name):
-            await self._fail(name, host, "password", _CROWDED)
-        user = self._state.users.get(name)
-        mechanism = min(user.verifiers if user and user.verifiers else Mechanism)
+        has_waited = await self._admit(name, host, "password")
+        user, mechanism = self._state.users.get(name), self._decoys.mechanism_of(name)
+        mechanism = min(user.verifiers) if user and user.verifiers else mechanism
         verifier = self._verifier(name, mechanism)
         parts = verifier.salt, verifier.iterations, host
         derived = await self._hasher.derive(mechanism, password, *parts)
+        if not has_waited:  # it may be one of a burst, whose first failures are known by now
+            await self._admit(name, host, "password")
         # HMAC pads its key with NUL, so a password that ends in some would match too.
         is_proven = hmac.compare_digest(derived.stored_key, verifier.stored_key)
         is_proven &= "\0" not in password
@@ -132,16 +132,12 @@ class Logins:
         """The user or its password may have changed since `verifier` was looked up."""
         user = self._state.users.get(name)
         if not (is_proven and user and verifier in user.verifiers.values()):
-            await self._fail(name, host, way, "wrong password" if user else "unknown user")
+            raise await self._failure(name, host, way, "wrong password" if user else "unknown user")
         self._slowing.note_success(host, name)
         return self._caller(user, _PASSWORD, host)
 
     def _verifier(self, name: str, mechanism: Mechanism) -> Verifier:
-        """An unknown user gets one that nothing matches, with the same salt on every node."""
-        told = b"%d %b" % (mechanism, name.encode(errors="surrogatepass"))
-        salt = hmac.digest(self._state.pepper or self._key, told, hashlib.sha256)[:SALT_BYTES]
-        key = secrets.token_bytes(hashlib.new(mechanism.hash_name).digest_size)
-        decoy = Verifier(self._hasher.iterations, salt, key, key)
+        decoy = self._decoys.verifier_of(name, mechanism)  # for all, so that it takes as long
         user = self._state.users.get(name)
         return user.verifiers.get(mechanism, decoy) if user else decoy
 
@@ -189,10 +185,22 @@ class Logins:
             self._callers.put(key, caller)
         return caller
 
-    async def _fail(self, name: str, host: str, way: str, why: str) -> NoReturn:
+    async def _admit(self, name: str, host: str, way: str) -> bool:
+        """Wait for as long as earlier failures call for, and return whether they did."""
+        wait_s = self._slowing.take_turn(host, name)
+        if wait_s is None:
+            self._record(name, host, way, "too many attempts")
+            await self._slowing.pause()
+            raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, "too many failed logins; try later")
+        if wait_s:
+            await asyncio.sleep(wait_s)
+        return wait_s > 0
+
+    async def _failure(self, name: str, host: str, way: str, why: str) -> RefusedError:
         self._record(name, host, way, why)
-        await self._slowing.note_failure(host, name)
-        raise RefusedError(ErrorCode.SASL_AUTHENTICATION_FAILED, "invalid credentials")
+        self._slowing.note_failure(host, name)
+        await self._slowing.pause()
+        return RefusedError(ErrorCode.SASL_AUTHENTICATION_FAILED, "invalid credentials")
 
     def _record(self, name: str, host: str, way: str, why: str) -> None:
         """A name that nobody has is left out, since it may be a secret in the wrong field."""

@@ -53,6 +53,10 @@ class Verifier:
     server_key: bytes = field(repr=False)
 
 
+Shape = tuple[tuple[Mechanism, tuple[int, int, bool]], ...]
+"""What a login shows of a user's verifiers: iterations, the salt's size, and if that is text."""
+
+
 @dataclass(frozen=True)
 class Token:
     id: str
@@ -84,6 +88,13 @@ class User:
     verifiers: Mapping[Mechanism, Verifier] = field(default_factory=dict)
     tokens: Mapping[str, Token] = field(default_factory=dict)
     keys: Mapping[str, AccessKey] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(
+            (mechanism, (each.iterations, len(each.salt), each.salt.isalnum()))
+            for mechanism, each in sorted(self.verifiers.items())
+        )
 
 
 class Proof(NamedTuple):

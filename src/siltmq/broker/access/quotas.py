@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import product
 
 from siltmq.broker.access import checks
-from siltmq.broker.access.acls import require_alter
+from siltmq.broker.access.acls import check_same_tenant, require_alter
 from siltmq.broker.access.caller import ANONYMOUS, Caller
 from siltmq.broker.access.editing import AccessEditor
 from siltmq.broker.access.model import DEFAULT, QUOTA_KEYS, QuotaEntity
@@ -57,6 +57,8 @@ class Quotas:
             merged = {**own.get(entity, {}), **changes}
             values = {key: float(value) for key, value in merged.items() if value is not None}
             if values and entity not in own:
+                if isinstance(entity.user, str):
+                    check_same_tenant(self._state, caller, entity.user)
                 checks.check_room(len(own) + 1, MAX_QUOTAS_OF_TENANT, "quotas in a tenant")
                 count = sum(map(len, self._state.quotas.values()))
                 checks.check_room(count + 1, MAX_QUOTAS, "quotas")

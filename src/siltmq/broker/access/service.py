@@ -29,7 +29,8 @@ from siltmq.storage.chore import Chore
 
 log = logging.getLogger(__name__)
 
-_RETRY_S = 0.5
+_FIRST_PAUSE_S = 0.25
+_MAX_PAUSE_S = 4.0
 
 
 class Equipment:
@@ -103,7 +104,7 @@ class Access:
                 " give auth.admin.user and auth.admin.password"
             )
         for problem in self.problems():
-            log.error("%s", problem.capitalize())
+            log.error("Logins: %s", problem)
 
     async def close(self) -> None:
         await self._preparing.cancel()
@@ -131,8 +132,10 @@ class Access:
             log.info("Sealed the secrets of %d user(s) with the first key", len(resealed))
 
     async def _prepare_when_possible(self) -> None:
+        pause_s = _FIRST_PAUSE_S
         while True:
-            await asyncio.sleep(_RETRY_S)
+            await asyncio.sleep(pause_s)
+            pause_s = min(2 * pause_s, _MAX_PAUSE_S)
             try:
                 return await self._prepare()
             except RefusedError as refusal:

@@ -1,12 +1,11 @@
 """Slows the guessing of credentials, by address and by user, and locks no user out.
 
 An attempt waits before it is judged, so that a guesser gains nothing by hanging up early.
-An address may have only so many waiting. A user has no such limit, which a stranger could use up.
+An address's attempts also stand in a line. A user's do not, since a stranger could fill that.
 """
 
 import asyncio
 import ipaddress
-from collections import Counter
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
@@ -16,9 +15,11 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 FREE_FAILURES = 3
-MAX_WAITING = 32
+ATTEMPTS_PER_DELAY = 16
 MAX_DELAY_STEPS = 20
 """The longest wait, in units of `auth.failure.delay.ms`."""
+_MAX_LINE_DELAYS = 3
+"""With the wait itself, it stays within the time that a connection has to log in."""
 _FORGIVEN_MS = 10_000
 """One failure is forgotten in this time."""
 _MAX_FAILURES = 30
@@ -64,7 +65,8 @@ class Slowing:
         self._forgiven_ms: Recent[tuple[str | None, str | None], int] = Recent(_MAX_ENTRIES)
         """When the failures of an address, a name or a pair will all have been forgotten."""
         self._familiar: Recent[tuple[str, str], int] = Recent(_MAX_ENTRIES)
-        self._waiting: Counter[tuple[str, str | None]] = Counter()
+        self._free_s: Recent[tuple[str, str | None], float] = Recent(_MAX_ENTRIES)
+        """When each line of waiting attempts has its next turn."""
 
     def is_familiar(self, host: str, name: str) -> bool:
         """That name has logged in from there lately."""
@@ -81,33 +83,29 @@ class Slowing:
             return 0
         return self._delay_s * min(1 << failures - FREE_FAILURES - 1, MAX_DELAY_STEPS)
 
-    async def admit(self, host: str, name: str) -> bool:
-        """Wait as long as is due. False if the attempt must fail without being judged."""
+    def take_turn(self, host: str, name: str) -> float | None:
+        """How long an attempt must wait, or None if too many do. It can't give its turn back."""
         if not (delay_s := self.delay_s(host, name)):
-            return True
+            return 0
         line = (host, name) if self.is_familiar(host, name) else (_network_of(host), None)
-        if self._waiting[line] >= MAX_WAITING:
-            return False
-        self._waiting[line] += 1
-        # Its place stays taken if the client hangs up.
-        asyncio.get_running_loop().call_later(delay_s, self._leave, line)
-        await asyncio.sleep(delay_s)
-        return True
+        now_s = asyncio.get_running_loop().time()
+        ahead_s = max((self._free_s.get(line) or now_s) - now_s, 0)
+        if ahead_s > _MAX_LINE_DELAYS * MAX_DELAY_STEPS * self._delay_s:
+            return None
+        self._free_s.put(line, now_s + ahead_s + delay_s / ATTEMPTS_PER_DELAY)
+        return ahead_s + delay_s
+
+    async def pause(self) -> None:
+        await asyncio.sleep(self._delay_s)
 
     def note_success(self, host: str, name: str) -> None:
         self._familiar.put((host, name), self._clock())
 
-    async def note_failure(self, host: str, name: str) -> None:
+    def note_failure(self, host: str, name: str) -> None:
         now_ms = self._clock()
         for key in (_network_of(host), None), (None, name), (host, name):
             until_ms = max(self._forgiven_ms.get(key) or 0, now_ms) + _FORGIVEN_MS
             self._forgiven_ms.put(key, min(until_ms, now_ms + _MAX_FAILURES * _FORGIVEN_MS))
-        await asyncio.sleep(self._delay_s)
-
-    def _leave(self, line: tuple[str, str | None]) -> None:
-        self._waiting[line] -= 1
-        if not self._waiting[line]:
-            del self._waiting[line]
 
     def _failures(self, host: str | None, name: str | None) -> int:
         left_ms = (self._forgiven_ms.get((host, name)) or 0) - self._clock()

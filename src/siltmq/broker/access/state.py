@@ -1,12 +1,13 @@
 """The part of the catalog that says who there is, and what each may do."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain, starmap
 from typing import Any
 
 from siltmq.broker.access import records
-from siltmq.broker.access.model import QuotaEntity, Tenant, User
+from siltmq.broker.access.model import QuotaEntity, Shape, Tenant, User
 from siltmq.broker.access.names import DEFAULT_TENANT
 from siltmq.broker.access.rules import Acl, Tables, tables_of
 from siltmq.broker.journal import Record
@@ -20,7 +21,7 @@ class AccessState:
         self.on_change: Callable[[], None] = lambda: None
         """Called in the middle of a change, so it must not look at the state."""
         self.closing: set[str] = set()
-        """On the catalog's leader, the tenants that are being removed."""
+        """On the catalog's leader, the tenants that are being made or removed."""
         self.clear()
 
     def clear(self) -> None:
@@ -32,6 +33,7 @@ class AccessState:
         """Verifiers of the values of `auth.admin.*` that have been applied."""
         self.tenants = {DEFAULT_TENANT: Tenant(DEFAULT_TENANT)}
         self.users: dict[str, User] = {}
+        self.shapes: Counter[Shape] = Counter()
         self.token_owners: dict[str, str] = {}
         self.key_owners: dict[str, str] = {}
         self.acls: dict[str, dict[str, set[Acl]]] = {}
@@ -55,8 +57,8 @@ class AccessState:
             self._tables[tenant, principal] = tables_of(self.acls[tenant][principal])
         return self._tables[tenant, principal]
 
-    def has_admin(self, but: str | None = None) -> bool:
-        return any(user.is_admin and user.name != but for user in self.users.values())
+    def has_admin(self) -> bool:
+        return any(user.is_admin for user in self.users.values())
 
     def takes_topics(self, tenant: str) -> bool:
         return tenant in self.tenants and tenant not in self.closing
@@ -106,6 +108,7 @@ class AccessState:
 
     def _set_user(self, name: str, user: User | None) -> None:
         if old := self.users.pop(name, None):
+            self._count_shape(old, -1)
             for owners, ids in (self.token_owners, old.tokens), (self.key_owners, old.keys):
                 for each in ids:
                     # In a replay over a later snapshot, the id may be another user's by now.
@@ -113,8 +116,15 @@ class AccessState:
                         del owners[each]
         if user:
             self.users[name] = user
+            self._count_shape(user, 1)
             self.token_owners.update(dict.fromkeys(user.tokens, name))
             self.key_owners.update(dict.fromkeys(user.keys, name))
+
+    def _count_shape(self, user: User, change: int) -> None:
+        if shape := user.shape:
+            self.shapes[shape] += change
+            if not self.shapes[shape]:
+                del self.shapes[shape]
 
     def _set_acl(self, tenant: str, acl: Acl, exists: bool) -> None:
         by_principal = self.acls.setdefault(tenant, {})

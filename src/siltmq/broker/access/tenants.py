@@ -57,7 +57,9 @@ class Tenants:
         limits = {key: value for key, value in asdict(tenant).items() if key in CHANGEABLE}
         with caller.act("create tenant", tenant.name, limits=limits):
             # The removal of an earlier one of this name may have been cut short.
-            await self._editor.change(plan, prepare=partial(self._leftovers.clear, tenant.name))
+            await self._editor.change(
+                plan, tenant.name, partial(self._leftovers.clear, tenant.name)
+            )
         return tenant
 
     async def change(self, caller: Caller, name: str, changes: Mapping[str, Any]) -> Tenant:
@@ -97,8 +99,8 @@ class Tenants:
             ]
 
         caller.require_admin("remove a tenant")
-        with caller.act("remove tenant", name, of_tenant=name):
-            await self._editor.change(plan, removed_tenant=name)
+        with caller.act("remove tenant", name):
+            await self._editor.change(plan, vacant_tenant=name)
         with suppress(RefusedError):  # then they expire, or go when the name is taken again
             await self._leftovers.clear(name)
 

@@ -4,6 +4,7 @@ An administrator may do so for all. Whoever has Alter on the cluster may for the
 tenant, unless they are administrators, and is told of no others.
 """
 
+import asyncio
 import hashlib
 import secrets
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from siltmq.broker.access.caller import Caller
 from siltmq.broker.access.editing import AccessEditor
 from siltmq.broker.access.model import Mechanism, User
 from siltmq.broker.access.rules import USER_PREFIX, Acl, Operation, Resource, full_rights
+from siltmq.broker.access.slowing import Recent
 from siltmq.broker.access.state import AccessState
 from siltmq.broker.access.verifiers import MAX_ITERATIONS, MIN_ITERATIONS, Hasher, verifier_of
 from siltmq.broker.journal import Record
@@ -22,7 +24,9 @@ from siltmq.clock import Clock
 from siltmq.errors import ErrorCode, RefusedError
 
 MAX_USERS = 50_000
-MAX_USERS_OF_TENANT = 10_000
+MAX_USERS_OF_TENANT = 5000
+OWN_CHANGES_AT_ONCE = 64
+_OWN_CHANGE_S = 1.0
 _MAX_SALT_BYTES = 256
 _PEPPER_BYTES = 32
 
@@ -44,6 +48,7 @@ class Users:
         self._editor = editor
         self._hasher = hasher
         self._clock = clock
+        self._rested_s: Recent[str, float] = Recent(MAX_USERS)
 
     def describe_all(self, caller: Caller, every_tenant: bool = False) -> list[User]:
         """Those of the caller's tenant. Only an administrator gets every tenant's."""
@@ -120,8 +125,7 @@ class Users:
             rules = [] if acls is None else self._rules_for(user, acls, replacing=True)
             return [records.user_record(planned[-1]), *rules]
 
-        if not (only_password and _is_itself(caller, name)):
-            require_alter(caller)
+        self.admit(caller, name, by_itself=only_password)
         details = {"is_admin": is_admin, "rules": None if acls is None else _texts(acls)}
         with caller.act("change user", name, new_password=password is not None, **details):
             verifiers = None
@@ -134,7 +138,7 @@ class Users:
     async def remove(self, caller: Caller, name: str) -> None:
         """With its credentials, rules and quotas. Its connections end."""
         require_alter(caller)
-        with caller.act("remove user", name, with_credentials=True):
+        with caller.act("remove user", name):
             await self._editor.change(lambda: self._removal(self.changeable(caller, name)))
 
     async def alter_scram(
@@ -147,7 +151,8 @@ class Users:
 
         def plan() -> list[Record]:
             require_alter(caller)
-            is_new = name not in self._state.users
+            known = self._state.users.get(name)
+            is_new = not (known and (caller.is_admin or known.tenant == caller.tenant))
             user = self.draft(name, caller.tenant) if is_new else self.changeable(caller, name)
             verifiers = dict(user.verifiers)
             for mechanism, given in changes.items():
@@ -184,6 +189,19 @@ class Users:
             checks.check_room(own + 1, MAX_USERS_OF_TENANT, "users in a tenant")
         first = [] if state.pepper else [records.pepper_record(secrets.token_bytes(_PEPPER_BYTES))]
         return [*first, records.user_record(user)]
+
+    def admit(self, caller: Caller, name: str, by_itself: bool) -> None:
+        """Before a change. Every node feels each one, so a user may make only so many itself."""
+        if caller.may(Operation.ALTER, Resource.CLUSTER):
+            return
+        if not (by_itself and _is_itself(caller, name)):
+            caller.require(Operation.ALTER, Resource.CLUSTER)
+        now_s = asyncio.get_running_loop().time()
+        rested_s = max(self._rested_s.get(name) or now_s, now_s) + _OWN_CHANGE_S
+        if rested_s > now_s + OWN_CHANGES_AT_ONCE * _OWN_CHANGE_S:
+            message = "too many changes of your own credentials; try again in a second"
+            raise RefusedError(ErrorCode.THROTTLING_QUOTA_EXCEEDED, message)
+        self._rested_s.put(name, rested_s)
 
     def changeable(self, caller: Caller, name: str, by_itself: bool = False) -> User:
         """Raises RefusedError unless the caller may change that user."""
@@ -234,7 +252,7 @@ def _is_itself(caller: Caller, name: str) -> bool:
 
 
 def _texts(acls: Sequence[Acl], most: int = 50) -> list[str]:
-    shown = [f"{acl_text(acl)}: {acl.name}"[:1000] for acl in acls[:most]]
+    shown = [f"{acl_text(acl)}: {acl.name}" for acl in acls[:most]]
     return shown + [f"and {len(acls) - most} more"] * (len(acls) > most)
 
 

@@ -20,6 +20,7 @@ from siltmq.broker.groups.consumed import survey_consumed
 from siltmq.broker.groups.consumer.group import ConsumerGroup, GroupOverrides
 from siltmq.broker.groups.consumer.member import JOINING, Profile
 from siltmq.broker.groups.consumer.messages import Answer, Heartbeat, check_heartbeat
+from siltmq.broker.groups.discarding import discard_groups
 from siltmq.broker.groups.expiry import Expiry
 from siltmq.broker.groups.identity import Identity
 from siltmq.broker.groups.ledger import Ledger, Written, durable
@@ -279,6 +280,11 @@ class GroupCoordinator:
         for group_id, written in writes.items():
             outcomes[group_id] = await asyncio.shield(written)
         return outcomes
+
+    async def discard(self, is_doomed: Callable[[str], bool]) -> None:
+        """Delete groups although they have members. Raises RefusedError."""
+        await self.confirm()
+        await discard_groups(self._groups, self._ledger, is_doomed)
 
     async def _await_departures(self, group_id: str) -> None:
         group = self._groups.peek(group_id)

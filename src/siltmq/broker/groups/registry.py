@@ -215,6 +215,13 @@ class Registry:
         written.add_done_callback(restore_on_failure)
         return written
 
+    def evict(self, group_id: str) -> Written:
+        """Like `remove`, whatever members it has. Their records must have gone first."""
+        if group := self._active.pop(group_id, None):
+            group.close()
+            self._resting[group_id] = _BLANK
+        return self.remove(group_id)
+
     def _take(self, group_id: str) -> Resting:
         """Take a group without members out of the table, or make one."""
         if group_id not in self:

@@ -234,6 +234,23 @@ class TransactionCoordinator:
                 book.forget(name)
             await turns.step()
 
+    async def discard(self, is_doomed: Callable[[str], bool]) -> None:
+        """Forget ids, after aborting their transactions."""
+        book, turns = self._open_book(), Turns()
+        for name, transaction in book.items():
+            if is_doomed(name):
+                if not transaction.is_finished:
+                    await self._abort_if_ongoing(name, transaction.serial)
+                if (ended := book.get(name)) and ended.is_finished and is_doomed(name):
+                    book.forget(name)
+                if book.get(name) and is_doomed(name):
+                    message = "a transaction of an earlier tenant of this name has yet to end"
+                    raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, message)
+            await turns.step()
+        book.check_open()
+        assert self._groups.journal
+        await self._groups.journal.confirm()  # or a crash could bring them back
+
     async def clamp_offsets(self, limit: Callable[[int], int | None]) -> None:
         """Pull back staged offsets. Do it before the groups', which a commit may join meanwhile.
 
