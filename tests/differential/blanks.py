@@ -5,7 +5,7 @@ from tests.differential.story import Story, cut_short, step
 
 # Without these a request has no reply, or is about all that other stories have left.
 _FILLED_IN = {"produce": {"acks": 1}, "elect_leaders": {"topic_partitions": []}}
-# Kafka reads this filter before it says that it has no ACLs.
+# Kafka closes the connection on a filter of zeros.
 _FILLED_IN["describe_acls"] = dict.fromkeys(
     ("resource_type_filter", "pattern_type_filter", "operation", "permission_type"), 1
 )

@@ -23,6 +23,8 @@ _BOTH = {
     "group.share.max.delivery.count.limit": 25,
 }
 _KAFKA = {
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": "User:ANONYMOUS",
     # So it takes up requests in the order in which they arrive.
     "num.network.threads": 1,
     "num.io.threads": 1,

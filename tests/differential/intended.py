@@ -59,6 +59,14 @@ def several_faults(api, when):
 
 DIFFERENCES = [
     Difference(
+        "SASL are always there",
+        "a client may log in without auth.required, and this Kafka listens without SASL",
+        "sasl_handshake",
+        "error_code",
+        codes("unsupported_sasl_mechanism", "illegal_sasl_state"),
+        parts=True,
+    ),
+    Difference(
         "a retried batch is answered with the time of the retry",
         "no timestamp is kept for each remembered batch",
         "produce",

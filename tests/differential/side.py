@@ -45,6 +45,8 @@ _NAMING = (
     *("name", "topic", "topic_name", "group_id", "transactional_id", "key", "feature"),
     *("resource_type", "resource_name", "topic_id", "member_id", "group_instance_id"),
     *("index", "partition", "partition_index", "partition_id", "producer_id"),
+    *("pattern_type", "principal", "operation", "permission_type", "user", "mechanism"),
+    *("entity", "entity_type", "entity_name"),
 )
 # An error's other fields mean nothing, but for the member id that this one gives out.
 _ERRORS_WITH_CONTENT = ErrorCode.none, ErrorCode.member_id_required

@@ -13,12 +13,14 @@ from tests.differential.blanks import Blanks
 from tests.differential.classic_groups import ClassicGroups
 from tests.differential.consumer_groups import ConsumerGroups
 from tests.differential.messages import Messages
+from tests.differential.security import Security
 from tests.differential.share_groups import ShareGroups
 from tests.differential.topics import Topics
 from tests.differential.transactions import Transactions
 from tests.differential.twins import DisagreementError, PartedError, Tally, Twins, served_versions
 
 STORIES = Blanks, Messages, Transactions, ClassicGroups, ConsumerGroups, ShareGroups, Topics
+STORIES += (Security,)
 _story_numbers = count()
 
 pytestmark = pytest.mark.long

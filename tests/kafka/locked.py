@@ -23,8 +23,8 @@ class Locked:
         self._audit_file = audit_file
         self._stack = stack
 
-    def stranger(self):
-        return self._stack.enter_context(WireClient(self.address))
+    def stranger(self, **options):
+        return self._stack.enter_context(WireClient(self.address, **options))
 
     def client(self, user, password=None, **options):
         return self._stack.enter_context(logged_in(self.address, user, password, **options))

@@ -131,7 +131,7 @@ class Connection(asyncio.BufferedProtocol):
 
     def _prepare_login(self) -> None:
         access, login = self._commons.broker.access, self._login
-        login.let_in, login.end = self._let_in, lambda: self.close("its login is no longer valid")
+        login.let_in, login.end = self._let_in, self.close
         if name := secrecy_of(self._transport).certificate_name:
             login.certified = access.logins.with_certificate(name, self._context.client_host)
         if access.is_required and not login.certified:
@@ -199,8 +199,10 @@ class Connection(asyncio.BufferedProtocol):
     def _start_all(self, turn_end: float) -> bool:
         """Returns whether to read on."""
         inbox, login = self.inbox, self._login
-        # How a login goes decides what may follow it, and how that is framed.
-        while not (self._throttle.is_holding or (login.is_watchful and self.in_flight)):
+        while not self._throttle.is_holding:
+            # How a login goes decides what may follow it, and how that is framed.
+            if login.is_watchful and (self.in_flight or login.has_failed):
+                break
             inbox.min_bytes = 0 if login.expects_raw_token else MIN_REQUEST_BYTES
             if (unread := inbox.peek()) is None:
                 return inbox.make_room()
@@ -307,9 +309,6 @@ class Connection(asyncio.BufferedProtocol):
             self.outbox.send(pieces, has_slices)
         if failure:
             self._close_on(failure)
-        elif self._open and self._login.has_failed:
-            self._open = False
-            (self._transport.abort if self.outbox.congested else self._transport.close)()
         # A client that left counts against max.connections until its requests have ended.
         if not self._open and not self.in_flight:
             self._commons.forget(self)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from siltmq.broker.access.caller import Caller
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 _SCRAM = {each.sasl_name: each for each in Mechanism}
 _AUTHENTICATE = 36
 _MAX_REQUESTS_OF_STRANGER = 16
+# kafka-python drops a reply that arrives together with the connection's end.
+_LINGER_S = 0.2
 
 
 class _Exchange(Protocol):
@@ -52,12 +55,12 @@ class Login:
         """Each request must pass `check`."""
         self.expects_raw_token = False
         self.has_failed = False
-        """The connection is to end, once it has its reply."""
+        """Nothing more may start, and the connection is about to end."""
         self.certified: Caller | None = None
         """The user that its certificate names. SASL, if it comes in time, takes precedence."""
         self.let_in: Callable[[], None] = lambda: None
         """Lifts the limits on strangers. Raises RefusedError if there is no room."""
-        self.end: Callable[[], None] = lambda: None
+        self.end: Callable[[str | None], None] = lambda reason: None
         self._context = context
         self._access = context.broker.access
         self._exchange: _Exchange | None = None
@@ -104,7 +107,7 @@ class Login:
         self.is_watchful = True
         logins, host = self._access.logins, self._context.client_host
         if mechanism not in self.mechanisms:
-            self.has_failed = True
+            self._fail()
             raise RefusedError(ErrorCode.UNSUPPORTED_SASL_MECHANISM)
         scram = _SCRAM.get(mechanism)
         self._exchange = logins.scram(scram, host) if scram else _PlainExchange(logins, host)
@@ -119,7 +122,7 @@ class Login:
             if exchange.caller:
                 self._succeed(exchange.caller)
         except RefusedError:
-            self.has_failed = True
+            self._fail()
             raise
         return answer
 
@@ -140,6 +143,10 @@ class Login:
         if lifetime_ms := self.lifetime_ms:
             self._expiry = asyncio.get_running_loop().call_later(lifetime_ms / 1000, self._expire)
 
+    def _fail(self) -> None:
+        self.has_failed = True
+        asyncio.get_running_loop().call_later(_LINGER_S, self.end, None)
+
     def _become(self, caller: Caller) -> None:
         context = self._context
         self._stop_watching()
@@ -150,7 +157,7 @@ class Login:
             self.let_in()
         context.caller, self._is_in = caller, True
         if caller.user is not None:
-            self._unwatch = self._access.watch(caller, self.end)
+            self._unwatch = self._access.watch(caller, partial(self.end, "its login is gone"))
 
     def _stop_counting(self) -> None:
         uncount, self._uncount = self._uncount, lambda: None
