@@ -1,38 +1,94 @@
-"""The "authorized operations" bit sets of replies. With no access rules, a client may do all."""
+"""The rights that an API needs, and decisions on the qualified names that its handler has."""
 
-from enum import IntFlag
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from siltmq.broker.access.caller import Caller, Operation, Resource
+from siltmq.broker.access.names import strip
 
 NOT_ASKED = -(2**31)
+"""In the place of a reply's authorized operations."""
+
+_FIELDS = {Resource.GROUP: "group_id", Resource.TRANSACTIONAL_ID: "transactional_id"}
 
 
-class Operation(IntFlag):
-    """Each bit's position is the number of one of Kafka's ACL operations."""
-
-    READ = 1 << 3
-    WRITE = 1 << 4
-    CREATE = 1 << 5
-    DELETE = 1 << 6
-    ALTER = 1 << 7
-    DESCRIBE = 1 << 8
-    CLUSTER_ACTION = 1 << 9
-    DESCRIBE_CONFIGS = 1 << 10
-    ALTER_CONFIGS = 1 << 11
-    IDEMPOTENT_WRITE = 1 << 12
+class Need(NamedTuple):
+    operation: Operation
+    kind: Resource
+    is_on_broker: bool = False
+    """It concerns what all tenants share, so only the default tenant's rules can give it."""
 
 
-_ON_BOTH = (
-    Operation.CREATE
-    | Operation.ALTER
-    | Operation.DESCRIBE
-    | Operation.DESCRIBE_CONFIGS
-    | Operation.ALTER_CONFIGS
-)
-TOPIC_OPERATIONS = _ON_BOTH | Operation.READ | Operation.WRITE | Operation.DELETE
-GROUP_OPERATIONS = (
-    Operation.READ
-    | Operation.DELETE
-    | Operation.DESCRIBE
-    | Operation.DESCRIBE_CONFIGS
-    | Operation.ALTER_CONFIGS
-)
-CLUSTER_OPERATIONS = _ON_BOTH | Operation.CLUSTER_ACTION | Operation.IDEMPOTENT_WRITE
+class Rule(NamedTuple):
+    whole: Sequence[Need] = ()
+    """On the cluster, or on the request's `group_id` or `transactional_id`. The dispatcher refuses
+    a request that lacks one, and its handler never sees it."""
+    each: Sequence[Need] = ()
+    """The handler checks these, since it refuses or leaves out single entries."""
+    needs_login: bool = True
+
+
+BEFORE_LOGIN = Rule(needs_login=False)
+ANY_USER = Rule()
+
+
+def on_topic(operation: Operation) -> Need:
+    return Need(operation, Resource.TOPIC)
+
+
+def on_group(operation: Operation) -> Need:
+    return Need(operation, Resource.GROUP)
+
+
+def on_transactional_id(operation: Operation) -> Need:
+    return Need(operation, Resource.TRANSACTIONAL_ID)
+
+
+def on_cluster(operation: Operation) -> Need:
+    return Need(operation, Resource.CLUSTER)
+
+
+def on_broker(operation: Operation) -> Need:
+    return Need(operation, Resource.CLUSTER, is_on_broker=True)
+
+
+def require_whole(caller: Caller, rule: Rule, request: Any) -> None:
+    """Raises RefusedError. What a null id means is the handler's to decide."""
+    for need in rule.whole:
+        if need.is_on_broker:
+            caller.require_on_broker(need.operation)
+        elif need.kind is Resource.CLUSTER:
+            caller.require(need.operation, need.kind)
+        elif (name := getattr(request, _FIELDS[need.kind])) is not None:
+            require(caller, need, name)
+
+
+def may(caller: Caller, need: Need, qualified: str) -> bool:
+    """For filtering a list: nothing goes to the audit log."""
+    name = caller.own_name(qualified)
+    return name is not None and caller.may(need.operation, need.kind, name)
+
+
+def allows(caller: Caller, need: Need, qualified: str) -> bool:
+    """For a name from the request."""
+    return caller.allows(need.operation, need.kind, strip(qualified))
+
+
+def require(caller: Caller, need: Need, qualified: str) -> None:
+    caller.require(need.operation, need.kind, strip(qualified))
+
+
+def denied_among(caller: Caller, need: Need, qualified: Iterable[str]) -> set[str]:
+    return {name for name in set(qualified) if not allows(caller, need, name)}
+
+
+def authorized_operations(caller: Caller, kind: Resource, qualified: str | None = None) -> int:
+    if qualified is not None:
+        return _bits(caller.operations(kind, strip(qualified)))
+    return _bits(caller.operations(kind)) if caller.may(Operation.DESCRIBE, kind) else 0
+
+
+@cache
+def _bits(operations: frozenset[Operation]) -> int:
+    return sum(1 << operation for operation in operations)

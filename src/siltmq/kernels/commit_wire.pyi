@@ -2,6 +2,7 @@ from typing import Self, final
 
 from siltmq.kernels import Bytes
 from siltmq.kernels.commits import Commits
+from siltmq.kernels.scoped_routes import ScopedRoutes
 
 @final
 class Request:
@@ -20,4 +21,7 @@ class Request:
     def retention_ms(self) -> int: ...
     @property
     def commits(self) -> Commits: ...
+    def qualify(self, routes: ScopedRoutes) -> None:
+        """Give `commits` the qualified names. A topic that is denied is unknown to them."""
+
     def write_response(self) -> bytes: ...

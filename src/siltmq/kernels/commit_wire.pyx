@@ -3,8 +3,10 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
+from . cimport codes
 from .commits cimport Commit, Commits
 from .memory cimport Vector, row_at
+from .scoped_routes cimport ScopedRoutes
 from .wire cimport Reader, Writer
 
 
@@ -12,6 +14,8 @@ from .wire cimport Reader, Writer
 cdef class Request:
     cdef int version
     cdef Vector partition_counts
+    cdef list names  # of the topics, as the client spells them
+    cdef list qualified  # with None for those that are denied
     cdef readonly str group_id, member_id, instance_id
     cdef readonly int32_t generation
     cdef readonly int64_t retention_ms
@@ -24,6 +28,7 @@ cdef class Request:
         self.version = version
         self.partition_counts = Vector.__new__(Vector, sizeof(uint32_t))
         self.commits = Commits.__new__(Commits)
+        self.names = self.qualified = self.commits.topics
         self.group_id = reader.string(False)
         self.generation = reader.int32()
         self.member_id = reader.string(False)
@@ -48,23 +53,29 @@ cdef class Request:
         row.partition, row.offset, row.epoch = partition, offset, epoch
         return reader.skip_tags()
 
+    def qualify(self, ScopedRoutes routes not None):
+        self.qualified = routes.resolve_all(self.names)
+        self.commits.topics = [name or "" for name in self.qualified]  # no topic has that name
+
     def write_response(self):
         cdef Writer writer = Writer.__new__(Writer, self.version >= 8)
         cdef Commit* row = <Commit*>self.commits.rows.data
         cdef bytes name
         cdef size_t topic
+        cdef bint is_denied
         cdef uint32_t count, _partition
         if self.version >= 3:
             writer.int32(0)  # the throttle time
         writer.length(self.partition_counts.count, False)
         for topic in range(self.partition_counts.count):
-            name = (<str>self.commits.topics[topic]).encode()
+            name = (<str>self.names[topic]).encode()
+            is_denied = self.qualified[topic] is None
             writer.string(name, len(name))
             count = (<uint32_t*>row_at(self.partition_counts, topic))[0]
             writer.length(count, False)
             for _partition in range(count):
                 writer.int32(row.partition)
-                writer.int16(row.error)
+                writer.int16(codes.TOPIC_AUTHORIZATION_FAILED if is_denied else row.error)
                 writer.end_tags()
                 row += 1
             writer.end_tags()

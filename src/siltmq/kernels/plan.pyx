@@ -15,6 +15,8 @@ from .route cimport Lens, Route, place_of
 from .spans cimport Walk, begin_walk, is_sound, next_batch, padding_of
 from .transactions cimport QueueTransactions, Transactions
 
+from .route import FORBIDDEN
+
 cdef enum:
     MAX_SEQUEL_QUEUES = 4096
     # Spans that a filter rules out. After the first so many a waiting reader is told how far it
@@ -158,7 +160,9 @@ cdef class Plan:
         cdef Lens lens = None if self.lenses is None else self.lenses.get(read.topic)
         if place == NULL:
             error = codes.UNKNOWN_TOPIC_OR_PARTITION
-            if self.routes[read.topic] is None and type(self.reads.topics[read.topic]) is bytes:
+            if self.routes[read.topic] is FORBIDDEN:
+                error = codes.TOPIC_AUTHORIZATION_FAILED
+            elif self.routes[read.topic] is None and type(self.reads.topics[read.topic]) is bytes:
                 error = codes.UNKNOWN_TOPIC_ID
         elif not is_known:
             error = codes.NOT_LEADER_OR_FOLLOWER

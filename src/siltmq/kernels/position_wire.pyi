@@ -16,5 +16,5 @@ class PositionWriter:
     def asked(self, name: str, route: Route | None, indexes: Collection[int]) -> bytes:
         """A partition that has no offset, or doesn't exist, is given -1."""
 
-    def stored(self, route: Route) -> bytes | None:
+    def stored(self, name: str, route: Route) -> bytes | None:
         """The partitions that have an offset, or None if none has."""

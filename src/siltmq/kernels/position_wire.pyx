@@ -57,7 +57,7 @@ cdef class PositionWriter:
             self.add_partition(index, place.queue if place else 0, row)
         return self.take_topic(name, len(indexes))
 
-    def stored(self, Route route not None):
+    def stored(self, str name not None, Route route not None):
         cdef Group group = self.offsets.groups_by_id.get(self.group_id)
         cdef const Stretch* stretch = first_stretch(route)
         cdef uint32_t before = 0, count = 0
@@ -74,4 +74,4 @@ cdef class PositionWriter:
                 row = <Offset*>walk.next()
             before += stretch.count
             stretch = next_stretch(stretch)
-        return self.take_topic(route.name, count) if count else None
+        return self.take_topic(name, count) if count else None

@@ -1,6 +1,7 @@
 from typing import Self, final
 
 from . import Bytes
+from .scoped_routes import ScopedRoutes
 from .writes import Writes
 
 @final
@@ -23,5 +24,8 @@ class Requests:
 
     def __new__(cls, data: Bytes, max_request_bytes: int) -> Self: ...
     def __len__(self) -> int: ...
+    def qualify(self, routes: ScopedRoutes) -> None:
+        """Give `writes` the qualified names, and refuse the batches of topics that are denied."""
+
     def write_responses(self, throttle_ms: int = 0) -> bytes:
         """The response to each, with its size and header."""

@@ -7,9 +7,11 @@ cimport cython
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport strlen
 
+from . cimport codes
 from .memory cimport Vector, load16, load32, row_at, store32
+from .scoped_routes cimport ScopedRoutes
 from .wire cimport Reader, Writer
-from .writes cimport Fault, Write, Writes
+from .writes cimport Fault, Write, Writes, refuse
 
 from siltmq.errors import MalformedError
 
@@ -26,6 +28,7 @@ cdef struct Request:
 @cython.final
 cdef class Requests:
     cdef Vector requests
+    cdef list names  # of the topics, as the client spells them
     cdef readonly int version
     cdef readonly str transactional_id
     cdef readonly Writes writes
@@ -37,6 +40,7 @@ cdef class Requests:
         cdef size_t rows, topics
         self.requests = Vector.__new__(Vector, sizeof(Request))
         self.writes = Writes.__new__(Writes, data)
+        self.names = self.writes.topics
         self.version = load16(reader.take(SIZE_BYTES + FIXED_HEADER_BYTES) + SIZE_BYTES + 2)
         self.writes.allows_zstd = self.version >= 7
         if not self.is_next(reader, max_request_bytes):
@@ -55,6 +59,18 @@ cdef class Requests:
 
     def __len__(self):
         return self.requests.count
+
+    def qualify(self, ScopedRoutes routes not None):
+        cdef list topics = routes.resolve_all(self.names)
+        cdef Write* write
+        cdef size_t index
+        self.writes.topics = topics
+        if None in topics:
+            for index in range(self.writes.rows.count):
+                write = <Write*>row_at(self.writes.rows, index)
+                if topics[write.topic] is None:
+                    refuse(write, codes.TOPIC_AUTHORIZATION_FAILED, NULL)
+            self.writes.topics = [name or "" for name in topics]
 
     cdef bint is_next(self, Reader reader, int64_t max_request_bytes) noexcept:
         """Whether a whole Produce request of the same version follows."""
@@ -115,7 +131,7 @@ cdef class Requests:
             writer.end_tags()
             writer.length(request.topics_end - topic, False)
             while topic < request.topics_end:
-                row = write_topic(writer, self.writes, topic, row, self.version)
+                row = write_topic(writer, self.writes, self.names, topic, row, self.version)
                 topic += 1
             writer.int32(throttle_ms)
             writer.end_tags()
@@ -124,12 +140,12 @@ cdef class Requests:
 
 
 cdef int64_t write_topic(
-    Writer writer, Writes writes, uint32_t topic, size_t start, int version
+    Writer writer, Writes writes, list names, uint32_t topic, size_t start, int version
 ) except -1:
     """Write the topic whose rows begin at `start`, and return where they end."""
     cdef Write* rows = <Write*>writes.rows.data
     cdef size_t end = start, index
-    cdef bytes name = (<str>writes.topics[topic]).encode()
+    cdef bytes name = (<str>names[topic]).encode()
     while end < writes.rows.count and rows[end].topic == topic:
         end += 1
     writer.string(name, len(name))

@@ -49,3 +49,6 @@ class Route:
 
     def extents(self) -> list[tuple[int, int, list[int]]]:
         """What `extend` was given."""
+
+FORBIDDEN: Route
+"""Stands for a topic that is denied, whether it exists or not. It has no partitions."""

@@ -72,3 +72,6 @@ cdef class Route:
             left -= stretch.count
             stretch = next_stretch(stretch)
         return found
+
+
+FORBIDDEN = Route()

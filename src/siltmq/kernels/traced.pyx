@@ -62,7 +62,7 @@ def sent_ranges(Plan plan not None, names):
             name = (<Route>plan.routes[answer.topic]).name
             if name in names and (end := end_of(plan, answer)) > answer.offset:
                 asked = route_of(plan.route_table, plan.reads.topics[answer.topic])
-                if asked is None:  # deleted meanwhile
+                if not asked:  # deleted or denied meanwhile
                     continue
                 found.append((asked, answer.partition, answer.place.queue, answer.offset, end))
     return found
