@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from siltmq.broker.catalog import Catalog
 from siltmq.broker.limits.room import Room
@@ -22,6 +23,9 @@ from siltmq.storage.prefetching import read_ahead
 from siltmq.storage.reading import Loading, gather
 from siltmq.storage.settled import ReplacedError
 from siltmq.storage.shard import Shard
+
+if TYPE_CHECKING:
+    from siltmq.kernels.route import Routes
 
 # A reader of more queues wakes whenever any queue grows, which is cheaper than watching each.
 _MAX_WATCHED_QUEUES = 32
@@ -109,9 +113,14 @@ class Messages:
         max_bytes: int,
         max_wait_ms: int,
         max_copied_bytes: Callable[[], int],
+        routes: "Routes | None" = None,
         before_copy: Callable[[int], None] = lambda size: None,
     ) -> Plan:
-        """Wait up to `max_wait_ms` for `min_bytes`, and return what there is then, verified."""
+        """Wait up to `max_wait_ms` for `min_bytes`, and return what there is then, verified.
+
+        `routes` are a caller's, for reads that have its names. Each wait ends by asking them.
+        """
+        routes = self._routes if routes is None else routes
         loop, shards, pool = asyncio.get_running_loop(), self._shards, self._pool
         began, visit, has_missed = loop.time(), Visit(), False
         deadline = began + max_wait_ms / 1000
@@ -121,7 +130,7 @@ class Messages:
             allowed, notifications = max_copied_bytes(), self._watchers.notifications
             # These two lists go together, even if a shard is replaced meanwhile.
             by_id, sources = shards.by_id, shards.sources_for(reads.rack)
-            plan = Plan(reads, self._routes, sources, max_bytes, allowed, _SLICE_BYTES)
+            plan = Plan(reads, routes, sources, max_bytes, allowed, _SLICE_BYTES)
             visit.is_pending, visit.flights = False, set()
             await gather(plan, by_id, visit)
             has_missed |= visit.is_pending
@@ -144,25 +153,29 @@ class Messages:
                     continue
                 break
             if visit.is_pending:
-                await self._wait_for_store(reads, notifications, wait_s, visit)
+                await self._wait_for_store(reads, routes, notifications, wait_s, visit)
             else:
-                await self._wait_for_messages(reads, notifications, wait_s)
+                await self._wait_for_messages(reads, routes, notifications, wait_s)
         self.fetched_bytes += plan.size
         self.fetched_records += plan.records
         return plan
 
-    async def _wait_for_messages(self, reads: Reads, notifications: int, wait_s: float) -> None:
+    async def _wait_for_messages(
+        self, reads: Reads, routes: "Routes", notifications: int, wait_s: float
+    ) -> None:
         # A queue may have grown while this reader waited for the index.
         if notifications == self._watchers.notifications:
-            queues = reads.queues(self._routes) if len(reads) <= _MAX_WATCHED_QUEUES else None
+            queues = reads.queues(routes) if len(reads) <= _MAX_WATCHED_QUEUES else None
             await self._watchers.wait(queues, wait_s)
 
     async def _wait_for_store(
-        self, reads: Reads, notifications: int, wait_s: float, visit: Visit
+        self, reads: Reads, routes: "Routes", notifications: int, wait_s: float, visit: Visit
     ) -> None:
         """Or for messages, whichever comes first."""
         wait_s = wait_s if visit.flights else min(wait_s, _STORE_POLL_S)
-        messages = asyncio.create_task(self._wait_for_messages(reads, notifications, wait_s))
+        messages = asyncio.create_task(
+            self._wait_for_messages(reads, routes, notifications, wait_s)
+        )
         try:
             events = [messages, *(flight.done for flight in visit.flights)]
             await asyncio.wait(events, return_when=asyncio.FIRST_COMPLETED)

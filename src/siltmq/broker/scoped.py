@@ -59,7 +59,9 @@ async def described_pages(
 ) -> AsyncIterator[list[Route]]:
     """Those that it may describe."""
     for page in own_pages(parts, caller, first_name):
-        if caller.is_admin or (caller.prefix and caller.may_all(Operation.DESCRIBE, Resource.TOPIC)):
+        if caller.is_admin or (
+            caller.prefix and caller.may_all(Operation.DESCRIBE, Resource.TOPIC)
+        ):
             yield page
         else:
             yield [route for route in page if caller.sees(Resource.TOPIC, route.name)]

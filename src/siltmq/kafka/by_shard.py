@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from struct import Struct
 
-from siltmq.broker.core import BrokerCore
+from siltmq.broker.scoped import own_topics
 from siltmq.broker.topic import Topic
 from siltmq.kafka.api import Context
 from siltmq.kafka.codec import Encoded, encode, encode_count, encode_name
@@ -15,16 +15,16 @@ NO_SUCH_PARTITION = -1
 """Stands for the shard of a partition that doesn't exist."""
 
 Asked = Iterable[tuple[str, Iterable[int]]] | None
-"""Topics' names, each with some partitions. None asks for all."""
+"""Topics' names, each with some partitions. None asks for all of the caller's tenant."""
 
 _INDEX = Struct(">i")
 _PARTITIONS_PER_TURN = 4000
 _PARTITIONS_PER_TOPIC = 8  # what a topic costs by itself
 
 
-async def shards_of(broker: BrokerCore, asked: Asked) -> set[int]:
+async def shards_of(context: Context, asked: Asked) -> set[int]:
     found, turns = set[int](), Turns(_PARTITIONS_PER_TURN, _PARTITIONS_PER_TOPIC)
-    for _, indexes, shard_ids in _placed(broker, asked):
+    for _, indexes, shard_ids in _placed(context, asked):
         found.update(shard_ids)
         await turns.step(len(indexes))
     return found - {NO_SUCH_PARTITION}
@@ -49,7 +49,7 @@ async def answer_by_shard(
         size = broker.catalog.tally.count_in(tails) * (_INDEX.size + max(map(len, tails.values())))
         await context.budget.reserve_reply(size + broker.catalog.routes.name_bytes)
     end = b"\0" if flexible else b""
-    for name, indexes, shard_ids in _placed(broker, asked):
+    for name, indexes, shard_ids in _placed(context, asked):
         placed = zip(indexes, shard_ids, strict=True)
         if rows := [_INDEX.pack(index) + tails[n] for index, n in placed if n in tails]:
             head = encode_name(name, flexible) + encode_count(len(rows), flexible)
@@ -58,10 +58,12 @@ async def answer_by_shard(
     return topics.finish()
 
 
-def _placed(broker: BrokerCore, asked: Asked) -> Iterator[tuple[str, range | list[int], list[int]]]:
+def _placed(context: Context, asked: Asked) -> Iterator[tuple[str, range | list[int], list[int]]]:
     """Each topic once: its name, the partitions in question, and their shards."""
+    broker = context.broker
     if asked is None:
-        yield from ((t.name, range(t.partition_count), t.shard_ids()) for t in broker.topics)
+        for own in own_topics(broker, context.caller):
+            yield own.name, range(own.partition_count), own.shard_ids()
         return
     indexes_by_name: dict[str, dict[int, None]] = defaultdict(dict)
     for name, indexes in asked:

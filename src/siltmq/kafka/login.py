@@ -15,6 +15,7 @@ from siltmq.broker.access.caller import Caller
 from siltmq.broker.access.logins import Logins
 from siltmq.broker.access.model import Mechanism
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka.rights import BEFORE_LOGIN
 
 if TYPE_CHECKING:
     from siltmq.kafka.api import Api, Context
@@ -87,7 +88,7 @@ class Login:
             self.certified = None
             self._become(certified)
         is_stranger = self._access.is_required and not self._is_in
-        if api.key in (17, _AUTHENTICATE, 18):
+        if api.rule is BEFORE_LOGIN:
             self._requests_left -= is_stranger
             if self._requests_left < 0:
                 raise _illegal("it made too many requests without logging in")

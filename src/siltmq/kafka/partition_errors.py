@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from siltmq.broker.topics import Topics
 from siltmq.errors import ErrorCode
-from siltmq.kafka.codec import Int32
+from siltmq.kafka.codec import Int32, Name
 from siltmq.turns import Turns
 
 _PARTITIONS_PER_TURN = 1024
@@ -21,7 +21,7 @@ class PartitionError:
 
 @dataclass(slots=True)
 class TopicErrors:
-    name: str
+    name: Name
     partitions: list[PartitionError]
 
 
@@ -34,6 +34,10 @@ async def find_queues(
         found[name, index] = None if topic is None else topic.queue_id(index)
         await turns.step()
     return found
+
+
+def refused_topic(name: str, indexes: Iterable[int], code: ErrorCode) -> TopicErrors:
+    return TopicErrors(name, [PartitionError(index, code) for index in indexes])
 
 
 async def by_topic(codes: Mapping[TopicPartition, ErrorCode]) -> list[TopicErrors]:

@@ -3,15 +3,26 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
+from siltmq.broker.access.caller import Caller, Operation
+from siltmq.broker.access.names import strip
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.setting_rights import guard_group_change, guard_topic_change
 from siltmq.broker.topic import check_name
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.kafka.codec import Int8, Int32
+from siltmq.kafka import rights
+from siltmq.kafka.api import Context
+from siltmq.kafka.codec import Int8, Int32, Name
 from siltmq.kafka.outcomes import run_distinct
+from siltmq.kafka.rights import Rule, on_broker, on_group, on_topic
 
 Overrides = Mapping[str, str]
+
+_PLACES = on_topic, on_group, on_broker
+DESCRIBE_RULE = Rule(each=[on(Operation.DESCRIBE_CONFIGS) for on in _PLACES])
+ALTER_RULE = Rule(each=[on(Operation.ALTER_CONFIGS) for on in _PLACES])
 
 
 class ResourceType(IntEnum):
@@ -41,7 +52,7 @@ class AlterResult:
     error_code: ErrorCode = ErrorCode.NONE
     error_message: str | None = None
     resource_type: Int8
-    resource_name: str
+    resource_name: Name
 
 
 @dataclass(slots=True, kw_only=True)
@@ -50,19 +61,29 @@ class AlterResponse:
     responses: list[AlterResult]
 
 
+def require_right(caller: Caller, operation: Operation, resource_type: int, name: str) -> None:
+    """`check_resource` refuses any other type."""
+    if resource_type == ResourceType.TOPIC:
+        rights.require(caller, on_topic(operation), name)
+    elif resource_type == ResourceType.GROUP:
+        rights.require(caller, on_group(operation), name)
+    elif resource_type == ResourceType.BROKER:
+        caller.require_on_broker(operation)
+
+
 def check_resource(broker: BrokerCore, resource_type: int, name: str) -> None:
     """Refuse all but a topic, a group, this broker, and the unnamed one that stands for all."""
     if resource_type == ResourceType.TOPIC:
         check_name(name)
     elif resource_type == ResourceType.GROUP:
-        if not name:
+        if not strip(name):
             raise _invalid("the group id is empty")
     elif resource_type != ResourceType.BROKER:
         raise _invalid(
             f"only topics, groups and brokers have settings, not resource type {resource_type}"
         )
-    elif name not in ("", str(broker.node_id)):
-        raise _invalid(f"this is broker {broker.node_id}, not {name!r}")
+    elif strip(name) not in ("", str(broker.node_id)):
+        raise _invalid(f"this is broker {broker.node_id}, not {strip(name)!r}")
 
 
 def required_value(name: str, value: str | None) -> str:
@@ -72,7 +93,7 @@ def required_value(name: str, value: str | None) -> str:
 
 
 async def alter_each(
-    broker: BrokerCore,
+    context: Context,
     alterations: Sequence[A],
     change: Callable[[A, Overrides], Overrides],
     *,
@@ -80,9 +101,11 @@ async def alter_each(
     is_deletion: Callable[[Any], bool] = lambda config: False,
 ) -> AlterResponse:
     """Give each topic or group the overrides that `change` makes of its current ones."""
+    broker, caller = context.broker, context.caller
 
     async def alter(asked: A) -> AlterResult:
         _check_form(asked, is_deletion)
+        require_right(caller, Operation.ALTER_CONFIGS, asked.resource_type, asked.resource_name)
         check_resource(broker, asked.resource_type, asked.resource_name)
         if asked.resource_type == ResourceType.BROKER:
             # It has no overrides. Tools that clear a throttle delete some, which does no harm.
@@ -91,7 +114,10 @@ async def alter_each(
         else:
             is_group = asked.resource_type == ResourceType.GROUP
             configure = broker.configure_group if is_group else broker.topics.configure
-            await configure(asked.resource_name, lambda old: change(asked, old), validate_only)
+            guard = guard_group_change if is_group else guard_topic_change
+            await configure(
+                asked.resource_name, guard(caller, partial(change, asked)), validate_only
+            )
         return AlterResult(resource_type=asked.resource_type, resource_name=asked.resource_name)
 
     results = await run_distinct(
@@ -101,7 +127,7 @@ async def alter_each(
 
 
 def _check_form(asked: Alteration, is_deletion: Callable[[Any], bool]) -> None:
-    if asked.resource_type == ResourceType.TOPIC and not asked.resource_name:
+    if asked.resource_type == ResourceType.TOPIC and not strip(asked.resource_name):
         raise _invalid("the defaults for all topics are the broker's settings")
     names = [config.name for config in asked.configs]
     if len(set(names)) < len(names):

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 
 from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.access.names import strip
+from siltmq.broker.topic import TRACES_TOPIC
+from siltmq.turns import Turns
 
 NOT_ASKED = -(2**31)
 """In the place of a reply's authorized operations."""
 
+_NAMES_PER_TURN = 512
 _FIELDS = {Resource.GROUP: "group_id", Resource.TRANSACTIONAL_ID: "transactional_id"}
 
 
@@ -79,8 +82,20 @@ def require(caller: Caller, need: Need, qualified: str) -> None:
     caller.require(need.operation, need.kind, strip(qualified))
 
 
-def denied_among(caller: Caller, need: Need, qualified: Iterable[str]) -> set[str]:
-    return {name for name in set(qualified) if not allows(caller, need, name)}
+def require_or_on_cluster(caller: Caller, need: Need, qualified: str) -> None:
+    """For creating and deleting topics. Only a denial is recorded, since the act will be."""
+    is_wide = caller.may(need.operation, Resource.CLUSTER) and qualified != TRACES_TOPIC
+    if not (is_wide or may(caller, need, qualified)):
+        require(caller, need, qualified)
+
+
+async def denied_among(caller: Caller, need: Need, qualified: Iterable[str]) -> set[str]:
+    denied, turns = set(), Turns(_NAMES_PER_TURN)
+    for name in dict.fromkeys(qualified):
+        if not allows(caller, need, name):
+            denied.add(name)
+        await turns.step()
+    return denied
 
 
 def authorized_operations(caller: Caller, kind: Resource, qualified: str | None = None) -> int:

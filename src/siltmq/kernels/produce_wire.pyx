@@ -68,7 +68,7 @@ cdef class Requests:
         if None in topics:
             for index in range(self.writes.rows.count):
                 write = <Write*>row_at(self.writes.rows, index)
-                if topics[write.topic] is None:
+                if topics[write.topic] is None and not write.error:
                     refuse(write, codes.TOPIC_AUTHORIZATION_FAILED, NULL)
             self.writes.topics = [name or "" for name in topics]
 

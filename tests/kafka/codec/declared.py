@@ -57,6 +57,8 @@ def values(shape):
             return st.integers(-limit, limit - 1)
         case Id():
             return st.builds(UUID, bytes=st.binary(min_size=16, max_size=16))
+        case Text(is_name=True):  # one that begins with @ is spelled differently on the wire
+            present = st.text(max_size=8).map(lambda text: text.lstrip("@"))
         case Text():
             present = st.text(max_size=8)
         case Blob():

@@ -19,7 +19,7 @@ from siltmq.broker.work.worklist import MAX_WAITING, Lease
 from siltmq.errors import RefusedError
 from siltmq.records.batch import Batch
 from siltmq.records.filters import Filter
-from siltmq.storage.filtering import matching_offsets, read_matching
+from siltmq.storage.filtering import matching_offsets, narrow, read_matching
 from siltmq.storage.keys.batches import record_turns, records_of
 
 # A call that finds nothing to deliver in so much ends, and its caller asks again.
@@ -64,6 +64,7 @@ class _Read(NamedTuple):
     batches: list[Batch]
     end_offset: int
     """Before it, there is nothing else to deliver."""
+    is_narrowed: bool = False
 
 
 @dataclass(slots=True)
@@ -141,7 +142,7 @@ class Picker:
                 return None
             if found.next_offset > offset:
                 self.order.wasted_bytes += 0 if found.batches else max_bytes
-                return _Read(*found)
+                return _Read(*found, is_narrowed=True)
         if (stored := await read_at(shard, queue, offset, max_bytes)) is None:
             return None
         stored = [each for each in stored if each[0].header.base_offset < end]
@@ -163,7 +164,8 @@ class Picker:
                 return position
             if batch.header.record_count:
                 self._pass_over(position, batch.header.base_offset)
-                if not await self._take(batch, max(position, batch.header.base_offset), lease):
+                start = max(position, batch.header.base_offset)
+                if not await self._take(batch, start, lease, read.is_narrowed):
                     order.wasted_bytes += len(batch.data)
                 position = batch.header.end_offset
             await turns.step(len(batch.data) // 4)
@@ -175,12 +177,16 @@ class Picker:
         if start <= self.desk.worklist.next_offset:
             self.desk.worklist.pass_over(start, end)
 
-    async def _take(self, batch: Batch, start: int, lease: Lease) -> bool:
+    async def _take(self, batch: Batch, start: int, lease: Lease, is_narrowed: bool) -> bool:
         """Returns whether anything of it is delivered."""
         order, worklist, end = self.order, self.desk.worklist, batch.header.end_offset
         if not worklist.first_available(start, end, self.rules):
             return False
-        if not (order.token or order.admits(len(batch.data))):
+        sent: Batch | None = batch
+        # Whoever may read a view may not be allowed the rest of its source.
+        if not (order.token or is_narrowed) and (wanted := self.place.topic.filter):
+            sent = await narrow(batch, wanted, start)
+        if not (order.token or order.admits(len(sent.data) if sent else 0)):
             return False
         matches = await self._matches(batch, start)
         needs_records = order.token or self.rules.is_ordered
@@ -209,9 +215,9 @@ class Picker:
                 worklist.pass_over(start, start := start + 1)
         if order.leased == leased_before:
             return False
-        if not order.token:
-            self.acquired.batches.append(batch)
-            order.size_bytes -= len(batch.data)
+        if sent and not order.token:
+            self.acquired.batches.append(sent)
+            order.size_bytes -= len(sent.data)
         return True
 
     async def _matches(self, batch: Batch, start: int) -> Sequence[int] | None:

@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.transactions import Producer
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int16, Int32, Int64
+from siltmq.kafka.codec import Int16, Int32, Int64, Name
 from siltmq.kafka.fencing import code_for
+from siltmq.kafka.rights import Rule, on_group, on_transactional_id
 
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    transactional_id: str
+    transactional_id: Name
     producer_id: Int64
     producer_epoch: Int16
-    group_id: str
+    group_id: Name
 
 
 @dataclass(slots=True, kw_only=True)
@@ -23,7 +25,15 @@ class Response:
     error_code: ErrorCode = ErrorCode.NONE
 
 
-@api(25, "AddOffsetsToTxn", versions=(0, 4), flexible_from=3, request=Request, response=Response)
+@api(
+    25,
+    "AddOffsetsToTxn",
+    versions=(0, 4),
+    flexible_from=3,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_transactional_id(Operation.WRITE), on_group(Operation.READ)]),
+)
 async def add_offsets_to_txn(context: Context, request: Request, version: int) -> Response:
     producer = Producer(request.producer_id, request.producer_epoch)
     try:

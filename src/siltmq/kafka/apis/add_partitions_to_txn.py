@@ -5,23 +5,28 @@ Later versions are only for Kafka's brokers among themselves.
 
 from dataclasses import dataclass
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.transactions import Producer
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int16, Int32, Int64
+from siltmq.kafka.codec import Int16, Int32, Int64, Name
 from siltmq.kafka.fencing import code_for
-from siltmq.kafka.partition_errors import TopicErrors, by_topic, find_queues
+from siltmq.kafka.partition_errors import TopicErrors, by_topic, find_queues, refused_topic
+from siltmq.kafka.rights import Rule, on_topic, on_transactional_id
+
+_WRITE_TOPIC = on_topic(Operation.WRITE)
 
 
 @dataclass(slots=True)
 class RequestTopic:
-    name: str
+    name: Name
     partitions: list[Int32]
 
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    transactional_id: str
+    transactional_id: Name
     producer_id: Int64
     producer_epoch: Int16
     topics: list[RequestTopic]
@@ -33,13 +38,33 @@ class Response:
     results_by_topic: list[TopicErrors]
 
 
-@api(24, "AddPartitionsToTxn", versions=(0, 3), flexible_from=3, request=Request, response=Response)
+def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
+    return Response(
+        results_by_topic=[
+            refused_topic(each.name, each.partitions, why.code) for each in request.topics
+        ]
+    )
+
+
+@api(
+    24,
+    "AddPartitionsToTxn",
+    versions=(0, 3),
+    flexible_from=3,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_transactional_id(Operation.WRITE)], each=[_WRITE_TOPIC]),
+    refuse=_refuse_all,
+)
 async def add_partitions_to_txn(context: Context, request: Request, version: int) -> Response:
     broker, code = context.broker, ErrorCode.NONE
     asked = ((topic.name, index) for topic in request.topics for index in topic.partitions)
     queues = await find_queues(broker.topics, asked)
     known = [queue for queue in queues.values() if queue is not None]
-    if len(known) < len(queues):
+    denied = await rights.denied_among(
+        context.caller, _WRITE_TOPIC, (each.name for each in request.topics)
+    )
+    if denied or len(known) < len(queues):
         code = ErrorCode.OPERATION_NOT_ATTEMPTED
     else:
         producer = Producer(request.producer_id, request.producer_epoch)
@@ -49,6 +74,7 @@ async def add_partitions_to_txn(context: Context, request: Request, version: int
             code = code_for(refusal, knows_fenced=version >= 2)
     unknown = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
     codes = {partition: unknown if queue is None else code for partition, queue in queues.items()}
+    codes |= {each: ErrorCode.TOPIC_AUTHORIZATION_FAILED for each in codes if each[0] in denied}
     return Response(results_by_topic=await by_topic(codes))
 
 

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from siltmq.broker.access.rules import Operation, Resource
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Float64, Int32
 from siltmq.kafka.outcomes import run_distinct
 from siltmq.kafka.quota_entities import Part, entity_of
+from siltmq.kafka.rights import Need, Rule
 
 
 @dataclass(slots=True)
@@ -56,6 +58,8 @@ def _refuse(request: Request, refusal: RefusedError, version: int) -> Response:
     flexible_from=1,
     request=Request,
     response=Response,
+    rule=Rule(whole=[Need(Operation.ALTER_CONFIGS, Resource.CLUSTER)]),
+    refuse=_refuse,
 )
 async def alter_client_quotas(context: Context, request: Request, version: int) -> Response:
     async def alter(entry: Entry) -> Result:

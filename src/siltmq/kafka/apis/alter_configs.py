@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int8
-from siltmq.kafka.resources import AlterResponse, Overrides, alter_each, required_value
+from siltmq.kafka.codec import Int8, Name
+from siltmq.kafka.resources import ALTER_RULE, AlterResponse, Overrides, alter_each, required_value
 
 
 @dataclass(slots=True, kw_only=True)
@@ -16,7 +16,7 @@ class Config:
 @dataclass(slots=True, kw_only=True)
 class Resource:
     resource_type: Int8
-    resource_name: str
+    resource_name: Name
     configs: list[Config]
 
 
@@ -26,10 +26,18 @@ class Request:
     validate_only: bool
 
 
-@api(33, "AlterConfigs", versions=(0, 2), flexible_from=2, request=Request, response=AlterResponse)
+@api(
+    33,
+    "AlterConfigs",
+    versions=(0, 2),
+    flexible_from=2,
+    request=Request,
+    response=AlterResponse,
+    rule=ALTER_RULE,
+)
 async def alter_configs(context: Context, request: Request, version: int) -> AlterResponse:
     return await alter_each(
-        context.broker, request.resources, _replace, validate_only=request.validate_only
+        context, request.resources, _replace, validate_only=request.validate_only
     )
 
 

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.reassignments import reassign
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32, Since
+from siltmq.kafka.codec import Int32, Name, Since
 from siltmq.kafka.outcomes import run_each
+from siltmq.kafka.rights import Rule, on_broker
 
 
 @dataclass(slots=True, kw_only=True)
@@ -19,7 +21,7 @@ class RequestPartition:
 
 @dataclass(slots=True, kw_only=True)
 class RequestTopic:
-    name: str
+    name: Name
     partitions: list[RequestPartition]
 
 
@@ -39,7 +41,7 @@ class PartitionResult:
 
 @dataclass(slots=True)
 class TopicResult:
-    name: str
+    name: Name
     partitions: list[PartitionResult]
 
 
@@ -55,6 +57,10 @@ class Response:
 Entry = tuple[str, RequestPartition]
 
 
+def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
+    return Response(error_code=why.code, error_message=str(why), responses=[])
+
+
 @api(
     45,
     "AlterPartitionReassignments",
@@ -62,6 +68,8 @@ Entry = tuple[str, RequestPartition]
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(whole=[on_broker(Operation.ALTER)]),
+    refuse=_refuse_all,
 )
 async def alter_partition_reassignments(
     context: Context, request: Request, version: int

@@ -5,10 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.core import BrokerCore
-from siltmq.errors import ErrorCode
+from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32
+from siltmq.kafka.codec import Int32, Name
+from siltmq.kafka.rights import Rule, on_broker
 from siltmq.turns import Turns
 
 log = logging.getLogger(__name__)
@@ -18,7 +20,7 @@ _PARTITIONS_PER_TURN = 500
 
 @dataclass(slots=True, kw_only=True)
 class RequestTopic:
-    name: str
+    name: Name
     partitions: list[Int32]
 
 
@@ -41,7 +43,7 @@ class PartitionResult:
 
 @dataclass(slots=True)
 class TopicResult:
-    topic_name: str
+    topic_name: Name
     partitions: list[PartitionResult]
 
 
@@ -51,8 +53,25 @@ class Response:
     results: list[TopicResult]
 
 
+def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
+    topics = (topic for directory in request.dirs for topic in directory.topics)
+    return Response(
+        results=[
+            TopicResult(each.name, [PartitionResult(index, why.code) for index in each.partitions])
+            for each in topics
+        ]
+    )
+
+
 @api(
-    34, "AlterReplicaLogDirs", versions=(1, 2), flexible_from=2, request=Request, response=Response
+    34,
+    "AlterReplicaLogDirs",
+    versions=(1, 2),
+    flexible_from=2,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_broker(Operation.ALTER)]),
+    refuse=_refuse_all,
 )
 async def alter_replica_log_dirs(context: Context, request: Request, version: int) -> Response:
     broker, turns, was_refused = context.broker, Turns(_PARTITIONS_PER_TURN), False

@@ -3,11 +3,16 @@
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from siltmq.broker.core import BrokerCore
+from siltmq.broker.access.caller import Operation
+from siltmq.broker.access.names import strip
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import NO_UUID, Int32, Int64
+from siltmq.kafka.codec import NO_UUID, Int32, Int64, Name
+from siltmq.kafka.rights import Rule, on_group, on_topic
 from siltmq.turns import Turns
+
+_READ_TOPIC = on_topic(Operation.READ)
 
 
 @dataclass(slots=True)
@@ -18,13 +23,13 @@ class RequestPartition:
 
 @dataclass(slots=True)
 class RequestTopic:
-    topic_name: str
+    topic_name: Name
     partitions: list[RequestPartition]
 
 
 @dataclass(slots=True)
 class Request:
-    group_id: str
+    group_id: Name
     topics: list[RequestTopic]
 
 
@@ -37,7 +42,7 @@ class ResponsePartition:
 
 @dataclass(slots=True)
 class ResponseTopic:
-    topic_name: str
+    topic_name: Name
     topic_id: UUID
     partitions: list[ResponsePartition]
 
@@ -57,6 +62,7 @@ class Response:
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(whole=[on_group(Operation.READ)], each=[_READ_TOPIC]),
 )
 async def alter_share_group_offsets(context: Context, request: Request, version: int) -> Response:
     broker, group_id, turns = context.broker, request.group_id, Turns()
@@ -70,13 +76,20 @@ async def alter_share_group_offsets(context: Context, request: Request, version:
         wanted.setdefault(topic.topic_name, {}).update(offsets)
         await turns.step()
     return Response(
-        responses=[await _alter(broker, group_id, *each, turns) for each in wanted.items()]
+        responses=[await _alter(context, group_id, *each, turns) for each in wanted.items()]
     )
 
 
 async def _alter(
-    broker: BrokerCore, group_id: str, name: str, offsets: dict[int, int], turns: Turns
+    context: Context, group_id: str, name: str, offsets: dict[int, int], turns: Turns
 ) -> ResponseTopic:
+    broker, caller = context.broker, context.caller
+    try:
+        rights.require(caller, _READ_TOPIC, name)
+    except RefusedError as why:
+        return ResponseTopic(
+            name, NO_UUID, [ResponsePartition(n, why.code, str(why)) for n in offsets]
+        )
     topic, refused = broker.topics.get(name), dict[int, tuple[ErrorCode, str]]()
     for index, offset in offsets.items():
         if topic is None or topic.queue_id(index) is None:
@@ -86,7 +99,8 @@ async def _alter(
         await turns.step()
     if accepted := {index: offset for index, offset in offsets.items() if index not in refused}:
         try:
-            await broker.work.reset(group_id, name, accepted)
+            with caller.act("reset group", strip(group_id)):
+                await broker.work.reset(group_id, name, accepted)
         except RefusedError as refusal:
             refused |= dict.fromkeys(accepted, (refusal.code, str(refusal)))
     await turns.step()

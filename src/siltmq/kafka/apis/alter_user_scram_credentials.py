@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 
 from siltmq.broker.access.model import Mechanism
+from siltmq.broker.access.rules import Operation, Resource
 from siltmq.broker.access.users import SaltedPassword
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int8, Int32
 from siltmq.kafka.outcomes import run_each
+from siltmq.kafka.rights import Need, Rule
 
 
 @dataclass(slots=True)
@@ -59,6 +61,8 @@ def _refuse(request: Request, refusal: RefusedError, version: int) -> Response:
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(whole=[Need(Operation.ALTER, Resource.CLUSTER)]),
+    refuse=_refuse,
 )
 async def alter_credentials(context: Context, request: Request, version: int) -> Response:
     asked = _by_user(request)

@@ -10,6 +10,7 @@ from siltmq.kafka import features
 from siltmq.kafka.api import Api, Context, api
 from siltmq.kafka.apis import produce
 from siltmq.kafka.codec import Int16, Int32, Int64, Since, Tag, encode
+from siltmq.kafka.rights import BEFORE_LOGIN
 
 _SOFTWARE = re.compile(r"[a-zA-Z0-9](?:[a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
@@ -54,7 +55,15 @@ class Response:
 def advertising(others: Sequence[Api]) -> tuple[Api, Api]:
     """The API that lists itself and `others`, and its stand-in for versions that we don't know."""
 
-    @api(18, "ApiVersions", versions=(0, 4), flexible_from=3, request=Request, response=Response)
+    @api(
+        18,
+        "ApiVersions",
+        versions=(0, 4),
+        flexible_from=3,
+        request=Request,
+        response=Response,
+        rule=BEFORE_LOGIN,
+    )
     async def api_versions(context: Context, request: Request, version: int) -> Response:
         software = request.client_software_name, request.client_software_version
         if version >= 3 and not all(map(_SOFTWARE.fullmatch, software)):

@@ -5,18 +5,24 @@ from dataclasses import dataclass
 from typing import Annotated
 from uuid import UUID
 
+from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.groups.consumer.member import JOINING
 from siltmq.broker.groups.consumer.messages import Answer, Heartbeat, invalid
 from siltmq.broker.groups.consumer.partitions import find_queues, sort_by_topic
 from siltmq.broker.groups.consumer.steps import finish
+from siltmq.broker.scoped import own_topic_with_id
 from siltmq.broker.topics import Topics
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Encoded, Int32, Since, encode
+from siltmq.kafka.codec import NO_UUID, Encoded, Int32, Name, Since, encode
 from siltmq.kafka.pieces import Pieces
+from siltmq.kafka.rights import Rule, on_group, on_topic
 from siltmq.turns import Turns
 
+_DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 _UNCHANGED = -1
+_NAMES_PER_TURN = 1024
 
 
 @dataclass(slots=True, kw_only=True)
@@ -27,13 +33,13 @@ class TopicPartitions:
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    group_id: str
+    group_id: Name
     member_id: str
     member_epoch: Int32
     instance_id: str | None
     rack_id: str | None
     rebalance_timeout_ms: Int32
-    subscribed_topic_names: list[str] | None
+    subscribed_topic_names: list[Name] | None
     subscribed_topic_regex: Annotated[str | None, Since(1)]
     server_assignor: str | None
     topic_partitions: list[TopicPartitions] | None
@@ -62,6 +68,7 @@ class Response:
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(whole=[on_group(Operation.READ)], each=[_DESCRIBE_TOPIC]),
     in_pieces=True,
 )
 async def consumer_group_heartbeat(context: Context, request: Request, version: int) -> Response:
@@ -72,6 +79,14 @@ async def consumer_group_heartbeat(context: Context, request: Request, version: 
     except RefusedError as refusal:
         return Response(error_code=refusal.code, error_message=str(refusal))
     return await respond(broker.topics, answer, version)
+
+
+async def check_subscription(caller: Caller, names: Sequence[str] | None) -> None:
+    if names and not caller.is_admin:
+        turns = Turns(_NAMES_PER_TURN)
+        for name in names:
+            rights.require(caller, _DESCRIBE_TOPIC, name)
+            await turns.step()
 
 
 async def respond(topics: Topics, answer: Answer, version: int) -> Response:
@@ -86,13 +101,19 @@ async def respond(topics: Topics, answer: Answer, version: int) -> Response:
 
 
 async def _read(context: Context, request: Request, version: int) -> Heartbeat:
-    client_id, owned = context.client_id, None
+    client_id, caller, owned = context.client_id, context.caller, None
+    await check_subscription(caller, request.subscribed_topic_names)
     if version >= 1 and not request.member_id:
         raise invalid("a member must choose its own id")
     if request.member_epoch == JOINING and request.topic_partitions:
         raise invalid("a member that joins can't own partitions")
     if request.topic_partitions is not None:
-        named = ((each.topic_id, each.partitions) for each in request.topic_partitions)
+        named = (
+            (each.topic_id, each.partitions)
+            if own_topic_with_id(context.broker, caller, each.topic_id)
+            else (NO_UUID, ())
+            for each in request.topic_partitions
+        )
         owned = await finish(find_queues(context.broker.topics, named))
     timeout_ms = request.rebalance_timeout_ms
     return Heartbeat(
@@ -105,6 +126,7 @@ async def _read(context: Context, request: Request, version: int) -> Heartbeat:
         rebalance_timeout_ms=None if timeout_ms == _UNCHANGED else timeout_ms,
         topic_names=request.subscribed_topic_names,
         pattern=request.subscribed_topic_regex,
+        reach=caller.reach(Operation.DESCRIBE, Resource.TOPIC),
         assignor=request.server_assignor,
         owned=owned,
     )

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from siltmq.broker.access.rules import Acl
+from siltmq.broker.access.rules import Acl, Operation, Resource
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.acl_filters import Binding, acl_of
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int32
 from siltmq.kafka.outcomes import run_as_one
+from siltmq.kafka.rights import Need, Rule
 
 
 @dataclass(slots=True)
@@ -38,6 +39,8 @@ def _refuse(request: Request, refusal: RefusedError, version: int) -> Response:
     flexible_from=2,
     request=Request,
     response=Response,
+    rule=Rule(whole=[Need(Operation.ALTER, Resource.CLUSTER)]),
+    refuse=_refuse,
 )
 async def create_acls(context: Context, request: Request, version: int) -> Response:
     async def create(acls: list[Acl]) -> list[RefusedError | None]:

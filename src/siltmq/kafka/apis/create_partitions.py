@@ -2,11 +2,16 @@
 
 from dataclasses import dataclass
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.topic import Assignments
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32
+from siltmq.kafka.codec import Int32, Name
 from siltmq.kafka.outcomes import run_distinct
+from siltmq.kafka.rights import Rule, on_topic
+
+_ALTER_TOPIC = on_topic(Operation.ALTER)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -16,7 +21,7 @@ class Assignment:
 
 @dataclass(slots=True, kw_only=True)
 class Growth:
-    name: str
+    name: Name
     count: Int32
     assignments: list[Assignment] | None
 
@@ -30,7 +35,7 @@ class Request:
 
 @dataclass(slots=True, kw_only=True)
 class Result:
-    name: str
+    name: Name
     error_code: ErrorCode = ErrorCode.NONE
     error_message: str | None = None
 
@@ -41,11 +46,20 @@ class Response:
     results: list[Result]
 
 
-@api(37, "CreatePartitions", versions=(0, 3), flexible_from=2, request=Request, response=Response)
+@api(
+    37,
+    "CreatePartitions",
+    versions=(0, 3),
+    flexible_from=2,
+    request=Request,
+    response=Response,
+    rule=Rule(each=[_ALTER_TOPIC]),
+)
 async def create_partitions(context: Context, request: Request, version: int) -> Response:
     broker = context.broker
 
     async def grow(growth: Growth) -> Result:
+        rights.require(context.caller, _ALTER_TOPIC, growth.name)
         added = growth.count - broker.topics.require(growth.name).partition_count
         # A count that adds nothing is the worse mistake, and `grow` refuses that.
         assignments = _assignments(growth.assignments, added) if added > 0 else ()

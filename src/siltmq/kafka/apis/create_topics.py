@@ -5,15 +5,33 @@ from functools import cache, partial
 from typing import Annotated
 from uuid import UUID
 
+from siltmq.broker.access.caller import Operation
+from siltmq.broker.access.names import strip
+from siltmq.broker.setting_rights import check_new_topic
 from siltmq.broker.topic import Assignments, Profile, Topic, check_name, existing_topic
 from siltmq.broker.topics import Draft, Topics
 from siltmq.config import SettingView, describe_topic, normalize_topic_overrides
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import NO_UUID, Encoded, Int8, Int16, Int32, Shared, Since, encode
+from siltmq.kafka.codec import (
+    NO_UUID,
+    Encoded,
+    Int8,
+    Int16,
+    Int32,
+    Name,
+    Shared,
+    Since,
+    Tag,
+    encode,
+)
 from siltmq.kafka.long_array import LongArray
 from siltmq.kafka.outcomes import run_together
+from siltmq.kafka.rights import Rule, on_topic
 
+_CREATE_TOPIC = on_topic(Operation.CREATE)
+_DESCRIBE_CONFIGS_TOPIC = on_topic(Operation.DESCRIBE_CONFIGS)
 _FLEXIBLE_FROM = 5
 _UNSET = -1
 
@@ -35,7 +53,7 @@ class Override:
 
 @dataclass(slots=True, kw_only=True)
 class NewTopic:
-    name: str
+    name: Name
     num_partitions: Int32
     replication_factor: Int16
     assignments: list[Assignment]
@@ -60,13 +78,14 @@ class Config:
 
 @dataclass(slots=True, kw_only=True)
 class Result:
-    name: str
+    name: Name
     topic_id: Annotated[UUID, Since(7)] = NO_UUID
     error_code: ErrorCode = ErrorCode.NONE
     error_message: str | None = None
     num_partitions: Annotated[Int32, Since(5)] = _UNSET
     replication_factor: Annotated[Int16, Since(5)] = _UNSET
     configs: Annotated[list[Config] | Shared[Config] | None, Since(5)] = None
+    topic_config_error_code: Annotated[ErrorCode, Since(5), Tag(0)] = ErrorCode.NONE
 
 
 @dataclass(slots=True, kw_only=True)
@@ -82,10 +101,11 @@ class Response:
     flexible_from=_FLEXIBLE_FROM,
     request=Request,
     response=Response,
+    rule=Rule(each=[_CREATE_TOPIC, _DESCRIBE_CONFIGS_TOPIC]),
     in_pieces=True,
 )
 async def create_topics(context: Context, request: Request, version: int) -> Response:
-    broker = context.broker
+    broker, caller = context.broker, context.caller
     with_configs = len(request.topics) <= _MAX_TOPICS_WITH_CONFIGS
 
     @cache
@@ -94,15 +114,21 @@ async def create_topics(context: Context, request: Request, version: int) -> Res
         return Shared([_config(view) for view in views])
 
     def prepare(new: NewTopic) -> Draft:
+        rights.require_or_on_cluster(caller, _CREATE_TOPIC, new.name)
         try:
-            return _draft(new)
+            draft = _draft(new)
         except RefusedError:
             _check_what_kafka_checks_first(broker.topics, new)
             raise
+        check_new_topic(caller, draft.overrides)
+        return draft
 
     default_factor = broker.nodes.default_factor()
 
     def created(new: NewTopic, topic: Topic) -> Result:
+        if not rights.may(caller, _DESCRIBE_CONFIGS_TOPIC, topic.name):
+            code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+            return Result(name=topic.name, topic_id=topic.id, topic_config_error_code=code)
         factor = len(new.assignments[0].broker_ids) if new.assignments else new.replication_factor
         return Result(
             name=topic.name,
@@ -117,6 +143,8 @@ async def create_topics(context: Context, request: Request, version: int) -> Res
     topics = LongArray()
     async for new, outcome in outcomes:
         result = created(new, outcome) if isinstance(outcome, Topic) else _refused(new, outcome)
+        if isinstance(outcome, Topic) and not request.validate_only:
+            caller.record("create topic", strip(new.name))
         topics.add(encode(result, version, version >= _FLEXIBLE_FROM))
     return Response(topics=topics.finish())
 

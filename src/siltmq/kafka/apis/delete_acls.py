@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from siltmq.broker.access.acls import Matcher
-from siltmq.broker.access.rules import Acl
+from siltmq.broker.access.rules import Acl, Operation, Resource
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.acl_filters import Filter, matcher_of
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int8, Int32
 from siltmq.kafka.outcomes import run_as_one
+from siltmq.kafka.rights import Need, Rule
 
 _MAX_REPEATS = 10_000
 
@@ -56,6 +57,8 @@ def _refuse(request: Request, refusal: RefusedError, version: int) -> Response:
     flexible_from=2,
     request=Request,
     response=Response,
+    rule=Rule(whole=[Need(Operation.ALTER, Resource.CLUSTER)]),
+    refuse=_refuse,
 )
 async def delete_acls(context: Context, request: Request, version: int) -> Response:
     async def delete(matchers: list[Matcher]) -> list[list[Acl]]:

@@ -2,19 +2,24 @@
 
 from dataclasses import dataclass
 
+from siltmq.broker.access.caller import Operation
 from siltmq.errors import ErrorCode
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32
+from siltmq.kafka.codec import Int32, Name
+from siltmq.kafka.rights import Rule, on_group
+
+_DELETE_GROUP = on_group(Operation.DELETE)
 
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    groups_names: list[str]
+    groups_names: list[Name]
 
 
 @dataclass(slots=True, kw_only=True)
 class Result:
-    group_id: str
+    group_id: Name
     error_code: ErrorCode
 
 
@@ -24,11 +29,22 @@ class Response:
     results: list[Result]
 
 
-@api(42, "DeleteGroups", versions=(0, 2), flexible_from=2, request=Request, response=Response)
+@api(
+    42,
+    "DeleteGroups",
+    versions=(0, 2),
+    flexible_from=2,
+    request=Request,
+    response=Response,
+    rule=Rule(each=[_DELETE_GROUP]),
+)
 async def delete_groups(context: Context, request: Request, version: int) -> Response:
     broker = context.broker
-    share_groups = list(filter(broker.groups.is_share, dict.fromkeys(request.groups_names)))
-    outcomes = await broker.groups.delete(request.groups_names)
+    outcomes = dict.fromkeys(request.groups_names, ErrorCode.GROUP_AUTHORIZATION_FAILED)
+    denied = await rights.denied_among(context.caller, _DELETE_GROUP, outcomes)
+    allowed = [group_id for group_id in outcomes if group_id not in denied]
+    share_groups = list(filter(broker.groups.is_share, allowed))
+    outcomes |= await broker.groups.delete(allowed)
     for group_id in share_groups:
         if not outcomes[group_id]:
             await broker.work.refresh(group_id)

@@ -4,10 +4,15 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
+from siltmq.broker.access.caller import Operation
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32, Int64
+from siltmq.kafka.codec import Int32, Int64, Name
 from siltmq.kafka.outcomes import run_each
+from siltmq.kafka.rights import Rule, on_topic
+
+_DELETE_TOPIC = on_topic(Operation.DELETE)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -18,7 +23,7 @@ class RequestPartition:
 
 @dataclass(slots=True, kw_only=True)
 class RequestTopic:
-    name: str
+    name: Name
     partitions: list[RequestPartition]
 
 
@@ -37,7 +42,7 @@ class ResponsePartition:
 
 @dataclass(slots=True, kw_only=True)
 class ResponseTopic:
-    name: str
+    name: Name
     partitions: list[ResponsePartition]
 
 
@@ -53,11 +58,22 @@ class _Trim(NamedTuple):
     offset: int
 
 
-@api(21, "DeleteRecords", versions=(0, 2), flexible_from=2, request=Request, response=Response)
+@api(
+    21,
+    "DeleteRecords",
+    versions=(0, 2),
+    flexible_from=2,
+    request=Request,
+    response=Response,
+    rule=Rule(each=[_DELETE_TOPIC]),
+)
 async def delete_records(context: Context, request: Request, version: int) -> Response:
-    broker = context.broker
+    broker, names = context.broker, (topic.name for topic in request.topics)
+    denied = await rights.denied_among(context.caller, _DELETE_TOPIC, names)
 
     async def delete(trim: _Trim) -> ResponsePartition:
+        if trim.topic_name in denied:
+            raise RefusedError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
         topic = broker.topics.require(trim.topic_name)
         topic.refuse_if_view(ErrorCode.POLICY_VIOLATION)
         partition = broker.partitions.require(topic, trim.partition)

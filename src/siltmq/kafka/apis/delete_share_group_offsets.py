@@ -3,26 +3,32 @@
 from dataclasses import dataclass, field
 from uuid import UUID
 
+from siltmq.broker.access.caller import Operation
+from siltmq.broker.access.names import strip
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import NO_UUID, Int32
+from siltmq.kafka.codec import NO_UUID, Int32, Name
+from siltmq.kafka.rights import Rule, on_group, on_topic
 from siltmq.turns import Turns
+
+_READ_TOPIC = on_topic(Operation.READ)
 
 
 @dataclass(slots=True)
 class RequestTopic:
-    topic_name: str
+    topic_name: Name
 
 
 @dataclass(slots=True)
 class Request:
-    group_id: str
+    group_id: Name
     topics: list[RequestTopic]
 
 
 @dataclass(slots=True)
 class ResponseTopic:
-    topic_name: str
+    topic_name: Name
     topic_id: UUID = NO_UUID
     error_code: ErrorCode = ErrorCode.NONE
     error_message: str | None = None
@@ -43,11 +49,12 @@ class Response:
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(whole=[on_group(Operation.DELETE)], each=[_READ_TOPIC]),
 )
 async def delete_share_group_offsets(context: Context, request: Request, version: int) -> Response:
     broker, group_id = context.broker, request.group_id
     try:
-        if not group_id:
+        if not strip(group_id):
             raise RefusedError(ErrorCode.INVALID_GROUP_ID, "the group id is empty")
         broker.groups.require_share(group_id).check_empty()
         read = {topic.name async for topic in broker.groups.topics_with_offsets(group_id)}
@@ -56,6 +63,7 @@ async def delete_share_group_offsets(context: Context, request: Request, version
     response, turns = Response(), Turns()
     for name in dict.fromkeys(each.topic_name for each in request.topics):
         try:
+            rights.require(context.caller, _READ_TOPIC, name)
             topic = broker.topics.require(name)
             if name not in read:
                 message = "the group has no offsets in this topic"

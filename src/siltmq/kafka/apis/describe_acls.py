@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from siltmq.broker.access.rules import Operation, Resource
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.acl_filters import Filter, matcher_of
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int8, Int32
+from siltmq.kafka.rights import Need, Rule
 
 
 @dataclass(slots=True)
@@ -40,6 +42,7 @@ class Response:
     flexible_from=2,
     request=Filter,
     response=Response,
+    rule=Rule(whole=[Need(Operation.DESCRIBE, Resource.CLUSTER)]),
 )
 async def describe_acls(context: Context, request: Filter, version: int) -> Response:
     try:

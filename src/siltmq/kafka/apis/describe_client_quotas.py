@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from siltmq.broker.access.rules import Operation, Resource
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Float64, Int8, Int32
 from siltmq.kafka.quota_entities import CLIENT_ID, IP, USER, Part, names_in
+from siltmq.kafka.rights import Need, Rule
 
 _EXACT, _DEFAULT, _ANY = 0, 1, 2
 
@@ -52,6 +54,7 @@ class Response:
     flexible_from=1,
     request=Request,
     response=Response,
+    rule=Rule(whole=[Need(Operation.DESCRIBE_CONFIGS, Resource.CLUSTER)]),
 )
 async def describe_client_quotas(context: Context, request: Request, version: int) -> Response:
     try:

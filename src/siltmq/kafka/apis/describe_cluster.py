@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Annotated
 
+from siltmq.broker.access.caller import Resource
 from siltmq.errors import ErrorCode
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int8, Int32, Since
-from siltmq.kafka.rights import CLUSTER_OPERATIONS, NOT_ASKED
+from siltmq.kafka.rights import ANY_USER, NOT_ASKED
 
 
 class EndpointType(IntEnum):
@@ -43,7 +45,15 @@ class Response:
     cluster_authorized_operations: Int32 = NOT_ASKED
 
 
-@api(60, "DescribeCluster", versions=(0, 2), flexible_from=0, request=Request, response=Response)
+@api(
+    60,
+    "DescribeCluster",
+    versions=(0, 2),
+    flexible_from=0,
+    request=Request,
+    response=Response,
+    rule=ANY_USER,
+)
 async def describe_cluster(context: Context, request: Request, version: int) -> Response:
     if request.endpoint_type != EndpointType.BROKER:
         return _wrong_endpoint(request.endpoint_type)
@@ -57,7 +67,9 @@ async def describe_cluster(context: Context, request: Request, version: int) -> 
             for each in sorted(broker.nodes.alive() + down)
         ],
         cluster_authorized_operations=(
-            CLUSTER_OPERATIONS if request.include_cluster_authorized_operations else NOT_ASKED
+            rights.authorized_operations(context.caller, Resource.CLUSTER)
+            if request.include_cluster_authorized_operations
+            else NOT_ASKED
         ),
     )
 

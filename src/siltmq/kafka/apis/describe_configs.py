@@ -4,19 +4,21 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
+from siltmq.broker.access.names import strip
 from siltmq.broker.topic import Profile
 from siltmq.config import SettingView, describe_broker, describe_group, describe_topic
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int8, Int32, Shared, Since
+from siltmq.kafka.codec import Int8, Int32, Name, Shared, Since
 from siltmq.kafka.outcomes import run_each
-from siltmq.kafka.resources import ResourceType, check_resource
+from siltmq.kafka.resources import DESCRIBE_RULE, ResourceType, check_resource, require_right
 
 
 @dataclass(slots=True, kw_only=True)
 class Resource:
     resource_type: Int8
-    resource_name: str
+    resource_name: Name
     configuration_keys: list[str] | None
 
 
@@ -51,7 +53,7 @@ class Result:
     error_code: ErrorCode = ErrorCode.NONE
     error_message: str | None = None
     resource_type: Int8
-    resource_name: str
+    resource_name: Name
     configs: list[Config] | Shared[Config]
 
 
@@ -61,7 +63,15 @@ class Response:
     results: list[Result]
 
 
-@api(32, "DescribeConfigs", versions=(1, 4), flexible_from=4, request=Request, response=Response)
+@api(
+    32,
+    "DescribeConfigs",
+    versions=(1, 4),
+    flexible_from=4,
+    request=Request,
+    response=Response,
+    rule=DESCRIBE_RULE,
+)
 async def describe_configs(context: Context, request: Request, version: int) -> Response:
     broker = context.broker
 
@@ -73,6 +83,7 @@ async def describe_configs(context: Context, request: Request, version: int) -> 
 
     async def describe(resource: Resource) -> Result:
         kind, name = resource.resource_type, resource.resource_name
+        require_right(context.caller, Operation.DESCRIBE_CONFIGS, kind, name)
         check_resource(broker, kind, name)
         keys = frozenset(resource.configuration_keys or ())
         if kind == ResourceType.TOPIC:
@@ -83,7 +94,9 @@ async def describe_configs(context: Context, request: Request, version: int) -> 
             configs = _configs(request, describe_group(broker.settings, overrides), keys)
         else:
             # The unnamed broker holds what was changed at run time, which nothing can be.
-            configs = _configs(request, describe_broker(broker.settings) if name else [], keys)
+            configs = _configs(
+                request, describe_broker(broker.settings) if strip(name) else [], keys
+            )
         return Result(resource_type=kind, resource_name=name, configs=configs)
 
     return Response(results=await run_each(_merge_repeats(request.resources), describe, _refused))

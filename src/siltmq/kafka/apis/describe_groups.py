@@ -4,16 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation, Resource
+from siltmq.broker.access.names import strip
 from siltmq.broker.groups import ClassicGroup, ConsumerGroup, GroupState, ShareGroup
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32, Since
-from siltmq.kafka.rights import GROUP_OPERATIONS, NOT_ASKED
+from siltmq.kafka.codec import Int32, Name, Since
+from siltmq.kafka.rights import NOT_ASKED, Rule, on_group
+from siltmq.turns import Turns
+
+_DESCRIBE_GROUP = on_group(Operation.DESCRIBE)
 
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    groups: list[str]
+    groups: list[Name]
     include_authorized_operations: Annotated[bool, Since(3)]
 
 
@@ -31,7 +37,7 @@ class Member:
 class Group:
     error_code: ErrorCode = ErrorCode.NONE
     error_message: Annotated[str | None, Since(6)] = None
-    group_id: str
+    group_id: Name
     group_state: str = ""
     protocol_type: str = ""
     protocol_data: str = ""
@@ -45,21 +51,35 @@ class Response:
     groups: list[Group]
 
 
-@api(15, "DescribeGroups", versions=(0, 6), flexible_from=5, request=Request, response=Response)
+@api(
+    15,
+    "DescribeGroups",
+    versions=(0, 6),
+    flexible_from=5,
+    request=Request,
+    response=Response,
+    rule=Rule(each=[_DESCRIBE_GROUP]),
+)
 async def describe_groups(context: Context, request: Request, version: int) -> Response:
-    group_ids = dict.fromkeys(request.groups)
-    try:
-        found = {group_id: context.broker.groups.find(group_id) for group_id in group_ids}
-    except RefusedError as refusal:
-        return Response(groups=[Group(error_code=refusal.code, group_id=i) for i in group_ids])
-    groups = [
-        _describe(group) if isinstance(group, ClassicGroup) else _absent(group_id, group, version)
-        for group_id, group in found.items()
-    ]
-    if request.include_authorized_operations:
-        for described in groups:
-            if not described.error_code:
-                described.authorized_operations = GROUP_OPERATIONS
+    caller, groups, turns = context.caller, [], Turns()
+    for group_id in dict.fromkeys(request.groups):
+        try:
+            rights.require(caller, _DESCRIBE_GROUP, group_id)
+            group = context.broker.groups.find(group_id)
+        except RefusedError as refusal:
+            entry = Group(error_code=refusal.code, group_id=group_id)
+        else:
+            entry = (
+                _describe(group)
+                if isinstance(group, ClassicGroup)
+                else _absent(group_id, group, version)
+            )
+        if request.include_authorized_operations and not entry.error_code:
+            entry.authorized_operations = rights.authorized_operations(
+                caller, Resource.GROUP, group_id
+            )
+        groups.append(entry)
+        await turns.step()
     return Response(groups=groups)
 
 
@@ -67,7 +87,7 @@ def _absent(group_id: str, other: ConsumerGroup | ShareGroup | None, version: in
     why = f"uses the {other.type} protocol" if other else "does not exist"
     return Group(
         error_code=ErrorCode.GROUP_ID_NOT_FOUND if version >= 6 else ErrorCode.NONE,
-        error_message=f"group {group_id!r} {why}",
+        error_message=f"group {strip(group_id)!r} {why}",
         group_id=group_id,
         group_state="Dead",
     )

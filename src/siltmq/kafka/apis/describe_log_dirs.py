@@ -9,30 +9,35 @@ from pathlib import Path
 from struct import Struct
 from typing import Annotated
 
+from siltmq.broker.access.caller import Caller, Operation
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.scoped import own_topics, own_totals
 from siltmq.broker.topic import Topic
-from siltmq.errors import ErrorCode
+from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import (
     Encoded,
     Int32,
     Int64,
+    Name,
     Since,
     encode_count,
     encode_in_pieces,
     encode_name,
 )
 from siltmq.kafka.long_array import LongArray
+from siltmq.kafka.rights import Rule, on_cluster
 
 _FLEXIBLE_FROM = 2
 _PARTITION = Struct(">iq9x")  # a `ResponsePartition` with no lag
 _TOPIC_BYTES = 8
+_UNKNOWN = -1
 _PARTITIONS_PER_TURN = 500
 
 
 @dataclass(slots=True, kw_only=True)
 class RequestTopic:
-    topic: str
+    topic: Name
     partitions: list[Int32]
 
 
@@ -51,7 +56,7 @@ class ResponsePartition:
 
 @dataclass(slots=True)
 class ResponseTopic:
-    name: str
+    name: Name
     partitions: list[ResponsePartition]
 
 
@@ -71,6 +76,10 @@ class Response:
     results: list[Directory] | Encoded
 
 
+def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
+    return Response(error_code=why.code, results=[])
+
+
 @api(
     35,
     "DescribeLogDirs",
@@ -78,38 +87,42 @@ class Response:
     flexible_from=_FLEXIBLE_FROM,
     request=Request,
     response=Response,
+    rule=Rule(whole=[on_cluster(Operation.DESCRIBE)]),
+    refuse=_refuse_all,
     in_pieces=True,
 )
 async def describe_log_dirs(context: Context, request: Request, version: int) -> Response:
     broker, flexible = context.broker, version >= _FLEXIBLE_FROM
     if request.topics is None:
-        table = broker.catalog.routes
-        size = table.name_bytes + len(table) * _TOPIC_BYTES
-        await context.budget.reserve_reply(size + table.partition_count * _PARTITION.size)
-    topics = await _topics_by_path(broker, request.topics, flexible)
+        totals = await own_totals(broker, context.caller)
+        size = totals.name_bytes + totals.topics * _TOPIC_BYTES
+        await context.budget.reserve_reply(size + totals.partitions * _PARTITION.size)
+    # How full a disk is tells how much the other tenants store.
+    shows_space = context.caller.may_on_broker(Operation.DESCRIBE)
+    topics = await _topics_by_path(context, request.topics, flexible)
     results, pieces = broker.partitions.directories(), []
     for usage in results:
         directory = Directory(
             error_code=ErrorCode.NONE if usage.online else ErrorCode.KAFKA_STORAGE_ERROR,
             log_dir=str(usage.path),
             topics=topics[usage.path].finish(),
-            total_bytes=usage.total_bytes,
-            usable_bytes=usage.usable_bytes,
+            total_bytes=usage.total_bytes if shows_space else _UNKNOWN,
+            usable_bytes=usage.usable_bytes if shows_space else _UNKNOWN,
         )
         pieces += encode_in_pieces(directory, version, flexible)
     return Response(results=Encoded(len(results), pieces))
 
 
 async def _topics_by_path(
-    broker: BrokerCore, asked: list[RequestTopic] | None, flexible: bool
+    context: Context, asked: list[RequestTopic] | None, flexible: bool
 ) -> dict[Path | None, LongArray]:
     """Each element is a `ResponseTopic`, packed here since there may be a million."""
     topics: dict[Path | None, LongArray] = defaultdict(LongArray)
     end, steps = b"\0" if flexible else b"", count(1)
-    for topic, partitions in _asked_for(broker, asked):
+    for topic, partitions in _asked_for(context.broker, context.caller, asked):
         rows: dict[Path | None, list[bytes]] = {}
         for partition in partitions:
-            path, size_bytes = broker.partitions.placement(topic, partition)
+            path, size_bytes = context.broker.partitions.placement(topic, partition)
             rows.setdefault(path, []).append(_PARTITION.pack(partition, size_bytes) + end)
             if next(steps) % _PARTITIONS_PER_TURN == 0:
                 await asyncio.sleep(0)
@@ -120,11 +133,11 @@ async def _topics_by_path(
 
 
 def _asked_for(
-    broker: BrokerCore, asked: list[RequestTopic] | None
+    broker: BrokerCore, caller: Caller, asked: list[RequestTopic] | None
 ) -> Iterator[tuple[Topic, Iterable[int]]]:
     """The partitions that exist among those asked for, each once. None asks for all."""
     if asked is None:
-        yield from ((topic, range(topic.partition_count)) for topic in broker.topics)
+        yield from ((topic, range(topic.partition_count)) for topic in own_topics(broker, caller))
         return
     indexes_by_name: dict[str, set[int]] = defaultdict(set)
     for each in asked:

@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass, field
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.partitions import Partition
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32, Int64
+from siltmq.kafka.codec import Int32, Int64, Name
+from siltmq.kafka.rights import Rule, on_topic
 from siltmq.turns import Turns
+
+_READ_TOPIC = on_topic(Operation.READ)
 
 
 @dataclass(slots=True)
 class RequestTopic:
-    name: str
+    name: Name
     partition_indexes: list[Int32]
 
 
@@ -40,7 +45,7 @@ class ResponsePartition:
 
 @dataclass(slots=True)
 class ResponseTopic:
-    name: str
+    name: Name
     partitions: list[ResponsePartition]
 
 
@@ -50,7 +55,15 @@ class Response:
     topics: list[ResponseTopic]
 
 
-@api(61, "DescribeProducers", versions=(0, 0), flexible_from=0, request=Request, response=Response)
+@api(
+    61,
+    "DescribeProducers",
+    versions=(0, 0),
+    flexible_from=0,
+    request=Request,
+    response=Response,
+    rule=Rule(each=[_READ_TOPIC]),
+)
 async def describe_producers(context: Context, request: Request, version: int) -> Response:
     broker, turns = context.broker, Turns()
     answers: dict[str, dict[int, ResponsePartition]] = {}
@@ -60,6 +73,7 @@ async def describe_producers(context: Context, request: Request, version: int) -
         for index in topic.partition_indexes:
             answer = answers.setdefault(topic.name, {})[index] = ResponsePartition(index)
             try:
+                rights.require(context.caller, _READ_TOPIC, topic.name)
                 partitions.append(
                     broker.partitions.require(broker.topics.require(topic.name), index)
                 )

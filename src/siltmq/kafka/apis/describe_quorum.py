@@ -6,9 +6,11 @@ from typing import Annotated
 from uuid import UUID
 
 from siltmq.broker import quorum
+from siltmq.broker.access.caller import Operation
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import NO_UUID, Int32, Int64, Since, UInt16
+from siltmq.kafka.rights import Rule, on_broker
 
 _METADATA_LOG = "__cluster_metadata", 0
 _NEVER = -1
@@ -78,7 +80,20 @@ class Response:
     nodes: Annotated[list[Node], Since(2)] = field(default_factory=list)
 
 
-@api(55, "DescribeQuorum", versions=(0, 2), flexible_from=0, request=Request, response=Response)
+def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
+    return Response(error_code=why.code, error_message=str(why), topics=[])
+
+
+@api(
+    55,
+    "DescribeQuorum",
+    versions=(0, 2),
+    flexible_from=0,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_broker(Operation.DESCRIBE)]),
+    refuse=_refuse_all,
+)
 async def describe_quorum(context: Context, request: Request, version: int) -> Response:
     broker, (name, index) = context.broker, _METADATA_LOG
     try:

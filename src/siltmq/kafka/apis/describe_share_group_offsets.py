@@ -5,25 +5,30 @@ from dataclasses import dataclass
 from typing import Annotated
 from uuid import UUID
 
-from siltmq.broker.core import BrokerCore
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.groups import ShareGroup
 from siltmq.broker.work import Progress
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import NO_UUID, Encoded, Int32, Int64, Since, encode, encode_in_pieces
+from siltmq.kafka.codec import NO_UUID, Encoded, Int32, Int64, Name, Since, encode, encode_in_pieces
 from siltmq.kafka.pieces import Pieces
+from siltmq.kafka.rights import Rule, on_group, on_topic
 from siltmq.turns import Turns
+
+_DESCRIBE_GROUP = on_group(Operation.DESCRIBE)
+_DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 
 
 @dataclass(slots=True)
 class RequestTopic:
-    topic_name: str
+    topic_name: Name
     partitions: list[Int32]
 
 
 @dataclass(slots=True)
 class RequestGroup:
-    group_id: str
+    group_id: Name
     topics: list[RequestTopic] | None
 
 
@@ -44,14 +49,14 @@ class ResponsePartition:
 
 @dataclass(slots=True)
 class ResponseTopic:
-    topic_name: str
+    topic_name: Name
     topic_id: UUID
     partitions: Sequence[ResponsePartition] | Encoded
 
 
 @dataclass(slots=True)
 class ResponseGroup:
-    group_id: str
+    group_id: Name
     topics: Sequence[ResponseTopic] | Encoded = ()
     error_code: ErrorCode = ErrorCode.NONE
     error_message: str | None = None
@@ -70,6 +75,7 @@ class Response:
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(each=[_DESCRIBE_GROUP, _DESCRIBE_TOPIC]),
     in_pieces=True,
 )
 async def describe_share_group_offsets(
@@ -78,7 +84,8 @@ async def describe_share_group_offsets(
     listed, turns = Pieces(), Turns()
     for group_id, wanted in {each.group_id: each.topics for each in request.groups}.items():
         try:
-            topics = await _describe(context.broker, group_id, wanted, version, turns)
+            rights.require(context.caller, _DESCRIBE_GROUP, group_id)
+            topics = await _describe(context, group_id, wanted, version, turns)
             entry = ResponseGroup(group_id, topics)
         except RefusedError as refusal:
             entry = ResponseGroup(group_id, (), _group_code(refusal.code), str(refusal))
@@ -88,21 +95,26 @@ async def describe_share_group_offsets(
 
 
 async def _describe(
-    broker: BrokerCore, group_id: str, wanted: list[RequestTopic] | None, version: int, turns: Turns
+    context: Context, group_id: str, wanted: list[RequestTopic] | None, version: int, turns: Turns
 ) -> Encoded:
     """As in Kafka, a group or partition that doesn't exist just has no offset."""
+    broker, caller = context.broker, context.caller
     known: dict[str, dict[int, Progress]] = {}
     if isinstance(broker.groups.find(group_id), ShareGroup):
         for progress in await broker.work.progress(group_id):
-            known.setdefault(progress.topic, {})[progress.partition] = progress
+            if rights.may(caller, _DESCRIBE_TOPIC, progress.topic):
+                known.setdefault(progress.topic, {})[progress.partition] = progress
             await turns.step()
     asked: Mapping[str, Iterable[int]] = known if wanted is None else _merged(wanted)
     topics = Pieces()
     for name, indexes in asked.items():
-        topic, partitions = broker.topics.get(name), Pieces()
+        is_allowed, partitions = rights.allows(caller, _DESCRIBE_TOPIC, name), Pieces()
+        topic = broker.topics.get(name) if is_allowed else None
         for index in indexes:
             entry = ResponsePartition(index)
-            if topic and (found := known.get(name, {}).get(index)):
+            if not is_allowed:
+                entry.error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+            elif topic and (found := known.get(name, {}).get(index)):
                 entry.start_offset, entry.lag = found.start_offset, found.lag
                 entry.leader_epoch = broker.nodes.replicas_of(topic.shard_id(index)).epoch
             partitions.add(encode(entry, version, flexible=True))

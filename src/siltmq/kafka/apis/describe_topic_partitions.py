@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from siltmq.broker.core import BrokerCore
+from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.nodes import Replicas
+from siltmq.broker.scoped import described_pages
 from siltmq.broker.topic import TRACES_TOPIC, check_name
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import NO_UUID, Int32, Numbered
-from siltmq.kafka.rights import TOPIC_OPERATIONS
+from siltmq.kafka.codec import NO_UUID, Int32, Name, Numbered
+from siltmq.kafka.rights import NOT_ASKED, Rule, on_topic
 from siltmq.turns import Turns
+
+_DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 
 # Kafka's default for `max.request.partition.size.limit`.
 _MAX_PAGE_PARTITIONS = 2_000
@@ -19,13 +23,13 @@ _MAX_PAGE_PARTITIONS = 2_000
 
 @dataclass(slots=True)
 class Cursor:
-    topic_name: str
+    topic_name: Name
     partition_index: Int32
 
 
 @dataclass(slots=True, kw_only=True)
 class RequestTopic:
-    name: str
+    name: Name
 
 
 @dataclass(slots=True, kw_only=True)
@@ -51,11 +55,11 @@ class Partition:
 @dataclass(slots=True, kw_only=True)
 class ResponseTopic:
     error_code: ErrorCode = ErrorCode.NONE
-    name: str | None
+    name: Name | None
     topic_id: UUID = NO_UUID
     is_internal: bool = False
     partitions: Sequence[Partition] | Numbered[Partition] = ()
-    topic_authorized_operations: Int32 = TOPIC_OPERATIONS
+    topic_authorized_operations: Int32 = NOT_ASKED
 
 
 @dataclass(slots=True, kw_only=True)
@@ -72,36 +76,41 @@ class Response:
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(each=[_DESCRIBE_TOPIC]),
 )
 async def describe_topic_partitions(context: Context, request: Request, version: int) -> Response:
     named = {topic.name for topic in request.topics}
     cursor = request.cursor
     if cursor and (cursor.partition_index < 0 or (named and cursor.topic_name not in named)):
         code = ErrorCode.INVALID_REQUEST
-        return Response(topics=[ResponseTopic(error_code=code, name=name) for name in named])
+        return Response(topics=[_refused(context.caller, name, code) for name in named])
     start = cursor or Cursor("", 0)
     room = max(1, min(request.response_partition_limit, _MAX_PAGE_PARTITIONS))
     if named:
         names = sorted(name for name in named if name >= start.topic_name)
     else:
         # The cursor's own topic may have no partition left, and one more names the next page.
-        routes = context.broker.catalog.routes.starting_at(start.topic_name, room + 2)
-        names = [route.name for route in routes]
-    return await _page(context.broker, names, start, room)
+        names = []
+        async for routes in described_pages(context.broker, context.caller, start.topic_name):
+            names += [route.name for route in routes]
+            if len(names) >= room + 2:
+                break
+    return await _page(context, names, start, room)
 
 
-async def _page(broker: BrokerCore, names: list[str], start: Cursor, room: int) -> Response:
+async def _page(context: Context, names: list[str], start: Cursor, room: int) -> Response:
     topics: list[ResponseTopic] = []
-    turns = Turns()
+    broker, caller, turns = context.broker, context.caller, Turns()
     for name in names:
         await turns.step()
         if room == 0:
             return Response(topics=topics, next_cursor=Cursor(name, 0))
         try:
+            rights.require(caller, _DESCRIBE_TOPIC, name)
             check_name(name)
             topic = broker.topics.require(name)
         except RefusedError as error:
-            topics.append(ResponseTopic(error_code=error.code, name=name))
+            topics.append(_refused(caller, name, error.code))
             continue
         first = start.partition_index if name == start.topic_name else 0
         shard_ids = topic.shard_ids()[first : first + room]
@@ -113,12 +122,24 @@ async def _page(broker: BrokerCore, names: list[str], start: Cursor, room: int) 
                 topic_id=topic.id,
                 is_internal=name == TRACES_TOPIC,
                 partitions=partitions,
+                topic_authorized_operations=rights.authorized_operations(
+                    caller, Resource.TOPIC, name
+                ),
             )
         )
         if first + room < topic.partition_count:
             return Response(topics=topics, next_cursor=Cursor(name, first + room))
         room -= len(shard_ids)
     return Response(topics=topics)
+
+
+def _refused(caller: Caller, name: str, code: ErrorCode) -> ResponseTopic:
+    topic = ResponseTopic(error_code=code, name=name)
+    if code != ErrorCode.TOPIC_AUTHORIZATION_FAILED:
+        topic.topic_authorized_operations = rights.authorized_operations(
+            caller, Resource.TOPIC, name
+        )
+    return topic
 
 
 def _partition(replicas: Replicas) -> Partition:

@@ -2,28 +2,34 @@
 
 from dataclasses import dataclass, field
 
+from siltmq.broker.access.caller import Caller, Operation
 from siltmq.broker.core import BrokerCore
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int16, Int32, Int64
+from siltmq.kafka.codec import Int16, Int32, Int64, Name
+from siltmq.kafka.rights import Rule, on_topic, on_transactional_id
 from siltmq.turns import Turns
+
+_DESCRIBE_ID = on_transactional_id(Operation.DESCRIBE)
+_DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 
 
 @dataclass(slots=True)
 class Request:
-    transactional_ids: list[str]
+    transactional_ids: list[Name]
 
 
 @dataclass(slots=True)
 class ResponseTopic:
-    topic: str
+    topic: Name
     partitions: list[Int32]
 
 
 @dataclass(slots=True, kw_only=True)
 class Description:
     error_code: ErrorCode = ErrorCode.NONE
-    transactional_id: str
+    transactional_id: Name
     transaction_state: str = ""
     transaction_timeout_ms: Int32 = 0
     transaction_start_time_ms: Int64 = 0
@@ -39,24 +45,33 @@ class Response:
 
 
 @api(
-    65, "DescribeTransactions", versions=(0, 0), flexible_from=0, request=Request, response=Response
+    65,
+    "DescribeTransactions",
+    versions=(0, 0),
+    flexible_from=0,
+    request=Request,
+    response=Response,
+    rule=Rule(each=[_DESCRIBE_ID, _DESCRIBE_TOPIC]),
 )
 async def describe_transactions(context: Context, request: Request, version: int) -> Response:
     found, turns = [], Turns()
     for name in dict.fromkeys(request.transactional_ids):
-        found.append(await _describe(context.broker, name, turns))
+        found.append(await _describe(context.broker, context.caller, name, turns))
         await turns.step()
     return Response(transaction_states=found)
 
 
-async def _describe(broker: BrokerCore, name: str, turns: Turns) -> Description:
+async def _describe(broker: BrokerCore, caller: Caller, name: str, turns: Turns) -> Description:
     try:
+        rights.require(caller, _DESCRIBE_ID, name)
         transaction = broker.transactions.describe(name)
     except RefusedError as refusal:
         return Description(error_code=refusal.code, transactional_id=name)
     topics: dict[str, list[int]] = {}
     for queue in sorted(transaction.queues):
-        if place := broker.topics.locate(queue):
+        if (place := broker.topics.locate(queue)) and rights.may(
+            caller, _DESCRIBE_TOPIC, place[0].name
+        ):
             topics.setdefault(place[0].name, []).append(place[1])
         await turns.step()
     return Description(

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from siltmq.broker.access.model import User
+from siltmq.broker.access.rules import Operation, Resource
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int8, Int32
+from siltmq.kafka.rights import Need, Rule
 from siltmq.turns import Turns
 
 
@@ -50,6 +52,7 @@ class Response:
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(whole=[Need(Operation.DESCRIBE, Resource.CLUSTER)]),
 )
 async def describe_credentials(context: Context, request: Request, version: int) -> Response:
     try:

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.elections import NOT_NEEDED, Outcomes, elect_preferred, refuse_unclean
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.by_shard import NO_SUCH_PARTITION, answer_by_shard, shards_of
-from siltmq.kafka.codec import Encoded, Int8, Int32, Since
+from siltmq.kafka.codec import Encoded, Int8, Int32, Name, Since
+from siltmq.kafka.rights import Rule, on_broker
 
 _FLEXIBLE_FROM = 2
 
@@ -20,7 +22,7 @@ class ElectionType(IntEnum):
 
 @dataclass(slots=True, kw_only=True)
 class RequestTopic:
-    topic: str
+    topic: Name
     partitions: list[Int32]
 
 
@@ -40,7 +42,7 @@ class PartitionResult:
 
 @dataclass(slots=True)
 class TopicResult:
-    topic: str
+    topic: Name
     partition_result: list[PartitionResult]
 
 
@@ -51,6 +53,20 @@ class Response:
     replica_election_results: list[TopicResult] | Encoded
 
 
+def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
+    topics = [
+        TopicResult(
+            each.topic,
+            [
+                PartitionResult(partition_id=index, error_code=why.code, error_message=str(why))
+                for index in each.partitions
+            ],
+        )
+        for each in request.topic_partitions or ()
+    ]
+    return Response(error_code=why.code, replica_election_results=topics)
+
+
 @api(
     43,
     "ElectLeaders",
@@ -58,12 +74,14 @@ class Response:
     flexible_from=_FLEXIBLE_FROM,
     request=Request,
     response=Response,
+    rule=Rule(whole=[on_broker(Operation.ALTER)]),
+    refuse=_refuse_all,
     in_pieces=True,
 )
 async def elect_leaders(context: Context, request: Request, version: int) -> Response:
     broker, named, error_code = context.broker, request.topic_partitions, ErrorCode.NONE
     asked = None if named is None else [(each.topic, each.partitions) for each in named]
-    shard_ids = await shards_of(broker, asked)
+    shard_ids = await shards_of(context, asked)
     outcomes: Outcomes = {NO_SUCH_PARTITION: RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)}
     match request.election_type:
         case ElectionType.PREFERRED:

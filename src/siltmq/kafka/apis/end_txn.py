@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.transactions import Producer
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int16, Int32, Int64, Since
+from siltmq.kafka.codec import Int16, Int32, Int64, Name, Since
 from siltmq.kafka.fencing import code_for
+from siltmq.kafka.rights import Rule, on_transactional_id
 
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    transactional_id: str
+    transactional_id: Name
     producer_id: Int64
     producer_epoch: Int16
     committed: bool
@@ -26,7 +28,15 @@ class Response:
     producer_epoch: Annotated[Int16, Since(5)] = -1
 
 
-@api(26, "EndTxn", versions=(0, 5), flexible_from=3, request=Request, response=Response)
+@api(
+    26,
+    "EndTxn",
+    versions=(0, 5),
+    flexible_from=3,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_transactional_id(Operation.WRITE)]),
+)
 async def end_txn(context: Context, request: Request, version: int) -> Response:
     producer = Producer(request.producer_id, request.producer_epoch)
     try:

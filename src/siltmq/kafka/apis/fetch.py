@@ -3,18 +3,21 @@
 import asyncio
 from collections.abc import Awaitable
 
+from siltmq.broker.access.caller import Operation
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Api, Context, Reply
+from siltmq.kafka.rights import Rule, on_topic
 from siltmq.kernels.fetch_wire import Request, write_refusal, write_response
 from siltmq.kernels.reads import Reads
 
+_READ_TOPIC = on_topic(Operation.READ)
 _UNCOUNTED_BYTES = 256 << 10
 
 
 def handle(context: Context, body: memoryview, version: int) -> Awaitable[Reply]:
     request = Request(body, version)
     try:
-        session_id, reads = context.fetch_sessions.resolve(request)
+        session_id, reads = context.fetch_sessions.resolve(request, context.caller)
     except RefusedError as refusal:
         return _refuse(version, refusal.code)
     # Not the request itself, which would hold its buffer for as long as the poll lasts.
@@ -35,6 +38,7 @@ async def _answer(
         budget.charge_until_answered(asyncio.current_task(), reads.memory_bytes)
     plan = await context.broker.messages.fetch(
         reads,
+        routes=context.routes_to(_READ_TOPIC.operation),
         min_bytes=min_bytes,
         max_bytes=context.throttle.fetch_allowance(max_bytes),
         max_wait_ms=max_wait_ms,
@@ -47,4 +51,13 @@ async def _answer(
     return write_response(plan, version, session_id, throttle_ms)
 
 
-API = Api(1, "Fetch", 4, 17, flexible_from=12, handle=handle, only_reads=True)
+API = Api(
+    1,
+    "Fetch",
+    4,
+    17,
+    flexible_from=12,
+    handle=handle,
+    rule=Rule(each=[_READ_TOPIC]),
+    only_reads=True,
+)

@@ -3,23 +3,29 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int8, Int32, Since, Until
+from siltmq.kafka.codec import Int8, Int32, Name, Since, Until
+from siltmq.kafka.rights import Rule, on_group, on_transactional_id
 
+_DESCRIBE_GROUP = on_group(Operation.DESCRIBE)
+_DESCRIBE_ID = on_transactional_id(Operation.DESCRIBE)
 _GROUP, _TRANSACTION = 0, 1
+_NEEDS = {_GROUP: _DESCRIBE_GROUP, _TRANSACTION: _DESCRIBE_ID}
 
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    key: Annotated[str, Until(3)]
+    key: Annotated[Name, Until(3)]
     key_type: Annotated[Int8, Since(1)] = _GROUP
-    coordinator_keys: Annotated[list[str], Since(4)]
+    coordinator_keys: Annotated[list[Name], Since(4)]
 
 
 @dataclass(slots=True, kw_only=True)
 class Coordinator:
-    key: str
+    key: Name
     node_id: Int32 = -1
     host: str = ""
     port: Int32 = -1
@@ -38,9 +44,17 @@ class Response:
     coordinators: Annotated[list[Coordinator], Since(4)]
 
 
-@api(10, "FindCoordinator", versions=(0, 4), flexible_from=3, request=Request, response=Response)
+@api(
+    10,
+    "FindCoordinator",
+    versions=(0, 4),
+    flexible_from=3,
+    request=Request,
+    response=Response,
+    rule=Rule(each=[_DESCRIBE_GROUP, _DESCRIBE_ID]),
+)
 async def find_coordinator(context: Context, request: Request, version: int) -> Response:
-    single = _locate(context, request.key_type, request.key)
+    single = _locate(context, request.key_type, request.key) if version < 4 else Coordinator(key="")
     return Response(
         error_code=single.error_code,
         error_message=single.error_message,
@@ -54,6 +68,7 @@ async def find_coordinator(context: Context, request: Request, version: int) -> 
 def _locate(context: Context, key_type: int, key: str) -> Coordinator:
     try:
         _check_served(key_type)
+        rights.require(context.caller, _NEEDS[key_type], key)
         node = context.broker.nodes.coordinator()
     except RefusedError as refusal:
         return Coordinator(key=key, error_code=refusal.code, error_message=str(refusal))
@@ -62,7 +77,7 @@ def _locate(context: Context, key_type: int, key: str) -> Coordinator:
 
 
 def _check_served(key_type: int) -> None:
-    if key_type not in (_GROUP, _TRANSACTION):
+    if key_type not in _NEEDS:
         raise RefusedError(ErrorCode.INVALID_REQUEST, f"key type {key_type} is not served")
 
 

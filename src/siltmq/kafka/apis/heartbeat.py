@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.groups import Identity
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32, Since
+from siltmq.kafka.codec import Int32, Name, Since
+from siltmq.kafka.rights import Rule, on_group
 
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    group_id: str
+    group_id: Name
     generation_id: Int32
     member_id: str
     group_instance_id: Annotated[str | None, Since(3)]
@@ -23,7 +25,15 @@ class Response:
     error_code: ErrorCode = ErrorCode.NONE
 
 
-@api(12, "Heartbeat", versions=(0, 4), flexible_from=4, request=Request, response=Response)
+@api(
+    12,
+    "Heartbeat",
+    versions=(0, 4),
+    flexible_from=4,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_group(Operation.READ)]),
+)
 async def heartbeat(context: Context, request: Request, version: int) -> Response:
     identity = Identity(request.member_id, request.group_instance_id)
     try:

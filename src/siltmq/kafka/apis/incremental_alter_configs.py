@@ -7,8 +7,8 @@ from functools import partial
 from siltmq.config import Settings, ValueType, describe_topic
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int8
-from siltmq.kafka.resources import AlterResponse, Overrides, alter_each, required_value
+from siltmq.kafka.codec import Int8, Name
+from siltmq.kafka.resources import ALTER_RULE, AlterResponse, Overrides, alter_each, required_value
 
 
 class Operation(IntEnum):
@@ -28,7 +28,7 @@ class Config:
 @dataclass(slots=True, kw_only=True)
 class Resource:
     resource_type: Int8
-    resource_name: str
+    resource_name: Name
     configs: list[Config]
 
 
@@ -45,13 +45,14 @@ class Request:
     flexible_from=1,
     request=Request,
     response=AlterResponse,
+    rule=ALTER_RULE,
 )
 async def incremental_alter_configs(
     context: Context, request: Request, version: int
 ) -> AlterResponse:
     change = partial(_apply, context.broker.settings)
     return await alter_each(
-        context.broker,
+        context,
         request.resources,
         change,
         validate_only=request.validate_only,

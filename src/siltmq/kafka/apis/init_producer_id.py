@@ -3,16 +3,20 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation, Resource
 from siltmq.broker.transactions import Producer
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int16, Int32, Int64, Since
+from siltmq.kafka.codec import Int16, Int32, Int64, Name, Since
 from siltmq.kafka.fencing import code_for
+from siltmq.kafka.rights import Rule, on_cluster, on_transactional_id
+
+_IDEMPOTENT_WRITE = on_cluster(Operation.IDEMPOTENT_WRITE)
 
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    transactional_id: str | None
+    transactional_id: Name | None
     transaction_timeout_ms: Int32
     producer_id: Annotated[Int64, Since(3)] = -1
     producer_epoch: Annotated[Int16, Since(3)] = -1
@@ -26,13 +30,23 @@ class Response:
     producer_epoch: Int16 = -1
 
 
-@api(22, "InitProducerId", versions=(0, 5), flexible_from=2, request=Request, response=Response)
+@api(
+    22,
+    "InitProducerId",
+    versions=(0, 5),
+    flexible_from=2,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_transactional_id(Operation.WRITE)], each=[_IDEMPOTENT_WRITE]),
+)
 async def init_producer_id(context: Context, request: Request, version: int) -> Response:
     broker, known = context.broker, Producer(request.producer_id, request.producer_epoch)
     if known.count(-1) == 1:
         return Response(error_code=ErrorCode.INVALID_REQUEST)
     try:
         if request.transactional_id is None:
+            if not context.caller.may_some(Operation.WRITE, Resource.TOPIC):
+                context.caller.require(_IDEMPOTENT_WRITE.operation, Resource.CLUSTER)
             producer = await broker.transactions.new_producer()
         else:
             producer = await broker.transactions.init(

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.groups import Identity, Join, MemberIdRequiredError, Profile
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32, NullableSince, Since
+from siltmq.kafka.codec import Int32, Name, NullableSince, Since
+from siltmq.kafka.rights import Rule, on_group
 
 
 @dataclass(slots=True, kw_only=True)
@@ -18,7 +20,7 @@ class Protocol:
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    group_id: str
+    group_id: Name
     session_timeout_ms: Int32
     rebalance_timeout_ms: Annotated[Int32, Since(1)] = -1
     member_id: str
@@ -48,7 +50,20 @@ class Response:
     members: Sequence[Member] = ()
 
 
-@api(11, "JoinGroup", versions=(0, 9), flexible_from=6, request=Request, response=Response)
+def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
+    return Response(error_code=why.code, member_id=request.member_id)
+
+
+@api(
+    11,
+    "JoinGroup",
+    versions=(0, 9),
+    flexible_from=6,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_group(Operation.READ)]),
+    refuse=_refuse_all,
+)
 async def join_group(context: Context, request: Request, version: int) -> Response:
     join = Join(
         Identity(request.member_id, request.group_instance_id),

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.groups import Identity
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32, Since, Until
+from siltmq.kafka.codec import Int32, Name, Since, Until
+from siltmq.kafka.rights import Rule, on_group
 
 
 @dataclass(slots=True, kw_only=True)
@@ -19,7 +21,7 @@ class Leaver:
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    group_id: str
+    group_id: Name
     member_id: Annotated[str, Until(2)]
     members: Annotated[list[Leaver], Since(3)]
 
@@ -38,7 +40,15 @@ class Response:
     members: Annotated[Sequence[Outcome], Since(3)] = ()
 
 
-@api(13, "LeaveGroup", versions=(0, 5), flexible_from=4, request=Request, response=Response)
+@api(
+    13,
+    "LeaveGroup",
+    versions=(0, 5),
+    flexible_from=4,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_group(Operation.READ)]),
+)
 async def leave_group(context: Context, request: Request, version: int) -> Response:
     groups = context.broker.groups
     leavers = [Identity(leaver.member_id, leaver.group_instance_id) for leaver in request.members]

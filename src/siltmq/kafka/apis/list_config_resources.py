@@ -4,11 +4,14 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from siltmq.errors import ErrorCode
+from siltmq.broker.access.caller import Operation
+from siltmq.broker.scoped import own_topics, own_totals
+from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Encoded, Int8, Int32, Since, encode_name
+from siltmq.kafka.codec import Encoded, Int8, Int32, Name, Since, encode_name
 from siltmq.kafka.long_array import LongArray
 from siltmq.kafka.resources import ResourceType
+from siltmq.kafka.rights import Rule, on_cluster
 
 _BROKER_LOGGER, _CLIENT_METRICS = 8, 16
 _KNOWN_TYPES = frozenset({*ResourceType, _BROKER_LOGGER, _CLIENT_METRICS})
@@ -25,7 +28,7 @@ class Request:
 
 @dataclass(slots=True)
 class Resource:
-    resource_name: str
+    resource_name: Name
     resource_type: Annotated[Int8, Since(1)] = _CLIENT_METRICS
 
 
@@ -36,6 +39,10 @@ class Response:
     config_resources: list[Resource] | Encoded
 
 
+def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
+    return Response(error_code=why.code, config_resources=[])
+
+
 @api(
     74,
     "ListConfigResources",
@@ -43,6 +50,8 @@ class Response:
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(whole=[on_cluster(Operation.DESCRIBE_CONFIGS)]),
+    refuse=_refuse_all,
     in_pieces=True,
 )
 async def list_config_resources(context: Context, request: Request, version: int) -> Response:
@@ -54,13 +63,13 @@ async def list_config_resources(context: Context, request: Request, version: int
         for node in broker.nodes.alive():
             resources.add(_resource(str(node.id), ResourceType.BROKER))
     if ResourceType.TOPIC in wanted:
-        table = broker.catalog.routes
-        await context.budget.reserve_reply(table.name_bytes + len(table) * _RESOURCE_BYTES)
-        for topic in broker.topics:
+        totals = await own_totals(broker, context.caller)
+        await context.budget.reserve_reply(totals.name_bytes + totals.topics * _RESOURCE_BYTES)
+        for topic in own_topics(broker, context.caller):
             if resources.add(_resource(topic.name, ResourceType.TOPIC)):
                 await asyncio.sleep(0)
     if ResourceType.GROUP in wanted:
-        for group_id in list(broker.catalog.group_overrides):
+        for group_id in list(filter(context.caller.owns, broker.catalog.group_overrides)):
             if resources.add(_resource(group_id, ResourceType.GROUP)):
                 await asyncio.sleep(0)
     return Response(config_resources=resources.finish())

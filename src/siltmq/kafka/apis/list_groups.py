@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation, Resource
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Encoded, Int32, Since, encode
+from siltmq.kafka.codec import Encoded, Int32, Name, Since, encode
 from siltmq.kafka.pieces import Pieces
+from siltmq.kafka.rights import Rule, on_group
 from siltmq.turns import Turns
 
+_DESCRIBE_GROUP = on_group(Operation.DESCRIBE)
 _FLEXIBLE_FROM = 3
 
 
@@ -21,7 +25,7 @@ class Request:
 
 @dataclass(slots=True, kw_only=True)
 class Group:
-    group_id: str
+    group_id: Name
     protocol_type: str
     group_state: Annotated[str, Since(4)]
     group_type: Annotated[str, Since(5)]
@@ -41,6 +45,7 @@ class Response:
     flexible_from=_FLEXIBLE_FROM,
     request=Request,
     response=Response,
+    rule=Rule(each=[_DESCRIBE_GROUP]),
     in_pieces=True,
 )
 async def list_groups(context: Context, request: Request, version: int) -> Response:
@@ -50,9 +55,18 @@ async def list_groups(context: Context, request: Request, version: int) -> Respo
         return Response(error_code=refusal.code)
     states, types = _choices(request.states_filter), _choices(request.types_filter)
     listed, turns = Pieces(), Turns()
+    caller = context.caller
+    sees_all = caller.may(Operation.DESCRIBE, Resource.CLUSTER)
     for group in groups:
+        is_seen = (
+            caller.owns(group.id) if sees_all else rights.may(caller, _DESCRIBE_GROUP, group.id)
+        )
         state = group.state
-        if (not states or state.lower() in states) and (not types or group.type in types):
+        if (
+            is_seen
+            and (not states or state.lower() in states)
+            and (not types or group.type in types)
+        ):
             entry = Group(
                 group_id=group.id,
                 protocol_type=group.protocol_type,

@@ -4,13 +4,17 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.partitions import Found, Partition
 from siltmq.errors import DamageError, ErrorCode, MalformedError, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int8, Int32, Int64, Since
+from siltmq.kafka.codec import Int8, Int32, Int64, Name, Since
+from siltmq.kafka.rights import Rule, on_topic
 from siltmq.turns import Turns
 
+_DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _LATEST = -1
 _EARLIEST = -2
@@ -36,7 +40,7 @@ class RequestPartition:
 
 @dataclass(slots=True)
 class RequestTopic:
-    name: str
+    name: Name
     partitions: list[RequestPartition]
 
 
@@ -59,7 +63,7 @@ class ResponsePartition:
 
 @dataclass(slots=True)
 class ResponseTopic:
-    name: str
+    name: Name
     partitions: list[ResponsePartition]
 
 
@@ -69,7 +73,15 @@ class Response:
     topics: list[ResponseTopic]
 
 
-@api(2, "ListOffsets", versions=(1, 10), flexible_from=6, request=Request, response=Response)
+@api(
+    2,
+    "ListOffsets",
+    versions=(1, 10),
+    flexible_from=6,
+    request=Request,
+    response=Response,
+    rule=Rule(each=[_DESCRIBE_TOPIC]),
+)
 async def list_offsets(context: Context, request: Request, version: int) -> Response:
     if request.isolation_level not in (_READ_UNCOMMITTED, _READ_COMMITTED):
         raise MalformedError(f"there is no isolation level {request.isolation_level}")
@@ -81,13 +93,19 @@ async def list_offsets(context: Context, request: Request, version: int) -> Resp
     )
     for topic in request.topics:
         topics.append(ResponseTopic(topic.name, []))
+        is_allowed = rights.allows(context.caller, _DESCRIBE_TOPIC, topic.name)
         for asked in topic.partitions:
-            if mentions[topic.name, asked.partition_index] > 1:
+            if not is_allowed:
+                answer = ResponsePartition(
+                    asked.partition_index, ErrorCode.TOPIC_AUTHORIZATION_FAILED
+                )
+            elif mentions[topic.name, asked.partition_index] > 1:
                 answer = ResponsePartition(asked.partition_index, ErrorCode.INVALID_REQUEST)
             else:
                 answer = await _answer(context.broker, topic.name, asked, version, only_committed)
             topics[-1].partitions.append(answer)
             await turns.step()
+        await turns.step()
     return Response(topics=topics)
 
 

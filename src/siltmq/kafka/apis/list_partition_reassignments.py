@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.reassignments import moves
-from siltmq.errors import ErrorCode
+from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.by_shard import answer_by_shard
-from siltmq.kafka.codec import Encoded, Int32
+from siltmq.kafka.codec import Encoded, Int32, Name
+from siltmq.kafka.rights import Rule, on_cluster
 
 
 @dataclass(slots=True, kw_only=True)
 class RequestTopic:
-    name: str
+    name: Name
     partition_indexes: list[Int32]
 
 
@@ -31,7 +33,7 @@ class Partition:
 
 @dataclass(slots=True)
 class ResponseTopic:
-    name: str
+    name: Name
     partitions: list[Partition]
 
 
@@ -43,6 +45,10 @@ class Response:
     topics: list[ResponseTopic] | Encoded
 
 
+def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
+    return Response(error_code=why.code, error_message=str(why), topics=[])
+
+
 @api(
     46,
     "ListPartitionReassignments",
@@ -50,6 +56,8 @@ class Response:
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(whole=[on_cluster(Operation.DESCRIBE)]),
+    refuse=_refuse_all,
     in_pieces=True,
 )
 async def list_partition_reassignments(

@@ -3,12 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
+from siltmq.broker.access.names import strip
 from siltmq.broker.expressions import compile_pattern
 from siltmq.broker.transactions import State
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32, Int64, Since
+from siltmq.kafka.codec import Int32, Int64, Name, Since
+from siltmq.kafka.rights import Rule, on_transactional_id
 from siltmq.turns import Turns
+
+_DESCRIBE_ID = on_transactional_id(Operation.DESCRIBE)
 
 # Kafka has two more, in which no id is ever listed.
 _KNOWN_STATES = frozenset((*State, "Dead", "PrepareEpochFence"))
@@ -24,7 +30,7 @@ class Request:
 
 @dataclass(slots=True)
 class Listed:
-    transactional_id: str
+    transactional_id: Name
     producer_id: Int64
     transaction_state: str
 
@@ -37,7 +43,15 @@ class Response:
     transaction_states: list[Listed] = field(default_factory=list)
 
 
-@api(66, "ListTransactions", versions=(0, 2), flexible_from=0, request=Request, response=Response)
+@api(
+    66,
+    "ListTransactions",
+    versions=(0, 2),
+    flexible_from=0,
+    request=Request,
+    response=Response,
+    rule=Rule(each=[_DESCRIBE_ID]),
+)
 async def list_transactions(context: Context, request: Request, version: int) -> Response:
     states, producer_ids = set(request.state_filters), set(request.producer_id_filters)
     now_ms, turns = context.broker.clock(), Turns()
@@ -49,10 +63,11 @@ async def list_transactions(context: Context, request: Request, version: int) ->
     response = Response(unknown_state_filters=sorted(states - _KNOWN_STATES))
     for name, each in context.broker.transactions.all():
         if (
-            (not states or each.state in states)
+            rights.may(context.caller, _DESCRIBE_ID, name)
+            and (not states or each.state in states)
             and (not producer_ids or each.producer.id in producer_ids)
             and (request.duration_filter < 0 or now_ms - each.began_ms > request.duration_filter)
-            and (not program or program.fullmatch(name.encode()))
+            and (not program or program.fullmatch(strip(name).encode()))
         ):
             response.transaction_states.append(Listed(name, each.producer.id, each.state.value))
         await turns.step(1 + (program.programsize * len(name) // 1000 if program else 0))

@@ -1,22 +1,25 @@
 """Metadata: the brokers, the topics, and who leads each partition. It may create a topic."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Annotated
 from uuid import UUID
 
-from siltmq.broker.catalog import pages
+from siltmq.broker.access.caller import Caller, Operation, Resource
+from siltmq.broker.access.names import strip
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.nodes import NO_LEADER, Replicas
+from siltmq.broker.scoped import described_pages, own_topic_with_id, own_totals
 from siltmq.broker.topic import TRACES_TOPIC, Topic, check_name
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import (
     NO_UUID,
     Encoded,
     Int32,
+    Name,
     NullableSince,
     Numbered,
     Since,
@@ -25,10 +28,12 @@ from siltmq.kafka.codec import (
     encode_name,
 )
 from siltmq.kafka.long_array import LongArray
-from siltmq.kafka.rights import CLUSTER_OPERATIONS, NOT_ASKED, TOPIC_OPERATIONS
+from siltmq.kafka.rights import NOT_ASKED, Rule, on_topic
 from siltmq.kernels.route import Route
 from siltmq.turns import Turns
 
+_DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
+_CREATE_TOPIC = on_topic(Operation.CREATE)
 _FLEXIBLE_FROM = 9
 _FIRST_VERSION_WITH_ID = 10
 _FIRST_VERSION_BY_ID = 12
@@ -44,7 +49,7 @@ _KEPT_SHAPES = 4096
 @dataclass(slots=True, kw_only=True)
 class RequestTopic:
     topic_id: Annotated[UUID, Since(10)] = NO_UUID
-    name: Annotated[str | None, NullableSince(10)]
+    name: Annotated[Name | None, NullableSince(10)]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -77,7 +82,7 @@ class Partition:
 @dataclass(slots=True, kw_only=True)
 class ResponseTopic:
     error_code: ErrorCode = ErrorCode.NONE
-    name: Annotated[str | None, NullableSince(12)]
+    name: Annotated[Name | None, NullableSince(12)]
     topic_id: Annotated[UUID, Since(10)]
     is_internal: Annotated[bool, Since(1)] = False
     partitions: Sequence[Partition] | Numbered[Partition] = ()
@@ -101,24 +106,23 @@ class Response:
     flexible_from=_FLEXIBLE_FROM,
     request=Request,
     response=Response,
+    rule=Rule(each=[_DESCRIBE_TOPIC, _CREATE_TOPIC]),
     in_pieces=True,
 )
 async def metadata(context: Context, request: Request, version: int) -> Response:
-    broker = context.broker
-    routes: Iterable[Route]
+    broker, caller = context.broker, context.caller
     refusals: list[ResponseTopic] = []
     # Version 0 has no null array, so there an empty one asks for every topic.
     if request.topics is None or (version == 0 and not request.topics):
-        table = broker.catalog.routes
-        routes = chain.from_iterable(pages(table))
-        size = table.name_bytes + len(table) * _TOPIC_BYTES
-        size += table.partition_count * _PARTITION_BYTES
+        pages, totals = described_pages(broker, caller), await own_totals(broker, caller)
+        size = totals.name_bytes + totals.topics * _TOPIC_BYTES
+        size += totals.partitions * _PARTITION_BYTES
     else:
         may_create = request.allow_auto_topic_creation
-        routes, refusals = await _look_up(broker, request.topics, may_create, version)
-        size = sum(map(len, routes)) * _PARTITION_BYTES
+        routes, refusals = await _look_up(broker, caller, request.topics, may_create, version)
+        pages, size = _one_page(routes), sum(map(len, routes)) * _PARTITION_BYTES
     await context.budget.reserve_reply(size)
-    topics = await _describe(broker, routes, request.include_topic_authorized_operations, version)
+    topics = await _describe(context, pages, request.include_topic_authorized_operations, version)
     for refusal in refusals:
         if topics.add(encode(refusal, version, version >= _FLEXIBLE_FROM)):
             await asyncio.sleep(0)
@@ -130,28 +134,39 @@ async def metadata(context: Context, request: Request, version: int) -> Response
         controller_id=broker.nodes.controller(),
         topics=topics.finish(),
         cluster_authorized_operations=(
-            CLUSTER_OPERATIONS if request.include_cluster_authorized_operations else NOT_ASKED
+            rights.authorized_operations(caller, Resource.CLUSTER)
+            if request.include_cluster_authorized_operations
+            else NOT_ASKED
         ),
     )
 
 
+async def _one_page(routes: list[Route]) -> AsyncIterator[list[Route]]:
+    yield routes
+
+
 async def _look_up(
-    broker: BrokerCore, asked: list[RequestTopic], may_create: bool, version: int
+    broker: BrokerCore, caller: Caller, asked: list[RequestTopic], may_create: bool, version: int
 ) -> tuple[list[Route], list[ResponseTopic]]:
     """Return the topics that exist or were created, each once, and the answers about the rest."""
     routes: dict[str, Route] = {}
     refusals: dict[UUID | str, ResponseTopic] = {}
     missing: dict[str, None] = {}
-    turns = Turns(_TOPICS_PER_TURN)
+    turns, is_admin = Turns(_TOPICS_PER_TURN), caller.is_admin
+    may_create = may_create and broker.settings.auto_create_topics_enable
     for each in asked:
         wanted = each.name if each.name is not None and each.topic_id == NO_UUID else each.topic_id
         try:
+            if not (is_admin or isinstance(wanted, UUID)):
+                rights.require(caller, _DESCRIBE_TOPIC, wanted)
             if isinstance(wanted, UUID):
-                topic = _by_id(broker, wanted, version)
+                topic = _by_id(broker, caller, wanted, version)
                 routes[topic.name] = topic.route
             elif route := broker.catalog.routes.get(wanted):
                 routes[wanted] = route
             else:
+                if may_create:
+                    rights.require_or_on_cluster(caller, _CREATE_TOPIC, wanted)
                 check_name(wanted)
                 missing[wanted] = None
         except RefusedError as error:
@@ -163,18 +178,20 @@ async def _look_up(
         outcome = outcomes[index] if outcomes else _UNKNOWN
         if isinstance(outcome, Topic):
             routes[name] = outcome.route
+            caller.record("create topic", strip(name))
         else:
             refusals[name] = _refused(name, outcome)
         await turns.step()
     return list(routes.values()), list(refusals.values())
 
 
-def _by_id(broker: BrokerCore, topic_id: UUID, version: int) -> Topic:
+def _by_id(broker: BrokerCore, caller: Caller, topic_id: UUID, version: int) -> Topic:
     if version < _FIRST_VERSION_BY_ID:
         raise RefusedError(ErrorCode.INVALID_REQUEST)
-    topic = broker.topics.get_by_id(topic_id)
+    topic = own_topic_with_id(broker, caller, topic_id)
     if topic is None:
         raise RefusedError(ErrorCode.UNKNOWN_TOPIC_ID)
+    rights.require(caller, _DESCRIBE_TOPIC, topic.name)
     return topic
 
 
@@ -185,12 +202,13 @@ def _refused(wanted: UUID | str, error: RefusedError) -> ResponseTopic:
 
 
 async def _describe(
-    broker: BrokerCore, routes: Iterable[Route], with_rights: bool, version: int
+    context: Context, pages: AsyncIterator[list[Route]], with_rights: bool, version: int
 ) -> LongArray:
+    broker, caller = context.broker, context.caller
     flexible, with_id = version >= _FLEXIBLE_FROM, version >= _FIRST_VERSION_WITH_ID
     head_bytes = len(_NO_ERROR + encode_name("", flexible) + (NO_UUID.bytes if with_id else b""))
 
-    def tail_of(route: Route) -> bytes:
+    def tail_of(route: Route, operations: int) -> bytes:
         shard_ids = Topic(route).shard_ids()
         templates = {n: _partition(broker.nodes.replicas_of(n)) for n in set(shard_ids)}
         nameless = ResponseTopic(
@@ -198,23 +216,27 @@ async def _describe(
             topic_id=NO_UUID,
             is_internal=route.name == TRACES_TOPIC,
             partitions=Numbered(templates, shard_ids),
-            topic_authorized_operations=TOPIC_OPERATIONS if with_rights else NOT_ASKED,
+            topic_authorized_operations=operations,
         )
         return encode(nameless, version, flexible)[head_bytes:]
 
-    # Topics of the same size in the same shards differ only in their names and ids.
-    tails: dict[bytes, bytes] = {}
-    topics, turns = LongArray(), Turns(_SHAPES_PER_TURN)
-    for route in routes:
-        tail = tail_of(route) if route.name == TRACES_TOPIC else tails.get(route.shape)
-        if tail is None:
-            if len(tails) == _KEPT_SHAPES:
-                tails.clear()
-            tail = tails[route.shape] = tail_of(route)
-            await turns.step()
-        head = _NO_ERROR + encode_name(route.name, flexible) + (route.id if with_id else b"")
-        if topics.add(head, tail):
-            await asyncio.sleep(0)
+    # Topics of the same size in the same shards differ only in their names, ids and rights.
+    tails: dict[object, bytes] = {}
+    topics, turns, operations = LongArray(), Turns(_SHAPES_PER_TURN), NOT_ASKED
+    async for routes in pages:
+        for route in routes:
+            key: object = route.name if route.name == TRACES_TOPIC else route.shape
+            if with_rights:
+                operations = rights.authorized_operations(caller, Resource.TOPIC, route.name)
+                key = key, operations
+            if (tail := tails.get(key)) is None:
+                if len(tails) == _KEPT_SHAPES:
+                    tails.clear()
+                tail = tails[key] = tail_of(route, operations)
+                await turns.step()
+            head = _NO_ERROR + encode_name(route.name, flexible) + (route.id if with_id else b"")
+            if topics.add(head, tail):
+                await asyncio.sleep(0)
     return topics
 
 

@@ -3,9 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from siltmq.broker.access.caller import Operation
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32
+from siltmq.kafka.codec import Int32, Name
+from siltmq.kafka.rights import Rule, on_group, on_topic
+
+_READ_TOPIC = on_topic(Operation.READ)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -15,13 +20,13 @@ class RequestPartition:
 
 @dataclass(slots=True, kw_only=True)
 class RequestTopic:
-    name: str
+    name: Name
     partitions: list[RequestPartition]
 
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    group_id: str
+    group_id: Name
     topics: list[RequestTopic]
 
 
@@ -33,7 +38,7 @@ class ResponsePartition:
 
 @dataclass(slots=True, kw_only=True)
 class ResponseTopic:
-    name: str
+    name: Name
     partitions: list[ResponsePartition]
 
 
@@ -44,25 +49,41 @@ class Response:
     topics: Sequence[ResponseTopic] = ()
 
 
-@api(47, "OffsetDelete", versions=(0, 0), flexible_from=None, request=Request, response=Response)
+@api(
+    47,
+    "OffsetDelete",
+    versions=(0, 0),
+    flexible_from=None,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_group(Operation.DELETE)], each=[_READ_TOPIC]),
+)
 async def offset_delete(context: Context, request: Request, version: int) -> Response:
+    names = (topic.name for topic in request.topics)
+    denied = await rights.denied_among(context.caller, _READ_TOPIC, names)
     partitions = (
         (topic.name, partition.partition_index)
         for topic in request.topics
+        if topic.name not in denied
         for partition in topic.partitions
     )
     try:
         refused = await context.broker.groups.delete_offsets(request.group_id, partitions)
     except RefusedError as refusal:
         return Response(error_code=refusal.code)
-    return Response(topics=[_answer(topic, refused) for topic in request.topics])
+    return Response(
+        topics=[_answer(topic, refused, topic.name in denied) for topic in request.topics]
+    )
 
 
-def _answer(topic: RequestTopic, refused: Mapping[tuple[str, int], ErrorCode]) -> ResponseTopic:
+def _answer(
+    topic: RequestTopic, refused: Mapping[tuple[str, int], ErrorCode], is_denied: bool
+) -> ResponseTopic:
+    usual = ErrorCode.TOPIC_AUTHORIZATION_FAILED if is_denied else ErrorCode.NONE
     partitions = [
         ResponsePartition(
             partition_index=partition.partition_index,
-            error_code=refused.get((topic.name, partition.partition_index), ErrorCode.NONE),
+            error_code=refused.get((topic.name, partition.partition_index), usual),
         )
         for partition in topic.partitions
     ]

@@ -4,25 +4,40 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
+from siltmq.broker.access.names import strip
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Encoded, Int32, Int64, NullableSince, Since, Until, encode_in_pieces
+from siltmq.kafka.codec import (
+    Encoded,
+    Int32,
+    Int64,
+    Name,
+    NullableSince,
+    Since,
+    Until,
+    encode_in_pieces,
+)
 from siltmq.kafka.pieces import Pieces
+from siltmq.kafka.rights import Rule, on_group, on_topic
 from siltmq.kernels.position_wire import PositionWriter
 from siltmq.turns import Turns
 
+_DESCRIBE_GROUP = on_group(Operation.DESCRIBE)
+_DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 _FLEXIBLE_FROM = 6
 
 
 @dataclass(slots=True, kw_only=True)
 class RequestTopic:
-    name: str
+    name: Name
     partition_indexes: list[Int32]
 
 
 @dataclass(slots=True, kw_only=True)
 class RequestGroup:
-    group_id: str
+    group_id: Name
     member_id: Annotated[str | None, Since(9)]
     member_epoch: Annotated[Int32, Since(9)] = -1
     topics: list[RequestTopic] | None
@@ -30,7 +45,7 @@ class RequestGroup:
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    group_id: Annotated[str, Until(7)]
+    group_id: Annotated[Name, Until(7)]
     topics: Annotated[list[RequestTopic] | None, NullableSince(2), Until(7)]
     groups: Annotated[list[RequestGroup], Since(8)]
     require_stable: Annotated[bool, Since(7)]
@@ -47,13 +62,13 @@ class ResponsePartition:
 
 @dataclass(slots=True, kw_only=True)
 class ResponseTopic:
-    name: str
+    name: Name
     partitions: list[ResponsePartition]
 
 
 @dataclass(slots=True, kw_only=True)
 class ResponseGroup:
-    group_id: str
+    group_id: Name
     topics: Sequence[ResponseTopic] | Encoded = ()
     error_code: ErrorCode = ErrorCode.NONE
 
@@ -73,6 +88,7 @@ class Response:
     flexible_from=_FLEXIBLE_FROM,
     request=Request,
     response=Response,
+    rule=Rule(each=[_DESCRIBE_GROUP, _DESCRIBE_TOPIC]),
     in_pieces=True,
 )
 async def offset_fetch(context: Context, request: Request, version: int) -> Response:
@@ -99,9 +115,10 @@ async def _fetch(
     require_stable: bool,
     turns: Turns,
 ) -> ResponseGroup:
-    broker, pieces = context.broker, Pieces()
+    broker, caller, pieces = context.broker, context.caller, Pieces()
     group_id, topics = wanted.group_id, wanted.topics
     try:
+        rights.require(caller, _DESCRIBE_GROUP, group_id)
         broker.groups.allow_fetch(group_id, wanted.member_id, wanted.member_epoch)
         unstable: Collection[int] = ()
         if require_stable:
@@ -110,11 +127,17 @@ async def _fetch(
         writer = PositionWriter(broker.groups.offset_table(), group_id, version, unstable)
         if topics is None:
             async for topic in broker.groups.topics_with_offsets(group_id):
-                if stored := writer.stored(topic.route):
+                is_seen = rights.may(caller, _DESCRIBE_TOPIC, topic.name)
+                if is_seen and (stored := writer.stored(strip(topic.name), topic.route)):
                     pieces.add(stored)
         for name, indexes in _merged(topics or []).items():
-            known = broker.topics.get(name)
-            pieces.add(writer.asked(name, known.route if known else None, dict.fromkeys(indexes)))
+            if rights.allows(caller, _DESCRIBE_TOPIC, name):
+                route = broker.topics.route_of(name)
+                pieces.add(writer.asked(strip(name), route, dict.fromkeys(indexes)))
+            else:
+                asked = RequestTopic(name=name, partition_indexes=indexes)
+                denied = _refuse(asked, ErrorCode.TOPIC_AUTHORIZATION_FAILED)
+                pieces.add(*encode_in_pieces(denied, version, version >= _FLEXIBLE_FROM))
             await turns.step()
     except RefusedError as refusal:
         return ResponseGroup(group_id=group_id, error_code=refusal.code)

@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation, Resource
 from siltmq.broker.core import BrokerCore
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32, Int64, Since
+from siltmq.kafka.codec import Int32, Int64, Name, Since
+from siltmq.kafka.rights import Rule, on_topic
 from siltmq.turns import Turns
+
+_DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 
 
 @dataclass(slots=True)
@@ -19,7 +24,7 @@ class RequestPartition:
 
 @dataclass(slots=True)
 class RequestTopic:
-    topic: str
+    topic: Name
     partitions: list[RequestPartition]
 
 
@@ -39,7 +44,7 @@ class EpochEnd:
 
 @dataclass(slots=True)
 class ResponseTopic:
-    topic: str
+    topic: Name
     partitions: list[EpochEnd]
 
 
@@ -50,15 +55,28 @@ class Response:
 
 
 @api(
-    23, "OffsetForLeaderEpoch", versions=(2, 4), flexible_from=4, request=Request, response=Response
+    23,
+    "OffsetForLeaderEpoch",
+    versions=(2, 4),
+    flexible_from=4,
+    request=Request,
+    response=Response,
+    rule=Rule(each=[_DESCRIBE_TOPIC]),
 )
 async def offset_for_leader_epoch(context: Context, request: Request, version: int) -> Response:
-    turns, topics = Turns(), []
+    caller, turns, topics = context.caller, Turns(), []
+    sees_all = caller.may(Operation.CLUSTER_ACTION, Resource.CLUSTER)
     for topic in request.topics:
         topics.append(ResponseTopic(topic.topic, []))
+        is_allowed = sees_all or rights.allows(caller, _DESCRIBE_TOPIC, topic.topic)
         for asked in topic.partitions:
-            topics[-1].partitions.append(await _answer(context.broker, topic.topic, asked))
+            if is_allowed:
+                answer = await _answer(context.broker, topic.topic, asked)
+            else:
+                answer = EpochEnd(ErrorCode.TOPIC_AUTHORIZATION_FAILED, asked.partition)
+            topics[-1].partitions.append(answer)
             await turns.step()
+        await turns.step()
     return Response(topics=topics)
 
 

@@ -4,15 +4,26 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.transactions import Claim
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Api, Context, Reply
+from siltmq.kafka.rights import Rule, on_topic, on_transactional_id
 from siltmq.kernels.produce_wire import Requests
 
+_WRITE_TOPIC = on_topic(Operation.WRITE)
 _ALL_REPLICAS = -1
 _NO_CLAIM = Claim()
 
-API = Api(0, "Produce", 3, 12, flexible_from=9, handle=None)
+API = Api(
+    0,
+    "Produce",
+    3,
+    12,
+    flexible_from=9,
+    handle=None,
+    rule=Rule(whole=[on_transactional_id(Operation.WRITE)], each=[_WRITE_TOPIC]),
+)
 
 
 def handle_together(
@@ -24,6 +35,8 @@ def handle_together(
     that they are still being checked, and it calls `on_stored` when later requests may start.
     """
     writes, acks = requests.writes, requests.acks
+    claim = _NO_CLAIM if requests.transactional_id is None else _claim_of(context.caller, requests)
+    requests.qualify(context.routes_to(_WRITE_TOPIC.operation))
     if acks not in (0, 1, _ALL_REPLICAS):
         writes.refuse(ErrorCode.INVALID_REQUIRED_ACKS)
     reply: asyncio.Future[Reply] = asyncio.Future()
@@ -40,7 +53,6 @@ def handle_together(
         else:
             reply.set_result([])
 
-    claim = _NO_CLAIM if requests.transactional_id is None else _claim_of(requests)
     messages, all_replicas = context.broker.messages, acks == _ALL_REPLICAS
     if messages.append(writes, all_replicas, answer, claim, context):
         return reply
@@ -48,10 +60,13 @@ def handle_together(
     return _finish_slowly(context, requests, storing, on_stored, reply)
 
 
-def _claim_of(requests: Requests) -> Claim:
-    version = requests.version
+def _claim_of(caller: Caller, requests: Requests) -> Claim:
+    name, version = requests.transactional_id or "", requests.version
+    if not caller.allows(Operation.WRITE, Resource.TRANSACTIONAL_ID, name):
+        requests.writes.refuse(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+        return _NO_CLAIM
     code = ErrorCode.TRANSACTION_ABORTABLE if version >= 11 else ErrorCode.INVALID_TXN_STATE
-    return Claim(requests.transactional_id, adds_partitions=version >= 12, stranger_code=code)
+    return Claim(caller.qualify(name), adds_partitions=version >= 12, stranger_code=code)
 
 
 async def _finish_slowly(

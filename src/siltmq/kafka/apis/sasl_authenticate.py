@@ -6,6 +6,7 @@ from typing import Annotated
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, Reply, api
 from siltmq.kafka.codec import Int64, Since
+from siltmq.kafka.rights import BEFORE_LOGIN
 
 
 @dataclass(slots=True)
@@ -28,6 +29,7 @@ class Response:
     flexible_from=2,
     request=Request,
     response=Response,
+    rule=BEFORE_LOGIN,
 )
 async def sasl_authenticate(context: Context, request: Request, version: int) -> Response:
     try:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
+from siltmq.kafka.rights import BEFORE_LOGIN
 
 
 @dataclass(slots=True)
@@ -25,6 +26,7 @@ class Response:
     flexible_from=None,
     request=Request,
     response=Response,
+    rule=BEFORE_LOGIN,
 )
 async def sasl_handshake(context: Context, request: Request, version: int) -> Response:
     try:

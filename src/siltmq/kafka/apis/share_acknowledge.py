@@ -4,18 +4,22 @@ from dataclasses import dataclass, field
 from typing import Annotated
 from uuid import UUID
 
+from siltmq.broker.access.caller import Operation
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32, Since
+from siltmq.kafka.codec import Int32, Name, Since
+from siltmq.kafka.rights import Rule, on_group, on_topic
 from siltmq.kafka.share.acknowledging import Acknowledging, RequestTopic, batches_in
 from siltmq.kafka.share.partitions import Hints, Leader, NodeEndpoint
 from siltmq.kafka.share.sessions import CLOSING
 from siltmq.turns import Turns
 
+_READ_TOPIC = on_topic(Operation.READ)
+
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    group_id: str | None
+    group_id: Name | None
     member_id: str | None
     share_session_epoch: Int32
     is_renew_ack: Annotated[bool, Since(2)] = False
@@ -46,14 +50,22 @@ class Response:
     node_endpoints: list[NodeEndpoint] = field(default_factory=list)
 
 
-@api(79, "ShareAcknowledge", versions=(1, 2), flexible_from=0, request=Request, response=Response)
+@api(
+    79,
+    "ShareAcknowledge",
+    versions=(1, 2),
+    flexible_from=0,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_group(Operation.READ)], each=[_READ_TOPIC]),
+)
 async def share_acknowledge(context: Context, request: Request, version: int) -> Response:
     sessions, epoch = context.share_sessions, request.share_session_epoch
     try:
         session = sessions.resume(request.group_id, request.member_id, epoch, context)
     except RefusedError as refusal:
         return Response(error_code=refusal.code, error_message=str(refusal))
-    acknowledging = Acknowledging(context.broker, session)
+    acknowledging = Acknowledging(context, session)
     await acknowledging.read(batches_in(request.topics), request.is_renew_ack)
     outcomes = await acknowledging.apply()
     if epoch == CLOSING or context.is_closed:

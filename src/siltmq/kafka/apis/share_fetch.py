@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from typing import Annotated
 from uuid import UUID
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.work import Acquired
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Encoded, Int8, Int16, Int32, Int64, Since, encode_in_pieces
+from siltmq.kafka.codec import Encoded, Int8, Int16, Int32, Int64, Name, Since, encode_in_pieces
 from siltmq.kafka.pieces import Pieces
+from siltmq.kafka.rights import Rule, on_group, on_topic
 from siltmq.kafka.share.acknowledging import (
     Acknowledging,
     Batches,
@@ -23,6 +25,7 @@ from siltmq.kafka.share.partitions import Hints, Leader, NodeEndpoint
 from siltmq.kafka.share.sessions import CLOSING, OPENING, Session
 from siltmq.turns import Turns
 
+_READ_TOPIC = on_topic(Operation.READ)
 _WHOLE_BATCHES, _RECORD_LIMIT = 0, 1
 _MAX_PAUSE_AT_THE_LIMIT_MS = 1000
 
@@ -31,6 +34,7 @@ _EXPECTED = {
     ErrorCode.CORRUPT_MESSAGE,
     ErrorCode.KAFKA_STORAGE_ERROR,
     ErrorCode.NOT_LEADER_OR_FOLLOWER,
+    ErrorCode.TOPIC_AUTHORIZATION_FAILED,
     ErrorCode.UNKNOWN_TOPIC_ID,
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
 }
@@ -53,7 +57,7 @@ class ForgottenTopic:
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    group_id: str | None
+    group_id: Name | None
     member_id: str | None
     share_session_epoch: Int32
     max_wait_ms: Int32
@@ -109,6 +113,7 @@ class Response:
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(whole=[on_group(Operation.READ)], each=[_READ_TOPIC]),
     in_pieces=True,
 )
 async def share_fetch(context: Context, request: Request, version: int) -> Response:
@@ -124,7 +129,7 @@ async def share_fetch(context: Context, request: Request, version: int) -> Respo
     if context.is_closed:
         context.share_sessions.abandon(session)
 
-    acknowledging = Acknowledging(context.broker, session)
+    acknowledging = Acknowledging(context, session)
     await acknowledging.read(batches, request.is_renew_ack)
     taken: Taken = {}
     if is_last := request.share_session_epoch == CLOSING:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from siltmq.broker.access.caller import Operation, Resource
+from siltmq.broker.access.names import strip
 from siltmq.broker.groups import ShareGroup
-from siltmq.broker.topics import Topics
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.apis.consumer_group_describe import (
     Assignment,
@@ -13,10 +15,13 @@ from siltmq.kafka.apis.consumer_group_describe import (
     describe_assignment,
     describe_names,
 )
-from siltmq.kafka.codec import Encoded, Int32, encode_in_pieces
+from siltmq.kafka.codec import Encoded, Int32, Name, encode_in_pieces
 from siltmq.kafka.pieces import Pieces
-from siltmq.kafka.rights import GROUP_OPERATIONS, NOT_ASKED
+from siltmq.kafka.rights import NOT_ASKED, Rule, on_group, on_topic
 from siltmq.turns import Turns
+
+_DESCRIBE_GROUP = on_group(Operation.DESCRIBE)
+_DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -26,7 +31,7 @@ class Member:
     member_epoch: Int32
     client_id: str
     client_host: str
-    subscribed_topic_names: Sequence[str] | Encoded
+    subscribed_topic_names: Sequence[Name] | Encoded
     assignment: Assignment
 
 
@@ -34,7 +39,7 @@ class Member:
 class Group:
     error_code: ErrorCode = ErrorCode.NONE
     error_message: str | None = None
-    group_id: str
+    group_id: Name
     group_state: str = ""
     group_epoch: Int32 = 0
     assignment_epoch: Int32 = 0
@@ -56,27 +61,31 @@ class Response:
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(each=[_DESCRIBE_GROUP, _DESCRIBE_TOPIC]),
     in_pieces=True,
 )
 async def share_group_describe(context: Context, request: Request, version: int) -> Response:
     broker, listed, turns = context.broker, Pieces(), Turns()
     for group_id in dict.fromkeys(request.group_ids):
         try:
-            if not group_id:
+            rights.require(context.caller, _DESCRIBE_GROUP, group_id)
+            if not strip(group_id):
                 raise RefusedError(ErrorCode.INVALID_GROUP_ID, "the group id is empty")
             group = broker.groups.require_share(group_id)
+            entry = await _describe(context, group, version, turns)
         except RefusedError as refusal:
             entry = Group(error_code=refusal.code, error_message=str(refusal), group_id=group_id)
         else:
-            entry = await _describe(group, broker.topics, version, turns)
             if request.include_authorized_operations:
-                entry.authorized_operations = GROUP_OPERATIONS
+                entry.authorized_operations = rights.authorized_operations(
+                    context.caller, Resource.GROUP, group_id
+                )
         listed.add(*encode_in_pieces(entry, version, flexible=True))
         await turns.step()
     return Response(groups=listed.encoded())
 
 
-async def _describe(group: ShareGroup, topics: Topics, version: int, turns: Turns) -> Group:
+async def _describe(context: Context, group: ShareGroup, version: int, turns: Turns) -> Group:
     described = Group(
         group_id=group.id,
         group_state=group.state,
@@ -93,8 +102,8 @@ async def _describe(group: ShareGroup, topics: Topics, version: int, turns: Turn
             member_epoch=holding.epoch,
             client_id=profile.client_id,
             client_host=f"/{profile.client_host}",  # as Java prints an address
-            subscribed_topic_names=await describe_names(profile.subscription.names, turns),
-            assignment=await describe_assignment(topics, holding.assigned, version, turns),
+            subscribed_topic_names=await describe_names(context, profile.subscription.names, turns),
+            assignment=await describe_assignment(context, holding.assigned, version, turns),
         )
         listed.add(*encode_in_pieces(entry, version, flexible=True))
         await turns.step(4)

@@ -2,20 +2,24 @@
 
 from dataclasses import dataclass
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.groups.consumer.messages import Heartbeat
 from siltmq.errors import RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.apis.consumer_group_heartbeat import Response, respond
-from siltmq.kafka.codec import Int32
+from siltmq.kafka.apis.consumer_group_heartbeat import Response, check_subscription, respond
+from siltmq.kafka.codec import Int32, Name
+from siltmq.kafka.rights import Rule, on_group, on_topic
+
+_DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    group_id: str
+    group_id: Name
     member_id: str
     member_epoch: Int32
     rack_id: str | None
-    subscribed_topic_names: list[str] | None
+    subscribed_topic_names: list[Name] | None
 
 
 @api(
@@ -25,6 +29,7 @@ class Request:
     flexible_from=0,
     request=Request,
     response=Response,
+    rule=Rule(whole=[on_group(Operation.READ)], each=[_DESCRIBE_TOPIC]),
     in_pieces=True,
 )
 async def share_group_heartbeat(context: Context, request: Request, version: int) -> Response:
@@ -37,6 +42,7 @@ async def share_group_heartbeat(context: Context, request: Request, version: int
         topic_names=request.subscribed_topic_names,
     )
     try:
+        await check_subscription(context.caller, request.subscribed_topic_names)
         answer = await context.broker.groups.share_heartbeat(request.group_id, beat)
     except RefusedError as refusal:
         return Response(error_code=refusal.code, error_message=str(refusal))

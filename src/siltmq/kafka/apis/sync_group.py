@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.groups import Identity, Sync
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int32, Since
+from siltmq.kafka.codec import Int32, Name, Since
+from siltmq.kafka.rights import Rule, on_group
 
 
 @dataclass(slots=True, kw_only=True)
@@ -17,7 +19,7 @@ class Assignment:
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    group_id: str
+    group_id: Name
     generation_id: Int32
     member_id: str
     group_instance_id: Annotated[str | None, Since(3)]
@@ -35,7 +37,15 @@ class Response:
     assignment: bytes = b""
 
 
-@api(14, "SyncGroup", versions=(0, 5), flexible_from=4, request=Request, response=Response)
+@api(
+    14,
+    "SyncGroup",
+    versions=(0, 5),
+    flexible_from=4,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_group(Operation.READ)]),
+)
 async def sync_group(context: Context, request: Request, version: int) -> Response:
     if version >= 5 and None in (request.protocol_type, request.protocol_name):
         return Response(error_code=ErrorCode.INCONSISTENT_GROUP_PROTOCOL)

@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.groups import Identity, Position
 from siltmq.broker.transactions import Producer
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int16, Int32, Int64, Since
-from siltmq.kafka.partition_errors import TopicErrors, by_topic, find_queues
+from siltmq.kafka.codec import Int16, Int32, Int64, Name, Since
+from siltmq.kafka.partition_errors import TopicErrors, by_topic, find_queues, refused_topic
+from siltmq.kafka.rights import Rule, on_group, on_topic, on_transactional_id
 
+_READ_TOPIC = on_topic(Operation.READ)
 _KNOWN_TO_CLIENTS = {
     ErrorCode.PRODUCER_FENCED: ErrorCode.INVALID_PRODUCER_EPOCH,
     ErrorCode.CONCURRENT_TRANSACTIONS: ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
@@ -26,14 +30,14 @@ class RequestPartition:
 
 @dataclass(slots=True)
 class RequestTopic:
-    name: str
+    name: Name
     partitions: list[RequestPartition]
 
 
 @dataclass(slots=True, kw_only=True)
 class Request:
-    transactional_id: str
-    group_id: str
+    transactional_id: Name
+    group_id: Name
     producer_id: Int64
     producer_epoch: Int16
     generation_id: Annotated[Int32, Since(3)] = -1
@@ -48,7 +52,27 @@ class Response:
     topics: list[TopicErrors]
 
 
-@api(28, "TxnOffsetCommit", versions=(0, 5), flexible_from=3, request=Request, response=Response)
+def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
+    return Response(
+        topics=[
+            refused_topic(topic.name, (each.partition_index for each in topic.partitions), why.code)
+            for topic in request.topics
+        ]
+    )
+
+
+@api(
+    28,
+    "TxnOffsetCommit",
+    versions=(0, 5),
+    flexible_from=3,
+    request=Request,
+    response=Response,
+    rule=Rule(
+        whole=[on_transactional_id(Operation.WRITE), on_group(Operation.READ)], each=[_READ_TOPIC]
+    ),
+    refuse=_refuse_all,
+)
 async def txn_offset_commit(context: Context, request: Request, version: int) -> Response:
     broker = context.broker
     asked = {
@@ -56,11 +80,14 @@ async def txn_offset_commit(context: Context, request: Request, version: int) ->
         for topic in request.topics
         for each in topic.partitions
     }
-    queues = await find_queues(broker.topics, asked)
+    denied = await rights.denied_among(context.caller, _READ_TOPIC, (name for name, _ in asked))
+    queues = await find_queues(broker.topics, (each for each in asked if each[0] not in denied))
     codes, positions = dict.fromkeys(asked, ErrorCode.NONE), {}
     for partition, each in asked.items():
         metadata = each.committed_metadata or ""
-        if (queue := queues[partition]) is None:
+        if partition[0] in denied:
+            codes[partition] = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+        elif (queue := queues[partition]) is None:
             codes[partition] = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         elif len(metadata.encode()) > broker.settings.offset_metadata_max_bytes:
             codes[partition] = ErrorCode.OFFSET_METADATA_TOO_LARGE

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
+from siltmq.broker.access.caller import Operation
 from siltmq.errors import ErrorCode
 from siltmq.kafka import features
 from siltmq.kafka.api import Context, api
 from siltmq.kafka.codec import Int8, Int16, Int32, Since, Until
+from siltmq.kafka.rights import Rule, on_broker
 
 _UPGRADE = 1
 _UPGRADE_TYPES = _UPGRADE, 2, 3  # and the safe and the unsafe downgrade
@@ -42,7 +44,15 @@ class Response:
     results: Annotated[list[Result], Until(1)] = field(default_factory=list)
 
 
-@api(57, "UpdateFeatures", versions=(0, 2), flexible_from=0, request=Request, response=Response)
+@api(
+    57,
+    "UpdateFeatures",
+    versions=(0, 2),
+    flexible_from=0,
+    request=Request,
+    response=Response,
+    rule=Rule(whole=[on_broker(Operation.ALTER)]),
+)
 async def update_features(context: Context, request: Request, version: int) -> Response:
     if objection := next(filter(None, map(_objection, request.feature_updates)), None):
         return Response(error_code=ErrorCode.INVALID_UPDATE_VERSION, error_message=objection)

@@ -2,18 +2,22 @@
 
 from dataclasses import dataclass
 
-from siltmq.broker.core import BrokerCore
+from siltmq.broker.access.caller import Operation, Resource
+from siltmq.broker.access.names import strip
 from siltmq.broker.transactions import Producer
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context, api
-from siltmq.kafka.codec import Int16, Int32, Int64
+from siltmq.kafka.codec import Int16, Int32, Int64, Name
 from siltmq.kafka.partition_errors import TopicErrors, by_topic
+from siltmq.kafka.rights import Rule, on_cluster
 from siltmq.turns import Turns
+
+_CLUSTER_ACTION = on_cluster(Operation.CLUSTER_ACTION)
 
 
 @dataclass(slots=True)
 class RequestTopic:
-    name: str
+    name: Name
     partition_indexes: list[Int32]
 
 
@@ -42,26 +46,42 @@ class Response:
     markers: list[ResponseMarker]
 
 
-@api(27, "WriteTxnMarkers", versions=(1, 1), flexible_from=1, request=Request, response=Response)
+@api(
+    27,
+    "WriteTxnMarkers",
+    versions=(1, 1),
+    flexible_from=1,
+    request=Request,
+    response=Response,
+    rule=Rule(each=[_CLUSTER_ACTION]),
+)
 async def write_txn_markers(context: Context, request: Request, version: int) -> Response:
-    answers, turns = [], Turns()
+    caller, answers, turns = context.caller, [], Turns()
+    is_allowed = caller.may(Operation.ALTER, Resource.CLUSTER) or caller.allows(
+        _CLUSTER_ACTION.operation, Resource.CLUSTER
+    )
     for marker in request.markers:
         codes = {}
         for topic in marker.topics:
             for index in topic.partition_indexes:
-                codes[topic.name, index] = await _abort(context.broker, marker, topic.name, index)
+                codes[topic.name, index] = (
+                    await _abort(context, marker, topic.name, index)
+                    if is_allowed
+                    else ErrorCode.CLUSTER_AUTHORIZATION_FAILED
+                )
                 await turns.step()
         answers.append(ResponseMarker(marker.producer_id, await by_topic(codes)))
         await turns.step()
     return Response(answers)
 
 
-async def _abort(broker: BrokerCore, marker: RequestMarker, name: str, index: int) -> ErrorCode:
+async def _abort(context: Context, marker: RequestMarker, name: str, index: int) -> ErrorCode:
     if marker.transaction_result:
         return ErrorCode.INVALID_REQUEST
-    producer = Producer(marker.producer_id, marker.producer_epoch)
+    broker, producer = context.broker, Producer(marker.producer_id, marker.producer_epoch)
     try:
-        await broker.aborter.abort(broker.topics.require(name), index, producer)
+        with context.caller.act("abort transaction", strip(name)):
+            await broker.aborter.abort(broker.topics.require(name), index, producer)
     except RefusedError as refusal:
         return refusal.code
     return ErrorCode.NONE

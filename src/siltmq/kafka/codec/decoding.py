@@ -7,6 +7,7 @@ from struct import Struct
 from typing import Any, TypeVar
 from uuid import UUID
 
+from siltmq.broker.access.names import DEFAULT_TENANT, qualify
 from siltmq.errors import MalformedError
 from siltmq.kafka.codec.fields import NO_UUID
 from siltmq.kafka.codec.reader import Reader
@@ -28,13 +29,15 @@ Read = Callable[[Reader], Any]
 _INT8, _INT16, _INT32 = Struct(">b"), Struct(">h"), Struct(">i")
 
 
-def decode(cls: type[M], body: memoryview, version: int, flexible: bool) -> M:
+def decode(
+    cls: type[M], body: memoryview, version: int, flexible: bool, tenant: str = DEFAULT_TENANT
+) -> M:
     """Read one message, or raise `MalformedError`. The result holds no reference to `body`.
 
     Bytes after the message are ignored, as Kafka ignores them; some clients send a few.
     """
     declaration: type = cls
-    message: M = _message_reader(declaration, version, flexible)(Reader(body))
+    message: M = _message_reader(declaration, version, flexible)(Reader(body, tenant))
     return message
 
 
@@ -49,8 +52,8 @@ def _reader(shape: Shape, flexible: bool) -> Read:
             return lambda reader: reader.number(layout)
         case Id():
             return _read_id
-        case Text(nullable):
-            return _sized(_read_text, _INT16, nullable, flexible)
+        case Text(nullable, is_name):
+            return _sized(_read_name if is_name else _read_text, _INT16, nullable, flexible)
         case Blob(nullable):
             return _sized(Reader.take, _INT32, nullable, flexible)
         case Array(element, nullable):
@@ -89,6 +92,10 @@ def _read_text(reader: Reader, size_bytes: int) -> str:
         return reader.take(size_bytes).decode()
     except UnicodeDecodeError:
         raise MalformedError("a string is not UTF-8") from None
+
+
+def _read_name(reader: Reader, size_bytes: int) -> str:
+    return qualify(reader.tenant, _read_text(reader, size_bytes))
 
 
 def _elements(read_element: Read) -> Callable[[Reader, int], list[Any]]:

@@ -5,6 +5,7 @@ from functools import cache
 from struct import Struct
 from typing import Any
 
+from siltmq.broker.access.names import strip
 from siltmq.kafka.codec.fields import Encoded, Numbered, Shared
 from siltmq.kafka.codec.shapes import (
     MAX_STRING_BYTES,
@@ -44,8 +45,8 @@ def encode_count(count: int, flexible: bool) -> bytes:
 
 
 def encode_name(name: str, flexible: bool) -> bytes:
-    """A string that fits the protocol, and is likely to be short."""
-    data, sizes = name.encode(), _SHORT_SIZES[flexible]
+    """A `Name` that fits the protocol, and is likely to be short."""
+    data, sizes = (strip(name) if "@" in name else name).encode(), _SHORT_SIZES[flexible]
     if len(data) < len(sizes):
         return sizes[len(data)] + data
     return (_compact_size if flexible else _INT16.pack)(len(data)) + data
@@ -96,8 +97,8 @@ def _writer(shape: Shape, flexible: bool) -> Write:
             return layout.pack
         case Id():
             return lambda value: value.bytes
-        case Text(nullable):
-            return _sized(_utf8, short_size, nullable)
+        case Text(nullable, is_name):
+            return _sized(_own_name if is_name else _utf8, short_size, nullable)
         case Blob(nullable):
             return _sized(bytes, long_size, nullable)
         case Array():
@@ -129,6 +130,10 @@ def _utf8(text: str) -> bytes:
     if len(data) > MAX_STRING_BYTES:
         return data[:MAX_STRING_BYTES].decode(errors="ignore").encode()
     return data
+
+
+def _own_name(qualified: str) -> bytes:
+    return _utf8(strip(qualified))
 
 
 def _sized(to_bytes: Write, write_size: WriteSize, nullable: bool) -> Write:

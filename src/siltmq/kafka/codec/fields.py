@@ -17,6 +17,14 @@ Float64 = Annotated[float, Struct(">d")]
 NO_UUID = UUID(int=0)
 
 
+class OfTenant:
+    """The string is a name that each tenant has for itself."""
+
+
+Name = Annotated[str, OfTenant()]
+"""Of a topic, a group or a transactional id: the client's on the wire, and qualified in here."""
+
+
 class VersionMarker:
     """Ties something about a field to a version of its API."""
 

@@ -23,9 +23,10 @@ KnownTags = Mapping[int, tuple[str, Callable[["Reader"], Any]]]
 class Reader:
     """A position in a request, and what is left of its allowance of elements."""
 
-    __slots__ = ("_data", "_elements_left", "_position")
+    __slots__ = ("_data", "_elements_left", "_position", "tenant")
 
-    def __init__(self, data: memoryview) -> None:
+    def __init__(self, data: memoryview, tenant: str) -> None:
+        self.tenant = tenant
         self._data = data
         self._position = 0
         self._elements_left = MAX_ELEMENTS

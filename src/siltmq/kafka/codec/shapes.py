@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_
 from uuid import UUID
 
 from siltmq.errors import ErrorCode
-from siltmq.kafka.codec.fields import NO_UUID, NullableSince, Since, Tag, Until
+from siltmq.kafka.codec.fields import NO_UUID, NullableSince, OfTenant, Since, Tag, Until
 
 MAX_STRING_BYTES = 0x7FFF
 
@@ -23,6 +23,7 @@ class Id(NamedTuple):
 
 class Text(NamedTuple):
     nullable: bool
+    is_name: bool
 
 
 class Blob(NamedTuple):
@@ -99,7 +100,8 @@ def _shape(hint: Any, version: int) -> Shape:
     nullable = False
     if get_origin(kind) in (Union, UnionType):
         nullable = NoneType in get_args(kind)
-        kind = get_args(kind)[0]
+        kind, inner = _split(get_args(kind)[0])
+        markers = (*markers, *inner)
     for marker in markers:
         if isinstance(marker, Struct):
             return Number(marker)
@@ -111,7 +113,7 @@ def _shape(hint: Any, version: int) -> Shape:
     if kind is UUID:
         return Id()
     if kind is str:
-        return Text(nullable)
+        return Text(nullable, any(isinstance(marker, OfTenant) for marker in markers))
     if kind is bytes:
         return Blob(nullable)
     if get_origin(kind) in (list, Sequence):

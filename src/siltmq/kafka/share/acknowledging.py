@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import groupby
 from uuid import UUID
 
-from siltmq.broker.core import BrokerCore
 from siltmq.broker.groups.offsets import TopicPartition
 from siltmq.broker.work import Acknowledgement, Verdict
 from siltmq.config import resolve_share_settings
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka.api import Context
 from siltmq.kafka.codec import Int8, Int32, Int64
 from siltmq.kafka.share.partitions import find_partitions
 from siltmq.kafka.share.sessions import PartitionId, Session
@@ -56,15 +56,15 @@ def batches_in(topics: Sequence[RequestTopic]) -> Batches:
 class Acknowledging:
     """Two steps, so that a fetch can start right behind the second, and share its fsync."""
 
-    def __init__(self, broker: BrokerCore, session: Session) -> None:
-        self._broker = broker
+    def __init__(self, context: Context, session: Session) -> None:
+        self._context, self._broker = context, context.broker
         self._session = session
         self._outcomes: Outcomes = {}
         self._ids: dict[TopicPartition, PartitionId] = {}
         self._valid: dict[TopicPartition, list[Acknowledgement]] = {}
 
     async def read(self, batches: Batches, may_renew: bool) -> None:
-        self._ids, missing = await find_partitions(self._broker.topics, batches)
+        self._ids, missing = await find_partitions(self._context, batches)
         self._outcomes, turns = dict.fromkeys(batches) | missing, Turns()
         for partition, key in self._ids.items():
             try:

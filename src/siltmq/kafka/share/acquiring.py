@@ -4,10 +4,13 @@ import asyncio
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.groups.offsets import TopicPartition
 from siltmq.broker.work import Acquired
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kafka import rights
 from siltmq.kafka.api import Context
+from siltmq.kafka.rights import on_group
 from siltmq.kafka.share.partitions import find_partitions
 from siltmq.kafka.share.sessions import PartitionId, Session
 
@@ -17,6 +20,8 @@ _REPLY_GROWTH = 4
 _PARTITIONS_PER_STEP = 512
 # Clients ask again at once after an error.
 _PAUSE_AFTER_REFUSAL_S = 0.05
+
+_READ_GROUP = on_group(Operation.READ)
 
 Taken = dict[PartitionId, Acquired | RefusedError]
 
@@ -30,20 +35,20 @@ class Appetite(NamedTuple):
 
 
 async def refresh_partitions(context: Context, session: Session) -> None:
-    topics = context.broker.topics
-    if session.found_at != (changes := topics.changes.count):
+    changes = context.broker.topics.changes.count, context.caller.generation
+    if session.found_at != changes:
         session.found_at = changes
-        found, session.missing = await find_partitions(topics, list(session.wanted))
+        found, session.missing = await find_partitions(context, list(session.wanted))
         session.unswept |= found.keys() - session.found.keys() - session.served
         session.found = found
 
 
 async def poll(context: Context, session: Session, appetite: Appetite) -> Taken:
-    """It stops waiting when the session ends."""
+    """It stops waiting when the session ends, and takes nothing without the right to."""
     clock = asyncio.get_running_loop().time
     deadline = clock() + appetite.max_wait_ms / 1000
     taken: Taken = {}
-    while not session.ended.done():
+    while not session.ended.done() and rights.may(context.caller, _READ_GROUP, session.group_id):
         await refresh_partitions(context, session)
         taken = await _look_around(context, session, appetite)
         left_s = deadline - clock()

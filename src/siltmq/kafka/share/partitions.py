@@ -3,16 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from siltmq.broker.access.caller import Operation, Resource, refusal
 from siltmq.broker.groups.offsets import TopicPartition
 from siltmq.broker.nodes import NO_EPOCH, NO_LEADER
-from siltmq.broker.topics import Topics
+from siltmq.broker.scoped import own_topic_with_id
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context
 from siltmq.kafka.codec import Int32
 from siltmq.kafka.share.sessions import PartitionId
+from siltmq.kernels.route import FORBIDDEN
 from siltmq.turns import Turns
 
 _PARTITIONS_PER_TURN = 1024
+_DENIED = refusal(Resource.TOPIC, Operation.READ)
 _UNKNOWN_TOPIC = RefusedError(ErrorCode.UNKNOWN_TOPIC_ID, "no topic has this id")
 _UNKNOWN_PARTITION = RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "no such partition exists")
 
@@ -32,18 +35,21 @@ class NodeEndpoint:
 
 
 async def find_partitions(
-    topics: Topics, named: Iterable[PartitionId]
+    context: Context, named: Iterable[PartitionId]
 ) -> tuple[dict[TopicPartition, PartitionId], dict[PartitionId, RefusedError]]:
-    """Those that exist, by their topic's name, and what is wrong with the others."""
+    """Those that may be read, by their topic's name, and what is wrong with the others."""
     found, missing, turns = {}, {}, Turns(_PARTITIONS_PER_TURN)
+    routes = context.routes_to(Operation.READ)
     for partition in named:
         topic_id, index = partition
-        if (topic := topics.get_by_id(topic_id)) is None:
+        if (route := routes.with_id(topic_id.bytes)) is None:
             missing[partition] = _UNKNOWN_TOPIC
-        elif topic.queue_id(index) is None:
+        elif route is FORBIDDEN:
+            missing[partition] = _DENIED
+        elif route.place(index) is None:
             missing[partition] = _UNKNOWN_PARTITION
         else:
-            found[topic.name, index] = partition
+            found[route.name, index] = partition
         await turns.step()
     return found, missing
 
@@ -59,7 +65,7 @@ class Hints:
         broker, (topic_id, index) = self._context.broker, partition
         if ErrorCode.NOT_LEADER_OR_FOLLOWER not in codes:
             return Leader()
-        if (topic := broker.topics.get_by_id(topic_id)) is None:
+        if (topic := own_topic_with_id(broker, self._context.caller, topic_id)) is None:
             return Leader()
         replicas = broker.nodes.replicas_of(topic.shard_id(index))
         if replicas.leader in (NO_LEADER, broker.node_id):

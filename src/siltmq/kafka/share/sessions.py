@@ -1,7 +1,8 @@
 """Share sessions: the partitions that one member of a share group reads from this node.
 
 A session ends when its client closes it or disconnects. What the member still holds is then given
-back at once, so that nobody has to wait for its leases to run out.
+back at once, so that nobody has to wait for its leases to run out. A session and its leases belong
+to their user, since a member's id is no secret.
 """
 
 import asyncio
@@ -9,11 +10,13 @@ import logging
 from collections.abc import Iterable
 from uuid import UUID
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.groups.limits import MAX_ID_BYTES
 from siltmq.broker.groups.offsets import TopicPartition
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka.api import Context
+from siltmq.kafka.fair_shares import FairShares
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +29,17 @@ _CLIENT_ID_CHARACTERS = 64
 _MAX_INT32 = 2**31 - 1
 
 PartitionId = tuple[UUID, int]
+_Key = tuple[str, str, str | None]
+"""The group, the member and the user."""
 
 
 class Session:
-    def __init__(self, group_id: str, member_id: str, connection: Context) -> None:
-        self.group_id = group_id
-        self.member_id = member_id
-        self.holder = f"{connection.client_id[:_CLIENT_ID_CHARACTERS]}-{member_id}"
+    def __init__(self, key: _Key, connection: Context) -> None:
+        self.key = key
+        self.group_id, member_id, user = key
+        self.tenant = connection.caller.tenant
+        name = f"{connection.client_id[:_CLIENT_ID_CHARACTERS]}-{member_id}"
+        self.holder = name if user is None else f"{user!r} as {name}"
         """Whose the leases are. Traces show it, and a member id alone would tell nobody much."""
         self.connection = connection
         self.next_epoch = 1
@@ -44,9 +51,9 @@ class Session:
         self.last_reply_bytes = 0
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.found: dict[TopicPartition, PartitionId] = {}
-        """With `missing`, what `wanted` came to when the topics had changed `found_at` times."""
+        """With `missing`, what `wanted` came to with the topics and the rules of `found_at`."""
         self.missing: dict[PartitionId, RefusedError] = {}
-        self.found_at = -1
+        self.found_at: tuple[int, int] | None = None
         self.turn = 0
         """The place in `found` at which the next fetch starts."""
 
@@ -54,9 +61,9 @@ class Session:
 class ShareSessions:
     def __init__(self, broker: BrokerCore) -> None:
         self._broker = broker
-        self._sessions: dict[tuple[str, str], Session] = {}
+        self._sessions: dict[_Key, Session] = {}
         self._by_connection: dict[Context, set[Session]] = {}
-        self._partitions = 0
+        self._seats, self._partitions = FairShares(), FairShares()
         self._releases: set[asyncio.Task[None]] = set()
 
     def __len__(self) -> int:
@@ -64,15 +71,17 @@ class ShareSessions:
 
     def open(self, group_id: str | None, member_id: str | None, connection: Context) -> Session:
         """It replaces the member's last one, whose leases stay."""
-        key = _key(group_id, member_id)
-        session = Session(*key, connection)
+        key = _key(group_id, member_id, connection)
+        session = Session(key, connection)
+        is_full = len(self) >= self._broker.settings.group_share_max_share_sessions
         if earlier := self._sessions.get(key):
             self._remove(earlier)
             session.holder = earlier.holder
             session.served, earlier.served = earlier.served, set()
-        elif len(self) >= self._broker.settings.group_share_max_share_sessions:
+        elif is_full and not self._evict(self._seats.hog(session.tenant, 1)):
             message = "this node has group.share.max.share.sessions sessions"
             raise RefusedError(ErrorCode.SHARE_SESSION_LIMIT_REACHED, message)
+        self._seats.add(session.tenant, 1)
         self._sessions[key] = session
         self._attach(session, connection)
         return session
@@ -80,7 +89,7 @@ class ShareSessions:
     def resume(
         self, group_id: str | None, member_id: str | None, epoch: int, connection: Context
     ) -> Session:
-        key = _key(group_id, member_id)
+        key = _key(group_id, member_id, connection)
         if epoch == OPENING:
             message = "only a ShareFetch can open a session"
             raise RefusedError(ErrorCode.INVALID_SHARE_SESSION_EPOCH, message)
@@ -105,10 +114,10 @@ class ShareSessions:
         largest = len(wanted)
         for partition in forgotten:
             wanted.pop(partition, None)
-        self._partitions += len(wanted) - before
+        self._partitions.add(session.tenant, len(wanted) - before)
         if not before == largest == len(wanted):
-            session.found_at = -1
-        if len(wanted) > MAX_SESSION_PARTITIONS or self._partitions > MAX_PARTITIONS:
+            session.found_at = None
+        if len(wanted) > MAX_SESSION_PARTITIONS or not self._make_room(session.tenant):
             self.abandon(session)
             raise RefusedError(
                 ErrorCode.SHARE_SESSION_LIMIT_REACHED,
@@ -120,7 +129,7 @@ class ShareSessions:
         """It may be called again, for what the member was given meanwhile."""
         self._remove(session)
         served, session.served = session.served, set()
-        successor = self._sessions.get((session.group_id, session.member_id))
+        successor = self._sessions.get(session.key)
         if successor and successor.holder == session.holder:
             successor.served |= served
         elif served:
@@ -145,12 +154,25 @@ class ShareSessions:
     async def finish_releases(self) -> None:
         await asyncio.gather(*self._releases, return_exceptions=True)
 
+    def _make_room(self, tenant: str) -> bool:
+        while self._partitions.total > MAX_PARTITIONS:
+            if not self._evict(self._partitions.hog(tenant)):
+                return False
+        return True
+
+    def _evict(self, tenant: str | None) -> bool:
+        """Its newest session, so that those which have worked for long go on."""
+        if tenant is not None:
+            self.abandon(next(s for s in reversed(self._sessions.values()) if s.tenant == tenant))
+        return tenant is not None
+
     def _remove(self, session: Session) -> None:
         if not session.ended.done():
             session.ended.set_result(None)
-            del self._sessions[session.group_id, session.member_id]
+            del self._sessions[session.key]
             self._detach(session)
-            self._partitions -= len(session.wanted)
+            self._seats.add(session.tenant, -1)
+            self._partitions.add(session.tenant, -len(session.wanted))
 
     def _attach(self, session: Session, connection: Context) -> None:
         session.connection = connection
@@ -163,11 +185,11 @@ class ShareSessions:
             del self._by_connection[session.connection]
 
 
-def _key(group_id: str | None, member_id: str | None) -> tuple[str, str]:
-    if group_id is None or len(group_id.encode()) > MAX_ID_BYTES:
+def _key(group_id: str | None, member_id: str | None, connection: Context) -> _Key:
+    if group_id is None or len(strip(group_id).encode()) > MAX_ID_BYTES:
         message = f"a group id of at most {MAX_ID_BYTES} bytes is needed"
         raise RefusedError(ErrorCode.INVALID_REQUEST, message)
     if not member_id or len(member_id) > _MAX_MEMBER_ID_CHARACTERS:
         message = f"a member id has 1 to {_MAX_MEMBER_ID_CHARACTERS} characters"
         raise RefusedError(ErrorCode.INVALID_REQUEST, message)
-    return group_id, member_id
+    return group_id, member_id, connection.caller.user
