@@ -175,7 +175,7 @@ def test_a_reader_that_stalls_is_counted_and_holds_only_a_step(broker, ca, monke
             Budget, "charge", lambda *given: (charges.append(given), charge(*given))
         )
         client.send(fetch_request({0: 0}, "long"))
-        budget, outbox, _ = eventually(lambda: charges)[-1]
+        budget, outbox, *_ = eventually(lambda: charges)[-1]
         eventually(outbox._transport.get_write_buffer_size)
         assert outbox._transport.get_write_buffer_size() < 1.01 * STEP_BYTES
         assert STEP_BYTES <= budget.used_bytes < 2 * STEP_BYTES

@@ -17,6 +17,7 @@ from siltmq.broker.topic import Topic
 from siltmq.broker.tracing import Client
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.writes import Writes
+from siltmq.priority.share import Share
 from siltmq.records.batch import NewRecord, build_messages
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ class Appender:
     def __init__(self, core: BrokerCore, client: Client) -> None:
         self._core = core
         self._client = client
+        self._scheduler = core.messages.scheduler
         self._forwarded: dict[tuple[str, int], deque[_Waiting]] = {}
         self._forwarded_bytes = 0
         self._gathered: list[tuple[str, int, Bundle, asyncio.Future[Outcome]]] = []
@@ -98,7 +100,7 @@ class Appender:
         if self._gathered and self._gathered[0][2].may_hold != bundle.may_hold:
             self._store_gathered()
         if not self._gathered:
-            asyncio.get_running_loop().call_soon(self._store_gathered)
+            asyncio.get_running_loop().call_soon(self._store_for, self._scheduler.running)
         self._gathered.append((topic.name, partition, bundle, outcome))
         self._gathered_bytes += len(bundle.batch)
         if self._gathered_bytes >= _MERGED_BYTES:
@@ -112,7 +114,11 @@ class Appender:
             self._behind.append((writes, done))
         elif not self._core.messages.append(writes, True, done, client=self._client):
             self._behind = deque()
-            self._keep(asyncio.create_task(self._append_slowly(writes, done, self._behind)))
+            work = self._append_slowly(writes, done, self._behind)
+            self._keep(asyncio.create_task(self._scheduler.run(self._scheduler.running, work)))
+
+    def _store_for(self, share: Share | None) -> None:
+        self._scheduler.step(share, self._store_gathered, None)
 
     def _store_gathered(self) -> None:
         """Held messages would otherwise take a frame each."""

@@ -11,6 +11,7 @@ from siltmq.broker.bookmarks import Bookmarks
 from siltmq.broker.limits.service import Limiter
 from siltmq.broker.partitions import Partitions
 from siltmq.broker.parts import Parts
+from siltmq.broker.priorities import Priorities
 from siltmq.broker.pulling import Pulling
 from siltmq.broker.reading import Reader
 from siltmq.broker.replay import Replay
@@ -43,6 +44,7 @@ class BrokerCore(Parts):
     bookmarks: Bookmarks
     replay: Replay
     limits: Limiter
+    priorities: Priorities
     shards: LocalShards
     member: "Member | None"
     """On a node of a cluster."""
@@ -97,6 +99,7 @@ class BrokerCore(Parts):
             bookmarks=bookmarks,
             replay=Replay(parts, bookmarks),
             limits=Limiter(access, parts, shards, settings.node_id),
+            priorities=Priorities(shards.environment.scheduler, access),
             shards=shards,
             member=member,
             keyring=keyring,

@@ -11,6 +11,7 @@ from siltmq.broker.refusals import Refusals
 from siltmq.broker.tracing import Client, Tracer
 from siltmq.broker.transactions import Claim, Gate
 from siltmq.broker.validation import Validator
+from siltmq.broker.write_windows import WriteWindows
 from siltmq.cluster.local_shards import LocalShards
 from siltmq.config import Settings
 from siltmq.errors import ErrorCode
@@ -48,6 +49,8 @@ class Messages:
         self.pace = shards.environment.pool.pace
         self.room: Room | None = None
         """While there are tenants to tell apart, or limits."""
+        self.scheduler = shards.environment.scheduler
+        self._windows = WriteWindows(shards.environment)
         self._routes = catalog.routes
         self._shards = shards
         self._gate = gate
@@ -78,13 +81,17 @@ class Messages:
         """Store the batches that are valid, and call `done` once each has its outcome.
 
         Either way the source of `writes` is free on return. False means that nothing is stored yet,
-        since validation takes long or the coordinator must be asked; await `append_slowly` before
-        the same client's next batches.
+        since validation takes long, the coordinator must be asked or the tenant's window is full;
+        await `append_slowly` before the same client's next batches.
         """
         shard_ids = writes.route(self._routes, all_replicas)
-        if not self._validator.validate_quickly(writes):
+        share = self.scheduler.running
+        is_outranked = share is not None and self.scheduler.is_outranked(share)
+        if not self._validator.validate_quickly(writes, is_outranked):
             return False
-        if writes.has_transactional and not self._gate.is_clear(writes, claim):
+        if (share and not self._windows.is_open(share)) or (
+            writes.has_transactional and not self._gate.is_clear(writes, claim)
+        ):
             writes.detach()
             return False
         self._store(writes, shard_ids, all_replicas, done, client)
@@ -98,8 +105,11 @@ class Messages:
         claim: Claim = _NO_CLAIM,
         client: Client | None = None,
     ) -> None:
+        share = self.scheduler.running
         if not writes.is_validated:
-            await self._validator.validate_rest(writes)
+            await self._validator.validate_rest(writes, share)
+        if share:
+            await self._windows.wait(share)
         if writes.has_transactional:
             await self._gate.clear(writes, claim)
         # A topic may have been deleted meanwhile.
@@ -196,11 +206,14 @@ class Messages:
         # Or a failover could take a part of a transaction, or a held message whose id is known.
         all_replicas |= writes.has_transactional or writes.parcels is not None
         self._pool.pace.note_write()
+        passage = self._windows.begin(share) if (share := self.scheduler.running) else None
 
         def count_down() -> None:
             nonlocal waiting
             waiting -= 1
             if not waiting:
+                if passage:
+                    passage.note_answered()
                 done()
 
         def settled(shard: Shard, committed: bool) -> None:
@@ -225,6 +238,8 @@ class Messages:
             shard.produce(writes, all_replicas, partial(settled, shard))
         if room:
             room.note_stored(writes)
+        if passage:
+            passage.note_stored(filter(None, map(self._shards.get, shard_ids)))
         self._refusals.note(writes)
         writes.release()
         count_down()

@@ -1,10 +1,11 @@
 """Produces from within the broker, to a partition on whichever node leads it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from siltmq.broker.access.names import tenant_of
 from siltmq.broker.leaders import Leaders, led_here
 from siltmq.broker.messages import Messages
 from siltmq.broker.topic import Topic, unknown_topic
@@ -35,7 +36,7 @@ class Sender:
         self._shards = shards
         self._leaders = leaders
         self._turns = count()
-        leaders.serve("send", self._store)
+        leaders.serve("send", self._store_in_steps)
 
     def partition_for(self, topic: Topic, key: bytes | None) -> int:
         """A key goes where Kafka's Java client would put it. Messages without one take turns."""
@@ -64,6 +65,11 @@ class Sender:
         arguments = topic.name, topic.route.id, partition, batch, may_hold, is_internal, client
         shard_id = topic.shard_id(partition)
         return int(await self._leaders.ask(shard_id, "send", *arguments, is_moved))
+
+    def _store_in_steps(self, name: str, *arguments: Any) -> Awaitable[int]:
+        """Another node or a task of its own may ask, so it is the topic that tells the tenant."""
+        scheduler = self._messages.scheduler
+        return scheduler.run(scheduler.share_of(tenant_of(name)), self._store(name, *arguments))
 
     async def _store(
         self,

@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from siltmq.clock import Clock
 from siltmq.config.units import DAY_MS
@@ -9,11 +10,14 @@ from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels import Bytes
 from siltmq.kernels.policies import Policies
 from siltmq.kernels.writes import Writes
+from siltmq.priority.line import Turnstile
+from siltmq.priority.share import Share
 from siltmq.records.compression import Codec, deflate, inflate, scratch_buffer
 
 MAX_DELAY_MS = 366 * DAY_MS
 # Inflating this much takes a few milliseconds.
 _LOOP_BYTES = 2 << 20
+_OUTRANKED_LOOP_BYTES = 256 << 10
 _THREAD_TURN_BYTES = 16 << 20
 _MIN_COST_BYTES = 128
 # A batch of many empty blocks takes long and yields little, so its input is counted too.
@@ -45,13 +49,14 @@ class Validator:
         self._loop_bytes_left = 0
         # One thread, so that only one large batch is in memory at a time.
         self._thread = ThreadPoolExecutor(1, "siltmq-inflate")
+        self._turnstile = Turnstile()
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
-    def validate_quickly(self, writes: Writes) -> bool:
+    def validate_quickly(self, writes: Writes, is_outranked: bool = False) -> bool:
         """False if the batches inflate too far for the loop; `validate_rest` then goes on."""
-        self._loop_bytes_left = _LOOP_BYTES
+        self._loop_bytes_left = _OUTRANKED_LOOP_BYTES if is_outranked else _LOOP_BYTES
         writes.arrival_ms = self._clock()
         writes.max_delay_ms, writes.first_check_ms = MAX_DELAY_MS, self._first_check_ms
         writes.collect_keys(self._policies, _MAX_KEYS)
@@ -62,10 +67,22 @@ class Validator:
             return False
         return True
 
-    async def validate_rest(self, writes: Writes) -> None:
+    async def validate_rest(self, writes: Writes, share: Share | None = None) -> None:
         loop, work = asyncio.get_running_loop(), _ThreadWork(writes, self._max_bytes)
-        while not await loop.run_in_executor(self._thread, work.take_turn):
-            pass
+        is_done, turnstile = False, self._turnstile
+        while not is_done:
+            if share is None:
+                is_done = await loop.run_in_executor(self._thread, work.take_turn)
+                continue
+            await turnstile.enter(share)
+            turn = loop.run_in_executor(self._thread, work.take_turn)
+            # Not when this task goes on, which for a low tenant may be much later.
+            turn.add_done_callback(partial(self._end_turn, share, work))
+            is_done = await turn
+
+    def _end_turn(self, share: Share, work: "_ThreadWork", _: object) -> None:
+        self._turnstile.line.charge(share, work.last_turn_bytes)
+        self._turnstile.leave()
 
     def _inflate_on_loop(self, codec: int, packed: memoryview) -> memoryview:
         if self._loop_bytes_left < _cost(packed):
@@ -89,6 +106,7 @@ class _ThreadWork:
         self._writes = writes
         self._max_bytes = max_bytes
         self._failures = 0
+        self.last_turn_bytes = 0
 
     def take_turn(self) -> bool:
         """Validate some more batches, and tell whether that was all of them."""
@@ -127,6 +145,8 @@ class _ThreadWork:
             self._writes.validate(inflate_in_turn, deflate_in_turn)
         except _TurnOverError:
             return False
+        finally:
+            self.last_turn_bytes = _THREAD_TURN_BYTES - left
         return True
 
 

@@ -45,7 +45,7 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
     app.add_exception_handler(DamageError, explain)
     app.add_exception_handler(RequestValidationError, explain_bad_input)
     app.add_middleware(EncodedGroupIds)
-    app.add_middleware(Login, logins=core.access.logins)
+    app.add_middleware(Login, logins=core.access.logins, priorities=core.priorities)
     app.add_middleware(Guard, settings=core.settings)  # the last one comes first
 
     @app.get("/openapi.json", include_in_schema=False)

@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from siltmq.broker.access.caller import Caller
 from siltmq.broker.access.logins import Logins
+from siltmq.broker.priorities import Priorities
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.http.refusals import refuse
 from siltmq.http.rules import CALLER_KEY, NO_RULE, is_checked
@@ -23,7 +24,8 @@ _HOW = "log in with HTTP Basic, with Authorization: Bearer and a token, or with 
 
 
 class Login:
-    def __init__(self, app: ASGIApp, logins: Logins) -> None:
+    def __init__(self, app: ASGIApp, logins: Logins, priorities: Priorities) -> None:
+        self._priorities = priorities
         self._app = app
         self._logins = logins
 
@@ -45,6 +47,9 @@ class Login:
             await _answer(refusal)(scope, receive, send)
             return
         scope[CALLER_KEY] = caller
+        await self._priorities.run(caller, self._answer(scope, receive, send))
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._app(scope, receive, _OnlyIfChecked(scope, receive, send))
 
     async def _identify(self, scope: Scope, headers: Headers, visit: Visit) -> Caller:

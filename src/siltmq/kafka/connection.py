@@ -82,6 +82,7 @@ class _InFlight(NamedTuple):
 class Connection(asyncio.BufferedProtocol):
     def __init__(self, commons: Commons) -> None:
         self._commons = commons
+        self._priorities = commons.broker.priorities
         max_bytes = self._max_request_bytes = commons.broker.settings.socket_request_max_bytes
         self.inbox = Inbox(commons.buffers, commons.budget, max_bytes, self.serve_soon)
         self.in_flight: deque[_InFlight] = deque()
@@ -182,16 +183,23 @@ class Connection(asyncio.BufferedProtocol):
         self._serve()
 
     def _serve(self) -> None:
+        if self._open:
+            share = self.outbox.share = self._priorities.share_of(self._context.caller)
+            if not self._priorities.scheduler.step(share, self._serve_now, self.serve_soon):
+                self._set_reading(False)
+
+    def _serve_now(self) -> None:
         """Start every request that can start, and read on only if none is held up."""
-        if not self._open:
-            return
-        inbox = self.inbox
+        turn_end = min(perf_counter() + _TURN_S, self._priorities.scheduler.step_ends_s)
         try:
-            reading = self._start_all(perf_counter() + _TURN_S)
+            reading = self._start_all(turn_end)
         except Exception as error:
             self._close_on(error)
             return
-        inbox.keep()
+        self._set_reading(reading)
+
+    def _set_reading(self, reading: bool) -> None:
+        self.inbox.keep()
         if reading != self.reading and self._open:
             self.reading = reading
             (self._transport.resume_reading if reading else self._transport.pause_reading)()
@@ -252,6 +260,8 @@ class Connection(asyncio.BufferedProtocol):
             # A client reads an ApiVersions reply before it knows which versions we speak.
             header = _FLEXIBLE_REPLY_HEADER if flexible and key != _API_VERSIONS else _REPLY_HEADER
             work = api.handle(self._context, request[body_start:], version)
+        if (share := self.outbox.share) and asyncio.iscoroutine(work):
+            work = self._priorities.scheduler.run(share, work)
         reply = asyncio.ensure_future(work)
         self._running_alone = reply is not work or api is not produce.API
         return self._follow(_InFlight(reply, api, header, correlation_id, size, count, began))

@@ -38,7 +38,7 @@ class KafkaListener:
         self._is_serving = adopt is None
         settings = broker.settings
         self.request_times: dict[str, Histogram] = defaultdict(Histogram)
-        self.budget = Budget(settings.queued_max_request_bytes)
+        self.budget = Budget(settings.queued_max_request_bytes, broker.priorities.scheduler)
         self._commons = Commons(
             broker=broker,
             advertised_host=advertised_host,

@@ -1,7 +1,14 @@
-"""Bounds the memory that all connections together hold in large requests and unsent replies."""
+"""Bounds the memory that all connections together hold in large requests and unsent replies.
+
+A tenant gets more only while it holds less than its weight times what is free. So one of low
+priority can take half, and some is always left for the next.
+"""
 
 import asyncio
 from collections.abc import Callable
+
+from siltmq.priority.scheduler import Scheduler
+from siltmq.priority.share import Share
 
 _MAX_COPIED_BYTES = 16 << 20
 _MIN_COPIED_BYTES = 64 << 10
@@ -9,9 +16,12 @@ _UNCOUNTED_REPLY_BYTES = 256 << 10
 
 
 class Budget:
-    def __init__(self, limit_bytes: int) -> None:
+    def __init__(self, limit_bytes: int, scheduler: Scheduler | None = None) -> None:
         self.used_bytes = 0
         self._limit_bytes = limit_bytes
+        self._scheduler = scheduler or Scheduler()
+        self._payers: dict[object, Share] = {}
+        self._held_by: dict[Share, int] = {}
         self._held: dict[object, int] = {}
         self._waiting: dict[object, Callable[[], None]] = {}
 
@@ -25,6 +35,8 @@ class Budget:
     def reply_allowance(self) -> int:
         """How many bytes a fetch may copy into memory now."""
         free = self._limit_bytes - self.used_bytes
+        if share := self._scheduler.running:
+            free = min(free, self._room_of(share))
         return max(_MIN_COPIED_BYTES, min(_MAX_COPIED_BYTES, free // 8))
 
     def request(self, owner: object, size: int, retry: Callable[[], None], *, huge: bool) -> bool:
@@ -33,14 +45,19 @@ class Budget:
         oldest, oldest_bytes = next(iter(self._held.items()), (owner, 0))
         # Neither it nor the other huge requests can shut out ordinary ones.
         limit = self._limit_bytes * 3 // 4 if huge else self._limit_bytes + oldest_bytes
-        if self.used_bytes + size > limit and oldest is not owner:
+        is_greedy = (share := self._scheduler.running) is not None and self._room_of(share) < 0
+        if (is_greedy or self.used_bytes + size > limit) and oldest is not owner:
             self._waiting[owner] = retry
             return False
         self.charge(owner, size)
         return True
 
-    def charge(self, owner: object, size: int) -> None:
-        """Count memory that is already in use."""
+    def charge(self, owner: object, size: int, share: Share | None = None) -> None:
+        """Count memory that is already in use. By default, it is for whoever's step this is."""
+        if owner not in self._held and (share := share or self._scheduler.running):
+            self._payers[owner] = share
+        if payer := self._payers.get(owner):
+            self._held_by[payer] = self._held_by.get(payer, 0) + size
         self._held[owner] = self._held.get(owner, 0) + size
         self.used_bytes += size
 
@@ -72,7 +89,14 @@ class Budget:
     def release(self, owner: object) -> None:
         self._waiting.pop(owner, None)
         if owner in self._held:
-            self.used_bytes -= self._held.pop(owner)
+            self.used_bytes -= (size := self._held.pop(owner))
+            payer = self._payers.pop(owner, None)
+            if payer and (left := self._held_by.pop(payer, 0) - size):
+                self._held_by[payer] = left
             waiting, self._waiting = self._waiting, {}
             for retry in waiting.values():
                 retry()
+
+    def _room_of(self, share: Share) -> int:
+        free = max(0, self._limit_bytes - self.used_bytes)
+        return share.weight * free - self._held_by.get(share, 0)

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 
 from siltmq.pace import STEP_BYTES, Pace
+from siltmq.priority.share import Share
 from siltmq.records.file_slice import FileSlice, cut
 from siltmq.serving.budget import Budget
 from siltmq.serving.encrypted import EncryptedTransport
@@ -31,6 +32,7 @@ class Outbox:
     ) -> None:
         self.congested = False
         """The client hasn't taken all that it was sent."""
+        self.share: Share | None = None
         self._transport = transport
         self._is_encrypted = isinstance(transport, EncryptedTransport)
         self._budget = budget
@@ -56,7 +58,7 @@ class Outbox:
             if has_slices and self._is_encrypted:
                 size += STEP_BYTES
             if size > _UNCOUNTED_BYTES:
-                self._budget.charge(self, size)
+                self._budget.charge(self, size, self.share)
 
     def resume(self) -> None:
         """The socket has room again."""
@@ -76,6 +78,12 @@ class Outbox:
         self._budget.release(self)
 
     def _pump(self) -> None:
+        self._pace.scheduler.step(self.share, self._pump_now, self._resume_soon)
+
+    def _resume_soon(self) -> None:
+        asyncio.get_running_loop().call_soon(self.resume)
+
+    def _pump_now(self) -> None:
         if self._transport.is_closing():
             return
         if self._is_encrypted:
@@ -97,6 +105,9 @@ class Outbox:
             if not isinstance(piece := self._pieces[0], FileSlice):
                 if not self._write_step() or self._transport.is_closing():
                     return
+            elif self._pace.scheduler.is_step_over:
+                self._resume_soon()
+                return
             elif _send_slice(sock, piece):
                 self._pieces.popleft()
             else:
@@ -123,7 +134,7 @@ class Outbox:
             size += len(piece)
         if size > _UNCOUNTED_BYTES and not self._pace.allows(size):
             self._pieces.extendleft(reversed(step))
-            asyncio.get_running_loop().call_soon(self.resume)
+            self._resume_soon()
             return False
         self._transport.writelines(step)  # type: ignore[arg-type]
         return True

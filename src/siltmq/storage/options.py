@@ -67,7 +67,6 @@ class Environment:
         self.policies = new_policies()
         self.watchers = Watchers()
         self.counters = StorageCounters()
-        self.brake = Brake()
         self.on_seal: Callable[[Shard], None] = lambda shard: None
         self.on_buckets: Callable[[Shard], None] = lambda shard: None
         """For a leader that holds messages back: at each tick, and when they may have changed."""
@@ -76,6 +75,8 @@ class Environment:
         """Whom to ask about a queue's half message. None while the queue's topic is unknown."""
         self.hot_budget = HotBudget(settings.log_hot_window_bytes)
         self.pool = Pool(settings.cache_bytes, self.policies, clock)
+        self.scheduler = self.pool.scheduler
+        self.brake = Brake(self.scheduler)
         self.handles = Handles(settings.max_open_files // 2, tiers, self.pool)
         self.write_slots = WriteSlots(settings.max_open_files // 2)
         self.spaces: dict[Path, Space] = {}

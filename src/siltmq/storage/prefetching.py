@@ -30,7 +30,8 @@ def read_ahead(plan: Plan, shards: Shards, pool: Pool, loading: Loading, *, miss
             plan.size, room, remote=loading.is_remote, sure=loading.has_met_mark
         ):
             sequel, backlog_bytes = plan.sequel(window), plan.backlog_bytes
-            pool.read_ahead.start(partial(_prefetch, sequel, shards, pool, backlog_bytes))
+            work = partial(_prefetch, sequel, shards, pool, backlog_bytes)
+            pool.read_ahead.start(lambda: pool.scheduler.run(pool.scheduler.running, work()))
 
 
 async def _prefetch(plan: Plan, shards: Shards, pool: Pool, backlog_bytes: int) -> None:

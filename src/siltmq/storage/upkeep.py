@@ -66,7 +66,8 @@ class Upkeep:
             _repeat(self.move, partial(self._mover.rest, backoff_s)),
             _repeat(self._watch_space, _pause(_SPACE_CHECK_S)),
         )
-        self._tasks = [asyncio.create_task(job) for job in jobs]
+        scheduler = self._environment.scheduler
+        self._tasks = [asyncio.create_task(scheduler.run(scheduler.upkeep, job)) for job in jobs]
 
     async def stop(self) -> None:
         """Unfinished files are rubbish, which the next start removes."""

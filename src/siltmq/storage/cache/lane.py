@@ -1,12 +1,18 @@
-"""Runs one tier's reads, so many at a time. Those that somebody waits for go first."""
+"""Runs one tier's reads, so many at a time. Those that somebody waits for go first.
+
+Tenants advance by their weights, and those that are outranked get only some of the reads.
+"""
 
 import asyncio
-from collections import deque
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Callable, Coroutine
 from time import perf_counter
 from typing import NamedTuple
 
 from siltmq.kernels.pages import PAGE_BYTES
+from siltmq.priority.line import Line
+from siltmq.priority.scheduler import Scheduler
+from siltmq.priority.share import NORMAL, Share
 from siltmq.records.compression import scratch_buffer
 from siltmq.storage.cache.counters import ColdReads
 from siltmq.storage.files import Readable
@@ -19,10 +25,14 @@ class Limits(NamedTuple):
     reads: int
     reads_ahead: int
     """How many of `reads` may be guesses."""
+    outranked: int
+    """How many may be for tenants that an active one outranks. A disk's fsyncs wait behind them."""
 
 
-DISK = Limits(block_bytes=PAGE_BYTES, read_bytes=1 << 20, reads=16, reads_ahead=8)
-STORE = Limits(block_bytes=1 << 20, read_bytes=8 << 20, reads=12, reads_ahead=3)
+DISK = Limits(
+    block_bytes=PAGE_BYTES, read_bytes=1 << 20, reads=16, reads_ahead=8, outranked=2
+)
+STORE = Limits(block_bytes=1 << 20, read_bytes=8 << 20, reads=12, reads_ahead=3, outranked=8)
 
 _MAX_AHEAD_BYTES = 64 << 20
 MAX_RESERVED_BYTES = 32 << 20
@@ -30,17 +40,20 @@ MAX_RESERVED_BYTES = 32 << 20
 _PATIENCE_S = 1.0
 _KEPT_S = 10.0
 
+Run = Callable[["Flight"], Coroutine[None, None, None]]
+
 
 class Flight:
     """One read, which all who want its bytes share."""
 
-    def __init__(self, start: int, end: int, run: Callable[["Flight"], Awaitable[None]]) -> None:
+    def __init__(self, start: int, end: int, run: Run) -> None:
         loop = asyncio.get_running_loop()
         self.start = start
         self.end = end
         self.run = run
         self.began_s = loop.time()
         self.done: asyncio.Future[None] = loop.create_future()
+        self.share: Share | None = None
         self.is_started = False
         self.is_urgent = False
         self.error: Exception | None = None
@@ -57,14 +70,16 @@ class Flight:
 
 
 class Lane:
-    def __init__(self, limits: Limits, counters: ColdReads) -> None:
+    def __init__(self, limits: Limits, counters: ColdReads, scheduler: Scheduler) -> None:
         self.limits = limits
         self._counters = counters
-        self._urgent: deque[Flight] = deque()
-        self._ahead: deque[Flight] = deque()
-        self._ahead_bytes = 0
+        self._scheduler = scheduler
+        self._urgent = Line[Flight]()
+        self._ahead = Line[tuple[Flight, int]]()
+        self._ahead_bytes = Counter[int]()
+        """By weight. What lower priorities hold never counts against a higher one."""
         self._workers: set[asyncio.Task[None]] = set()
-        self._guesses = 0
+        self._guesses = self._outranked = 0
         self._spare_buffers: list[memoryview] = []
         self._reserved: dict[Flight, Callable[[Flight], None]] = {}
         self._sweep: asyncio.TimerHandle | None = None
@@ -72,17 +87,22 @@ class Lane:
 
     @property
     def takes_guesses(self) -> bool:
-        return self._ahead_bytes < _MAX_AHEAD_BYTES and not self._is_closed
+        own = _weight_of(self._scheduler.running)
+        ahead_bytes = sum(size for weight, size in self._ahead_bytes.items() if weight >= own)
+        return ahead_bytes < _MAX_AHEAD_BYTES and not self._is_closed
 
     def hurry(self, flight: Flight) -> None:
-        if not (flight.is_urgent or flight.is_started):
-            flight.is_urgent = True
-            self._urgent.append(flight)
+        share = self._scheduler.running
+        is_raised = not flight.is_urgent or _weight_of(share) > _weight_of(flight.share)
+        if is_raised and not flight.is_started:
+            flight.is_urgent, flight.share = True, share
+            self._urgent.push(share, flight)
             self._staff(self.limits.reads)
 
     def guess(self, flight: Flight) -> None:
-        self._ahead.append(flight)
-        self._ahead_bytes += flight.end - flight.start
+        flight.share = share = self._scheduler.running
+        self._ahead.push(share, (flight, _weight_of(share)))
+        self._ahead_bytes[_weight_of(share)] += flight.end - flight.start
         self._staff(self.limits.reads_ahead)
 
     def take_buffer(self, size: int) -> memoryview:
@@ -109,9 +129,11 @@ class Lane:
 
     def can_reserve(self, size: int) -> bool:
         """Makes room, if it can, by ending reservations that have served or are forgotten."""
-        used = sum(flight.end - flight.start for flight in self._reserved)
+        own = _weight_of(self._scheduler.running)
+        counted = [flight for flight in self._reserved if _weight_of(flight.share) >= own]
+        used = sum(flight.end - flight.start for flight in counted)
         stale_s = asyncio.get_running_loop().time() - _PATIENCE_S
-        for flight in list(self._reserved):
+        for flight in counted:
             if used + size <= MAX_RESERVED_BYTES:
                 break
             if flight.done.done() and (flight.wanted_s is None or flight.wanted_s < stale_s):
@@ -156,20 +178,34 @@ class Lane:
         try:
             while flight := self._next():
                 is_guess, flight.is_started = not flight.is_urgent, True
+                is_outranked = self._scheduler.is_outranked(flight.share)
                 self._guesses += is_guess
+                self._outranked += is_outranked
                 try:
-                    await flight.run(flight)
+                    await self._scheduler.run(flight.share, flight.run(flight))
                 finally:
                     self._guesses -= is_guess
+                    self._outranked -= is_outranked
         finally:
             self._workers.discard(asyncio.current_task())
 
     def _next(self) -> Flight | None:
-        if self._urgent:
-            return self._urgent.popleft()
-        while self._ahead and self._guesses < self.limits.reads_ahead:
-            flight = self._ahead.popleft()
-            self._ahead_bytes -= flight.end - flight.start
+        may_go = self._is_unrivalled if self._outranked >= self.limits.outranked else None
+        while flight := self._urgent.pop(may_go):
+            if not flight.is_started:
+                self._urgent.charge(flight.share, flight.end - flight.start)
+                return flight
+        while self._guesses < self.limits.reads_ahead and (guess := self._ahead.pop(may_go)):
+            flight, weight = guess
+            self._ahead_bytes[weight] -= flight.end - flight.start
             if not flight.is_urgent:
+                self._ahead.charge(flight.share, flight.end - flight.start)
                 return flight
         return None
+
+    def _is_unrivalled(self, share: Share) -> bool:
+        return not self._scheduler.is_outranked(share)
+
+
+def _weight_of(share: Share | None) -> int:
+    return share.weight if share else NORMAL

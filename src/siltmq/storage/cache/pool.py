@@ -12,6 +12,7 @@ from siltmq.kernels import Bytes
 from siltmq.kernels.pages import Pages
 from siltmq.kernels.policies import Policies
 from siltmq.pace import Pace
+from siltmq.priority.scheduler import Scheduler
 from siltmq.storage.cache.arenas import Arenas
 from siltmq.storage.cache.counters import CacheCounters
 from siltmq.storage.cache.crowd import Crowd
@@ -45,13 +46,14 @@ class Pool:
         self.policies = policies
         self.clock = clock
         self.counters = CacheCounters()
-        self.pace = Pace()
+        self.scheduler = Scheduler()
+        self.pace = Pace(self.scheduler)
         self.arenas = Arenas()
         self.scans = ScanMemory(limit_bytes // 2)
         self.crowd = Crowd(clock)
         self.read_ahead = ReadAhead(self.pages)
         self.lanes = {
-            tier: Lane(STORE if tier == "cold" else DISK, reads)
+            tier: Lane(STORE if tier == "cold" else DISK, reads, self.scheduler)
             for tier, reads in self.counters.cold_reads.items()
         }
         self.awaited: dict[tuple[int, int], Flight] = {}

@@ -1,0 +1,33 @@
+"""`core.priorities`: gives each caller its tenant's share, and keeps the weights current."""
+
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from siltmq.broker.access.caller import Caller
+from siltmq.broker.access.service import Access
+from siltmq.priority.scheduler import Scheduler
+from siltmq.priority.share import Share
+
+T = TypeVar("T")
+
+
+class Priorities:
+    def __init__(self, scheduler: Scheduler, access: Access) -> None:
+        self.scheduler = scheduler
+        self._tenants = access.tenants
+        self._apply()
+        access.on_change(self._apply)
+
+    def share_of(self, caller: Caller) -> Share | None:
+        """None on a broker with one tenant. Those who must yet log in have one between them."""
+        scheduler = self.scheduler
+        if not scheduler.is_shared:
+            return None
+        return scheduler.share_of(caller.tenant) if caller.is_valid else scheduler.strangers
+
+    def run(self, caller: Caller, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
+        return self.scheduler.run(self.share_of(caller), work)
+
+    def _apply(self) -> None:
+        tenants = self._tenants.by_name
+        self.scheduler.set_priorities({name: each.priority for name, each in tenants.items()})

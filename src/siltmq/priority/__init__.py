@@ -1,0 +1,1 @@
+"""Decides which tenant waits for the loop, the disk and cold reads."""
