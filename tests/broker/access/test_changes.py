@@ -19,6 +19,7 @@ from tests.support.access import (
     HOST,
     add_acls,
     admin_of,
+    deny,
     key_file,
     make_key,
     make_tenant,
@@ -164,6 +165,21 @@ async def test_one_tenant_cannot_fill_the_table_of_rules(monkeypatch):
     with refused(ErrorCode.POLICY_VIOLATION):
         await make_user(core, "bob", "acme")
     await make_user(core, "bob", "zeta")
+
+
+@simulated
+async def test_many_rules_change_in_waves_that_never_allow_what_is_denied(monkeypatch):
+    monkeypatch.setattr(acl_limits, "WAVE_RULES", 1)
+    core, seen = await locked(), []
+    ann, admin = await make_user(core, "ann", acls=[]), admin_of(core)
+    core.access.on_change(lambda: seen.append(ann.may(Operation.READ, Resource.TOPIC, "t")))
+    wide, denial = full_rights("ann")[0], deny("ann", Operation.READ, Resource.TOPIC, "t")
+    for rules in (wide, denial), (denial, wide):
+        await add_acls(core, "default", *rules)
+        found = await core.access.acls.delete(admin, [rule.__eq__ for rule in rules])
+        assert found == [[rule] for rule in rules]
+    assert seen == [False] * 8
+    assert not core.access.acls.describe(admin)
 
 
 @simulated

@@ -1,19 +1,24 @@
 """Lists, adds and deletes the rules of the caller's tenant."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 
 from siltmq.broker.access import checks
 from siltmq.broker.access.caller import Caller
 from siltmq.broker.access.editing import AccessEditor
 from siltmq.broker.access.records import acl_record
-from siltmq.broker.access.rules import USER_PREFIX, Acl, Operation, Resource
+from siltmq.broker.access.rules import USER_PREFIX, Acl, Operation, Permission, Resource
 from siltmq.broker.access.state import AccessState
 from siltmq.broker.journal import Record
 from siltmq.errors import RefusedError
+from siltmq.turns import Turns
 
 MAX_ACLS = 200_000
 MAX_ACLS_OF_TENANT = 20_000
-_MAX_COMPARISONS = 500_000
+WAVE_RULES = 250
+"""They share a commit, and the loop spends some milliseconds on them."""
+_MAX_COMPARISONS = 1_000_000
+_RULES_PER_TURN = 2000
 
 Matcher = Callable[[Acl], bool]
 
@@ -54,6 +59,7 @@ class Acls:
         checks.check_room(len(acls), MAX_ACLS_OF_TENANT, "rules in a tenant")
         outcomes: list[RefusedError | None] = []
         sound: dict[Acl, None] = {}
+        turns = Turns()
         for acl in acls:
             try:
                 check_same_tenant(self._state, caller, acl.principal.removeprefix(USER_PREFIX))
@@ -61,45 +67,45 @@ class Acls:
                 outcomes.append(None)
             except RefusedError as refusal:
                 outcomes.append(refusal.with_traceback(None))
-
-        def plan() -> list[Record]:
-            require_alter(caller)
-            present = self._state.acls.get(caller.tenant, {})
-            new = [acl for acl in sound if acl not in present.get(acl.principal, ())]
-            check_acl_room(self._state, caller.tenant, len(new))
-            return [acl_record(caller.tenant, acl) for acl in new]
-
-        await self._change(caller, "create acl", plan, sound)
+            await turns.step()
+        await self._change(caller, sound, exists=True)
         return outcomes
 
     async def delete(self, caller: Caller, matchers: Sequence[Matcher]) -> list[list[Acl]]:
         """The rules that each matched, which are gone."""
         require_alter(caller)
-        found: list[list[Acl]] = []
-        doomed: set[Acl] = set()
+        await self._editor.catch_up()
+        present, found, turns = self._state.acls_of(caller.tenant), [], Turns(_RULES_PER_TURN)
+        checks.check_room(len(matchers) * len(present), _MAX_COMPARISONS, "filters times rules")
+        for matches in matchers:
+            found.append(sorted(filter(matches, present)))
+            await turns.step(len(present))
+        await self._change(caller, dict.fromkeys(chain.from_iterable(found)), exists=False)
+        return found
+
+    async def _change(self, caller: Caller, acls: Iterable[Acl], exists: bool) -> None:
+        """Many go in waves, in which denials come first and go last."""
+        state, action = self._state, "create acl" if exists else "delete acl"
+        left = sorted(acls, key=lambda acl: (acl.permission == Permission.ALLOW) == exists)
+
+        def differs(acl: Acl) -> bool:
+            return exists != (acl in state.acls.get(caller.tenant, {}).get(acl.principal, ()))
 
         def plan() -> list[Record]:
             require_alter(caller)
-            present = sorted(self._state.acls_of(caller.tenant))
-            checks.check_room(len(matchers) * len(present), _MAX_COMPARISONS, "filters times rules")
-            found[:] = [list(filter(matches, present)) for matches in matchers]
-            doomed.clear()
-            doomed.update(*found)
-            return [acl_record(caller.tenant, acl, exists=False) for acl in sorted(doomed)]
+            check_acl_room(state, caller.tenant, sum(map(differs, left)) if exists else 0)
+            wave = filter(differs, left[:WAVE_RULES])
+            return [acl_record(caller.tenant, acl, exists) for acl in wave]
 
-        await self._change(caller, "delete acl", plan, doomed)
-        return found
-
-    async def _change(
-        self, caller: Caller, action: str, plan: Callable[[], list[Record]], acls: Iterable[Acl]
-    ) -> None:
-        try:
-            await self._editor.change(plan)
-        except RefusedError as refusal:
-            caller.record(action, None, refusal)
-            raise
-        for acl in acls:
-            caller.record(action, acl.name, rule=acl_text(acl))
+        while left:
+            try:
+                await self._editor.change(plan)
+            except RefusedError as refusal:
+                caller.record(action, None, refusal)
+                raise
+            for acl in left[:WAVE_RULES]:
+                caller.record(action, acl.name, rule=acl_text(acl))
+            del left[:WAVE_RULES]
 
 
 def require_alter(caller: Caller, operation: Operation = Operation.ALTER) -> None:

@@ -27,6 +27,7 @@ MAX_USERS = 50_000
 MAX_USERS_OF_TENANT = 5000
 OWN_CHANGES_AT_ONCE = 64
 _OWN_CHANGE_S = 1.0
+_MAX_GIVEN_RULES = 1000
 _MAX_SALT_BYTES = 256
 _PEPPER_BYTES = 32
 
@@ -236,6 +237,7 @@ class Users:
         ]
 
     def _rules_for(self, user: User, acls: Sequence[Acl], replacing: bool) -> list[Record]:
+        checks.check_room(len(acls), _MAX_GIVEN_RULES, "rules given with a user")
         if any(acl.principal != USER_PREFIX + user.name for acl in acls):
             raise checks.invalid("a user's rules must name that user")
         old, new = set(self.acls_of(user)), set(map(checks.checked_acl, acls))
