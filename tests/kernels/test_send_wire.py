@@ -4,6 +4,7 @@ import random
 import struct
 import zlib
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -18,9 +19,18 @@ from siltmq.rocketmq.remoting.bodies import inflate_body
 from siltmq.rocketmq.remoting.command import IS_RESPONSE
 from siltmq.rocketmq.remoting.plain_sends import send_reader
 from siltmq.rocketmq.remoting.send_request import SendRequest
+from siltmq.rocketmq.remoting.signatures import RequestSignature, is_signed
+from siltmq.rocketmq.visit import Signer
 from tests.kernels.garbage import mangle
 from tests.kernels.small_shard import SmallShard, route_of
-from tests.support.remoting import batch_body, frame, framed, properties_text, send_fields
+from tests.support.remoting import (
+    batch_body,
+    frame,
+    framed,
+    properties_text,
+    send_fields,
+    signature_of,
+)
 
 NOW_MS, MAX_BYTES = 1_700_000_000_000, 1 << 20
 PEER, STORE_HOST = Address("10.0.0.7", 4000), ids.pack_host("::1", 9876)
@@ -28,6 +38,8 @@ SETTINGS = Settings.from_mapping({})
 FIRST_QUEUES = {"a": 1022, "bb": 8190, "ccc": (1 << 28) - 2}
 WORDS = ["producerGroup", "topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag"]
 WORDS += ["bornTimestamp", "flag", "properties", "reconsumeTimes", "unitMode", "max", "batch"]
+KEY = "ann", "secret é"
+SIGNER = Signer(KEY[1].encode())
 TEXTS = ["v", "", "é€😀", 'a"b\\c/\n\t', "x\x01y", "long " * 40]
 
 
@@ -41,6 +53,9 @@ ROUTES = {name: make_route(name) for name in FIRST_QUEUES}
 
 
 def read(data, routes=ROUTES, partition_of=None):
+    def admit(access_key):
+        return partial(is_signed, SIGNER) if access_key else True
+
     def locate(topic, broker_name):
         route = routes.get(topic.decode())
         return route and (route, partition_of)
@@ -49,7 +64,7 @@ def read(data, routes=ROUTES, partition_of=None):
         with suppress(RefusedError):
             return inflate_body(packed, system_flag, MAX_BYTES, scratch_buffer)
 
-    return send_reader(str(PEER), STORE_HOST, MAX_BYTES).read(data, NOW_MS, locate, inflate)
+    return send_reader(str(PEER), STORE_HOST, MAX_BYTES).read(data, NOW_MS, admit, locate, inflate)
 
 
 def store(sends, routes=ROUTES):
@@ -80,6 +95,7 @@ def model(data):
         request, size = frames.decode(unread)
         unread, send = unread[size:], SendRequest(request, PEER)
         assert not request.is_response
+        assert not request.fields.get("AccessKey") or RequestSignature(request).is_by(SIGNER)
         records = stored.setdefault(queue := ROUTES[send.topic].place(send.queue_id)[1], [])
         first = len(records)
         for message, hold in send.read(SETTINGS, NOW_MS, MAX_BYTES):
@@ -106,7 +122,7 @@ def random_properties(rng):
     return {name: rng.choice(TEXTS) for name in rng.sample(names, rng.randrange(len(names)))}
 
 
-def random_send(rng, code):
+def random_send(rng, code, key=None):
     numbers = [0, 0, 3, -1, (1 << 31) - 1, -(1 << 31)]
     fields = send_fields(rng.choice(list(ROUTES)), rng.randrange(4), g=rng.randrange(1 << 41))
     fields |= {"h": rng.choice(numbers), "j": rng.choice([*numbers, None])}
@@ -119,14 +135,14 @@ def random_send(rng, code):
         body, fields["f"] = zlib.compress(body), 0x301
     if code == 10:
         fields = {WORDS[ord(letter) - ord("a")]: value for letter, value in fields.items()}
-    options = {"opaque": rng.choice(numbers), "flag": rng.choice([0, 0, 2])}
+    options = {"opaque": rng.choice(numbers), "flag": rng.choice([0, 0, 2]), "key": key}
     return frame(code, fields, body, binary=rng.random() < 0.5, **options)
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_sends_that_arrive_together_are_stored_and_answered_as_in_python(seed):
     rng, code = random.Random(seed), (10, 310, 320)[seed % 3]
-    whole = b"".join(random_send(rng, code) for _ in range(20))
+    whole = b"".join(random_send(rng, code, KEY if seed % 2 else None) for _ in range(20))
     data = whole + rng.choice([random_send(rng, code)[:-1], frame(34), b"\0"])
     sends = read(data)
     assert (len(sends), sends.size, sends.code) == (20, len(whole), code)
@@ -136,7 +152,7 @@ def test_sends_that_arrive_together_are_stored_and_answered_as_in_python(seed):
 @pytest.mark.parametrize("code", [10, 310, 320])
 def test_of_mangled_frames_it_takes_only_what_python_takes_in_the_same_way(code):
     rng, taken = random.Random(code), 0
-    samples = [each for _ in range(80) if len(each := random_send(rng, code)) < 900]
+    samples = [each for key in [None, KEY] * 40 if len(each := random_send(rng, code, key)) < 900]
     for _ in range(4000):
         sample = rng.choice(samples)
         at = rng.randrange(len(sample))
@@ -210,3 +226,26 @@ def test_a_queues_sends_share_a_batch_unless_one_could_have_the_others_refused()
     assert values == [[b"1", b"2"], [b"3"], [b"4", b"5"]]
     [(row, *asked)] = sends.answer()[1]
     assert (sends.writes.outcome(row)[0], asked) == (ErrorCode.MESSAGE_TOO_LARGE, [2, False, False])
+
+
+@pytest.mark.parametrize("key", [None, ("bob", KEY[1]), (KEY[0], "another secret")])
+def test_it_stops_before_a_send_that_is_not_signed_like_the_first(key):
+    signed = frame(310, send_fields("a"), b"v", key=KEY)
+    assert len(read(signed + frame(310, send_fields("a"), b"v", key=key) + signed)) == 1
+
+
+def test_of_a_field_that_comes_twice_the_last_is_signed():
+    """Java 5 writes a signed binary header so."""
+
+    def read_with(pairs):
+        parts = (struct.pack(">H", len(n)) + n + struct.pack(">I", len(v)) + v for n, v in pairs)
+        joined = b"".join(parts)
+        head = struct.pack(">hBhiiII", 310, 0, 0, 1, 0, 0, len(joined))
+        return read(framed(head + joined, b"v", 1))
+
+    fields = {name: str(value) for name, value in send_fields("a", m=None).items() if name != "m"}
+    fields["AccessKey"] = KEY[0]
+    fields["Signature"] = signature_of(fields, b"v", KEY[1])
+    pairs = [(name.encode(), value.encode()) for name, value in fields.items()]
+    assert len(read_with([(b"b", b"bb"), *pairs, *pairs])) == 1
+    assert read_with([*pairs, (b"b", b"bb")]) is None

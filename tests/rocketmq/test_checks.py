@@ -2,13 +2,14 @@ import asyncio
 
 from siltmq.records.batch import NewRecord
 from siltmq.rocketmq.checks import Checks
+from tests.support.access import admin_of
 from tests.support.cluster.world import World, until
 from tests.support.simulation import simulated, virtual_clock
 
 
 class Producer:
-    def __init__(self, ready=True):
-        self.ready, self.asked = ready, []
+    def __init__(self, caller, ready=True):
+        self.caller, self.ready, self.asked = caller, ready, []
 
     def is_ready(self):
         return self.ready
@@ -31,7 +32,8 @@ async def test_producers_on_another_node_are_asked_in_turn_and_only_when_they_ar
     holding, taken_for = world.brokers[node].holding, []
     take = holding.take_checks
     holding.take_checks = lambda group, *rest: taken_for.append(group) or take(group, *rest)
-    one, other, idle = Producer(ready=False), Producer(ready=False), Producer()
+    caller = admin_of(world.brokers[node])
+    one, other, idle = (Producer(caller, ready) for ready in (False, False, True))
 
     async def story(broker):
         checks = Checks(broker)

@@ -10,6 +10,7 @@ from siltmq.records.batch import NewRecord
 from siltmq.rocketmq import finding, ids
 from siltmq.rocketmq.message import Hold, Message, to_record
 from tests.storage.tiers.stories import UNTIL_COLD_S, UNTIL_WARM_S, Site, mark
+from tests.support.access import admin_of
 from tests.support.direct import shard_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated, virtual_clock
 
@@ -23,7 +24,7 @@ async def send(broker, body, hold=None, topic="t", partition=0, tag=""):
 
 
 async def body_at(broker, physical):
-    found = await finding.message_sent_to(broker, physical)
+    found = await finding.message_sent_to(broker, admin_of(broker), physical)
     return found and found.record.value
 
 
@@ -75,8 +76,8 @@ async def test_a_delayed_messages_offset_finds_it_while_it_waits_and_after_it_ha
     await send(broker, b"other", Hold(delay_ms=60_000), partition=1)
     physical = await send(broker, b"late", Hold(delay_ms=60_000))
     await send(broker, b"next")
-    assert (await finding.message_sent_to(broker, physical)).is_held
-    assert await finding.message_at(broker, physical) is None
+    assert (await finding.message_sent_to(broker, admin_of(broker), physical)).is_held
+    assert await finding.message_at(broker, admin_of(broker), physical) is None
     assert await bodies_with(broker, b"late") == []
     if verdict:
         assert await broker.holding.cancel_key("t", b"late") == 1
@@ -106,7 +107,7 @@ async def test_a_view_has_physical_offsets_of_its_own_and_finds_only_its_matches
     topic, view = map(broker.topics.require, "tv")
     offsets = [ids.physical_offset(view.queue_id(0), offset) for offset in range(3)]
     assert [await body_at(broker, each) for each in offsets] == [None, b"yes", None]
-    assert (await finding.message_at(broker, offsets[1])).topic.name == "v"
+    assert (await finding.message_at(broker, admin_of(broker), offsets[1])).topic.name == "v"
     assert ids.derived_id(view, 0, 1) == ids.derived_id(topic, 0, 1)
 
 

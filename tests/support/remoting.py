@@ -1,5 +1,7 @@
 """A bare client of RocketMQ's classic protocol. It shares no framing code with the broker."""
 
+import base64
+import hmac
 import json
 import socket
 import struct
@@ -28,14 +30,17 @@ class Frame:
         return fastjson.loads(self.body)
 
 
-def frame(code, fields=None, body=b"", *, opaque=0, flag=0, binary=False, version=477) -> bytes:
-    """A body that is not bytes is written as JSON."""
+def frame(code, fields=None, body=b"", *, opaque=0, flag=0, binary=False, version=477, key=None):
+    """A body that is not bytes is written as JSON. `key` is an access key and its secret."""
     texts = {
         name: str(value).lower() if isinstance(value, bool) else str(value)
         for name, value in (fields or {}).items()
         if value is not None
     }
     body = body if isinstance(body, bytes) else fastjson.dumps(body)
+    if key:
+        texts["AccessKey"] = key[0]
+        texts["Signature"] = signature_of(texts, body, key[1])
     if binary:
         pairs = b"".join(_sized(">H", name) + _sized(">I", text) for name, text in texts.items())
         header = struct.pack(">hBhiiII", code, 0, version, opaque, flag, 0, len(pairs)) + pairs
@@ -44,6 +49,11 @@ def frame(code, fields=None, body=b"", *, opaque=0, flag=0, binary=False, versio
         found |= {"opaque": opaque, "serializeTypeCurrentRPC": "JSON", "version": version}
         header = json.dumps(found, separators=(",", ":"), ensure_ascii=False).encode()
     return framed(header, body, binary)
+
+
+def signature_of(fields: dict[str, str], body: bytes, secret: str) -> str:
+    content = "".join(value for _, value in sorted(fields.items())).encode() + body
+    return base64.b64encode(hmac.digest(secret.encode(), content, "sha1")).decode()
 
 
 def framed(header: bytes, body: bytes = b"", encoding: int = 0) -> bytes:
@@ -96,7 +106,7 @@ def _sized(length: str, text: str) -> bytes:
 
 
 class RemotingClient:
-    def __init__(self, address, *, binary=False, timeout_s=30.0, tls=None):
+    def __init__(self, address, *, binary=False, timeout_s=30.0, key=None, tls=None):
         """The address is `host:port`, or anything that prints as that."""
         host, _, port = str(address).rpartition(":")
         self.socket = socket.create_connection((host.strip("[]"), int(port)), timeout_s)
@@ -104,6 +114,7 @@ class RemotingClient:
             self.socket = tls.wrap_socket(self.socket, server_hostname=host)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.binary = binary
+        self.key = key
         self.requests: deque[Frame] = deque()
         """What the broker has asked, and no one has taken."""
         self._responses: dict[int, Frame] = {}
@@ -139,7 +150,7 @@ class RemotingClient:
     def start_together(self, requests, *, one_way=False) -> list[int]:
         """Each is a code, fields and a body. They leave in one write."""
         numbered = {next(self._opaques): request for request in requests}
-        options = {"flag": ONE_WAY * one_way, "binary": self.binary}
+        options = {"flag": ONE_WAY * one_way, "binary": self.binary, "key": self.key}
         self.socket.sendall(
             b"".join(frame(*each, opaque=opaque, **options) for opaque, each in numbered.items())
         )

@@ -1,6 +1,8 @@
 """Apache's Python client for RocketMQ 5, kept to this machine, and calls through its stubs."""
 
+import hmac
 import os
+import time
 import uuid
 from unittest import mock
 
@@ -40,13 +42,22 @@ def message(topic, body=b"x", properties=None, **system):
     )
 
 
+def signed_headers(key, date=None):
+    """`key` is an access key and its secret."""
+    date = date or time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    digest = hmac.digest(key[1].encode(), date.encode(), "sha1").hex()
+    words = f"Credential={key[0]}, SignedHeaders=x-mq-date-time, Signature={digest}"
+    return [("x-mq-date-time", date), ("authorization", f"MQv2-HMAC-SHA1 {words}")]
+
+
 class Stubs:
     """One connection. `call` gives any response; the methods named for a verb demand OK."""
 
-    def __init__(self, address, client_id="tester", channel=None):
+    def __init__(self, address, client_id="tester", channel=None, key=None, date=None):
         self.channel = channel or grpc.insecure_channel(address, _UNLIMITED)
         self.stub = MessagingServiceStub(self.channel)
-        self.options = {"metadata": [("x-mq-client-id", client_id)], "timeout": PATIENCE_S}
+        headers = [("x-mq-client-id", client_id), *(signed_headers(key, date) if key else ())]
+        self.options = {"metadata": headers, "timeout": PATIENCE_S}
 
     def __enter__(self):
         return self

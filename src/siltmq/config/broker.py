@@ -87,6 +87,11 @@ class Settings:
     rocketmq_grpc: Address | None = setting(
         None, Endpoint(optional=True), "Where RocketMQ's 5.x clients connect."
     )
+    rocketmq_grpc_max_skew_ms: int = setting(
+        (14 * 60 + 15) * 60_000,
+        Duration(1000),
+        "How far the signed date of a call may be off. Most clients sign their local time.",
+    )
     rocketmq_grpc_advertise: Address | None = setting(
         None, Endpoint(optional=True), "The address in their routes, if it is not `rocketmq.grpc`."
     )

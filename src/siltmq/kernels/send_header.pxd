@@ -13,15 +13,23 @@ cdef enum:
     SEND_BATCH = 320
     FIXED_BYTES = 13  # of a binary header: code, language, version, opaque and flag
     MAX_NUMBER_DIGITS = 18
+    MAX_FIELDS = 48  # Java writes each twice in a binary header that it has signed
 
 cdef enum Slot:
-    TOPIC, QUEUE, SYSTEM_FLAG, BORN, FLAG, PROPERTIES, RETRIES, IS_BATCH, BROKER, OTHER
+    TOPIC, QUEUE, SYSTEM_FLAG, BORN, FLAG, PROPERTIES, RETRIES, IS_BATCH, BROKER
+    ACCESS_KEY, SIGNATURE, OTHER
+
+
+cdef struct Pair:
+    Field name, value
 
 
 cdef struct Header:
     int64_t code, opaque, flag
     bint is_escaped  # its properties are as JSON spells them
     Field slots[<int>OTHER + 1]
+    int field_count
+    Pair fields[<int>MAX_FIELDS]  # all, as they came
 
 
 cdef inline bint is_send(int64_t code) noexcept:
@@ -29,6 +37,10 @@ cdef inline bint is_send(int64_t code) noexcept:
 
 
 cdef inline Slot slot_of(int64_t code, Field name) noexcept:
+    if name.size == 9 and is_named(name, "AccessKey"):
+        return ACCESS_KEY
+    if name.size == 9 and is_named(name, "Signature"):
+        return SIGNATURE
     if code == SEND:
         return slot_of_word(name)
     if name.size != 1:
@@ -53,6 +65,20 @@ cdef inline Slot slot_of_word(Field name) noexcept:
         else BROKER if is_named(name, "bname")
         else OTHER
     )
+
+
+cdef inline void begin(Header* header, int64_t code, bint is_escaped) noexcept:
+    header.code, header.is_escaped = code, is_escaped
+    header.opaque = header.flag = header.field_count = 0
+    memset(header.slots, 0, sizeof(header.slots))
+
+
+cdef inline bint keep_field(Header* header, Slot slot, Field name, Field value) noexcept:
+    if header.field_count == MAX_FIELDS:
+        return False
+    header.slots[<int>slot], header.fields[header.field_count] = value, Pair(name, value)
+    header.field_count += 1
+    return True
 
 
 cdef inline bint is_text(Field field) except -1:
@@ -97,8 +123,7 @@ cdef inline bint read_binary_header(Cursor cursor, Header* header) except -1:
     cdef Field name, value
     if cursor.end - cursor.at < FIXED_BYTES or not is_send(load16(cursor.at)):
         return False
-    memset(header, 0, sizeof(Header))
-    header.code = load16(cursor.at)
+    begin(header, load16(cursor.at), False)
     header.opaque, header.flag = load32(cursor.at + 5), load32(cursor.at + 9)
     cursor.at += FIXED_BYTES
     if not (take_sized(&cursor, 4, &value) and is_text(value)):  # the remark
@@ -111,7 +136,8 @@ cdef inline bint read_binary_header(Cursor cursor, Header* header) except -1:
             return False
         if not (is_text(name) and is_text(value)):
             return False
-        header.slots[<int>slot_of(header.code, name)] = value
+        if not keep_field(header, slot_of(header.code, name), name, value):
+            return False
     return True
 
 
@@ -149,7 +175,7 @@ cdef inline bint take_int32(Cursor* cursor, int64_t* number) noexcept:
 
 
 cdef inline bint take_fields(Cursor* cursor, Header* header) noexcept:
-    cdef Field name
+    cdef Field name, value
     cdef Slot slot
     if not take_byte(cursor, c"{"):
         return False
@@ -158,7 +184,9 @@ cdef inline bint take_fields(Cursor* cursor, Header* header) noexcept:
         # Its escapes are checked when they are undone, so it must not be replaced.
         if slot == PROPERTIES and header.slots[<int>slot].data != NULL:
             return False
-        if not take_string(cursor, &header.slots[<int>slot], slot == PROPERTIES):
+        if not take_string(cursor, &value, slot == PROPERTIES):
+            return False
+        if not keep_field(header, slot, name, value):
             return False
         if not take_byte(cursor, c","):
             return take_byte(cursor, c"}")
@@ -176,8 +204,7 @@ cdef inline bint read_json_header(Cursor cursor, Header* header) except -1:
         return False
     if not is_send(code):
         return False
-    memset(header, 0, sizeof(Header))
-    header.code, header.is_escaped = code, True
+    begin(header, code, True)
     while take_byte(&cursor, c","):
         if not (take_string(&cursor, &name, False) and take_byte(&cursor, c":")):
             return False

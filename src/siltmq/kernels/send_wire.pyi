@@ -27,10 +27,14 @@ class SendReader:
         self,
         data: Bytes,
         now_ms: int,
+        admit: Callable[[bytes], bool | Callable[[bytes, bytes], bool]],
         locate: Callable[[bytes, bytes], tuple[Route, Callable[[int], int] | None] | None],
         inflate: Callable[[bytes, int], bytes | None],
     ) -> Sends | None:
-        """The plain sends of one code with which `data` starts. They are copied.
+        """The plain sends of one code and access key with which `data` starts. They are copied.
+
+        `admit` takes that key, which may be empty. It says whether they may be read, or gives a
+        function that says so of each, by what it has signed and its signature.
 
         `locate` takes a topic and a broker name. Its function turns a queue id into a partition,
         and is None if they are equal. None from it, or a partition of -1, ends the sends.

@@ -12,6 +12,7 @@ from .record cimport MAX_VARLONG_BYTES, Cursor, Field, is_named, write_varlong
 from .route cimport Place, Route, place_of
 from .send_properties cimport Properties, put_field, put_headers, put_varint, read_properties
 from .send_replies cimport Receipt, put_reply
+from .send_signature cimport signed_content
 from .writes cimport Write, Writes
 
 cdef enum:
@@ -63,18 +64,24 @@ cdef class SendReader:
         self.max_frame_bytes, self.max_header_bytes, self.max_properties_bytes = limits[:3]
         self.max_born_ms, self.max_messages, self.merged_bytes, self.max_inflated_bytes = limits[3:]
 
-    def read(self, data, int64_t now_ms, locate, inflate):
+    def read(self, data, int64_t now_ms, admit, locate, inflate):
         cdef View view = View.__new__(View, data)
         cdef Cursor unread = Cursor(view.data, view.data + view.size)
         cdef h.Header header
         cdef Field body
         if not self.read_frame(unread, &header, &body):
             return None
+        cdef Field access_key = header.slots[<int>h.ACCESS_KEY]
+        if (verify := admit(bytes_of(access_key))) is False:
+            return None
         cdef Sends sends = Sends.__new__(Sends, self, header.code)
         cdef Gathering gathering = Gathering.__new__(Gathering, sends, locate, inflate)
+        gathering.verify = verify
         while header.code == sends.code and gathering.add(&header, body):
             unread.at = body.data + body.size
             if not self.read_frame(unread, &header, &body):
+                break
+            if not same(header.slots[<int>h.ACCESS_KEY], access_key):
                 break
         if not sends.requests.count:
             return None
@@ -141,7 +148,7 @@ cdef class Gathering:
     cdef SendReader reader
     cdef Vector messages, batches, parts, unescaped
     cdef Table open_batches
-    cdef object locate, partition_of, inflate
+    cdef object verify, locate, partition_of, inflate
     cdef dict known
     cdef list names, bodies
     cdef size_t inflated_bytes
@@ -181,6 +188,10 @@ cdef class Gathering:
             properties.size = h.unescape(properties, <uint8_t*>self.unescaped.extend(properties.size))
             properties.data = self.unescaped.data
         if properties.size < 0 or place_of(self.route, partition) == NULL:
+            return False
+        if self.verify is not True and not self.verify(
+            signed_content(header, properties, body), bytes_of(header.slots[<int>h.SIGNATURE])
+        ):
             return False
         if system_flag & COMPRESSED and not self.inflate_body(&body, system_flag):
             return False

@@ -5,12 +5,14 @@ One question to each node finds the groups that have any, so idle groups cost no
 
 import asyncio
 import logging
-from itertools import islice
+from collections.abc import Iterator
 from typing import Protocol
 
 from siltmq.bounded import run_bounded
+from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.holding import Held, group_token
+from siltmq.rocketmq import rights
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,9 @@ _UNPROVEN_AT_ONCE = 32
 class Checker(Protocol):
     """A producer's connection."""
 
+    @property
+    def caller(self) -> Caller: ...
+
     def is_ready(self) -> bool:
         """Whether it would pass a check on now."""
 
@@ -33,7 +38,10 @@ class Checker(Protocol):
 
 
 class Checks:
-    """A group is named as in `silt-half-group`. It has a task only while it has checkers."""
+    """A group is named as in `silt-half-group`, and qualified.
+
+    It has a task only while it has checkers.
+    """
 
     def __init__(self, core: BrokerCore) -> None:
         self._holding = core.holding
@@ -79,21 +87,34 @@ class Checks:
 
     async def _ask(self, group: str) -> None:
         """Taking a check counts it, so none is taken unless a producer is ready for it."""
-        is_proven = bool(self._next_ready(group, is_proven=True))
         for _ in range(_TAKES_PER_POLL):
-            if not self._next_ready(group, is_proven):
+            callers = {each.caller for each, _ in self._ready(group)}
+            if not (reaches := {each.reach(Operation.WRITE, Resource.TOPIC) for each in callers}):
                 return
-            checks = await self._holding.take_checks(group.encode(), _CHECKS_PER_TAKE, 0)
+            # What is beyond a reach is put off, so one producer's must not stand for the others'.
+            reach = reaches.pop() if len(reaches) == 1 else None
+            checks = await self._holding.take_checks(group.encode(), _CHECKS_PER_TAKE, 0, reach)
             if not checks:
                 return
-            for checker in self._next_ready(group, is_proven):
-                # They take turns, since one that is stuck must not get all of a message's checks.
-                self._checkers[group][checker] = self._checkers[group].pop(checker)
-                for held in checks:
-                    checker.check(held)
+            for topic in dict.fromkeys(held.topic for held in checks):
+                self._pass_on(group, topic, [held for held in checks if held.topic == topic])
 
-    def _next_ready(self, group: str, is_proven: bool) -> list[Checker]:
-        """One that is proven, or else many, in the hope that one of them answers."""
-        checkers = self._checkers.get(group, {}).items()
-        ready = (each for each, proven in checkers if proven >= is_proven and each.is_ready())
-        return list(islice(ready, 1 if is_proven else _UNPROVEN_AT_ONCE))
+    def _pass_on(self, group: str, topic: str, checks: list[Held]) -> None:
+        """To one that is proven, or else to many, in the hope that one of them answers."""
+        # A check shows the message, so it goes only to one who could have sent it.
+        fit = {
+            each: is_proven
+            for each, is_proven in self._ready(group)
+            if rights.may_use(each.caller, Operation.WRITE, topic)
+        }
+        proven = [each for each in fit if fit[each]]
+        for checker in proven[:1] or list(fit)[:_UNPROVEN_AT_ONCE]:
+            # They take turns, since one that is stuck must not get all of a message's checks.
+            self._checkers[group][checker] = self._checkers[group].pop(checker)
+            for held in checks:
+                checker.check(held)
+
+    def _ready(self, group: str) -> Iterator[tuple[Checker, bool]]:
+        for each, is_proven in self._checkers.get(group, {}).items():
+            if each.is_ready() and rights.may_transact(each.caller, group):
+                yield each, is_proven

@@ -1,8 +1,10 @@
 """Topics that are made because a RocketMQ client uses them."""
 
+from siltmq.broker.access.caller import Caller
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.topic import Topic
 from siltmq.config import Settings
+from siltmq.rocketmq import rights
 
 # RocketMQ's own: what its clients ask for, and the most that its broker gives them.
 _USUAL_QUEUES = 4
@@ -14,8 +16,14 @@ def most_new_queues(settings: Settings) -> int:
     return settings.num_partitions if "num.partitions" in settings.given else _MOST_QUEUES
 
 
-async def auto_create(core: BrokerCore, name: str, asked_queues: int = _USUAL_QUEUES) -> Topic:
-    """The topic of this Kafka name, made if the settings allow it. Raises RefusedError."""
+async def auto_create(
+    core: BrokerCore, caller: Caller, name: str, asked_queues: int = _USUAL_QUEUES
+) -> Topic:
+    """The topic of this name, made if the settings and the rights allow it. Raises RefusedError."""
+    if topic := core.topics.get(name):
+        return topic
+    if core.settings.auto_create_topics_enable:
+        rights.require_creation(caller, name)
     if "num.partitions" in core.settings.given:
         return await core.topics.auto_create(name)
     queues = min(asked_queues, _MOST_QUEUES) if asked_queues > 0 else _USUAL_QUEUES

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from siltmq.broker.access.caller import Caller, Operation
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.holding import Kind, origin_key
 from siltmq.broker.lookup import Query
@@ -16,7 +17,7 @@ from siltmq.broker.topic import Topic
 from siltmq.errors import DamageError, ErrorCode, RefusedError
 from siltmq.kernels.stored_records import StoredRecords
 from siltmq.records.batch import NewRecord, split_batches
-from siltmq.rocketmq import ids
+from siltmq.rocketmq import ids, rights
 from siltmq.rocketmq.message import MAX_HEADERS
 
 _ANY_SIZE = 1 << 40
@@ -31,15 +32,21 @@ class Found(NamedTuple):
     is_held: bool = False
 
 
-async def message_at(core: BrokerCore, physical: int) -> Found | None:
+def own_queue(core: BrokerCore, caller: Caller, queue: int) -> tuple[Topic, int] | None:
+    """The topic and the partition. Another tenant's queue is one that doesn't exist."""
+    located = core.topics.locate(queue)
+    return located if located and caller.owns(located[0].name) else None
+
+
+async def message_at(core: BrokerCore, caller: Caller, physical: int) -> Found | None:
     """The one that a consumer is given with this physical offset."""
-    place = await _place_of(core, physical)
+    place = await _place_of(core, caller, physical)
     return place and await _read(core, *place)
 
 
-async def message_sent_to(core: BrokerCore, physical: int) -> Found | None:
+async def message_sent_to(core: BrokerCore, caller: Caller, physical: int) -> Found | None:
     """The same, or the delayed or committed message whose producer was told this offset."""
-    if (place := await _place_of(core, physical)) is None:
+    if (place := await _place_of(core, caller, physical)) is None:
         return None
     # One that is delivered meanwhile has left the second place only once it is in the third.
     return await _read(core, *place) or await _held(core, *place) or await _delivered(core, *place)
@@ -68,11 +75,14 @@ async def messages_matching(core: BrokerCore, topic: Topic, query: Query) -> Asy
         query = replace(query, before=page.messages[-1].place)
 
 
-async def _place_of(core: BrokerCore, physical: int) -> tuple[Topic, int, int] | None:
+async def _place_of(
+    core: BrokerCore, caller: Caller, physical: int
+) -> tuple[Topic, int, int] | None:
     """Its offset may be empty, or before the queue's start."""
     address = ids.address_of(physical)
-    if address is None or (located := core.topics.locate(address.queue)) is None:
+    if address is None or (located := own_queue(core, caller, address.queue)) is None:
         return None
+    rights.require_topic(caller, Operation.READ, located[0].name)
     first, end = await core.reader.bounds(*located)
     offset = address.offset if end <= address.period else address.offset_within(first, end)
     return None if offset is None else (*located, offset)

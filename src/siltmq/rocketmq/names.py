@@ -1,7 +1,9 @@
 """RocketMQ's names for topics and groups, and ours. Each name has exactly one counterpart."""
 
 import re
+from functools import lru_cache
 
+from siltmq.broker.access.names import strip
 from siltmq.broker.topic import check_name
 from siltmq.errors import ErrorCode, RefusedError
 
@@ -21,6 +23,7 @@ _SWAPS = _PREFIXES | {ours: theirs for theirs, ours in _PREFIXES.items()}
 _SWAPPED = tuple(_SWAPS)
 
 
+@lru_cache(1 << 14)
 def topic_of(wire_name: str) -> str:
     """Raises INVALID_TOPIC_EXCEPTION."""
     if not _WIRE_NAME.fullmatch(wire_name):
@@ -31,9 +34,11 @@ def topic_of(wire_name: str) -> str:
 
 
 def wire_topic(name: str) -> str:
-    return _unescape(_swap_prefix(name))
+    """It may be qualified, as may the next."""
+    return _unescape(_swap_prefix(strip(name)))
 
 
+@lru_cache(1 << 14)
 def group_of(wire_name: str) -> str:
     """Of consumers or of producers. Raises INVALID_GROUP_ID."""
     if not _WIRE_NAME.fullmatch(wire_name):
@@ -46,6 +51,7 @@ def group_of(wire_name: str) -> str:
 
 def wire_group(name: str) -> str | None:
     """None for a group of Kafka's that no RocketMQ client can name."""
+    name = strip(name)
     is_legal = len(name) <= MAX_GROUP_CHARACTERS and _OWN_NAME.fullmatch(name)
     return _unescape(name) if is_legal else None
 

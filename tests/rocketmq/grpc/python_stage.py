@@ -11,11 +11,11 @@ from tests.support.rocketmq_grpc import client
 class Stage(ExitStack):
     """The topic and the group have the same name. Its clients are shut down at the end."""
 
-    def __init__(self, address, name, timeout_s=30):
+    def __init__(self, address, name, timeout_s=30, key=()):
         super().__init__()
         self.name = name
         self._configuration = client.ClientConfiguration(
-            address, client.Credentials(), "", timeout_s
+            address, client.Credentials(*key), "", timeout_s
         )
 
     def message(self, body, properties=(), **fields):

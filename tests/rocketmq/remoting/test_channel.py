@@ -11,6 +11,7 @@ from siltmq.rocketmq.remoting import channel
 from siltmq.rocketmq.remoting.codes import RequestCode
 from siltmq.rocketmq.remoting.command import Response
 from siltmq.rocketmq.remoting.dispatch import HANDLERS, Handler
+from siltmq.rocketmq.remoting.rules import RULES
 from tests.support.observation import eventually
 from tests.support.probes import consume, http_get
 from tests.support.remoting import RemotingClient, frame, framed, send_fields
@@ -33,6 +34,7 @@ def client(broker):
 
 @pytest.fixture
 def serve(monkeypatch):
+    monkeypatch.setitem(RULES, SPARE, ())
     return lambda answer, **how: monkeypatch.setitem(HANDLERS, SPARE, Handler(answer, **how))
 
 

@@ -148,6 +148,10 @@ class Caller:
             return False
         return bool(rights.on_all >> operation & 1 or rights.on(name) >> operation & 1)
 
+    def forbids(self, operation: Operation, kind: Resource, name: str) -> bool:
+        """A rule denies it, so that no second way may allow it."""
+        return bool(self._rights_on(kind).denied_on(name) >> operation & 1)
+
     def may_all(self, operation: Operation, kind: Resource) -> bool:
         """Whatever the name, so that a wide request needn't ask about each.
 

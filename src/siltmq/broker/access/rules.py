@@ -169,12 +169,18 @@ class Rights:
         """What is allowed whatever the name."""
 
     def on(self, name: str) -> int:
+        return _net(self._mask_on(name))
+
+    def denied_on(self, name: str) -> int:
+        return self._mask_on(name) >> _DENIED_SHIFT
+
+    def _mask_on(self, name: str) -> int:
         mask = self._for_all
         for table in self._tables:
             mask |= table.literals.get(name, 0)
             for length in table.prefix_lengths:
                 mask |= table.prefixes.get(name[:length], 0)
-        return _net(mask)
+        return mask
 
     def reach(self, operation: Operation, but: Iterable[str] = ()) -> Reach:
         """The names on which it is allowed, less those in `but`."""

@@ -35,6 +35,11 @@ class Failure(NamedTuple):
     """Where the group has just read it, if that is known."""
     client: Client
 
+    @property
+    def is_moved(self) -> bool:
+        """A client's own copy may be anything, so it gets past none of its tenant's limits."""
+        return self.delivered is not None
+
 
 class Retries:
     """All calls that wait raise RefusedError, and return only once all is stored."""
@@ -73,7 +78,7 @@ class Retries:
             copy = copy._replace(headers=[*copy.headers, (_DELAY_HEADER, b"%d" % delay_ms)])
         partition = self._parts.sender.partition_for(topic, copy.key)
         offset = await self._parts.sender.send(
-            topic, partition, [copy], may_hold=True, is_moved=True
+            topic, partition, [copy], may_hold=True, is_moved=failure.is_moved
         )
         stored = Spot(topic, partition, offset)
         self._trace(Step.RETRIED, failure, stored, until_ms=self._clock() + delay_ms)
@@ -84,7 +89,7 @@ class Retries:
         is_copy = self._parts.work.settings(failure.group).dead_letter_copies_record
         letter = write_letter(failure.copy, death, self._clock(), is_copy=is_copy)
         partition = max(0, death.partition) % topic.partition_count
-        offset = await self._parts.sender.send(topic, partition, [letter], is_moved=True)
+        offset = await self._parts.sender.send(topic, partition, [letter], is_moved=failure.is_moved)
         stored = Spot(topic, partition, offset)
         self._trace(Step.DEAD_LETTERED, failure, stored, reason=death.reason)
         return stored

@@ -1,23 +1,27 @@
-"""The table of calls, and what is done around each."""
+"""The table of calls, and what is done around each. `rules.py` has the rights that they need."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from time import perf_counter
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
 from siltmq.errors import DamageError, RefusedError
+from siltmq.rocketmq.grpc import rules
 from siltmq.rocketmq.grpc.calls import held, presence, receive, routes, send, settle, telemetry
 from siltmq.rocketmq.grpc.messages import service
 from siltmq.rocketmq.grpc.messages.declaring import Proto
 from siltmq.rocketmq.grpc.messages.enums import Code
 from siltmq.rocketmq.grpc.peer import Call, Commons, Peer
+from siltmq.rocketmq.grpc.signatures import CallSignature
 from siltmq.rocketmq.grpc.status import StatusError, status_of
 from siltmq.rocketmq.grpc.transport.connection import Connection
 from siltmq.rocketmq.grpc.transport.stream import CallError, Outcome, OversizedError, Stream
 
 _SERVICE = "/apache.rocketmq.v2.MessagingService/"
 _MAX_REQUEST_BYTES = 32 << 10
+_MAX_STRANGERS_CALLS = 8
 _MAX_ACK_BYTES = 256 << 10
 
 
@@ -63,9 +67,21 @@ class Dispatcher:
 
     def __init__(self, commons: Commons, connection: Connection) -> None:
         self._peer = Peer(commons, connection)
+        self._has_guessed = False
 
     def close(self) -> None:
         self._peer.close()
+
+    def takes(self, stream: Stream, running_calls: int) -> bool:
+        """A user's first calls may come all at once, before any has been looked at."""
+        peer = self._peer
+        if running_calls < _MAX_STRANGERS_CALLS or not peer.commons.core.access.is_required:
+            return True
+        if not (peer.visit.is_proven or self._has_guessed):
+            self._has_guessed = True  # once, since this way a wrong signature is not slowed
+            with suppress(RefusedError):
+                peer.identify(stream)
+        return peer.visit.is_proven
 
     async def serve(self, stream: Stream) -> None:
         if (found := _BY_PATH.get(stream.headers.get(b":path", b""))) is None:
@@ -73,7 +89,9 @@ class Dispatcher:
         peer, response = self._peer, None
         refusal: StatusError | RefusedError | None = None
         try:
-            call = Call(peer.commons.core, peer, peer.client_of(stream), stream)
+            if isinstance(caller := peer.identify(stream), CallSignature):
+                caller = await peer.identify_slowly(caller)
+            call = Call(peer.commons.core, peer, caller, peer.client_of(caller, stream), stream)
             response = await self._answer(call, *found)
         except (StatusError, RefusedError) as error:
             refusal = error
@@ -91,9 +109,11 @@ class Dispatcher:
 
     async def _answer(self, call: Call, name: str, method: Method) -> Proto | None:
         if method.request is None:
+            rules.enforce(call.caller, name, None)
             return await method.handle(call)
         stream = call.stream
         request = method.request.FromString(await stream.read_only(method.max_bytes(call.peer)))
+        rules.enforce(call.caller, name, request)
         stream.is_interruptible, began_s = method.only_waits, perf_counter()
         try:
             return await method.handle(call, request)

@@ -24,7 +24,7 @@ _TYPES, _ENCODINGS = frozenset(MessageType), frozenset(Encoding)
 
 class Incoming(NamedTuple):
     topic: str
-    """Our name for it."""
+    """Our name for it, not qualified."""
     queue_id: int
     message: Message
     hold: Hold | None

@@ -1,5 +1,6 @@
 """The port of RocketMQ's 5.x clients."""
 
+import asyncio
 import socket
 from functools import partial
 
@@ -8,6 +9,7 @@ from siltmq.config import Settings
 from siltmq.rocketmq.grpc.dispatch import Dispatcher
 from siltmq.rocketmq.grpc.peer import Commons
 from siltmq.rocketmq.grpc.transport.port import Port
+from siltmq.serving.crowd import SWEEP_S
 from siltmq.serving.gate import Gate
 from siltmq.tls.contexts import made_up_http2_server
 
@@ -19,6 +21,7 @@ class GrpcListener:
         self._commons = Commons(core)
         open_service = partial(Dispatcher, self._commons)
         self._port = Port(sock, settings, _gate(core), open_service, self._is_marooned)
+        self._sweeper: asyncio.TimerHandle | None = None
         self.request_times = self._commons.request_times
 
     @property
@@ -27,10 +30,17 @@ class GrpcListener:
 
     async def start(self) -> None:
         self._port.open()
+        self._sweep()
 
     async def stop(self) -> None:
+        if self._sweeper:
+            self._sweeper.cancel()
         await self._commons.checks.close()
         await self._port.close()
+
+    def _sweep(self) -> None:
+        self._sweeper = asyncio.get_running_loop().call_later(SWEEP_S, self._sweep)
+        self._commons.lobby.sweep()
 
     def _is_marooned(self) -> bool:
         """Then only a closed connection sends a client on to the next address that it has."""

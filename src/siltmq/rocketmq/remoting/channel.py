@@ -17,17 +17,26 @@ from siltmq.errors import MalformedError, RefusedError
 from siltmq.histogram import Histogram
 from siltmq.kernels import send_wire
 from siltmq.rocketmq.remoting import frames
+from siltmq.rocketmq.remoting.admission import Admission
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq.rocketmq.remoting.command import IS_ONE_WAY, IS_RESPONSE, Command, Encoding, Response
+from siltmq.rocketmq.remoting.command import IS_ONE_WAY, Command, Encoding, Response
 from siltmq.rocketmq.remoting.connection import Connection
-from siltmq.rocketmq.remoting.dispatch import HANDLERS, Handler, name_of, takes_refusal_for_success
+from siltmq.rocketmq.remoting.dispatch import (
+    HANDLERS,
+    Handler,
+    name_of,
+    skips_at_refusal,
+)
 from siltmq.rocketmq.remoting.plain_sends import PlainSends
+from siltmq.rocketmq.remoting.replies import Replies
 from siltmq.rocketmq.remoting.requests.send import Rest, Sends
 from siltmq.rocketmq.remoting.services import Services
 from siltmq.serving.budget import Budget
 from siltmq.serving.crowd import Crowd
 from siltmq.serving.inbox import Inbox, ReceiveBuffers
-from siltmq.serving.outbox import Outbox, Piece
+from siltmq.serving.lobby import Lobby
+from siltmq.serving.outbox import Outbox
+from siltmq.tls.secrecy import secrecy_of
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +60,9 @@ class Commons:
     scratch: memoryview
     """For bodies that are inflated on the loop."""
     crowd: Crowd["Channel"]
+    lobby: Lobby
+    """Those that have yet to log in, and are not of the crowd."""
+    large_strangers: dict[str, Admission]
     max_frame_bytes: int
     request_times: dict[str, Histogram]
     """By request, from its start to its reply, waiting included."""
@@ -66,8 +78,8 @@ class Channel(asyncio.BufferedProtocol):
         """With the size of each one's request."""
         self._polls: set[asyncio.Task[None]] = set()
         self._in_flight_bytes = self._poll_bytes = self._plain_runs = 0
-        self._replies: list[Piece] = []
-        self._open = self._was_admitted = self._serve_due = self._has_warned = False
+        self._open = self._was_admitted = self._serve_due = False
+        self._is_stranger = commons.core.access.is_required
         self._loop = asyncio.get_running_loop()
 
     @property
@@ -86,14 +98,24 @@ class Channel(asyncio.BufferedProtocol):
         pace = commons.core.messages.pace
         self.outbox = Outbox(self._transport, commons.budget, pace, self._on_drained)
         peer, local = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
-        self._open = self._was_admitted = bool(peer and local) and commons.crowd.admit(self)
+        self._open = self._was_admitted = bool(peer and local) and (
+            self._is_stranger or commons.crowd.admit(self)
+        )
         if not self._open:
             commons.crowd.turned_away += bool(peer and local)
             self._transport.abort()
             return
         peer, local = (Address(end[0].removeprefix("::ffff:"), end[1]) for end in (peer, local))
         shared = commons.core, commons.services, commons.budget
-        self._connection = Connection(*shared, self.outbox, self._lane, peer, local, self.close)
+        ends = peer, local, secrecy_of(transport).certificate_name
+        self._connection = Connection(*shared, self.outbox, self._lane, *ends, self.close)
+        self._replies = Replies(self._transport, self.outbox, peer.host)
+        self._admission = Admission(
+            self._connection, self.inbox, commons.large_strangers, self._wake
+        )
+        if self._is_stranger:
+            self._admission.expect_stranger()
+            commons.lobby.enter(self, peer.host)
         self.sends = Sends(self._connection, commons.scratch)
         self._plain = PlainSends(
             self._connection, self.sends.appender, commons.scratch, commons.max_frame_bytes
@@ -104,6 +126,8 @@ class Channel(asyncio.BufferedProtocol):
         self.inbox.clear()
         self.outbox.close()
         if self._was_admitted:
+            self._commons.lobby.leave(self)
+            self._admission.close()
             self._connection.note_closed()
         for poll in self._polls:
             poll.cancel()
@@ -148,7 +172,8 @@ class Channel(asyncio.BufferedProtocol):
         try:
             while (unread := self._peek()) is not None and (size := self._start(unread, turn_end)):
                 inbox.advance(size)
-            reading = unread is None and inbox.make_room()
+            may_read = unread is None and self._open and not self._admission.is_waiting
+            reading = may_read and inbox.make_room()
         except Exception as error:
             if not isinstance(error, MalformedError):
                 log.error("A request failed", exc_info=error)
@@ -160,9 +185,15 @@ class Channel(asyncio.BufferedProtocol):
             (self._transport.resume_reading if reading else self._transport.pause_reading)()
 
     def _peek(self) -> memoryview | None:
+        admission = self._admission
         if not (head := self.inbox.head()):
+            admission.held_since_s = None
+            return None
+        if admission.is_waiting or not self._open:
             return None
         frames.check_prefix(head, self._commons.max_frame_bytes)
+        if self._is_stranger and not admission.may_receive(head):
+            return None
         return self.inbox.peek()
 
     def _start(self, unread: memoryview, turn_end: float) -> int:
@@ -172,7 +203,8 @@ class Channel(asyncio.BufferedProtocol):
         if (began := perf_counter()) > turn_end:
             self._wake()
             return 0
-        if self.sends.is_clear and (plain := self._plain.read(unread)):
+        is_usual = not (self._is_stranger or self._admission.refusal)
+        if is_usual and self.sends.is_clear and (plain := self._plain.read(unread)):
             self._plain_runs += 1
             self._in_flight_bytes += plain.size
             self.sends.backlog.add(inflated_bytes := self._plain.inflated_bytes)
@@ -180,21 +212,48 @@ class Channel(asyncio.BufferedProtocol):
             self.sends.appender.append_writes(plain.writes, done)
             return plain.size
         command, size = frames.decode(unread)
-        connection = self._connection
         if command.is_response:
-            connection.take_response(command)
-            return size
-        connection.language, connection.version = command.language, command.version
-        connection.encoding = command.encoding
-        if (handler := HANDLERS.get(command.code)) is None:
-            remark = f" request type {command.code} not supported"
-            self._reply(command, Response({}, b"", ResponseCode.REQUEST_CODE_NOT_SUPPORTED, remark))
-        elif handler.is_poll and not self._has_room_for_poll():
-            remark = "too many pulls are waiting on this connection"
-            self._reply(command, Response({}, b"", ResponseCode.SYSTEM_BUSY, remark))
-        else:
-            self._begin(handler, command, size, began)
+            self._connection.take_response(command)
+        elif not self._take(command, size, began):
+            return 0
+        if self._is_stranger:
+            self._admission.expect_stranger()
         return size
+
+    def _take(self, request: Command, size: int, began: float) -> bool:
+        """Start or refuse it. False if it must wait."""
+        connection = self._connection
+        connection.language, connection.version = request.language, request.version
+        connection.encoding = request.encoding
+        try:
+            if (handler := HANDLERS.get(request.code)) is None:
+                why = f" request type {request.code} not supported"
+                raise RemotingError(ResponseCode.REQUEST_CODE_NOT_SUPPORTED, why)
+            try:
+                is_admitted = self._admission.admits(
+                    request, is_send=handler.answer is None or handler.stores
+                )
+            finally:
+                if self._is_stranger and connection.visit.is_proven:
+                    self._join_crowd()
+            if not (is_admitted and self._open):
+                return False
+            if handler.is_poll and not self._has_room_for_poll():
+                why = "too many pulls are waiting on this connection"
+                raise RemotingError(ResponseCode.SYSTEM_BUSY, why)
+            self._begin(handler, request, size, began)
+        except (RefusedError, RemotingError) as error:
+            tell = self._replies.withhold if skips_at_refusal(request) else self._replies.answer
+            tell(request, Response.refusing(error))
+        return True
+
+    def _join_crowd(self) -> None:
+        commons, self._is_stranger = self._commons, False
+        commons.lobby.leave(self)
+        self._admission.expect_user()
+        if not commons.crowd.admit(self):
+            commons.crowd.turned_away += 1
+            self.close()
 
     def _has_room(self) -> bool:
         return (
@@ -207,12 +266,8 @@ class Channel(asyncio.BufferedProtocol):
         return len(self._polls) < _MAX_POLLS and self._poll_bytes < _MAX_POLL_BYTES
 
     def _begin(self, handler: Handler, request: Command, size: int, began: float) -> None:
-        try:
-            answer, connection = handler.answer, self._connection
-            rest = partial(answer, connection, request) if answer else self.sends.begin(request)
-        except (RefusedError, RemotingError) as error:
-            self._reply(request, Response.refusing(error))
-            return
+        answer, connection = handler.answer, self._connection
+        rest = partial(answer, connection, request) if answer else self.sends.begin(request, size)
         task = self._loop.create_task(self._answer(rest, request, began))
         task.add_done_callback(self._on_done)
         self.tasks[task] = size
@@ -234,7 +289,7 @@ class Channel(asyncio.BufferedProtocol):
             remark = "the request failed; the broker's log says why"
             response = Response(code=ResponseCode.SYSTEM_ERROR, remark=remark)
         self._commons.request_times[name_of(request.code)].observe(perf_counter() - began)
-        self._reply(request, response)
+        self._replies.answer(request, response)
 
     def _on_done(self, task: asyncio.Task[None]) -> None:
         size = self.tasks.pop(task)
@@ -259,39 +314,14 @@ class Channel(asyncio.BufferedProtocol):
         self._commons.request_times[name_of(plain.code)].observe(perf_counter() - began, len(plain))
         replies, refused = plain.answer()
         if replies:
-            self._queue([replies])
+            self._replies.queue([replies])
         for row, opaque, is_binary, is_one_way in refused:
             request = Command(plain.code, opaque=opaque, flag=IS_ONE_WAY * is_one_way)
             request.encoding = Encoding(is_binary)
-            self._reply(request, Response.refusing(refusal_in(plain.writes, row)))
+            self._replies.answer(request, Response.refusing(refusal_in(plain.writes, row)))
         if not self.reading:
             self._wake()
         self._leave_if_done()
-
-    def _reply(self, request: Command, response: Response) -> None:
-        if request.is_one_way or (response.code and takes_refusal_for_success(request)):
-            if response.code and not self._has_warned:
-                self._has_warned = True
-                kind = "one-way request" if request.is_one_way else "request"
-                what = f"{kind} {request.code} from {self._connection.peer.host}"
-                log.warning("Refused a %s, which is not told: %s", what, response.remark)
-        elif self._open:
-            head = request.encoding, response.code, request.opaque, IS_RESPONSE
-            self._queue(frames.encode(*head, response.fields, response.body, response.remark))
-
-    def _queue(self, pieces: list[bytes | memoryview]) -> None:
-        """The short replies of one turn leave in one write."""
-        is_first = not self._replies
-        self._replies += pieces
-        if sum(map(len, pieces)) > _UNCOUNTED_BYTES:
-            self._flush()
-        elif is_first:
-            self._loop.call_soon(self._flush)
-
-    def _flush(self) -> None:
-        pieces, self._replies = self._replies, []
-        if pieces and self._open and not self._transport.is_closing():
-            self.outbox.send(pieces, has_slices=False)
 
     def _leave_if_done(self) -> None:
         """A client that left counts against max.connections until its requests have ended."""

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
+from siltmq.broker.access.caller import Caller
 from siltmq.errors import RefusedError
+from siltmq.rocketmq import rights
 from siltmq.rocketmq.remoting import fastjson
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode, response_code
 
@@ -43,6 +45,8 @@ class Command:
     language: str = "JAVA"
     version: int = 0
     encoding: Encoding = Encoding.JSON
+    caller: Caller = field(init=False, repr=False, compare=False)
+    """Who has signed it. It has none until it is let in."""
 
     @property
     def is_response(self) -> bool:
@@ -59,6 +63,13 @@ class Command:
         if default is None:
             raise _invalid(f"the request has no {name}")
         return default
+
+    def topic(self, name: str = "topic") -> str:
+        """The broker's name for the caller's topic. Raises RefusedError too, as does the next."""
+        return rights.topic_of(self.caller, self.text(name))
+
+    def group(self, name: str = "consumerGroup") -> str:
+        return rights.group_of(self.caller, self.text(name))
 
     def integer(self, name: str, default: int | None = None) -> int:
         """It fits Java's long."""

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from itertools import count
 from typing import TYPE_CHECKING
 
+from siltmq.broker.access.caller import Caller
 from siltmq.broker.core import BrokerCore
 from siltmq.config import Address
 from siltmq.rocketmq import ids
 from siltmq.rocketmq.remoting import frames
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import IS_ONE_WAY, Body, Command, Encoding, Fields
+from siltmq.rocketmq.visit import Visit
 from siltmq.serving.budget import Budget
 from siltmq.serving.outbox import Outbox
 
@@ -36,6 +38,7 @@ class Connection:
         lane: int | None,
         peer: Address,
         local: Address,
+        certificate_name: str | None,
         close: Callable[[str | None], None],
     ) -> None:
         self.core = core
@@ -49,6 +52,7 @@ class Connection:
         """For offset ids and pulled messages."""
         self.close = close
         """Takes a reason for the log, or None."""
+        self.visit = Visit(core, peer.host, certificate_name, close)
         self.serial = next(_SERIALS)
         self.client_id = ""
         """From its heartbeat, if it has sent one."""
@@ -62,6 +66,11 @@ class Connection:
         self._asked: dict[int, asyncio.Future[Command | None]] = {}
         self._opaque = self._unread_requests = 0
         self._drained = asyncio.Event()
+
+    @property
+    def caller(self) -> Caller:
+        """Of its latest request. Decisions go by each request's own."""
+        return self.visit.caller
 
     @property
     def client_host(self) -> str:
@@ -114,6 +123,7 @@ class Connection:
 
     def note_closed(self) -> None:
         self.is_closed = True
+        self.visit.close()
         self._drained.set()
         while self._asked:
             self._asked.popitem()[1].set_result(None)

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any, NamedTuple
 
+from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.pulling import Member
 from siltmq.rocketmq import names
@@ -16,10 +17,16 @@ _RELAY = "relay to consumer"
 
 class Line(NamedTuple):
     connection: Connection
+    caller: Caller
+
+    def may_read(self, group: str) -> bool:
+        """It may have lost that right since its last heartbeat."""
+        return self.caller.may(Operation.READ, Resource.GROUP, self.caller.strip(group))
 
     def tell_change(self, group: str) -> None:
-        fields = {"consumerGroup": names.wire_group(group)}
-        self.connection.notify(RequestCode.NOTIFY_CONSUMER_IDS_CHANGED, fields)
+        if self.may_read(group):
+            fields = {"consumerGroup": names.wire_group(group)}
+            self.connection.notify(RequestCode.NOTIFY_CONSUMER_IDS_CHANGED, fields)
 
 
 class Consumers:
@@ -27,12 +34,14 @@ class Consumers:
         self._core = core
         self._members = core.pulling.members
         self._slots: dict[Connection, asyncio.Semaphore] = {}
+        self._lines: dict[Connection, set[Line]] = {}
         core.leaders.serve(_RELAY, self._relay_here)
 
-    def join(self, connection: Connection, group: str, member: Member) -> None:
+    def join(self, line: Line, group: str, member: Member) -> None:
         """Raises RefusedError."""
-        connection.on_close(self._forget)
-        self._members.join(Line(connection), group, member)
+        line.connection.on_close(self._forget)
+        self._lines.setdefault(line.connection, set()).add(line)
+        self._members.join(line, group, member)
 
     def read_slots(self, connection: Connection) -> asyncio.Semaphore:
         """A client may pull from thousands of queues at once, and each read takes memory."""
@@ -66,7 +75,8 @@ class Consumers:
     async def _relay_here(
         self, group: str, client_id: str, code: int, fields: Fields, body: bytes, waits: bool
     ) -> tuple[int, dict[str, str], bytes, str] | bool:
-        if not isinstance(line := self._members.line_to(group, client_id), Line):
+        line = self._members.line_to(group, client_id)
+        if not (isinstance(line, Line) and line.may_read(group)):
             return False
         if not waits:
             return line.connection.notify(code, fields, body)
@@ -78,4 +88,5 @@ class Consumers:
 
     def _forget(self, connection: Connection) -> None:
         self._slots.pop(connection, None)
-        self._members.hang_up(Line(connection))
+        for line in self._lines.pop(connection, ()):
+            self._members.hang_up(line)

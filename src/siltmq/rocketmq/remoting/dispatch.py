@@ -1,4 +1,4 @@
-"""The table of the requests that are served."""
+"""The table of the requests that are served. `rules.py` has the rights that each needs."""
 
 from collections.abc import Awaitable, Callable
 from functools import cache
@@ -26,6 +26,8 @@ from siltmq.rocketmq.remoting.requests import (
 
 Answer = Callable[[Connection, Command], Awaitable[Response]]
 
+_FIRST_OF_VERSION_5 = 413
+
 
 class Handler(NamedTuple):
     answer: Answer | None
@@ -33,6 +35,8 @@ class Handler(NamedTuple):
     Sends have none, since `requests/send.py` takes several at once."""
     is_poll: bool = False
     """It may wait for long, and is cancelled when its client leaves. Others run to their end."""
+    stores: bool = False
+    """It is held to the same rate as sends."""
 
 
 def _in_slot(answer: Answer) -> Answer:
@@ -77,7 +81,7 @@ HANDLERS: dict[int, Handler] = {
     RequestCode.GET_MIN_OFFSET: Handler(offsets.min_offset),
     RequestCode.LOCK_BATCH_MQ: Handler(locks.lock),
     RequestCode.UNLOCK_BATCH_MQ: Handler(locks.unlock),
-    RequestCode.CONSUMER_SEND_MSG_BACK: Handler(_in_slot(send_back.send_back)),
+    RequestCode.CONSUMER_SEND_MSG_BACK: Handler(_in_slot(send_back.send_back), stores=True),
     # Queries
     RequestCode.QUERY_MESSAGE: Handler(_in_slot(queries.query_messages)),
     RequestCode.VIEW_MESSAGE_BY_ID: Handler(_in_slot(queries.view_message)),
@@ -107,6 +111,12 @@ HANDLERS: dict[int, Handler] = {
 def takes_refusal_for_success(request: Command) -> bool:
     """Then it gets no answer, and its timeout tells it. Go's 2.1.2 would drop the message."""
     return request.code == RequestCode.CONSUMER_SEND_MSG_BACK and request.language == "GO"
+
+
+def skips_at_refusal(request: Command) -> bool:
+    """Then it gets no answer. Java's 4.x takes any error for "no offset", and goes to the end."""
+    is_old = request.language != "GO" and request.version < _FIRST_OF_VERSION_5
+    return is_old and request.code == RequestCode.QUERY_CONSUMER_OFFSET
 
 
 @cache

@@ -13,6 +13,7 @@ MAX_HEADER_BYTES = 256 << 10
 """Room for a message's 32 KiB of properties, even if JSON escapes every byte."""
 
 _PREFIX = struct.Struct(">II")
+PREFIX_BYTES = _PREFIX.size
 _FIXED = struct.Struct(">hBhiiI")
 _SHORT, _INT = struct.Struct(">H"), struct.Struct(">I")
 _TLS_HELLO = b"\x16\x03"
@@ -38,6 +39,14 @@ def check_prefix(head: memoryview, max_bytes: int) -> None:
         raise MalformedError(f"a frame's header has the unknown encoding {marked >> 24}")
     if (header_size := marked & 0xFFFFFF) > min(size - _INT.size, MAX_HEADER_BYTES):
         raise MalformedError(f"a frame of {size} bytes can't have a header of {header_size}")
+
+
+def size_of(head: memoryview) -> int:
+    return int.from_bytes(head[: _INT.size])
+
+
+def header_end(head: memoryview) -> int:
+    return _PREFIX.size + int.from_bytes(head[_INT.size + 1 : _PREFIX.size])
 
 
 def decode(unread: memoryview) -> tuple[Command, int]:

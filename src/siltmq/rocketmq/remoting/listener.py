@@ -14,6 +14,7 @@ from siltmq.serving.budget import Budget
 from siltmq.serving.crowd import SWEEP_S, Crowd
 from siltmq.serving.gate import Gate
 from siltmq.serving.inbox import ReceiveBuffers
+from siltmq.serving.lobby import Lobby
 
 _BACKLOG = 4096
 # As in RocketMQ, unless messages may be larger.
@@ -34,6 +35,8 @@ class RemotingListener:
             buffers=ReceiveBuffers(),
             scratch=scratch_buffer(LOOP_BYTES),
             crowd=self._channels,
+            lobby=Lobby(settings),
+            large_strangers={},
             max_frame_bytes=min(frame_bytes, settings.socket_request_max_bytes),
             request_times=self.request_times,
         )
@@ -60,6 +63,7 @@ class RemotingListener:
         self._gate.close()
         self._sweeper.cancel()
         await asyncio.sleep(0)  # for connections that were accepted and not yet announced
+        self._commons.lobby.close()
         channels = list(self._channels)
         tasks = [task for channel in channels for task in channel.tasks]
         for channel in channels:
@@ -74,3 +78,4 @@ class RemotingListener:
     def _sweep(self) -> None:
         self._sweeper = self._loop.call_later(SWEEP_S, self._sweep)
         self._channels.sweep()
+        self._commons.lobby.sweep()

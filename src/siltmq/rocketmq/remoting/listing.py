@@ -1,8 +1,12 @@
 """Replies that list all topics or groups."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 
+from siltmq.broker.access.caller import Caller, Operation
+from siltmq.broker.core import BrokerCore
+from siltmq.rocketmq import rights
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Response
 from siltmq.rocketmq.remoting.connection import Connection
@@ -10,6 +14,13 @@ from siltmq.turns import Turns
 
 # Java's client drops its connection at a frame of 16 MiB.
 _MAX_BYTES = (16 << 20) - 1024
+
+
+def visible_topics(core: BrokerCore, caller: Caller) -> Iterator[str]:
+    """The tenant's, in order. One that the caller may not see is empty."""
+    for first, end in caller.topic_ranges:
+        for name in takewhile(end.__gt__, core.topics.names_from(first)):
+            yield name if rights.may_use(caller, Operation.DESCRIBE, name) else ""
 
 
 class Listings:
@@ -35,9 +46,10 @@ class Listings:
 
 
 async def _joined(items: Iterable[bytes]) -> bytes:
+    """An empty item stands for one that is left out, which takes time too."""
     body, turns = bytearray(), Turns(512)
     for item in items:
-        body += b"," + item if body else item
+        body += b"," + item if body and item else item
         if len(body) > _MAX_BYTES:
             why = "the list is longer than the 16 MiB that a client takes; use the HTTP API's pages"
             raise RemotingError(ResponseCode.ILLEGAL_OPERATION, why)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache, partial
 
+from siltmq.broker.access.caller import Operation, Resource
 from siltmq.broker.appending import Appender
 from siltmq.broker.topic import Topic
 from siltmq.errors import RefusedError
@@ -14,6 +15,7 @@ from siltmq.rocketmq.remoting import frames, properties
 from siltmq.rocketmq.remoting.bodies import LOOP_BYTES, inflate_quickly
 from siltmq.rocketmq.remoting.connection import Connection
 from siltmq.rocketmq.remoting.send_request import IS_HALF, MAX_BATCH_MESSAGES
+from siltmq.rocketmq.remoting.signatures import is_signed
 
 # A pull of a few messages reads and verifies their whole batch.
 _MERGED_BYTES = 32 << 10
@@ -36,13 +38,30 @@ class PlainSends:
         """By the last `read`."""
         self._connection = connection
         self._core = connection.core
+        self._caller = connection.caller
         self._appender = appender
         self._scratch = scratch
         self._reader = send_reader(str(connection.peer), connection.store_host, max_frame_bytes)
 
     def read(self, unread: memoryview) -> Sends | None:
         self.inflated_bytes = 0
-        return self._reader.read(unread, self._core.clock(), self._locate, self._inflate)
+        core = self._core
+        sends = self._reader.read(unread, core.clock(), self._admit, self._locate, self._inflate)
+        if sends:
+            self._connection.visit.caller = self._caller
+            core.limits.note_produced(self._caller, sends.size + self.inflated_bytes)
+        return sends
+
+    def _admit(self, access_key: bytes) -> bool | Callable[[bytes, bytes], bool]:
+        """A key's first request, and any that is to wait or to be refused, is left alone."""
+        visit = self._connection.visit
+        login = visit.login_of(
+            access_key.decode(errors="replace") if visit.heeds(access_key) else ""
+        )
+        if login is None or self._core.limits.produce_wait_ms(login.caller):
+            return False
+        self._caller = login.caller
+        return partial(is_signed, login.signer) if login.signer else True
 
     def _inflate(self, packed: bytes, system_flag: int) -> bytes | None:
         try:
@@ -57,7 +76,9 @@ class PlainSends:
         self, wire_topic: bytes, broker_name: bytes
     ) -> tuple[Route, Callable[[int], int] | None] | None:
         name = _plain_topic(wire_topic) if len(wire_topic) <= _MAX_NAME_BYTES else None
-        if name is None or (topic := self._core.topics.get(name)) is None:
+        if name is None or not self._caller.may(Operation.WRITE, Resource.TOPIC, name):
+            return None
+        if (topic := self._core.topics.get(self._caller.prefix + name)) is None:
             return None
         partition_of = partial(self._local_partition, topic, broker_name.decode())
         if self._core.member:

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from siltmq.broker.access.caller import Caller
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.holding import Held
 from siltmq.errors import RefusedError
 from siltmq.records.batch import NewRecord
-from siltmq.rocketmq import ids, names
+from siltmq.rocketmq import ids, rights
 from siltmq.rocketmq.checks import Checks
 from siltmq.rocketmq.remoting.codes import RequestCode
 from siltmq.rocketmq.remoting.connection import Connection
@@ -21,7 +22,7 @@ _MAX_GROUPS_PER_CONNECTION = 4096
 
 @dataclass(eq=False)
 class _Session:
-    groups: set[str] = field(default_factory=set)
+    producers: set["_Producer"] = field(default_factory=set)
     ends_s: float = 0.0
     """A machine that has died closes no connection, and checks must not be spent on it."""
 
@@ -30,7 +31,12 @@ class _Session:
 class _Producer:
     connection: Connection
     session: _Session
+    caller: Caller
     wire_group: str
+
+    @property
+    def group(self) -> str:
+        return rights.group_of(self.caller, self.wire_group)
 
     def is_ready(self) -> bool:
         is_alive = asyncio.get_running_loop().time() < self.session.ends_s
@@ -62,45 +68,48 @@ class _Producer:
 
 
 class Producers:
-    """Groups are named as on the wire."""
+    """Any user's producers are listed, and `Checks` asks only those that have the right."""
 
     def __init__(self, core: BrokerCore) -> None:
         self._checks = Checks(core)
-        self._members: dict[str, dict[Connection, None]] = {}
+        self._members: dict[str, dict[_Producer, None]] = {}
         self._sessions: dict[Connection, _Session] = {}
         self._timeout_s = core.settings.rocketmq_session_timeout_ms / 1000
 
     async def close(self) -> None:
         await self._checks.close()
 
-    def join(self, connection: Connection, groups: Iterable[str]) -> None:
+    def join(self, connection: Connection, caller: Caller, wire_groups: Iterable[str]) -> None:
         """A name that is not legal is passed over, since no half message can have it."""
         connection.on_close(self._forget)
         session = self._sessions.setdefault(connection, _Session())
         session.ends_s = asyncio.get_running_loop().time() + self._timeout_s
-        for group in groups:
-            if group not in session.groups and len(session.groups) < _MAX_GROUPS_PER_CONNECTION:
+        joined = session.producers
+        for wire_group in wire_groups:
+            producer = _Producer(connection, session, caller, wire_group)
+            if producer not in joined and len(joined) < _MAX_GROUPS_PER_CONNECTION:
                 with suppress(RefusedError):
-                    self._checks.join(names.group_of(group), _Producer(connection, session, group))
-                    session.groups.add(group)
-                    self._members.setdefault(group, {})[connection] = None
+                    self._checks.join(producer.group, producer)
+                    joined.add(producer)
+                    self._members.setdefault(producer.group, {})[producer] = None
 
-    def leave(self, connection: Connection, group: str) -> None:
-        if (session := self._sessions.get(connection)) and group in session.groups:
-            session.groups.remove(group)
-            self._checks.leave(names.group_of(group), _Producer(connection, session, group))
-            del self._members[group][connection]
-            if not self._members[group]:
-                del self._members[group]
-
-    def groups(self) -> list[str]:
-        return list(self._members)
+    def leave(self, connection: Connection, caller: Caller, wire_group: str) -> None:
+        if session := self._sessions.get(connection):
+            producer = _Producer(connection, session, caller, wire_group)
+            if producer in session.producers:
+                self._remove(producer)
 
     def connections(self, group: str) -> list[Connection]:
-        return list(self._members.get(group, ()))
+        return [each.connection for each in self._members.get(group, ())]
+
+    def _remove(self, producer: _Producer) -> None:
+        producer.session.producers.remove(producer)
+        self._checks.leave(group := producer.group, producer)
+        del self._members[group][producer]
+        if not self._members[group]:
+            del self._members[group]
 
     def _forget(self, connection: Connection) -> None:
-        if session := self._sessions.get(connection):
-            for group in list(session.groups):
-                self.leave(connection, group)
-            del self._sessions[connection]
+        if session := self._sessions.pop(connection, None):
+            for producer in list(session.producers):
+                self._remove(producer)

@@ -55,10 +55,12 @@ class SendRequest:
         """With request 10's names."""
         self.wire_topic = request.text("topic")
         self.topic = names.topic_of(self.wire_topic)
+        """Not qualified."""
         self.is_retry = self.wire_topic.startswith(WIRE_RETRY_PREFIX)
         self.queue_id = request.integer("queueId")
         self.is_batch = request.boolean("batch") or request.code == RequestCode.SEND_BATCH_MESSAGE
         self._system_flag = request.integer("sysFlag", 0)
+        self.is_compressed = bool(self._system_flag & COMPRESSED)
         self._born = request.integer("bornTimestamp", 0), str(peer)
         self._flag = _int32(request, "flag")
         self._reconsume_times = _int32(request, "reconsumeTimes")
@@ -68,7 +70,7 @@ class SendRequest:
     ) -> list[Sent] | None:
         """None if it would hold up the loop."""
         body: bytes | None = self.header.body
-        if self._system_flag & COMPRESSED:
+        if self.is_compressed:
             body = inflate_quickly(self.header.body, self._system_flag, max_bytes, scratch)
         if body is None or (self.is_batch and len(body) > _LOOP_BATCH_BYTES):
             return None
@@ -77,7 +79,7 @@ class SendRequest:
     def read(self, settings: Settings, now_ms: int, max_bytes: int) -> list[Sent]:
         """For a thread."""
         body: bytes | None = self.header.body
-        if self._system_flag & COMPRESSED:
+        if self.is_compressed:
             body = inflate_body(self.header.body, self._system_flag, max_bytes, scratch_buffer)
         return self._messages_in(body, settings, now_ms, max_bytes)
 

@@ -1,7 +1,7 @@
 """RecallMessage and EndTransaction."""
 
 from siltmq.broker.holding import Event
-from siltmq.rocketmq import names
+from siltmq.rocketmq import rights
 from siltmq.rocketmq.grpc.handles import HeldHandle
 from siltmq.rocketmq.grpc.messages.enums import Code, TransactionResolution
 from siltmq.rocketmq.grpc.messages.service import (
@@ -20,7 +20,7 @@ _VERDICTS: dict[int, Event] = {
 
 
 async def recall(call: Call, request: RecallMessageRequest) -> RecallMessageResponse:
-    topic = call.core.topics.require(names.topic_of(request.topic.name))
+    topic = call.core.topics.require(rights.topic_of(call.caller, request.topic.name))
     if (held := HeldHandle.parse(request.recall_handle, topic)) is None:
         raise StatusError(Code.BAD_REQUEST, "this is not a recall handle of this topic")
     await call.core.holding.resolve(topic.name, held.partition, held.offset, Event.CANCELLED)
@@ -29,9 +29,10 @@ async def recall(call: Call, request: RecallMessageRequest) -> RecallMessageResp
 
 async def end_transaction(call: Call, request: EndTransactionRequest) -> StatusResponse:
     """Without a verdict, the message stays in doubt."""
-    topic = call.core.topics.require(names.topic_of(request.topic.name))
+    topic = call.core.topics.require(rights.topic_of(call.caller, request.topic.name))
     if (held := HeldHandle.parse(request.transaction_id, topic)) is None:
         raise StatusError(Code.INVALID_TRANSACTION_ID, "this is not a transaction of this topic")
     if (verdict := _VERDICTS.get(request.resolution)) is not None:
-        await call.core.holding.resolve(topic.name, held.partition, held.offset, verdict)
+        group = topic.name.encode()
+        await call.core.holding.resolve(topic.name, held.partition, held.offset, verdict, group)
     return StatusResponse(status=OK)

@@ -5,7 +5,8 @@ from functools import partial
 
 from siltmq.broker.work import EARLIEST_IF_WHOLE, MAX_LEASE_MS, MAX_MESSAGES, Delivery, Verdict
 from siltmq.config.units import KIB, MIB
-from siltmq.rocketmq import names
+from siltmq.rocketmq import rights
+from siltmq.rocketmq.grpc import rules
 from siltmq.rocketmq.grpc.handles import ReceiptHandle
 from siltmq.rocketmq.grpc.messages import parts
 from siltmq.rocketmq.grpc.messages.enums import Code, FilterType
@@ -13,6 +14,7 @@ from siltmq.rocketmq.grpc.messages.service import ReceiveMessageRequest, Receive
 from siltmq.rocketmq.grpc.outgoing import show_record
 from siltmq.rocketmq.grpc.peer import Call
 from siltmq.rocketmq.grpc.status import OK, StatusError
+from siltmq.rocketmq.pacing import fetch_room
 from siltmq.rocketmq.selections import Language, parse_selection
 from siltmq.turns import Turns
 
@@ -35,16 +37,21 @@ _OK = ReceiveMessageResponse(status=OK).SerializeToString()
 async def receive(call: Call, request: ReceiveMessageRequest) -> None:
     stream, tenure = call.stream, call.client.tenure
     group, attempt = (
-        names.group_of(request.group.name),
+        rights.group_of(call.caller, request.group.name),
         request.attempt_id[:_MAX_ATTEMPT_CHARACTERS],
     )
-    topic = names.topic_of(request.message_queue.topic.name)
+    topic = rights.topic_of(call.caller, request.message_queue.topic.name)
     await tenure.recall(group, attempt)
-    deliveries = await _take(call, request, group, topic)
+    enforce = partial(rules.enforce, call.caller, "ReceiveMessage", request)
+    async with rights.while_allowed(call.core, enforce):
+        deliveries = await _take(call, request, group, topic)
     receipts, is_sent = [each.receipt for each in deliveries], False
     replies: list[bytes] = []
     try:
         replies = await _replies(call, request, topic, deliveries)
+        if deliveries:
+            call.core.limits.note_fetched(call.caller, sum(map(len, replies)), len(deliveries))
+            enforce()
         if deliveries and call.peer.connection.room.free_reply_bytes < 0:
             raise StatusError(Code.TOO_MANY_REQUESTS, "too many replies are waiting to be read")
         if request.auto_renew and receipts:
@@ -84,12 +91,16 @@ async def _take(
     try:
         async with (poll := asyncio.timeout(None)):
             polls.add(poll)
+            now_s = call.peer.connection.loop.time
+            deadline_s = now_s() + _wait_ms(request, call.stream.timeout_s) / 1000
+            if not (allowed_bytes := await fetch_room(core, call.caller, deadline_s)):
+                raise StatusError(Code.TOO_MANY_REQUESTS, "the limit on fetching has no room yet")
             return await core.work.receive(
                 group,
                 topic,
                 max_messages=min(request.batch_size, MAX_MESSAGES),
-                max_bytes=min(max(share_bytes, _MIN_REPLY_BYTES), _MAX_REPLY_BYTES),
-                wait_ms=_wait_ms(request, call.stream.timeout_s),
+                max_bytes=min(max(share_bytes, _MIN_REPLY_BYTES), _MAX_REPLY_BYTES, allowed_bytes),
+                wait_ms=max(0, round(1000 * (deadline_s - now_s()))),
                 lease_ms=lease_ms,
                 matching=parse_selection(language, text) if text else None,
                 client=call.client.id,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from siltmq.broker.topic import Topic
 from siltmq.config import Address
-from siltmq.rocketmq import names
+from siltmq.rocketmq import names, rights
 from siltmq.rocketmq.creation import auto_create
 from siltmq.rocketmq.grpc.messages import parts
 from siltmq.rocketmq.grpc.messages.enums import AddressScheme, MessageType, Permission
@@ -32,10 +32,12 @@ _TYPES: list[int] = [
 
 
 async def query_route(call: Call, request: QueryRouteRequest) -> QueryRouteResponse:
-    name = names.topic_of(request.topic.name)
+    name = rights.topic_of(call.caller, request.topic.name)
     # A dead-letter topic that was made here would forget its letters like any other topic.
-    is_of_group = name.startswith((names.DEAD_LETTER_PREFIX, names.RETRY_PREFIX))
-    topic = call.core.topics.require(name) if is_of_group else await auto_create(call.core, name)
+    if call.caller.strip(name).startswith((names.DEAD_LETTER_PREFIX, names.RETRY_PREFIX)):
+        topic = call.core.topics.require(name)
+    else:
+        topic = await auto_create(call.core, call.caller, name)
     brokers = _brokers_of(call, topic, request.endpoints)
     queues = [_queue(request.topic, *each) for each in enumerate(brokers)]
     return QueryRouteResponse(status=OK, message_queues=queues)
@@ -43,8 +45,7 @@ async def query_route(call: Call, request: QueryRouteRequest) -> QueryRouteRespo
 
 async def query_assignment(call: Call, request: QueryAssignmentRequest) -> QueryAssignmentResponse:
     """A receive takes from all partitions, so a consumer needs only one for each node."""
-    names.group_of(request.group.name)
-    topic = call.core.topics.require(names.topic_of(request.topic.name))
+    topic = call.core.topics.require(rights.topic_of(call.caller, request.topic.name))
     brokers = {each.name: each for each in _brokers_of(call, topic, request.endpoints)}
     queues = (_queue(request.topic, _ANY_QUEUE, brokers[name]) for name in sorted(brokers))
     assignments = [parts.Assignment(message_queue=each) for each in queues]

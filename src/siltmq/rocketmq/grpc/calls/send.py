@@ -1,11 +1,14 @@
 """SendMessage. Nothing is stored unless every message of the request is sound."""
 
 import asyncio
+import math
 from collections import defaultdict
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.sending import Author
 from siltmq.broker.topic import Topic
 from siltmq.errors import RefusedError
+from siltmq.rocketmq import rights
 from siltmq.rocketmq.creation import auto_create
 from siltmq.rocketmq.grpc.calls.routes import MAX_QUEUES
 from siltmq.rocketmq.grpc.handles import HeldHandle
@@ -22,6 +25,7 @@ from siltmq.rocketmq.message import to_record
 from siltmq.turns import Turns
 
 _MAX_MESSAGES = 1024
+_PATIENCE_S = 1.0
 # Inflating more is left to a thread, and to a few requests at a time.
 _QUICK_INFLATION_BYTES = 64 << 10
 
@@ -38,9 +42,15 @@ async def send(call: Call, request: SendMessageRequest) -> SendMessageResponse:
     for data in request.messages:
         messages.append(read_message(data, now_ms, sender))
         await turns.step()
-    name = messages[0].topic
-    if any(each.topic != name for each in messages):
+    if any(each.topic != messages[0].topic for each in messages):
         raise StatusError(Code.MESSAGE_CORRUPTED, "the messages of a send must have one topic")
+    name = call.caller.qualify(messages[0].topic)
+    rights.require_topic(call.caller, Operation.WRITE, name)
+    if any(each.hold and each.hold.half_group for each in messages):
+        rights.require_transactions(call.caller, name)
+    if call.peer.send_line.locked() or call.core.limits.produce_wait_ms(call.caller):
+        await _wait_for_room(call)
+    call.core.limits.note_produced(call.caller, sum(map(len, request.messages)))
     if inflate(messages, _QUICK_INFLATION_BYTES):
         return await _store(call, name, messages)
     topic = call.core.topics.get(name)
@@ -52,10 +62,24 @@ async def send(call: Call, request: SendMessageRequest) -> SendMessageResponse:
     raise StatusError(Code.MESSAGE_BODY_TOO_LARGE, why)
 
 
+async def _wait_for_room(call: Call) -> None:
+    """Clients back off for only some milliseconds, and give up after three tries."""
+    now_s = call.peer.connection.loop.time
+    deadline_s = now_s() + min(_PATIENCE_S, (call.stream.timeout_s or math.inf) / 3)
+    async with call.peer.send_line:
+        while wait_ms := call.core.limits.produce_wait_ms(call.caller):
+            if (left_s := deadline_s - now_s()) <= 0:
+                why = f"the limit on sending has no room for {wait_ms} ms"
+                raise StatusError(Code.TOO_MANY_REQUESTS, why)
+            await asyncio.sleep(min(wait_ms / 1000, left_s))
+
+
 async def _store(call: Call, name: str, messages: list[Incoming]) -> SendMessageResponse:
     """Those for one partition are one batch."""
     core, batches = call.core, defaultdict[int, list[int]](list)
-    topic = core.topics.get(name) or await auto_create(core, name)
+    if inflated_bytes := sum(len(each.message.body) for each in messages if each.is_packed):
+        core.limits.note_produced(call.caller, inflated_bytes)
+    topic = await auto_create(core, call.caller, name)
     chosen = _chosen_partition(call, topic, messages[0].queue_id)
     for index, each in enumerate(messages):
         group = each.message.sharding_key.encode()

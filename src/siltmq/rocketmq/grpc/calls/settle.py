@@ -1,8 +1,11 @@
 """AckMessage, ChangeInvisibleDuration and ForwardMessageToDeadLetterQueue."""
 
+from siltmq.broker.access.caller import Operation, Resource
 from siltmq.broker.work import MAX_DELAY_MS, MAX_LEASE_MS, MAX_MESSAGES, Verdict
+from siltmq.broker.work.receipts import Receipt
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.rocketmq import names
+from siltmq.rocketmq import rights
+from siltmq.rocketmq.finding import own_queue
 from siltmq.rocketmq.grpc.handles import ReceiptHandle
 from siltmq.rocketmq.grpc.messages.enums import Code
 from siltmq.rocketmq.grpc.messages.parts import Status, to_ms
@@ -22,7 +25,7 @@ from siltmq.rocketmq.grpc.status import StatusError, overall, status_of
 async def acknowledge(call: Call, request: AckMessageRequest) -> AckMessageResponse:
     if not 1 <= len(request.entries) <= MAX_MESSAGES:
         raise StatusError(Code.BAD_REQUEST, f"it takes 1 to {MAX_MESSAGES:,} receipt handles")
-    group = names.group_of(request.group.name)
+    group = rights.group_of(call.caller, request.group.name)
     receipts = [ReceiptHandle.parse(each.receipt_handle).receipt for each in request.entries]
     statuses = list(map(status_of, await _settle(call, group, receipts, Verdict.ACCEPT)))
     entries = [
@@ -41,7 +44,7 @@ async def postpone(
     refusal: StatusError | RefusedError | None
     try:
         group, handle = (
-            names.group_of(request.group.name),
+            rights.group_of(call.caller, request.group.name),
             ReceiptHandle.parse(request.receipt_handle),
         )
         time_ms = to_ms(request.invisible_duration)
@@ -61,7 +64,10 @@ async def postpone(
 
 
 async def reject(call: Call, request: ForwardMessageToDeadLetterQueueRequest) -> StatusResponse:
-    group, handle = names.group_of(request.group.name), ReceiptHandle.parse(request.receipt_handle)
+    group, handle = (
+        rights.group_of(call.caller, request.group.name),
+        ReceiptHandle.parse(request.receipt_handle),
+    )
     reason = "its consumer has given up"
     [refusal] = await _settle(call, group, [handle.receipt], Verdict.REJECT, reason=reason)
     if refusal and refusal.code == ErrorCode.INVALID_RECORD_STATE:
@@ -80,6 +86,11 @@ async def _settle(
 ) -> list[RefusedError | None]:
     # Whatever the outcome, the consumer is done with them, and it may not ask again.
     call.client.tenure.drop(group, receipts)
+    rights.require_group(call.caller, Operation.READ, group)
+    if not call.caller.may_all(Operation.READ, Resource.TOPIC):
+        for queue in {Receipt.parse(each).queue for each in receipts}:
+            if located := own_queue(call.core, call.caller, queue):
+                rights.require_topic(call.caller, Operation.READ, located[0].name)
     # Clients repeat an acknowledgement whose reply was lost, and some do until it succeeds.
     may_be_done = verdict is Verdict.ACCEPT
     return await call.core.work.settle(

@@ -4,11 +4,12 @@ import asyncio
 from collections import deque
 from contextlib import suppress
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.holding import Held
 from siltmq.config.units import KIB, MIB
 from siltmq.errors import RefusedError
 from siltmq.records.batch import NewRecord
-from siltmq.rocketmq import names
+from siltmq.rocketmq import names, rights
 from siltmq.rocketmq.grpc.calls.receive import LONG_POLL_MS
 from siltmq.rocketmq.grpc.handles import HeldHandle
 from siltmq.rocketmq.grpc.messages import parts
@@ -48,6 +49,7 @@ async def converse(call: Call) -> None:
 
 class _Conversation:
     def __init__(self, call: Call) -> None:
+        self.caller = call.caller
         self._call = call
         self._topics: set[str] = set()
         """A topic's producers are the group that is asked about its half messages."""
@@ -96,7 +98,9 @@ class _Conversation:
         if kind not in (ClientType.PUSH_CONSUMER, ClientType.SIMPLE_CONSUMER):
             why = "only producers, push consumers and simple consumers are implemented"
             raise StatusError(Code.UNRECOGNIZED_CLIENT_TYPE, why)
-        rules = self._call.core.work.rules(names.group_of(asked.subscription.group.name))
+        group = rights.group_of(self.caller, asked.subscription.group.name)
+        rights.require_group(self.caller, Operation.READ, group)
+        rules = self._call.core.work.rules(group)
         tries, backoffs_ms = rules.for_receipts
         backoff = parts.CustomizedBackoff(next=list(map(parts.from_ms, backoffs_ms)))
         subscription = parts.Subscription(
@@ -115,7 +119,10 @@ class _Conversation:
         self._call.client.offer_checks = self._join
         for resource in asked.topics[:_MAX_TOPICS]:
             with suppress(RefusedError):  # a send to it will say what is wrong
-                self._join(name := names.topic_of(resource.name), is_proven=False)
+                name = rights.topic_of(self.caller, resource.name)
+                if not rights.may_use(self.caller, Operation.WRITE, name):
+                    continue
+                self._join(name, is_proven=False)
                 limit_bytes = core.topics.require(name).settings.max_message_bytes
                 peer.max_send_bytes = max(peer.max_send_bytes, limit_bytes)
         most_bytes = peer.max_send_bytes

@@ -16,6 +16,7 @@ from h2.settings import SettingCodes, Settings
 from siltmq.rocketmq.grpc.transport.frames import Frames
 from siltmq.rocketmq.grpc.transport.room import MAX_CALLS, Room
 from siltmq.rocketmq.grpc.transport.stream import CallError, Outcome, Stream
+from siltmq.tls.secrecy import Secrecy, secrecy_of
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,9 @@ _CONFIGURATION = H2Configuration(
 class Service(Protocol):
     """What answers the calls of one connection."""
 
+    def takes(self, stream: Stream, running_calls: int) -> bool:
+        """Whether a client that may not have logged in can have one more call."""
+
     async def serve(self, stream: Stream) -> None:
         """May raise CallError."""
 
@@ -55,6 +59,7 @@ class Connection(asyncio.Protocol):
         self.http = _Http2(_CONFIGURATION)
         self.heard_s = self.loop.time()
         self.is_congested = False
+        self.secrecy = Secrecy()
         self._open_service = open_service
         self._transport: asyncio.Transport | None = None
         self._calls: dict[int, tuple[Stream, asyncio.Task[None]]] = {}
@@ -82,6 +87,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self.secrecy = secrecy_of(transport)
         self._service = self._open_service(self)
         limits = {
             SettingCodes.MAX_CONCURRENT_STREAMS: MAX_STREAMS,
@@ -161,12 +167,12 @@ class Connection(asyncio.Protocol):
                 await asyncio.wait_for(self._lost.wait(), timeout_s)
         self.close()
 
-    def close(self, why: str | None = None) -> None:
+    def close(self, reason: str | None = None) -> None:
         if self._is_closed or self._transport is None:
             return
         self._is_closed = True
-        if why:
-            log.info("Closing the gRPC connection from %s: %s", self.detail("peername"), why)
+        if reason:
+            log.info("Closing the gRPC connection from %s: %s", self.detail("peername"), reason)
         self._transport.abort()
         for stream, _ in list(self._calls.values()):
             self._forsake(stream)
@@ -237,6 +243,8 @@ class Connection(asyncio.Protocol):
         elif len(self._calls) >= 2 * MAX_STREAMS or self.room.calls >= MAX_CALLS:
             # Calls that were reset don't count for HTTP/2, and may still be at work.
             stream.finish(Outcome.RESOURCE_EXHAUSTED, "too many calls are running")
+        elif not self._service.takes(stream, len(self._calls)):
+            stream.finish(Outcome.RESOURCE_EXHAUSTED, "too many calls are running before a login")
         else:
             task = self.loop.create_task(self._run(stream))
             self._calls[stream.id] = stream, task

@@ -74,7 +74,9 @@ class Port:
                 log.warning("Cannot accept a gRPC connection: %s", error.strerror)
                 self._loop.remove_reader(self._socket)  # until the next sweep
                 return
-            if len(self._visits) >= self._settings.max_connections:
+            # Where clients must log in, they are counted once they have.
+            is_full = len(self._visits) >= self._settings.max_connections
+            if is_full and not self._settings.auth_required:
                 self._turned_away += 1
                 sock.close()
             elif self._is_shedding():

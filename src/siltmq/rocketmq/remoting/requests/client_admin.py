@@ -1,8 +1,9 @@
 """mqadmin's questions about connected clients, and those that it has passed on to one."""
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.pulling import Member
 from siltmq.config import Address
-from siltmq.rocketmq import finding, ids, names
+from siltmq.rocketmq import finding, ids, names, rights
 from siltmq.rocketmq.remoting import records
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Command, Fields, Response
@@ -10,10 +11,12 @@ from siltmq.rocketmq.remoting.connection import Connection
 
 
 async def get_consumers(connection: Connection, request: Command) -> Response:
-    members = await _members_of(connection, names.group_of(request.text("consumerGroup")))
+    members = await _members_of(connection, request.group())
     subscriptions = {}
     for member in members:
         for name, (language, text, version) in member.subscriptions.items():
+            if not rights.may_use(request.caller, Operation.DESCRIBE, name):
+                continue
             is_sql, wire_topic = language == "sql", names.wire_topic(name)
             tags = [] if is_sql or text == "*" else [tag.strip() for tag in text.split("||")]
             subscriptions[wire_topic] = {
@@ -40,7 +43,7 @@ async def get_consumers(connection: Connection, request: Command) -> Response:
 
 async def get_producers(connection: Connection, request: Command) -> Response:
     """Those at this node. A producer connects to all brokers of its topics' routes."""
-    found = connection.services.producers.connections(request.text("producerGroup"))
+    found = connection.services.producers.connections(request.group("producerGroup"))
     by_id = {each.client_id or each.peer: each for each in found}
     if not by_id:
         raise RemotingError(ResponseCode.SYSTEM_ERROR, "no producer of that group is connected")
@@ -54,8 +57,8 @@ async def get_running_info(connection: Connection, request: Command) -> Response
 
 async def consume_directly(connection: Connection, request: Command) -> Response:
     routes, message_id = connection.services.routes, request.text("msgId")
-    physical = ids.physical_offset_in(message_id)
-    found = None if physical is None else await finding.message_at(connection.core, physical)
+    core, caller, physical = connection.core, request.caller, ids.physical_offset_in(message_id)
+    found = None if physical is None else await finding.message_at(core, caller, physical)
     if found is None:
         raise RemotingError(ResponseCode.QUERY_NOT_FOUND, "no message has that offset id")
     topic, partition, offset, record = found[:4]
@@ -63,14 +66,16 @@ async def consume_directly(connection: Connection, request: Command) -> Response
     source = records.Source.of(topic, partition, queue_id, connection.store_host)
     body = records.encode_message(source, offset, source.message(offset, record))
     fields = {"brokerName": broker_name, "msgId": message_id, "topic": source.wire_topic}
-    return await _pass_on(connection, request, fields, body)
+    core.limits.note_fetched(caller, len(body), 1)
+    with caller.act("consume directly", caller.strip(request.group()), message=message_id):
+        return await _pass_on(connection, request, fields, body)
 
 
 async def _pass_on(
     connection: Connection, request: Command, fields: Fields, body: bytes = b""
 ) -> Response:
     wire_group, client_id = request.text("consumerGroup"), request.text("clientId")
-    group = names.group_of(wire_group)
+    group = request.group()
     fields = {**fields, "clientId": client_id, "consumerGroup": wire_group}
     for member in await _members_of(connection, group):
         if member.client_id == client_id:

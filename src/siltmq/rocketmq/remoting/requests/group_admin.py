@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
+from siltmq.broker.access.caller import Operation, Resource
 from siltmq.broker.bookmarks import SHARE
 from siltmq.broker.core import BrokerCore
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.rocketmq import names
+from siltmq.rocketmq import names, rights
 from siltmq.rocketmq.remoting import fastjson
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Command, Response
@@ -29,8 +30,9 @@ _FIXED: dict[str, tuple[object, str]] = {
 
 
 async def update_group(connection: Connection, request: Command) -> Response:
-    config = request.json()
-    group = names.group_of(_field(config, "groupName", str, ""))
+    config, caller = request.json(), request.caller
+    group = rights.group_of(caller, _field(config, "groupName", str, ""))
+    rights.require_group(caller, Operation.ALTER_CONFIGS, group)
     for key, (value, why) in _FIXED.items():
         if config.get(key) not in (None, value):
             raise _refusal(f"{key} must be {fastjson.dumps(value).decode()}: {why}")
@@ -40,27 +42,33 @@ async def update_group(connection: Connection, request: Command) -> Response:
     }
     if backoffs_ms := _backoffs_ms(_field(config, "groupRetryPolicy", dict, {})):
         new[_BACKOFF] = ",".join(map(str, backoffs_ms))
-    await connection.core.configure_group(group, lambda old: _others(old) | new, False)
+    with caller.act("configure group", caller.strip(group)):
+        await connection.core.configure_group(group, lambda old: _others(old) | new, False)
     return Response()
 
 
 async def delete_group(connection: Connection, request: Command) -> Response:
     """mqadmin goes on to delete the group's retry and dead-letter topics, unless this fails."""
-    core, group = connection.core, names.group_of(request.text("groupName"))
+    caller, group = request.caller, request.group("groupName")
+    with caller.act("delete group", caller.strip(group)):
+        await _delete(connection.core, group, request.boolean("cleanOffset"))
+    return Response()
+
+
+async def _delete(core: BrokerCore, group: str, with_offsets: bool) -> None:
     standing = await core.bookmarks.kind_of(group)
     if await core.pulling.members.of(group) or standing.members:
         raise RefusedError(ErrorCode.NON_EMPTY_GROUP, "the group has consumers; stop them first")
-    if request.boolean("cleanOffset") and standing.type == SHARE:
+    if with_offsets and standing.type == SHARE:
         await core.work.forget(group)
-    elif request.boolean("cleanOffset") and standing.type:
+    elif with_offsets and standing.type:
         await core.pulling.delete(group)
     await core.configure_group(group, _others, False)
-    return Response()
 
 
 async def get_group_config(connection: Connection, request: Command) -> Response:
     """Any group may be used, so any has settings."""
-    return Response.of_json(_config_of(connection.core, names.group_of(request.text("group"))))
+    return Response.of_json(_config_of(connection.core, request.group("group")))
 
 
 async def list_group_configs(connection: Connection, request: Command) -> Response:
@@ -68,7 +76,9 @@ async def list_group_configs(connection: Connection, request: Command) -> Respon
 
     def items() -> Iterator[bytes]:
         for group in list(connection.core.catalog.group_overrides):
-            if wire_name := names.wire_group(group):
+            name = request.caller.own_name(group)
+            is_shown = name and request.caller.may(Operation.DESCRIBE_CONFIGS, Resource.GROUP, name)
+            if is_shown and (wire_name := names.wire_group(group)):
                 yield fastjson.dumps({wire_name: _config_of(connection.core, group)})[1:-1]
 
     opening = b'{"subscriptionGroupTable":{'

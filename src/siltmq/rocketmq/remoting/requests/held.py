@@ -1,9 +1,11 @@
 """Ends the wait of a held message: a transaction's verdict, 37, or a recall, 370."""
 
+from siltmq.broker.access.caller import Caller, Operation
 from siltmq.broker.holding import Event
 from siltmq.broker.topic import Topic
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.rocketmq import ids, names
+from siltmq.rocketmq import ids, rights
+from siltmq.rocketmq.finding import own_queue
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
@@ -20,26 +22,30 @@ async def end_transaction(connection: Connection, request: Command) -> Response:
         return Response()
     if wish not in _VERDICTS:
         raise RemotingError(ResponseCode.INVALID_PARAMETER, "commitOrRollback must be 0, 8 or 12")
-    group = names.group_of(request.text("producerGroup")).encode()
+    group = request.group("producerGroup").encode()
     place = request.integer("commitLogOffset"), request.integer("tranStateTableOffset")
-    topic, partition, offset = _locate(connection, *place)
+    topic, partition, offset = _locate(connection, request.caller, *place)
+    rights.require_topic(request.caller, Operation.WRITE, topic.name)
     await _resolve(connection, topic, partition, offset, _VERDICTS[wish], group)
     return Response()
 
 
 async def recall(connection: Connection, request: Command) -> Response:
     handle = RecallHandle.read(request.text("recallHandle"))
-    topic, partition, offset = _locate(connection, handle.physical_offset, handle.offset)
-    if not topic.name == names.topic_of(request.text("topic")) == names.topic_of(handle.wire_topic):
+    caller, place = request.caller, (handle.physical_offset, handle.offset)
+    topic, partition, offset = _locate(connection, caller, *place)
+    if not topic.name == request.topic() == rights.topic_of(caller, handle.wire_topic):
         raise RemotingError(ResponseCode.ILLEGAL_OPERATION, "the handle is of another topic")
     await _resolve(connection, topic, partition, offset, Event.CANCELLED)
     return Response({"msgId": handle.message_id})
 
 
-def _locate(connection: Connection, physical: int, offset: int) -> tuple[Topic, int, int]:
+def _locate(
+    connection: Connection, caller: Caller, physical: int, offset: int
+) -> tuple[Topic, int, int]:
     """The physical offset names the queue. It may have too few bits for the whole offset."""
     address = ids.address_of(physical)
-    found = address and connection.core.topics.locate(address.queue)
+    found = address and own_queue(connection.core, caller, address.queue)
     if not (address and found and 0 <= offset < 1 << 63) or (
         ids.physical_offset(address.queue, offset) != physical
     ):

@@ -3,9 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.work.places import place_of
 from siltmq.errors import RefusedError
-from siltmq.rocketmq import names
+from siltmq.rocketmq import rights
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
@@ -27,15 +28,20 @@ async def unlock(connection: Connection, request: Command) -> Response:
 
 
 def _read(connection: Connection, request: Command) -> tuple[str, str, dict[int, dict[str, Any]]]:
-    """The group, the client, and by their ids those queues that exist, as the client names them."""
-    body, queues = request.json(), {}
-    group, client_id = names.group_of(text_in(body, "consumerGroup")), text_in(body, "clientId")
+    """The group, the client, and by their ids the queues that it may read, as it names them."""
+    body, caller, queues = request.json(), request.caller, {}
+    group = rights.group_of(caller, text_in(body, "consumerGroup"))
+    rights.require_group(caller, Operation.READ, group)
+    client_id = text_in(body, "clientId")
     for each in objects_in(body, "mqSet", _MAX_QUEUES):
         wire_topic, broker_name = text_in(each, "topic"), text_in(each, "brokerName", "")
         if type(queue_id := each.get("queueId")) is not int:
             raise RemotingError(ResponseCode.INVALID_PARAMETER, "queueId must be a whole number")
         with suppress(RefusedError):
-            topic = connection.core.topics.require(names.topic_of(wire_topic))
+            rights.require_topic(
+                caller, Operation.READ, name := rights.topic_of(caller, wire_topic)
+            )
+            topic = connection.core.topics.require(name)
             routes = connection.services.routes
             partition = routes.partition_of(topic, connection.lane, queue_id, broker_name)
             named = {"brokerName": broker_name, "queueId": queue_id, "topic": wire_topic}

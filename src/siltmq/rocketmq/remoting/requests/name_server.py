@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from siltmq.broker.access.caller import Caller, Operation
 from siltmq.broker.topic import Topic
 from siltmq.config import Address
 from siltmq.errors import RefusedError
-from siltmq.rocketmq import creation, names
+from siltmq.rocketmq import creation, names, rights
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
+from siltmq.rocketmq.remoting.listing import visible_topics
 from siltmq.rocketmq.remoting.routes import CLUSTER_NAME, Stop
 
 NEW_TOPICS = "TBW102"
@@ -27,7 +29,7 @@ async def get_route(connection: Connection, request: Command) -> Response:
     if wire_name == NEW_TOPICS and settings.auto_create_topics_enable:
         stop = routes.stop_for_new_topics(creation.most_new_queues(settings), host)
         return _route([stop], READ | WRITE | INHERIT)
-    topic = await _find(connection, wire_name)
+    topic = await _find(connection, request.caller, wire_name)
     if topic:
         return _route(routes.stops_of(topic, host), permission_of(topic))
     if _is_retry_topic(wire_name):
@@ -53,16 +55,18 @@ async def get_cluster_info(connection: Connection, request: Command) -> Response
 async def list_topics(connection: Connection, request: Command) -> Response:
     def items() -> Iterator[bytes]:
         if request.text("cluster", CLUSTER_NAME) == CLUSTER_NAME:
-            for name in connection.core.topics.names_from(""):
-                yield f'"{names.wire_topic(name)}"'.encode()
+            for name in visible_topics(connection.core, request.caller):
+                yield f'"{names.wire_topic(name)}"'.encode() if name else b""
 
     return await connection.services.listings.reply(connection, b'{"topicList":[', items, b"]}")
 
 
 async def get_order(connection: Connection, request: Command) -> Response:
     """An "ordered" topic keeps all queues in its route while a broker is down, as all ours do."""
-    is_order = request.text("namespace") == _ORDER_NAMESPACE
-    topic = connection.core.topics.get(names.topic_of(request.text("key"))) if is_order else None
+    topic = None
+    if request.text("namespace") == _ORDER_NAMESPACE:
+        rights.require_topic(request.caller, Operation.DESCRIBE, name := request.topic("key"))
+        topic = connection.core.topics.get(name)
     if topic is None:
         raise RemotingError(ResponseCode.QUERY_NOT_FOUND, "there is no such key")
     stops = connection.services.routes.stops_of(topic, connection.local.host)
@@ -84,13 +88,16 @@ def permission_of(topic: Topic) -> int:
     return READ if topic.route.is_closed else READ | WRITE
 
 
-async def _find(connection: Connection, wire_name: str) -> Topic | None:
+async def _find(connection: Connection, caller: Caller, wire_name: str) -> Topic | None:
     try:
-        name = names.topic_of(wire_name)
+        name = rights.topic_of(caller, wire_name)
     except RefusedError:
         return None
+    if wire_name == CLUSTER_NAME and not rights.may_use(caller, Operation.DESCRIBE, name):
+        return None
+    rights.require_topic(caller, Operation.DESCRIBE, name)
     if wire_name == _CLIENT_TRACES and connection.core.settings.auto_create_topics_enable:
-        return await creation.auto_create(connection.core, name)
+        return await creation.auto_create(connection.core, caller, name)
     return connection.core.topics.get(name)
 
 

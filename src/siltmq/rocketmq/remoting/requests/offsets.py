@@ -4,7 +4,6 @@ import asyncio
 
 from siltmq.broker.topic import Topic
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.rocketmq import names
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
@@ -20,7 +19,7 @@ _LAG_S = 0.5
 
 def queue_in(connection: Connection, request: Command) -> tuple[Topic, int]:
     """The topic and the partition that a request names. Raises RefusedError."""
-    topic = connection.core.topics.require(names.topic_of(request.text("topic")))
+    topic = connection.core.topics.require(request.topic())
     queue_id, broker_name = request.integer("queueId"), request.fields.get("bname")
     partition_of = connection.services.routes.partition_of
     return topic, partition_of(topic, connection.lane, queue_id, broker_name)
@@ -31,7 +30,7 @@ async def query_offset(connection: Connection, request: Command) -> Response:
 
     So it is told of a failure only when it has stopped listening, and then it asks again.
     """
-    group, now_s = names.group_of(request.text("consumerGroup")), asyncio.get_running_loop().time
+    group, now_s = request.group(), asyncio.get_running_loop().time
     began_s = now_s()
     while True:
         try:
@@ -50,7 +49,7 @@ async def query_offset(connection: Connection, request: Command) -> Response:
 
 
 async def update_offset(connection: Connection, request: Command) -> Response:
-    group = names.group_of(request.text("consumerGroup"))
+    group = request.group()
     positions = connection.core.pulling.positions
     (topic, partition), offset = queue_in(connection, request), request.integer("commitOffset")
     if offset < 0:

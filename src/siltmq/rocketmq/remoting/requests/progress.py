@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
+from siltmq.broker.access.caller import Operation, Resource
 from siltmq.broker.bookmarks import MAX_PARTITIONS, Bookmark, Scope
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.reading import Want
@@ -11,7 +13,7 @@ from siltmq.broker.topic import Topic
 from siltmq.config.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.records.batch import split_batches
-from siltmq.rocketmq import names
+from siltmq.rocketmq import names, rights
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
@@ -28,7 +30,7 @@ _LOOK_BACK = 4
 
 async def get_topic_stats(connection: Connection, request: Command) -> Response:
     core, routes = connection.core, connection.services.routes
-    topic = core.topics.require(names.topic_of(request.text("topic")))
+    topic = core.topics.require(request.topic())
     partitions = _partitions(connection, topic)
 
     async def row(partition: int) -> tuple[ObjectKey, dict[str, int]]:
@@ -45,9 +47,11 @@ async def get_topic_stats(connection: Connection, request: Command) -> Response:
 async def get_consume_stats(connection: Connection, request: Command) -> Response:
     """Of all lanes, since tools ask only the broker of the group's retry topic."""
     core, services = connection.core, connection.services
-    group, wire_topic = names.group_of(request.text("consumerGroup")), request.text("topic", "")
-    scope = Scope(names.topic_of(wire_topic) if wire_topic else None)
-    bookmarks = (await core.bookmarks.of(group, scope)).bookmarks
+    group, wire_topic = request.group(), request.text("topic", "")
+    scope = Scope(request.topic() if wire_topic else None)
+    is_shown = partial(rights.may_use, request.caller, Operation.DESCRIBE)
+    standing = await core.bookmarks.of(group, scope)
+    bookmarks = [each for each in standing.bookmarks if is_shown(each.topic)]
     pulled = await services.meters.pulled(group)
     is_online = bool(await core.pulling.members.of(group))
 
@@ -65,30 +69,34 @@ async def get_consume_stats(connection: Connection, request: Command) -> Respons
         }
 
     table = dict(await _for_each(bookmarks, row))
-    count = sum(n for topic, n in pulled.last_minute.items() if scope.topic in (None, topic))
+    counts = pulled.last_minute.items()
+    count = sum(n for topic, n in counts if scope.topic in (None, topic) and is_shown(topic))
     return Response.of_json({"consumeTps": _per_second(count, MINUTE_MS), "offsetTable": table})
 
 
 async def get_topic_groups(connection: Connection, request: Command) -> Response:
-    core, name = connection.core, names.topic_of(request.text("topic"))
+    core, name = connection.core, request.topic()
     live = await core.pulling.members.groups()
     groups = {*await core.bookmarks.groups_in(name), *(g for g in live if name in live[g])}
+    groups = {each for each in groups if request.caller.sees(Resource.GROUP, each)}
     return Response.of_json({"groupList": sorted(filter(None, map(names.wire_group, groups)))})
 
 
 async def get_counts(connection: Connection, request: Command) -> Response:
     """Of this lane, since tools add up the brokers of a route."""
-    core, kind = connection.core, request.text("statsName")
+    core, caller, kind = connection.core, request.caller, request.text("statsName")
     wire_topic, _, wire_group = request.text("statsKey").partition("@")
     if kind not in ("TOPIC_PUT_NUMS", "GROUP_GET_NUMS"):
         why = "only TOPIC_PUT_NUMS and GROUP_GET_NUMS are counted; /metrics has more"
         raise RemotingError(ResponseCode.QUERY_NOT_FOUND, why)
-    topic, counts = core.topics.require(names.topic_of(wire_topic)), {}
+    rights.require_topic(caller, Operation.DESCRIBE, name := rights.topic_of(caller, wire_topic))
+    topic, counts = core.topics.require(name), {}
     for key, span_ms in _SPANS_MS.items():
         if kind == "TOPIC_PUT_NUMS":
             count = await _count_since(core, topic, _partitions(connection, topic), span_ms)
         else:
-            group, meters = names.group_of(wire_group), connection.services.meters
+            group, meters = rights.group_of(caller, wire_group), connection.services.meters
+            rights.require_group(caller, Operation.DESCRIBE, group)
             count = meters.pulled_here(group, topic.name, connection.lane, span_ms)
         counts[key] = {"sum": count, "tps": _per_second(count, span_ms)}
     return Response.of_json(counts)

@@ -1,15 +1,19 @@
 """Pulls, of push, pull and lite-pull consumers alike."""
 
 import asyncio
+from functools import partial
 
+from siltmq.broker.access.caller import Caller
 from siltmq.broker.reading import Consumer, Excerpt, Selection, Want
 from siltmq.broker.topic import Topic
-from siltmq.rocketmq import names
+from siltmq.rocketmq import rights
+from siltmq.rocketmq.pacing import fetch_room
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Body, Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
 from siltmq.rocketmq.remoting.records import Source, encode_batches
 from siltmq.rocketmq.remoting.requests.offsets import queue_in
+from siltmq.rocketmq.remoting.rules import enforce
 from siltmq.rocketmq.remoting.selections import language_of, selection_of
 
 MAX_MESSAGES = 1024
@@ -20,8 +24,8 @@ _COMMITS, _WAITS, _HAS_SUBSCRIPTION, _HAS_CLASS_FILTER = 1, 2, 4, 8
 
 
 async def pull(connection: Connection, request: Command) -> Response:
-    core, flags = connection.core, request.integer("sysFlag")
-    group = names.group_of(request.text("consumerGroup"))
+    core, caller, flags = connection.core, request.caller, request.integer("sysFlag")
+    group = request.group()
     topic, partition = queue_in(connection, request)
     if flags & _COMMITS and (committed := request.integer("commitOffset")) >= 0:
         core.pulling.positions.note(group, topic, partition, committed)
@@ -34,13 +38,15 @@ async def pull(connection: Connection, request: Command) -> Response:
         await _selection(connection, request, flags, group, topic),
         Consumer(group, connection.client_id, connection.client_host),
     )
-    excerpt = await _read_now(connection, topic, partition, want)
-    if want.wait_ms > 0 and not (excerpt.records or excerpt.is_out_of_range):
-        excerpt = await _wait(connection, topic, partition, want, excerpt)
+    excerpt = await _read_now(connection, caller, topic, partition, want)
+    if excerpt is None or (want.wait_ms > 0 and not (excerpt.records or excerpt.is_out_of_range)):
+        async with rights.while_allowed(core, partial(enforce, request)):
+            excerpt = await _wait(connection, caller, topic, partition, want, excerpt)
         # Or it would pass over messages that the consumer has subscribed to meanwhile.
         if want.selection != await _selection(connection, request, flags, group, topic):
             excerpt = excerpt._replace(batches=b"", records=0, next_offset=want.offset)
     if excerpt.records:
+        enforce(request)  # the rules may have changed during the read
         figures = connection.lane, partition, excerpt.records, excerpt.next_offset
         connection.services.meters.note_pull(group, topic.name, *figures)
     source = Source.of(topic, partition, request.integer("queueId"), connection.store_host)
@@ -70,31 +76,55 @@ async def _selection(
     return selection_of(found.language, found.text)
 
 
-async def _read_now(connection: Connection, topic: Topic, partition: int, want: Want) -> Excerpt:
+async def _read_now(
+    connection: Connection, caller: Caller, topic: Topic, partition: int, want: Want
+) -> Excerpt | None:
+    """None while the caller is over its rate."""
+    core = connection.core
     async with connection.services.consumers.read_slots(connection):
         await connection.drained()
-        max_bytes = min(want.max_bytes, connection.budget.reply_allowance())
+        allowed_bytes, wait_ms = core.limits.fetch_allowance(caller)
+        if wait_ms:
+            return None
+        max_bytes = min(want.max_bytes, allowed_bytes, connection.budget.reply_allowance())
         now = Want(want.offset, want.max_records, max_bytes, 0, want.selection, want.consumer)
-        return await connection.core.reader.read(topic, partition, now)
+        excerpt = await core.reader.read(topic, partition, now)
+    if excerpt.records:
+        core.limits.note_fetched(caller, len(excerpt.batches), excerpt.records)
+    return excerpt
 
 
 async def _wait(
-    connection: Connection, topic: Topic, partition: int, want: Want, excerpt: Excerpt
+    connection: Connection,
+    caller: Caller,
+    topic: Topic,
+    partition: int,
+    want: Want,
+    excerpt: Excerpt | None,
 ) -> Excerpt:
-    """Thousands of pulls may wake at once, so waiting reads nothing."""
-    now_s = asyncio.get_running_loop().time
-    deadline_s = now_s() + want.wait_ms / 1000
-    # Short of the end it has searched for long enough, and the client asks for the rest.
-    while excerpt.next_offset >= excerpt.end_offset:
-        if (wait_ms := int((deadline_s - now_s()) * 1000)) <= 1:
-            break
-        offset = excerpt.next_offset
-        excerpt = await connection.core.reader.read(topic, partition, Want(offset, 0, 0, wait_ms))
-        if offset < excerpt.end_offset:
-            excerpt = await _read_now(connection, topic, partition, want._replace(offset=offset))
-        if excerpt.records or excerpt.is_out_of_range:
-            break
-    return excerpt
+    """For a message, or for room in the rate. Thousands may wake at once, so it reads nothing."""
+    core, now_s = connection.core, asyncio.get_running_loop().time
+    deadline_s, offset = now_s() + want.wait_ms / 1000, want.offset
+    while True:
+        if excerpt is None:
+            if not await fetch_room(core, caller, deadline_s):
+                raise over_fetch_rate()
+        else:
+            # Short of the end it has searched for long enough, and the client asks for the rest.
+            is_done = excerpt.records or excerpt.is_out_of_range
+            offset, wait_ms = excerpt.next_offset, int((deadline_s - now_s()) * 1000)
+            if is_done or offset < excerpt.end_offset or wait_ms <= 1:
+                return excerpt
+            excerpt = await core.reader.read(topic, partition, Want(offset, 0, 0, wait_ms))
+            if offset >= excerpt.end_offset:
+                continue
+        excerpt = await _read_now(
+            connection, caller, topic, partition, want._replace(offset=offset)
+        )
+
+
+def over_fetch_rate() -> RemotingError:
+    return RemotingError(ResponseCode.FLOW_CONTROL, "the limit on fetching has no room yet")
 
 
 def _response(source: Source, want: Want, excerpt: Excerpt) -> Response:

@@ -5,13 +5,14 @@ from contextlib import aclosing
 
 from siltmq.broker.lookup import Query
 from siltmq.broker.topic import Topic
-from siltmq.rocketmq import finding, names
+from siltmq.rocketmq import finding
 from siltmq.rocketmq.finding import Found
 from siltmq.rocketmq.message import Message
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
 from siltmq.rocketmq.remoting.records import MAX_BODY_BYTES, Source, encode_message
+from siltmq.rocketmq.remoting.requests.pull import over_fetch_rate
 
 MAX_MESSAGES = 1000
 # As in RocketMQ, whatever was asked.
@@ -21,15 +22,19 @@ _MAX_WITH_ONE_ID = 32
 async def view_message(connection: Connection, request: Command) -> Response:
     """The request's topic doesn't count: a retried message is not where its topic says."""
     physical = request.integer("offset")
-    if (found := await finding.message_sent_to(connection.core, physical)) is None:
+    _check_rate(connection, request)
+    if (found := await finding.message_sent_to(connection.core, request.caller, physical)) is None:
         raise RemotingError(ResponseCode.SYSTEM_ERROR, f"no message has the offset {physical}")
     source, message = _read(connection, found)
-    return Response(body=encode_message(source, found.offset, message))
+    body = encode_message(source, found.offset, message)
+    connection.core.limits.note_fetched(request.caller, len(body), 1)
+    return Response(body=body)
 
 
 async def query_messages(connection: Connection, request: Command) -> Response:
     """A client asks every broker of the route and joins the answers, so each gives its own part."""
-    topic = connection.core.topics.require(names.topic_of(request.text("topic")))
+    topic = connection.core.topics.require(request.topic())
+    _check_rate(connection, request)
     key, index = request.text("key"), request.text("indexType", "K")
     if index not in ("K", "U"):
         raise RemotingError(ResponseCode.INVALID_PARAMETER, "only keys and ids are indexed")
@@ -55,8 +60,14 @@ async def query_messages(connection: Connection, request: Command) -> Response:
                 break
     if not parts:
         raise RemotingError(ResponseCode.QUERY_NOT_FOUND, "no message has that key in that time")
+    connection.core.limits.note_fetched(request.caller, size, len(parts))
     fields = {"indexLastUpdateTimestamp": connection.core.clock(), "indexLastUpdatePhyoffset": 0}
     return Response(fields, parts)
+
+
+def _check_rate(connection: Connection, request: Command) -> None:
+    if connection.core.limits.fetch_allowance(request.caller)[1]:
+        raise over_fetch_rate()
 
 
 async def _candidates(

@@ -3,7 +3,6 @@
 from siltmq.broker.bookmarks import SHARE, Bookmark, Scope, missing_group
 from siltmq.broker.replay import Target
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.rocketmq import names
 from siltmq.rocketmq.remoting import fastjson
 from siltmq.rocketmq.remoting.codes import RequestCode
 from siltmq.rocketmq.remoting.command import Command, Fields, Response
@@ -11,10 +10,17 @@ from siltmq.rocketmq.remoting.connection import Connection
 
 
 async def reset_offsets(connection: Connection, request: Command) -> Response:
+    caller = request.caller
+    group, topic = caller.strip(request.group("group")), caller.strip(request.topic())
+    with caller.act("reset offsets", group, topic=topic):
+        return await _reset(connection, request)
+
+
+async def _reset(connection: Connection, request: Command) -> Response:
     """A route's first broker resets all queues, since Java's client pauses 10 s at each notice."""
     core, routes = connection.core, connection.services.routes
     wire_topic, wire_group = request.text("topic"), request.text("group")
-    topic, group = core.topics.require(names.topic_of(wire_topic)), names.group_of(wire_group)
+    topic, group = core.topics.require(request.topic()), request.group("group")
     if (queue_id := request.integer("queueId", -1)) >= 0:
         scope = Scope(topic.name, [routes.partition_of(topic, connection.lane, queue_id)])
     elif routes.is_first_stop(topic, connection.lane):

@@ -8,10 +8,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from siltmq.broker.access.caller import Caller
 from siltmq.broker.appending import Appender, Bundle, Outcome
 from siltmq.broker.topic import Topic
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.rocketmq import ids, names
+from siltmq.rocketmq import ids, rights
 from siltmq.rocketmq.creation import auto_create
 from siltmq.rocketmq.message import to_record
 from siltmq.rocketmq.remoting.backlog import Backlog
@@ -46,30 +47,31 @@ class Sends:
         """No earlier send could be overtaken."""
         return not self._in_line and self.appender.is_ready
 
-    def begin(self, request: Command) -> Rest:
+    def begin(self, request: Command, size_bytes: int) -> Rest:
         """Raises RefusedError or RemotingError. The rests must be started in order."""
-        send = SendRequest(request, self._connection.peer)
-        topic = None if send.is_retry else self._core.topics.get(send.topic)
+        send, caller = SendRequest(request, self._connection.peer), request.caller
+        self._core.limits.note_produced(caller, size_bytes)
+        topic = None if send.is_retry else self._core.topics.get(caller.qualify(send.topic))
         if topic and self.is_clear and (sent := self._read_quickly(send, topic)):
-            return self._store(send, topic, sent, self._bundle_of(sent))
+            return self._store(caller, send, topic, sent, self._bundle_of(sent))
         self._in_line += 1
-        return partial(self._send_in_turn, send)
+        return partial(self._send_in_turn, caller, send)
 
-    async def _send_in_turn(self, send: SendRequest) -> Response:
+    async def _send_in_turn(self, caller: Caller, send: SendRequest) -> Response:
         try:
             async with self._line:
                 if send.is_retry:
-                    return await self._store_retry(send)
-                rest = await self._store_slowly(send)
+                    return await self._store_retry(caller, send)
+                rest = await self._store_slowly(caller, send)
         finally:
             self._in_line -= 1
         return await rest()
 
-    async def _store_slowly(self, send: SendRequest) -> Rest:
+    async def _store_slowly(self, caller: Caller, send: SendRequest) -> Rest:
         await self.backlog.room()
-        core = self._core
+        core, name = self._core, caller.qualify(send.topic)
         asked_queues = send.header.integer("defaultTopicQueueNums", 0)
-        topic = core.topics.get(send.topic) or await auto_create(core, send.topic, asked_queues)
+        topic = await auto_create(core, caller, name, asked_queues)
         if sent := self._read_quickly(send, topic):
             bundle = self._bundle_of(sent)
         else:
@@ -77,9 +79,9 @@ class Sends:
             sent = await asyncio.to_thread(send.read, *limits)
             bundle = await asyncio.to_thread(self._bundle_of, sent)
         await self.appender.ready()
-        return self._store(send, core.topics.require(send.topic), sent, bundle)
+        return self._store(caller, send, core.topics.require(name), sent, bundle)
 
-    async def _store_retry(self, send: SendRequest) -> Response:
+    async def _store_retry(self, caller: Caller, send: SendRequest) -> Response:
         """A consumer's own copy of a message that it could not handle."""
         core, connection = self._core, self._connection
         if send.is_batch:
@@ -90,8 +92,10 @@ class Sends:
         )
         has_limit = send.header.text("maxReconsumeTimes", "")
         max_times = send.header.integer("maxReconsumeTimes") if has_limit else None
-        group = names.group_of(send.wire_topic.removeprefix(WIRE_RETRY_PREFIX))
-        topic, partition, offset = await store_resent(connection, group, sent[0].message, max_times)
+        group = rights.group_of(caller, send.wire_topic.removeprefix(WIRE_RETRY_PREFIX))
+        self._note_inflation(caller, send, sent)
+        message = sent[0].message
+        topic, partition, offset = await store_resent(connection, caller, group, message, max_times)
         return self._receipt(
             topic.source_place(partition)[1], offset, 1, {"queueId": send.queue_id}
         )
@@ -99,6 +103,10 @@ class Sends:
     def _read_quickly(self, send: SendRequest, topic: Topic) -> list[Sent] | None:
         core = self._core
         return send.read_quickly(core.settings, core.clock(), self._max_bytes(topic), self._scratch)
+
+    def _note_inflation(self, caller: Caller, send: SendRequest, sent: list[Sent]) -> None:
+        if send.is_compressed:
+            self._core.limits.note_produced(caller, sum(len(each.message.body) for each in sent))
 
     def _max_bytes(self, topic: Topic) -> int:
         return min(topic.route.max_batch_bytes, self._core.settings.decompressed_max_bytes)
@@ -108,7 +116,9 @@ class Sends:
         records = [to_record(message, now_ms, hold) for message, hold in sent]
         return Bundle.of(records, may_hold=any(hold for _, hold in sent))
 
-    def _store(self, send: SendRequest, topic: Topic, sent: list[Sent], bundle: Bundle) -> Rest:
+    def _store(
+        self, caller: Caller, send: SendRequest, topic: Topic, sent: list[Sent], bundle: Bundle
+    ) -> Rest:
         connection, queue_id = self._connection, send.queue_id
         routes = connection.services.routes
         if queue_id < 0:
@@ -121,13 +131,15 @@ class Sends:
         fields: dict[str, str | int] = {"queueId": queue_id}
         handle = None
         if hold and hold.half_group:
+            rights.require_transactions(caller, caller.qualify(hold.half_group))
             # Its first heartbeat may be half a minute away.
-            connection.services.producers.join(connection, [message.system[PRODUCER_GROUP]])
+            connection.services.producers.join(connection, caller, [message.system[PRODUCER_GROUP]])
             fields["transactionId"] = message.id
         elif hold and not send.is_batch:
             due_ms = hold.deliver_at_ms or bundle.records[0].timestamp + (hold.delay_ms or 0)
             broker_name = routes.queue_of(topic, partition)[0]
             handle = RecallHandle(send.wire_topic, broker_name, due_ms, message.id or "-", 0, 0)
+        self._note_inflation(caller, send, sent)
         stored = self.appender.append(topic, partition, bundle)
         queue = topic.source_place(partition)[1]
         self.backlog.add(size_bytes := len(bundle.batch))

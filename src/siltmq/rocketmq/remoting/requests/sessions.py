@@ -7,14 +7,16 @@ from functools import partial
 from typing import Any
 
 from siltmq.bounded import run_bounded
+from siltmq.broker.access.caller import Caller, Operation
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.groups.limits import check_client_id
 from siltmq.broker.pulling import Member, Subscription
 from siltmq.errors import RefusedError
-from siltmq.rocketmq import names
+from siltmq.rocketmq import rights
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
+from siltmq.rocketmq.remoting.consumers import Line
 from siltmq.rocketmq.remoting.json_parts import objects_in, text_in
 from siltmq.rocketmq.remoting.selections import language_of, selection_of
 from siltmq.turns import Turns
@@ -29,7 +31,7 @@ _ALWAYS_SUBSCRIPTIONS = {"IS_SUPPORT_HEART_BEAT_V2": False, "IS_SUB_CHANGE": Tru
 
 async def heartbeat(connection: Connection, request: Command) -> Response:
     """A group that is refused doesn't keep the client out of its others."""
-    body, core = request.json(), connection.core
+    body, core, caller = request.json(), connection.core, request.caller
     consumers = objects_in(body, "consumerDataSet", _MAX_GROUPS)
     producers = [
         text_in(each, "groupName") for each in objects_in(body, "producerDataSet", _MAX_GROUPS)
@@ -38,14 +40,16 @@ async def heartbeat(connection: Connection, request: Command) -> Response:
     if client_id:
         check_client_id(client_id)
     connection.client_id = client_id
-    connection.services.producers.join(connection, producers)
+    connection.services.producers.join(connection, caller, producers)
+    line = Line(connection, caller)
     for consumer in consumers:
         try:
-            group = names.group_of(text_in(consumer, "groupName"))
-            member = _member_of(connection, consumer)
+            group = rights.group_of(caller, text_in(consumer, "groupName"))
+            await _require_membership(line, group, client_id)
+            member = _member_of(line, consumer)
             if body.get("withoutSub") and (known := core.pulling.members.here(group, client_id)):
                 member = member._replace(subscriptions=known.subscriptions)
-            connection.services.consumers.join(connection, group, member)
+            connection.services.consumers.join(line, group, member)
             joined += [] if member.is_broadcast else [(group, member.is_push)]
             await turns.step(1 + len(member.subscriptions))
         except (RefusedError, RemotingError) as refusal:
@@ -58,15 +62,15 @@ async def heartbeat(connection: Connection, request: Command) -> Response:
 
 async def unregister(connection: Connection, request: Command) -> Response:
     if group := request.text("producerGroup", ""):
-        connection.services.producers.leave(connection, group)
-    if group := request.text("consumerGroup", ""):
-        await connection.core.pulling.leave(names.group_of(group), request.text("clientID"))
+        connection.services.producers.leave(connection, request.caller, group)
+    if request.text("consumerGroup", ""):
+        await connection.core.pulling.leave(request.group(), request.text("clientID"))
     return Response()
 
 
 async def list_members(connection: Connection, request: Command) -> Response:
     wire_group = request.text("consumerGroup")
-    if ids := await connection.core.pulling.members.ids_of(names.group_of(wire_group)):
+    if ids := await connection.core.pulling.members.ids_of(request.group()):
         return Response.of_json({"consumerIdList": ids})
     # As RocketMQ. With an empty list, a consumer would give up its queues.
     raise RemotingError(ResponseCode.SYSTEM_ERROR, f"no consumer for this group, {wire_group}")
@@ -79,7 +83,16 @@ async def check_filter(connection: Connection, request: Command) -> Response:
     return Response()
 
 
-def _member_of(connection: Connection, consumer: dict[Any, Any]) -> Member:
+async def _require_membership(line: Line, group: str, client_id: str) -> None:
+    """A member that has lost its right leaves, so that the others get its queues."""
+    members = line.connection.core.pulling.members
+    if not line.may_read(group) and members.line_to(group, client_id) == line:
+        await members.dismiss(group, client_id)
+    rights.require_group(line.caller, Operation.READ, group)
+
+
+def _member_of(line: Line, consumer: dict[Any, Any]) -> Member:
+    connection = line.connection
     return Member(
         client_id=connection.client_id,
         node=connection.core.node_id,
@@ -90,11 +103,13 @@ def _member_of(connection: Connection, consumer: dict[Any, Any]) -> Member:
         is_broadcast=text_in(consumer, "messageModel", "") == "BROADCASTING",
         is_push=text_in(consumer, "consumeType", "") == "CONSUME_PASSIVELY",
         start=text_in(consumer, "consumeFromWhere", ""),
-        subscriptions=dict(_subscriptions_of(consumer)),
+        subscriptions=dict(_subscriptions_of(line.caller, consumer)),
     )
 
 
-def _subscriptions_of(consumer: dict[Any, Any]) -> Iterator[tuple[str, Subscription]]:
+def _subscriptions_of(
+    caller: Caller, consumer: dict[Any, Any]
+) -> Iterator[tuple[str, Subscription]]:
     for each in objects_in(consumer, "subscriptionDataSet"):
         version = each.get("subVersion")
         subscription = Subscription(
@@ -103,7 +118,7 @@ def _subscriptions_of(consumer: dict[Any, Any]) -> Iterator[tuple[str, Subscript
             version if isinstance(version, int) and 0 <= version < 1 << 63 else 0,
         )
         with suppress(RefusedError):  # no topic can have that name, as its route has told
-            yield names.topic_of(text_in(each, "topic")), subscription
+            yield rights.topic_of(caller, text_in(each, "topic")), subscription
 
 
 async def _open_topics(core: BrokerCore, joined: tuple[str, bool]) -> None:

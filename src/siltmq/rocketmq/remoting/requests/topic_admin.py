@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.topic import Topic
 from siltmq.config.units import HOUR_MS
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.rocketmq import names
+from siltmq.rocketmq import names, rights
 from siltmq.rocketmq.remoting import fastjson
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
+from siltmq.rocketmq.remoting.listing import visible_topics
 from siltmq.rocketmq.remoting.requests.name_server import NEW_TOPICS, READ, WRITE, permission_of
 
 # Every topic takes every kind of message, and has RocketMQ's plain queues.
@@ -22,11 +24,11 @@ _MAX_HOUR_DIGITS = 9
 
 
 async def update_topic(connection: Connection, request: Command) -> Response:
-    core, name = connection.core, names.topic_of(request.text("topic"))
+    core, caller, name = connection.core, request.caller, request.topic()
     count, permission = request.integer("writeQueueNums"), request.integer("perm")
     changes = _changes_of(request.text("attributes", ""))
     topic = core.topics.get(name)
-    if name == NEW_TOPICS:
+    if (own_name := caller.strip(name)) == NEW_TOPICS:
         raise _refusal(f"{NEW_TOPICS} is no topic; see auto.create.topics.enable, num.partitions")
     if request.integer("readQueueNums") != count:
         raise _refusal("every queue is both read and written, so give both the same number")
@@ -36,20 +38,30 @@ async def update_topic(connection: Connection, request: Command) -> Response:
         raise _refusal("there are no unit topics")
     if not 0 < count < 1 << 31:
         raise _refusal(f"a topic can't have {count} queues")
-    topic = topic or await _create(core, name, count, _changed({}, changes))
+    if topic is None:
+        rights.require_creation(caller, name)
+        with caller.act("create topic", own_name):
+            topic = await _create(core, name, count, _changed({}, changes))
     if count < topic.partition_count:
         why = "and taking some away would lose their messages"
         raise _refusal(f"the topic has {topic.partition_count} queues, {why}")
+    if is_changed := _changed(topic.overrides, changes) != topic.overrides:
+        rights.require_topic(caller, Operation.ALTER_CONFIGS, name)
     if count > topic.partition_count:
-        await _grow(core, name, count)
-    if _changed(topic.overrides, changes) != topic.overrides:
-        await core.topics.configure(name, lambda old: _changed(old, changes))
+        rights.require_topic(caller, Operation.ALTER, name)
+        with caller.act("add partitions", own_name):
+            await _grow(core, name, count)
+    if is_changed:
+        with caller.act("configure topic", own_name):
+            await core.topics.configure(name, lambda old: _changed(old, changes))
     return Response()
 
 
 async def delete_topic(connection: Connection, request: Command) -> Response:
+    caller, name = request.caller, request.topic()
     try:
-        await connection.core.topics.delete(names.topic_of(request.text("topic")))
+        with caller.act("delete topic", caller.strip(name)):
+            await connection.core.topics.delete(name)
     except RefusedError as refusal:
         if refusal.code != ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
             raise
@@ -57,16 +69,17 @@ async def delete_topic(connection: Connection, request: Command) -> Response:
 
 
 async def get_topic_config(connection: Connection, request: Command) -> Response:
-    topic = connection.core.topics.require(names.topic_of(request.text("topic")))
+    topic = connection.core.topics.require(request.topic())
     count = connection.services.routes.queue_count(topic, connection.lane)
     return Response.of_json(_config_of(topic, count))
 
 
 async def list_topic_configs(connection: Connection, request: Command) -> Response:
     def items() -> Iterator[bytes]:
-        for topic in connection.core.topics:
-            config = _config_of(topic, topic.partition_count)
-            yield fastjson.dumps({config["topicName"]: config})[1:-1]
+        core = connection.core
+        for topic in map(core.topics.get, visible_topics(core, request.caller)):
+            config = _config_of(topic, topic.partition_count) if topic else None
+            yield fastjson.dumps({config["topicName"]: config})[1:-1] if config else b""
 
     opening = b'{"topicConfigTable":{'
     return await connection.services.listings.reply(connection, opening, items, b"}}")
