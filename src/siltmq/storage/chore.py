@@ -2,7 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import TypeVar
+
+from siltmq.errors import RefusedError
 
 T = TypeVar("T")
 
@@ -17,10 +20,21 @@ class Errands:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        return await asyncio.shield(task)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            task.add_done_callback(_pass_over_refusal)
+            raise
 
     async def finish(self) -> None:
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+def _pass_over_refusal(task: asyncio.Task[T]) -> None:
+    """Nobody is left to tell. Any other error is raised, for the loop to log."""
+    if not task.cancelled():
+        with suppress(RefusedError):
+            task.result()
 
 
 class Chore:
