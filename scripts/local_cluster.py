@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tests.support import programs
+from tests.support.certificates import Authority
 
 HOST = "127.0.0.1"
 NODES = 1, 2, 3
@@ -87,6 +88,8 @@ class LocalCluster:
         self.is_stopping = self.wants_restart = False
         self._options = options
         self._directory: Path = options.dir
+        self._authority = Authority(self._directory, "tls") if options.tls else None
+        self._tls_settings = self._authority.broker_settings() if self._authority else {}
         self._etcd_url = f"http://{HOST}:{options.etcd_port}"
         peer_url = f"http://{HOST}:{options.etcd_port + 1}"
         command = [etcd, "--name=local", f"--data-dir={self._directory / 'etcd'}"]
@@ -159,7 +162,8 @@ class LocalCluster:
         data_dir = str(self._directory / f"node-{node}")
         listeners = ["--listen", kafka, "--http", http]
         listeners += [word for pair in self._rocketmq_addresses(node).items() for word in pair]
-        return ["serve", *joining, *listeners, "--data-dir", data_dir]
+        tls = [f"--set={key}={value}" for key, value in self._tls_settings.items()]
+        return ["serve", *joining, *listeners, "--data-dir", data_dir, *tls]
 
     def _rocketmq_addresses(self, node: int) -> dict[str, str]:
         """By flag, for the listeners that are on."""
@@ -178,8 +182,14 @@ class LocalCluster:
         pids = [each.process.pid for each in (self._etcd, *self._nodes) if each.process]
         servers = ",".join(self._addresses(node)[0] for node in NODES)
         server = f"--server {self._addresses(1)[1]}"
+        scheme, kcat, settings = "http", "kcat", f"bootstrap.servers={servers}"
+        if self._authority:
+            scheme, trusted = "https", shlex.quote(self._authority.file)
+            server += f" --ca-file {trusted}"
+            kcat += f" -X security.protocol=SSL -X ssl.ca.location={trusted}"
+            settings += f" and security.protocol=SSL. All clients must trust {trusted}"
         rows = [
-            f"  node {node}  Kafka {kafka}  HTTP http://{http}  pid {pids[node]}"
+            f"  node {node}  Kafka {kafka}  HTTP {scheme}://{http}  pid {pids[node]}"
             for node in NODES
             for kafka, http in [self._addresses(node)]
         ]
@@ -189,7 +199,7 @@ class LocalCluster:
             *rows,
             f"  etcd    {self._etcd_url}  pid {pids[0]}",
             "",
-            f"Kafka clients connect with bootstrap.servers={servers}",
+            f"Kafka clients connect with {settings}",
             *(
                 f"{clients} {';'.join(self._rocketmq_addresses(node)[flag] for node in NODES)}"
                 for flag, clients in _ROCKETMQ_CLIENTS.items()
@@ -197,7 +207,7 @@ class LocalCluster:
             ),
             "",
             "In another terminal, try:",
-            f"  echo hello | kcat -P -b {servers} -t demo",
+            f"  echo hello | {kcat} -P -b {servers} -t demo",
             f"  {siltmq} find demo {server}",
             f"  {siltmq} cluster status {server}",
             f"  kill -KILL {pids[2]}    # node 2; then the three above again",
@@ -262,6 +272,7 @@ def _parse_options() -> argparse.Namespace:
         "--rocketmq-port", type=int, help="turns it on; the first of three, 40 apart"
     )
     parser.add_argument("--rocketmq-grpc-port", type=int, help="turns it on; the first of three")
+    parser.add_argument("--tls", action="store_true", help="with a new, throw-away authority")
     # Not etcd's usual one, which a real etcd may have.
     parser.add_argument("--etcd-port", type=int, default=9070, help="the first of two")
     return parser.parse_args()

@@ -3,11 +3,13 @@ import os
 import re
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.support import programs
@@ -85,9 +87,11 @@ def test_it_outlives_a_node_stops_everything_and_finds_its_data_again(tmp_path):
         eventually(lambda: states() == ["up"] * 3)
         assert_stops_everything(launcher, pids, signal.SIGINT)
 
-    with running(tmp_path, first, f"--rocketmq-port={first + 10}") as (launcher, pids):
-        eventually(lambda: http_get(f"{url}/topics/demo/messages")[0] == 200)
-        with RemotingClient(f"127.0.0.1:{first + 90}") as client:
+    with running(tmp_path, first, f"--rocketmq-port={first + 10}", "--tls") as (launcher, pids):
+        tls = ssl.create_default_context(cafile=tmp_path / "tls" / "ca.pem")
+        messages = f"{url.replace('http', 'https')}/topics/demo/messages"
+        eventually(lambda: httpx.get(messages, verify=tls, trust_env=False).status_code == 200)
+        with RemotingClient(f"127.0.0.1:{first + 90}", tls=tls) as client:
             assert client.ok(206).json() == {"topicList": ["demo"]}
         os.kill(pids[2], signal.SIGSTOP)
         assert_stops_everything(launcher, pids, signal.SIGTERM)
