@@ -9,18 +9,20 @@ MARK = b"pay 100 to ann "
 
 def test_nothing_passes_in_the_clear_through_a_failover_and_a_rebuild(tmp_path):
     ca = Authority(tmp_path)
-    settings = {"log.segment.bytes": "256KiB", "broker.session.timeout.ms": 4000}
+    settings = {"log.segment.bytes": "256KiB", "log.cleaner.backoff.ms": 100}
     tls = ca.client_context(ca.issue("ann"))
     sent = [MARK * count for count in (1, 40_000, 300, 9000, 40_000, 2)]
     with tapped_cluster(tmp_path, settings, tls, lambda _: ca.broker_settings("required")) as (
         cluster,
         seen,
     ):
-        cluster.create_topic("payments")
+        cluster.create_topic("payments", 1, {"storage.layout": "dedicated"})
         assert [cluster.write([each], "payments") for each in sent[:3]] == [0, 1, 2]
+        cluster.wait_for(lambda: all(map(has_settled, cluster.nodes.values())))
         cluster.wipe(lost := cluster.leader_of("payments"))
         assert [cluster.write([each], "payments") for each in sent[3:]] == [3, 4, 5]
         cluster.start(lost)
+        cluster.nodes[lost].wait_for_log(r"Rebuilding \S+/payments-0 from node")
         cluster.wait_until_in_sync()
         cluster.wait_for(lambda: hand_to(cluster, lost))
         with cluster.connect(lost) as client:
@@ -28,6 +30,10 @@ def test_nothing_passes_in_the_clear_through_a_failover_and_a_rebuild(tmp_path):
         assert len(seen()) > 2 * sum(map(len, sent))
         assert MARK not in seen()
         assert b"payments" not in seen()
+
+
+def has_settled(node):
+    return min(int(path.stem) for path in node.data_dir.glob("payments-0/*.log")) > 0
 
 
 def hand_to(cluster, node):
