@@ -46,7 +46,7 @@ def site(request, tmp_path_factory):
     ca, data_dir = Authority(directory), directory / "data"
     settings, issued = ca.broker_settings(), None
     if request.param == "with a certificate":
-        access.prepare(data_dir, access.LOCKED, lambda core: access.make_user(core, "ann"))
+        access.prepare(data_dir, access.LOCKED, lambda core: access.make_user(core, "ann", "acme"))
         settings, issued = access.LOCKED | ca.broker_settings("required"), ca.issue("ann")
     with siltmq.Broker(data_dir, settings, rocketmq=True, rocketmq_grpc=True) as broker:
         yield Site(broker, ca, issued)

@@ -3,10 +3,12 @@
 import asyncio
 import os
 import random
+import re
 import socket
 import ssl
 import struct
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import grpc
 import httpx
@@ -88,6 +90,13 @@ def use_every_port(broker, topic, ca=None, issued=None):
         url = f"{'https' if ca else 'http'}://{address_of(broker, 'HTTP')}/healthz"
         assert httpx.get(url, verify=tls or False, trust_env=False).status_code == 200
         return stored_values(client, topic)
+
+
+def test_the_docs_list_exactly_the_metrics_of_tls(broker, ca):
+    page = (Path(__file__).parents[2] / "docs/tls.md").read_text()
+    text = httpx.get(f"{broker.http_url}/metrics", verify=ca.client_context()).text
+    served = re.findall(r"# TYPE (siltmq_tls\w+) (\w+)", text)
+    assert re.findall(r"^\| `(siltmq_\w+)` \| (\w+)", page, re.MULTILINE) == served
 
 
 def test_every_port_speaks_tls(broker, ca):

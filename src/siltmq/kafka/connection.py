@@ -24,7 +24,7 @@ from siltmq.kafka.share.sessions import ShareSessions
 from siltmq.kernels.produce_wire import Requests
 from siltmq.kernels.wire import read_client_id
 from siltmq.records.file_slice import FileSlice
-from siltmq.records.greeting import PEER_API_KEY
+from siltmq.records.greeting import GREETING, PEER_API_KEY
 from siltmq.serving.budget import Budget
 from siltmq.serving.encrypted import Adopter, detach
 from siltmq.serving.inbox import MIN_REQUEST_BYTES, Inbox, ReceiveBuffers
@@ -133,10 +133,18 @@ class Connection(asyncio.BufferedProtocol):
     def _prepare_login(self) -> None:
         access, login = self._commons.broker.access, self._login
         login.let_in, login.end = self._let_in, self.close
-        if name := secrecy_of(self._transport).certificate_name:
-            login.certified = access.logins.with_certificate(name, self._context.client_host)
-        if access.is_required and not login.certified:
+        self._certificate_name = secrecy_of(self._transport).certificate_name
+        if access.is_required:
             self.inbox.confine(MAX_REQUEST_BYTES)
+
+    def _take_certificate(self, name: str) -> None:
+        """With the first bytes, since a node's certificate is no attempt to log in."""
+        self._certificate_name = None
+        if self.inbox.head() != GREETING:
+            logins = self._commons.broker.access.logins
+            self._login.certified = logins.with_certificate(name, self._context.client_host)
+            if self._login.certified:
+                self.inbox.confine(None)
 
     def _let_in(self) -> None:
         self._commons.let_in(self)
@@ -161,6 +169,8 @@ class Connection(asyncio.BufferedProtocol):
 
     def buffer_updated(self, nbytes: int) -> None:
         self.inbox.received(nbytes)
+        if self._certificate_name:
+            self._take_certificate(self._certificate_name)
         self._serve()
 
     def resume_writing(self) -> None:
