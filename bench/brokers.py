@@ -183,10 +183,10 @@ class Launched:
         self.start(broker)
         self.connect().close()
 
-    def connect(self) -> Connection:
+    def connect(self, login: tuple[str, ...] = ()) -> Connection:
         """To its Kafka port. Waits until it listens."""
         self.await_port(self.ports.kafka)
-        return Connection(f"127.0.0.1:{self.ports.kafka}")
+        return Connection(f"127.0.0.1:{self.ports.kafka}", login)
 
     def await_port(self, port: int) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -46,6 +46,14 @@ def await_settled(broker: Launched, calm_seconds: float = 0) -> None:
         time.sleep(0.25)
 
 
+def change(broker: Launched, method: str, path: str, body: dict[str, str]) -> None:
+    with connect(broker) as connection:
+        connection.request(method, path, json.dumps(body), {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        if response.status >= 300:
+            raise BenchError(f"{method} {path} gave {response.status}: {response.read(500)!r}")
+
+
 def find(connection: HTTPConnection, topic: str, key: str) -> list[dict[str, Any]]:
     path = f"/api/v1/topics/{topic}/messages?{urlencode({'key': key})}"
     return list(json.loads(_get(connection, path))["messages"])

@@ -17,6 +17,7 @@ from bench.trials.replicated import Replicated
 from bench.trials.rounds import Trial
 from bench.trials.settling import WhileSettling
 from bench.trials.streaming import AgainstBareLoop, Growing, Starting, UnderLoad
+from bench.trials.tenants import ALONE, EQUAL, TOGETHER, BesideTenant
 from bench.trials.timers import Flood, Pending
 from bench.trials.traces import Traced
 from tests.support import apache_kafka
@@ -145,6 +146,10 @@ CAP_BYTES = 1500 * MB
 INTERLEAVED = Shape("backlog", partitions=1000, message_bytes=1024, batch_messages=15)
 BACKLOG = Backlog(INTERLEAVED, 2 * GB, CAP_BYTES, SILTMQ_ASYNC, KAFKA_CAPPED)
 LARGE = replace(BACKLOG, shape=Shape("large", partitions=1, message_bytes=MB, batch_messages=1))
+# A lap is one request of the Java producer's largest size.
+FLOOD = Shape("flood", partitions=4, message_bytes=1024, batch_messages=250)
+# So that the flood is settled while a round lasts.
+SMALL_SEGMENTS = {"log.segment.bytes": "256MiB"}
 
 BUSY = Shape("busy", partitions=10, message_bytes=100, batch_messages=30)
 IDLE = Shape("idle", partitions=1000, message_bytes=100, batch_messages=1)
@@ -165,6 +170,24 @@ CROWDED = (*RATE, "peak_rss_mb", "files", "stall_ms", "restart_s")
 TRACING = (*COUNT, "trace_ms")
 PAUSES = ("failover_s", "frozen_failover_s")
 REWRITING = (*RATE, "overall_mb_per_s", "unsettled_mb", "write_amplification", "disk_write_ratio")
+NOISE = ("flood_mb_per_s", "replay_mb_per_s")
+
+
+def _tenants(name: str, ours: Siltmq) -> Workload:
+    ours = ours.with_settings(SMALL_SEGMENTS)
+    return Workload(
+        name,
+        BesideTenant(PACED, FLOOD, INTERLEAVED, 2 * GB, CAP_BYTES, ours),
+        [
+            Comparison(name, "siltmq-quiet", ("p99_ms",), theirs=QUIET),
+            Comparison(name, "siltmq-equal", ("p99_ms", *NOISE), theirs=EQUAL),
+            Comparison(name, "siltmq-together", ("p99_ms", *NOISE), theirs=TOGETHER),
+            Comparison(name, "siltmq-alone", (*NOISE, "disk_read_mb_per_s"), theirs=ALONE),
+        ],
+        disk_bytes=12 * GB,
+        capped=True,
+    )
+
 
 _WITHOUT_ROCKETMQ = (
     _pair("bulk", "kafka", RATE, UnderLoad(TAILED_STREAM, SILTMQ_ASYNC, KAFKA)),
@@ -206,6 +229,8 @@ _WITHOUT_ROCKETMQ = (
         disk_bytes=8 * GB,
         capped=True,
     ),
+    _tenants("tenants", SILTMQ_ASYNC),
+    _tenants("tenants-sync", SILTMQ),
     Workload(
         "large",
         ColdReplay(LARGE, consumers=4),

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Self
 
 PRODUCE, FETCH, LIST_OFFSETS = (0, 3), (1, 4), (2, 1)  # key and version
-API_VERSIONS, CREATE_TOPICS = (18, 0), (19, 2)
+API_VERSIONS, CREATE_TOPICS, DELETE_TOPICS = (18, 0), (19, 2), (20, 1)
+_SASL_HANDSHAKE, _SASL_AUTHENTICATE = (17, 1), (36, 0)
 
 INT16, INT32 = struct.Struct(">h"), struct.Struct(">i")
 _HEADER = struct.Struct(">ihhih")  # size, key, version, correlation id, an empty client id
@@ -50,11 +51,14 @@ class Reply:
 
 
 class Connection:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, login: tuple[str, ...] = ()) -> None:
+        """`login` is a user's name and password."""
         host, _, port = address.rpartition(":")
         self._socket = socket.create_connection((host, int(port)), _PATIENCE_SECONDS)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._input = self._socket.makefile("rb")
+        if login:
+            self._log_in("\0".join(("", *login)).encode())
 
     def __enter__(self) -> Self:
         return self
@@ -75,6 +79,13 @@ class Connection:
 
     def receive(self) -> Reply:
         return Reply(self._exactly(INT32.unpack(self._exactly(INT32.size))[0]))
+
+    def _log_in(self, token: bytes) -> None:
+        handshake = request(_SASL_HANDSHAKE, text("PLAIN"))
+        for step in (handshake, request(_SASL_AUTHENTICATE, INT32.pack(len(token)), token)):
+            if error := self.ask(step).read(INT16)[0]:
+                self.close()
+                raise ConnectionError(f"the login failed with error {error}")
 
     def _exactly(self, size_bytes: int) -> bytes:
         data = self._input.read(size_bytes)

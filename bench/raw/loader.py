@@ -10,6 +10,7 @@ from typing import NamedTuple
 from bench.pinned import BenchError
 from bench.raw.connection import (
     CREATE_TOPICS,
+    DELETE_TOPICS,
     FETCH,
     INT16,
     INT32,
@@ -77,6 +78,18 @@ class Loader:
                 if error:
                     raise BenchError(f"can't create {name}: error {error} {reason}")
 
+    def delete_topics(self) -> None:
+        names = array([text(self._shape.topic(number)) for number in range(self._shape.topics)])
+        reply = self._connection.ask(request(DELETE_TOPICS, names, INT32.pack(_TIMEOUT_MS)))
+        reply.read(INT32)  # throttle time
+        for _ in range(reply.count()):
+            name, (error,) = reply.text(), reply.read(INT16)
+            if error:
+                raise BenchError(f"can't delete {name}: error {error}")
+
+    def close(self) -> None:
+        self._connection.close()
+
     def await_leaders(self) -> None:
         """Kafka confirms a topic before it serves its partitions."""
         deadline = time.monotonic() + _LEADER_PATIENCE_SECONDS
@@ -119,15 +132,21 @@ class Loader:
     def verify(self) -> None:
         """Raise BenchError unless each queue holds what was written to it, and nothing else."""
         for queues in _slices(self._shape.queues, _QUEUES_PER_REQUEST):
-            laps_read = dict.fromkeys(queues, 0)
-            while laps_read:
-                before = dict(laps_read)
-                for fetched in self._fetch(before):
-                    laps_read[fetched.queue] += self._checked_laps(fetched, before[fetched.queue])
-                    if laps_read[fetched.queue] == self._stream.laps:
-                        del laps_read[fetched.queue]
-                if laps_read == before:
-                    raise BenchError(f"{self._name(min(before))} serves no more of its messages")
+            sum(self.read_back(queues))
+
+    def read_back(self, queues: range) -> Iterator[int]:
+        """Verify some queues, and yield the number of messages in each fetch."""
+        laps_read = dict.fromkeys(queues, 0)
+        while laps_read:
+            before, all_laps = dict(laps_read), 0
+            for fetched in self._fetch(before):
+                all_laps += (laps := self._checked_laps(fetched, before[fetched.queue]))
+                laps_read[fetched.queue] += laps
+                if laps_read[fetched.queue] == self._stream.laps:
+                    del laps_read[fetched.queue]
+            if laps_read == before:
+                raise BenchError(f"{self._name(min(before))} serves no more of its messages")
+            yield all_laps * self._shape.batch_messages
 
     def seek(self, queue: int, lap: int) -> None:
         """Find a batch by its time and fetch it."""

@@ -48,10 +48,10 @@ class Shape:
 class Stream:
     """Written in laps: a lap gives each queue one batch, and is a millisecond after the last."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, origin_ms: int | None = None) -> None:
         self.shape = shape
         self.laps = 0
-        self._origin_ms = int(time.time() * 1000) - _HOUR_MS
+        self._origin_ms = origin_ms or int(time.time() * 1000) - _HOUR_MS
         self._between_stamps = _blank_records(shape).split(_BLANK_STAMP)
         self.batch_bytes = len(self.batch(0, 0))
 

@@ -1,5 +1,6 @@
 import asyncio
 
+from siltmq.priority.scheduler import Scheduler
 from siltmq.serving.budget import Budget
 from tests.support.simulation import simulated
 
@@ -30,3 +31,26 @@ async def test_a_reply_that_is_given_up_while_it_waits_leaves_no_pressure():
     waiting.cancel()
     await asyncio.sleep(1)
     assert not budget.under_pressure
+
+
+@simulated
+async def test_a_tenant_with_any_number_of_connections_leaves_memory_for_the_next():
+    scheduler = Scheduler()
+    scheduler.set_priorities({"etl": "low", "logs": "low", "shop": "high"})
+    budget, granted, retries = Budget(100 * MIB, scheduler), [], []
+
+    def fill(tenant):
+        def ask():
+            for owner in ((tenant, number) for number in range(200)):
+                if budget.request(owner, MIB, lambda: retries.append(1), huge=False):
+                    granted.append(owner)
+
+        before = budget.used_bytes
+        scheduler.step(scheduler.share_of(tenant), ask, None)
+        return (budget.used_bytes - before) // MIB
+
+    assert [fill(tenant) for tenant in ("etl", "logs", "shop")] == [51, 25, 23]
+    for owner in granted:
+        budget.release(owner)
+    assert len(retries) == 600 - 99
+    assert fill("etl") == 51

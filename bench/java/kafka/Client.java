@@ -48,8 +48,17 @@ record Client(String address, Map<String, Object> settings) {
 
   private Map<String, Object> with(Map<String, ?> more) {
     Map<String, Object> all = new HashMap<>(settings);
-    String[] parts = address.split("://"); // such as SSL://host:port
-    all.put("bootstrap.servers", parts[parts.length - 1]);
+    String[] parts = address.split("://"); // such as SASL_SSL://user:password@host:port
+    String[] place = parts[parts.length - 1].split("@");
+    all.put("bootstrap.servers", place[place.length - 1]);
+    if (place.length > 1) {
+      String module = "org.apache.kafka.common.security.plain.PlainLoginModule";
+      String[] login = place[0].split(":");
+      all.put("sasl.mechanism", "PLAIN");
+      all.put(
+          "sasl.jaas.config",
+          "%s required username=\"%s\" password=\"%s\";".formatted(module, login[0], login[1]));
+    }
     all.put("security.protocol", parts.length > 1 ? parts[0] : "PLAINTEXT");
     all.putAll(more);
     return all;

@@ -43,6 +43,7 @@ class Scheduler:
         self._present: dict[Share, int] = {}
         """With the last turn for which each is waited for."""
         self._turn = self._depth = 0
+        self._is_draining = False
         self._began_s = self._floor_s = 0.0
         self._this_turn_s = dict.fromkeys(WEIGHTS.values(), 0.0)
         self._last_turn_s = dict(self._this_turn_s)
@@ -119,11 +120,10 @@ class Scheduler:
         share.spent_s = max(share.spent_s, self._floor_s - _CREDIT_S)
 
     def _admit(self, share: Share, wake: Wake, slice_s: float) -> bool:
-        is_invited = share.invited == wake
+        is_invited = wake in share.invited
         is_first = is_invited or not (share.waiting or share.invited)
-        if is_invited:
-            share.invited = None
-        if is_first and self._is_due(share, slice_s):
+        share.invited.discard(wake)
+        if is_first and (self._is_draining or self._is_due(share, slice_s)):
             self._floor_s = max(self._floor_s, share.spent_s)
             return True
         share.waiting[wake] = None
@@ -145,19 +145,29 @@ class Scheduler:
         self._turn += 1
         # Sockets are polled before this callback or after it, so two turns count together.
         self._last_turn_s, self._this_turn_s = self._this_turn_s, dict.fromkeys(WEIGHTS.values(), 0)
-        first = None
+        now_s, first = self.clock(), None
+        self._is_draining = False
         for share, last_turn in list(self._present.items()):
-            share.invited = None
-            if share.waiting:
+            share.invited.clear()
+            if share.waiting and not self._company.is_mixed(now_s):
+                self._is_draining = True
+                _invite(share, len(share.waiting))
+            elif share.waiting:
                 if first is None or (share.spent_s, first.weight) < (first.spent_s, share.weight):
                     first = share
             elif last_turn < self._turn:
                 del self._present[share]
-        if first and self._is_due(first, self._slice_s(first, self.clock())):
-            first.invited = wake = first.waiting.popitem(last=False)[0]
-            wake()
+        if first and self._is_due(first, self._slice_s(first, now_s)):
+            _invite(first, 1)
         if self._present:
             asyncio.get_running_loop().call_soon(self._next_turn)
+
+
+def _invite(share: Share, count: int) -> None:
+    for _ in range(count):
+        wake = share.waiting.popitem(last=False)[0]
+        share.invited.add(wake)
+        wake()
 
 
 class _Steps(Generator[Any, Any, Any], Coroutine[Any, Any, Any]):

@@ -23,8 +23,8 @@ class Share:
         """The loop's time, over the weight."""
         self.waiting: OrderedDict[Wake, None] = OrderedDict()
         """For the loop."""
-        self.invited: Wake | None = None
-        """It was first to wait, and has been woken in this turn."""
+        self.invited: set[Wake] = set()
+        """Those that have been woken in this turn, and may not be overtaken."""
 
 
 class Company:
