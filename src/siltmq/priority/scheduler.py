@@ -35,6 +35,8 @@ class Scheduler:
         """Whose step this is."""
         self.step_ends_s = math.inf
         """When the step should end, if it can."""
+        self.is_draining = False
+        """A tenant has been left alone, so all of its work that waited goes in this turn."""
         self.upkeep = Share(LOW)
         """For background work, which by itself holds no tenant back."""
         self.strangers = Share(LOW)
@@ -43,7 +45,6 @@ class Scheduler:
         self._present: dict[Share, int] = {}
         """With the last turn for which each is waited for."""
         self._turn = self._depth = 0
-        self._is_draining = False
         self._began_s = self._floor_s = 0.0
         self._this_turn_s = dict.fromkeys(WEIGHTS.values(), 0.0)
         self._last_turn_s = dict(self._this_turn_s)
@@ -123,7 +124,7 @@ class Scheduler:
         is_invited = wake in share.invited
         is_first = is_invited or not (share.waiting or share.invited)
         share.invited.discard(wake)
-        if is_first and (self._is_draining or self._is_due(share, slice_s)):
+        if is_first and (self.is_draining or self._is_due(share, slice_s)):
             self._floor_s = max(self._floor_s, share.spent_s)
             return True
         share.waiting[wake] = None
@@ -146,11 +147,11 @@ class Scheduler:
         # Sockets are polled before this callback or after it, so two turns count together.
         self._last_turn_s, self._this_turn_s = self._this_turn_s, dict.fromkeys(WEIGHTS.values(), 0)
         now_s, first = self.clock(), None
-        self._is_draining = False
+        self.is_draining = False
         for share, last_turn in list(self._present.items()):
             share.invited.clear()
             if share.waiting and not self._company.is_mixed(now_s):
-                self._is_draining = True
+                self.is_draining = True
                 _invite(share, len(share.waiting))
             elif share.waiting:
                 if first is None or (share.spent_s, first.weight) < (first.spent_s, share.weight):
@@ -177,18 +178,25 @@ class _Steps(Generator[Any, Any, Any], Coroutine[Any, Any, Any]):
         self._scheduler = scheduler
         self._share = share
         self._work = work
+        self._has_yielded = False
 
     def __await__(self) -> Generator[Any, Any, Any]:
         return self
 
     def send(self, value: None) -> Any:
-        if not self._scheduler.begin(self._share, self._wake):
+        # Long work has no order to keep, and behind the woken it would keep the line alive.
+        is_free = self._has_yielded and self._scheduler.is_draining
+        if is_free:
+            self._share.invited.discard(self._wake)
+        if not self._scheduler.begin(self._share, None if is_free else self._wake):
             self._woken = asyncio.get_running_loop().create_future()
             return next(self._woken.__await__())
         try:
-            return self._work.send(value)
+            awaited = self._work.send(value)
         finally:
             self._scheduler.end()
+        self._has_yielded = awaited is None
+        return awaited
 
     def throw(self, *error: Any) -> Any:
         self._share.waiting.pop(self._wake, None)
