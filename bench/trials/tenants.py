@@ -54,7 +54,10 @@ class BesideTenant:
     ours: Siltmq
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
-        with generating(self.load) as generator, launched(self.ours, plan, self.cap_bytes) as broker:
+        with (
+            generating(self.load) as generator,
+            launched(self.ours, plan, self.cap_bytes) as broker,
+        ):
             backlog = self._prepare(broker, plan)
             targets = {side: _LoggedIn(broker, _PACED) for side in plan.sides}
             if TOGETHER in targets:

@@ -55,7 +55,9 @@ async def test_busy_tenants_get_time_by_their_weights_so_the_low_one_has_a_floor
     for tenant, tasks in (("low", 50), ("normal", 5), ("high", 1)):
         loop.flood(tenant, tasks)
     await loop.next_steps(200)
-    assert await loop.next_steps(420) == pytest.approx({"high": 320, "normal": 80, "low": 20}, abs=2)
+    assert await loop.next_steps(420) == pytest.approx(
+        {"high": 320, "normal": 80, "low": 20}, abs=2
+    )
 
 
 @simulated
@@ -164,7 +166,13 @@ async def test_work_that_is_cancelled_or_fails_while_others_wait_holds_up_nobody
         task.cancel()
         await loop.busiest_turn_s(number)
     outcomes = await asyncio.gather(*tasks, return_exceptions=True)
-    assert [type(each) for each in outcomes[1::2]] == [float, float, ZeroDivisionError, float, float] * 4
+    assert [type(each) for each in outcomes[1::2]] == [
+        float,
+        float,
+        ZeroDivisionError,
+        float,
+        float,
+    ] * 4
     assert all(task.cancelled() for task in tasks[::2])
     assert sorted(cleaned) == list(range(1, 40, 2))
     assert not loop.scheduler.share_of("low").waiting

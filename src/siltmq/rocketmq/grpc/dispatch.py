@@ -8,6 +8,7 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from siltmq.errors import DamageError, RefusedError
+from siltmq.priority.share import Share
 from siltmq.rocketmq.grpc import rules
 from siltmq.rocketmq.grpc.calls import held, presence, receive, routes, send, settle, telemetry
 from siltmq.rocketmq.grpc.messages import service
@@ -72,6 +73,9 @@ class Dispatcher:
     def close(self) -> None:
         self._peer.close()
 
+    def share(self) -> Share | None:
+        return self._peer.commons.core.priorities.share_of(self._peer.caller)
+
     def takes(self, stream: Stream, running_calls: int) -> bool:
         """A user's first calls may come all at once, before any has been looked at."""
         peer = self._peer
@@ -92,7 +96,7 @@ class Dispatcher:
             if isinstance(caller := peer.identify(stream), CallSignature):
                 caller = await peer.identify_slowly(caller)
             call = Call(peer.commons.core, peer, caller, peer.client_of(caller, stream), stream)
-            response = await self._answer(call, *found)
+            response = await call.core.priorities.run(caller, self._answer(call, *found))
         except (StatusError, RefusedError) as error:
             refusal = error
         except DamageError as error:

@@ -9,6 +9,7 @@ from siltmq.config import Settings
 from siltmq.rocketmq.grpc.dispatch import Dispatcher
 from siltmq.rocketmq.grpc.peer import Commons
 from siltmq.rocketmq.grpc.transport.port import Port
+from siltmq.rocketmq.grpc.transport.room import Room
 from siltmq.serving.crowd import SWEEP_S
 from siltmq.serving.gate import Gate
 from siltmq.tls.contexts import made_up_http2_server
@@ -20,7 +21,8 @@ class GrpcListener:
         self._member = core.member
         self._commons = Commons(core)
         open_service = partial(Dispatcher, self._commons)
-        self._port = Port(sock, settings, _gate(core), open_service, self._is_marooned)
+        room = Room(settings.queued_max_request_bytes, core.priorities.scheduler)
+        self._port = Port(sock, settings, room, _gate(core), open_service, self._is_marooned)
         self._sweeper: asyncio.TimerHandle | None = None
         self.request_times = self._commons.request_times
 

@@ -71,6 +71,7 @@ class Commons:
 class Channel(asyncio.BufferedProtocol):
     def __init__(self, commons: Commons, lane: int | None) -> None:
         self._commons = commons
+        self._priorities = commons.core.priorities
         self._lane = lane
         self.inbox = Inbox(commons.buffers, commons.budget, commons.max_frame_bytes, self._wake)
         self.reading = True
@@ -165,10 +166,15 @@ class Channel(asyncio.BufferedProtocol):
         self._serve()
 
     def _serve(self) -> None:
+        if self._open:
+            share = self.outbox.share = self._priorities.share_of(self._connection.caller)
+            if not self._priorities.scheduler.step(share, self._serve_now, self._wake):
+                self._set_reading(False)
+
+    def _serve_now(self) -> None:
         """Start every request that can start, and read on only if none is held up."""
-        if not self._open:
-            return
-        inbox, turn_end = self.inbox, perf_counter() + _TURN_S
+        inbox = self.inbox
+        turn_end = min(perf_counter() + _TURN_S, self._priorities.scheduler.step_ends_s)
         try:
             while (unread := self._peek()) is not None and (size := self._start(unread, turn_end)):
                 inbox.advance(size)
@@ -179,7 +185,10 @@ class Channel(asyncio.BufferedProtocol):
                 log.error("A request failed", exc_info=error)
             self.close(str(error) or type(error).__name__)
             return
-        inbox.keep()
+        self._set_reading(reading)
+
+    def _set_reading(self, reading: bool) -> None:
+        self.inbox.keep()
         if reading != self.reading and self._open:
             self.reading = reading
             (self._transport.resume_reading if reading else self._transport.pause_reading)()
@@ -200,6 +209,8 @@ class Channel(asyncio.BufferedProtocol):
         """Start what comes next, if it may start, and return how many bytes that took."""
         if self.outbox.congested or not self._has_room():
             return 0
+        if self.outbox.share and self._plain_runs and not self.sends.appender.is_ready:
+            return 0  # its tenant's window is full, and the next sends would miss the kernel
         if (began := perf_counter()) > turn_end:
             self._wake()
             return 0
@@ -268,7 +279,8 @@ class Channel(asyncio.BufferedProtocol):
     def _begin(self, handler: Handler, request: Command, size: int, began: float) -> None:
         answer, connection = handler.answer, self._connection
         rest = partial(answer, connection, request) if answer else self.sends.begin(request, size)
-        task = self._loop.create_task(self._answer(rest, request, began))
+        work = self._priorities.run(connection.caller, self._answer(rest, request, began))
+        task = self._loop.create_task(work)
         task.add_done_callback(self._on_done)
         self.tasks[task] = size
         if handler.is_poll:

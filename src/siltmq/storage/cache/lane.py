@@ -29,9 +29,7 @@ class Limits(NamedTuple):
     """How many may be for tenants that an active one outranks. A disk's fsyncs wait behind them."""
 
 
-DISK = Limits(
-    block_bytes=PAGE_BYTES, read_bytes=1 << 20, reads=16, reads_ahead=8, outranked=2
-)
+DISK = Limits(block_bytes=PAGE_BYTES, read_bytes=1 << 20, reads=16, reads_ahead=8, outranked=2)
 STORE = Limits(block_bytes=1 << 20, read_bytes=8 << 20, reads=12, reads_ahead=3, outranked=8)
 
 _MAX_AHEAD_BYTES = 64 << 20

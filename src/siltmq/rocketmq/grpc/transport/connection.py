@@ -13,6 +13,7 @@ from h2.connection import H2Connection
 from h2.exceptions import H2Error
 from h2.settings import SettingCodes, Settings
 
+from siltmq.priority.share import Share
 from siltmq.rocketmq.grpc.transport.frames import Frames
 from siltmq.rocketmq.grpc.transport.room import MAX_CALLS, Room
 from siltmq.rocketmq.grpc.transport.stream import CallError, Outcome, Stream
@@ -38,6 +39,9 @@ _CONFIGURATION = H2Configuration(
 
 class Service(Protocol):
     """What answers the calls of one connection."""
+
+    def share(self) -> Share | None:
+        """Of the tenant that it works for."""
 
     def takes(self, stream: Stream, running_calls: int) -> bool:
         """Whether a client that may not have logged in can have one more call."""
@@ -187,6 +191,14 @@ class Connection(asyncio.Protocol):
     def _parse(self) -> None:
         if self._is_closed:
             return
+        if not self.room.scheduler.step(self._service.share(), self._parse_now, self._parse_soon):
+            self._is_behind = True
+            self._throttle()
+
+    def _parse_soon(self) -> None:
+        self.loop.call_soon(self._parse)
+
+    def _parse_now(self) -> None:
         try:
             portion = self._frames.take()
             for event in self.http.receive_data(portion.data):
@@ -203,7 +215,7 @@ class Connection(asyncio.Protocol):
             self._is_behind = not portion.is_last
             self._throttle()
         if self._is_behind:
-            self.loop.call_soon(self._parse)
+            self._parse_soon()
         self.flush_soon()
 
     def _throttle(self) -> None:

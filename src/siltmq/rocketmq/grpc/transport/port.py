@@ -26,12 +26,13 @@ class Port:
         self,
         sock: socket.socket,
         settings: Settings,
+        room: Room,
         gate: Gate,
         open_service: Callable[[Connection], Service],
         is_shedding: Callable[[], bool],
     ) -> None:
         """No client is served while `is_shedding`."""
-        self.room = Room(settings.queued_max_request_bytes)
+        self.room = room
         self._socket = sock
         self._settings = settings
         self._open_service = open_service

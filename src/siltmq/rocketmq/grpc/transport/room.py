@@ -1,26 +1,48 @@
-"""Bounds the memory that all connections together hold in calls."""
+"""Bounds the memory that all connections together hold in calls.
+
+As in the other listeners' budget, a tenant gets more only while it holds less than its weight times
+what is free.
+"""
 
 import asyncio
 from collections import deque
 
+from siltmq.priority.scheduler import Scheduler
+from siltmq.priority.share import Share
+
 MAX_CALLS = 65_536
+
+_Place = tuple[int, asyncio.Future[None]]
+
+
+class _Part:
+    def __init__(self, limit_bytes: int) -> None:
+        self.used_bytes = 0
+        self.limit_bytes = limit_bytes
+        self._held: dict[Share, int] = {}
+
+    def add(self, share: Share | None, size_bytes: int) -> None:
+        self.used_bytes += size_bytes
+        if share and (held_bytes := self._held.pop(share, 0) + size_bytes):
+            self._held[share] = held_bytes
+
+    def is_greedy(self, share: Share | None) -> bool:
+        free_bytes = max(0, self.limit_bytes - self.used_bytes)
+        return share is not None and self._held.get(share, 0) > share.weight * free_bytes
 
 
 class Room:
     """Half is for large requests, which wait for it. The rest is for small ones and for replies."""
 
-    def __init__(self, limit_bytes: int) -> None:
+    def __init__(self, limit_bytes: int, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
         self.calls = 0
-        self.request_bytes = 0
-        """Those that came before anything was reserved for them."""
         self.reply_bytes = 0
-        self.reserved_bytes = 0
         self._quarter_bytes = limit_bytes // 4
-        self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
-
-    @property
-    def takes_requests(self) -> bool:
-        return self.request_bytes <= self._quarter_bytes
+        self._requests = _Part(self._quarter_bytes)
+        """Those that came before anything was reserved for them."""
+        self._reserved = _Part(2 * self._quarter_bytes)
+        self._waiting: dict[Share | None, deque[_Place]] = {}
 
     @property
     def free_reply_bytes(self) -> int:
@@ -28,28 +50,46 @@ class Room:
 
     @property
     def is_pressed(self) -> bool:
-        return bool(self._waiting) or not self.takes_requests or self.free_reply_bytes < 0
+        return bool(self._waiting) or not self.takes_requests(None) or self.free_reply_bytes < 0
 
-    async def reserve(self, size_bytes: int) -> None:
-        """In the order of asking. One that is larger than all the room gets it alone."""
+    def takes_requests(self, share: Share | None) -> bool:
+        requests = self._requests
+        return requests.used_bytes <= requests.limit_bytes and not requests.is_greedy(share)
+
+    def count_request(self, share: Share | None, size_bytes: int) -> None:
+        self._requests.add(share, size_bytes)
+
+    async def reserve(self, share: Share | None, size_bytes: int) -> None:
+        """In each tenant's order of asking. One that is larger than all the room gets it alone."""
         turn = asyncio.get_running_loop().create_future()
-        self._waiting.append(place := (size_bytes, turn))
-        self.release(0)
+        self._waiting.setdefault(share, deque()).append(place := (size_bytes, turn))
+        self.release(share, 0)
         try:
             await turn
         except asyncio.CancelledError:
-            if place in self._waiting:
-                self._waiting.remove(place)
-            self.release(0 if turn.cancelled() else size_bytes)
+            if place in self._waiting.get(share, ()):
+                self._waiting[share].remove(place)
+            self.release(share, 0 if turn.cancelled() else size_bytes)
             raise
 
-    def release(self, size_bytes: int) -> None:
-        self.reserved_bytes -= size_bytes
-        while self._waiting:
-            wanted_bytes, turn = self._waiting[0]
-            if self.reserved_bytes and self.reserved_bytes + wanted_bytes > 2 * self._quarter_bytes:
+    def release(self, share: Share | None, size_bytes: int) -> None:
+        self._reserved.add(share, -size_bytes)
+        for waiter in list(self._waiting):
+            if not self._grant(waiter):
                 return
-            self._waiting.popleft()
+
+    def _grant(self, share: Share | None) -> bool:
+        """False if its next request doesn't fit, which those of others may then not overtake."""
+        reserved, places = self._reserved, self._waiting[share]
+        while places and not reserved.is_greedy(share):
+            wanted_bytes, turn = places[0]
+            if reserved.used_bytes and reserved.used_bytes + wanted_bytes > reserved.limit_bytes:
+                return False
+            places.popleft()
+            self._waiting[share] = self._waiting.pop(share)  # to the back
             if not turn.cancelled():
-                self.reserved_bytes += wanted_bytes
+                reserved.add(share, wanted_bytes)
                 turn.set_result(None)
+        if not places:
+            del self._waiting[share]
+        return True

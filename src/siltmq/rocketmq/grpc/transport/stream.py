@@ -67,6 +67,7 @@ class Stream:
         """Since when a reply waits for the client to take it."""
         self._connection = connection
         self._room = connection.room
+        self._share = self._room.scheduler.running
         self._buffer = bytearray()
         self._arrival: asyncio.Future[None] | None = None
         self._credit_bytes = WINDOW_BYTES
@@ -84,7 +85,7 @@ class Stream:
     def feed(self, data: bytes, window_bytes: int) -> None:
         self._credit_bytes -= window_bytes
         if not self._reserved_bytes:
-            if not self._room.takes_requests:
+            if not self._room.takes_requests(self._share):
                 raise CallError(Outcome.RESOURCE_EXHAUSTED, "too many requests are in memory")
             self._count(self._counted_bytes + len(data))
         self._buffer += data
@@ -98,7 +99,7 @@ class Stream:
         """The message that was read last is no longer in use."""
         self._count(len(self._buffer) if self.is_open else 0)
         if self._reserved_bytes:
-            self._room.release(self._reserved_bytes)
+            self._room.release(self._share, self._reserved_bytes)
             self._reserved_bytes = 0
 
     # For the call's task
@@ -123,7 +124,7 @@ class Stream:
             if size_bytes > max_bytes:
                 raise OversizedError(f"the request has {size_bytes:,} bytes, over {max_bytes:,}")
             if (end := _PREFIX.size + size_bytes) > WINDOW_BYTES:
-                await self._room.reserve(end)
+                await self._room.reserve(self._share, end)
                 self._reserved_bytes = end
                 self._count(0)
             if await self._fill(end):
@@ -188,5 +189,5 @@ class Stream:
             self._arrival.set_result(None)
 
     def _count(self, size_bytes: int) -> None:
-        self._room.request_bytes += size_bytes - self._counted_bytes
+        self._room.count_request(self._share, size_bytes - self._counted_bytes)
         self._counted_bytes = size_bytes
