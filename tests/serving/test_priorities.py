@@ -88,7 +88,9 @@ def test_its_work_is_done_in_its_own_steps_and_nothing_is_lost_or_reordered(
     seen = {}
 
     def watch(owner, name):
-        def watched(*arguments, method=getattr(owner, name)):
+        method = getattr(owner, name)
+
+        def watched(*arguments):
             seen.setdefault(name, set()).add(scheduler.running)
             return method(*arguments)
 
