@@ -26,6 +26,7 @@ _MAIN_CLASSES = {
     "leader-election": "LeaderElectionCommand",
     "log-dirs": "LogDirsCommand",
     "metadata-quorum": "MetadataQuorumCommand",
+    "producer-perf-test": "ProducerPerformance",
     "reassign-partitions": "reassign.ReassignPartitionsCommand",
     "share-groups": "consumer.group.ShareGroupCommand",
     "topics": "TopicCommand",
@@ -48,6 +49,23 @@ def run_tool(address, command, typed="", status=0):
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + (done.stderr if status else "")
+
+
+@contextmanager
+def tools_in_one_jvm():
+    """Yields what stands in for `run_tool`, for tools that read no input."""
+    with scenario("", "", "", main_class="Tools") as process:
+
+        def run(address, command, status=0):
+            tool, *arguments = command.split()
+            main_class = f"org.apache.kafka.tools.{_MAIN_CLASSES[tool]}"
+            words = [main_class, "--bootstrap-server", address, *arguments]
+            print(json.dumps(words), file=process.stdin, flush=True)
+            found, output = json.loads(process.stdout.readline())
+            assert found == status, output
+            return output
+
+        yield run
 
 
 def table(output):

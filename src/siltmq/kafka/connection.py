@@ -8,26 +8,20 @@ import asyncio
 import logging
 import struct
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass
 from time import perf_counter
 from typing import NamedTuple, cast
 
-from siltmq.broker.core import BrokerCore
 from siltmq.errors import MalformedError, RefusedError
-from siltmq.histogram import Histogram
 from siltmq.kafka.api import Api, Context, Reply
 from siltmq.kafka.apis import produce, sasl_authenticate
+from siltmq.kafka.commons import Commons
 from siltmq.kafka.dispatch import find_api
-from siltmq.kafka.fetch_sessions import FetchSessions
-from siltmq.kafka.share.sessions import ShareSessions
 from siltmq.kernels.produce_wire import Requests
 from siltmq.kernels.wire import read_client_id
 from siltmq.records.file_slice import FileSlice
 from siltmq.records.greeting import GREETING, PEER_API_KEY
-from siltmq.serving.budget import Budget
 from siltmq.serving.encrypted import Adopter, detach
-from siltmq.serving.inbox import MIN_REQUEST_BYTES, Inbox, ReceiveBuffers
+from siltmq.serving.inbox import MIN_REQUEST_BYTES, Inbox
 from siltmq.serving.lobby import MAX_REQUEST_BYTES
 from siltmq.serving.outbox import Outbox, Piece
 from siltmq.tls.secrecy import secrecy_of
@@ -43,29 +37,6 @@ _MAX_IN_FLIGHT = 1024
 _MAX_IN_FLIGHT_BYTES = 32 << 20
 # One read can hold a thousand requests that each inflate for milliseconds.
 _TURN_S = 0.02
-
-
-@dataclass(frozen=True)
-class Commons:
-    """What the connections of one listener share."""
-
-    broker: BrokerCore
-    advertised_host: str | None
-    advertised_port: int
-    budget: Budget
-    buffers: ReceiveBuffers
-    fetch_sessions: FetchSessions
-    share_sessions: ShareSessions
-    request_times: dict[str, Histogram]
-    """By API, from a request's start to its reply, waiting included."""
-    admit: Callable[["Connection", str], bool]
-    let_in: Callable[["Connection"], None]
-    """Once it has logged in. Raises RefusedError."""
-    forget: Callable[["Connection"], None]
-    adopt: Adopter | None
-    """On a cluster, it takes the connections of other nodes."""
-    may_serve: Callable[["Connection"], bool]
-    """Until then, a client waits."""
 
 
 class _InFlight(NamedTuple):
@@ -101,7 +72,7 @@ class Connection(asyncio.BufferedProtocol):
         first = self.in_flight[0] if self.in_flight else None
         if holds(self.outbox) or (first and holds(first.reply)):
             return True
-        parked = first is not None and first.api is not produce.API
+        parked = self._throttle.is_holding or (first is not None and first.api is not produce.API)
         return holds(self.inbox) and (half_sent or parked or self.outbox.congested)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

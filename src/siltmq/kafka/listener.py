@@ -7,7 +7,8 @@ from collections import defaultdict
 from siltmq.broker.core import BrokerCore
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.histogram import Histogram
-from siltmq.kafka.connection import Commons, Connection
+from siltmq.kafka.commons import Commons
+from siltmq.kafka.connection import Connection
 from siltmq.kafka.fetch_sessions import FetchSessions
 from siltmq.kafka.share.sessions import ShareSessions
 from siltmq.serving.budget import Budget

@@ -1,0 +1,39 @@
+"""What the connections of one listener share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from siltmq.broker.core import BrokerCore
+from siltmq.histogram import Histogram
+from siltmq.kafka.fetch_sessions import FetchSessions
+from siltmq.kafka.share.sessions import ShareSessions
+from siltmq.serving.budget import Budget
+from siltmq.serving.encrypted import Adopter
+from siltmq.serving.inbox import ReceiveBuffers
+
+if TYPE_CHECKING:
+    from siltmq.kafka.connection import Connection
+
+
+@dataclass(frozen=True)
+class Commons:
+    broker: BrokerCore
+    advertised_host: str | None
+    advertised_port: int
+    budget: Budget
+    buffers: ReceiveBuffers
+    fetch_sessions: FetchSessions
+    share_sessions: ShareSessions
+    request_times: dict[str, Histogram]
+    """By API, from a request's start to its reply, waiting included."""
+    admit: Callable[[Connection, str], bool]
+    let_in: Callable[[Connection], None]
+    """Once it has logged in. Raises RefusedError."""
+    forget: Callable[[Connection], None]
+    adopt: Adopter | None
+    """On a cluster, it takes the connections of other nodes."""
+    may_serve: Callable[[Connection], bool]
+    """Until then, a client waits."""
