@@ -5,7 +5,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from siltmq import Broker
-from siltmq.cli.group import _target
+from siltmq.cli.group import _destination
 from siltmq.cli.status import CommandError
 from tests.support.observation import eventually
 from tests.support.rest import Api
@@ -70,9 +70,9 @@ def test_a_work_queue_is_made_at_an_offset_and_its_dead_letters_are_resent(broke
 
 
 def test_a_target_is_an_end_a_time_or_an_offset_and_never_guessed():
-    assert _target("Earliest", None) == {"to": "start"}
-    assert _target("2026-03-01T14:30:00Z", None) == {"to_time": 1_772_375_400_000}
-    assert _target(None, 0) == {"to_offset": 0}
+    assert _destination("Earliest", None) == {"to": "start"}
+    assert _destination("2026-03-01T14:30:00Z", None) == {"to_time": 1_772_375_400_000}
+    assert _destination(None, 0) == {"to_offset": 0}
     for to, offset, part in [
         (None, None, "give either"),
         ("end", 1, "give either"),
@@ -80,4 +80,4 @@ def test_a_target_is_an_end_a_time_or_an_offset_and_never_guessed():
         ("soon", None, "is not a time"),
     ]:
         with pytest.raises(CommandError, match=part):
-            _target(to, offset)
+            _destination(to, offset)

@@ -38,6 +38,13 @@ def test_a_bad_value_is_refused_even_when_overridden():
         load_settings([Entry("node.id", "3")], environment={"SILTMQ_NODE_ID": "x"})
 
 
+def test_the_variables_of_the_commands_that_ask_a_broker_are_passed_over():
+    names = "SERVER USER PASSWORD PASSWORD_FILE TOKEN TOKEN_FILE TENANT CA_FILE CERT_FILE KEY_FILE"
+    assert (
+        load_settings(environment={f"SILTMQ_{name}": "x" for name in names.split()}) == Settings()
+    )
+
+
 def test_empty_variables_and_those_that_kubernetes_adds_are_passed_over():
     variables = {
         "SILTMQ_HTTP": "",

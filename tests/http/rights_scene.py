@@ -46,16 +46,17 @@ class Scene:
     def __init__(self, locked, stage):
         number = next(_numbers)
         self.names = Names({key: f"real-{key}{number}" for key in ("topic", "group", "new")})
-        self.names |= {"message_id": "0-1", "node": "1"}
+        self.names |= {"message_id": "0-1", "node": "1", "tenant": TENANT}
+        self._watched = _WATCHED
         self._locked, self._api = locked, locked.api(ADMIN | {"Siltmq-Tenant": TENANT})
         self._topic, self._group = self.names["topic"], self.names["group"]
-        if stage not in ("nothing", "view"):
+        if stage not in ("nothing", "view", "user", "tenant"):
             self._fill(self._topic)
         if stage not in ("nothing", ""):
             getattr(self, f"_stage_{stage}")()
 
     def snapshot(self):
-        return [self._api.ask("GET", self.names.fill(path)) for path in _WATCHED]
+        return [self._api.ask("GET", self.names.fill(path)) for path in self._watched]
 
     def _fill(self, topic):
         self._api.post("topics", name=topic, settings={"trace.enable": True})
@@ -64,6 +65,17 @@ class Scene:
     def _stage_view(self):
         self._fill(self.names["new"])
         self._api.post("topics", name=self._topic, settings={"view.source": self.names["new"]})
+
+    def _stage_tenant(self):
+        self.names["tenant"] = self._api.post("tenants", name=f"{self._topic}s")["name"]
+
+    def _stage_user(self):
+        user = self.names["user"] = self.names["key"] = f"{self._group}s"
+        right = {"operation": "read", "resource": "topic", "name": SECRET}
+        self._api.post("users", name=user, rights=[right])
+        self._api.post(f"users/{user}/keys", access_key=user)
+        self.names["token"] = self._api.post(f"users/{user}/tokens", label=SECRET)["id"]
+        self._watched = "users/$user", "users/$new"
 
     def _stage_setting(self):
         named = {"errors.deadletterqueue.topic.name": SECRET}

@@ -43,6 +43,9 @@ class Row(NamedTuple):
 T, G, C = "/api/v1/topics/{topic}", "/api/v1/groups/{group}", "/api/v1/cluster"
 WORKING = group(READ), topic(READ)
 RECEIPTS = {"receipts": ["$receipt"]}
+U = "/api/v1/users/{user}"
+MANAGING, LISTING = (cluster(ALTER),), (cluster(DESCRIBE),)
+RULE = {"user": "$user", "operation": "read", "resource": "topic"}
 LETTERS = topic(READ, "dlq.$group")
 
 
@@ -142,6 +145,31 @@ ROWS = [
         stage="orphan",
         filters=(topic(READ), topic(WRITE)),
     ),
+    # Tenants and users
+    Row("POST /api/v1/tenants", (), {"name": "$new"}, "", "nothing", "$new", 201, "admin"),
+    Row("GET /api/v1/tenants", stage="tenant", shows="$tenant", who="admin"),
+    Row("GET /api/v1/tenants/{tenant}", stage="nothing", shows='"usage"'),
+    Row("GET /api/v1/tenants/{tenant}", stage="tenant", shows='"usage"', who="admin"),
+    Row("PATCH /api/v1/tenants/{tenant}", (), {"max_queues": 77}, "", "tenant", "77", who="admin"),
+    Row("DELETE /api/v1/tenants/{tenant}", stage="tenant", shows="$tenant", who="admin"),
+    Row("GET /api/v1/me", stage="nothing", shows='"insider"'),
+    Row("POST /api/v1/users", MANAGING, {"name": "$new", "tenant": "acme"}, "", "user", status=201),
+    Row(
+        "POST /api/v1/users", (), {"name": "$new", "is_admin": True}, "", "user", None, 201, "admin"
+    ),
+    Row("GET /api/v1/users", LISTING, query="every_tenant=true", stage="user", shows=SECRET),
+    Row(f"GET {U}", LISTING, stage="user", shows=SECRET),
+    Row(f"PATCH {U}", MANAGING, {"password": "a new one"}, stage="user"),
+    Row(f"PATCH {U}", MANAGING, {"rights": []}, stage="user"),
+    Row(f"PATCH {U}", (), {"is_admin": True}, stage="user", who="admin"),
+    Row(f"DELETE {U}", MANAGING, stage="user"),
+    Row(f"POST {U}/tokens", MANAGING, {}, stage="user", status=201),
+    Row(f"DELETE {U}/tokens/{{token}}", MANAGING, stage="user"),
+    Row(f"POST {U}/keys", MANAGING, {}, stage="user", status=201),
+    Row(f"DELETE {U}/keys/{{key}}", MANAGING, stage="user"),
+    Row("GET /api/v1/acls", LISTING, query="user=$user", stage="user", shows=SECRET),
+    Row("POST /api/v1/acls", MANAGING, {"acls": [RULE | {"name": "t"}]}, "", "user", status=201),
+    Row("POST /api/v1/acls/delete", MANAGING, {"acls": [RULE | {"name": SECRET}]}, stage="user"),
     # The cluster
     on_cluster(f"GET {C}", DESCRIBE),
     on_cluster(f"POST {C}/rebalance"),

@@ -47,6 +47,16 @@ def test_the_routes_are_described_and_no_page_loads_anything_from_outside(siltmq
         "/api/v1/groups/{group}/dead-letters": ["get"],
         **{f"/api/v1/groups/{{group}}/{verb}": ["post"] for verb in verbs},
         **{f"/api/v1/cluster/{change}": ["post"] for change in changes},
+        "/api/v1/tenants": ["get", "post"],
+        "/api/v1/users": ["post", "get"],
+        **{
+            f"/api/v1/{kind}s/{{{kind}}}": ["get", "patch", "delete"] for kind in ("tenant", "user")
+        },
+        **{f"/api/v1/users/{{user}}/{kind}s": ["post"] for kind in ("token", "key")},
+        **{f"/api/v1/users/{{user}}/{kind}s/{{{kind}}}": ["delete"] for kind in ("token", "key")},
+        "/api/v1/me": ["get"],
+        "/api/v1/acls": ["get", "post"],
+        "/api/v1/acls/delete": ["post"],
     }
     shard = description["components"]["schemas"]["ShardStatus"]["properties"]
     assert shard["is_offline"]["description"] == "It has no leader."

@@ -12,7 +12,7 @@ from siltmq.http import rules
 from tests.http.locked import ADMIN, Locked
 from tests.http.rights_scene import TENANT, Scene
 from tests.http.rights_table import ROWS, SECRET
-from tests.support.access import LOCKED, admin_of, deny, password_of
+from tests.support.access import LOCKED, admin_of, deny, key_file, password_of
 from tests.support.rest import basic
 
 TENANT_OF = {"insider": TENANT, "operator": "default", "neighbour": "default", "rival": "zeta"}
@@ -27,9 +27,10 @@ def every_right(user):
 
 
 @pytest.fixture(scope="module")
-def locked():
+def locked(tmp_path_factory):
+    keys = key_file(tmp_path_factory.mktemp("keys"))
     # A check that is not given is due again at once.
-    with Locked(LOCKED | {"half.check.interval.ms": 1}) as locked:
+    with Locked(LOCKED | keys | {"half.check.interval.ms": 1}) as locked:
         for user, tenant in TENANT_OF.items():
             locked.user(user, tenant, every_right(user) if user == "rival" else None)
         yield locked

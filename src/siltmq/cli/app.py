@@ -13,8 +13,10 @@ from siltmq.cli.find import find
 from siltmq.cli.group import group
 from siltmq.cli.serve import serve
 from siltmq.cli.status import CommandError, Status
+from siltmq.cli.tenant import tenant
 from siltmq.cli.text import printable
 from siltmq.cli.trace import trace
+from siltmq.cli.user import user
 from siltmq.errors import DamageError, StartupError
 from siltmq.version import VERSION
 
@@ -25,6 +27,8 @@ app.command()(trace)
 app.command()(check)
 app.command()(dump)
 app.add_typer(group, name="group")
+app.add_typer(tenant, name="tenant")
+app.add_typer(user, name="user")
 app.add_typer(cluster, name="cluster")
 
 

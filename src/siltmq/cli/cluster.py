@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option, Typer
 
-from siltmq.cli.options import DEFAULT_SERVER, AsJson, Server
+from siltmq.cli.options import AsJson, Target, targeted
 from siltmq.cli.status import CommandError, Status
 from siltmq.config.units import SECOND_MS, SIZE, TIME
 
@@ -37,17 +37,19 @@ def _group(context: Context) -> None:
 
 
 @cluster.command()
+@targeted
 def status(
     all_shards: Annotated[
         bool, Option("--shards", help="List every shard, and not only those that need a look.")
     ] = False,
-    server: Server = DEFAULT_SERVER,
     as_json: AsJson = False,
+    *,
+    target: Target,
 ) -> None:
     """Show the nodes, and the shards that are offline, under-replicated or moving."""
     from siltmq.cli.cluster_view import print_status
 
-    with _asking(server) as remote:
+    with _asking(target) as remote:
         reply = remote.get("cluster", {"shards": "all" if all_shards or as_json else "notable"})
         if as_json:
             print(json.dumps(reply))
@@ -56,39 +58,44 @@ def status(
 
 
 @cluster.command()
+@targeted
 def rebalance(
     throttle: Throttle = None,
     no_wait: NoWait = False,
     timeout: Timeout = None,
-    server: Server = DEFAULT_SERVER,
     as_json: AsJson = False,
+    *,
+    target: Target,
 ) -> None:
     """Spread replicas evenly over the racks and the nodes that are up.
 
     Example, after a node has joined: siltmq cluster rebalance --throttle 50MB/s
     """
     outcome = "The replicas are spread evenly over the nodes that are up."
-    _move("rebalance", {}, outcome, throttle, no_wait, timeout, server, as_json)
+    _move("rebalance", {}, outcome, throttle, no_wait, timeout, target, as_json)
 
 
 @cluster.command()
+@targeted
 def replicate(
     factor: Annotated[int, Argument(metavar="N")],
     throttle: Throttle = None,
     no_wait: NoWait = False,
     timeout: Timeout = None,
-    server: Server = DEFAULT_SERVER,
     as_json: AsJson = False,
+    *,
+    target: Target,
 ) -> None:
     """Give every partition at least N replicas.
 
     Example, after two nodes have joined one with data: siltmq cluster replicate 3
     """
     outcome = f"Every partition has at least {factor} replica{'s' * (factor != 1)}."
-    _move("replicate", {"factor": factor}, outcome, throttle, no_wait, timeout, server, as_json)
+    _move("replicate", {"factor": factor}, outcome, throttle, no_wait, timeout, target, as_json)
 
 
 @cluster.command()
+@targeted
 def drain(
     node: Annotated[int, Argument(metavar="NODE", help="Its id.")],
     cancel: Annotated[
@@ -97,11 +104,12 @@ def drain(
     throttle: Throttle = None,
     no_wait: NoWait = False,
     timeout: Timeout = None,
-    server: Server = DEFAULT_SERVER,
     as_json: AsJson = False,
+    *,
+    target: Target,
 ) -> None:
     """Move every replica off a node, up or down, so that it can leave for good."""
-    options = throttle, no_wait, timeout, server, as_json
+    options = throttle, no_wait, timeout, target, as_json
     if cancel:
         outcome = f"Node {node} takes replicas again. A rebalance gives it its share."
         _move(f"nodes/{node}/undrain", {}, outcome, *options)
@@ -111,15 +119,17 @@ def drain(
 
 
 @cluster.command("throttle")
+@targeted
 def set_throttle(
     rate: Annotated[str, Argument(metavar="RATE", help="Such as 50MB/s or 1GiB.")],
-    server: Server = DEFAULT_SERVER,
     as_json: AsJson = False,
+    *,
+    target: Target,
 ) -> None:
     """Limit what each node sends to new replicas, in the moves under way and all later ones."""
     from rich.filesize import decimal
 
-    with _asking(server) as remote:
+    with _asking(target) as remote:
         reply = remote.post("cluster/throttle", {"bytes_per_s": _rate("RATE", rate)})
         told = f"Each node sends at most {decimal(reply['bytes_per_s'])}/s to new replicas."
         print(json.dumps(reply) if as_json else told)
@@ -132,7 +142,7 @@ def _move(
     throttle: str | None,
     no_wait: bool,
     timeout: str | None,
-    server: str,
+    target: Target,
     as_json: bool,
     drained: int | None = None,
 ) -> None:
@@ -140,7 +150,7 @@ def _move(
 
     rate = None if throttle is None else _rate("--throttle", throttle)
     patience_s = None if timeout is None else _seconds(timeout)
-    with _asking(server) as remote:
+    with _asking(target) as remote:
         with _throttled(remote, rate):
             shards = int(remote.post(f"cluster/{route}", body)["shards"])
         try:
@@ -153,15 +163,10 @@ def _move(
         print(outcome if is_finished else STILL_MOVING)
 
 
-@contextmanager
-def _asking(server: str) -> Iterator["Remote"]:
-    from siltmq.cli.remote import Remote
+def _asking(target: Target) -> AbstractContextManager["Remote"]:
+    from siltmq.cli.remote import asking
 
-    remote = Remote(server)
-    try:
-        yield remote
-    except (KeyError, TypeError, ValueError):
-        raise remote.stranger("its reply is not about a cluster") from None
+    return asking(target, "a cluster")
 
 
 @contextmanager

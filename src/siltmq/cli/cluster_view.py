@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rich.cells import cell_len
 from rich.console import Console
 from rich.filesize import decimal
 
+from siltmq.cli.tables import Row, plain_console, print_table
 from siltmq.cli.text import printable
 
 _MAX_LISTED_SHARDS = 20
@@ -14,13 +14,6 @@ _NODE_COLUMNS = "NODE", "ADDRESS", "RACK", "STATE", "REPLICAS", "LEADERS", "LAG"
 _SHARD_COLUMNS = "SHARD", "PARTITIONS", "SIZE", "LEADER", "REPLICAS", "IN SYNC", "LAG", "STATE"
 
 Fields = Mapping[str, Any]
-Row = tuple[Sequence[object], str | None]
-"""The cells, and their colour."""
-
-
-def plain_console(*, stderr: bool = False) -> Console:
-    """It takes nothing in a name for markup, and leaves long lines whole."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def counted(count: int, noun: str) -> str:
@@ -106,12 +99,5 @@ def _listed(nodes: Iterable[int]) -> str | None:
 
 
 def _print_table(console: Console, titles: Sequence[str], rows: Iterable[Row]) -> None:
-    """One line for each row, for grep. Rich's tables fold rows, and take seconds for thousands."""
-    lines: list[tuple[list[str], str | None]] = [(list(titles), "bold")]
-    for cells, colour in rows:
-        lines.append((["-" if each is None else printable(str(each)) for each in cells], colour))
-    widths = [max(cell_len(cells[column]) for cells, _ in lines) for column in range(len(titles))]
     console.print()
-    for cells, colour in lines:
-        padded = (c + " " * (width - cell_len(c)) for c, width in zip(cells, widths, strict=True))
-        console.out("  ".join(padded).rstrip(), style=colour)
+    print_table(console, titles, rows)

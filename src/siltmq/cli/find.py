@@ -12,7 +12,7 @@ from urllib.parse import quote
 from typer import Argument, Option
 
 from siltmq.cli.moments import read_moment, spell_moment
-from siltmq.cli.options import DEFAULT_SERVER, AsJson, Server
+from siltmq.cli.options import AsJson, Target, targeted
 from siltmq.cli.status import CommandError
 from siltmq.config.units import COUNT
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _PAGE_MESSAGES = 10_000
 
 
+@targeted
 def find(
     topic: Annotated[str, Argument(metavar="TOPIC")],
     key: Annotated[
@@ -41,8 +42,9 @@ def find(
     exhaustive: Annotated[
         bool, Option("--exhaustive", help="Without a key, read all after --to for late records.")
     ] = False,
-    server: Server = DEFAULT_SERVER,
     as_json: AsJson = False,
+    *,
+    target: Target,
 ) -> None:
     """Show a running broker's messages by key, by time or by both, newest first.
 
@@ -60,7 +62,7 @@ def find(
     }
     if not topic or "/" in topic:
         raise CommandError(f"{topic!r} is not a topic's name")
-    remote = Remote(server)
+    remote = Remote(target)
     pages = _pages(remote, topic, parameters, _limit(limit))
     try:
         if as_json:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from typer import Argument, Option, Typer
 
 from siltmq.cli.moments import read_moment
-from siltmq.cli.options import DEFAULT_SERVER, AsJson, Server
+from siltmq.cli.options import AsJson, Target, targeted
 from siltmq.cli.status import CommandError
 from siltmq.cli.text import printable
 
@@ -26,6 +26,7 @@ class NewKind(StrEnum):
 
 
 @group.command()
+@targeted
 def reset(
     group_id: GroupId,
     topic: Annotated[
@@ -41,8 +42,9 @@ def reset(
     ] = None,
     create_as: Annotated[NewKind | None, Option(help="Create the group if need be.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what would change.")] = False,
-    server: Server = DEFAULT_SERVER,
     as_json: AsJson = False,
+    *,
+    target: Target,
 ) -> None:
     """Move a group to a time, an offset, the start or the end. Stop its Kafka clients first.
 
@@ -51,9 +53,9 @@ def reset(
     from siltmq.cli.remote import Remote
 
     fields = {"topic": topic, "partitions": partition or None, "create_as": create_as}
-    remote = Remote(server)
+    remote = Remote(target)
     reply = remote.post(
-        f"{_path(group_id)}/reset", {**fields, **_target(to, to_offset), "dry_run": dry_run}
+        f"{_path(group_id)}/reset", {**fields, **_destination(to, to_offset), "dry_run": dry_run}
     )
     try:
         print(json.dumps(reply) if as_json else _table(reply["partitions"]), flush=True)
@@ -65,6 +67,7 @@ def reset(
 
 
 @group.command()
+@targeted
 def resend(
     group_id: GroupId,
     ids: Annotated[
@@ -74,13 +77,14 @@ def resend(
         bool,
         Option("--republish", help="If an original is gone, append a copy that all groups get."),
     ] = False,
-    server: Server = DEFAULT_SERVER,
     as_json: AsJson = False,
+    *,
+    target: Target,
 ) -> None:
     """Give a work queue's dead letters back to it."""
     from siltmq.cli.remote import Remote
 
-    remote = Remote(server)
+    remote = Remote(target)
     fields = {"ids": ids or None, "republish": republish}
     reply = remote.post(f"{_path(group_id)}/dead-letters/resend", fields)
     try:
@@ -106,7 +110,7 @@ def _path(group_id: str) -> str:
     return f"groups/{quote(os.fsencode(group_id), safe='')}"
 
 
-def _target(to: str | None, to_offset: int | None) -> dict[str, object]:
+def _destination(to: str | None, to_offset: int | None) -> dict[str, object]:
     if (to is None) == (to_offset is None):
         raise CommandError("give either --to start|end|TIME or --to-offset N")
     if to is None:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from siltmq.cli.cluster_view import counted, plain_console
+from siltmq.cli.cluster_view import counted
 from siltmq.cli.remote import Remote
 from siltmq.cli.status import CommandError
+from siltmq.cli.tables import plain_console
 from siltmq.cli.text import printable
 
 STILL_MOVING = "The moves go on; `siltmq cluster status` shows them."

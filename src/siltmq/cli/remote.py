@@ -1,80 +1,146 @@
 """Asks a running broker, over its HTTP API."""
 
 import json
-from collections.abc import Mapping
+import os
+import ssl
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from ipaddress import ip_address
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
+from siltmq.cli.login import authorization, tls_context
+from siltmq.cli.options import DEFAULT_ADDRESS, Target
 from siltmq.cli.status import CommandError, Status
 
 _CONNECT_TIMEOUT_S = 5
 # Longer than the broker takes to give up, so that its reason arrives.
 _REPLY_TIMEOUT_S = 60
-_KINDS: dict[str, type[HTTPConnection]] = {"http": HTTPConnection, "https": HTTPSConnection}
+_SUCCESSES = HTTPStatus.OK, HTTPStatus.CREATED
 
 
 class Remote:
-    def __init__(self, server: str) -> None:
-        self._server = server if "://" in server else f"http://{server}"
+    def __init__(self, target: Target) -> None:
+        server = DEFAULT_ADDRESS if target.server is None else target.server
+        scheme = "https" if target.ca_file or target.cert_file or target.key_file else "http"
+        self._server = server if "://" in server else f"{scheme}://{server}"
         try:
             url = urlsplit(self._server)
-            kind = _KINDS[url.scheme]
-            if not url.hostname or url.username or url.query:
+            if url.scheme not in ("http", "https") or not url.hostname or url.username or url.query:
                 raise ValueError(server)
-            port = url.port or kind.default_port
-            self._connection = kind(url.hostname, port, timeout=_CONNECT_TIMEOUT_S)
-        except (KeyError, ValueError, HTTPException):
+            host, timeout = url.hostname, _CONNECT_TIMEOUT_S
+            self._connection = (
+                HTTPSConnection(host, url.port or 443, timeout=timeout, context=tls_context(target))
+                if url.scheme == "https"
+                else HTTPConnection(host, url.port or 80, timeout=timeout)
+            )
+        except (ValueError, HTTPException):
             raise CommandError("--server: expected a URL such as http://127.0.0.1:9080") from None
         self._prefix = quote(url.path.rstrip("/"), safe="/%", errors="surrogateescape")
+        self._headers: dict[str, str] = {}
+        if login := authorization(target):
+            self._headers["Authorization"] = login
+            if url.scheme == "http" and not _is_loopback(host):
+                print(f"siltmq: warning: the login goes to {host} unencrypted", file=sys.stderr)
+        self.act_in(target.tenant)
 
-    def get(self, path: str, parameters: Mapping[str, object]) -> dict[str, Any]:
+    def act_in(self, tenant: str | None) -> None:
+        if tenant is not None:
+            self._headers["Siltmq-Tenant"] = segment(tenant, "the tenant's name")
+
+    def get(self, path: str, parameters: Mapping[str, object] = {}) -> dict[str, Any]:
         """Leaves out the parameters that are None."""
         query = urlencode({name: value for name, value in parameters.items() if value is not None})
-        return self._ask(f"{path}?{query}", None)
+        return self._ask("GET", f"{path}?{query}", None)
 
     def post(self, path: str, fields: Mapping[str, object]) -> dict[str, Any]:
-        return self._ask(path, json.dumps(fields))
+        return self._ask("POST", path, json.dumps(fields))
+
+    def patch(self, path: str, fields: Mapping[str, object]) -> dict[str, Any]:
+        return self._ask("PATCH", path, json.dumps(fields))
+
+    def delete(self, path: str) -> dict[str, Any]:
+        return self._ask("DELETE", path, None)
 
     def stranger(self, evidence: str) -> CommandError:
         return CommandError(f"{self._server} doesn't look like a broker's HTTP port: {evidence}")
 
-    def _ask(self, path: str, request: str | None) -> dict[str, Any]:
-        status, body = self._exchange(f"{self._prefix}/api/v1/{path}", request)
+    def _ask(self, method: str, path: str, request: str | None) -> dict[str, Any]:
+        status, body = self._exchange(method, f"{self._prefix}/api/v1/{path}", request)
         try:
             reply = json.loads(body)
         except (ValueError, RecursionError):
             reply = None
-        if not isinstance(reply, dict) or (status != HTTPStatus.OK and "detail" not in reply):
+        if reply is None and status == HTTPStatus.BAD_REQUEST and b"https" in body.lower():
+            raise CommandError(f"{self._server} needs TLS; give --ca-file, or https:// in --server")
+        if not isinstance(reply, dict) or (status not in _SUCCESSES and "detail" not in reply):
             raise self.stranger(f"it answered {status}")
-        if status != HTTPStatus.OK:
+        if status == HTTPStatus.UNAUTHORIZED and "Authorization" not in self._headers:
+            raise CommandError("the broker needs a login; give --user, --token or --cert-file")
+        if status not in _SUCCESSES:
             is_damage = status == HTTPStatus.INTERNAL_SERVER_ERROR
             raise CommandError(str(reply["detail"]), Status.DAMAGE if is_damage else Status.REFUSED)
         return reply
 
-    def _exchange(self, target: str, request: str | None) -> tuple[int, bytes]:
+    def _exchange(self, method: str, target: str, request: str | None) -> tuple[int, bytes]:
         connection = self._connection
-        try:
-            connection.connect()
-        except (OSError, UnicodeError) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise CommandError(
-                f"cannot reach a broker at {self._server}: {reason}. Start one, or give --server"
-            ) from None
+        self._connect()
         try:
             connection.sock.settimeout(_REPLY_TIMEOUT_S)
-            if request is None:
-                connection.request("GET", target)
-            else:
-                connection.request("POST", target, request, {"Content-Type": "application/json"})
+            kind = {} if request is None else {"Content-Type": "application/json"}
+            connection.request(method, target, request, self._headers | kind)
             response = connection.getresponse()
             return response.status, response.read()
         except TimeoutError:
             raise CommandError(f"{self._server} gave no answer in {_REPLY_TIMEOUT_S} s") from None
         except (OSError, HTTPException):
+            is_secure = isinstance(connection, HTTPSConnection)
             raise CommandError(
-                f"{self._server} broke off. Is it a broker's HTTP port, and not its Kafka port?"
+                f"{self._server} broke off. Is it a broker's HTTP port, and not its Kafka port? "
+                + ("Does it need another --cert-file?" if is_secure else "Does it need https://?")
             ) from None
         finally:
             connection.close()
+
+    def _connect(self) -> None:
+        try:
+            self._connection.connect()
+        except ssl.SSLCertVerificationError as error:
+            raise CommandError(
+                f"the certificate of {self._server} is not trusted: {error.verify_message}."
+                " Give its authority as --ca-file, and a name that it has as --server"
+            ) from None
+        except ssl.SSLError as error:
+            raise CommandError(f"{self._server} has no TLS, or refuses: {error.reason}") from None
+        except (OSError, UnicodeError) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise CommandError(
+                f"cannot reach a broker at {self._server}: {reason}. Start one, or give --server"
+            ) from None
+
+
+@contextmanager
+def asking(target: Target, subject: str) -> Iterator[Remote]:
+    """A reply that lacks what the block looks for is blamed on the server."""
+    remote = Remote(target)
+    try:
+        yield remote
+    except (KeyError, TypeError, ValueError):
+        raise remote.stranger(f"its reply is not about {subject}") from None
+
+
+def segment(name: str, what: str) -> str:
+    """A name as one step of a path."""
+    if name in ("", ".", "..") or "/" in name:
+        raise CommandError(f"{what} can't be {name!r}")
+    return quote(os.fsencode(name), safe="")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

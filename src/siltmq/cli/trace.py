@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from siltmq.cli.find import read_key, spell_field
 from siltmq.cli.moments import spell_moment
-from siltmq.cli.options import DEFAULT_SERVER, AsJson, Server
+from siltmq.cli.options import AsJson, Target, targeted
 from siltmq.cli.status import CommandError
 from siltmq.cli.text import printable
 
@@ -19,6 +19,7 @@ _MESSAGE_ID = re.compile(r"[0-9]{1,9}-[0-9]{1,18}")
 _STEP_WIDTH = len("dead-lettered")
 
 
+@targeted
 def trace(
     topic: Annotated[str, Argument(metavar="TOPIC")],
     subject: Annotated[
@@ -31,8 +32,9 @@ def trace(
         str | None, Option("--id", metavar="ID", help="Only as an id: PARTITION-OFFSET.")
     ] = None,
     limit: Annotated[int | None, Option(metavar="N", help="10 messages unless given.")] = None,
-    server: Server = DEFAULT_SERVER,
     as_json: AsJson = False,
+    *,
+    target: Target,
 ) -> None:
     """Show what has happened to messages of a topic that has trace.enable.
 
@@ -51,7 +53,7 @@ def trace(
         "id": message_id and os.fsencode(message_id),
         "limit": limit,
     }
-    remote = Remote(server)
+    remote = Remote(target)
     reply = remote.get(f"topics/{quote(os.fsencode(topic), safe='')}/traces", parameters)
     try:
         if as_json:

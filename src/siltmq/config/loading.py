@@ -10,6 +10,10 @@ from siltmq.config.files import read_file
 
 _PREFIX = "SILTMQ_"
 _FILE_VARIABLE = "SILTMQ_CONFIG"
+# The commands that ask a broker read these, often in the shell that has started it.
+_OF_COMMANDS = re.compile(
+    r"SILTMQ_(SERVER|USER|TENANT|(PASSWORD|TOKEN)(_FILE)?|(CA|CERT|KEY)_FILE)"
+)
 # Kubernetes puts these into every pod beside a service whose name starts with "siltmq".
 _SERVICE_LINK = re.compile(r".*_(SERVICE_(HOST|PORT\w*)|PORT(_\d+_\w+)?)")
 
@@ -29,4 +33,5 @@ def load_settings(
 
 
 def _is_setting(name: str) -> bool:
-    return name.startswith(_PREFIX) and name != _FILE_VARIABLE and not _SERVICE_LINK.fullmatch(name)
+    is_foreign = _SERVICE_LINK.fullmatch(name) or _OF_COMMANDS.fullmatch(name)
+    return name.startswith(_PREFIX) and name != _FILE_VARIABLE and not is_foreign

@@ -127,7 +127,7 @@ REFUSED_BY_REASON = {
     "it has no streams groups": ("group.streams.*",),
     "a group may name any dead-letter topic": ("errors.deadletterqueue.topic.name.prefix",),
     "it has one assignor for share groups": ("group.share.assignors",),
-    "it has no quotas": (
+    "its limits are those of tenants, users and clients": (
         "quota.*",
         "*.quota.*",
         "*.throttled.rate",

@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from siltmq.broker.access.caller import Operation, Resource
 from siltmq.broker.core import BrokerCore
 from siltmq.errors import DamageError, RefusedError
+from siltmq.http.acls import acl_routes
 from siltmq.http.bodies import Intake
 from siltmq.http.cluster import cluster_routes
 from siltmq.http.group_ids import EncodedGroupIds
@@ -27,7 +28,9 @@ from siltmq.http.refusals import Refusal, explain, explain_bad_input
 from siltmq.http.rules import Calling, enforce, needs, needs_login
 from siltmq.http.sending import sending_routes
 from siltmq.http.settings import settings_routes
+from siltmq.http.tenants import tenant_routes
 from siltmq.http.traces import trace_routes
+from siltmq.http.users import user_routes
 from siltmq.http.work import work_routes
 from siltmq.version import VERSION
 
@@ -103,6 +106,9 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
     app.include_router(group_routes(core))
     app.include_router(trace_routes(core))
     app.include_router(cluster_routes(core))
+    app.include_router(tenant_routes(core))
+    app.include_router(user_routes(core))
+    app.include_router(acl_routes(core))
     return app
 
 

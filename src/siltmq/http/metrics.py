@@ -21,6 +21,7 @@ from siltmq.broker.statistics import (
 )
 from siltmq.broker.work import WorkFigures
 from siltmq.histogram import BOUNDS_S, Histogram
+from siltmq.http.tenant_metrics import tenant_metrics
 from siltmq.version import VERSION
 
 # There may be a million pairs of group and topic, and Prometheus pays for each series.
@@ -55,7 +56,7 @@ async def _of_caller(core: BrokerCore, caller: Caller) -> list[Metric]:
     """Nothing that another tenant adds to."""
     lags = await largest_lags(core, MAX_LAG_SERIES, partial(caller.sees, Resource.GROUP))
     seen = {pair: lag for pair, lag in lags.items() if caller.sees(Resource.TOPIC, pair[1])}
-    return [_lags(seen)]
+    return [_lags(seen), *await tenant_metrics(core, caller.tenant)]
 
 
 async def _of_broker(core: BrokerCore, front_ends: FrontEnds) -> list[Metric]:
@@ -76,6 +77,7 @@ async def _of_broker(core: BrokerCore, front_ends: FrontEnds) -> list[Metric]:
         _counter("trace_dropped_events", "Events that no trace has.", core.tracer.dropped_events),
         *_work(core.work.figures()),
         *_replication(replication),
+        *await tenant_metrics(core),
         *_tls(core),
     ]
 

@@ -27,6 +27,7 @@ _CODES = {
     ),
     HTTPStatus.CONFLICT: (
         ErrorCode.TOPIC_ALREADY_EXISTS,
+        ErrorCode.DUPLICATE_RESOURCE,
         ErrorCode.NON_EMPTY_GROUP,
         ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC,
         ErrorCode.INCONSISTENT_GROUP_PROTOCOL,

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from siltmq.broker.topic import Draft, Topic
+from siltmq.broker.work import Verdict
 from siltmq.errors import ErrorCode, RefusedError
 from tests.broker.limits.stories import T, refusal_of, usage_of, with_tenant
 from tests.support import direct, work
@@ -86,3 +87,18 @@ async def test_only_so_many_of_a_tenants_groups_have_settings():
         await work.configure(broker, {"share.auto.offset.reset": reset}, group)
     with pytest.raises(RefusedError, match="limit of 1 groups"):
         await work.configure(broker, {"share.auto.offset.reset": "latest"}, "@acme:b")
+
+
+@simulated
+async def test_a_dead_letter_waits_for_a_free_queue_and_the_broker_stays_healthy(caplog):
+    broker, _ = await with_tenant(max_queues=1)
+    await broker.topics.create(T, 1, None, {})
+    await direct.produce(broker, T, [b"bad"])
+    await work.configure(broker, {"share.auto.offset.reset": "earliest"}, "@acme:g")
+    deliveries = await work.receive(broker, topic=T, group="@acme:g")
+    await work.settle(broker, deliveries, Verdict.REJECT, group="@acme:g")
+    await asyncio.sleep(10)
+    assert ("limit of 1 queues" in caplog.text, broker.problems()) == (True, [])
+    await make_tenant(broker, "acme", max_queues=2)
+    await asyncio.sleep(10)
+    assert await direct.values_of(broker, "@acme:dlq.g") == [b"bad"]

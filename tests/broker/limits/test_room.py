@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from siltmq.broker.holding import Event
-from siltmq.broker.pulling.retrying import Failure
+from siltmq.broker.pulling.retrying import Failure, Spot
 from siltmq.broker.work import Verdict
 from siltmq.errors import ErrorCode
 from siltmq.records.batch import NewRecord
@@ -135,7 +135,8 @@ async def test_consumers_commit_acknowledge_retry_and_bury_while_their_tenant_is
     await work.settle(broker, [good], group="@acme:g")
     await work.settle(broker, [bad], Verdict.REJECT, group="@acme:g")
     copy, client = NewRecord(0, None, b"again"), SimpleNamespace(client_id="", client_host="")
-    await broker.pulling.retries.retry(Failure("@acme:c", copy, 1, None, client), 100)
+    failure = Failure("@acme:c", copy, 1, Spot(broker.topics.require(T), 0, 0), client)
+    await broker.pulling.retries.retry(failure, 100)
     await asyncio.sleep(1)
     assert await direct.values_of(broker, "@acme:dlq.g") == [VALUE]
     assert await delivered(broker, "@acme:retry.c") == [b"again"]

@@ -20,10 +20,10 @@ from siltmq.turns import Turns
 
 _PLENTY = 1 << 62
 # Work is measured in rows of a ledger. One turn takes about a millisecond.
-_ROWS_PER_TURN = 8192
-_ROWS_PER_SHARD = 64
-_ROWS_PER_TALLY = 16
-# After a count, the next waits about a hundred times as long as it took.
+_ROWS_PER_TURN = 2048
+_ROWS_PER_SHARD = 32
+_ROWS_PER_TALLY = 8
+# After a count, the next waits twenty to a hundred times as long as it took.
 _REST_ROWS_PER_S = 100_000
 _LEAST_REST_S = 0.1
 

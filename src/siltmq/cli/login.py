@@ -1,0 +1,63 @@
+"""How a command proves who it is, and whom it trusts."""
+
+import os
+import ssl
+import sys
+from base64 import b64encode
+from pathlib import Path
+
+from siltmq.cli.options import Target
+from siltmq.cli.prompts import ask_secret, read_secret
+from siltmq.cli.status import CommandError
+from siltmq.cli.text import printable
+
+
+def authorization(target: Target) -> str | None:
+    """The header's value. Either option puts the variables of the other aside."""
+    user, token = target.user, target.token
+    if not (user or token):
+        user, token = os.environ.get("SILTMQ_USER"), _secret("SILTMQ_TOKEN")
+    if user and token:
+        raise CommandError("give a user or a token, and not both")
+    if token:
+        if not (token.isascii() and token.isprintable()):
+            raise CommandError("the token has characters that no token has")
+        return f"Bearer {token.strip()}"
+    if not user:
+        return None
+    pair = user if ":" in user else f"{user}:{_password(user)}"
+    return f"Basic {b64encode(os.fsencode(pair)).decode()}"
+
+
+def tls_context(target: Target) -> ssl.SSLContext:
+    if target.key_file and not target.cert_file:
+        raise CommandError("--key-file needs --cert-file")
+    try:
+        context = ssl.create_default_context(cafile=target.ca_file)
+    except OSError as error:
+        raise CommandError(f"--ca-file {target.ca_file}: {_flaw(error)}") from None
+    try:
+        if target.cert_file:
+            context.load_cert_chain(target.cert_file, target.key_file)
+    except OSError as error:
+        raise CommandError(f"--cert-file or --key-file: {_flaw(error)}") from None
+    return context
+
+
+def _password(user: str) -> str:
+    if password := _secret("SILTMQ_PASSWORD"):
+        return password
+    if not (sys.stdin.isatty() or sys.stderr.isatty()):
+        raise CommandError(f"give {user}'s password in SILTMQ_PASSWORD or SILTMQ_PASSWORD_FILE")
+    return ask_secret(f"Password of {printable(user)}: ")
+
+
+def _secret(variable: str) -> str | None:
+    path = os.environ.get(f"{variable}_FILE")
+    return os.environ.get(variable) or (read_secret(Path(path)) if path else None)
+
+
+def _flaw(error: OSError) -> str:
+    if isinstance(error, ssl.SSLError):
+        return "it is not the PEM that is needed, or the key is another certificate's"
+    return error.strerror or str(error)
