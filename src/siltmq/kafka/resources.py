@@ -22,7 +22,9 @@ Overrides = Mapping[str, str]
 
 _PLACES = on_topic, on_group, on_broker
 DESCRIBE_RULE = Rule(each=[on(Operation.DESCRIBE_CONFIGS) for on in _PLACES])
-ALTER_RULE = Rule(each=[on(Operation.ALTER_CONFIGS) for on in _PLACES])
+# Read is for a view's source, and Write for a group's dead-letter topic.
+_OPENED = on_topic(Operation.READ), on_topic(Operation.WRITE)
+ALTER_RULE = Rule(each=[*(on(Operation.ALTER_CONFIGS) for on in _PLACES), *_OPENED])
 
 
 class ResourceType(IntEnum):

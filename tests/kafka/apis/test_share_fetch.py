@@ -8,7 +8,10 @@ import pytest
 from siltmq.errors import ErrorCode
 from siltmq.kafka.share import sessions
 from tests.support import admin_requests, direct
+from tests.support.batches import build_batch, parse_records
+from tests.support.data_requests import produce_request
 from tests.support.group_stories import moment, story
+from tests.support.handlers import call
 from tests.support.share_requests import (
     ACCEPT,
     CLOSING,
@@ -27,6 +30,7 @@ from tests.support.share_requests import (
     verdicts_on,
 )
 from tests.support.traces import TRACED, journey_of
+from tests.support.views import create_view, tagged
 from tests.support.wire import WireClient
 
 ABC = [b"a", b"b", b"c"]
@@ -332,3 +336,19 @@ def test_a_client_that_hangs_up_gives_its_messages_back(siltmq_broker, client):
         admin_requests.produce(client, ABC)
         assert take(other, "ann") == FIRST
     assert take(client, "bob", max_wait=20_000) == AGAIN
+
+
+@pytest.mark.parametrize("codec", ["none", "gzip"])
+@story()
+async def test_a_views_member_is_never_sent_the_other_records_of_its_source(scene, codec):
+    await configure(scene.core, FROM_THE_START)
+    await create_view(scene.core, "v", "orders", "a")
+    batch = build_batch([tagged(tag, tag.encode()) for tag in "babab"], codec=codec)
+    await call(scene.core, produce_request(batch))
+    ann = await member_of(scene, "ann").join("v")
+    for count in 1, 2:
+        reply = await ann.fetch()
+        sent = parse_records(partitions_in(reply)[0].records)
+        assert [(record.offset, record.value) for record in sent] == [(1, b"a"), (3, b"a")]
+        assert delivered(reply) == {b"a": count}
+        await ann.acknowledge(verdicts_on(reply, RELEASE))

@@ -32,6 +32,7 @@ from siltmq.kafka.rights import Rule, on_topic
 
 _CREATE_TOPIC = on_topic(Operation.CREATE)
 _DESCRIBE_CONFIGS_TOPIC = on_topic(Operation.DESCRIBE_CONFIGS)
+_READ_SOURCE = on_topic(Operation.READ)
 _FLEXIBLE_FROM = 5
 _UNSET = -1
 
@@ -101,7 +102,7 @@ class Response:
     flexible_from=_FLEXIBLE_FROM,
     request=Request,
     response=Response,
-    rule=Rule(each=[_CREATE_TOPIC, _DESCRIBE_CONFIGS_TOPIC]),
+    rule=Rule(each=[_CREATE_TOPIC, _DESCRIBE_CONFIGS_TOPIC, _READ_SOURCE]),
     in_pieces=True,
 )
 async def create_topics(context: Context, request: Request, version: int) -> Response:
