@@ -226,7 +226,7 @@ class Messages:
 
         self._refusals.guard(writes)
         if room := self.room:
-            room.ration(writes)
+            room.ration(writes, shard_ids)
         for shard_id in shard_ids:
             if (shard := self._shards.get(shard_id)) is None:
                 writes.refuse(self._shards.absence, shard_id)

@@ -3,14 +3,16 @@
 cimport cython
 from libc.stdint cimport int16_t, int64_t, uint32_t, uint64_t
 
+from . cimport batch as b
 from .ledger cimport Ledger, Queue
-from .memory cimport Key, Table, row_at
+from .memory cimport Key, Table, load64, row_at
 from .policies cimport Policies, Range
 from .writes cimport Write, Writes, refuse
 
 cdef uint64_t FIRST_BUCKET_QUEUE = 1ULL << 31
 cdef const char* NO_BYTES = "the tenant is at its limit of stored bytes"
 cdef const char* NO_TIMERS = "the tenant is at its limit of delayed and half messages"
+cdef const char* NO_STATES = "the tenant has its share of max.producer.states"
 
 
 cdef struct Sum:
@@ -28,17 +30,21 @@ cdef class Stock:
 
     def add(self, Ledger ledger not None, size_t first, size_t count):
         cdef Queue* queue
-        cdef const Range* found
-        cdef Sum* total = NULL
         for first in range(first, min(first + count, ledger.queues.rows.count)):
             queue = <Queue*>row_at(ledger.queues.rows, first)
-            if queue.size_bytes == 0 or queue.id >= FIRST_BUCKET_QUEUE:
-                continue
-            found = self.policies.range_of(queue.id)
-            if found.topic:
-                if total == NULL or total.rule.major != found.rule:
-                    total = <Sum*>self.sums.insert(found.rule, 0)
-                total.size += queue.size_bytes
+            if queue.size_bytes and queue.id < FIRST_BUCKET_QUEUE:
+                self.note(queue.id, queue.size_bytes)
+
+    def add_producers(self, Ledger ledger not None, size_t first, size_t count):
+        cdef Table table = ledger.producers.table
+        for first in range(first, min(first + count, table.rows.count)):
+            self.note((<Key*>row_at(table.rows, first)).major, 1)
+
+    cdef int note(self, uint64_t queue, uint64_t amount) except -1:
+        cdef const Range* found = self.policies.range_of(queue)
+        if found.topic:
+            (<Sum*>self.sums.insert(found.rule, 0)).size += amount
+        return 0
 
     def by_tenant(self):
         cdef Sum* total
@@ -79,6 +85,42 @@ def ration(Writes writes not None, Policies policies not None, room_of, int16_t 
             size -= write.size + write.parcel_bytes
             parcels -= write.parcel_count
     return refused
+
+
+def may_crowd(Writes writes not None, Ledger ledger not None):
+    return ledger.producers.table.rows.count + writes.rows.count > ledger.producers.limit // 2
+
+
+def ration_producers(
+    Writes writes not None,
+    Policies policies not None,
+    Ledger ledger not None,
+    uint32_t shard,
+    held,
+    int64_t held_per_free,
+    int16_t error,
+):
+    cdef Table table = ledger.producers.table
+    cdef int64_t id, free = min(ledger.producers.limit, 1ULL << 40) - table.rows.count
+    cdef Write* write
+    cdef size_t index
+    cdef set coming = set()
+    if writes.validated != writes.rows.count:
+        raise ValueError("the batches are not validated")
+    for index in range(writes.rows.count):
+        write = <Write*>row_at(writes.rows, index)
+        if write.error or write.place.shard != shard:
+            continue
+        id = load64(writes.source.data + write.start + b.PRODUCER_ID)
+        if id < 0 or table.find(write.place.queue, id) or (write.place.queue, id) in coming:
+            continue
+        tenant = tenant_of(policies, write.place.queue)
+        if held[tenant] >= held_per_free * free:
+            refuse(write, error, NO_STATES)
+        else:
+            coming.add((write.place.queue, id))
+            held[tenant] += 1
+            free -= 1
 
 
 def admitted(Writes writes not None, Policies policies not None):

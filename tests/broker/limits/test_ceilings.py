@@ -5,9 +5,11 @@ import pytest
 from siltmq.broker.topic import Draft, Topic
 from siltmq.broker.work import Verdict
 from siltmq.errors import ErrorCode, RefusedError
+from siltmq.kernels.writes import Writes
 from tests.broker.limits.stories import T, refusal_of, usage_of, with_tenant
 from tests.support import direct, work
 from tests.support.access import make_tenant
+from tests.support.batches import build_batch
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
 
 
@@ -102,3 +104,29 @@ async def test_a_dead_letter_waits_for_a_free_queue_and_the_broker_stays_healthy
     await make_tenant(broker, "acme", max_queues=2)
     await asyncio.sleep(10)
     assert await direct.values_of(broker, "@acme:dlq.g") == [b"bad"]
+
+
+@pytest.mark.parametrize("step", [1, 100])
+@simulated
+async def test_one_tenants_producers_leave_room_for_the_others_also_after_a_restart(step):
+    async def taken(topic, ids, sequence=0):
+        fields = {"producer_epoch": 0, "base_sequence": sequence}
+        batches = [build_batch([b"v"], producer_id=each, **fields) for each in ids]
+        writes, stored = Writes(b"".join(batches)), asyncio.Event()
+        for index, batch in enumerate(batches):
+            writes.add(topic, 0, index * len(batch), len(batch))
+        assert broker.messages.append(writes, True, stored.set)
+        await stored.wait()
+        return len(batches) - writes.refused
+
+    settings = {"max.producer.states": 50, "producer.id.expiration.ms": "40s"}
+    broker, _ = await with_tenant(disk := SimulatedDisk(seed=1), settings)
+    for name in T, "t":
+        await broker.topics.create(name, 1, None, {})
+    assert sum([await taken(T, range(n, n + step)) for n in range(0, 100, step)]) == 40
+    await broker.close()
+    broker = await open_broker(disk, settings)
+    assert await taken(T, [0], sequence=1) == 1
+    assert (await taken(T, [200]), await taken("t", range(5))) == (0, 5)
+    await asyncio.sleep(85)
+    assert await taken(T, range(300, 400)) + await taken(T, range(400, 500)) == 40

@@ -11,6 +11,7 @@ from contextlib import suppress
 from siltmq.broker.access.names import DEFAULT_TENANT
 from siltmq.broker.limits.account import Account
 from siltmq.broker.limits.ceilings import Ceilings
+from siltmq.broker.limits.producer_states import ProducerStates
 from siltmq.cluster.local_shards import LocalShards
 from siltmq.errors import ErrorCode
 from siltmq.kernels import stock
@@ -36,6 +37,7 @@ class Room:
         """For any tenant."""
         self.others_messages = 0
         """Produced by all tenants but the default one."""
+        self.producer_states = ProducerStates(shards)
         self._accounts = accounts
         self._ceilings = ceilings
         self._shards = shards
@@ -44,13 +46,15 @@ class Room:
         self._is_urgent = asyncio.Event()
         self._rested_s = float("-inf")
 
-    def ration(self, writes: Writes) -> None:
-        """Producers retry after this error, as they do while a disk is full."""
+    def ration(self, writes: Writes, shard_ids: list[int]) -> None:
         if self.is_limited and not (writes.is_internal or writes.is_moved):
+            # Producers retry after this error, as they do while a disk is full.
             error = ErrorCode.KAFKA_STORAGE_ERROR
             for tenant, is_for_timers in stock.ration(writes, self._policies, self._left, error):
                 limit = "pending_timers" if is_for_timers else "stored_bytes"
                 self._ceilings.refusals[tenant or DEFAULT_TENANT][limit] += 1
+        if len(self._accounts) > 1:
+            self.producer_states.ration(writes, shard_ids)
 
     def note_stored(self, writes: Writes) -> None:
         for tenant, records, size_bytes, timers in stock.admitted(writes, self._policies):

@@ -54,6 +54,7 @@ class Limiter:
         await self._counting.cancel()
         await self._exchanging.cancel()
         await self._exchange.close()
+        await self._room.producer_states.close()
 
     def note_produced(self, caller: Caller, size_bytes: int, client_id: str | None = None) -> int:
         """Returns how long the client is to be held up."""
