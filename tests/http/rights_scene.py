@@ -13,11 +13,23 @@ from tests.http.rights_table import SECRET
 
 TENANT = "acme"
 _numbers = count(100)
-_WATCHED = (
-    *(f"topics/$topic{tail}" for tail in ("", "/messages", "/delayed", "/half", "/traces?id=0-0")),
-    *(f"groups/$group{tail}" for tail in ("", "/settings", "/dead-letters")),
-    "topics/$new",
-)
+_TOPIC, _GROUP = "topics/$topic", "groups/$group"
+_ORIGINAL = f"{_TOPIC}/messages", f"{_TOPIC}/traces?id=0-0", _GROUP
+_WATCHED = {
+    "": (_TOPIC, f"{_TOPIC}/half", f"{_GROUP}/settings", "topics/$new", *_ORIGINAL),
+    "nothing": (_TOPIC, "tenants/$new"),
+    "view": (_TOPIC,),
+    "setting": (f"{_GROUP}/settings",),
+    "offset": (_GROUP,),
+    "delayed": (f"{_TOPIC}/delayed",),
+    "half": (f"{_TOPIC}/half", f"{_TOPIC}/messages"),
+    "lease": _ORIGINAL,
+    "letter": (f"{_GROUP}/dead-letters", *_ORIGINAL),
+    "orphan": (f"{_GROUP}/dead-letters", *_ORIGINAL),
+    "tenant": ("tenants/$tenant",),
+    "user": ("users/$user", "users/$new"),
+}
+"""What each stage's rows could change."""
 
 
 class Names(dict):
@@ -47,7 +59,7 @@ class Scene:
         number = next(_numbers)
         self.names = Names({key: f"real-{key}{number}" for key in ("topic", "group", "new")})
         self.names |= {"message_id": "0-1", "node": "1", "tenant": TENANT}
-        self._watched = _WATCHED
+        self._watched = _WATCHED[stage]
         self._locked, self._api = locked, locked.api(ADMIN | {"Siltmq-Tenant": TENANT})
         self._topic, self._group = self.names["topic"], self.names["group"]
         if stage not in ("nothing", "view", "user", "tenant"):
@@ -75,7 +87,6 @@ class Scene:
         self._api.post("users", name=user, rights=[right])
         self._api.post(f"users/{user}/keys", access_key=user)
         self.names["token"] = self._api.post(f"users/{user}/tokens", label=SECRET)["id"]
-        self._watched = "users/$user", "users/$new"
 
     def _stage_setting(self):
         named = {"errors.deadletterqueue.topic.name": SECRET}

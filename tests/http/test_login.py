@@ -261,6 +261,8 @@ def test_administrative_acts_and_denials_are_audited(locked, caplog):
         *((act, "done") for act in (*acts, "resend dead letters")),
         ("alter cluster", "denied"),
     ]
+    counted = samples(locked.api(ADMIN).exchange("GET", "/metrics")[2])
+    assert counted["siltmq_audit_events_total", "denied"] >= 1
 
 
 def test_an_open_broker_takes_a_login_for_what_it_is():

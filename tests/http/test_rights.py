@@ -15,7 +15,14 @@ from tests.http.rights_table import ROWS, SECRET
 from tests.support.access import LOCKED, admin_of, deny, key_file, password_of
 from tests.support.rest import basic
 
-TENANT_OF = {"insider": TENANT, "operator": "default", "neighbour": "default", "rival": "zeta"}
+TENANT_OF = {
+    "insider": TENANT,
+    "operator": "default",
+    "neighbour": "default",
+    "rival": "zeta",
+    "chief": TENANT,
+}
+"""The rights of the first two change with each try. The last two have all in their tenants."""
 
 
 def login_of(user):
@@ -32,7 +39,7 @@ def locked(tmp_path_factory):
     # A check that is not given is due again at once.
     with Locked(LOCKED | keys | {"half.check.interval.ms": 1}) as locked:
         for user, tenant in TENANT_OF.items():
-            locked.user(user, tenant, every_right(user) if user == "rival" else None)
+            locked.user(user, tenant, every_right(user) if user in ("rival", "chief") else None)
         yield locked
 
 
@@ -95,6 +102,8 @@ class Trial:
 
     def _without_each_need(self):
         row, login = self._row, login_of(self._user)
+        if row.who != "user":
+            self._assert_denied(login_of("chief"), 403)
         if row.who == "admin":
             self._give(every_right(self._user))
             self._assert_denied(login, 403)

@@ -26,6 +26,7 @@ from siltmq.version import VERSION
 
 # There may be a million pairs of group and topic, and Prometheus pays for each series.
 MAX_LAG_SERIES = 2000
+_AUDITED_OUTCOMES = "allowed", "denied", "done", "failed"
 
 
 class FrontEnd(Protocol):
@@ -63,6 +64,7 @@ async def _of_broker(core: BrokerCore, front_ends: FrontEnds) -> list[Metric]:
     lags = await largest_lags(core, MAX_LAG_SERIES)
     replication = await gather_replication(core)
     statistics = core.statistics()
+    audited = {each: core.access.audit.totals[each] for each in _AUDITED_OUTCOMES}
     return [
         _gauges("build_info", "The running version.", ["version"], {(VERSION,): 1}),
         _gauge("problems", "Reasons for which /healthz fails.", len(core.problems())),
@@ -78,6 +80,7 @@ async def _of_broker(core: BrokerCore, front_ends: FrontEnds) -> list[Metric]:
         *_work(core.work.figures()),
         *_replication(replication),
         *await tenant_metrics(core),
+        _counters("audit_events", "Acts, denials and failed logins.", "outcome", audited),
         *_tls(core),
     ]
 

@@ -89,7 +89,9 @@ class Retries:
         is_copy = self._parts.work.settings(failure.group).dead_letter_copies_record
         letter = write_letter(failure.copy, death, self._clock(), is_copy=is_copy)
         partition = max(0, death.partition) % topic.partition_count
-        offset = await self._parts.sender.send(topic, partition, [letter], is_moved=failure.is_moved)
+        offset = await self._parts.sender.send(
+            topic, partition, [letter], is_moved=failure.is_moved
+        )
         stored = Spot(topic, partition, offset)
         self._trace(Step.DEAD_LETTERED, failure, stored, reason=death.reason)
         return stored
