@@ -1,6 +1,7 @@
 import asyncio
 import shutil
 import ssl
+import subprocess
 from pathlib import Path
 
 import httpx
@@ -63,6 +64,7 @@ def test_a_start_says_what_is_wrong_with_the_files(ca, tmp_path):
         "holds no PEM private key; set tls.key.file": {"tls.key.file": ""},
         f"tls.cert.file {good.key} holds no PEM certificate": {"tls.cert.file": good.key},
         f"tls.ca.file {good.key} holds no PEM certificate": {"tls.ca.file": good.key},
+        "is not a regular file": {"tls.key.file": str(tmp_path)},
         "is cut short": {"tls.cert.file": str(half)},
         "is not PEM; convert": {"tls.cert.file": str(store)},
         "is not that of the first certificate": {"tls.key.file": ca.issue_server().key},
@@ -81,6 +83,26 @@ def test_a_key_may_be_encrypted_and_share_its_file(ca):
     issued = ca.issue_server(password="hush")
     keyring = keyring_of({"tls.cert.file": issued.both, "tls.key.password": "hush"})
     assert served_by(keyring, ca.client_context()) == text_of(issued.certificate)
+
+
+def test_a_store_that_is_converted_as_advised_serves_its_whole_chain(tmp_path):
+    """With an RSA key, an intermediate authority, and text between the blocks."""
+    script = """
+        new="openssl req -x509 -nodes -days 2 -newkey"
+        ca="$new ed25519 -addext keyUsage=critical,keyCertSign"
+        $ca -subj /CN=root -keyout root.key -out root.pem
+        $ca -subj /CN=middle -CA root.pem -CAkey root.key -keyout middle.key -out middle.pem
+        $new rsa:2048 -subj /CN=leaf -addext subjectAltName=DNS:localhost \
+            -CA middle.pem -CAkey middle.key -keyout leaf.key -out leaf.pem
+        openssl pkcs12 -export -in leaf.pem -inkey leaf.key -certfile middle.pem \
+            -out STORE -passout pass:x
+        openssl pkcs12 -in STORE -out FILE.pem -nodes -passin pass:x
+        echo '# ----- ours' >> root.pem
+    """
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True, capture_output=True)
+    files = {"tls.cert.file": str(tmp_path / "FILE.pem"), "tls.ca.file": str(tmp_path / "root.pem")}
+    keyring = keyring_of(files, "localhost")
+    assert served_by(keyring, keyring.dialler()) == text_of(tmp_path / "leaf.pem")
 
 
 def test_a_node_refuses_a_certificate_that_the_other_nodes_would(ca, tmp_path):

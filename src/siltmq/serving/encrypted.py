@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 Adopter = Callable[[socket.socket, Cipher | None], None]
 """Takes what `detach` returns."""
 
+_FRAMING_SHARE = 256
 _NOTHING = memoryview(b"")
 
 
@@ -104,7 +105,9 @@ class EncryptedTransport(asyncio.Transport):
 
     def _space_to_receive(self) -> memoryview:
         """Little more than the protocol has room for, so that the rest waits in the socket."""
-        return self._received[: max(len(self._reader.get_buffer(-1)), RECORD_BYTES)]  # type: ignore[arg-type]
+        room = len(memoryview(self._reader.get_buffer(-1)))
+        # With the records' own bytes, or a request's last few would take another read.
+        return self._received[: max(room + room // _FRAMING_SHARE, RECORD_BYTES)]
 
     def _catch_up(self) -> None:
         """The socket is read only once the cipher holds nothing, or that could pile up."""
@@ -115,7 +118,7 @@ class EncryptedTransport(asyncio.Transport):
     def _deliver(self, size: int = 0) -> None:
         cipher, reader = self._cipher, self._reader
         received = self._received[:size] if size else _NOTHING
-        while self._is_reading and not self._raw.is_closing():
+        while (received or cipher.has_unread) and self._is_reading and not self._raw.is_closing():
             buffer = memoryview(reader.get_buffer(-1))
             try:
                 filled, received = cipher.decrypt(received, buffer)

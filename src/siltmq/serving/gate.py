@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 
 MAX_HANDSHAKES = 1024
 _TURN_S = 0.002
-_RECEIVED_BYTES = 256 << 10
+_RECEIVED_BYTES = 1 << 20
+_DECRYPTED_BYTES = 256 << 10
 _LINES_PER_MINUTE = 20
 _PLAINTEXT = "it speaks plaintext; turn TLS on in the client, or set tls.allow.plaintext"
 
@@ -50,7 +51,7 @@ class Gate:
         self._plaintext_refusal = plaintext_refusal
         self._loop = asyncio.get_running_loop()
         self._received = scratch_buffer(_RECEIVED_BYTES)
-        self._decrypted = scratch_buffer(_RECEIVED_BYTES)
+        self._decrypted = scratch_buffer(_DECRYPTED_BYTES)
         self._by_host: dict[str, dict[_Arrival, None]] = {}
         self._count = 0
         self._line: dict[_Arrival, None] = {}

@@ -1,7 +1,9 @@
 """Turns the operator's PEM files into OpenSSL's contexts, or says what is wrong with them."""
 
 import os
+import re
 import ssl
+import stat
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -106,6 +108,8 @@ def moment(time_s: float) -> str:
 
 def _read(key: str, path: str) -> bytes:
     try:
+        if not stat.S_ISREG(Path(path).stat().st_mode):  # a pipe could not be read again
+            raise StartupError(f"{key} {path} is not a regular file")
         with Path(path).open("rb") as file:
             text = file.read(_MAX_FILE_BYTES + 1)
     except (OSError, ValueError) as error:
@@ -121,12 +125,15 @@ def _certificates(source: str, text: bytes) -> list[x509.Certificate]:
         advice = "convert a key store with `openssl pkcs12 -in STORE -out FILE.pem -nodes`"
         raise StartupError(f"{source} is not PEM; {advice}")
     # The parser passes over a last block that is cut short.
-    if text.count(b"-----") != 4 * text.count(b"-----END "):
+    if text.count(b"-----BEGIN ") != len(re.findall(rb"-----END [A-Z0-9 ]+-----", text)):
         raise StartupError(f"{source} is cut short")
     try:
-        return x509.load_pem_x509_certificates(text)
-    except (ValueError, x509.InvalidVersion):
+        found = x509.load_pem_x509_certificates(text)
+        for each in found:
+            _ = each.subject, each.issuer, _life(each)  # they are parsed only on demand
+    except (ValueError, TypeError, KeyError, x509.InvalidVersion):
         raise StartupError(f"{source} holds no PEM certificate, or a damaged one") from None
+    return found
 
 
 def _life(certificate: x509.Certificate) -> Life:

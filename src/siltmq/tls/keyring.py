@@ -87,6 +87,9 @@ class Keyring:
         except StartupError as error:
             self._fail(str(error))
             return
+        except Exception as error:  # whatever a file holds, the next one must still be seen
+            self._fail(f"they could not be parsed ({type(error).__name__})")
+            return
         self._in_use, self.reload_failure = pems, None
         ends = moment(self.lives["tls.cert.file"].ends_s)
         log.info("The changed TLS files are in use. The certificate ends on %s", ends)
