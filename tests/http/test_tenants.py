@@ -160,7 +160,7 @@ def test_rules_are_added_all_or_none_and_only_in_their_users_tenant(locked, admi
     inside = locked.api(ADMIN | {"Siltmq-Tenant": "ruled"})
     rule = {"user": "ruth", "operation": "create", "resource": "topic"}
     rule |= {"name": "pay", "pattern": "prefixed"}
-    assert "is in tenant ruled" in admin.ask("POST", "acls", {"acls": [rule]})[1]["detail"]
+    assert "is of tenant ruled" in admin.ask("POST", "acls", {"acls": [rule]})[1]["detail"]
     assert inside.ask("POST", "acls", {"acls": [rule, rule | {"host": "localhost"}]})[0] == 400
     assert inside.get("acls") == {"tenant": "ruled", "acls": []}
     inside.post("acls", acls=[rule])

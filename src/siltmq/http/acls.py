@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from siltmq.broker.access import checks
+from siltmq.broker.access.acls import check_same_tenant
 from siltmq.broker.access.caller import Caller
 from siltmq.broker.access.rules import (
     ANY,
@@ -100,11 +101,8 @@ def acl_routes(core: BrokerCore) -> APIRouter:
     async def create_acls(given: GivenRules, caller: Calling) -> dict[str, Any]:
         """Add rules: all of them, or none. It needs Alter on the cluster."""
         wanted = given.as_acls()
-        for rule in given.acls if caller.is_admin else ():
-            # An administrator who forgot to name the tenant would believe that a denial holds.
-            user = core.catalog.access.users.get(rule.user)
-            if user and user.tenant != caller.tenant:
-                raise checks.invalid(f"user {user.name} is in tenant {user.tenant}; act in that")
+        for rule in given.acls:
+            check_same_tenant(core.catalog.access, caller, rule.user)
         if refusal := next(filter(None, await acls.create(caller, wanted)), None):
             raise refusal
         return _rules(caller, wanted)
