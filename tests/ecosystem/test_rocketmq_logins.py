@@ -14,6 +14,7 @@ pytestmark = [pytest.mark.long, pytest.mark.timeout(400)]
 def site(tmp_path_factory):
     settings = access.LOCKED | {"rocketmq.delay.levels": "100ms"}
     with Premises(tmp_path_factory.mktemp("locked"), settings) as site:
+        site.add_user(OWNER)
         yield site
 
 
@@ -23,8 +24,9 @@ def site(tmp_path_factory):
         (programs.ROCKETMQ_4_CLIENT, "JSON"),
         (programs.ROCKETMQ_4_CLIENT, "ROCKETMQ"),
         (programs.ROCKETMQ_5_CLIENT, "JSON"),
+        (programs.ROCKETMQ_5_CLIENT, "ROCKETMQ"),
     ],
-    ids=["4-json", "4-binary", "5-json"],
+    ids=["4-json", "4-binary", "5-json", "5-binary"],
 )
 def test_javas_classic_client(site, tmp_path, pom, encoding):
     assert (
@@ -42,7 +44,6 @@ def test_mqadmin_signs_with_the_key_in_its_tools_file(site, tmp_path):
         (tmp_path / "conf").mkdir(exist_ok=True)
         (tmp_path / "conf/tools.yml").write_text(f"accessKey: {key[0]}\nsecretKey: {key[1]}\n")
 
-    site.add_user(OWNER)
     site.create_topic("theirs", "default")
     use(key_of(OWNER))
     with AdminShell(tmp_path, site.broker.rocketmq_address) as shell:

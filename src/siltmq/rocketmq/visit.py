@@ -105,6 +105,8 @@ class Visit:
         try:
             caller = await logins.with_signature(signature.key_id, attempt, self._host)
         except RefusedError as refusal:
+            if refusal.code != ErrorCode.SASL_AUTHENTICATION_FAILED:
+                raise
             raise RefusedError(refusal.code, "the access key or its signature is wrong") from None
         return self._let_in(signature.key_id, Login(caller, attempt.signer))
 

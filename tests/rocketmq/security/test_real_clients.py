@@ -4,15 +4,9 @@ import pytest
 
 from tests.rocketmq.grpc.python_stage import Stage, take
 from tests.rocketmq.security import real_clients
-from tests.support import programs
 from tests.support.observation import eventually
 
 pytestmark = pytest.mark.timeout(400)  # The first run builds them.
-
-
-def test_javas_classic_client(site, tmp_path):
-    output = real_clients.run_classic_java(site, tmp_path, programs.ROCKETMQ_5_CLIENT, "ROCKETMQ")
-    assert output == real_clients.CLASSIC_OUTPUT
 
 
 def test_gos_classic_client(site, tmp_path):

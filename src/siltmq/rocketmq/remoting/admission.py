@@ -18,6 +18,7 @@ _STRANGERS_BYTES = 40 << 10
 """A frame before the login, or its header if that names an access key which exists."""
 
 _MAX_LARGE_STRANGERS = 8
+_CROWDED = ErrorCode.THROTTLING_QUOTA_EXCEEDED, ErrorCode.REQUEST_TIMED_OUT
 _TURN_S = 0.05
 # Clients wait 3 s for an answer, and send again at once after a refusal.
 _PATIENCE_S = 1.0
@@ -92,8 +93,7 @@ class Admission:
             if not self._identify(request):
                 return False
         except RefusedError as refusal:
-            is_crowded = refusal.code == ErrorCode.THROTTLING_QUOTA_EXCEEDED
-            if not (is_crowded and request.is_one_way):
+            if not (refusal.code in _CROWDED and request.is_one_way):
                 raise
             self._pause(_PATIENCE_S)
             return False
