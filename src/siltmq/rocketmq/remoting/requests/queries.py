@@ -1,5 +1,6 @@
 """Finds messages by key, by unique id and by offset id."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
@@ -8,6 +9,7 @@ from siltmq.broker.topic import Topic
 from siltmq.rocketmq import finding
 from siltmq.rocketmq.finding import Found
 from siltmq.rocketmq.message import Message
+from siltmq.rocketmq.pacing import fetch_room
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq.rocketmq.remoting.command import Command, Response
 from siltmq.rocketmq.remoting.connection import Connection
@@ -17,12 +19,14 @@ from siltmq.rocketmq.remoting.requests.pull import over_fetch_rate
 MAX_MESSAGES = 1000
 # As in RocketMQ, whatever was asked.
 _MAX_WITH_ONE_ID = 32
+# Java's client waits 6 s, and reports a refused query as one that has found nothing.
+_PATIENCE_S = 5.0
 
 
 async def view_message(connection: Connection, request: Command) -> Response:
     """The request's topic doesn't count: a retried message is not where its topic says."""
     physical = request.integer("offset")
-    _check_rate(connection, request)
+    await _wait_for_room(connection, request)
     if (found := await finding.message_sent_to(connection.core, request.caller, physical)) is None:
         raise RemotingError(ResponseCode.SYSTEM_ERROR, f"no message has the offset {physical}")
     source, message = _read(connection, found)
@@ -34,7 +38,7 @@ async def view_message(connection: Connection, request: Command) -> Response:
 async def query_messages(connection: Connection, request: Command) -> Response:
     """A client asks every broker of the route and joins the answers, so each gives its own part."""
     topic = connection.core.topics.require(request.topic())
-    _check_rate(connection, request)
+    await _wait_for_room(connection, request)
     key, index = request.text("key"), request.text("indexType", "K")
     if index not in ("K", "U"):
         raise RemotingError(ResponseCode.INVALID_PARAMETER, "only keys and ids are indexed")
@@ -65,8 +69,9 @@ async def query_messages(connection: Connection, request: Command) -> Response:
     return Response(fields, parts)
 
 
-def _check_rate(connection: Connection, request: Command) -> None:
-    if connection.core.limits.fetch_allowance(request.caller)[1]:
+async def _wait_for_room(connection: Connection, request: Command) -> None:
+    deadline_s = asyncio.get_running_loop().time() + _PATIENCE_S
+    if not await fetch_room(connection.core, request.caller, deadline_s):
         raise over_fetch_rate()
 
 
