@@ -2,6 +2,7 @@ from contextlib import suppress
 
 import pytest
 
+import siltmq
 from siltmq.kafka.dispatch import APIS
 from siltmq.serving.lobby import MAX_REQUEST_BYTES
 from tests.kafka.locked import locked_broker
@@ -207,3 +208,11 @@ def test_on_an_open_broker_a_client_may_log_in_but_only_first(client, siltmq_bro
         log_in(client, "ann")
     assert partition_counts(client) == {"orders": 1}
     eventually(lambda: metric(siltmq_broker, "connections") == 1)
+
+
+def test_only_the_enabled_mechanisms_are_offered():
+    with siltmq.Broker(settings={"sasl.enabled.mechanisms": "scram-sha-512"}) as broker:
+        for mechanism, is_refused in ("PLAIN", True), ("SCRAM-SHA-512", False):
+            with WireClient(broker.bootstrap_servers) as client:
+                reply = client.ask("sasl_handshake", 1, mechanism=mechanism)
+            assert (bool(reply.error_code), reply.mechanisms) == (is_refused, ("SCRAM-SHA-512",))
