@@ -49,8 +49,25 @@ async def test_a_tenant_with_any_number_of_connections_leaves_memory_for_the_nex
         scheduler.step(scheduler.share_of(tenant), ask, None)
         return (budget.used_bytes - before) // MIB
 
-    assert [fill(tenant) for tenant in ("etl", "logs", "shop")] == [51, 25, 23]
+    assert [fill(tenant) for tenant in ("etl", "logs")] == [51, 25]
+    assert [budget.presses(scheduler.share_of(each)) for each in ("etl", "shop")] == [True, False]
+    assert fill("shop") == 23
     for owner in granted:
         budget.release(owner)
     assert len(retries) == 600 - 99
     assert fill("etl") == 51
+
+
+@simulated
+async def test_a_tenants_oldest_request_goes_on_when_the_tenant_has_had_its_part():
+    scheduler, granted = Scheduler(), []
+    scheduler.set_priorities({"etl": "low", "shop": "high"})
+    budget = Budget(100 * MIB, scheduler)
+    budget.charge("parked", MIB, scheduler.share_of("shop"))
+
+    def ask():
+        for owner, size in (("first", 30), ("second", 30), ("second", 1), ("first", 1)):
+            granted.append(budget.request(owner, size * MIB, lambda: None, huge=True))
+
+    scheduler.step(scheduler.share_of("etl"), ask, None)
+    assert granted == [True, True, False, True]

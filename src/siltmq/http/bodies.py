@@ -17,6 +17,7 @@ from siltmq.errors import ErrorCode, RefusedError
 from siltmq.http.guard import check_body_size, lift_body_limit
 from siltmq.http.refusals import describe_flaws
 from siltmq.http.rules import caller_of, enforce
+from siltmq.priority.memory import Memory
 
 SMALL_BYTES = 32 * KIB
 """The limit on connections bounds the sum of bodies up to this size."""
@@ -39,7 +40,7 @@ class Intake:
 
     def __init__(self, core: BrokerCore) -> None:
         self._core = core
-        self._held_bytes = 0
+        self._memory = Memory(MAX_HELD_BYTES)
 
     def limit_for(self, topic_name: str) -> int:
         """Room for the topic's largest message in base64, or with many escapes."""
@@ -50,14 +51,16 @@ class Intake:
     @contextmanager
     def holding(self, size_bytes: int) -> Iterator[None]:
         counted = size_bytes if size_bytes > SMALL_BYTES else 0
-        if counted and self._held_bytes and self._held_bytes + counted > MAX_HELD_BYTES:
+        memory, share = self._memory, self._core.priorities.scheduler.running
+        is_full = memory.used_bytes and memory.used_bytes + counted > memory.limit_bytes
+        if counted and (is_full or memory.is_greedy(share)):
             why = "too many large requests are under way, and nothing was done; try again"
             raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, why)
-        self._held_bytes += counted
+        memory.add(share, counted)
         try:
             yield
         finally:
-            self._held_bytes -= counted
+            memory.add(share, -counted)
 
 
 class RoomyRoute(APIRoute):

@@ -1,12 +1,9 @@
-"""Bounds the memory that all connections together hold in large requests and unsent replies.
-
-A tenant gets more only while it holds less than its weight times what is free. So one of low
-priority can take half, and some is always left for the next.
-"""
+"""Bounds the memory that all connections together hold in large requests and unsent replies."""
 
 import asyncio
 from collections.abc import Callable
 
+from siltmq.priority.memory import Memory
 from siltmq.priority.scheduler import Scheduler
 from siltmq.priority.share import Share
 
@@ -17,17 +14,26 @@ _UNCOUNTED_REPLY_BYTES = 256 << 10
 
 class Budget:
     def __init__(self, limit_bytes: int, scheduler: Scheduler | None = None) -> None:
-        self.used_bytes = 0
+        self._memory = Memory(limit_bytes)
         self._limit_bytes = limit_bytes
         self._scheduler = scheduler or Scheduler()
         self._payers: dict[object, Share] = {}
-        self._held_by: dict[Share, int] = {}
         self._held: dict[object, int] = {}
         self._waiting: dict[object, Callable[[], None]] = {}
+        self._held_back: dict[object, Callable[[], None]] = {}
+        """Their tenant has had its part, which is no pressure on others."""
+
+    @property
+    def used_bytes(self) -> int:
+        return self._memory.used_bytes
 
     @property
     def under_pressure(self) -> bool:
         return bool(self._waiting) or self.used_bytes > self._limit_bytes
+
+    def presses(self, share: Share | None = None) -> bool:
+        """Memory is short for that tenant, which by default is the one whose step this is."""
+        return self.under_pressure or self._memory.is_greedy(share or self._scheduler.running)
 
     def holds(self, owner: object) -> bool:
         return owner in self._held
@@ -36,7 +42,7 @@ class Budget:
         """How many bytes a fetch may copy into memory now."""
         free = self._limit_bytes - self.used_bytes
         if share := self._scheduler.running:
-            free = min(free, self._room_of(share))
+            free = min(free, self._memory.room_of(share))
         return max(_MIN_COPIED_BYTES, min(_MAX_COPIED_BYTES, free // 8))
 
     def request(self, owner: object, size: int, retry: Callable[[], None], *, huge: bool) -> bool:
@@ -45,8 +51,10 @@ class Budget:
         oldest, oldest_bytes = next(iter(self._held.items()), (owner, 0))
         # Neither it nor the other huge requests can shut out ordinary ones.
         limit = self._limit_bytes * 3 // 4 if huge else self._limit_bytes + oldest_bytes
-        is_greedy = (share := self._scheduler.running) is not None and self._room_of(share) < 0
-        if (is_greedy or self.used_bytes + size > limit) and oldest is not owner:
+        if self._is_greedy(owner):
+            self._held_back[owner] = retry
+            return False
+        if self.used_bytes + size > limit and oldest is not owner:
             self._waiting[owner] = retry
             return False
         self.charge(owner, size)
@@ -56,10 +64,8 @@ class Budget:
         """Count memory that is already in use. By default, it is for whoever's step this is."""
         if owner not in self._held and (share := share or self._scheduler.running):
             self._payers[owner] = share
-        if payer := self._payers.get(owner):
-            self._held_by[payer] = self._held_by.get(payer, 0) + size
         self._held[owner] = self._held.get(owner, 0) + size
-        self.used_bytes += size
+        self._memory.add(self._payers.get(owner), size)
 
     def charge_until_answered(self, owner: object, size: int) -> None:
         """Count memory until the running request's reply is in an outbox, which counts it anew."""
@@ -78,7 +84,7 @@ class Budget:
                 await freed.wait()
                 freed.clear()
         finally:
-            self._waiting.pop(owner, None)
+            self._stop_waiting(owner)
         self.charge_until_answered(owner, 0)
 
     def reserve_copy(self, size: int) -> None:
@@ -87,16 +93,19 @@ class Budget:
             self.charge_until_answered(object(), size)
 
     def release(self, owner: object) -> None:
-        self._waiting.pop(owner, None)
+        self._stop_waiting(owner)
         if owner in self._held:
-            self.used_bytes -= (size := self._held.pop(owner))
-            payer = self._payers.pop(owner, None)
-            if payer and (left := self._held_by.pop(payer, 0) - size):
-                self._held_by[payer] = left
-            waiting, self._waiting = self._waiting, {}
+            self._memory.add(self._payers.pop(owner, None), -self._held.pop(owner))
+            waiting, self._waiting, self._held_back = self._waiting | self._held_back, {}, {}
             for retry in waiting.values():
                 retry()
 
-    def _room_of(self, share: Share) -> int:
-        free = max(0, self._limit_bytes - self.used_bytes)
-        return share.weight * free - self._held_by.get(share, 0)
+    def _stop_waiting(self, owner: object) -> None:
+        self._waiting.pop(owner, None)
+        self._held_back.pop(owner, None)
+
+    def _is_greedy(self, owner: object) -> bool:
+        """A tenant's oldest holder never is, or all of its requests could wait for each other."""
+        if not self._memory.is_greedy(share := self._scheduler.running):
+            return False
+        return owner is not next(each for each, payer in self._payers.items() if payer is share)

@@ -95,7 +95,7 @@ class Crowd(Generic[GuestT]):
 
     def _close_if_stuck(self, connection: GuestT, half_sent: bool, waited_ms: float) -> None:
         settings = self._settings
-        pressed = self._budget.under_pressure and waited_ms >= _PRESSED_STALL_MS
+        pressed = waited_ms >= _PRESSED_STALL_MS and self._budget.presses(connection.outbox.share)
         # While a socket is not read, there is no telling whether its client has left.
         awaited = connection.is_busy and connection.reading
         if pressed and connection.is_hoarding(half_sent):

@@ -36,6 +36,20 @@ def test_each_message_names_its_queue_and_offset(loaded):
     loader.seek(queue=5, lap=1)
 
 
+def test_reading_back_counts_each_message_of_its_queues(loaded):
+    loader, _, _ = loaded
+    assert sum(loader.read_back(range(1, 6, 2))) == 3 * 140
+
+
+def test_a_refused_login_or_deletion_voids_the_run(loaded):
+    loader, _, _ = loaded
+    loader.delete_topics()
+    with pytest.raises(BenchError, match="can't delete load-0"):
+        loader.delete_topics()
+    with siltmq.Broker() as broker, pytest.raises(ConnectionError, match="login failed"):
+        Connection(broker.bootstrap_servers, ("nobody", "guess"))
+
+
 def test_a_missing_batch_voids_the_run(loaded):
     loader, _, _ = loaded
     list(loader.next_laps(1))

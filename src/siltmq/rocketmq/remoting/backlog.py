@@ -23,7 +23,7 @@ class Backlog:
     def has_room(self) -> bool:
         if self._size_bytes < _STEP_BYTES:
             return True
-        return self._size_bytes < _MAX_BYTES and not self._budget.under_pressure
+        return self._size_bytes < _MAX_BYTES and not self._budget.presses()
 
     async def room(self) -> None:
         while not self.has_room:

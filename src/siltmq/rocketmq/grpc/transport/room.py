@@ -1,34 +1,15 @@
-"""Bounds the memory that all connections together hold in calls.
-
-As in the other listeners' budget, a tenant gets more only while it holds less than its weight times
-what is free.
-"""
+"""Bounds the memory that all connections together hold in calls."""
 
 import asyncio
 from collections import deque
 
+from siltmq.priority.memory import Memory
 from siltmq.priority.scheduler import Scheduler
 from siltmq.priority.share import Share
 
 MAX_CALLS = 65_536
 
 _Place = tuple[int, asyncio.Future[None]]
-
-
-class _Part:
-    def __init__(self, limit_bytes: int) -> None:
-        self.used_bytes = 0
-        self.limit_bytes = limit_bytes
-        self._held: dict[Share, int] = {}
-
-    def add(self, share: Share | None, size_bytes: int) -> None:
-        self.used_bytes += size_bytes
-        if share and (held_bytes := self._held.pop(share, 0) + size_bytes):
-            self._held[share] = held_bytes
-
-    def is_greedy(self, share: Share | None) -> bool:
-        free_bytes = max(0, self.limit_bytes - self.used_bytes)
-        return share is not None and self._held.get(share, 0) > share.weight * free_bytes
 
 
 class Room:
@@ -39,9 +20,9 @@ class Room:
         self.calls = 0
         self.reply_bytes = 0
         self._quarter_bytes = limit_bytes // 4
-        self._requests = _Part(self._quarter_bytes)
+        self._requests = Memory(self._quarter_bytes)
         """Those that came before anything was reserved for them."""
-        self._reserved = _Part(2 * self._quarter_bytes)
+        self._reserved = Memory(2 * self._quarter_bytes)
         self._waiting: dict[Share | None, deque[_Place]] = {}
 
     @property
