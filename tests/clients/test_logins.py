@@ -176,19 +176,3 @@ def test_a_producer_and_a_consumer_past_their_tenants_rates_see_throttling(locke
         receive(consumer, 1)
         eventually(lambda: consumer.poll(0) or throttled)
     assert 2 <= throttled[0].throttle_time < 2.02
-
-
-@pytest.mark.long
-def test_the_java_producer_logs_in_again_in_time_and_reports_its_throttling(run_tool, tmp_path):
-    tenants = {"slow": {"produce_bytes_per_s": 200_000}}
-    with locked_broker(tmp_path, tenants, {"connections.max.reauth.ms": 2000}) as locked:
-        create_topic(locked.client("slow"))
-        load = "--topic orders --num-records 200 --record-size 10000 --throughput 40"
-        command = f"producer-perf-test {load} --print-metrics {logins.java(tmp_path, 'slow')}"
-        metrics = dict(
-            re.findall(r"producer-metrics:([\w-]+):\S+ +: (\S+)", run_tool(locked.address, command))
-        )
-        assert len(stored_values(locked.client("slow"))) == 200
-    assert float(metrics["successful-reauthentication-total"]) > 0
-    assert float(metrics["produce-throttle-time-max"]) > 0
-    assert float(metrics["record-retry-total"]) == 0

@@ -26,6 +26,11 @@ def locked(tmp_path_factory):
         yield locked
 
 
+def plain_login(user, password):
+    token = request("sasl_authenticate", 2, auth_bytes=f"\0{user}\0{password}".encode())
+    return request("sasl_handshake", 1, mechanism="PLAIN"), token
+
+
 def can_log_in(locked, user):
     with suppress(LoginError):
         return locked.client(user)
@@ -104,10 +109,10 @@ def test_a_token_without_a_handshake_logs_nobody_in(locked):
 @pytest.mark.parametrize(("password", "is_served"), [(password_of("acme"), True), ("no", False)])
 def test_what_is_sent_behind_a_login_waits_for_its_outcome(locked, password, is_served):
     client = locked.stranger()
-    handshake = request("sasl_handshake", 1, mechanism="PLAIN")
-    token = request("sasl_authenticate", 2, auth_bytes=f"\0acme\0{password}".encode())
     size = 2 * MAX_REQUEST_BYTES if is_served else 1
-    client.send_together([handshake, token, produce_request(build_batch([bytes(size)]), "of-acme")])
+    client.send_together(
+        [*plain_login("acme", password), produce_request(build_batch([bytes(size)]), "of-acme")]
+    )
     assert codes([client.receive(), client.receive()]) == ["none", "none" if is_served else FAILED]
     assert outcomes(client.receive()) == [0] if is_served else client.was_closed()
 
@@ -168,14 +173,15 @@ def test_strangers_take_no_room_from_users_and_are_sent_away(tmp_path):
 
 
 def test_a_login_has_its_time_and_must_be_repeated_when_it_is_too_old(tmp_path):
-    settings = {"auth.login.timeout.ms": 1000, "connections.max.reauth.ms": 300}
+    settings = {"auth.login.timeout.ms": 2500, "connections.max.reauth.ms": 1000}
     with locked_broker(tmp_path, {}, settings) as locked:
         lapsed, renewed, stranger = locked.client(ADMIN), locked.client(ADMIN), locked.stranger()
         assert stranger.was_closed()
         lapsed.send(request("metadata", 12))
         assert lapsed.was_closed()
-        assert log_in(renewed, ADMIN).session_lifetime.total_seconds() == 0.3
-        assert partition_counts(renewed) == {}
+        renewed.send_together([*plain_login(ADMIN, password_of(ADMIN)), request("metadata", 12)])
+        _, login, metadata = (renewed.receive() for _ in range(3))
+        assert (login.session_lifetime.total_seconds(), len(metadata.brokers)) == (1, 1)
 
 
 def test_a_certificate_logs_in_its_user_unless_sasl_comes_first(tmp_path):
