@@ -44,7 +44,7 @@ class Login:
         except RefusedError as refusal:
             if refusal.code == ErrorCode.SASL_AUTHENTICATION_FAILED:
                 visit.unseat()
-            await _answer(refusal)(scope, receive, send)
+            await _refusing(refusal)(scope, receive, send)
             return
         scope[CALLER_KEY] = caller
         await self._priorities.run(caller, self._answer(scope, receive, send))
@@ -106,7 +106,7 @@ def _unknown(why: str) -> RefusedError:
     return RefusedError(ErrorCode.SASL_AUTHENTICATION_FAILED, why)
 
 
-def _answer(refusal: RefusedError) -> Response:
+def _refusing(refusal: RefusedError) -> Response:
     response = refuse(refusal)
     if response.status_code == HTTPStatus.UNAUTHORIZED:
         for challenge in _CHALLENGES:
