@@ -58,13 +58,14 @@ async def described_pages(
     parts: Parts, caller: Caller, first_name: str = ""
 ) -> AsyncIterator[list[Route]]:
     """Those that it may describe."""
+    may, cut = partial(caller.may, Operation.DESCRIBE, Resource.TOPIC), len(caller.prefix)
     for page in own_pages(parts, caller, first_name):
         if caller.is_admin or (
             caller.prefix and caller.may_all(Operation.DESCRIBE, Resource.TOPIC)
         ):
             yield page
         else:
-            yield [route for route in page if caller.sees(Resource.TOPIC, route.name)]
+            yield [route for route in page if may(route.name[cut:])]
             await asyncio.sleep(0)
 
 

@@ -65,7 +65,7 @@ cdef class Requests:
         cdef Write* write
         cdef size_t index
         self.writes.topics = topics
-        if None in topics:
+        if any(name is None for name in topics):
             for index in range(self.writes.rows.count):
                 write = <Write*>row_at(self.writes.rows, index)
                 if topics[write.topic] is None and not write.error:

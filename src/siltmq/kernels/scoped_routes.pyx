@@ -43,7 +43,7 @@ cdef class ScopedRoutes:
     cdef list resolve_all(self, list names):
         """None stands for each that is denied."""
         self.refresh()
-        return [self.resolve(name) for name in names]
+        return [self.resolve(<str>name) for name in names]
 
     def qualified(self, str name not None):
         self.refresh()

@@ -60,7 +60,8 @@ def test_broker_settings_are_shown_as_read_only(client):
 
 def test_a_password_is_not_shown(client):
     (result,) = describe(client, resource(str(NODE_ID), BROKER), include_synonyms=True)
-    assert [each.name for each in result.configs if each.is_sensitive] == ["etcd.password"]
+    sensitive = {each.name for each in result.configs if each.is_sensitive}
+    assert sensitive == {"auth.admin.password", "etcd.password", "tls.key.password"}
     assert "hunter2" not in repr(result)
 
 

@@ -223,18 +223,20 @@ async def _describe(
     # Topics of the same size in the same shards differ only in their names, ids and rights.
     tails: dict[object, bytes] = {}
     topics, turns, operations = LongArray(), Turns(_SHAPES_PER_TURN), NOT_ASKED
+    cut = len(caller.prefix)
     async for routes in pages:
         for route in routes:
-            key: object = route.name if route.name == TRACES_TOPIC else route.shape
+            name = route.name
+            key: object = name if name == TRACES_TOPIC else route.shape
             if with_rights:
-                operations = rights.authorized_operations(caller, Resource.TOPIC, route.name)
+                operations = rights.authorized_operations(caller, Resource.TOPIC, name)
                 key = key, operations
             if (tail := tails.get(key)) is None:
                 if len(tails) == _KEPT_SHAPES:
                     tails.clear()
                 tail = tails[key] = tail_of(route, operations)
                 await turns.step()
-            head = _NO_ERROR + encode_name(route.name, flexible) + (route.id if with_id else b"")
+            head = _NO_ERROR + encode_name(name[cut:], flexible) + (route.id if with_id else b"")
             if topics.add(head, tail):
                 await asyncio.sleep(0)
     return topics
