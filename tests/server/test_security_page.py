@@ -51,4 +51,4 @@ def test_the_page_takes_a_broker_from_open_to_locked_down(tmp_path):
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr
     found = json.loads((tmp_path / "found.json").read_text())["messages"]
     assert [each["value"] for each in found] == ["hello"]
-    assert "auth" in (tmp_path / "refused.json").read_text().lower()
+    assert "log in with" in (tmp_path / "refused.json").read_text()
