@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from siltmq.broker import setting_rights
+from siltmq.broker import refusals, setting_rights
 from siltmq.broker.access.names import qualify
 from siltmq.broker.access.reach import Reach
 from siltmq.broker.access.rules import Operation, Resource, allow
@@ -265,3 +265,84 @@ async def test_a_trace_leaves_out_the_groups_and_topics_that_its_caller_may_not_
     assert lines(cut) == ["stored", "delivered open #1", "dead-lettered open #1"]
     assert (cut.start, cut.key, len(cut.notes)) == (("t", "0-0"), b"k", 1)
     assert "@acme" not in repr(shown_to(ann, journey, "t"))
+
+
+@pytest.mark.parametrize("tenant", TENANTS[:2])
+@simulated
+async def test_a_half_messages_trace_shows_its_producer_group_to_those_who_may_describe_that(
+    tenant,
+):
+    broker = await broker_with("t", settings=TRACED | DELAYS)
+    topic, group = qualify(tenant, "t"), "@zeta:shop"
+    await direct.produce(broker, topic, [half(b"x", group.encode(), key=b"k")])
+    await broker.holding.resolve(topic, 0, 0, Event.COMMITTED)
+    (journey,) = (await broker.traces.find(topic, b"k")).journeys
+    for user, kind, shown in ("ann", Resource.TRANSACTIONAL_ID, group), ("bob", Resource.GROUP, ""):
+        rights = [allow(user, Operation.READ, Resource.TOPIC), allow(user, Operation.ALL, kind)]
+        seen = shown_to(await make_user(broker, user, tenant, rights), journey, "t").happenings
+        assert [(each.detail.step, each.detail.group) for each in seen] == [
+            ("stored", ""),
+            ("prepared", shown),
+            ("committed", shown),
+        ]
+
+
+async def view_with_forged_letters(*tags):
+    """`v` shows the tag `open` of `t`. The group has read it, and has a letter for each message."""
+    broker = await broker_with("t", "dlq.g")
+    settings = {"view.source": "t", "view.filter": "open"}
+    view, now_ms = await broker.topics.create("v", None, None, settings), virtual_clock()
+    records = [NewRecord(now_ms, None, t.encode(), [(b"silt-tag", t.encode())]) for t in tags]
+    await broker.sender.send(view.source, 0, records)
+    await settle(broker, await receive(broker, topic="v", start="earliest"))
+    for offset, record in enumerate(records):
+        death = Death("v", 0, offset, "g", 1, "", str(view.id), now_ms)
+        letter = write_letter(record, death, now_ms, is_copy=True)
+        await broker.sender.send(broker.topics.require("dlq.g"), 0, [letter])
+    return broker
+
+
+@simulated
+async def test_a_forged_dead_letter_brings_back_nothing_that_its_view_hides():
+    broker = await view_with_forged_letters("secret", "open")
+    assert await broker.work.resend("g", republish=True) == Resent(resent=1, missing=1)
+    assert values(await receive(broker, topic="v")) == "open"
+    assert len(await records_in(broker, "t")) == 2
+
+
+@simulated
+async def test_a_views_dead_letter_is_republished_only_by_one_who_may_write_to_its_source():
+    broker = await view_with_forged_letters("open")
+    await direct.partition_of(broker, "t").delete_before(1)
+    for name, resent in ("v", Resent(missing=1)), ("t", Resent(republished=1)):
+        assert await broker.work.resend("g", republish=True, writable=Reach((name,), ())) == resent
+
+
+@simulated
+async def test_a_tenants_refusals_do_not_let_anothers_batch_overtake_a_refused_one(monkeypatch):
+    monkeypatch.setattr(refusals, "_MAX_PRODUCERS", 10)
+    broker = await broker_with("t")
+    await make_tenant(broker, "acme", max_stored_bytes=0)
+
+    async def send(topic, producer, sequence):
+        fields = {"producer_id": producer, "producer_epoch": 0, "base_sequence": sequence}
+        return (await direct.send(broker, topic, [b"x"], **fields))[0]
+
+    assert await send("@acme:t", 7, 0) == ErrorCode.KAFKA_STORAGE_ERROR
+    await make_tenant(broker, "acme", max_stored_bytes=None)
+    for producer in range(30):
+        assert await send("@zeta:missing", producer, 0) == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+    assert await send("@acme:t", 7, 1) == ErrorCode.KAFKA_STORAGE_ERROR
+    assert [await send("@acme:t", 7, sequence) for sequence in (0, 1)] == [0, 0]
+
+
+@simulated
+async def test_only_the_default_tenant_may_have_segments_so_small_that_they_use_up_files():
+    broker = await broker_with()
+    small, least = ({"storage.layout": "dedicated", "segment.bytes": n} for n in ("1024", "1MiB"))
+    await broker.topics.create("t", 1, None, small)
+    await broker.topics.create("@acme:t", 1, None, least)
+    with refused(ErrorCode.INVALID_CONFIG):
+        await broker.topics.create("@acme:u", 1, None, small)
+    with refused(ErrorCode.INVALID_CONFIG):
+        await broker.topics.configure("@acme:t", lambda _: small)

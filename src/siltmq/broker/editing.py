@@ -11,7 +11,7 @@ from typing import TypeVar
 from uuid import UUID
 
 from siltmq.broker import views
-from siltmq.broker.access.names import beside, strip, tenant_of
+from siltmq.broker.access.names import DEFAULT_TENANT, beside, strip, tenant_of
 from siltmq.broker.catalog import Catalog, deletion_records
 from siltmq.broker.growth import Grower
 from siltmq.broker.journal import Appender
@@ -47,12 +47,20 @@ _Named = TypeVar("_Named", Draft, tuple[str, UUID | None])
 # The topics of one wave share a commit, and the loop spends a few milliseconds on them.
 _WAVE_TOPICS = 250
 _LAYOUT = "storage.layout"
+_LEAST_SEGMENT_BYTES = 1 << 20
 
 
 def _named_source(item: object) -> str:
     if isinstance(item, Draft) and (source := (item.overrides.get(VIEW_SOURCE) or "").strip()):
         return beside(item.name, source)
     return ""
+
+
+def _check_segments(name: str, profile: Profile) -> None:
+    """A segment is a file, and no limit of a tenant counts those."""
+    is_small = profile.settings.segment_bytes < _LEAST_SEGMENT_BYTES
+    if is_small and "segment.bytes" in profile.overrides and tenant_of(name) != DEFAULT_TENANT:
+        raise RefusedError(ErrorCode.INVALID_CONFIG, "segment.bytes: it must be at least 1 MiB")
 
 
 class TopicEditor:
@@ -108,6 +116,7 @@ class TopicEditor:
         async def configure() -> None:
             topic = self._require(name)
             profile = self._changed_profile(topic, change(topic.overrides))
+            _check_segments(name, profile)
             route = new_route(profile, topic.extents)
             if not validate_only:
                 route = route.copy_as(name, topic.route.id, route.first_queue)
@@ -180,6 +189,7 @@ class TopicEditor:
                     overrides = normalize_topic_overrides(draft.overrides)
                     views.check_overrides(overrides)
                     profiles[given] = self._catalog.codec.profile(overrides)
+                _check_segments(draft.name, profiles[given])
                 source, factor = None, 1
                 if spelled := profiles[given].settings.view_source:
                     name = beside(draft.name, spelled)

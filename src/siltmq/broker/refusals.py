@@ -7,6 +7,10 @@ The batches in flight behind a refused one get its error, and not OUT_OF_ORDER_S
 that, librdkafka takes a new epoch, and so stores twice whatever it is retrying in any partition.
 """
 
+from collections import Counter
+from typing import Any
+
+from siltmq.broker.access.names import tenant_of
 from siltmq.clock import Clock
 from siltmq.errors import ErrorCode
 from siltmq.kernels.writes import Writes
@@ -26,15 +30,29 @@ _MAX_PRODUCERS = 100_000
 class Refusals:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._awaited: dict[object, tuple[int, int, int]] = {}
+        self._awaited: dict[Any, tuple[int, int, int]] = {}
+        """Each key begins with a topic's name."""
         self._last_ms = 0
 
     def guard(self, writes: Writes) -> None:
         if self._awaited:
-            if abs(self._clock() - self._last_ms) > _KEPT_MS or len(self._awaited) > _MAX_PRODUCERS:
+            if abs(self._clock() - self._last_ms) > _KEPT_MS:
                 self._awaited.clear()
+            elif len(self._awaited) > _MAX_PRODUCERS:
+                self._make_room()
             writes.mark_overtakers(self._awaited)
 
     def note(self, writes: Writes) -> None:
         if writes.note_refusals(self._awaited, _PASSING):
             self._last_ms = self._clock()
+
+    def _make_room(self) -> None:
+        """Forget the tenants that have the most, until half is free. Clients can make ids up."""
+        tenants = [tenant_of(key[0]) for key in self._awaited]
+        left, forgotten = len(tenants), set()
+        for tenant, count in Counter(tenants).most_common():
+            if left > _MAX_PRODUCERS // 2:
+                left -= count
+                forgotten.add(tenant)
+        entries = zip(self._awaited.items(), tenants, strict=True)
+        self._awaited = dict(entry for entry, tenant in entries if tenant not in forgotten)

@@ -1,10 +1,12 @@
 """Cuts a trace down to what its caller may know, in the names of the caller's tenant."""
 
 from siltmq.broker.access.caller import Caller, Operation, Resource
-from siltmq.broker.tracing.events import SEVERAL_GROUPS
+from siltmq.broker.tracing.events import SEVERAL_GROUPS, Step
 from siltmq.broker.tracing.journeys import Address, Happening, Journey
 
 _LEFT_OUT = "events of groups or topics that you may not describe are left out"
+# Their group is one of producers, spelled as in the message's header.
+_OF_HALF_MESSAGES = {Step.PREPARED, Step.CHECKED, Step.PARKED, Step.COMMITTED, Step.ROLLED_BACK}
 
 
 def shown_to(caller: Caller, journey: Journey, topic: str) -> Journey:
@@ -27,6 +29,8 @@ def shown_to(caller: Caller, journey: Journey, topic: str) -> Journey:
 
 def _is_seen(caller: Caller, happening: Happening) -> bool:
     at, group, view = happening.at, happening.detail.group, happening.detail.view
+    if happening.detail.step in _OF_HALF_MESSAGES:
+        group = ""
     return (
         (not at or caller.sees(Resource.TOPIC, at.topic))
         and (not group or caller.sees(Resource.GROUP, group))
@@ -36,7 +40,10 @@ def _is_seen(caller: Caller, happening: Happening) -> bool:
 
 def _spelled(caller: Caller, happening: Happening) -> Happening:
     detail = happening.detail
-    detail = detail._replace(group=caller.strip(detail.group), view=caller.strip(detail.view))
+    if detail.step not in _OF_HALF_MESSAGES:
+        detail = detail._replace(group=caller.strip(detail.group), view=caller.strip(detail.view))
+    elif not caller.may(Operation.DESCRIBE, Resource.TRANSACTIONAL_ID, detail.group):
+        detail = detail._replace(group="")
     may_list_groups = caller.may_all(Operation.DESCRIBE, Resource.GROUP)
     if detail.reason.startswith(SEVERAL_GROUPS) and not may_list_groups:
         detail = detail._replace(reason=SEVERAL_GROUPS)

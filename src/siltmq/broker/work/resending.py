@@ -12,6 +12,7 @@ from typing import Any
 
 from siltmq.broker.access.names import beside, strip
 from siltmq.broker.access.reach import Reach
+from siltmq.broker.topic import Topic
 from siltmq.broker.tracing import Step
 from siltmq.broker.work.desk import Desk
 from siltmq.broker.work.desks import Desks
@@ -22,9 +23,10 @@ from siltmq.broker.work.places import Place, locate, place_of, places_of
 from siltmq.broker.work.rules import MAX_MESSAGES, check_range
 from siltmq.broker.work.spreading import serve_spread, spread
 from siltmq.broker.work.stored import Reader, size_of
-from siltmq.broker.work.values import DeadLetter, Opening, Resent
+from siltmq.broker.work.values import DeadLetter, Headers, Opening, Resent
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.records.batch import NewRecord
+from siltmq.records.batch import Batch, NewRecord, build_messages
+from siltmq.storage.filtering import matching_offsets
 
 _STEP_RECORDS = 200
 _STEP_BYTES = 4 << 20
@@ -81,7 +83,7 @@ class Resending:
         """All that are there now, or those with these ids. Each is resent once.
 
         If an original is gone, `republish` appends the letter to its topic, for all groups.
-        A letter stays unless its topic is `readable`, and for a copy `writable` too.
+        A letter stays unless its topic is `readable`, and for a copy its source `writable`.
         """
         check_range("the number of ids", len(ids or ()), 0, MAX_MESSAGES)
         chosen = defaultdict[int, list[int]](list)
@@ -187,14 +189,15 @@ class Resending:
         for index, answer in zip(items, answers, strict=True):
             fates[index] = _Fate.POSTPONED if isinstance(answer, RefusedError) else _Fate(answer)
         for index, letter in enumerate(letters):
-            is_allowed = readable.covers(letter.shown.topic) and writable.covers(letter.shown.topic)
-            if republish and is_allowed and fates[index] is _Fate.MISSING:
-                fates[index] = await self._republish(group, letter)
+            if republish and fates[index] is _Fate.MISSING and readable.covers(letter.shown.topic):
+                fates[index] = await self._republish(group, letter, writable)
         return fates
 
-    async def _republish(self, group: str, letter: Letter) -> _Fate:
+    async def _republish(self, group: str, letter: Letter, writable: Reach) -> _Fate:
         parts, shown = self._parts, letter.shown
         if not (letter.is_copy and (topic := parts.topics.get(beside(group, shown.topic)))):
+            return _Fate.MISSING
+        if not (writable.covers(strip(topic.source.name)) and await _shows(topic, shown.headers)):
             return _Fate.MISSING
         record = NewRecord(parts.now_ms(), shown.key, shown.value, shown.headers)
         partition = shown.partition % topic.partition_count
@@ -214,14 +217,17 @@ class Resending:
     ) -> list[_Fate | RefusedError]:
         """Each is a queue, an offset, and the timestamp that the message there must have."""
         rules, outcomes = self._parts.rules_of(group), list[Desk | _Fate | RefusedError]()
-        opened = dict[int, tuple[Desk, Reader]]()
+        opened = dict[int, tuple[Desk, Place, Reader]]()
         for queue, offset, timestamp in originals:
             try:
                 if queue not in opened:
-                    desk, _ = await self._open(group, queue)
-                    opened[queue] = desk, Reader(desk.shard, desk.source)
-                desk, reader = opened[queue]
+                    desk, place = await self._open(group, queue)
+                    opened[queue] = desk, place, Reader(desk.shard, desk.source)
+                desk, place, reader = opened[queue]
                 stored = await reader.first(offset, offset + 1)
+                # A letter may be forged, and what is delivered again is not filtered again.
+                if stored and not await _shows(place.topic, stored.headers):
+                    stored = None
                 desk.check_writable()
             except RefusedError as refusal:
                 outcomes.append(refusal)
@@ -234,8 +240,15 @@ class Resending:
                 desk.advance(rules)
                 desk.worklist.rearm(offset, hash_key(stored.key) if rules.is_ordered else 0)
                 outcomes.append(desk)
-        refused = await self._desks.commit([desk for desk, _ in opened.values()], rules)
+        refused = await self._desks.commit([desk for desk, *_ in opened.values()], rules)
         return [refused.get(o, _Fate.RESENT) if isinstance(o, Desk) else o for o in outcomes]
+
+
+async def _shows(topic: Topic, headers: Headers) -> bool:
+    if topic.filter is None:
+        return True
+    batch = Batch(memoryview(build_messages([NewRecord(0, None, None, headers)])))
+    return bool(await matching_offsets(batch, topic.filter))
 
 
 def _parse_id(text: str) -> tuple[int, int]:
