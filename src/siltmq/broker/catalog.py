@@ -260,6 +260,8 @@ class Catalog:
         policy = profile.policy
         if route.name[0] == "@":
             policy = policy._replace(tenant=tenant_of(route.name))
+        elif route.name == TRACES_TOPIC:  # all tenants add to it, so it counts for none
+            policy = policy._replace(tenant=TRACES_TOPIC)
         self._policies.assign(first_queue, size, route.first_queue, policy)
         if route.lens and (
             place := route.lens.source.place(Topic(route).partition_of(first_queue) or 0)

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from siltmq.broker.holding import Event
+from siltmq.broker.limits import room
 from siltmq.broker.pulling.retrying import Failure, Spot
 from siltmq.broker.work import Verdict
 from siltmq.errors import ErrorCode
@@ -195,3 +196,36 @@ async def test_a_tenants_topics_together_keep_to_its_share_of_the_cache(monkeypa
     assert pool.held_by_tenant("") >= quiet_bytes - 256 * KIB > 0
     await make_tenant(site.broker, "acme", cache_share=1 / 32)
     assert (await usage_of(site.broker)).cache_bytes == 64 * KIB
+
+
+@pytest.mark.parametrize(
+    ("limit", "taken"), [({"max_stored_bytes": 15 * KB}, 4), ({"max_pending_timers": 2}, 7)]
+)
+@simulated
+async def test_a_message_that_is_retried_over_and_over_cannot_fill_the_disk(
+    monkeypatch, limit, taken
+):
+    monkeypatch.setattr(room, "SPARE_BYTES", 15 * KB)
+    monkeypatch.setattr(room, "SPARE_TIMERS", 3)
+    broker, _ = await with_tenant(**limit)
+    topic = await broker.topics.create(T, 1, None, {})
+    await direct.produce(broker, T, [VALUE])
+    client = SimpleNamespace(client_id="", client_host="")
+    failure = Failure("@acme:c", NewRecord(0, None, VALUE), 1, Spot(topic, 0, 0), client)
+    for _ in range(taken):
+        await broker.pulling.retries.retry(failure, 60_000)
+    assert (await refusal_of(broker.pulling.retries.retry(failure, 60_000))).code == FULL
+
+
+@simulated
+async def test_another_tenants_traces_take_none_of_the_default_tenants_room():
+    broker, _ = await with_tenant()
+    await make_tenant(broker, "default", max_stored_bytes=1)
+    await broker.topics.create(T, 1, None, {"trace.enable": "true"})
+    await broker.topics.create("t", 1, None, {})
+    await direct.produce(broker, T, [VALUE])
+    await asyncio.sleep(3)
+    assert await direct.values_of(broker, "__silt_traces")
+    usage = await usage_of(broker, "default")
+    assert (usage.stored_bytes, usage.messages_in) == (0, 0)
+    assert await fill(broker, "t") == 1

@@ -19,6 +19,8 @@ from siltmq.kernels.writes import Writes
 from siltmq.storage.shard import Shard
 from siltmq.turns import Turns
 
+SPARE_BYTES, SPARE_TIMERS = 64 << 20, 10_000
+"""Retries and dead letters stop at twice a limit and this much, since clients can repeat them."""
 _PLENTY = 1 << 62
 # Work is measured in rows of a ledger. One turn takes about a millisecond.
 _ROWS_PER_TURN = 2048
@@ -47,10 +49,11 @@ class Room:
         self._rested_s = float("-inf")
 
     def ration(self, writes: Writes, shard_ids: list[int]) -> None:
-        if self.is_limited and not (writes.is_internal or writes.is_moved):
+        if self.is_limited and not writes.is_internal:
             # Producers retry after this error, as they do while a disk is full.
             error = ErrorCode.KAFKA_STORAGE_ERROR
-            for tenant, is_for_timers in stock.ration(writes, self._policies, self._left, error):
+            left = self._left_for_moves if writes.is_moved else self._left
+            for tenant, is_for_timers in stock.ration(writes, self._policies, left, error):
                 limit = "pending_timers" if is_for_timers else "stored_bytes"
                 self._ceilings.refusals[tenant or DEFAULT_TENANT][limit] += 1
         if len(self._accounts) > 1:
@@ -90,6 +93,13 @@ class Room:
             _less(limits.max_stored_bytes, here.stored_bytes + elsewhere.stored_bytes),
             _less(limits.max_pending_timers, here.timers + elsewhere.timers),
         )
+
+    def _left_for_moves(self, tenant: str) -> tuple[int, int]:
+        size_bytes, timers = self._left(tenant)
+        if account := self._accounts.get(tenant or DEFAULT_TENANT):
+            size_bytes += (account.limits.max_stored_bytes or 0) + SPARE_BYTES
+            timers += (account.limits.max_pending_timers or 0) + SPARE_TIMERS
+        return min(size_bytes, _PLENTY), min(timers, _PLENTY)
 
     async def _count(self) -> int:
         """What is written meanwhile may count twice until the next time, but is never missed."""
