@@ -5,10 +5,12 @@ from collections import Counter
 
 import pytest
 
+from siltmq.errors import ErrorCode
 from siltmq.kernels.writes import Writes
 from tests.support.access import make_tenant
 from tests.support.batches import Record, build_batch
-from tests.support.direct import shard_of
+from tests.support.direct import read_all, shard_of
+from tests.support.lookups import found
 from tests.support.simulation import EPOCH_MS, SimulatedDisk, open_broker, simulated
 
 KIB = 1 << 10
@@ -25,7 +27,7 @@ class Site:
         self.scheduler.clock = asyncio.get_running_loop().time
         for tenant, priority in priorities.items():
             await make_tenant(self.core, tenant, priority=priority)
-            await self.core.topics.create(f"@{tenant}:t", 1, 1, {})
+            await self.core.topics.create(f"@{tenant}:t", 2, 1, {})
         self.log = shard_of(self.core, f"@{tenant}:t").log
         self.disk.sync_latency_s = SYNC_S
         return self
@@ -140,3 +142,44 @@ async def test_the_brake_of_settling_holds_the_flood_and_not_a_light_tenant():
     assert stored["etl"] == 0
     brake.allow(20 * len(BATCH))
     assert (await site.stored_within(0.1))["etl"] >= 4
+
+
+@simulated
+async def test_a_long_request_of_a_low_tenant_is_stored_in_parts_with_each_batchs_own_outcome(
+    monkeypatch,
+):
+    monkeypatch.setattr("siltmq.broker.messages._SLICE_BYTES", 1 << 30)
+    site = await Site().start(shop="high", etl="low")
+    await site.write("shop")
+    values = [bytes([number]) * 100 * KIB for number in range(10)]
+    batches = [build_batch([Record(value, value[:1], EPOCH_MS)]) for value in values]
+    batches[4] = batches[4][:-1] + b"!"
+    writes, stored, size = Writes(b"".join(batches)), asyncio.Event(), len(batches[0])
+    for number in range(10):
+        writes.add("@etl:t", 9 if number == 7 else number % 2, number * size, size)
+
+    async def store():
+        assert not site.core.messages.append(writes, True, stored.set)
+        await site.core.messages.append_slowly(writes, True, stored.set)
+
+    site.tasks.append(
+        asyncio.create_task(site.scheduler.run(site.scheduler.share_of("etl"), store()))
+    )
+    await asyncio.sleep(SYNC_S / 2)
+    assert (site.log.end - site.log.synced.position) // size == 4
+    await site.write("shop")
+    assert not stored.is_set()
+    await stored.wait()
+    corrupt, unknown = (ErrorCode.CORRUPT_MESSAGE, -1), (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, -1)
+    assert [writes.outcome(number) for number in range(0, 10, 2)] == [
+        (0, 0), (0, 1), corrupt, (0, 2), (0, 3),
+    ]  # fmt: skip
+    assert [writes.outcome(number) for number in range(1, 10, 2)] == [
+        (0, 0), (0, 1), (0, 2), unknown, (0, 3),
+    ]  # fmt: skip
+    assert "checksum" in writes.reason(4)
+    for partition, numbers in enumerate([(0, 2, 6, 8), (1, 3, 5, 9)]):
+        expected = {offset: values[number] for offset, number in enumerate(numbers)}
+        assert await read_all(site.core, "@etl:t", partition) == expected
+        for value in expected.values():
+            assert await found(site.core, "@etl:t", value[:1]) == [value]

@@ -214,3 +214,25 @@ def test_only_the_batches_right_behind_a_refused_one_get_its_error():
     assert errors(4, 6, 10) == [passing, passing, gap]
     assert errors(4) == [gap]  # or a producer whose batches were lost would retry for ever
     assert errors(2, 4, 6, 8) == [0, 0, 0, 0]
+
+
+@given(st.lists(st.integers(0, 300), min_size=2, max_size=12), st.integers(0, 120))
+def test_parts_are_the_longest_runs_that_fit_and_give_their_outcomes_back(sizes, part_bytes):
+    batches = [build_batch([bytes(size // 10)]) for size in sizes]
+    part_bytes += len(batches[0]) // 2 * (len(sizes) - 2)
+    writes = writes_of([(0, batch) for batch in batches])
+    assert not writes.can_split(part_bytes)
+    writes.validate(inflate_a_little)
+    assert writes.can_split(part_bytes) == (sum(map(len, batches)) > part_bytes)
+    if not writes.can_split(part_bytes):
+        return
+    runs = []
+    for batch in batches:
+        if not runs or sum(runs[-1]) + len(batch) > part_bytes:
+            runs.append([])
+        runs[-1].append(len(batch))
+    parts = writes.split(part_bytes)
+    for code, part in enumerate(parts, 1):
+        part.refuse(code)
+    writes.take_outcomes(parts)
+    assert errors_of(writes, len(batches)) == [n for n, run in enumerate(runs, 1) for _ in run]

@@ -11,13 +11,14 @@ from siltmq.broker.refusals import Refusals
 from siltmq.broker.tracing import Client, Tracer
 from siltmq.broker.transactions import Claim, Gate
 from siltmq.broker.validation import Validator
-from siltmq.broker.write_windows import WriteWindows
+from siltmq.broker.write_windows import PART_BYTES, WriteWindows
 from siltmq.cluster.local_shards import LocalShards
 from siltmq.config import Settings
 from siltmq.errors import ErrorCode
 from siltmq.kernels.plan import Plan
 from siltmq.kernels.reads import Reads
 from siltmq.kernels.writes import Writes
+from siltmq.priority.share import Share
 from siltmq.storage.cache.visit import Visit
 from siltmq.storage.filtering import filter_answers
 from siltmq.storage.prefetching import read_ahead
@@ -89,7 +90,7 @@ class Messages:
         is_outranked = share is not None and self.scheduler.is_outranked(share)
         if not self._validator.validate_quickly(writes, is_outranked):
             return False
-        if (share and not self._windows.is_open(share)) or (
+        if (share and self._must_wait(writes, share)) or (
             writes.has_transactional and not self._gate.is_clear(writes, claim)
         ):
             writes.detach()
@@ -108,6 +109,9 @@ class Messages:
         share = self.scheduler.running
         if not writes.is_validated:
             await self._validator.validate_rest(writes, share)
+        if self.scheduler.is_outranked(share) and writes.can_split(PART_BYTES):
+            await self._store_in_parts(writes, all_replicas, done, client)
+            return
         if share:
             await self._windows.wait(share)
         if writes.has_transactional:
@@ -191,6 +195,33 @@ class Messages:
             await asyncio.wait(events, return_when=asyncio.FIRST_COMPLETED)
         finally:
             messages.cancel()
+
+    def _must_wait(self, writes: Writes, share: Share) -> bool:
+        is_long = writes.can_split(PART_BYTES) and self.scheduler.is_outranked(share)
+        return is_long or not self._windows.is_open(share)
+
+    async def _store_in_parts(
+        self, writes: Writes, all_replicas: bool, done: Callable[[], None], client: Client | None
+    ) -> None:
+        """As if each were a request, so that the writes of other tenants can come between."""
+        share, parts = self.scheduler.running, writes.split(PART_BYTES)
+        assert share
+        writes.release()
+        waiting = len(parts)
+
+        def count_down() -> None:
+            nonlocal waiting
+            waiting -= 1
+            if not waiting:
+                writes.take_outcomes(parts)
+                done()
+
+        for part in parts:
+            if self.scheduler.is_step_over:
+                await asyncio.sleep(0)
+            await self._windows.wait(share)
+            shard_ids = part.route(self._routes, all_replicas)
+            self._store(part, shard_ids, all_replicas, count_down, client)
 
     def _store(
         self,

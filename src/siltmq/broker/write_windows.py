@@ -14,6 +14,9 @@ from siltmq.priority.share import WEIGHTS, Company, Share
 from siltmq.storage.options import Environment
 from siltmq.storage.shard import Shard
 
+PART_BYTES = 256 << 10
+"""An outranked tenant's longer request is stored in parts, if it has several batches."""
+
 _WINDOW_BYTES = 8 << 20
 _OUTRANKED_BYTES_PER_WEIGHT = 256 << 10
 # Nobody waits for an async shard's fsync, but a long one takes the disk and the processor.
@@ -109,7 +112,7 @@ class WriteWindows:
         return window.held_bytes < window.limit_bytes and not window.turnstile.is_taken
 
     async def wait(self, share: Share) -> None:
-        if window := self._window_of(share):
+        if not self.is_open(share) and (window := self._window_of(share)):
             await window.turnstile.enter(share)
             try:
                 await window.wait_for_room()

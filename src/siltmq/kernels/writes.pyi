@@ -58,6 +58,15 @@ class Writes:
     def release(self) -> None:
         """Let go of the source. Only the outcomes remain."""
 
+    def can_split(self, part_bytes: int) -> bool:
+        """They are several, validated and larger than that, and none is held or transactional."""
+
+    def split(self, part_bytes: int) -> list[Writes]:
+        """Runs of at most that size, or of one batch. They share the source, and are validated."""
+
+    def take_outcomes(self, parts: list[Writes]) -> None:
+        """Those of all that `split` gave."""
+
     def route(self, routes: Routes, all_replicas: bool) -> list[int]:
         """Find each batch's queue, and return the ids of the shards concerned."""
 

@@ -8,6 +8,7 @@ from libc.string cimport memcpy
 from . cimport batch as b
 from . cimport codes
 from .hold_headers cimport Wish, read_wish
+from .key_hash cimport sight
 from .key_walk cimport KeyWalk, begin_keys, next_key
 from .memory cimport load16, load32, load64, row_at, store16, store32
 from .record cimport Cursor, Field, Record, read_record
@@ -113,6 +114,43 @@ cdef class Writes:
         self.validated = SIZE_MAX  # so that no later step looks for the batches
         free(self.sightings.rows)
         self.sightings = Sightings(NULL, 0, 0, 0, False)
+
+    def can_split(self, size_t part_bytes):
+        is_plain = self.parcels is None and not self.has_transactional
+        is_ready = self.validated == self.rows.count
+        return is_plain and is_ready and self.rows.count > 1 and self.source.size > part_bytes
+
+    def split(self, size_t part_bytes):
+        if not self.can_split(part_bytes):
+            raise ValueError("these batches stay together")
+        cdef list parts = []
+        cdef Writes part = None
+        cdef Write* write
+        cdef size_t index, first, seen, size = 0
+        for index in range(self.rows.count):
+            size += self.row(index).size
+            if part is None or size > part_bytes:
+                part, size = Writes.__new__(Writes, b""), self.row(index).size
+                part.source, part.topics, part.policies = self.source, self.topics, self.policies
+                part.arrival_ms, part.sightings.limit = self.arrival_ms, self.sightings.limit
+                part.is_internal, part.is_moved = self.is_internal, self.is_moved
+                parts.append(part)
+            write = <Write*>part.rows.add()
+            write[0], part.validated = self.row(index)[0], part.rows.count
+            if write.keys_sighted:
+                first, write.first_sighting = write.first_sighting, part.sightings.count
+                for seen in range(first, first + write.sighting_count):
+                    sight(&part.sightings, self.sightings.rows[seen])
+                write.keys_sighted = not part.sightings.overflowed
+        return parts
+
+    def take_outcomes(self, list parts not None):
+        cdef Writes part
+        cdef size_t index, taken = 0
+        for part in parts:
+            for index in range(part.rows.count):
+                self.row(taken)[0] = part.row(index)[0]
+                taken += 1
 
     def collect_keys(self, Policies policies not None, uint32_t limit):
         self.policies = policies
