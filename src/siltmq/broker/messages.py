@@ -174,6 +174,10 @@ class Messages:
         self.fetched_records += plan.records
         return plan
 
+    def wake_readers(self) -> None:
+        """Every fetch that waits asks its routes again."""
+        self._watchers.notify_all()
+
     async def _wait_for_messages(
         self, reads: Reads, routes: "Routes", notifications: int, wait_s: float
     ) -> None:

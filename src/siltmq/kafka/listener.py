@@ -60,6 +60,7 @@ class KafkaListener:
         self._connections = Crowd[Connection](broker, self.budget)
         self._lobby = Lobby(settings)
         self._needs_login = broker.access.is_required
+        self._rules_seen = broker.access.generation
         self._gate = Gate.of("Kafka", broker)
         self._surplus: dict[Connection, float] = {}
         self._loop = asyncio.get_running_loop()
@@ -133,9 +134,18 @@ class KafkaListener:
         self._lobby.leave(connection)
         self._surplus.pop(connection, None)
 
+    def _review_polls(self) -> None:
+        """Not at each change of the rules, by which one tenant could keep all readers busy."""
+        broker = self._commons.broker
+        if self._rules_seen != broker.access.generation:
+            self._rules_seen = broker.access.generation
+            broker.messages.wake_readers()
+            self._commons.share_sessions.wake_readers()
+
     def _sweep(self) -> None:
         self._sweeper = self._loop.call_later(SWEEP_S, self._sweep)
         self._connections.sweep()
+        self._review_polls()
         self._lobby.sweep()
         now = self._loop.time()
         for connection in [c for c, since in self._surplus.items() if now - since > _SURPLUS_S]:

@@ -16,6 +16,7 @@ from tests.kafka.rights.scenes import OFFSET, SECRET, Scene, picture, with_topic
 from tests.kafka.rights.sites import TENANTS, running_site
 from tests.kafka.rights.table import BEFORE_LOGIN, ROWS
 from tests.support.access import deny
+from tests.support.data_requests import FOREVER_MS, fetch_request
 from tests.support.wire import WireClient, request
 
 KINDS = dict.fromkeys(("topic", "fresh", "letters"), Resource.TOPIC) | {
@@ -202,3 +203,14 @@ def test_a_row_fails_when_its_check_is_taken_out(site, monkeypatch, api, owner, 
     monkeypatch.setattr(owner, check, stand_in)
     with pytest.raises(AssertionError, match=r"sees too much|has changed something"):
         try_row(site, row, api_of(row).max_version)
+
+
+def test_long_polls_end_when_their_right_is_taken_away(site):
+    rows = {row.api: row for row in ROWS}
+    scene, forever = Trial(site, rows["share_acknowledge"], 2).scene, {"max_wait": FOREVER_MS}
+    fetching, sharing = site.connect("ann"), site.connect("ann")
+    fetching.send(fetch_request({0: 1}, scene.topic, min_bytes=1, **forever))
+    sharing.send(request("share_fetch", 2, **scene.share_fetch() | forever | {"member_id": "new"}))
+    site.grant("ann", [allow("ann", Operation.READ, Resource.GROUP)])
+    for client in fetching, sharing:
+        assert errors_in(client.receive()) == {"topic_authorization_failed"}

@@ -125,12 +125,13 @@ def _has_moved(outcome: Acquired | RefusedError) -> bool:
 
 async def _wait(context: Context, session: Session, timeout_s: float) -> None:
     work, waits = context.broker.work, list[asyncio.Future[None]]()
+    woken = session.woken = asyncio.Future[None]()
     try:
         for some in _in_steps(list(session.found)):
             if waits:
                 await asyncio.sleep(0)
             waits.append(asyncio.ensure_future(work.wait(session.group_id, some, timeout_s)))
-        await asyncio.wait((*waits, session.ended), return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait((*waits, session.ended, woken), return_when=asyncio.FIRST_COMPLETED)
     finally:
         for each in waits:
             each.cancel()

@@ -50,6 +50,8 @@ class Session:
         """Where it may still have leases from before a restart, or from another leader."""
         self.last_reply_bytes = 0
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.woken: asyncio.Future[None] | None = None
+        """While a fetch waits."""
         self.found: dict[TopicPartition, PartitionId] = {}
         """With `missing`, what `wanted` came to with the topics and the rules of `found_at`."""
         self.missing: dict[PartitionId, RefusedError] = {}
@@ -150,6 +152,12 @@ class ShareSessions:
     def disconnect(self, connection: Context) -> None:
         for session in list(self._by_connection.get(connection, ())):
             self.abandon(session)
+
+    def wake_readers(self) -> None:
+        """Every fetch that waits looks at its rights again."""
+        for session in self._sessions.values():
+            if session.woken and not session.woken.done():
+                session.woken.set_result(None)
 
     async def finish_releases(self) -> None:
         await asyncio.gather(*self._releases, return_exceptions=True)
