@@ -181,3 +181,15 @@ async def test_a_pattern_gives_a_member_only_its_tenants_topics_that_it_may_desc
     fields |= {"member_epoch": reply.member_epoch, "subscribed_topic_regex": ".*"}
     reply = await ann.ask("consumer_group_heartbeat", 1, **fields)
     assert [each.topic_id for each in reply.assignment.topic_partitions] == [seen]
+
+
+@story(LOCKED)
+async def test_naming_a_topic_twice_does_not_tell_which_name_an_id_has(scene):
+    topic_id = await (await client_of(scene, "boss", "a")).create("secret")
+    ann = await client_of(scene, "ann", "a", [])
+    reply = await ann.ask("delete_topics", 6, topics=[{"name": "secret"}, {"topic_id": topic_id}])
+    assert codes(reply.responses) == [DENIED, DENIED]
+    assert [(each.name, each.topic_id) for each in reply.responses] == [
+        ("secret", None),
+        (None, topic_id),
+    ]
