@@ -22,9 +22,12 @@ _BOTH = {
     # Kafka hands out messages one by one once they have used half their deliveries.
     "group.share.max.delivery.count.limit": 25,
 }
-_KAFKA = {
+# Not for all stories: with it, Kafka throws at a ShareAcknowledge for an unknown topic.
+AUTHORIZER = {
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "super.users": "User:ANONYMOUS",
+}
+_KAFKA = {
     # So it takes up requests in the order in which they arrive.
     "num.network.threads": 1,
     "num.io.threads": 1,
@@ -43,8 +46,8 @@ def siltmq(directory, settings=None):
     return BrokerProcess(directory, _BOTH | (settings or {}))
 
 
-def kafka(directory):
-    return KafkaProcess(directory, _BOTH | _KAFKA)
+def kafka(directory, settings=None):
+    return KafkaProcess(directory, _BOTH | _KAFKA | (settings or {}))
 
 
 def warm_up(kafka_address):

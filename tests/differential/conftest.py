@@ -28,3 +28,10 @@ def pytest_terminal_summary(terminalreporter, config):
     if tally := config.stash.get(_TALLY, None):
         terminalreporter.section("compared with Apache Kafka")
         terminalreporter.write_line(tally.summary())
+
+
+@pytest.fixture(scope="session")
+def kafka_with_rules(tmp_path_factory):
+    with brokers.kafka(tmp_path_factory.mktemp("kafka"), brokers.AUTHORIZER) as process:
+        brokers.warm_up(process.bootstrap_servers)
+        yield process

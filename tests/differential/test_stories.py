@@ -53,7 +53,8 @@ def tell(kind, seed, siltmq, kafka, tally):
 
 @pytest.mark.parametrize("seed", seeds())
 @pytest.mark.parametrize("kind", STORIES)
-def test_siltmq_answers_as_kafka_does(kind, seed, siltmq, kafka, tally):
+def test_siltmq_answers_as_kafka_does(kind, seed, siltmq, tally, request):
+    kafka = request.getfixturevalue("kafka_with_rules" if kind in (Blanks, Security) else "kafka")
     if report := tell(kind, seed, siltmq, kafka, tally):
         pytest.fail(report, pytrace=False)
 
