@@ -1,6 +1,7 @@
 """Whatever names another thing, in a setting, a header or a pattern, stays in its own tenant."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 
@@ -8,14 +9,17 @@ from siltmq.broker import refusals, setting_rights
 from siltmq.broker.access.names import qualify
 from siltmq.broker.access.reach import Reach
 from siltmq.broker.access.rules import Operation, Resource, allow
+from siltmq.broker.check import check_directory
 from siltmq.broker.groups.classic.subscription import find_subscribed
 from siltmq.broker.groups.limits import MAX_ID_BYTES
 from siltmq.broker.holding import Event, group_token
+from siltmq.broker.lookup import Query
 from siltmq.broker.tracing.showing import shown_to
 from siltmq.broker.work import Resent, Verdict
 from siltmq.broker.work.letters import Death, write_letter
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.records.batch import NewRecord
+from tests.storage.tiers.stories import COLD_ONLY, LATE_S, UNTIL_COLD_S, Site
 from tests.support import direct
 from tests.support.access import LOCKED, add_acls, caller_of, deny, make_tenant, make_user
 from tests.support.cluster.world import World
@@ -346,3 +350,38 @@ async def test_only_the_default_tenant_may_have_segments_so_small_that_they_use_
         await broker.topics.create("@acme:u", 1, None, small)
     with refused(ErrorCode.INVALID_CONFIG):
         await broker.topics.configure("@acme:t", lambda _: small)
+
+
+@simulated
+async def test_a_dedicated_topic_goes_through_the_tiers_and_a_check_and_leaves_nothing_behind():
+    site = await Site().start()
+    await make_tenant(site.broker, "acme")
+    await site.create("@acme:t", 2, {"storage.layout": "dedicated"})
+    await site.write(["@acme:t"])
+    await asyncio.sleep(UNTIL_COLD_S)
+    assert site.tiers_holding("@acme:t") == {"cold"}
+    await site.broker.close()
+    assert not (await check_directory(site.disk, Path("/data"), lambda _: site.store)).damage
+    await site.start()
+    await site.assert_all_is_served()
+    await site.delete("@acme:t")
+    await asyncio.sleep(LATE_S)
+    assert not site.store.objects
+
+
+@simulated
+async def test_a_look_up_does_not_wait_for_another_tenants_slow_ones():
+    site = await Site(COLD_ONLY).start()
+    await make_tenant(site.broker, "acme")
+    await site.create("@acme:t")
+    await site.write(["@acme:t"])
+    await asyncio.sleep(UNTIL_COLD_S)
+    await site.restart()
+    await site.broker.topics.create("t", 1, None, {"storage.layout": "dedicated"})
+    await direct.produce(site.broker, "t", [keyed(b"k")])
+    site.store.delay_s, find = 5, site.broker.lookup.find
+    slow = asyncio.gather(*(find("@acme:t", Query()) for _ in range(8)), return_exceptions=True)
+    await asyncio.sleep(0.1)
+    assert (await asyncio.wait_for(find("t", Query(key=b"k")), 1)).messages
+    assert not slow.done()
+    await slow

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from siltmq.broker.seats import Seats
 from siltmq.broker.topic import Topic
 from siltmq.broker.topics import Topics
 from siltmq.cluster.local_shards import LocalShards
@@ -66,7 +67,7 @@ class Lookup:
     def __init__(self, topics: Topics, shards: LocalShards) -> None:
         self._topics = topics
         self._shards = shards
-        self._seats = asyncio.Semaphore(_MAX_AT_ONCE)
+        self._seats = Seats(_MAX_AT_ONCE)
         self._upkeep = KeyUpkeep(shards.data_shards)
 
     async def close(self) -> None:
@@ -90,7 +91,7 @@ class Lookup:
         )
         deadline, is_seated = asyncio.timeout(TIMEOUT_S), False
         try:
-            async with deadline, self._seats:
+            async with deadline, self._seats.taken_for(topic.name):
                 is_seated = True
                 page = await _collect(topic, query, scope, search)
         except OSError as error:  # which a TimeoutError is, too

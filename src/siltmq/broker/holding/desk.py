@@ -11,6 +11,7 @@ from siltmq.broker.holding import asking, resolving
 from siltmq.broker.holding.listing import Held, Rank, Selection, find_in, list_in
 from siltmq.broker.holding.tracing import trace_move
 from siltmq.broker.leaders import Leaders, led_here
+from siltmq.broker.seats import Seats
 from siltmq.broker.topic import Topic, unknown_topic
 from siltmq.broker.topics import Topics
 from siltmq.broker.tracing import Tracer
@@ -32,7 +33,7 @@ class Desk:
         self._shards = shards
         self._couriers: dict[int, tuple[Shard, Courier]] = {}
         self._dismissals: set[asyncio.Task[None]] = set()
-        self._seats = asyncio.Semaphore(_LISTINGS_AT_ONCE)
+        self._seats = Seats(_LISTINGS_AT_ONCE)
         self._turn = 0
         shards.environment.on_buckets = self._rouse
         shards.environment.on_move = partial(trace_move, tracer)
@@ -70,7 +71,10 @@ class Desk:
         self, name: str, topic_id: bytes, shard_id: int, fields: Sequence[Any]
     ) -> tuple[list[Held], Rank, list[int]]:
         selection = Selection(*fields)._replace(after=tuple(fields[2]))
-        async with self._working(name, topic_id, shard_id) as (topic, shard), self._seats:
+        async with (
+            self._working(name, topic_id, shard_id) as (topic, shard),
+            self._seats.taken_for(name),
+        ):
             listing = await list_in(shard, topic, selection)
         tallies, first_queue = shard.state.buckets.tallies, topic.route.first_queue
         return listing.messages, listing.cutoff, [tallies.get((first_queue, k), 0) for k in Kind]
@@ -78,7 +82,10 @@ class Desk:
     async def _find(
         self, name: str, topic_id: bytes, shard_id: int, queue: int, offset: int
     ) -> Held | None:
-        async with self._working(name, topic_id, shard_id) as (topic, shard), self._seats:
+        async with (
+            self._working(name, topic_id, shard_id) as (topic, shard),
+            self._seats.taken_for(name),
+        ):
             return await find_in(shard, topic, queue, offset)
 
     async def _resolve(

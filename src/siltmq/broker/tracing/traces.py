@@ -8,6 +8,7 @@ from siltmq.broker.access.names import strip
 from siltmq.broker.holding import Held, Kind, Selection
 from siltmq.broker.lookup import TIMEOUT_S, Query
 from siltmq.broker.parts import Parts
+from siltmq.broker.seats import Seats
 from siltmq.broker.topic import TRACES_TOPIC, Topic
 from siltmq.broker.tracing.archive import Archive, Spot
 from siltmq.broker.tracing.glimpses import Glimpses
@@ -43,7 +44,7 @@ class Traces:
         self._positions = Positions(parts.tracer, parts.topics, parts.groups.ledger)
         self._writer = Writer(settings, parts.topics, parts.sender, parts.tracer, self._readers)
         self._glimpses = Glimpses(parts.topics, shards, parts.leaders)
-        self._seats = asyncio.Semaphore(_MAX_AT_ONCE)
+        self._seats = Seats(_MAX_AT_ONCE)
         self.note_fetch = self._readers.note_fetch
         parts.leaders.serve("flush traces", self._flush_here)
 
@@ -67,7 +68,7 @@ class Traces:
         if not 1 <= limit <= MAX_LIMIT:
             raise _invalid(f"limit must be from 1 to {MAX_LIMIT}")
         try:
-            async with asyncio.timeout(TIMEOUT_S), self._seats:
+            async with asyncio.timeout(TIMEOUT_S), self._seats.taken_for(topic.name):
                 return await self._find(topic, key, message_id, limit)
         except TimeoutError:
             why = f"no answer within {TIMEOUT_S} s: try again, or with a lower limit"

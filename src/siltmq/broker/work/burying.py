@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 from siltmq.broker.access.names import DEFAULT_TENANT, tenant_of
+from siltmq.broker.seats import Seats
 from siltmq.broker.topic import Topic
 from siltmq.broker.work.desk import Desk
 from siltmq.broker.work.desks import Desks
@@ -30,7 +31,7 @@ class Burying:
         self._desks = desks
         self._tasks: dict[Desk, asyncio.Task[None]] = {}
         self._obstacles: dict[Desk, str] = {}
-        self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._seats = Seats(_AT_ONCE)
         desks.on_dying = self._start
 
     def problems(self) -> list[str]:
@@ -57,7 +58,7 @@ class Burying:
         try:
             while desk.is_current and desk.worklist.outstanding.counts[State.DYING]:
                 try:
-                    async with self._slots:
+                    async with self._seats.taken_for(desk.worklist.group):
                         await self._bury_some(desk)
                     retry_s = _FIRST_RETRY_S
                     self._obstacles.pop(desk, None)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from siltmq.broker.access.caller import Caller
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.seats import Seats
 from siltmq.config import Address
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.histogram import Histogram
@@ -33,7 +34,7 @@ class Commons:
         self.users = 0
         """Those that have, if they must."""
         self.request_times: dict[str, Histogram] = defaultdict(Histogram)
-        self.inflations = asyncio.Semaphore(_INFLATIONS_AT_ONCE)
+        self.inflations = Seats(_INFLATIONS_AT_ONCE)
         self.receives = 0
         """Those that are running."""
 

@@ -55,7 +55,7 @@ async def send(call: Call, request: SendMessageRequest) -> SendMessageResponse:
         return await _store(call, name, messages)
     topic = call.core.topics.get(name)
     max_bytes = topic.settings.max_message_bytes if topic else call.core.settings.message_max_bytes
-    async with call.peer.commons.inflations:
+    async with call.peer.commons.inflations.taken_for(name):
         if await asyncio.to_thread(inflate, messages, max_bytes):
             return await _store(call, name, messages)
     why = f"inflated, this is over the topic's limit of {max_bytes:,} bytes"
