@@ -97,3 +97,17 @@ def test_a_devices_activity_is_read_where_the_system_tells_it(tmp_path):
     directory.mkdir()
     (directory / "stat").write_text("  10 1 80 2500  20 2 160 4000  3 1500 6500 0 0 0 0\n")
     assert activity_of(tmp_path, tmp_path) == (10, 2.5, 20, 4.0, 1.5)
+
+
+def test_what_it_makes_is_private_and_a_directory_that_exists_keeps_its_mode(tmp_path):
+    made = [tmp_path / "data", tmp_path / "data" / "shard", tmp_path / "data" / "shard" / "log"]
+    tmp_path.chmod(0o750)
+
+    async def story(disk):
+        assert disk.make_directory(tmp_path) == []
+        assert disk.make_directory(made[1]) == [made[1], made[0]]
+        disk.create(made[2])
+
+    on_disk(story)
+    modes = [each.stat().st_mode & 0o777 for each in (tmp_path, *made)]
+    assert modes == [0o750, 0o700, 0o700, 0o600]

@@ -39,7 +39,7 @@ class LocalFile:
 
     def __init__(self, path: Path, flags: int, threads: _Threads) -> None:
         self.path = path
-        self._descriptor = os.open(path, flags, 0o644)
+        self._descriptor = os.open(path, flags, 0o600)
         self._syncs, self._reads, self._closer, self._pool = threads
         self._read_flags = _READ_NOWAIT
 
@@ -159,9 +159,7 @@ class LocalDisk:
         return []
 
     def make_directory(self, path: Path) -> list[Path]:
-        missing = [each for each in (path, *path.parents) if not each.exists()]
-        path.mkdir(parents=True, exist_ok=True)
-        return missing
+        return make_private_directory(path)
 
     async def sync_directory(self, path: Path) -> None:
         await LocalFile(path, os.O_RDONLY, self._threads).sync()
@@ -184,3 +182,11 @@ class LocalDisk:
     def space(self, directory: Path) -> tuple[int, int]:
         usage = shutil.disk_usage(directory)
         return usage.total, usage.free
+
+
+def make_private_directory(path: Path) -> list[Path]:
+    """Returns those that were missing. One that exists keeps the mode that its operator gave it."""
+    missing = [each for each in (path, *path.parents) if not each.exists()]
+    for each in reversed(missing or [path]):
+        each.mkdir(0o700, exist_ok=True)
+    return missing

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from siltmq.errors import StartupError
+from siltmq.storage.disk import make_private_directory
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore as Client
@@ -47,7 +48,8 @@ def open_client(url: str, patience: Patience) -> "Client":
         raise StartupError(f"{_SETTING} needs obstore: pip install 'siltmq[cloud]'") from None
     try:
         if directory := local_directory(url):
-            return store.LocalStore(directory, mkdir=True)
+            make_private_directory(directory)  # obstore's own files are for all to read
+            return store.LocalStore(directory)
         retries: Any = {
             "max_retries": patience.retries,
             "retry_timeout": timedelta(seconds=patience.retrying_s),
