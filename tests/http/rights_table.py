@@ -70,6 +70,7 @@ ROWS = [
         status=201,
     ),
     Row(f"GET {T}", (topic(SHOW),), shows='"name":"$topic"'),
+    Row(f"DELETE {T}", (topic(Operation.DELETE),)),
     Row(f"PATCH {T}/settings", (topic(CONFIGURE),), {"retention.ms": "9d"}),
     Row(
         f"PATCH {T}/settings",

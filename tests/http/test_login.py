@@ -309,3 +309,18 @@ def test_a_tenant_that_holds_every_place_yields_one_to_another(monkeypatch, limi
         assert quiet.finish(poll)[1]["messages"][0]["value"] == "served"
         for each in held:
             each.close()
+
+
+def test_a_tenant_can_be_emptied_over_http_and_views_are_named_to_who_may_list_them(locked):
+    deleting = [allow("dee", Operation.DELETE, Resource.TOPIC, "t")]
+    dee, admin = locked.user("dee", "brief", deleting), locked.api(ADMIN)
+    inside = locked.api(ADMIN | {"Siltmq-Tenant": "brief"})
+    view = {"name": "hidden", "settings": {"view.source": "t", "view.filter": "a"}}
+    for body in {"name": "t"}, view:
+        assert inside.ask("POST", "topics", body)[0] == 201
+    assert dee.ask("DELETE", "topics/t") == (409, {"detail": "delete the topic's views first"})
+    assert inside.ask("DELETE", "topics/t")[1] == {"detail": "delete the views of t first: hidden"}
+    assert admin.ask("DELETE", "topics/hidden")[0] == 404
+    assert inside.ask("DELETE", "topics/hidden") == (200, {"deleted": "hidden"})
+    assert [dee.ask("DELETE", "topics/t")[0] for _ in range(2)] == [200, 404]
+    assert [admin.ask("DELETE", path)[0] for path in ("users/dee", "tenants/brief")] == [200, 200]

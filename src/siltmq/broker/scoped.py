@@ -10,6 +10,7 @@ from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.catalog import pages
 from siltmq.broker.parts import Parts
 from siltmq.broker.topic import Topic
+from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.route import Route
 from siltmq.kernels.scoped_routes import ScopedRoutes
 
@@ -82,3 +83,20 @@ async def own_totals(parts: Parts, caller: Caller) -> Totals:
         partitions += sum(map(len, page))
         name_bytes += sum([len(route.name) for route in page])
     return Totals(topics, partitions, name_bytes)
+
+
+async def delete_own_topic(parts: Parts, caller: Caller, qualified: str) -> None:
+    """The caller's right has been checked. Raises RefusedError."""
+    try:
+        with caller.act("delete topic", caller.strip(qualified)):
+            await parts.topics.delete(qualified)
+    except RefusedError as refusal:
+        raise RefusedError(refusal.code, why_not_deleted(caller, refusal)) from None
+
+
+def why_not_deleted(caller: Caller, refusal: RefusedError) -> str:
+    """It names the topic's views only to a caller that could list them."""
+    has_views = refusal.code == ErrorCode.POLICY_VIOLATION
+    if has_views and not caller.may_all(Operation.DESCRIBE, Resource.TOPIC):
+        return "delete the topic's views first"
+    return str(refusal)

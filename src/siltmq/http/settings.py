@@ -1,4 +1,4 @@
-"""The routes that create a topic, and show and change the settings of topics and groups."""
+"""The routes that create and delete topics, and show and change topics' and groups' settings."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, PlainValidator
 from siltmq.broker.access.caller import Operation, Resource
 from siltmq.broker.access.names import strip
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.scoped import delete_own_topic
 from siltmq.broker.setting_rights import check_new_topic, guard_group_change, guard_topic_change
 from siltmq.broker.topic import Change, Topic
 from siltmq.config import SettingView, describe_group, describe_topic
@@ -19,6 +20,7 @@ from siltmq.http.fields import MAX_INT32, Text, read_text
 from siltmq.http.group_ids import GroupId
 from siltmq.http.refusals import REFUSALS
 from siltmq.http.rules import Calling, needs, needs_login, require_create
+from siltmq.http.tenants import Deleted
 
 _MAX_SETTINGS = 200
 
@@ -85,6 +87,13 @@ def settings_routes(core: BrokerCore) -> APIRouter:
     async def show_topic(topic: str, caller: Calling) -> DescribedTopic:
         """A topic's number of partitions, and its settings."""
         return described(core.topics.require(caller.qualify(topic)))
+
+    @router.delete("/topics/{topic}")
+    @needs(Operation.DELETE, Resource.TOPIC)
+    async def delete_topic(topic: str, caller: Calling) -> Deleted:
+        """Delete a topic with its messages, or a view. 409 while it has views."""
+        await delete_own_topic(core, caller, caller.qualify(topic))
+        return Deleted(deleted=topic)
 
     @router.patch("/topics/{topic}/settings")
     @needs(Operation.ALTER_CONFIGS, Resource.TOPIC)

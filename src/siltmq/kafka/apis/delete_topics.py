@@ -8,7 +8,7 @@ from uuid import UUID
 from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.access.names import strip
 from siltmq.broker.core import BrokerCore
-from siltmq.broker.scoped import own_topic_with_id
+from siltmq.broker.scoped import own_topic_with_id, why_not_deleted
 from siltmq.broker.topic import Topic
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kafka import rights
@@ -99,11 +99,7 @@ def _find(broker: BrokerCore, caller: Caller, target: Target) -> tuple[str, UUID
 
 
 def _refused(caller: Caller, version: int, target: Target, error: RefusedError) -> Result:
-    code, message = error.code, str(error)
-    if code == ErrorCode.POLICY_VIOLATION and not caller.may_all(
-        Operation.DESCRIBE, Resource.TOPIC
-    ):
-        message = "delete the topic's views first"  # without their names
+    code, message = error.code, why_not_deleted(caller, error)
     if code == ErrorCode.TOPIC_DELETION_DISABLED and version < _FIRST_VERSION_WITH_DISABLED:
         code = ErrorCode.INVALID_REQUEST
     return Result(

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from siltmq.broker.access.caller import Operation
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.scoped import delete_own_topic
 from siltmq.broker.topic import Topic
 from siltmq.config.units import HOUR_MS
 from siltmq.errors import ErrorCode, RefusedError
@@ -58,10 +59,8 @@ async def update_topic(connection: Connection, request: Command) -> Response:
 
 
 async def delete_topic(connection: Connection, request: Command) -> Response:
-    caller, name = request.caller, request.topic()
     try:
-        with caller.act("delete topic", caller.strip(name)):
-            await connection.core.topics.delete(name)
+        await delete_own_topic(connection.core, request.caller, request.topic())
     except RefusedError as refusal:
         if refusal.code != ErrorCode.UNKNOWN_TOPIC_OR_PARTITION:
             raise
