@@ -324,3 +324,61 @@ async def test_a_topic_and_the_removal_of_its_tenant_never_both_succeed():
         assert isinstance(topic, RefusedError) != isinstance(removal, RefusedError)
         winners.add(removal is None)
     assert winners == {True, False}
+
+
+def commits_of(core, monkeypatch, look):
+    """The size of each from now on, with what `look` returns before it."""
+    journal, seen = core.catalog_writer(), []
+    append = journal.append
+
+    def watched(records):
+        seen.append((len(records), look()))
+        return append(records)
+
+    monkeypatch.setattr(journal, "append", watched)
+    return seen
+
+
+@pytest.mark.parametrize("way", ["remove", "replace", "scram"])
+@simulated
+async def test_many_rules_go_in_waves_and_their_user_gains_nothing_meanwhile(way, monkeypatch):
+    core, names = await locked(), [f"t{number}" for number in range(600)]
+    users, state = core.access.users, core.catalog.access
+    managing = allow("ann", Operation.ALTER, Resource.CLUSTER)
+    ann = await make_user(core, "ann", "acme", [managing])
+    writing = [allow("ann", Operation.WRITE, Resource.TOPIC, name) for name in names]
+    hiding = [deny("ann", Operation.READ, Resource.TOPIC, name) for name in names]
+    await add_acls(core, "acme", allow("*", Operation.READ, Resource.TOPIC), *writing, *hiding)
+
+    def gains():
+        reads = any(ann.may(Operation.READ, Resource.TOPIC, name) for name in names)
+        return reads and managing in state.acls_of("acme")
+
+    seen = commits_of(core, monkeypatch, gains)
+    if way == "remove":
+        await users.remove(ann, "ann")
+    elif way == "replace":
+        await users.change(ann, "ann", acls=[])
+    else:
+        await users.alter_scram(ann, "ann", {SHA_256: None, SHA_512: None})
+    sizes, gained = zip(*seen, strict=True)
+    assert (max(sizes) < acl_limits.WAVE_RULES + 5, any(gained)) == (True, False)
+    assert ("ann" in state.users, state.acl_count) == (way == "replace", 1)
+    await core.close()
+
+
+@simulated
+async def test_a_tenants_many_rules_go_in_waves(monkeypatch):
+    core = await locked()
+    await make_tenant(core, "acme")
+    rules = [
+        kind("*", Operation.READ, Resource.TOPIC, f"t{n}")
+        for n in range(375)
+        for kind in (allow, deny)
+    ]
+    await add_acls(core, "acme", *rules)
+    seen = commits_of(core, monkeypatch, lambda: core.catalog.access.acl_count)
+    await core.access.tenants.remove(admin_of(core), "acme")
+    assert seen == [(251, 750), (251, 500), (251, 250), (2, 0)]
+    assert "acme" not in core.access.tenants.by_name
+    await core.close()

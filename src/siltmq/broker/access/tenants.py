@@ -1,18 +1,21 @@
 """Makes, changes and removes tenants. Only administrators may."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from siltmq.broker.access import checks, records
+from siltmq.broker.access.acls import WAVE_RULES
 from siltmq.broker.access.caller import Caller
 from siltmq.broker.access.editing import AccessEditor
 from siltmq.broker.access.leftovers import Leftovers
 from siltmq.broker.access.model import Tenant
 from siltmq.broker.access.names import DEFAULT_TENANT
+from siltmq.broker.access.rules import Permission
 from siltmq.broker.access.state import AccessState
 from siltmq.broker.journal import Record
 from siltmq.errors import ErrorCode, RefusedError
@@ -81,9 +84,10 @@ class Tenants:
 
     async def remove(self, caller: Caller, name: str) -> None:
         """With its rules, quotas, groups and transactional ids."""
-        state = self._state
+        state, is_gone = self._state, False
 
         def plan() -> list[Record]:
+            nonlocal is_gone
             caller.require_admin("remove a tenant")
             tenant = self._require(name)
             if name == DEFAULT_TENANT:
@@ -92,17 +96,24 @@ class Tenants:
                 message = f"tenant {name} still has users, such as {min(users)}; remove them first"
                 raise RefusedError(ErrorCode.POLICY_VIOLATION, message)
             self._editor.refuse_if_it_has_topics(name)
-            return [
-                *(records.acl_record(name, acl, exists=False) for acl in state.acls_of(name)),
-                *(records.quota_record(name, each, {}) for each in state.quotas.get(name, ())),
-                records.removal_record(tenant),
-            ]
+            wave = list(islice(self._erasures(name), WAVE_RULES))
+            is_gone = len(wave) < WAVE_RULES
+            return [*wave, records.removal_record(tenant)] if is_gone else wave
 
         caller.require_admin("remove a tenant")
         with caller.act("remove tenant", name):
-            await self._editor.change(plan, vacant_tenant=name)
+            while not is_gone:
+                await self._editor.change(plan, vacant_tenant=name)
         with suppress(RefusedError):  # then they expire, or go when the name is taken again
             await self._leftovers.clear(name)
+
+    def _erasures(self, name: str) -> Iterator[Record]:
+        """Denials after allowances, since a new user may cut a removal short."""
+        rules = self._state.acls_of(name)
+        for permission in Permission.ALLOW, Permission.DENY:
+            own = (acl for acl in rules if acl.permission == permission)
+            yield from (records.acl_record(name, acl, exists=False) for acl in own)
+        yield from (records.quota_record(name, e, {}) for e in self._state.quotas.get(name, ()))
 
     def _require(self, name: str) -> Tenant:
         if tenant := self._state.tenants.get(name):

@@ -7,7 +7,7 @@ tenant, unless they are administrators, and is told of no others.
 import asyncio
 import hashlib
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from siltmq.broker.access import checks, records
@@ -16,6 +16,7 @@ from siltmq.broker.access.caller import Caller
 from siltmq.broker.access.editing import AccessEditor
 from siltmq.broker.access.model import Mechanism, User
 from siltmq.broker.access.rules import USER_PREFIX, Acl, Operation, Resource, full_rights
+from siltmq.broker.access.shedding import Edit, Shedding
 from siltmq.broker.access.slowing import Recent
 from siltmq.broker.access.state import AccessState
 from siltmq.broker.access.verifiers import MAX_ITERATIONS, MIN_ITERATIONS, Hasher, verifier_of
@@ -87,7 +88,7 @@ class Users:
 
         def plan() -> list[Record]:
             authorize()
-            return self.creation(user) + self._rules_for(user, acls, replacing=False)
+            return self.creation(user) + self._rules_for(user, acls, replacing=False)[0]
 
         authorize()
         details = {"of_tenant": user.tenant, "is_admin": is_admin, "rules": _texts(acls)}
@@ -109,7 +110,6 @@ class Users:
         acls: Sequence[Acl] | None = None,
     ) -> User:
         """None leaves a part as it is. `acls` replace its own. A user may change its password."""
-        planned: list[User] = []
         only_password = is_admin is None and acls is None
 
         def authorize() -> User:
@@ -117,14 +117,14 @@ class Users:
                 caller.require_admin("say who is an administrator")
             return self.changeable(caller, name, by_itself=only_password)
 
-        def plan() -> list[Record]:
+        def plan() -> Edit:
             user = authorize()
             if is_admin is False:
                 self._keep_an_admin(user)
             user = replace(user, verifiers=verifiers or user.verifiers)
-            planned.append(user if is_admin is None else replace(user, is_admin=is_admin))
-            rules = [] if acls is None else self._rules_for(user, acls, replacing=True)
-            return [records.user_record(planned[-1]), *rules]
+            user = user if is_admin is None else replace(user, is_admin=is_admin)
+            added, gone = ([], ()) if acls is None else self._rules_for(user, acls, replacing=True)
+            return Edit(user, [records.user_record(user), *added], gone)
 
         self.admit(caller, name, by_itself=only_password)
         details = {"is_admin": is_admin, "rules": None if acls is None else _texts(acls)}
@@ -133,14 +133,13 @@ class Users:
             if password is not None:
                 checks.check_password(password)
                 verifiers = await self._hasher.new_verifiers(password, caller.host)
-            await self._editor.change(plan)
-        return planned[-1]
+            return await self._edit(caller, plan)
 
     async def remove(self, caller: Caller, name: str) -> None:
         """With its credentials, rules and quotas. Its connections end."""
         require_alter(caller)
         with caller.act("remove user", name):
-            await self._editor.change(lambda: self._removal(self.changeable(caller, name)))
+            await self._edit(caller, lambda: self._removal(self.changeable(caller, name)))
 
     async def alter_scram(
         self, caller: Caller, name: str, changes: Mapping[Mechanism, SaltedPassword | None]
@@ -150,7 +149,7 @@ class Users:
         A new user has no rights. One whose last credential of any kind is deleted is removed.
         """
 
-        def plan() -> list[Record]:
+        def plan() -> Edit:
             require_alter(caller)
             known = self._state.users.get(name)
             is_new = not (known and (caller.is_admin or known.tenant == caller.tenant))
@@ -165,15 +164,15 @@ class Users:
             if not verifiers:
                 self._keep_an_admin(user)
                 if not (user.tokens or user.keys):
-                    return [] if is_new else self._removal(user)
+                    return Edit(user, []) if is_new else self._removal(user)
             user = replace(user, verifiers=verifiers)
-            return self.creation(user) if is_new else [records.user_record(user)]
+            return Edit(user, self.creation(user) if is_new else [records.user_record(user)])
 
         require_alter(caller)
         told = {each.sasl_name: "set" if given else "deleted" for each, given in changes.items()}
         with caller.act("alter credentials", name, mechanisms=told):
             _check_scram(name, changes)
-            await self._editor.change(plan)
+            await self._edit(caller, plan)
 
     def draft(self, name: str, tenant: str, is_admin: bool = False) -> User:
         return User(name, tenant, secrets.token_hex(8), self._clock(), is_admin)
@@ -214,6 +213,9 @@ class Users:
             caller.require_admin("change an administrator")
         return user
 
+    async def _edit(self, caller: Caller, plan: Callable[[], Edit]) -> User:
+        return await Shedding(self._state, caller, plan).run(self._editor)
+
     def _visible(self, caller: Caller, name: str) -> User:
         user = self._state.users.get(name)
         if user and (caller.is_admin or user.tenant == caller.tenant):
@@ -227,24 +229,24 @@ class Users:
             message = f"{user.name} is the last administrator; make another with a password first"
             raise RefusedError(ErrorCode.POLICY_VIOLATION, message)
 
-    def _removal(self, user: User) -> list[Record]:
+    def _removal(self, user: User) -> Edit:
         self._keep_an_admin(user)
         quotas = [e for e in self._state.quotas.get(user.tenant, ()) if e.user == user.name]
-        return [
-            records.removal_record(user),
-            *self._rules_for(user, (), replacing=True),
-            *(records.quota_record(user.tenant, entity, {}) for entity in quotas),
-        ]
+        rules = self._state.acls_of(user.tenant, USER_PREFIX + user.name)
+        return Edit(user, [records.removal_record(user)], rules, quotas)
 
-    def _rules_for(self, user: User, acls: Sequence[Acl], replacing: bool) -> list[Record]:
+    def _rules_for(
+        self, user: User, acls: Sequence[Acl], replacing: bool
+    ) -> tuple[list[Record], set[Acl]]:
+        """The records of those that are new, and those that go."""
         checks.check_room(len(acls), _MAX_GIVEN_RULES, "rules given with a user")
         if any(acl.principal != USER_PREFIX + user.name for acl in acls):
             raise checks.invalid("a user's rules must name that user")
-        old, new = set(self.acls_of(user)), set(map(checks.checked_acl, acls))
+        old = self._state.acls.get(user.tenant, {}).get(USER_PREFIX + user.name, set())
+        new = set(map(checks.checked_acl, acls))
         gone = old - new if replacing else set()
         check_acl_room(self._state, user.tenant, len(new - old) - len(gone))
-        changed = sorted(gone | new - old)
-        return [records.acl_record(user.tenant, acl, exists=acl in new) for acl in changed]
+        return [records.acl_record(user.tenant, acl, True) for acl in sorted(new - old)], gone
 
 
 def _is_itself(caller: Caller, name: str) -> bool:
