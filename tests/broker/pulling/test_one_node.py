@@ -3,12 +3,14 @@
 import asyncio
 from types import SimpleNamespace
 
-from siltmq.broker.pulling import members
+from siltmq.broker.groups import queue_locks
+from siltmq.broker.pulling import members, positions
 from siltmq.broker.pulling.retrying import Failure, Spot
 from siltmq.broker.reading import Want
 from siltmq.broker.work.letters import Death
 from siltmq.errors import ErrorCode
 from siltmq.records.batch import NewRecord
+from tests.support.access import make_tenant
 from tests.support.direct import produce
 from tests.support.group_stories import moment, refused, story
 from tests.support.pulling import attend
@@ -57,6 +59,45 @@ async def test_members_and_their_subscriptions_are_bounded(scene, monkeypatch):
         await attend(scene.core, "dan", "audit")
     scene.core.pulling.members.hang_up(bob)
     await attend(scene.core, "dan", "audit")
+
+
+@story()
+async def test_one_tenants_members_leave_room_for_anothers(scene, monkeypatch):
+    monkeypatch.setattr(members, "MAX_BYTES", 10_000)
+    await make_tenant(scene.core, "acme")
+    lines = [await attend(scene.core, f"c{number}", "@acme:g") for number in range(6)]
+    with refused(ErrorCode.POLICY_VIOLATION):
+        await attend(scene.core, "c6", "@acme:g")
+    with refused(ErrorCode.POLICY_VIOLATION):  # nor as the same member over further lines
+        for _ in range(2):
+            await attend(scene.core, "c0", "@acme:g")
+    scene.core.pulling.members.hang_up(await attend(scene.core, "ann"))
+    scene.core.pulling.members.hang_up(lines[1])
+    await attend(scene.core, "c6", "@acme:g")
+
+
+@story()
+async def test_one_tenants_locks_leave_room_for_anothers_also_after_a_restart(scene, monkeypatch):
+    monkeypatch.setattr(queue_locks, "MAX_LOCKS", 10)
+    await make_tenant(scene.core, "acme")
+    assert len(await scene.core.pulling.locks.lock("@acme:g", "ann", range(20))) == 8
+    await scene.restart()
+    locks = scene.core.pulling.locks
+    assert await locks.lock("@acme:h", "ann", [1]) == []
+    await locks.unlock("@acme:g", "ann", [0])
+    assert await locks.lock("@acme:h", "ann", [1, 2]) == [1]
+    assert await lock(scene, "bob")
+
+
+@story()
+async def test_one_tenants_offsets_on_pulls_leave_room_for_anothers(scene, monkeypatch):
+    monkeypatch.setattr(positions, "MAX_WAITING", 10)
+    await make_tenant(scene.core, "acme")
+    topic = await scene.core.topics.create("@acme:t", 20, None, {})
+    for partition in range(20):
+        scene.core.pulling.positions.note("@acme:g", topic, partition, 0)
+    note(scene, 7)
+    assert await scene.core.pulling.positions.fetch("billing") == {ORDERS: 7}
 
 
 @story()

@@ -132,7 +132,8 @@ class GroupCoordinator:
 
     def take_over(self) -> None:
         self._groups.is_open = True
-        self._locks = QueueLocks(self._ledger, self._settings.rocketmq_lock_timeout_ms)
+        lease_ms = self._settings.rocketmq_lock_timeout_ms
+        self._locks = QueueLocks(self._ledger, self.ceilings, lease_ms)
 
     async def confirm(self) -> None:
         """Raises RefusedError unless this node still is the coordinator, as a commit shows."""

@@ -6,12 +6,14 @@ counts as just renewed. An object of this class serves one term of the coordinat
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from siltmq.broker.groups.ledger import Kind, Ledger, durable
 from siltmq.broker.journal import Record
+from siltmq.broker.limits.ceilings import Ceilings, TenantTally
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.turns import Turns
 
@@ -28,8 +30,10 @@ class _Lock:
 
 
 class QueueLocks:
-    def __init__(self, ledger: Ledger, lease_ms: int) -> None:
+    def __init__(self, ledger: Ledger, ceilings: Ceilings, lease_ms: int) -> None:
         self._ledger = ledger
+        self._ceilings = ceilings
+        self._tally = TenantTally()
         self._lease_s = lease_ms / 1000
         self._now_s = asyncio.get_running_loop().time
         self._began_s = self._now_s()
@@ -43,8 +47,10 @@ class QueueLocks:
         now_s, granted, unstored = self._now_s(), list[int](), dict[str, _Lock]()
         for queue in queues:
             lock = self._locks.get(name := _name_of(group, queue))
-            if lock is None and len(self._locks) >= MAX_LOCKS:
-                continue
+            if lock is None:
+                if not self._ceilings.has_room(self._tally, group, MAX_LOCKS - len(self._locks)):
+                    continue
+                self._tally.note(group, 1)
             if lock is None or (lock.holder != client_id and lock.until_s <= now_s):
                 lock = self._locks[name] = _Lock(client_id, 0, is_stored=False)
             if lock.holder == client_id:
@@ -77,11 +83,14 @@ class QueueLocks:
     @cached_property
     def _locks(self) -> dict[str, _Lock]:
         until_s, stored = self._began_s + self._lease_s, self._ledger.stored(Kind.QUEUE_LOCK)
+        for group, count in Counter(map(_group_in, stored)).items():
+            self._tally.note(group, count)
         return {name: _Lock(holder.decode(), until_s, True) for name, holder in stored.items()}
 
     async def _remove(self, names: Iterable[str]) -> None:
         for name in (doomed := list(names)):
             del self._locks[name]
+            self._tally.note(_group_in(name), -1)
         await self._write([(Kind.QUEUE_LOCK.key(name), None) for name in doomed])
 
     async def _write(self, records: list[Record]) -> None:
@@ -93,3 +102,7 @@ class QueueLocks:
 
 def _name_of(group: str, queue: int) -> str:
     return f"{queue}:{group}"
+
+
+def _group_in(name: str) -> str:
+    return name.partition(":")[2]

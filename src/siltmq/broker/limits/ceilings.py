@@ -6,6 +6,9 @@ from siltmq.broker.access.names import tenant_of
 from siltmq.broker.access.state import AccessState
 from siltmq.errors import ErrorCode, RefusedError
 
+HELD_PER_FREE = 4
+"""A tenant gets no more of a shared table once it has this many times what is free."""
+
 
 class Ceilings:
     def __init__(self, state: AccessState) -> None:
@@ -26,6 +29,12 @@ class Ceilings:
             self.refusals[tenant][what] += 1
             why = f"this would pass the tenant's limit of {most:,} {what.replace('_', ' ')}"
             raise RefusedError(code, why)
+
+    def has_room(self, held: "TenantTally", qualified: str, free: int, growth: int = 1) -> bool:
+        """In a table that all share. Among several tenants, one leaves a fifth to the others."""
+        if growth > free or len(self._state.tenants) == 1:
+            return growth <= free
+        return held[tenant_of(qualified)] + growth <= HELD_PER_FREE * (free - growth)
 
 
 class TenantTally(Counter[str]):

@@ -8,6 +8,7 @@ import logging
 from collections import Counter
 from weakref import WeakKeyDictionary
 
+from siltmq.broker.limits.ceilings import HELD_PER_FREE
 from siltmq.cluster.local_shards import LocalShards
 from siltmq.errors import ErrorCode
 from siltmq.kernels import stock
@@ -17,8 +18,6 @@ from siltmq.storage.shard import Shard
 
 log = logging.getLogger(__name__)
 
-# A tenant gets no more once it has this many times what is free, so a fifth is left to the others.
-_HELD_PER_FREE = 4
 _ROWS_PER_TURN = 2048
 _RECOUNT_S = 30
 
@@ -40,7 +39,7 @@ class ProducerStates:
             if (shard := self._shards.get(shard_id)) and stock.may_crowd(writes, shard.ledger):
                 where, error = (shard.ledger, shard_id), ErrorCode.POLICY_VIOLATION
                 held = self._held_in(shard)
-                stock.ration_producers(writes, self._policies, *where, held, _HELD_PER_FREE, error)
+                stock.ration_producers(writes, self._policies, *where, held, HELD_PER_FREE, error)
 
     def _held_in(self, shard: Shard) -> Counter[str]:
         now_s = asyncio.get_running_loop().time()

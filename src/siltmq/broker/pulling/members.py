@@ -10,6 +10,7 @@ from typing import Protocol
 from siltmq.broker.groups.attendance import Member, Seat, Subscription
 from siltmq.broker.groups.limits import MEMBER_OVERHEAD_BYTES, check_client_id
 from siltmq.broker.leaders import Leaders
+from siltmq.broker.limits.ceilings import Ceilings, TenantTally
 from siltmq.broker.pulling.asking import ask_coordinator
 from siltmq.broker.pulling.roll import REPORT_S
 from siltmq.config import Settings
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 MAX_BYTES = 64 << 20
 """Of all members on one node."""
 _SUBSCRIPTION_OVERHEAD_BYTES = 256
+_FURTHER_LINE_BYTES = 256
 _SETTLE_S = 2.0
 _EXPIRY_CHECKS = 12
 
@@ -40,14 +42,18 @@ class _Visit:
 
 
 class Members:
-    def __init__(self, settings: Settings, leaders: Leaders, rng: Random) -> None:
+    def __init__(
+        self, settings: Settings, leaders: Leaders, ceilings: Ceilings, rng: Random
+    ) -> None:
         self._settings = settings
         self._leaders = leaders
+        self._ceilings = ceilings
         self._rng = rng
         self._now_s = asyncio.get_running_loop().time
         self._visits: dict[str, dict[str, _Visit]] = {}
         self._seats: dict[Line, set[Seat]] = {}
         self._size_bytes = 0
+        self._tenants_bytes = TenantTally()
         self._unreported: set[Seat] = set()
         self._token = 0
         """Of the last report that the coordinator took. With 0, the next one must be whole."""
@@ -69,13 +75,17 @@ class Members:
         visits = self._visits.get(group, {})
         old = visit.member if (visit := visits.get(member.client_id)) else None
         growth_bytes = _size_of(member) - (_size_of(old) if old else 0)
+        if visit and line not in visit.heard_s:
+            growth_bytes += _FURTHER_LINE_BYTES
         check_client_id(member.client_id)
         if not visit and len(visits) >= self._settings.group_max_size:
             raise RefusedError(ErrorCode.POLICY_VIOLATION, "the group has group.max.size members")
-        if growth_bytes > 0 and self._size_bytes + growth_bytes > MAX_BYTES:
+        room = self._tenants_bytes, group, MAX_BYTES - self._size_bytes
+        if growth_bytes > 0 and not self._ceilings.has_room(*room, growth_bytes):
             raise RefusedError(ErrorCode.POLICY_VIOLATION, "this node has too many subscriptions")
         visit = self._visits.setdefault(group, visits).setdefault(member.client_id, _Visit(member))
-        visit.member, self._size_bytes = member, self._size_bytes + growth_bytes
+        visit.member = member
+        self._count(group, growth_bytes)
         visit.heard_s.pop(line, None)
         visit.heard_s[line] = self._now_s()
         self._seats.setdefault(line, set()).add((group, member.client_id))
@@ -142,6 +152,10 @@ class Members:
             except TimeoutError:
                 return found
 
+    def _count(self, group: str, growth_bytes: int) -> None:
+        self._size_bytes += growth_bytes
+        self._tenants_bytes.note(group, growth_bytes)
+
     def _unseat(self, line: Line, seat: Seat) -> None:
         group, client_id = seat
         self._seats[line].remove(seat)
@@ -149,8 +163,8 @@ class Members:
             del self._seats[line]
         visit = self._visits[group][client_id]
         del visit.heard_s[line]
+        self._count(group, -_FURTHER_LINE_BYTES if visit.heard_s else -_size_of(visit.member))
         if not visit.heard_s:
-            self._size_bytes -= _size_of(visit.member)
             del self._visits[group][client_id]
             if not self._visits[group]:
                 del self._visits[group]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from siltmq.broker.groups import Position
 from siltmq.broker.groups.offsets import TopicPartition
+from siltmq.broker.limits.ceilings import TenantTally
 from siltmq.broker.parts import Parts
 from siltmq.broker.pulling.asking import ask_coordinator, serve_as_coordinator
 from siltmq.broker.topic import Topic
@@ -44,6 +45,7 @@ class Positions:
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[str, _Round] = {}
         self._waiting_count = 0
+        self._tenants_counts = TenantTally()
         self._writing: dict[str, _Round] = {}
         self._writers: dict[str, asyncio.Task[None]] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -63,7 +65,8 @@ class Positions:
         self, group: str, topic: Topic, partition: int, offset: int, *, is_urgent: bool = False
     ) -> None:
         """It is written within `LAZY_S`, unless too many wait: clients repeat their offsets."""
-        if self._waiting_count < MAX_WAITING:
+        free = MAX_WAITING - self._waiting_count
+        if self._topics.ceilings.has_room(self._tenants_counts, group, free):
             self._add(group, {place_of(topic, partition).queue: offset})
             if is_urgent:
                 self._write_soon(group)
@@ -96,9 +99,14 @@ class Positions:
 
     def _add(self, group: str, offsets: Mapping[int, int]) -> None:
         waiting = self._waiting.get(group) or self._waiting.setdefault(group, _Round())
-        self._waiting_count -= len(waiting.offsets)
+        before = len(waiting.offsets)
         waiting.offsets.update(offsets)
-        self._waiting_count += len(waiting.offsets)
+        self._count(group, len(waiting.offsets) - before)
+
+    def _count(self, group: str, growth: int) -> None:
+        if growth:
+            self._waiting_count += growth
+            self._tenants_counts.note(group, growth)
 
     def _write_all(self) -> None:
         if self._timer:
@@ -117,7 +125,7 @@ class Positions:
         try:
             while group in self._waiting and self._waiting[group].is_due:
                 self._writing[group] = taken = self._waiting.pop(group)
-                self._waiting_count -= len(taken.offsets)
+                self._count(group, -len(taken.offsets))
                 await self._write_round(group, taken)
         finally:
             del self._writers[group]

@@ -20,7 +20,7 @@ class Pulling:
     """All calls raise RefusedError."""
 
     def __init__(self, settings: Settings, parts: Parts, clock: Clock, rng: Random) -> None:
-        self.members = Members(settings, parts.leaders, rng)
+        self.members = Members(settings, parts.leaders, parts.topics.ceilings, rng)
         self.positions = Positions(parts)
         self.locks = Locks(parts, self.positions)
         self.retries = Retries(parts, clock)
