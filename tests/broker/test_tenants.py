@@ -385,3 +385,36 @@ async def test_a_look_up_does_not_wait_for_another_tenants_slow_ones():
     assert (await asyncio.wait_for(find("t", Query(key=b"k")), 1)).messages
     assert not slow.done()
     await slow
+
+
+@simulated
+async def test_a_transaction_cannot_grow_without_bound_by_the_names_of_groups():
+    coordinator = (await broker_with()).transactions
+    producer = await coordinator.init("@acme:x", 60_000, None)
+    with refused(ErrorCode.INVALID_GROUP_ID):
+        await coordinator.add_group("@acme:x", producer, qualify("acme", "g" * (MAX_ID_BYTES + 1)))
+    for number in *range(100), 0:
+        await coordinator.add_group("@acme:x", producer, f"@acme:{number}")
+    with refused(ErrorCode.POLICY_VIOLATION):
+        await coordinator.add_group("@acme:x", producer, "@acme:more")
+    await coordinator.end("@acme:x", producer, commits=True, bumps=False)
+
+
+@simulated
+async def test_no_refusal_is_remembered_under_a_name_that_no_topic_can_have():
+    broker, longest = await broker_with(), qualify(LONGEST_TENANT, "n" * 249)
+    for name in longest, "n" * 30_000:
+        await direct.send(broker, name, [b"x"], producer_id=7, producer_epoch=0, base_sequence=0)
+    assert [key[0] for key in broker.messages._refusals._awaited] == [longest]
+
+
+@simulated
+async def test_among_tenants_no_groups_dead_letter_topic_makes_the_broker_look_ill():
+    broker = await broker_with("t")
+    await broker.topics.create("v", None, None, {"view.source": "t"})
+    await configure(broker, {setting_rights.DEAD_LETTER_TOPIC: "v"})
+    await direct.produce(broker, "t", [b"poison"])
+    await settle(broker, await receive(broker, start="earliest"), Verdict.REJECT)
+    await asyncio.sleep(20)
+    assert broker.work.problems()
+    assert broker.problems() == []

@@ -166,7 +166,9 @@ class BrokerCore(Parts):
         stalls = [shard.log.stall for shard in self.shards if shard.log.stall]
         tiers = self.shards.environment.tiers.problems()
         cluster = self.member.problems() if self.member else []
-        others = self.work.problems() + self.access.problems()
+        # A group's own settings can cause those, which must not make the broker look ill to others.
+        others = self.work.problems() if len(self.access.tenants.by_name) == 1 else []
+        others += self.access.problems()
         others += self.keyring.problems() if self.keyring else []
         return self.shards.problems() + full + stalls + tiers + cluster + others
 

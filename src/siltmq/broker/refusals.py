@@ -8,6 +8,7 @@ that, librdkafka takes a new epoch, and so stores twice whatever it is retrying 
 """
 
 from collections import Counter
+from itertools import islice
 from typing import Any
 
 from siltmq.broker.access.names import tenant_of
@@ -25,6 +26,8 @@ _PASSING = frozenset(
 )
 _KEPT_MS = 30_000
 _MAX_PRODUCERS = 100_000
+# More than any topic's qualified name has. A request's may have a hundred times that.
+_MAX_NAME_CHARACTERS = 300
 
 
 class Refusals:
@@ -43,8 +46,12 @@ class Refusals:
             writes.mark_overtakers(self._awaited)
 
     def note(self, writes: Writes) -> None:
+        known = len(self._awaited)
         if writes.note_refusals(self._awaited, _PASSING):
             self._last_ms = self._clock()
+            for key in list(islice(reversed(self._awaited), len(self._awaited) - known)):
+                if len(key[0]) > _MAX_NAME_CHARACTERS:
+                    del self._awaited[key]
 
     def _make_room(self) -> None:
         """Forget the tenants that have the most, until half is free. Clients can make ids up."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 from siltmq.bounded import run_bounded
 from siltmq.broker.access.names import strip, tenant_of
 from siltmq.broker.groups import GroupCoordinator, Identity, Position
+from siltmq.broker.groups.limits import check_group_id
 from siltmq.broker.housekeeping import Job
 from siltmq.broker.producer_ids import ProducerIds
 from siltmq.broker.transactions.book import Book
@@ -103,6 +104,7 @@ class TransactionCoordinator:
             await _save(book, name, _of(book, name, producer).adding(queues, {}, self._clock()))
 
     async def add_group(self, name: str, producer: Producer, group_id: str) -> None:
+        check_group_id(group_id)
         async with self._hold(name) as book:
             transaction = _of(book, name, producer)
             await _save(book, name, transaction.adding((), {group_id: {}}, self._clock()))

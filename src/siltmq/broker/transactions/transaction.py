@@ -12,6 +12,8 @@ from siltmq.records.batch import Marker
 
 LAST_EPOCH = 2**15 - 2
 """That a producer is given. The one above it is kept for the marker that fences it."""
+# Each change writes all of it again, to a log that all tenants share.
+_MAX_GROUPS = 100
 _SERIALS = 2**31
 
 Offsets = Mapping[str, Mapping[int, Position]]
@@ -83,6 +85,9 @@ class Transaction:
         """It begins a transaction if there is none. Unchanged, it is the same object."""
         merged = {**self.offsets}
         for group_id, positions in offsets.items():
+            if group_id not in merged and len(merged) >= _MAX_GROUPS:
+                why = f"a transaction has offsets of at most {_MAX_GROUPS} groups"
+                raise RefusedError(ErrorCode.POLICY_VIOLATION, why)
             merged[group_id] = {**merged.get(group_id, {}), **positions}
         if self.state is not State.ONGOING:
             serial = (self.serial + 1) % _SERIALS

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 
-from siltmq.broker.access.names import DEFAULT_TENANT, tenant_of
 from siltmq.broker.seats import Seats
 from siltmq.broker.topic import Topic
 from siltmq.broker.work.desk import Desk
@@ -35,13 +34,7 @@ class Burying:
         desks.on_dying = self._start
 
     def problems(self) -> list[str]:
-        """A tenant's own limits and settings must not make the broker look ill to all."""
-        found = {
-            problem
-            for desk, problem in self._obstacles.items()
-            if tenant_of(desk.worklist.group) == DEFAULT_TENANT
-        }
-        return sorted(found)[:_MAX_PROBLEMS]
+        return sorted(set(self._obstacles.values()))[:_MAX_PROBLEMS]
 
     async def close(self) -> None:
         tasks = list(self._tasks.values())
