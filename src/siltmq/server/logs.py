@@ -2,8 +2,21 @@
 
 import logging
 import re
+from collections import Counter
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_OF_CONNECTIONS = frozenset(
+    {
+        "siltmq.kafka.connection",
+        "siltmq.rocketmq.grpc.transport.connection",
+        "siltmq.rocketmq.remoting.channel",
+        "siltmq.rocketmq.remoting.replies",
+        "uvicorn.error",
+    }
+)
+"""Whoever can connect can make these complain, without a login."""
+LINES_PER_WINDOW = 200
+WINDOW_S = 60
 
 
 class LineFormatter(logging.Formatter):
@@ -19,10 +32,30 @@ class LineFormatter(logging.Formatter):
         return _CONTROL_CHARACTER.sub(lambda match: repr(match[0])[1:-1], line)
 
 
+class FloodFilter(logging.Filter):
+    """Bounds each kind of complaint about connections. Errors always pass."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._counts: Counter[tuple[str, int]] = Counter()
+        self._began_s = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name not in _OF_CONNECTIONS or record.levelno >= logging.ERROR:
+            return True
+        if abs(record.created - self._began_s) >= WINDOW_S:
+            self._counts, self._began_s = Counter(), record.created
+        self._counts[kind := (record.name, record.lineno)] += 1
+        if self._counts[kind] == LINES_PER_WINDOW:
+            record.msg = f"{record.msg} (more like this are left out for up to {WINDOW_S} s)"
+        return self._counts[kind] <= LINES_PER_WINDOW
+
+
 def configure_logging(level: str) -> None:
     """`level` applies to the broker's own loggers; libraries are heard from warnings up."""
     handler = logging.StreamHandler()
     handler.setFormatter(LineFormatter())
+    handler.addFilter(FloodFilter())
     handler.setLevel(level.upper())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("siltmq").setLevel(level.upper())
