@@ -135,3 +135,10 @@ def test_a_mistake_in_a_file_is_named_with_its_place(tmp_path, name, content, wo
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(SettingError, match=r"cannot read .*none\.toml: No such file"):
         load_settings(environment={}, file=tmp_path / "none.toml")
+
+
+def test_a_bad_escape_is_not_quoted_since_it_may_be_part_of_a_password(tmp_path):
+    (path := tmp_path / "a.properties").write_text("auth.admin.password=a\\usecret")
+    with pytest.raises(SettingError, match="line 1: ") as caught:
+        load_settings(environment={}, file=path)
+    assert "secr" not in str(caught.value).removeprefix(str(path))

@@ -52,8 +52,9 @@ def _properties_entries(text: str, path: Path) -> Iterator[Entry]:
                     raise entry.error(f"{entry.key}: a value here takes no quotes and no comment")
                 yield entry
             line += element.source.count("\n")
-    except javaproperties.InvalidUEscapeError as error:
-        raise SettingError(f"{path}, line {line}: {error}") from None
+    except javaproperties.InvalidUEscapeError:  # its text may be part of a password
+        why = r"\u needs four hexadecimal digits; write a backslash as \\"
+        raise SettingError(f"{path}, line {line}: {why}") from None
 
 
 def _toml_entries(text: str, path: Path) -> Iterator[Entry]:
