@@ -324,3 +324,12 @@ def test_a_tenant_can_be_emptied_over_http_and_views_are_named_to_who_may_list_t
     assert inside.ask("DELETE", "topics/hidden") == (200, {"deleted": "hidden"})
     assert [dee.ask("DELETE", "topics/t")[0] for _ in range(2)] == [200, 404]
     assert [admin.ask("DELETE", path)[0] for path in ("users/dee", "tenants/brief")] == [200, 200]
+
+
+@pytest.mark.parametrize("login", [None, "Basic !", "Digest x"])
+def test_a_request_that_offers_no_credential_to_judge_is_audited(locked, login):
+    totals = locked.core.access.audit.totals
+    before, headers = totals["denied"], {"Authorization": login} if login else {}
+    assert locked.api(headers).ask("GET", "topics/orders")[0] == 401
+    assert locked.api().ask("GET", "/healthz")[0] == 200
+    assert totals["denied"] == before + 1

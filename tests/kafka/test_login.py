@@ -6,7 +6,7 @@ import siltmq
 from siltmq.kafka.dispatch import APIS
 from siltmq.serving.lobby import MAX_REQUEST_BYTES
 from tests.kafka.locked import locked_broker
-from tests.support.access import ADMIN, QUICK, password_of
+from tests.support.access import ADMIN, LOCKED, QUICK, password_of
 from tests.support.admin_requests import codes, create_topic, partition_counts
 from tests.support.batches import build_batch
 from tests.support.certificates import Authority
@@ -222,3 +222,13 @@ def test_only_the_enabled_mechanisms_are_offered():
             with WireClient(broker.bootstrap_servers) as client:
                 reply = client.ask("sasl_handshake", 1, mechanism=mechanism)
             assert (bool(reply.error_code), reply.mechanisms) == (is_refused, ("SCRAM-SHA-512",))
+
+
+def test_a_strangers_request_and_an_unknown_mechanism_are_audited(caplog):
+    caplog.set_level("INFO", "siltmq.audit")
+    with siltmq.Broker(settings=LOCKED) as broker:
+        for asked in produce_request({}), request("sasl_handshake", 1, mechanism="GSSAPI"):
+            with WireClient(broker.bootstrap_servers) as client, suppress(ConnectionError):
+                client.call(asked)
+    denials = [r.getMessage() for r in caplog.records if '"outcome": "denied"' in r.getMessage()]
+    assert ['"action": "login"' in each for each in denials] == [True, True]

@@ -38,7 +38,7 @@ class Login:
                 visit.seat(caller)
                 caller = caller.acting_in(headers.get(TENANT_HEADER))
             elif scope["path"] != HEALTH_PATH:
-                raise _unknown(_HOW)
+                raise _unproven(visit, _HOW)
         except TimeoutError:
             return  # the client has left
         except RefusedError as refusal:
@@ -56,22 +56,23 @@ class Login:
         """A header counts before a certificate, which may be that of a proxy."""
         if given := headers.getlist("authorization"):
             if len(given) > 1:
-                raise _unknown("Authorization is given twice")
+                raise _unproven(visit, "Authorization is given twice")
             async with visit.logging_in():
-                return await self._check(given[0], visit.host)
+                return await self._check(given[0], visit)
         name = secrecy_in(scope).certificate_name
         return (
             self._logins.with_certificate(name, visit.host) if name else None
         ) or visit.anonymous
 
-    async def _check(self, authorization: str, host: str) -> Caller:
+    async def _check(self, authorization: str, visit: Visit) -> Caller:
         scheme, _, credentials = authorization.partition(" ")
         match scheme.lower():
             case "bearer":
-                return await self._logins.with_token(credentials.strip(), host)
+                return await self._logins.with_token(credentials.strip(), visit.host)
             case "basic":
-                return await self._logins.with_password(*_read_basic(credentials.strip()), host)
-        raise _unknown(_HOW)
+                name, password = _read_basic(credentials.strip(), visit)
+                return await self._logins.with_password(name, password, visit.host)
+        raise _unproven(visit, _HOW)
 
 
 class _OnlyIfChecked:
@@ -94,15 +95,17 @@ class _OnlyIfChecked:
             await self._send(message)
 
 
-def _read_basic(encoded: str) -> tuple[str, str]:
+def _read_basic(encoded: str, visit: Visit) -> tuple[str, str]:
     try:
         name, password = base64.b64decode(encoded, validate=True).decode().split(":", 1)
     except ValueError:
-        raise _unknown("Basic takes name:password, as UTF-8 in base64") from None
+        raise _unproven(visit, "Basic takes name:password, as UTF-8 in base64") from None
     return name, password
 
 
-def _unknown(why: str) -> RefusedError:
+def _unproven(visit: Visit, why: str) -> RefusedError:
+    """Record a request that has no credential to judge. Returns what to raise."""
+    visit.anonymous.deny("login", why)
     return RefusedError(ErrorCode.SASL_AUTHENTICATION_FAILED, why)
 
 

@@ -93,7 +93,9 @@ class Login:
             if self._requests_left < 0:
                 raise _illegal("it made too many requests without logging in")
         elif is_stranger:
-            raise _illegal(f"{api.name} needs a login, since auth.required is set")
+            why = f"{api.name} needs a login, since auth.required is set"
+            self._context.caller.deny("login", why)
+            raise _illegal(why)
         elif self._has_expired:
             raise _illegal("its login is older than connections.max.reauth.ms")
         else:
@@ -108,6 +110,7 @@ class Login:
         self.is_watchful = True
         logins, host = self._access.logins, self._context.client_host
         if mechanism not in self.mechanisms:
+            self._context.caller.deny("login", "its mechanism is not enabled")
             self._fail()
             raise RefusedError(ErrorCode.UNSUPPORTED_SASL_MECHANISM)
         scram = _SCRAM.get(mechanism)

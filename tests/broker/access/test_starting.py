@@ -9,10 +9,12 @@ import pytest
 
 from siltmq.broker.access.model import DEFAULT, PRODUCER_BYTE_RATE, QuotaEntity
 from siltmq.broker.access.rules import Operation, Pattern, Resource
+from siltmq.broker.access.sealing import Seals
 from siltmq.broker.check import check_directory
 from siltmq.cluster.local_shards import CATALOG_SHARD
 from siltmq.config import SettingError, Settings
 from siltmq.errors import ErrorCode, RefusedError, StartupError
+from siltmq.records.batch import Batch, build_batch
 from siltmq.storage.disk import LocalDisk
 from tests.broker.access.scenes import locked, scram, signed_with
 from tests.support.access import (
@@ -212,3 +214,33 @@ def test_no_secret_is_in_the_files_the_logs_a_repr_or_a_dump(tmp_path, caplog):
             disk.close()
 
     assert not asyncio.run(check()).damage
+
+
+@simulated
+async def test_a_node_that_has_yet_to_get_the_users_judges_no_login():
+    core = await locked()
+    token, logins = await make_token(core, ADMIN), core.access.logins
+    records = list(core.catalog.access.dump())
+    core.catalog.access.clear()
+    for attempt in (
+        logins.with_password(ADMIN, ADMIN_PASSWORD, HOST),
+        logins.with_token(token, HOST),
+        logins.with_signature("key", signed_with("secret"), HOST),
+        scram(core, ADMIN, ADMIN_PASSWORD),
+    ):
+        with refused(ErrorCode.REQUEST_TIMED_OUT):
+            await attempt
+    core.catalog.apply_batch(Batch(memoryview(build_batch(records, 0))))
+    assert (await logins.with_token(token, HOST)).is_admin
+    await core.close()
+
+
+@simulated
+async def test_a_strangers_health_checks_go_through_the_keys_once(tmp_path, monkeypatch):
+    core, looks = await locked(key_file(tmp_path)), []
+    await make_key(core, ADMIN)
+    monkeypatch.setattr(Seals, "has_key_of", lambda *arguments: looks.append(arguments))
+    assert [len(core.problems()) for _ in range(3)] + [len(looks)] == [1] * 4
+    await core.access.credentials.remove_key(admin_of(core), ADMIN, ADMIN)
+    assert core.problems() == []
+    await core.close()

@@ -197,6 +197,10 @@ class Logins:
         return wait_s > 0
 
     async def _failure(self, name: str, host: str, way: str, why: str) -> RefusedError:
+        if not (self._state.users or self._realm.is_open):
+            # A new node, without even an administrator. Kafka's clients give up after a failure.
+            await self._slowing.pause()
+            return RefusedError(ErrorCode.REQUEST_TIMED_OUT, "no users are known yet; try later")
         self._record(name, host, way, why)
         self._slowing.note_failure(host, name)
         await self._slowing.pause()

@@ -64,6 +64,7 @@ class Access:
         slowing = Slowing(clock, settings.auth_failure_delay_ms)
         self.logins = Logins(realm, hasher, equipment.seals, slowing)
         self._first_admin = first_admin.FirstAdmin(settings, realm, editor, self.users, hasher)
+        self._faults: tuple[int, list[str]] = -1, []
         self._preparing = Chore(self._prepare_when_possible, self._fail)
 
     @property
@@ -114,7 +115,13 @@ class Access:
         await self.audit.close()
 
     def problems(self) -> list[str]:
-        found = self.audit.problems()
+        """Anybody may ask, so the users and keys are gone through only after a change."""
+        if self._faults[0] != self.generation:
+            self._faults = self.generation, self._find_faults()
+        return self.audit.problems() + self._faults[1]
+
+    def _find_faults(self) -> list[str]:
+        found = []
         if keys := self.credentials.unreadable_keys():
             fault = "lacks" if self._settings.auth_secrets_key_file else "is not set to"
             found.append(
