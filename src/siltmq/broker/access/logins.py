@@ -80,10 +80,15 @@ class Logins:
 
     def signed(self, key_id: str, is_signed_by: IsSignedBy, host: str) -> Caller | None:
         """For each request, and quick. After None, call `with_signature`."""
-        host, slowing = plain_host(host), self._slowing
-        if slowing.is_familiar(host, key_id) or not slowing.delay_s(host, key_id[:256]):
+        if self._is_judged_at_once(host := plain_host(host), key_id[:256]):
             return self._by_signature(key_id, is_signed_by, host)
         return None
+
+    def note_wrong_signature(self, key_id: str, host: str) -> None:
+        """In the place of `with_signature`, for a request that is turned away at once."""
+        if self._is_judged_at_once(host := plain_host(host), key_id := key_id[:256]):
+            self._record(key_id, host, "key", "wrong signature or unknown access key")
+            self._slowing.note_failure(host, key_id)
 
     async def with_signature(self, key_id: str, is_signed_by: IsSignedBy, host: str) -> Caller:
         host, key_id = plain_host(host), key_id[:256]
@@ -161,6 +166,9 @@ class Logins:
             return None
         is_proven = hmac.compare_digest(digest, token.digest)
         return self._caller(user, Proof("token", token_id), host) if is_proven else None
+
+    def _is_judged_at_once(self, host: str, key_id: str) -> bool:
+        return self._slowing.is_familiar(host, key_id) or not self._slowing.delay_s(host, key_id)
 
     def _by_signature(self, key_id: str, is_signed_by: IsSignedBy, host: str) -> Caller | None:
         user = self._state.users.get(self._state.key_owners.get(key_id, ""))

@@ -82,9 +82,11 @@ class Dispatcher:
         if running_calls < _MAX_STRANGERS_CALLS or not peer.commons.core.access.is_required:
             return True
         if not (peer.visit.is_proven or self._has_guessed):
-            self._has_guessed = True  # once, since this way a wrong signature is not slowed
+            self._has_guessed = True  # once, since this way a failure has no pause
             with suppress(RefusedError):
-                peer.identify(stream)
+                if isinstance(guess := peer.identify(stream), CallSignature):
+                    logins = peer.commons.core.access.logins
+                    logins.note_wrong_signature(guess.key_id, peer.address.host)
         return peer.visit.is_proven
 
     async def serve(self, stream: Stream) -> None:
@@ -108,7 +110,7 @@ class Dispatcher:
         if refusal:
             response, refusal = service.StatusResponse(status=status_of(refusal)), None
         if response is not None:
-            stream.release()
+            stream.ignore_input()
             await stream.write([response.SerializeToString()])
 
     async def _answer(self, call: Call, name: str, method: Method) -> Proto | None:

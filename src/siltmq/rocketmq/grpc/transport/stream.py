@@ -72,7 +72,7 @@ class Stream:
         self._arrival: asyncio.Future[None] | None = None
         self._credit_bytes = WINDOW_BYTES
         self._counted_bytes = self._reserved_bytes = 0
-        self._has_head = False
+        self._has_head = self._is_ignored = False
 
     @property
     def timeout_s(self) -> float | None:
@@ -84,6 +84,8 @@ class Stream:
 
     def feed(self, data: bytes, window_bytes: int) -> None:
         self._credit_bytes -= window_bytes
+        if self._is_ignored:
+            return
         if not self._reserved_bytes:
             if not self._room.takes_requests(self._share):
                 raise CallError(Outcome.RESOURCE_EXHAUSTED, "too many requests are in memory")
@@ -103,6 +105,12 @@ class Stream:
             self._reserved_bytes = 0
 
     # For the call's task
+
+    def ignore_input(self) -> None:
+        """Or a stranger that doesn't take its refusal could hold what it has sent in memory."""
+        self._is_ignored = True
+        self._buffer.clear()
+        self.release()
 
     async def read_only(self, max_bytes: int) -> bytes:
         """The request of a call that has just one."""
