@@ -56,10 +56,11 @@ class Site:
         async def replace():
             core, tenant = self.core, TENANTS[user]
             had = set(core.catalog.access.acls_of(tenant, f"User:{user}"))
-            if gone := had.difference(acls):
-                await core.access.acls.delete(admin_of(core, tenant), [gone.__contains__])
+            # In this order, or a waiting poll could end for want of a right that is to stay.
             if new := set(acls) - had:
                 await add_acls(core, tenant, *new)
+            if gone := had.difference(acls):
+                await core.access.acls.delete(admin_of(core, tenant), [gone.__contains__])
 
         self.run(replace())
 
