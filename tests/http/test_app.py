@@ -40,7 +40,7 @@ def test_the_routes_are_described_and_no_page_loads_anything_from_outside(siltmq
         "/api/v1/topics/{topic}/half/{message_id}/rollback": ["post"],
         "/api/v1/producer-groups/{group}/checks": ["post"],
         "/api/v1/topics": ["post"],
-        "/api/v1/topics/{topic}": ["get"],
+        "/api/v1/topics/{topic}": ["get", "delete"],
         "/api/v1/topics/{topic}/settings": ["patch"],
         "/api/v1/groups/{group}/settings": ["get", "patch"],
         "/api/v1/groups/{group}": ["get"],
