@@ -148,7 +148,7 @@ BACKLOG = Backlog(INTERLEAVED, 2 * GB, CAP_BYTES, SILTMQ_ASYNC, KAFKA_CAPPED)
 LARGE = replace(BACKLOG, shape=Shape("large", partitions=1, message_bytes=MB, batch_messages=1))
 # A lap is one request of the Java producer's largest size.
 FLOOD = Shape("flood", partitions=4, message_bytes=1024, batch_messages=250)
-# So that the flood is settled while a round lasts.
+# So that segments are sealed while a round lasts.
 SMALL_SEGMENTS = {"log.segment.bytes": "256MiB"}
 
 BUSY = Shape("busy", partitions=10, message_bytes=100, batch_messages=30)

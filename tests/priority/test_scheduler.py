@@ -12,6 +12,11 @@ from tests.support.simulation import simulated
 PRIORITIES = {"high": "high", "normal": "normal", "peer": "normal", "low": "low", "low2": "low"}
 
 
+@pytest.fixture(autouse=True)
+def _keep_the_core(monkeypatch):
+    monkeypatch.setattr("os.sched_yield", lambda: None)
+
+
 class Loop:
     def __init__(self, priorities=PRIORITIES):
         self.now_s = 0.0
@@ -221,6 +226,15 @@ async def test_upkeep_yields_to_tenants_only_while_they_compete():
     await loop.next_steps(50)
     assert await loop.next_steps(170) == pytest.approx({"high": 160, "upkeep": 10}, abs=2)
     upkeep.cancel()
+
+
+@simulated
+async def test_the_core_is_offered_to_threads_only_after_an_outranked_step(monkeypatch):
+    loop = Loop()
+    monkeypatch.setattr("os.sched_yield", lambda: loop.steps.append(f"after {loop.steps[-1]}"))
+    loop.flood("high"), loop.flood("low")
+    steps = await loop.next_steps(180)
+    assert steps.keys() == {"high", "low", "after low"}
 
 
 @simulated

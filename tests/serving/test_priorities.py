@@ -1,8 +1,12 @@
 """A low tenant uses each listener of a real broker, whose loop and disk a high one keeps busy."""
 
 import asyncio
+import os
 import random
+import re
+import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +16,7 @@ from siltmq.serving.outbox import Outbox
 from tests.rocketmq.security.premises import Premises, key_of
 from tests.support import access, data_requests
 from tests.support.batches import build_batch
+from tests.support.observation import eventually
 from tests.support.remoting import send_fields
 from tests.support.rest import Api, basic
 from tests.support.sasl import logged_in
@@ -103,3 +108,17 @@ def test_its_work_is_done_in_its_own_steps_and_nothing_is_lost_or_reordered(
         assert data_requests.stored_values(client, topic) == VALUES
     assert seen == {"_store": {low, high}, "_write_step": {low}}
     assert low.spent_s > spent_before_s
+
+
+def test_the_threads_that_sync_get_a_short_slice(site):
+    def slice_ns(thread):
+        path = Path(f"/proc/self/task/{thread.native_id}/sched")
+        found = re.search(r"se\.slice\s*:\s*(\d+)", path.read_text() if path.exists() else "")
+        return found and int(found[1])
+
+    release = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    if not slice_ns(threading.current_thread()) or release < (6, 12):
+        pytest.skip("this system has no slices for single threads")
+    threads = site.core.shards.environment.disk._threads.syncs._threads
+    eventually(lambda: {slice_ns(each) for each in threads} == {100_000})
+    assert slice_ns(threading.current_thread()) > 100_000

@@ -250,6 +250,9 @@ class SimulatedDisk:
             raise OSError(errno.ENOTEMPTY, os.strerror(errno.ENOTEMPTY), str(path))
         self._find(path.parent).change((path.name, None))
 
+    def make_prompt(self):
+        """It has no threads."""
+
     def is_directory(self, path):
         try:
             return isinstance(self._find(path), _Folder)

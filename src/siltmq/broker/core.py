@@ -99,7 +99,7 @@ class BrokerCore(Parts):
             bookmarks=bookmarks,
             replay=Replay(parts, bookmarks),
             limits=Limiter(access, parts, shards, settings.node_id),
-            priorities=Priorities(shards.environment.scheduler, access),
+            priorities=Priorities(shards.environment, access),
             shards=shards,
             member=member,
             keyring=keyring,

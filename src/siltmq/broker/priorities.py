@@ -5,15 +5,16 @@ from typing import Any, TypeVar
 
 from siltmq.broker.access.caller import Caller
 from siltmq.broker.access.service import Access
-from siltmq.priority.scheduler import Scheduler
 from siltmq.priority.share import Share
+from siltmq.storage.options import Environment
 
 T = TypeVar("T")
 
 
 class Priorities:
-    def __init__(self, scheduler: Scheduler, access: Access) -> None:
-        self.scheduler = scheduler
+    def __init__(self, environment: Environment, access: Access) -> None:
+        self.scheduler = environment.scheduler
+        self._disk = environment.disk
         self._tenants = access.tenants
         self._apply()
         access.on_change(self._apply)
@@ -29,5 +30,7 @@ class Priorities:
         return self.scheduler.run(self.share_of(caller), work)
 
     def _apply(self) -> None:
-        tenants = self._tenants.by_name
+        tenants, was_shared = self._tenants.by_name, self.scheduler.is_shared
         self.scheduler.set_priorities({name: each.priority for name, each in tenants.items()})
+        if self.scheduler.is_shared and not was_shared:
+            self._disk.make_prompt()

@@ -11,6 +11,7 @@ from collections.abc import Callable, Coroutine, Generator, Mapping
 from time import perf_counter
 from typing import Any, TypeVar, cast
 
+from siltmq.priority.courtesy import Courtesy
 from siltmq.priority.share import LOW, WEIGHTS, Company, Share, Wake
 
 T = TypeVar("T")
@@ -42,10 +43,12 @@ class Scheduler:
         self.strangers = Share(LOW)
         self._shares: dict[str, Share] = {}
         self._company = Company()
+        self._courtesy = Courtesy()
         self._present: dict[Share, int] = {}
         """With the last turn for which each is waited for."""
         self._turn = self._depth = 0
         self._began_s = self._floor_s = 0.0
+        self._is_step_outranked = False
         self._this_turn_s = dict.fromkeys(WEIGHTS.values(), 0.0)
         self._last_turn_s = dict(self._this_turn_s)
 
@@ -101,6 +104,7 @@ class Scheduler:
             if wake and not self._admit(share, wake, slice_s):
                 return False
             self._began_s, self.step_ends_s = now_s, now_s + slice_s
+            self._is_step_outranked = slice_s == _OUTRANKED_SLICE_S
         self.running = share
         return True
 
@@ -113,6 +117,8 @@ class Scheduler:
             took_s, self.step_ends_s = self.clock() - self._began_s, math.inf
             share.spent_s += took_s / share.weight
             self._this_turn_s[share.weight] += took_s
+            if self._is_step_outranked and took_s > _OUTRANKED_SLICE_S / 2:
+                self._courtesy.offer_core()
 
     def _attend(self, share: Share) -> None:
         if not self._present:

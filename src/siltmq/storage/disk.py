@@ -132,6 +132,10 @@ class LocalDisk:
         self._threads.reads.close()
         self._threads.closer.stop()
 
+    def make_prompt(self) -> None:
+        self._threads.syncs.make_prompt()
+        self._threads.reads.make_prompt()
+
     def open(self, path: Path) -> LocalFile:
         return LocalFile(path, self._open_flags, self._threads)
 

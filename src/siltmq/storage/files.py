@@ -76,6 +76,9 @@ class Disk(Protocol):
     def remove_directory(self, path: Path) -> None:
         """Remove an empty directory."""
 
+    def make_prompt(self) -> None:
+        """From now on, syncs and reads interrupt a busy loop to go on."""
+
     def is_directory(self, path: Path) -> bool: ...
 
     def names(self, directory: Path) -> list[str]:

@@ -6,8 +6,9 @@ import os
 import struct
 import threading
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from siltmq.background import wake_promptly
 from siltmq.kernels import disk_jobs
 from siltmq.records.file_slice import HasDescriptor
 
@@ -34,6 +35,7 @@ class JobPool:
         self._threads: list[threading.Thread] = []
         self._running: dict[int, _Job] = {}
         self._waiting: deque[_Job] = deque()
+        self._is_prompt = False
         self._loop.add_reader(self._results_out, self._collect)
 
     @property
@@ -46,6 +48,11 @@ class JobPool:
 
     def read(self, file: HasDescriptor, buffer: memoryview, offset: int) -> asyncio.Future[int]:
         return self._submit(_Job(file, buffer[:], offset, self._loop.create_future()))
+
+    def make_prompt(self) -> None:
+        self._is_prompt = True
+        for thread in self._threads:
+            wake_promptly(cast(int, thread.native_id))
 
     def close(self) -> None:
         self._loop.remove_reader(self._results_out)
@@ -71,6 +78,8 @@ class JobPool:
             thread = threading.Thread(None, disk_jobs.serve, self._name, pipes, daemon=True)
             thread.start()
             self._threads.append(thread)
+            if self._is_prompt:
+                wake_promptly(cast(int, thread.native_id))
         address = 0 if job.buffer is None else disk_jobs.address_of(job.buffer)
         size = len(job.buffer or b"")
         os.write(self._jobs_in, _WIRE.pack(ticket, job.file.fileno(), address, job.offset, size))
