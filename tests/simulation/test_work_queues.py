@@ -111,14 +111,14 @@ def test_it_catches_answers_that_do_not_wait_for_their_commit(monkeypatch, story
 def test_it_catches_a_message_that_is_done_before_its_dead_letter_is_stored(monkeypatch):
     send, later = Sender.send, set()
 
-    async def send_later(sender, topic, *arguments):
+    async def send_later(sender, topic, *arguments, **keywords):
         await asyncio.sleep(0.2)
-        await asyncio.gather(send(sender, topic, *arguments), return_exceptions=True)
+        await asyncio.gather(send(sender, topic, *arguments, **keywords), return_exceptions=True)
 
-    async def hasty(sender, topic, *arguments):
+    async def hasty(sender, topic, *arguments, **keywords):
         if topic.name == TOPIC:
-            return await send(sender, topic, *arguments)
-        later.add(asyncio.create_task(send_later(sender, topic, *arguments)))
+            return await send(sender, topic, *arguments, **keywords)
+        later.add(asyncio.create_task(send_later(sender, topic, *arguments, **keywords)))
         return 0
 
     monkeypatch.setattr(Sender, "send", hasty)

@@ -9,6 +9,7 @@ import asyncio
 import math
 from collections.abc import Callable, Coroutine, Generator, Mapping
 from time import perf_counter
+from types import FrameType
 from typing import Any, TypeVar, cast
 
 from siltmq.priority.courtesy import Courtesy
@@ -185,6 +186,11 @@ class _Steps(Generator[Any, Any, Any], Coroutine[Any, Any, Any]):
         self._share = share
         self._work = work
         self._has_yielded = False
+
+    @property
+    def cr_frame(self) -> FrameType | None:
+        """By this, a task tells where it waits, and whether its work has ended."""
+        return getattr(self._work, "cr_frame", None)
 
     def __await__(self) -> Generator[Any, Any, Any]:
         return self
