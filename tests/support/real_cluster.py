@@ -8,6 +8,7 @@ with RealCluster(tmp_path) as cluster:          # nodes 1, 2 and 3
     cluster.wait_until_in_sync()
 """
 
+import re
 import shutil
 import time
 from contextlib import ExitStack, contextmanager, suppress
@@ -27,6 +28,7 @@ STEADY = {
     "auto.leader.rebalance.enable": "false",
 }
 
+_INTERNAL_SHARDS = "catalog", "coordinator"
 _MOVED = "not_leader_or_follower", "leader_not_available"
 
 
@@ -59,6 +61,7 @@ class RealCluster:
                 self.define(node_id, **options)
             if self.nodes:
                 self.start(*self.nodes)
+                self.wait_for(self._can_spare_the_founder)
                 self.wait_until_in_sync()
             self._stack = stack.pop_all()
         return self
@@ -246,6 +249,14 @@ class RealCluster:
             assert time.monotonic() < deadline, "the condition never came true"
             time.sleep(0.05)
         return result
+
+    def _can_spare_the_founder(self):
+        """The internal shards grow a moment after the nodes have come, and Metadata hides them."""
+        log, others = self.log, min(3, len(self.nodes)) - 1
+        if not others or "Founded cluster" not in log:
+            return True
+        grown = (rf"in-sync nodes of {name} are (\d+, ){{{others}}}" for name in _INTERNAL_SHARDS)
+        return all(re.search(pattern, log) for pattern in grown)
 
     def _end_nodes(self):
         self.kill(*(node_id for node_id, node in self.nodes.items() if node.running))
