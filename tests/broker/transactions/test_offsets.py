@@ -83,10 +83,11 @@ async def test_only_a_current_member_has_its_offsets_taken():
 async def test_a_transaction_cannot_hold_unbounded_offsets_and_can_still_end():
     story = await Story.begin({"offset.metadata.max.bytes": 30_000})
     producer, note = await started(story), "m" * 30_000
-    codes = [await producer.stage(f"g{n}", "a", 1, metadata=note) for n in range(141)]
+    places = [(f"g{n // 2}", "ab"[n % 2]) for n in range(141)]  # under the limit on groups
+    codes = [await producer.stage(*place, 1, metadata=note) for place in places]
     assert codes == [OK] * 139 + ["policy_violation"] * 2
     await producer.commit()
-    assert await position(story, "g138", "a") == 1
+    assert await position(story, "g69", "a") == 1
 
 
 @simulated
