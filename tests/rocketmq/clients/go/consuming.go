@@ -1,6 +1,7 @@
 package main
 
 import (
+	"reflect"
 	"time"
 
 	"github.com/apache/rocketmq-client-go/v2/consumer"
@@ -60,7 +61,20 @@ func (s *Stage) ABroadcastCanStartAtTheLastOffset() {
 	to := s.createQueue()
 	deal(numbered(0, 5), to)
 	s.read(5, to)
-	s.expectStartAtFive(to, 5, consumer.WithConsumeFromWhere(consumer.ConsumeFromLastOffset))
+	in := s.startBroadcast(consumer.WithConsumeFromWhere(consumer.ConsumeFromLastOffset))
+	// Only a delivery shows that the start is fixed. Resume would race with the client's own
+	// first rebalance, and both would then pull the queue.
+	end := 5
+	eventually(true, func() bool {
+		deal(numbered(end, end+1), to)
+		end++
+		return len(in.messages()) > 0
+	})
+	deal(numbered(end, end+5), to)
+	eventually(true, func() bool {
+		got := sorted(bodies(in.messages()))
+		return len(got) > 5 && len(got) <= end && reflect.DeepEqual(got, numbered(end+5-len(got), end+5))
+	})
 }
 
 func (s *Stage) ABroadcastCanStartAtATime() {
@@ -70,9 +84,11 @@ func (s *Stage) ABroadcastCanStartAtATime() {
 	time.Sleep(time.Until(nextSecond) + time.Millisecond)
 	deal(numbered(5, 7), to)
 	s.read(7, to)
-	s.expectStartAtFive(to, 7,
+	in := s.startBroadcast(
 		consumer.WithConsumeFromWhere(consumer.ConsumeFromTimestamp),
 		consumer.WithConsumeTimestamp(nextSecond.UTC().Format("20060102150405")))
+	deal(numbered(7, 10), to)
+	in.expect(numbered(5, 10)...)
 }
 
 func (s *Stage) ARestartedPushConsumerGoesOnWhereItStopped() {
@@ -110,12 +126,9 @@ func (s *Stage) sendOrders() {
 	}
 }
 
-// expectStartAtFive broadcasts, since a clustering group reads a young queue from its start.
-func (s *Stage) expectStartAtFive(to *queue, stored int, options ...consumer.Option) {
-	in := s.start(&inbox{}, append(options, consumer.WithConsumerModel(consumer.BroadCasting))...)
-	in.consumer.Resume() // By its return, the start is fixed.
-	deal(numbered(stored, 10), to)
-	in.expect(numbered(5, 10)...)
+// startBroadcast is for start positions, since a clustering group reads a young queue from its start.
+func (s *Stage) startBroadcast(options ...consumer.Option) *inbox {
+	return s.start(&inbox{}, append(options, consumer.WithConsumerModel(consumer.BroadCasting))...)
 }
 
 // expectCommitted waits, since clients commit one-way.
