@@ -67,11 +67,10 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
         member = core.member
         kafka = KafkaListener(core, host, port, clustering.adopter_for(member) if member else None)
         # It is slow, so it comes before the port that tells scripts that all are ready.
-        rocket_ports.load()
+        rocket_ports.prepare(core, kafka.budget)
         sockets.listen(kafka_socket, kafka_address, "Kafka")
         await kafka.start(kafka_socket)
         stack.push_async_callback(kafka.close)
-        rocket_ports.prepare(core, kafka.budget)
         if member:
             stack.push_async_callback(member.cluster.hand_over)
             await core.join()

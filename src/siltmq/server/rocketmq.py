@@ -56,10 +56,6 @@ class RocketPorts:
             rocketmq_grpc_advertise=self.grpc and self._advertised(self.grpc, grpc, kafka_host),
         )
 
-    def load(self) -> None:
-        if self.classic:
-            import siltmq.rocketmq.remoting.listener  # noqa: F401
-
     def prepare(self, core: BrokerCore, budget: Budget) -> None:
         """Before other nodes can call, since the listeners add what they may ask."""
         if self.classic:
