@@ -180,6 +180,7 @@ ROWS = [
     Row("GET /api/v1/acls", LISTING, query="user=$user", stage="user", shows=SECRET),
     Row("POST /api/v1/acls", MANAGING, {"acls": [RULE | {"name": "t"}]}, "", "user", status=201),
     Row("POST /api/v1/acls/delete", MANAGING, {"acls": [RULE | {"name": SECRET}]}, stage="user"),
+    Row("GET /api/v1/doctor", stage="nothing", shows='"findings"'),
     # The cluster
     on_cluster(f"GET {C}", DESCRIBE),
     on_cluster(f"POST {C}/rebalance"),

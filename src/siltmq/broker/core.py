@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from siltmq.broker import single
@@ -29,6 +30,7 @@ from siltmq.storage.tiers.store import ObjectStore
 
 if TYPE_CHECKING:
     from siltmq.broker.clustered.member import Member, Surroundings
+    from siltmq.broker.doctor.service import Doctor
     from siltmq.tls.keyring import Keyring
 
 
@@ -104,6 +106,7 @@ class BrokerCore(Parts):
             member=member,
             keyring=keyring,
         )
+        parts.leaders.serve("doctor", lambda *asked: self.doctor.testify(*asked))
         if member:
             member.operations.answer_peers(self.problems)
             return self
@@ -146,6 +149,12 @@ class BrokerCore(Parts):
                 await self.member.cluster.close()
         finally:
             await self.shards.close(clean=True)
+
+    @cached_property
+    def doctor(self) -> "Doctor":
+        from siltmq.broker.doctor.service import Doctor  # loaded when it is first asked
+
+        return Doctor(self)
 
     @property
     def clock(self) -> Clock:

@@ -14,6 +14,7 @@ from siltmq.errors import DamageError, RefusedError
 from siltmq.http.acls import acl_routes
 from siltmq.http.bodies import Intake
 from siltmq.http.cluster import cluster_routes
+from siltmq.http.doctor import doctor_routes
 from siltmq.http.group_ids import EncodedGroupIds
 from siltmq.http.groups import group_routes
 from siltmq.http.guard import Guard
@@ -106,6 +107,7 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
     app.include_router(group_routes(core))
     app.include_router(trace_routes(core))
     app.include_router(cluster_routes(core))
+    app.include_router(doctor_routes(core))
     app.include_router(tenant_routes(core))
     app.include_router(user_routes(core))
     app.include_router(acl_routes(core))

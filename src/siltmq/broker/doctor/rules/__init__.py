@@ -1,0 +1,1 @@
+"""Pure functions from evidence to findings. docs/doctor.md lists their thresholds."""
