@@ -58,6 +58,7 @@ ROWS = [
     Row("GET /healthz", shows='"ok"', who="anybody"),
     Row("HEAD /healthz", shows="", who="anybody"),
     Row("GET /openapi.json", shows="securitySchemes"),
+    Row("GET /api/v1/plan", query="size=4KB&rate=1&retention=3d", shows="bytes_per_day"),
     Row(
         "GET /metrics", stage="offset", shows='"$group"', filters=(group(DESCRIBE), topic(DESCRIBE))
     ),

@@ -22,6 +22,7 @@ from siltmq.http.holding import holding_routes
 from siltmq.http.login import HEALTH_PATH, Login
 from siltmq.http.metrics import FrontEnds, render_metrics
 from siltmq.http.pages import FoundMessages, Outbox
+from siltmq.http.plan import plan_routes
 from siltmq.http.polls import LongPolls
 from siltmq.http.queries import describe_parameters, read_query
 from siltmq.http.rates import check_fetch_rate
@@ -111,6 +112,7 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
     app.include_router(tenant_routes(core))
     app.include_router(user_routes(core))
     app.include_router(acl_routes(core))
+    app.include_router(plan_routes(core))
     return app
 
 

@@ -1,0 +1,30 @@
+"""The planner."""
+
+from fastapi import APIRouter, Request
+
+from siltmq.broker.core import BrokerCore
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.http.queries import describe_parameters, read_parameters
+from siltmq.http.refusals import Refusal
+from siltmq.http.rules import needs_login
+from siltmq.planning import FIELDS, InputError, Plan, plan, read_inputs
+
+_PARAMETERS = {
+    name: ("string", f"{field.description} Such as `{field.example}`.")
+    for name, field in FIELDS.items()
+}
+
+
+def plan_routes(core: BrokerCore) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", responses={"4XX": {"model": Refusal}})
+
+    @router.get("/plan", openapi_extra={"parameters": describe_parameters(_PARAMETERS)})
+    @needs_login
+    async def plan_capacity(request: Request) -> Plan:
+        """Disk, network, memory and partitions for a workload. It reads nothing of this broker."""
+        try:
+            return plan(read_inputs(read_parameters(request.scope["query_string"], _PARAMETERS)))
+        except InputError as error:
+            raise RefusedError(ErrorCode.INVALID_REQUEST, str(error)) from None
+
+    return router
