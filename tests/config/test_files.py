@@ -57,6 +57,14 @@ log.retention.hours=168
 log.segment.bytes=1073741824
 log.retention.check.interval.ms=300000
 """
+ZOOKEEPER_NODE = """
+broker.id=0
+log.dirs=/tmp/kafka-logs
+log.retention.hours=168
+zookeeper.connect=localhost:2181
+zookeeper.connection.timeout.ms=18000
+group.initial.rebalance.delay.ms=0
+"""
 
 
 def load(path, content):
@@ -119,6 +127,13 @@ def test_all_that_is_refused_in_a_file_is_named_at_once(tmp_path):
         ("a.toml", '[log]\ndirs = [\n"/a"\n]\nroll.ms = "soon"', "line 5: log.roll.ms: 'soon'"),
         ("a.toml", "[group]\nmax.size = 1\n[log]\nmax.size = 1", "line 4: unknown setting"),
         ("a.toml", "\nlog.segment.bytes = 64MiB", "line 2"),
+        ("a.toml", "\nauth.required = True", "line 2: not valid TOML: write true and false in"),
+        ("a.toml", "\nlisten =\u00a0'a:1'", "line 2: not valid TOML: it has a no-break space"),
+        ("a.toml", "node.id = 1\nnode.id = 2", "line 2: not valid TOML: an earlier line gives"),
+        ("a.properties", "log.dirs=\u201c/a\u201d", "line 1: log.dirs: a value here takes no"),
+        ("a.properties", "log.dirs=/a ; fast", "line 1: log.dirs: a value here takes no"),
+        ("a.properties", "log.dirs=/a // fast", "line 1: log.dirs: a value here takes no"),
+        ("a.properties", "\nNUM_PARTITONS=3", "did you mean num.partitions?"),
         ("a.toml", "num.partitions = 3".encode("utf-16-le"), "save it as UTF-8"),
         ("a.yaml", "num.partitions: 3", "ends in .toml or .properties"),
         ("a.toml", "#" * 2_000_000, "too large"),
@@ -142,3 +157,27 @@ def test_a_bad_escape_is_not_quoted_since_it_may_be_part_of_a_password(tmp_path)
     with pytest.raises(SettingError, match="line 1: ") as caught:
         load_settings(environment={}, file=path)
     assert "secr" not in str(caught.value).removeprefix(str(path))
+
+
+def test_the_settings_of_kafkas_zookeeper_days_load(tmp_path):
+    settings = load(tmp_path / "server.properties", ZOOKEEPER_NODE)
+    assert (settings.node_id, settings.log_retention_ms) == (0, 168 * 3_600_000)
+
+
+@pytest.mark.parametrize("before", ["", "auth.admin.password=\n", "num.partitions=x\n"])
+@pytest.mark.parametrize(
+    "line", ["hunter2", "hunter2==", "hunter2 and more", "hunter.two", "Hunter2:x #1"]
+)
+def test_a_password_on_a_line_of_its_own_is_named_only_by_its_line(tmp_path, before, line):
+    with pytest.raises(SettingError, match=f"line {1 + bool(before)}") as caught:
+        load(tmp_path / "a.properties", before + line)
+    assert "hunter" not in str(caught.value).removeprefix(str(tmp_path)).lower()
+
+
+def test_of_a_repeated_key_the_last_value_counts_and_both_lines_are_named(tmp_path):
+    path = tmp_path / "a.properties"
+    settings = load(path, "num.partitions=1\nnode.id=2\nnode.id=2 \nNUM.PARTITIONS=3")
+    assert settings.num_partitions == 3
+    assert settings.repeated == (
+        f"{path}, line 4: num.partitions replaces its value from {path}, line 1",
+    )

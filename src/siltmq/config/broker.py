@@ -29,7 +29,7 @@ from siltmq.config.kinds import (
     Size,
     Text,
 )
-from siltmq.config.layering import merge
+from siltmq.config.layering import merge, repetitions
 from siltmq.config.units import DAY_MS, GIB, HOUR_MS, KIB, MIB, MINUTE_MS
 
 FlushMode = Literal["sync", "async"]
@@ -101,6 +101,9 @@ class Settings:
     )
     log_level: str = setting(
         "info", Choice("debug", "info", "warning", "error"), "How much `siltmq serve` logs."
+    )
+    log_format: str = setting(
+        "text", Choice("text", "json"), "With json, each line of that log is one object."
     )
 
     # TLS
@@ -506,6 +509,8 @@ class Settings:
     """The keys that the user set, even if to their defaults."""
     without_effect: tuple[str, ...] = field(default=(), compare=False)
     """The Kafka settings that the user set and that change nothing here."""
+    repeated: tuple[str, ...] = field(default=(), compare=False)
+    """A sentence for each key that one source gives twice, with different values."""
 
     @property
     def advertised_rocketmq(self) -> Address | None:
@@ -531,11 +536,13 @@ class Settings:
     @classmethod
     def from_sources(cls, *sources: Iterable[Entry]) -> Self:
         """Each source overrides those before it. Raises SettingError."""
-        values, without_effect, demands = merge(BROKER_SETTINGS, sources)
+        entries = [list(source) for source in sources]
+        values, without_effect, demands = merge(BROKER_SETTINGS, entries)
         settings = cls(
             **{BROKER_SETTINGS[key].attribute: value for key, value in values.items()},
             given=frozenset(values),
             without_effect=without_effect,
+            repeated=tuple(repetitions(entries)),
         )
         if (settings.rocketmq or settings.rocketmq_grpc) and "message.max.bytes" not in values:
             settings = replace(settings, message_max_bytes=_ROCKETMQ_BATCH_BYTES)

@@ -14,6 +14,8 @@ class Entry(NamedTuple):
     value: object
     origin: str = ""
     """Where it was written, such as `server.properties, line 4`."""
+    may_be_secret: bool = False
+    """The key may be a password that has slipped onto a line of its own, so it isn't quoted."""
 
     def error(self, message: str) -> SettingError:
         return SettingError(f"{self.origin}: {message}" if self.origin else message)

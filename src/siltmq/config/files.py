@@ -9,7 +9,9 @@ from siltmq.config.entry import Entry, SettingError
 
 _MAX_FILE_BYTES = 1024 * 1024
 # Java makes both part of the value, which nobody who writes `log.dirs="/data" # fast` wants.
-_QUOTES_OR_COMMENT = re.compile(r"""^["']|\s#""")
+_QUOTES_OR_COMMENT = re.compile(r"""^["'\u2018\u201c\u201e]|\s(#|;\s|//\s)""")
+_DOTTED_WORDS = re.compile(r"[a-z]+(\.[a-z][a-z0-9_-]*)+")
+_TOML_POSITION = re.compile(r" \(at line (\d+), column (\d+)\)$")
 
 
 def read_file(path: Path) -> list[Entry]:
@@ -43,13 +45,17 @@ def _read_text(path: Path) -> str:
 def _properties_entries(text: str, path: Path) -> Iterator[Entry]:
     import javaproperties
 
-    line = 1
+    line, follows_password = 1, False
     try:
         for element in javaproperties.parse(text):
             if isinstance(element, javaproperties.KeyValue):
-                entry = Entry(element.key, element.value, f"{path}, line {line}")
+                is_usual = element.value and _DOTTED_WORDS.fullmatch(element.key)
+                may_be_secret = follows_password or not is_usual
+                entry = Entry(element.key, element.value, f"{path}, line {line}", may_be_secret)
                 if _QUOTES_OR_COMMENT.search(element.value):
-                    raise entry.error(f"{entry.key}: a value here takes no quotes and no comment")
+                    name = "" if may_be_secret else f"{entry.key}: "
+                    raise entry.error(f"{name}a value here takes no quotes and no comment")
+                follows_password = element.key.lower().endswith(("password", "secret"))
                 yield entry
             line += element.source.count("\n")
     except javaproperties.InvalidUEscapeError:  # its text may be part of a password
@@ -60,15 +66,13 @@ def _properties_entries(text: str, path: Path) -> Iterator[Entry]:
 def _toml_entries(text: str, path: Path) -> Iterator[Entry]:
     import tomllib
 
+    lines = text.split("\n")
     try:
-        tomllib.loads(text)
+        tomllib.loads(text + "\n")  # Else a mistake in the last line is "at end of document".
     except tomllib.TOMLDecodeError as error:
-        is_about_value = str(error).startswith(("Invalid value", "Expected newline"))
-        hint = "; text such as 64MiB needs quotes" if is_about_value else ""
-        raise SettingError(f"{path} is not valid TOML: {error}{hint}") from None
+        raise _toml_mistake(str(error), lines, path) from None
 
     # tomllib keeps no positions, so each statement is parsed again under its table's header.
-    lines = text.split("\n")
     header, start = "", 0
     for end in range(1, len(lines) + 1):
         statement = "\n".join(lines[start:end])
@@ -81,6 +85,22 @@ def _toml_entries(text: str, path: Path) -> Iterator[Entry]:
                 continue  # The value goes on in the next line.
             yield from _flatten(table, "", f"{path}, line {start + 1}")
         start = end
+
+
+def _toml_mistake(message: str, lines: list[str], path: Path) -> SettingError:
+    if not (position := _TOML_POSITION.search(message)):
+        return SettingError(f"{path} is not valid TOML: {message}")
+    number, why = int(position[1]), message[: position.start()]
+    rest = "".join(lines[number - 1 : number])[int(position[2]) - 1 :]
+    if why.startswith("Cannot overwrite"):
+        why = "an earlier line gives this key a value; quote a key that extends another"
+    elif not rest[:1].isascii():
+        why = "it has a no-break space, a curly quote or the like; type the line again"
+    elif rest.lower().startswith(("true", "false")):
+        why = "write true and false in small letters"
+    elif why.startswith(("Invalid value", "Expected newline")):
+        why = "text such as 64MiB needs quotes"
+    return SettingError(f"{path}, line {number}: not valid TOML: {why}")
 
 
 def _flatten(table: Mapping[str, object], prefix: str, origin: str) -> Iterator[Entry]:

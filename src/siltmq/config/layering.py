@@ -1,7 +1,7 @@
 """Turns the entries of several sources into one checked value per setting."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from siltmq.config import listeners, security, unserved
@@ -34,13 +34,30 @@ def merge(
             try:
                 parsed[entry.key] = _parse(entry, kinds)
             except SettingError as refusal:
-                refusals.setdefault(entry.key, refusal)
+                is_nameless = entry.may_be_secret and not _is_known(entry.key, kinds)
+                name = entry.origin.rpartition(", ")[2] if is_nameless else entry.key
+                refusals.setdefault(name, refusal)
         for key, names in spellings.items():
             if given := [name for name in names if name in parsed]:
                 values[key] = parsed[given[0]]
     if refusals:
         raise _summary(refusals)
     return values, tuple(sorted(without_effect)), demands
+
+
+def repetitions(sources: Iterable[Iterable[Entry]]) -> Iterator[str]:
+    """A sentence for each key to which one source gives another value. The last one counts."""
+    for source in sources:
+        seen: dict[str, Entry] = {}
+        for entry in map(_with_plain_key, source):
+            earlier = seen.get(entry.key, entry)
+            if str(earlier.value).strip() != str(entry.value).strip():
+                yield f"{entry.origin}: {entry.key} replaces its value from {earlier.origin}"
+            seen[entry.key] = entry
+
+
+def _is_known(key: str, kinds: Mapping[str, Kind]) -> bool:
+    return key in kinds or unserved.why_refused(key) is not None
 
 
 def _summary(refusals: Mapping[str, SettingError]) -> SettingError:
@@ -64,4 +81,6 @@ def _parse(entry: Entry, kinds: Mapping[str, Kind]) -> Any:
         raise entry.error(f"{entry.key!r} is not supported by this version: {reason}")
     ignored = (key for key in unserved.WITHOUT_EFFECT if "*" not in key)
     nearest = suggestion(entry.key, [*kinds, *listeners.KEYS, *security.KEYS, *ignored])
+    if entry.may_be_secret:
+        raise entry.error(f"unknown setting (not quoted, in case it is a password){nearest}")
     raise entry.error(f"unknown setting {entry.key!r}{nearest}")

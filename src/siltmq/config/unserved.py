@@ -41,6 +41,7 @@ WITHOUT_EFFECT_BY_REASON = {
         "unclean.leader.election.enable",
         "zookeeper.connect",
         "zookeeper.connection.timeout.ms",
+        "zookeeper.session.timeout.ms",
     ),
     "Kafka's internal topics do not exist": (
         "metadata.log.max.*",
@@ -148,6 +149,13 @@ REFUSED_BY_REASON = {
         "num.replica.alter.log.dirs.threads",
     ),
     "it has only message format v2": ("log.message.downconversion.enable", "log.message.format.*"),
+    "give listeners and advertised.listeners instead": (
+        "advertised.host.name",
+        "advertised.port",
+        "host.name",
+        "port",
+    ),
+    "give each node its node.id": ("broker.id.generation.enable", "reserved.broker.max.id"),
     "give decompressed.max.bytes instead": ("max.decompressed.message.bytes",),
     "give the limits before and after instead": ("log.message.timestamp.difference.max.ms",),
 }

@@ -27,7 +27,7 @@ _THREAD_TURN_S = 0.0005
 
 def serve_until_signal(settings: Settings) -> None:
     """Returns after a clean stop on SIGTERM or SIGINT. Raises StartupError."""
-    configure_logging(settings.log_level)
+    configure_logging(settings.log_level, settings.log_format)
     _raise_open_file_limit()
     Freezer().install()
     # The loop gives up the GIL at every system call, and waits this long if a thread wants it.

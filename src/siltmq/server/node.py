@@ -44,6 +44,8 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
     """Serves for the length of the block. Raises StartupError, and then holds nothing."""
     if settings.without_effect:
         log.info("These settings have no effect: %s", ", ".join(settings.without_effect))
+    for sentence in settings.repeated:
+        log.warning("%s", sentence)
     if settings.min_insync_replicas > 1 and not settings.etcd:
         log.warning("min.insync.replicas is above 1 on a single node, so acks=all writes will fail")
     async with AsyncExitStack() as stack:
