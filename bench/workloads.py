@@ -174,7 +174,7 @@ NOISE = ("flood_mb_per_s", "replay_mb_per_s")
 
 
 def _tenants(name: str, ours: Siltmq) -> Workload:
-    ours = ours.with_settings(SMALL_SEGMENTS)
+    ours = ours.with_settings(SMALL_SEGMENTS | {"log.cleaner.backoff.ms": "1s"})
     return Workload(
         name,
         BesideTenant(PACED, FLOOD, INTERLEAVED, 2 * GB, CAP_BYTES, ours),

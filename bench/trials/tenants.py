@@ -1,6 +1,7 @@
 """One tenant's paced load, while another floods the broker and replays a large backlog."""
 
 import json
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -73,7 +74,7 @@ class BesideTenant:
                     return {}
 
                 _set_priorities(broker, *(("normal",) * 2 if side == EQUAL else ("high", "low")))
-                http_api.await_settled(broker)
+                _await_cleaning(broker, plan)
                 wait_for_quiet(broker)
                 if side == QUIET or limits.warm_up:
                     sample = generator.produce(targets[side], limits)
@@ -128,6 +129,17 @@ class BesideTenant:
             "replay_mb_per_s": done["read"] * self.backlog.message_bytes * each_second,
             "disk_read_mb_per_s": (read_after - read_before) * each_second,
         }
+
+
+def _await_cleaning(broker: Launched, plan: Plan) -> None:
+    """What the last flood left behind would slow a quiet round too, and flatter the ratio."""
+    http_api.await_settled(broker)
+    for _ in range(10):
+        before = shutil.disk_usage(plan.directory).used, broker.process.disk_bytes()[0]
+        time.sleep(1.2)
+        after = shutil.disk_usage(plan.directory).used, broker.process.disk_bytes()[0]
+        if all(abs(new - old) < 10**6 for old, new in zip(before, after, strict=True)):
+            return
 
 
 def _set_priorities(broker: Launched, paced: str, noisy: str) -> None:

@@ -2,11 +2,15 @@ import asyncio
 import errno
 import os
 import random
+import sys
 import threading
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 
 from siltmq.records.compression import scratch_buffer
+from siltmq.storage import closer
 from siltmq.storage.devices import activity_of
 from siltmq.storage.disk import LocalDisk
 
@@ -88,6 +92,54 @@ def test_only_a_deleted_file_is_closed_off_the_loop(tmp_path, monkeypatch):
 
     descriptors = on_disk(story)
     assert [closers[each] for each in descriptors] == ["MainThread", "siltmq-close"]
+
+
+def sizes_while_deleted(tmp_path, monkeypatch, *, is_shared, holder=None):
+    sizes, closed = [], threading.Event()
+    truncate, close = os.ftruncate, os.close
+
+    def note_close(descriptor):
+        if os.readlink(f"/proc/self/fd/{descriptor}").startswith(str(path)):  # noqa: PTH115
+            closed.set()
+        close(descriptor)
+
+    async def story(disk):
+        if is_shared:
+            disk.make_prompt()
+        await disk.remove(path)
+        assert not path.exists()
+        assert not is_shared or await asyncio.to_thread(closed.wait, 60)
+
+    (path := tmp_path / "segment").write_bytes(CONTENT)
+    with holder(path) if holder else nullcontext() as other:
+        monkeypatch.setattr(closer, "STEP_BYTES", MIB)
+        monkeypatch.setattr(os, "fstatvfs", lambda _: SimpleNamespace(f_bavail=1, f_blocks=2))
+        monkeypatch.setattr(os, "ftruncate", lambda f, n: (sizes.append(n), truncate(f, n)))
+        monkeypatch.setattr(os, "close", note_close)
+        on_disk(story)
+        assert not other or other.read() == CONTENT
+    return sizes
+
+
+def linked(path):
+    (link := path.with_name("link")).hardlink_to(path)
+    return nullcontext(SimpleNamespace(read=link.read_bytes))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's leases")
+@pytest.mark.parametrize(
+    ("is_shared", "holder", "sizes"),
+    [
+        (True, None, [4 * MIB, 3 * MIB, 2 * MIB, MIB]),
+        (False, None, []),
+        (True, lambda path: path.open("rb"), []),
+        (True, linked, []),
+    ],
+)
+def test_among_tenants_a_deleted_file_is_freed_in_steps_unless_somebody_still_has_it(
+    tmp_path, monkeypatch, is_shared, holder, sizes
+):
+    assert sizes_while_deleted(tmp_path, monkeypatch, is_shared=is_shared, holder=holder) == sizes
 
 
 def test_a_devices_activity_is_read_where_the_system_tells_it(tmp_path):

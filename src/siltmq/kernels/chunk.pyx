@@ -14,14 +14,17 @@ cdef class Chunk:
     cdef void* data
     cdef readonly size_t size, views
 
-    def __cinit__(self, size_t size):
-        self.data, self.size = map_memory(size, True), size
+    def __cinit__(self, size_t size, *, bint in_huge_pages=True):
+        self.data, self.size = map_memory(size, in_huge_pages), size
         if self.data == NULL:
             raise MemoryError
 
     def __dealloc__(self):
         if self.data != NULL:
             munmap(self.data, self.size)
+
+    def __len__(self):
+        return self.size
 
     def __getbuffer__(self, Py_buffer* buffer, int flags):
         PyBuffer_FillInfo(buffer, self, self.data, self.size, False, flags)

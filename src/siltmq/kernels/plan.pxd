@@ -56,7 +56,7 @@ cdef class Plan:
     cdef Reads reads
     cdef list routes, sources, slices, loans, damage
     cdef Vector answers, parts
-    cdef bytearray arena
+    cdef object arena
     cdef View arena_view
     cdef dict lenses  # by topic, those with a filter; None if there are none
     cdef object route_table

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any, Self, final
 
 from . import Bytes
+from .chunk import Chunk
 from .ledger import Ledger
 from .memtable import MemTable
 from .policies import Policies
@@ -104,7 +105,7 @@ class Plan:
         max_gap: int,
         gap_room: int,
         policies: Policies | None = None,
-        take: Callable[[int], bytearray] = ...,
+        take: Callable[[int], bytearray | Chunk] = ...,
     ) -> list[tuple[int, int, memoryview, int]]:
         """The shard, position, buffer and first queue of each read to make.
 

@@ -57,6 +57,11 @@ class Scheduler:
     def is_step_over(self) -> bool:
         return self.step_ends_s != math.inf and self.clock() >= self.step_ends_s
 
+    @property
+    def is_upkeep_outranked(self) -> bool:
+        """Tenants compete, so background work must not hold the loop or the disk for long."""
+        return self.is_outranked(self.upkeep)
+
     def set_priorities(self, priorities: Mapping[str, str]) -> None:
         """Of all tenants. It holds at once, also for work that waits."""
         self._shares = {name: self._shares.get(name) or Share(LOW) for name in priorities}

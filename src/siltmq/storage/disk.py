@@ -7,8 +7,7 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import partial
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -135,6 +134,7 @@ class LocalDisk:
     def make_prompt(self) -> None:
         self._threads.syncs.make_prompt()
         self._threads.reads.make_prompt()
+        self._threads.closer.is_gentle = True
 
     def open(self, path: Path) -> LocalFile:
         return LocalFile(path, self._open_flags, self._threads)
@@ -148,8 +148,17 @@ class LocalDisk:
         source.rename(target)
 
     async def remove(self, path: Path) -> None:
-        loop = asyncio.get_running_loop()
-        await loop.run_in_executor(self._pool, partial(path.unlink, missing_ok=True))
+        await asyncio.get_running_loop().run_in_executor(self._pool, self._remove_blocking, path)
+
+    def _remove_blocking(self, path: Path) -> None:
+        closer = self._threads.closer
+        with ExitStack() as after_unlinking:
+            with suppress(OSError):
+                if closer.is_gentle:
+                    descriptor = os.open(path, os.O_RDWR)
+                    close = closer.close if closer.may_take_time(descriptor) else os.close
+                    after_unlinking.callback(close, descriptor)
+            path.unlink(missing_ok=True)
 
     def remove_directory(self, path: Path) -> None:
         path.rmdir()

@@ -7,9 +7,10 @@ import pytest
 
 from siltmq.broker.check import check_directory
 from siltmq.errors import ErrorCode
+from siltmq.priority.scheduler import Scheduler
 from siltmq.storage.dump import dump_file
 from siltmq.storage.index.shares import ShareIndex
-from siltmq.storage.settling import rewriting, slabs
+from siltmq.storage.settling import inputs, rewriting, slabs
 from tests.storage.stories import SHARD, flip, locate, message_files, segments
 from tests.support.batches import Record
 from tests.support.direct import bounds, fetch, partition_of, produce, send, shard_of, values_of
@@ -320,6 +321,61 @@ async def test_settling_keeps_to_its_rate():
     assert broker.statistics().unsettled_bytes == size
     await asyncio.sleep(10)
     assert broker.statistics().unsettled_bytes == 0
+
+
+@pytest.fixture
+def outranked(monkeypatch):
+    monkeypatch.setattr(Scheduler, "is_upkeep_outranked", True)
+
+
+@pytest.mark.parametrize(("backlog_part", "takes_s"), [(0.2, 80), (0.3, 20)])
+@pytest.mark.usefixtures("outranked")
+@simulated
+async def test_settling_slows_down_for_tenants_only_while_it_has_time(backlog_part, takes_s):
+    disk = await unsettled_disk()
+    size = sum(len(disk.files()[path]) for path in segments(disk))
+    limits = {
+        "settle.bytes.per.second": size // 20,
+        "settle.max.backlog.bytes": int(size / backlog_part),
+    }
+    broker = await open_broker(disk, SETTINGS | limits)
+    await asyncio.sleep(takes_s * 0.75)
+    assert broker.statistics().unsettled_bytes == size
+    await asyncio.sleep(takes_s * 0.5)
+    assert broker.statistics().unsettled_bytes == 0
+
+
+@pytest.mark.usefixtures("outranked")
+@simulated
+async def test_among_tenants_a_rewrite_writes_and_syncs_in_small_parts(way, monkeypatch):
+    monkeypatch.setattr(inputs, "_OUTRANKED_STEP_BYTES", 1000)
+    monkeypatch.setattr(rewriting, "_OUTRANKED_SYNC_BYTES", 4000)
+    disk = await unsettled_disk()
+    broker = await open_broker(disk, SETTINGS)
+    await asyncio.sleep(10)
+    [path] = settled_files(disk)
+    assert disk.history.count(("sync", path)) >= 100 * PARTITIONS * 100 // 4000
+    await assert_whole(broker)
+
+
+@simulated
+async def test_a_segment_that_is_mostly_dead_is_not_read_whole(monkeypatch):
+    monkeypatch.setattr(rewriting, "COARSE_BYTES", 1)
+    disk = SimulatedDisk()
+    broker = await open_broker(disk, HELD | {"log.segment.bytes": "1MiB"})
+    await broker.topics.create("t", 1, None, {})
+    await broker.topics.create("flood", 1, None, {})
+    for offset in range(10):
+        await send(broker, "t", [Record(value(0, offset), timestamp=virtual_clock())])
+        await send(broker, "flood", [Record(bytes(50_000), timestamp=virtual_clock())])
+    await shard_of(broker, "t").roll()
+    sealed = segments(disk)[0]
+    disk.reads.clear()
+    await broker.topics.delete("flood")
+    await asyncio.sleep(10)
+    assert sealed not in segments(disk)
+    assert 0 < sum(size for path, _, size in disk.reads if path == sealed) < 50_000
+    assert await values_of(broker, "t", 0) == history(0, 10)
 
 
 @simulated

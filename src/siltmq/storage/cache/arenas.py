@@ -2,6 +2,8 @@
 
 import asyncio
 
+from siltmq.kernels.chunk import Chunk
+
 _LEAST_BYTES = 128 << 10
 _KEPT_BYTES = 40 << 20
 _KEPT_S = 2
@@ -9,31 +11,36 @@ _KEPT_S = 2
 
 class Arenas:
     def __init__(self) -> None:
-        self._kept: list[bytearray] = []
+        self._kept: list[Chunk] = []
+        self._used: set[Chunk] = set()
         self._sweep: asyncio.TimerHandle | None = None
 
-    def take(self, size: int) -> bytearray:
+    def take(self, size: int) -> bytearray | Chunk:
         """At least this long. It is given out again once no view of it is left."""
         if size < _LEAST_BYTES:
             return bytearray(size)
         for arena in self._kept:
-            if size <= len(arena) and not _is_viewed(arena):
+            if size <= len(arena) and not arena.views:
+                self._used.add(arena)
                 return arena
-        arena = bytearray(size + size // 8)
+        # Its pages come one by one as it is filled. All at once would hold the loop for long.
+        arena = Chunk(size + size // 8, in_huge_pages=False)
         if sum(map(len, self._kept)) + len(arena) <= _KEPT_BYTES:
             self._kept.append(arena)
-            self._sweep = self._sweep or asyncio.get_running_loop().call_later(_KEPT_S, self.clear)
+            self._used.add(arena)
+            self._plan_sweep()
         return arena
 
     def clear(self) -> None:
         if self._sweep:
             self._sweep.cancel()
-        self._kept, self._sweep = [], None
+        self._kept, self._used, self._sweep = [], set(), None
 
+    def _plan_sweep(self) -> None:
+        if self._kept and not self._sweep:
+            self._sweep = asyncio.get_running_loop().call_later(_KEPT_S, self._drop_unused)
 
-def _is_viewed(arena: bytearray) -> bool:
-    try:
-        arena.append(arena.pop())
-    except BufferError:
-        return True
-    return False
+    def _drop_unused(self) -> None:
+        self._kept = [arena for arena in self._kept if arena in self._used]
+        self._used, self._sweep = set(), None
+        self._plan_sweep()

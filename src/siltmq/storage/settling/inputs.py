@@ -22,10 +22,15 @@ from siltmq.storage.tiers.windows import Windowed
 from siltmq.turns import Turns
 
 STEP_BYTES = 2 << 20
+_OUTRANKED_STEP_BYTES = 256 << 10
 _MAX_GAP_BYTES = 8 << 10
 
 Lanes = Callable[[int, int], int | None]
 Blame = Callable[[int], AbstractContextManager[object]]
+
+
+def step_bytes(shard: Shard) -> int:
+    return _OUTRANKED_STEP_BYTES if shard.environment.scheduler.is_upkeep_outranked else STEP_BYTES
 
 
 class Input(NamedTuple):
@@ -82,7 +87,7 @@ class Inputs:
         """Their live batches, loaded, after the retention group and lane that they belong to."""
         ledger, policies = self._shard.ledger, self._shard.environment.policies
         async for chunk in self._spans:
-            steps = select(chunk, ledger, policies, STEP_BYTES, True, lanes)
+            steps = select(chunk, ledger, policies, step_bytes(self._shard), True, lanes)
             steps.reverse()
             while steps:  # each is let go as soon as it is done
                 key, pieces = steps.pop()

@@ -25,8 +25,10 @@ MAX_FILE_ENTRIES = 3 << 17
 # Stretches of one queue that are this long are read where they lie, without slabs.
 COARSE_BYTES = 8 << 10
 _PREFETCH_BYTES = 2 << 20
+_LEAST_LIVE_TO_PREFETCH = 1 / 8
 _LEAST_FILE_BYTES = 128 << 20
 _SYNC_BYTES = 32 << 20
+_OUTRANKED_SYNC_BYTES = 512 << 10
 
 
 def file_bytes(shard: Shard) -> int:
@@ -42,12 +44,14 @@ async def settle(shard: Shard, segments: Sequence[int], throttle: Throttle) -> N
 
     async def copy_by_index(horizon: Horizon) -> bool:
         # The index is not trusted: it must account for every byte, and each batch is verified.
-        if [usage.size for usage in await usage_in(shard, horizon)] != batch_bytes:
+        usages = await usage_in(shard, horizon)
+        if [usage.size for usage in usages] != batch_bytes:
             return False
         work = _Rewrite(shard, origin, throttle.settled)
         async with work.replacing(segments):
-            for number in segments:
-                await _prefetch(shard, number, throttle.settled)
+            for number, usage in zip(segments, usages, strict=True):
+                if usage.live >= usage.size * _LEAST_LIVE_TO_PREFETCH:
+                    await _prefetch(shard, number, throttle.settled)
             await work.copy(Inputs.of_segments(shard, horizon), None)
         return True
 
@@ -104,6 +108,10 @@ def _origin_of(shard: Shard, numbers: Collection[int]) -> Settled:
     )
 
 
+def _sync_bytes(shard: Shard) -> int:
+    return _OUTRANKED_SYNC_BYTES if shard.environment.scheduler.is_upkeep_outranked else _SYNC_BYTES
+
+
 async def _prefetch(shard: Shard, segment: int, spend: Spend) -> None:
     """Bring a segment into the page cache in order, which any disk is good at."""
     size = shard.state.seals[segment].segment_bytes
@@ -154,7 +162,7 @@ class _Rewrite:
                 await self._finish(outputs.pop(fullest), fullest[0])
             elif output.size >= limit:
                 await self._finish(outputs.pop(key), key[0])
-            elif before // _SYNC_BYTES != output.size // _SYNC_BYTES:
+            elif before // (part := _sync_bytes(self._shard)) != output.size // part:
                 await self._sync(output)
             await self._spend(pieces.size)
         while outputs:

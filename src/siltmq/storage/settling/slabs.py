@@ -22,7 +22,7 @@ from siltmq.storage.index.run import Run
 from siltmq.storage.positions import offset_of, position_in, segment_of
 from siltmq.storage.scanner import Gap, Scanner
 from siltmq.storage.settled import FileDamageError, blaming
-from siltmq.storage.settling.inputs import STEP_BYTES, Inputs
+from siltmq.storage.settling.inputs import Inputs, step_bytes
 from siltmq.storage.settling.output import Output
 from siltmq.storage.shard import Shard
 from siltmq.turns import Turns
@@ -114,7 +114,7 @@ class _Slabs:
         output = Output(file, files.manifest.tag, number)
         async for chunk in sorted_chunks(self._table, len(self._table)):
             for _, pieces in select(
-                chunk, self._shard.ledger, environment.policies, STEP_BYTES, False
+                chunk, self._shard.ledger, environment.policies, step_bytes(self._shard), False
             ):
                 pieces.find_in(self._arena)
                 try:

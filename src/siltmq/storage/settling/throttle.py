@@ -13,13 +13,16 @@ _CHECK_S = 0.5
 _BURST_S = 0.1
 # Settling handles each byte twice, so this lets producers write four fifths of what it settles.
 _ALLOWANCE = 0.4
+_OUTRANKED_SLOWDOWN = 4
 
 
 class Throttle:
     def __init__(self, environment: Environment, backlog_bytes: Callable[[], int]) -> None:
         self._brake = environment.brake
         self._settings = environment.settings
+        self._scheduler = environment.scheduler
         self._backlog_bytes = backlog_bytes
+        self._has_time = True
         self._free_at_s = 0.0
 
     async def settled(self, size_bytes: int) -> None:
@@ -35,7 +38,9 @@ class Throttle:
             pass
 
     def adjust_brake(self) -> None:
-        if self._backlog_bytes() <= self._settings.settle_max_backlog_bytes:
+        backlog_bytes, limit_bytes = self._backlog_bytes(), self._settings.settle_max_backlog_bytes
+        self._has_time = backlog_bytes <= limit_bytes // 4
+        if backlog_bytes <= limit_bytes:
             self._brake.release()
         elif not self._brake.is_on:
             log.debug("Settling has fallen behind, and slows the producers")
@@ -44,6 +49,8 @@ class Throttle:
     def _book(self, size_bytes: int) -> None:
         rate = self._settings.settle_bytes_per_second
         if rate != UNLIMITED and not self._brake.is_on:
+            if self._has_time and self._scheduler.is_upkeep_outranked:
+                size_bytes *= _OUTRANKED_SLOWDOWN
             now_s = asyncio.get_running_loop().time()
             self._free_at_s = max(self._free_at_s, now_s - _BURST_S) + size_bytes / rate
 
