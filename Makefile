@@ -4,6 +4,9 @@ KERNELS := $(wildcard src/siltmq/kernels/*.pyx src/siltmq/kernels/*.pxd src/silt
 # These mostly compute, in virtual time. The others run real processes, which a file's tests share.
 COMPUTING_TESTS := tests/broker tests/cluster tests/kernels tests/simulation tests/storage
 
+# Without cached bytecode, each of the hundreds of brokers that tests start compiles its source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run cluster test ecosystem differential simulate bench check format clean
 
 run: .venv/installed

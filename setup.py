@@ -8,13 +8,16 @@ from setuptools import Extension, setup
 
 KERNELS = Path("src/siltmq/kernels")
 
+# The compiler takes the last -O, which must be the user's if CFLAGS has one.
+OPTIONS = [] if "-O" in os.environ.get("CFLAGS", "") else ["-O2", "-g0"]
+
 extensions = [
     Extension(
         f"siltmq.kernels.{source.stem}",
         [str(source)],
         include_dirs=[str(KERNELS)],
         depends=[str(header) for header in KERNELS.glob("*.h")],
-        extra_compile_args=["-O2", "-g0"],
+        extra_compile_args=OPTIONS,
     )
     for source in sorted(KERNELS.glob("*.pyx"))
 ]

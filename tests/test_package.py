@@ -1,5 +1,6 @@
 """Builds the package as a release would, and uses it away from the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -27,7 +28,9 @@ def wheel(tmp_path_factory):
     shutil.copytree(ROOT / "src", project / "src", ignore=built)
     for name in BUILD_INPUTS:
         shutil.copy(ROOT / name, project)
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation"], cwd=project, check=True)
+    quickly = os.environ | {"CFLAGS": "-O0 -g0"}
+    command = [sys.executable, "-m", "build", "--no-isolation"]
+    subprocess.run(command, cwd=project, env=quickly, check=True)
     return next(project.glob("dist/*.whl"))
 
 
