@@ -58,7 +58,7 @@ class Scene:
     def __init__(self, locked, stage):
         number = next(_numbers)
         self.names = Names({key: f"real-{key}{number}" for key in ("topic", "group", "new")})
-        self.names |= {"message_id": "0-1", "node": "1", "tenant": TENANT}
+        self.names |= {"asset": "dashboard.css", "message_id": "0-1", "node": "1", "tenant": TENANT}
         self._watched = _WATCHED[stage]
         self._locked, self._api = locked, locked.api(ADMIN | {"Siltmq-Tenant": TENANT})
         self._topic, self._group = self.names["topic"], self.names["group"]

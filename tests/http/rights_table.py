@@ -62,6 +62,8 @@ ROWS = [
     Row(
         "GET /metrics", stage="offset", shows='"$group"', filters=(group(DESCRIBE), topic(DESCRIBE))
     ),
+    # The dashboard
+    Row("GET /static/{asset}", shows="color-scheme"),
     # Topics and settings
     Row("POST /api/v1/topics", (topic(CREATE, "$new"),), {"name": "$new"}, status=201),
     Row(

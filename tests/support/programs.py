@@ -60,6 +60,10 @@ def jq() -> str:
     return _executable("jq", debian_package="jq")
 
 
+def chromium() -> str:
+    return _executable("chromium", debian_package="chromium")
+
+
 def java() -> str:
     return str(_jdk() / "java")
 
@@ -238,7 +242,17 @@ if __name__ == "__main__":
         functools.partial(rocketmq_classpath, pom)
         for pom in (ROCKETMQ_4_CLIENT, ROCKETMQ_5_CLIENT, ROCKETMQ_GRPC_CLIENT)
     ]
-    for install in (kcat, curl, jq, kafka_classpath, *rocketmq_clients, go, seaweedfs, etcd):
+    for install in (
+        kcat,
+        curl,
+        jq,
+        chromium,
+        kafka_classpath,
+        *rocketmq_clients,
+        go,
+        seaweedfs,
+        etcd,
+    ):
         try:
             install()
         except UnavailableError as error:

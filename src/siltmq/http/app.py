@@ -14,6 +14,8 @@ from siltmq.errors import DamageError, RefusedError
 from siltmq.http.acls import acl_routes
 from siltmq.http.bodies import Intake
 from siltmq.http.cluster import cluster_routes
+from siltmq.http.dashboard.frame import explain_missing_page
+from siltmq.http.dashboard.routes import dashboard_routes
 from siltmq.http.doctor import doctor_routes
 from siltmq.http.group_ids import EncodedGroupIds
 from siltmq.http.groups import group_routes
@@ -49,6 +51,7 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
     app.add_exception_handler(RefusedError, explain)
     app.add_exception_handler(DamageError, explain)
     app.add_exception_handler(RequestValidationError, explain_bad_input)
+    app.add_exception_handler(HTTPStatus.NOT_FOUND, explain_missing_page)
     app.add_middleware(EncodedGroupIds)
     app.add_middleware(Login, logins=core.access.logins, priorities=core.priorities)
     app.add_middleware(Guard, settings=core.settings)  # the last one comes first
@@ -113,6 +116,8 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
     app.include_router(user_routes(core))
     app.include_router(acl_routes(core))
     app.include_router(plan_routes(core))
+    for router in dashboard_routes(core):
+        app.include_router(router)
     return app
 
 

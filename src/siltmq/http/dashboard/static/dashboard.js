@@ -1,0 +1,207 @@
+// Pages work without this. It adds the theme switch, live refresh, and buttons that call the API.
+"use strict";
+
+const REFRESH_MS = 5000;
+const PATIENCE_MS = 30000;
+const TOAST_MS = 8000;
+const root = document.documentElement;
+const byId = (id) => document.getElementById(id);
+
+// A browser may forbid storage. Then a choice lasts until the next page.
+function stored(area, key, value) {
+  try {
+    if (value === undefined) return window[area].getItem(key);
+    if (value === null) window[area].removeItem(key);
+    else window[area].setItem(key, value);
+  } catch {}
+  return null;
+}
+
+// Before the first paint, so that no page flashes in the other theme.
+root.classList.add("has-script");
+root.dataset.theme = stored("localStorage", "theme") ?? "system";
+
+function switchTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const shown = root.dataset.theme === "system" ? system : root.dataset.theme;
+  const other = shown === "dark" ? "light" : "dark";
+  root.dataset.theme = other === system ? "system" : other;
+  stored("localStorage", "theme", root.dataset.theme);
+}
+
+// Changes only what differs, so that scroll positions, focus and open details stay.
+function morph(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (old.matches("form[data-edited]")) return;
+  if (old.matches("details")) fresh.toggleAttribute("open", old.open);
+  for (const name of old.getAttributeNames()) {
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  // A notice that comes or goes must not shift a form onto another element.
+  const wanted = [...fresh.childNodes];
+  const kindOf = (node) => `${node.nodeName} ${node.id ?? ""} ${node.classList?.[0] ?? ""}`;
+  let next = old.firstChild;
+  wanted.forEach((child, index) => {
+    const isWantedLater = (node) => wanted.some((each, at) => at >= index && kindOf(each) === kindOf(node));
+    const isText = (node) => node.nodeType !== Node.ELEMENT_NODE;
+    while (next && kindOf(next) !== kindOf(child) && (isText(next) || !isWantedLater(next))) {
+      const gone = next;
+      next = next.nextSibling;
+      gone.remove();
+    }
+    if (next && kindOf(next) === kindOf(child)) {
+      const kept = next;
+      next = next.nextSibling;
+      morph(kept, child);
+    } else {
+      old.insertBefore(child, next);
+    }
+  });
+  while (next) {
+    const gone = next;
+    next = next.nextSibling;
+    gone.remove();
+  }
+}
+
+// Rows may change places, so nothing moves under a selection, a question or a pointed-at button.
+function isBusy() {
+  return (
+    !getSelection().isCollapsed ||
+    byId("confirm").open ||
+    Boolean(document.querySelector("main select:focus, main td .action:hover"))
+  );
+}
+
+let shownAt = new Date();
+
+async function refresh(isForced = false) {
+  let trouble = "";
+  try {
+    // Not location.href: fetch refuses an address with a password in it.
+    const address = location.origin + location.pathname + location.search;
+    const reply = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+    const fresh = page.getElementById("main");
+    if (!fresh || !(reply.ok || isForced)) {
+      trouble = `The broker answered ${reply.status} ${reply.statusText}.`;
+    } else if (isForced || !isBusy()) {
+      morph(byId("main"), fresh);
+      shownAt = new Date();
+    }
+  } catch {
+    trouble = "The broker doesn't answer.";
+  }
+  byId("stale").textContent = trouble && `${trouble} This page is from ${shownAt.toLocaleTimeString()}.`;
+  byId("stale").hidden = !trouble;
+}
+
+function keepFresh(button) {
+  const isOn = () => button.getAttribute("aria-pressed") === "true";
+  const turn = (on) => {
+    button.setAttribute("aria-pressed", on);
+    button.textContent = on ? "Live" : "Paused";
+    stored("sessionStorage", "paused", on ? null : "yes");
+  };
+  turn(!stored("sessionStorage", "paused"));
+  button.addEventListener("click", () => turn(!isOn()));
+  const tick = async () => {
+    if (isOn() && !document.hidden && !isBusy()) await refresh();
+    setTimeout(tick, REFRESH_MS);
+  };
+  setTimeout(tick, REFRESH_MS);
+}
+
+let toastTimer;
+
+// A failure stays until it is clicked.
+function toast(text, tone) {
+  Object.assign(byId("toast"), { textContent: text, className: tone, hidden: false });
+  clearTimeout(toastTimer);
+  if (tone === "good") toastTimer = setTimeout(() => (byId("toast").hidden = true), TOAST_MS);
+}
+
+function isConfirmed(question, button) {
+  const dialog = byId("confirm");
+  byId("question").textContent = question;
+  byId("confirmed").textContent = button.textContent;
+  byId("confirmed").className = button.classList.contains("bad") ? "bad" : "primary";
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true });
+  });
+}
+
+// Joined as text, since a JavaScript number can't hold every offset.
+function bodyOf(form) {
+  const members = [form.dataset.body.slice(1, -1)];
+  for (const field of form.elements) {
+    if (!field.name || (field.type === "radio" && !field.checked)) continue;
+    let json = JSON.stringify(field.type === "checkbox" ? field.checked : field.value);
+    if (field.type !== "checkbox" && field.value.trim() === "") continue;
+    if ("json" in field.dataset) {
+      try {
+        JSON.parse(field.value);
+        json = field.value;
+      } catch {} // The broker says what is wrong with it.
+    }
+    members.push(`${JSON.stringify(field.name)}: ${json}`);
+  }
+  return `{${members.filter(Boolean).join(", ")}}`;
+}
+
+async function act(form) {
+  const { api, method, question, done, then } = form.dataset;
+  const button = form.querySelector("button");
+  const body = method === "DELETE" ? undefined : bodyOf(form);
+  if (question && !(await isConfirmed(question, button))) return;
+  const headers = { "Content-Type": "application/json" };
+  if (document.body.dataset.tenant) headers["Siltmq-Tenant"] = document.body.dataset.tenant;
+  button.disabled = true;
+  try {
+    const reply = await fetch(location.origin + api, { method, headers, body });
+    const answer = await reply.json();
+    if (!reply.ok) return toast(answer.detail ?? `The broker answered ${reply.status}.`, "bad");
+    const text = done.replace(/\{(\w+)\}/g, (whole, name) => answer[name] ?? whole);
+    if (then) {
+      stored("sessionStorage", "toast", text);
+      return location.assign(then);
+    }
+    form.reset();
+    delete form.dataset.edited;
+    await refresh(true);
+    toast(text, "good");
+  } catch {
+    toast("The broker didn't answer, so this may or may not have been done.", "bad");
+  } finally {
+    button.disabled = false;
+  }
+}
+
+document.addEventListener("input", ({ target }) => target.form?.setAttribute("data-edited", ""));
+
+document.addEventListener("submit", (event) => {
+  if (!event.target.dataset.api) return;
+  event.preventDefault();
+  act(event.target);
+});
+
+document.addEventListener("DOMContentLoaded", () => {
+  byId("theme").addEventListener("click", switchTheme);
+  byId("toast").addEventListener("click", () => (byId("toast").hidden = getSelection().isCollapsed));
+  if (byId("live")) keepFresh(byId("live"));
+  const pages = document.querySelector(".side nav");
+  pages.scrollLeft = (pages.querySelector("[aria-current]")?.offsetLeft ?? 0) - pages.clientWidth / 3;
+  const left = stored("sessionStorage", "toast");
+  stored("sessionStorage", "toast", null);
+  if (left) toast(left, "good");
+});
