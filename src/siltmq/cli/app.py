@@ -1,35 +1,47 @@
 """The command and its subcommands. Each imports what it needs when it runs, to start quickly."""
 
 import io
+import os
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 
-from siltmq.cli.check import check
-from siltmq.cli.cluster import cluster
-from siltmq.cli.dump import dump
-from siltmq.cli.find import find
-from siltmq.cli.group import group
-from siltmq.cli.serve import serve
 from siltmq.cli.status import CommandError, Status
-from siltmq.cli.tenant import tenant
 from siltmq.cli.text import printable
-from siltmq.cli.trace import trace
-from siltmq.cli.user import user
 from siltmq.errors import DamageError, StartupError
 from siltmq.version import VERSION
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-app.command()(serve)
-app.command()(find)
-app.command()(trace)
-app.command()(check)
-app.command()(dump)
-app.add_typer(group, name="group")
-app.add_typer(tenant, name="tenant")
-app.add_typer(user, name="user")
-app.add_typer(cluster, name="cluster")
+COMMANDS = {
+    "serve": "Run",
+    "group": "Use",
+    "find": "Use",
+    "trace": "Use",
+    "cluster": "Operate",
+    "tenant": "Operate",
+    "user": "Operate",
+    "plan": "Operate",
+    "check": "Read a stopped broker's files",
+    "dump": "Read a stopped broker's files",
+    "completion": "Run",
+}
+"""With its heading in the help. Each is the function or the Typer of that name in cli/<name>.py."""
+
+
+def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        pretty_exceptions_enable=False, context_settings={"help_option_names": ["--help", "-h"]}
+    )
+    app.callback()(_root)
+    for name in names:
+        command = getattr(import_module(f"siltmq.cli.{name}"), name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=COMMANDS[name])
+        else:
+            app.command(name, rich_help_panel=COMMANDS[name])(command)
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -38,22 +50,40 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """A fast, durable message broker that unmodified Kafka and RocketMQ clients can use."""
+    """A fast, durable message broker that unmodified Kafka and RocketMQ clients can use.
+
+    Example: siltmq serve
+    """
 
 
 def run() -> NoReturn:
     # Stored messages may hold characters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = sys.argv[1:] or ["help"]
+    if arguments[0] == "help":
+        arguments = [*arguments[1:], "--help"]
+    # Only the command that is named is loaded, so that the others cost its start nothing.
+    app = build_app(arguments[:1] if arguments[0] in COMMANDS else COMMANDS)
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="siltmq", standalone_mode=False))
+        status = app(arguments, prog_name="siltmq", standalone_mode=False)
+        print(end="", flush=True)
+        sys.exit(status)
+    except BrokenPipeError:
+        _leave_closed_pipe()
+    except SystemExit as stop:
+        # Typer and Rich answer a closed pipe with 1, which here would mean damage.
+        if isinstance(stop.__context__, BrokenPipeError):
+            _leave_closed_pipe()
+        raise
+    except typer.Abort:
+        _fail("the input ended", Status.INTERRUPTED)
     except typer.TyperException as error:
         _fail(error.format_message(), Status.REFUSED)
     except CommandError as error:
@@ -66,6 +96,11 @@ def run() -> NoReturn:
         _fail(
             f"{error.filename}: {error.strerror}" if error.filename else str(error), Status.REFUSED
         )
+
+
+def _leave_closed_pipe() -> NoReturn:
+    """At once, or Python would complain of what it can't flush."""
+    os._exit(Status.CLOSED_PIPE)
 
 
 def _fail(message: str, status: Status) -> NoReturn:

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Option, Typer
+from typer import Argument, Option
 
-from siltmq.cli.options import AsJson, Target, targeted
+from siltmq.cli.options import AsJson, Target, command_group, targeted
 from siltmq.cli.status import CommandError, Status
 from siltmq.config.units import SECOND_MS, SIZE, TIME
 
 if TYPE_CHECKING:
     from siltmq.cli.remote import Remote
 
-cluster = Typer()
+cluster = command_group("Show a running cluster, and move its shards. Any node can be asked.")
 
 Throttle = Annotated[
     str | None,
@@ -29,13 +29,6 @@ Timeout = Annotated[
 ]
 
 
-@cluster.callback(invoke_without_command=True)
-def _group(context: Context) -> None:
-    """Show a running cluster, and move its shards. Any node can be asked."""
-    if context.invoked_subcommand is None:
-        print(context.get_help())
-
-
 @cluster.command()
 @targeted
 def status(
@@ -46,7 +39,10 @@ def status(
     *,
     target: Target,
 ) -> None:
-    """Show the nodes, and the shards that are offline, under-replicated or moving."""
+    """Show the nodes, and the shards that are offline, under-replicated or moving.
+
+    Example: siltmq cluster status --shards
+    """
     from siltmq.cli.cluster_view import print_status
 
     with _asking(target) as remote:
@@ -108,7 +104,10 @@ def drain(
     *,
     target: Target,
 ) -> None:
-    """Move every replica off a node, up or down, so that it can leave for good."""
+    """Move every replica off a node, up or down, so that it can leave for good.
+
+    Example: siltmq cluster drain 3 --throttle 50MB/s
+    """
     options = throttle, no_wait, timeout, target, as_json
     if cancel:
         outcome = f"Node {node} takes replicas again. A rebalance gives it its share."
@@ -126,7 +125,10 @@ def set_throttle(
     *,
     target: Target,
 ) -> None:
-    """Limit what each node sends to new replicas, in the moves under way and all later ones."""
+    """Limit what each node sends to new replicas, in the moves under way and all later ones.
+
+    Example: siltmq cluster throttle 50MB/s
+    """
     from rich.filesize import decimal
 
     with _asking(target) as remote:

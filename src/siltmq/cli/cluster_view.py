@@ -6,6 +6,7 @@ from typing import Any
 from rich.console import Console
 from rich.filesize import decimal
 
+from siltmq.cli.figures import counted
 from siltmq.cli.tables import Row, plain_console, print_table
 from siltmq.cli.text import printable
 
@@ -14,10 +15,6 @@ _NODE_COLUMNS = "NODE", "ADDRESS", "RACK", "STATE", "REPLICAS", "LEADERS", "LAG"
 _SHARD_COLUMNS = "SHARD", "PARTITIONS", "SIZE", "LEADER", "REPLICAS", "IN SYNC", "LAG", "STATE"
 
 Fields = Mapping[str, Any]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,d} {noun}{'s' * (count != 1)}"
 
 
 def print_status(status: Fields, *, all_shards: bool) -> None:

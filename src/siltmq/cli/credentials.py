@@ -5,14 +5,14 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
-from siltmq.cli.options import AsJson, Target, Yes, targeted
+from siltmq.cli.options import AsJson, Target, Yes, command_group, targeted
 from siltmq.cli.prompts import confirm, read_secret
 from siltmq.cli.text import printable
 
-token = Typer(help="Give out and take back API tokens. `siltmq user show` lists them.")
-key = Typer(help="The same for the access keys of RocketMQ's clients.")
+token = command_group("Give out and take back API tokens. `siltmq user show` lists them.")
+key = command_group("The same for the access keys of RocketMQ's clients.")
 
 UserName = Annotated[str, Argument(metavar="USER")]
 
@@ -85,7 +85,10 @@ def delete_token(
     as_json: AsJson = False,
     target: Target,
 ) -> None:
-    """Take a token back. The connections that have logged in with it end."""
+    """Take a token back. The connections that have logged in with it end.
+
+    Example: siltmq user token delete ann 3f9a1c0d5b7e2a64
+    """
     # A whole token must get into no URL or message.
     _delete(name, "token", token_id.removeprefix("silt_").partition("_")[0], yes, as_json, target)
 
@@ -100,7 +103,10 @@ def delete_key(
     as_json: AsJson = False,
     target: Target,
 ) -> None:
-    """Take an access key back. The connections that it has signed for end."""
+    """Take an access key back. The connections that it has signed for end.
+
+    Example: siltmq user key delete ann shop-backend
+    """
     _delete(name, "key", access_key, yes, as_json, target)
 
 

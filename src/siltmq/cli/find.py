@@ -11,10 +11,11 @@ from urllib.parse import quote
 
 from typer import Argument, Option
 
+from siltmq.cli.figures import read_count
 from siltmq.cli.moments import read_moment, spell_moment
+from siltmq.cli.names import TopicName
 from siltmq.cli.options import AsJson, Target, targeted
 from siltmq.cli.status import CommandError
-from siltmq.config.units import COUNT
 
 if TYPE_CHECKING:
     from siltmq.cli.remote import Remote
@@ -24,7 +25,7 @@ _PAGE_MESSAGES = 10_000
 
 @targeted
 def find(
-    topic: Annotated[str, Argument(metavar="TOPIC")],
+    topic: TopicName,
     key: Annotated[
         str | None, Argument(metavar="[KEY]", help="A record key, silt-id or word of silt-keys.")
     ] = None,
@@ -63,7 +64,7 @@ def find(
     if not topic or "/" in topic:
         raise CommandError(f"{topic!r} is not a topic's name")
     remote = Remote(target)
-    pages = _pages(remote, topic, parameters, _limit(limit))
+    pages = _pages(remote, topic, parameters, read_count("--limit", limit))
     try:
         if as_json:
             _print_json(list(pages))
@@ -100,7 +101,7 @@ def _print_lines(pages: Iterator[dict[str, Any]]) -> None:
     count, has_more, is_exhaustive = 0, False, True
     for page in pages:
         for message in page["messages"]:
-            print(_line(message))
+            print(spell_message(message))
         count += len(page["messages"])
         has_more, is_exhaustive = bool(page["next"]), is_exhaustive and page["exhaustive"]
     sys.stdout.flush()
@@ -112,7 +113,7 @@ def _print_lines(pages: Iterator[dict[str, Any]]) -> None:
         print("Records that came much later than their time need --exhaustive.", file=sys.stderr)
 
 
-def _line(message: dict[str, Any]) -> str:
+def spell_message(message: dict[str, Any]) -> str:
     line = (
         f"{spell_moment(int(message['timestamp']))} partition={message['partition']:d}"
         f" offset={message['offset']:d} key={spell_field(message['key'])}"
@@ -121,7 +122,7 @@ def _line(message: dict[str, Any]) -> str:
     if headers := message["headers"]:
         pairs = (f"{spell_field(each['name'])}: {spell_field(each['value'])}" for each in headers)
         line += f" headers=[{', '.join(pairs)}]"
-    if message["truncated"]:
+    if message.get("truncated"):
         line += f" (cut short; the value has {message['value_bytes']:,d} bytes)"
     return line
 
@@ -150,13 +151,3 @@ def _moment(flag: str, text: str | None, now: datetime) -> int | None:
         return None if text is None else read_moment(text, now, is_end=flag == "--to")
     except ValueError as error:
         raise CommandError(f"{flag}: {error}") from None
-
-
-def _limit(text: str) -> int:
-    try:
-        limit = COUNT.read(text)
-    except ValueError as error:
-        raise CommandError(f"--limit: {error}") from None
-    if limit < 1 or limit.denominator != 1:
-        raise CommandError(f"--limit: {text!r} is not a whole number from 1 up")
-    return int(limit)

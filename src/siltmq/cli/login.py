@@ -12,7 +12,7 @@ from siltmq.cli.status import CommandError
 from siltmq.cli.text import printable
 
 
-def authorization(target: Target) -> str | None:
+def authorization(target: Target, *, may_ask: bool = True) -> str | None:
     """The header's value. Either option puts the variables of the other aside."""
     user, token = target.user, target.token
     if not (user or token):
@@ -25,7 +25,7 @@ def authorization(target: Target) -> str | None:
         return f"Bearer {token.strip()}"
     if not user:
         return None
-    pair = user if ":" in user else f"{user}:{_password(user)}"
+    pair = user if ":" in user else f"{user}:{_password(user, may_ask)}"
     return f"Basic {b64encode(os.fsencode(pair)).decode()}"
 
 
@@ -44,10 +44,10 @@ def tls_context(target: Target) -> ssl.SSLContext:
     return context
 
 
-def _password(user: str) -> str:
+def _password(user: str, may_ask: bool) -> str:
     if password := _secret("SILTMQ_PASSWORD"):
         return password
-    if not (sys.stdin.isatty() or sys.stderr.isatty()):
+    if not (may_ask and (sys.stdin.isatty() or sys.stderr.isatty())):
         raise CommandError(f"give {user}'s password in SILTMQ_PASSWORD or SILTMQ_PASSWORD_FILE")
     return ask_secret(f"Password of {printable(user)}: ")
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from siltmq.cli.cluster_view import counted
+from siltmq.cli.figures import counted
 from siltmq.cli.remote import Remote
 from siltmq.cli.status import CommandError
 from siltmq.cli.tables import plain_console

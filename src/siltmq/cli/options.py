@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from typer import Option
+from typer import Context, Option, Typer
 
 DEFAULT_ADDRESS = "127.0.0.1:9080"
 
@@ -61,6 +61,18 @@ class Target(NamedTuple):
 
     def __repr__(self) -> str:
         return f"Target({self.server!r})"
+
+
+def command_group(text: str) -> Typer:
+    """Commands under one name, which alone shows their help."""
+    group = Typer()
+
+    @group.callback(invoke_without_command=True, help=text)
+    def show_help(context: Context) -> None:
+        if context.invoked_subcommand is None:
+            print(context.get_help())
+
+    return group
 
 
 def targeted(command: Callable[..., None]) -> Callable[..., None]:

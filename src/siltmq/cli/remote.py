@@ -5,9 +5,9 @@ import os
 import ssl
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
@@ -22,8 +22,31 @@ _REPLY_TIMEOUT_S = 60
 _SUCCESSES = HTTPStatus.OK, HTTPStatus.CREATED
 
 
+class RefusalError(CommandError):
+    """The broker has answered with an error."""
+
+    def __init__(self, http_status: int, reply: dict[str, Any], retry_after: str) -> None:
+        is_damage = http_status == HTTPStatus.INTERNAL_SERVER_ERROR
+        super().__init__(str(reply["detail"]), Status.DAMAGE if is_damage else Status.REFUSED)
+        self.http_status = http_status
+        self.reply = reply
+        self.retry_after_s = int(retry_after) if retry_after.isdecimal() else 1
+
+    @property
+    def is_passing(self) -> bool:
+        return self.http_status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+class UnreachableError(CommandError):
+    """There was no connection, so the request was not made."""
+
+
 class Remote:
-    def __init__(self, target: Target) -> None:
+    def __init__(
+        self, target: Target, *, patience_s: int = _REPLY_TIMEOUT_S, is_silent: bool = False
+    ) -> None:
+        """A silent one neither asks for a password nor warns."""
+        self._patience_s = patience_s
         server = DEFAULT_ADDRESS if target.server is None else target.server
         scheme = "https" if target.ca_file or target.cert_file or target.key_file else "http"
         self._server = server if "://" in server else f"{scheme}://{server}"
@@ -31,7 +54,7 @@ class Remote:
             url = urlsplit(self._server)
             if url.scheme not in ("http", "https") or not url.hostname or url.username or url.query:
                 raise ValueError(server)
-            host, timeout = url.hostname, _CONNECT_TIMEOUT_S
+            host, timeout = url.hostname, min(patience_s, _CONNECT_TIMEOUT_S)
             self._connection = (
                 HTTPSConnection(host, url.port or 443, timeout=timeout, context=tls_context(target))
                 if url.scheme == "https"
@@ -41,9 +64,9 @@ class Remote:
             raise CommandError("--server: expected a URL such as http://127.0.0.1:9080") from None
         self._prefix = quote(url.path.rstrip("/"), safe="/%", errors="surrogateescape")
         self._headers: dict[str, str] = {}
-        if login := authorization(target):
+        if login := authorization(target, may_ask=not is_silent):
             self._headers["Authorization"] = login
-            if url.scheme == "http" and not _is_loopback(host):
+            if url.scheme == "http" and not (is_silent or _is_loopback(host)):
                 print(f"siltmq: warning: the login goes to {host} unencrypted", file=sys.stderr)
         self.act_in(target.tenant)
 
@@ -53,11 +76,15 @@ class Remote:
 
     def get(self, path: str, parameters: Mapping[str, object] = {}) -> dict[str, Any]:
         """Leaves out the parameters that are None."""
-        query = urlencode({name: value for name, value in parameters.items() if value is not None})
+        given = {name: value for name, value in parameters.items() if value is not None}
+        query = urlencode(given, doseq=True, errors="surrogateescape")
         return self._ask("GET", f"{path}?{query}", None)
 
     def post(self, path: str, fields: Mapping[str, object]) -> dict[str, Any]:
         return self._ask("POST", path, json.dumps(fields))
+
+    def post_encoded(self, path: str, body: str) -> dict[str, Any]:
+        return self._ask("POST", path, body)
 
     def patch(self, path: str, fields: Mapping[str, object]) -> dict[str, Any]:
         return self._ask("PATCH", path, json.dumps(fields))
@@ -69,7 +96,8 @@ class Remote:
         return CommandError(f"{self._server} doesn't look like a broker's HTTP port: {evidence}")
 
     def _ask(self, method: str, path: str, request: str | None) -> dict[str, Any]:
-        status, body = self._exchange(method, f"{self._prefix}/api/v1/{path}", request)
+        response, body = self._exchange(method, f"{self._prefix}/api/v1/{path}", request)
+        status = response.status
         try:
             reply = json.loads(body)
         except (ValueError, RecursionError):
@@ -81,21 +109,24 @@ class Remote:
         if status == HTTPStatus.UNAUTHORIZED and "Authorization" not in self._headers:
             raise CommandError("the broker needs a login; give --user, --token or --cert-file")
         if status not in _SUCCESSES:
-            is_damage = status == HTTPStatus.INTERNAL_SERVER_ERROR
-            raise CommandError(str(reply["detail"]), Status.DAMAGE if is_damage else Status.REFUSED)
+            raise RefusalError(status, reply, response.getheader("retry-after", ""))
         return reply
 
-    def _exchange(self, method: str, target: str, request: str | None) -> tuple[int, bytes]:
+    def _exchange(
+        self, method: str, target: str, request: str | None
+    ) -> tuple[HTTPResponse, bytes]:
         connection = self._connection
         self._connect()
         try:
-            connection.sock.settimeout(_REPLY_TIMEOUT_S)
+            connection.sock.settimeout(self._patience_s)
             kind = {} if request is None else {"Content-Type": "application/json"}
-            connection.request(method, target, request, self._headers | kind)
+            # A broker that refuses a large body closes at once, and its reason can still be read.
+            with suppress(BrokenPipeError, ConnectionResetError):
+                connection.request(method, target, request, self._headers | kind)
             response = connection.getresponse()
-            return response.status, response.read()
+            return response, response.read()
         except TimeoutError:
-            raise CommandError(f"{self._server} gave no answer in {_REPLY_TIMEOUT_S} s") from None
+            raise CommandError(f"{self._server} gave no answer in {self._patience_s} s") from None
         except (OSError, HTTPException):
             is_secure = isinstance(connection, HTTPSConnection)
             raise CommandError(
@@ -117,7 +148,7 @@ class Remote:
             raise CommandError(f"{self._server} has no TLS, or refuses: {error.reason}") from None
         except (OSError, UnicodeError) as error:
             reason = getattr(error, "strerror", None) or error
-            raise CommandError(
+            raise UnreachableError(
                 f"cannot reach a broker at {self._server}: {reason}. Start one, or give --server"
             ) from None
 

@@ -7,6 +7,7 @@ class Status(IntEnum):
     DAMAGE = 1
     REFUSED = 2
     INTERRUPTED = 130
+    CLOSED_PIPE = 141
 
 
 class CommandError(Exception):

@@ -4,14 +4,14 @@ import json
 from enum import StrEnum
 from typing import Annotated, Any
 
-from typer import Argument, Context, Option, Typer
+from typer import Argument, Context, Option
 
-from siltmq.cli.options import AsJson, Target, Yes, targeted
+from siltmq.cli.options import AsJson, Target, Yes, command_group, targeted
 from siltmq.cli.prompts import confirm
 from siltmq.cli.status import CommandError
 from siltmq.cli.text import printable
 
-tenant = Typer()
+tenant = command_group("Create tenants, set their limits and see what they use.")
 
 
 class Priority(StrEnum):
@@ -49,13 +49,6 @@ _FIELDS = {
     "cache_share": "cache_share",
 }
 """What the API calls each option."""
-
-
-@tenant.callback(invoke_without_command=True)
-def _group(context: Context) -> None:
-    """Create tenants, set their limits and see what they use."""
-    if context.invoked_subcommand is None:
-        print(context.get_help())
 
 
 @tenant.command(
@@ -110,7 +103,10 @@ def create_or_set(
 @tenant.command("list")
 @targeted
 def list_tenants(*, as_json: AsJson = False, target: Target) -> None:
-    """Show every tenant, with what it has and may have."""
+    """Show every tenant, with what it has and may have.
+
+    Example: siltmq tenant list
+    """
     from siltmq.cli.remote import asking
     from siltmq.cli.tenant_view import print_tenants
 
@@ -130,7 +126,10 @@ def show(
     as_json: AsJson = False,
     target: Target,
 ) -> None:
-    """Show a tenant's limits and usage."""
+    """Show a tenant's limits and usage.
+
+    Example: siltmq tenant show acme
+    """
     from siltmq.cli.remote import asking
     from siltmq.cli.tenant_view import print_tenant
 
@@ -145,7 +144,10 @@ def show(
 @tenant.command()
 @targeted
 def delete(name: Name, *, yes: Yes = False, as_json: AsJson = False, target: Target) -> None:
-    """Delete a tenant that has no users or topics, with its rules, quotas and groups."""
+    """Delete a tenant that has no users or topics, with its rules, quotas and groups.
+
+    Example: siltmq tenant delete acme --yes
+    """
     from siltmq.cli.remote import asking
 
     with asking(target._replace(tenant=None), "a tenant") as remote:

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from siltmq.cli.find import read_key, spell_field
 from siltmq.cli.moments import spell_moment
+from siltmq.cli.names import TopicName
 from siltmq.cli.options import AsJson, Target, targeted
 from siltmq.cli.status import CommandError
 from siltmq.cli.text import printable
@@ -21,7 +22,7 @@ _STEP_WIDTH = len("dead-lettered")
 
 @targeted
 def trace(
-    topic: Annotated[str, Argument(metavar="TOPIC")],
+    topic: TopicName,
     subject: Annotated[
         str | None,
         Argument(metavar="[KEY]", help="A key as for `find`, or a message's id."),

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Option, Typer
+from typer import Argument, Context, Option
 
 from siltmq.cli import credentials
 from siltmq.cli.credentials import UserName, user_path
-from siltmq.cli.options import AsJson, Target, Yes, targeted
+from siltmq.cli.options import AsJson, Target, Yes, command_group, targeted
 from siltmq.cli.prompts import confirm, new_password
 from siltmq.cli.rights import HELP, read_rights
 from siltmq.cli.status import CommandError
@@ -17,7 +17,7 @@ from siltmq.cli.text import printable
 if TYPE_CHECKING:
     from siltmq.cli.remote import Remote
 
-user = Typer()
+user = command_group("Manage users, their passwords, tokens, keys and rights.")
 user.add_typer(credentials.token, name="token")
 user.add_typer(credentials.key, name="key")
 
@@ -30,13 +30,6 @@ PasswordFile = Annotated[
     Path | None,
     Option(metavar="FILE", help="With the new password. Else it is asked for, or read from stdin."),
 ]
-
-
-@user.callback(invoke_without_command=True)
-def _group(context: Context) -> None:
-    """Manage users, their passwords, tokens, keys and rights."""
-    if context.invoked_subcommand is None:
-        print(context.get_help())
 
 
 @user.command()
@@ -81,7 +74,10 @@ def create(
 @user.command("list")
 @targeted
 def list_users(*, as_json: AsJson = False, target: Target) -> None:
-    """Show the tenant's users. An administrator who names no tenant sees those of all."""
+    """Show the tenant's users. An administrator who names no tenant sees those of all.
+
+    Example: siltmq user list --tenant acme
+    """
     from siltmq.cli.remote import asking
     from siltmq.cli.user_view import print_users
 
@@ -96,7 +92,10 @@ def list_users(*, as_json: AsJson = False, target: Target) -> None:
 @user.command()
 @targeted
 def show(name: OwnName = None, *, as_json: AsJson = False, target: Target) -> None:
-    """Show a user's rights, tokens and keys."""
+    """Show a user's rights, tokens and keys.
+
+    Example: siltmq user show ann
+    """
     from siltmq.cli.remote import asking
     from siltmq.cli.user_view import print_user
 
@@ -139,7 +138,10 @@ def set_role(
     as_json: AsJson = False,
     target: Target,
 ) -> None:
-    """Say whether a user is an administrator."""
+    """Say whether a user is an administrator.
+
+    Example: siltmq user set ann --admin
+    """
     from siltmq.cli.remote import asking
 
     with asking(target, "a user") as remote:
@@ -151,7 +153,10 @@ def set_role(
 @user.command()
 @targeted
 def delete(name: UserName, *, yes: Yes = False, as_json: AsJson = False, target: Target) -> None:
-    """Delete a user with its tokens, keys, rules and quotas. Its connections end."""
+    """Delete a user with its tokens, keys, rules and quotas. Its connections end.
+
+    Example: siltmq user delete ann --yes
+    """
     from siltmq.cli.remote import asking
 
     with asking(target, "a user") as remote:
@@ -233,7 +238,10 @@ def list_rules(
     as_json: AsJson = False,
     target: Target,
 ) -> None:
-    """Show a tenant's access rules, which are Kafka's ACLs."""
+    """Show a tenant's access rules, which are Kafka's ACLs.
+
+    Example: siltmq user rules ann
+    """
     from siltmq.cli.remote import asking
     from siltmq.cli.user_view import print_rules
 

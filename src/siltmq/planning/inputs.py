@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
+from siltmq.config.units import DAY_MS
 from siltmq.planning.sizes import SizeMix
 
 
@@ -12,7 +13,7 @@ class Inputs:
     sizes: SizeMix
     """Of a message's key, value and headers together, before compression."""
     messages_per_s: Fraction
-    retention_ms: int
+    retention_ms: int = 7 * DAY_MS
     percentile: Fraction | Literal["worst", "mean"] = "worst"
     replicas: int = 1
     nodes: int | None = None

@@ -117,9 +117,7 @@ FIELDS: Mapping[str, Field] = {
     "rate": Field(
         "messages_per_s", _read_rate, "Messages a second at the peak.", "20,000", is_required=True
     ),
-    "retention": Field(
-        "retention_ms", _read_retention, "How long messages are kept.", "3d", is_required=True
-    ),
+    "retention": Field("retention_ms", _read_retention, "How long messages are kept.", "7d"),
     "replicas": Field("replicas", partial(_read_whole, low=1), "Copies of each message.", "1"),
     "nodes": Field(
         "nodes", partial(_read_whole, low=1), "By default, as many as there are replicas.", "3"

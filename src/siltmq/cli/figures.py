@@ -1,0 +1,49 @@
+"""Sizes, rates, counts and spans of time, as people read them and type them."""
+
+from siltmq.cli.status import CommandError
+from siltmq.config.units import COUNT, DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+
+_SIZE_UNITS = "B", "KB", "MB", "GB", "TB", "PB", "EB"
+_SPAN_UNITS = {"d": DAY_MS, "h": HOUR_MS, "min": MINUTE_MS, "s": SECOND_MS, "ms": 1}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,d} {noun}{'s' * (count != 1)}"
+
+
+def spell_count(count: int | None) -> str:
+    return "-" if count is None else f"{count:,d}"
+
+
+def spell_size(size_bytes: float | None) -> str:
+    """To four digits, in powers of 1,000."""
+    if size_bytes is None:
+        return "-"
+    for power, unit in enumerate(_SIZE_UNITS):
+        if (scaled := float(f"{size_bytes / 1000**power:.4g}")) < 1000:
+            return f"{scaled:g} {unit}" if power else f"{size_bytes:.0f} B"
+    return f"{scaled:,.0f} {unit}"
+
+
+def spell_rate(per_s: float | None) -> str:
+    if per_s is None:
+        return "-"
+    return f"{per_s:,.0f}" if per_s >= 100 else f"{per_s:.3g}"
+
+
+def spell_span(span_ms: int) -> str:
+    parts = []
+    for unit, unit_ms in _SPAN_UNITS.items():
+        count, span_ms = divmod(span_ms, unit_ms)
+        parts += [f"{count:,d} {unit}"] if count else []
+    return " ".join(parts) or "0 s"
+
+
+def read_count(option: str, text: str) -> int:
+    try:
+        count = COUNT.read(text)
+    except ValueError as error:
+        raise CommandError(f"{option}: {error}") from None
+    if count < 1 or count.denominator != 1:
+        raise CommandError(f"{option}: {text!r} is not a whole number from 1 up")
+    return int(count)
