@@ -184,6 +184,8 @@ ROWS = [
     Row("POST /api/v1/acls", MANAGING, {"acls": [RULE | {"name": "t"}]}, "", "user", status=201),
     Row("POST /api/v1/acls/delete", MANAGING, {"acls": [RULE | {"name": SECRET}]}, stage="user"),
     Row("GET /api/v1/doctor", stage="nothing", shows='"findings"'),
+    Row("GET /api/v1/history", stage="nothing", shows='"messages_in_per_s"'),
+    Row("GET /api/v1/disks", LISTING, stage="nothing", shows='"days_until_full"', who="operator"),
     # The cluster
     on_cluster(f"GET {C}", DESCRIBE),
     on_cluster(f"POST {C}/rebalance"),

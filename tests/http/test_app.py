@@ -55,6 +55,8 @@ def test_the_routes_are_described_and_no_page_loads_anything_from_outside(siltmq
         **{f"/api/v1/users/{{user}}/{kind}s": ["post"] for kind in ("token", "key")},
         **{f"/api/v1/users/{{user}}/{kind}s/{{{kind}}}": ["delete"] for kind in ("token", "key")},
         "/api/v1/me": ["get"],
+        "/api/v1/history": ["get"],
+        "/api/v1/disks": ["get"],
         "/api/v1/doctor": ["get"],
         "/api/v1/plan": ["get"],
         "/api/v1/acls": ["get", "post"],

@@ -3,12 +3,13 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 from siltmq.broker import single
 from siltmq.broker.access.service import Access, Equipment
 from siltmq.broker.bookmarks import Bookmarks
+from siltmq.broker.history import History
 from siltmq.broker.limits.service import Limiter
 from siltmq.broker.partitions import Partitions
 from siltmq.broker.parts import Parts
@@ -16,7 +17,7 @@ from siltmq.broker.priorities import Priorities
 from siltmq.broker.pulling import Pulling
 from siltmq.broker.reading import Reader
 from siltmq.broker.replay import Replay
-from siltmq.broker.statistics import Statistics, gather_statistics
+from siltmq.broker.statistics import Statistics, data_ledgers, gather_statistics
 from siltmq.broker.tracing.traces import Traces
 from siltmq.clock import Clock
 from siltmq.cluster.local_shards import LocalShards
@@ -46,6 +47,7 @@ class BrokerCore(Parts):
     bookmarks: Bookmarks
     replay: Replay
     limits: Limiter
+    history: History
     priorities: Priorities
     shards: LocalShards
     member: "Member | None"
@@ -89,6 +91,7 @@ class BrokerCore(Parts):
         access = Access(settings, equipment, parts, clock)
         partitions = Partitions(shards)
         bookmarks = Bookmarks(parts, shards)
+        limits = Limiter(access, parts, shards, settings.node_id)
         self = cls(
             **vars(parts),
             settings=settings,
@@ -100,7 +103,8 @@ class BrokerCore(Parts):
             traces=Traces(settings, parts, shards),
             bookmarks=bookmarks,
             replay=Replay(parts, bookmarks),
-            limits=Limiter(access, parts, shards, settings.node_id),
+            limits=limits,
+            history=History(parts, shards, limits.usage, partial(data_ledgers, shards, member)),
             priorities=Priorities(shards.environment, access),
             shards=shards,
             member=member,
@@ -125,6 +129,7 @@ class BrokerCore(Parts):
         await self.limits.begin()
 
     async def close(self) -> None:
+        await self.history.close()
         await self.pulling.close()
         if self.member:
             await self.member.cluster.hand_over()

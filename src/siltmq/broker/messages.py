@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from time import perf_counter
 from typing import TYPE_CHECKING
 
 from siltmq.broker.catalog import Catalog
@@ -15,6 +16,7 @@ from siltmq.broker.write_windows import PART_BYTES, WriteWindows
 from siltmq.cluster.local_shards import LocalShards
 from siltmq.config import Settings
 from siltmq.errors import ErrorCode
+from siltmq.histogram import Histogram
 from siltmq.kernels.plan import Plan
 from siltmq.kernels.reads import Reads
 from siltmq.kernels.writes import Writes
@@ -47,6 +49,8 @@ class Messages:
     ) -> None:
         self.fetched_bytes = 0
         self.fetched_records = 0
+        self.fetch_times = Histogram()
+        """Of reads that found messages, without their wait for messages to come."""
         self.pace = shards.environment.pool.pace
         self.room: Room | None = None
         """While there are tenants to tell apart, or limits."""
@@ -140,6 +144,7 @@ class Messages:
         deadline = began + max_wait_ms / 1000
         max_bytes = min(max_bytes, self._max_fetch_bytes)
         pool.apply_limits()
+        woken_s = perf_counter()
         while True:
             allowed, notifications = max_copied_bytes(), self._watchers.notifications
             # These two lists go together, even if a shard is replaced meanwhile.
@@ -170,6 +175,9 @@ class Messages:
                 await self._wait_for_store(reads, routes, notifications, wait_s, visit)
             else:
                 await self._wait_for_messages(reads, routes, notifications, wait_s)
+                woken_s = perf_counter()
+        if plan.size:
+            self.fetch_times.observe(perf_counter() - woken_s)
         self.fetched_bytes += plan.size
         self.fetched_records += plan.records
         return plan

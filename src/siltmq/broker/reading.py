@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from time import perf_counter
 from typing import Any, NamedTuple
 
 from siltmq.broker.leaders import TIMEOUT_S, led_here
@@ -163,9 +164,11 @@ class Reader:
             wanted = want.selection.compile()
             wanted = _both(topic.filter, wanted) if topic.filter else wanted
             key = shard, shard.ledger.epoch, queue, wanted
+            began_s = perf_counter()
             batches, records, offset = await self._take(key, offset, want, vain_steps)
             vain_steps += 1
             if records or vain_steps == _MAX_VAIN_STEPS:
+                self._messages.fetch_times.observe(perf_counter() - began_s)
                 self._messages.fetched_bytes += len(batches)
                 self._messages.fetched_records += records
                 if want.consumer and topic.source.name in self._tracer.topics:

@@ -11,6 +11,7 @@ from siltmq.broker.messages import Messages
 from siltmq.broker.transactions import TransactionCoordinator
 from siltmq.cluster.local_shards import LocalShards
 from siltmq.histogram import Histogram
+from siltmq.kernels.ledger import Ledger
 from siltmq.storage.cache.counters import CacheCounters
 from siltmq.storage.devices import Activity, activity_of
 from siltmq.storage.holding.parcel import STATE_NAMES
@@ -18,6 +19,7 @@ from siltmq.storage.upkeep import Upkeep
 from siltmq.turns import Turns
 
 if TYPE_CHECKING:
+    from siltmq.broker.clustered.member import Member
     from siltmq.broker.core import BrokerCore
 
 
@@ -139,6 +141,13 @@ async def gather_replication(core: "BrokerCore") -> ReplicationStatistics:
     )
 
 
+async def data_ledgers(shards: LocalShards, member: "Member | None") -> dict[int, Ledger]:
+    """The queue tables of all data shards that have a leader, on whichever node."""
+    if member:
+        return await member.queue_ends.ledgers()
+    return {shard.id: shard.ledger for shard in shards.data_shards()}
+
+
 async def largest_lags(
     core: "BrokerCore", limit: int, is_wanted: Callable[[str], bool] | None = None
 ) -> dict[tuple[str, ...], int]:
@@ -149,11 +158,7 @@ async def largest_lags(
     lags: dict[tuple[str, ...], int] = {}
     if not len(core.groups):
         return lags
-    if core.member:
-        ledgers = await core.member.queue_ends.ledgers()
-    else:
-        ledgers = {shard.id: shard.ledger for shard in core.shards.data_shards()}
-    turns = Turns()
+    ledgers, turns = await data_ledgers(core.shards, core.member), Turns()
     for group_id, topic, lag in await core.groups.largest_lags(ledgers.values(), limit, is_wanted):
         if lag or any(n in ledgers for extent in topic.extents for n in extent.shards):
             lags[group_id, topic.name] = lag

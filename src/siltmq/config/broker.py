@@ -327,6 +327,11 @@ class Settings:
         64 * MIB, Size(KIB), "Memory for the keys of one round of compaction."
     )
 
+    # Monitoring
+    history_interval_ms: int = setting(
+        5000, Duration(10, 2 * MINUTE_MS), "How often figures are sampled for charts and forecasts."
+    )
+
     # Limits
     message_max_bytes: int = setting(
         MIB + 12, Size(0, 128 * MIB), "The largest batch, as it is sent and as it is stored."

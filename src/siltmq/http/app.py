@@ -20,6 +20,7 @@ from siltmq.http.doctor import doctor_routes
 from siltmq.http.group_ids import EncodedGroupIds
 from siltmq.http.groups import group_routes
 from siltmq.http.guard import Guard
+from siltmq.http.history import history_routes
 from siltmq.http.holding import holding_routes
 from siltmq.http.login import HEALTH_PATH, Login
 from siltmq.http.metrics import FrontEnds, render_metrics
@@ -111,6 +112,7 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
     app.include_router(group_routes(core))
     app.include_router(trace_routes(core))
     app.include_router(cluster_routes(core))
+    app.include_router(history_routes(core))
     app.include_router(doctor_routes(core))
     app.include_router(tenant_routes(core))
     app.include_router(user_routes(core))

@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.access.names import split, strip
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.history.requests import RequestTimes
 from siltmq.broker.statistics import (
     ReplicationStatistics,
     Statistics,
@@ -33,7 +34,7 @@ class FrontEnd(Protocol):
     """What a protocol's listener counts."""
 
     @property
-    def request_times(self) -> Mapping[str, Histogram]: ...
+    def request_times(self) -> Mapping[str, RequestTimes]: ...
 
     @property
     def connection_count(self) -> int: ...
@@ -106,7 +107,7 @@ def _traffic(statistics: Statistics, kafka: FrontEnd) -> Iterator[Metric]:
         "request_duration_seconds",
         "Time from a whole request to its reply, long polls included.",
         ["api"],
-        {(api,): times for api, times in kafka.request_times.items()},
+        {(api,): times.total for api, times in kafka.request_times.items()},
     )
 
 
@@ -120,7 +121,7 @@ def _rocketmq(prefix: str, kind: str, listener: FrontEnd | None) -> Iterator[Met
             f"{prefix}_request_duration_seconds",
             "Time from a whole RocketMQ request to its reply, long polls included.",
             ["request"],
-            {(name,): times for name, times in listener.request_times.items()},
+            {(name,): times.total for name, times in listener.request_times.items()},
         )
 
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag, mode
 from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.dealing import Fate, Outgoing, send_all
+from siltmq.broker.history.requests import Stopwatch
 from siltmq.broker.work.stored import size_of
 from siltmq.http.bodies import Body, MessagesRoute
 from siltmq.http.fields import MAX_INT32, Bytes, MomentMs, SpanMs, Text
@@ -143,6 +144,19 @@ async def send(
     more_headers: Headers = (),
 ) -> Response:
     """SentMessages if all were stored, and else a SendRefusal."""
+    stopwatch = Stopwatch.paused()
+    response = await stopwatch.run(_send(core, caller, topic_name, messages, more_headers))
+    stopwatch.stop(core.history.requests.http_sends)
+    return response
+
+
+async def _send(
+    core: BrokerCore,
+    caller: Caller,
+    topic_name: str,
+    messages: Sequence[NewMessage],
+    more_headers: Headers,
+) -> Response:
     check_produce_rate(core, caller)
     name = caller.qualify(topic_name)
     if core.settings.auto_create_topics_enable and not core.topics.get(name):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from siltmq.broker.core import BrokerCore
-from siltmq.histogram import Histogram
+from siltmq.broker.history.requests import RequestTimes
 from siltmq.kafka.fetch_sessions import FetchSessions
 from siltmq.kafka.share.sessions import ShareSessions
 from siltmq.serving.budget import Budget
@@ -27,8 +27,8 @@ class Commons:
     buffers: ReceiveBuffers
     fetch_sessions: FetchSessions
     share_sessions: ShareSessions
-    request_times: dict[str, Histogram]
-    """By API, from a request's start to its reply, waiting included."""
+    request_times: dict[str, RequestTimes]
+    """By API."""
     admit: Callable[[Connection, str], bool]
     let_in: Callable[[Connection], None]
     """Once it has logged in. Raises RefusedError."""

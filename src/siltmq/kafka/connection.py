@@ -8,9 +8,11 @@ import asyncio
 import logging
 import struct
 from collections import deque
+from collections.abc import Coroutine
 from time import perf_counter
 from typing import NamedTuple, cast
 
+from siltmq.broker.history.requests import Timed
 from siltmq.errors import MalformedError, RefusedError
 from siltmq.kafka.api import Api, Context, Reply
 from siltmq.kafka.apis import produce, sasl_authenticate
@@ -47,7 +49,12 @@ class _InFlight(NamedTuple):
     correlation_id: int
     size: int
     request_count: int
-    began: float
+    ready_s: float
+    began_s: float
+    started_s: float
+    """When the loop was free again."""
+    rest: Timed[Reply] | None
+    """What is done on a task."""
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -59,6 +66,8 @@ class Connection(asyncio.BufferedProtocol):
         self.in_flight: deque[_InFlight] = deque()
         self.reading = True
         self._in_flight_bytes = 0
+        self._ready_s = 0.0
+        """Since when the next request has been whole, and held up by nothing but the broker."""
         self._running_alone = False
         self._serve_due = False
         self._open = self._was_admitted = False
@@ -98,7 +107,7 @@ class Connection(asyncio.BufferedProtocol):
             client_id="",
         )
         self._login, self._throttle = self._context.login, self._context.throttle
-        self._throttle.on_release = self.serve_soon
+        self._throttle.on_release = self._resume
         self._prepare_login()
 
     def _prepare_login(self) -> None:
@@ -139,6 +148,7 @@ class Connection(asyncio.BufferedProtocol):
         return self.inbox.buffer()
 
     def buffer_updated(self, nbytes: int) -> None:
+        self._ready_s = perf_counter()
         self.inbox.received(nbytes)
         if self._certificate_name:
             self._take_certificate(self._certificate_name)
@@ -158,6 +168,10 @@ class Connection(asyncio.BufferedProtocol):
         if not self._serve_due:
             self._serve_due = True
             asyncio.get_running_loop().call_soon(self._serve_again)
+
+    def _resume(self) -> None:
+        self._ready_s = perf_counter()
+        self.serve_soon()
 
     def _serve_again(self) -> None:
         self._serve_due = False
@@ -203,9 +217,9 @@ class Connection(asyncio.BufferedProtocol):
 
     def _start_raw_token(self, unread: memoryview, turn_end: float) -> int:
         size = _SIZE_BYTES + int.from_bytes(unread[:_SIZE_BYTES])
-        work = sasl_authenticate.answer_raw(self._context, bytes(unread[_SIZE_BYTES:size]))
-        reply, api = asyncio.ensure_future(work), sasl_authenticate.API
-        return self._follow(_InFlight(reply, api, None, 0, size, 1, perf_counter()))
+        rest = Timed(sasl_authenticate.answer_raw(self._context, bytes(unread[_SIZE_BYTES:size])))
+        reply, api, now_s = asyncio.ensure_future(rest), sasl_authenticate.API, perf_counter()
+        return self._follow(_InFlight(reply, api, None, 0, size, 1, now_s, now_s, now_s, rest))
 
     def _start(self, unread: memoryview, turn_end: float) -> int:
         """Start what comes next, if it may start, and return how many bytes that took."""
@@ -241,11 +255,16 @@ class Connection(asyncio.BufferedProtocol):
             # A client reads an ApiVersions reply before it knows which versions we speak.
             header = _FLEXIBLE_REPLY_HEADER if flexible and key != _API_VERSIONS else _REPLY_HEADER
             work = api.handle(self._context, request[body_start:], version)
-        if (share := self.outbox.share) and asyncio.iscoroutine(work):
-            work = self._priorities.scheduler.run(share, work)
-        reply = asyncio.ensure_future(work)
-        self._running_alone = reply is not work or api is not produce.API
-        return self._follow(_InFlight(reply, api, header, correlation_id, size, count, began))
+        if isinstance(work, asyncio.Future):
+            reply, rest = work, None
+        else:
+            rest = Timed(cast("Coroutine[None, None, Reply]", work))
+            reply = asyncio.ensure_future(self._priorities.scheduler.run(self.outbox.share, rest))
+        self._running_alone = rest is not None or api is not produce.API
+        ready, now = self._ready_s, perf_counter()
+        return self._follow(
+            _InFlight(reply, api, header, correlation_id, size, count, ready, began, now, rest)
+        )
 
     def _follow(self, request: _InFlight) -> int:
         self.in_flight.append(request)
@@ -282,13 +301,16 @@ class Connection(asyncio.BufferedProtocol):
     def _send_replies(self) -> None:
         """Send, in one write, the replies that are ready and have none unready before them."""
         pieces: list[Piece] = []
-        has_slices, failure = False, None
+        has_slices, failure, now = False, None, perf_counter()
         while self.in_flight and self.in_flight[0].reply.done():
-            reply, api, header, correlation_id, size, count, began = self.in_flight.popleft()
+            request = self.in_flight.popleft()
+            reply, api, header, correlation_id, size, count, ready, began, started, rest = request
             self._in_flight_bytes -= size
             if reply.cancelled() or (failure := reply.exception() or failure):
                 continue
-            self._commons.request_times[api.name].observe(perf_counter() - began, count)
+            local_s = (started - began + (rest.ran_s if rest else 0)) / count
+            times = self._commons.request_times[api.name]
+            times.observe(began - ready, local_s, now - ready, count)
             body = reply.result()
             parts: list[Piece] = [body] if isinstance(body, bytes) else body
             if header:
@@ -296,6 +318,8 @@ class Connection(asyncio.BufferedProtocol):
                 pieces.append(header.pack(size, correlation_id))
                 has_slices |= FileSlice in map(type, parts)
             pieces += parts
+        if not self.in_flight:  # Kafka would read the next request only now
+            self._ready_s = now
         if pieces and self._open and not self._transport.is_closing():
             self.outbox.send(pieces, has_slices)
         if failure:

@@ -2,11 +2,9 @@
 
 import asyncio
 import socket
-from collections import defaultdict
 
 from siltmq.broker.core import BrokerCore
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.histogram import Histogram
 from siltmq.kafka.commons import Commons
 from siltmq.kafka.connection import Connection
 from siltmq.kafka.fetch_sessions import FetchSessions
@@ -38,7 +36,7 @@ class KafkaListener:
         """
         self._is_serving = adopt is None
         settings = broker.settings
-        self.request_times: dict[str, Histogram] = defaultdict(Histogram)
+        self.request_times = broker.history.requests.kafka
         self.budget = Budget(settings.queued_max_request_bytes, broker.priorities.scheduler)
         self._commons = Commons(
             broker=broker,

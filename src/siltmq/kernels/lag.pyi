@@ -34,5 +34,8 @@ class LagSurvey:
     def step(self) -> bool:
         """Whether there is more to do. The offsets may change between steps."""
 
+    def by_tenant(self) -> dict[str, int]:
+        """The lag of all groups, wanted or not, by the `tenant` of their topics' policies."""
+
     def result(self) -> list[tuple[str, int, int]]:
         """Each group, topic's first queue and lag, the largest first."""

@@ -5,7 +5,7 @@ from libc.stdint cimport UINT64_MAX, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 
 from .ledger cimport Ledger, Queue
-from .memory cimport Vector, row_at
+from .memory cimport Key, Table, Vector, row_at
 from .offsets cimport Group, Offset, OffsetTable, key_of
 from .policies cimport Policies
 from .sorted_rows cimport SortedRows, Walk
@@ -22,6 +22,11 @@ cdef struct Bounds:
 
 cdef struct Sum:
     uint64_t key  # the group's number, then the topic
+    int64_t lag
+
+
+cdef struct PolicySum:
+    Key rule
     int64_t lag
 
 
@@ -82,6 +87,7 @@ cdef class LagSurvey:
     cdef SortedRows sums
     cdef Walk summing, ranking
     cdef Vector largest
+    cdef Table by_policy
     cdef size_t max_sums
     cdef int64_t lag_to_beat
     cdef object is_wanted
@@ -103,6 +109,7 @@ cdef class LagSurvey:
         self.summing = offsets.rows.walk(0, UINT64_MAX, step_rows)
         self.ranking = self.sums.walk(0, UINT64_MAX, step_rows)
         self.largest = Vector(sizeof(Sum))
+        self.by_policy = Table(sizeof(PolicySum))
         self.max_sums = max_sums or 1
         self.lag_to_beat = -1
 
@@ -132,7 +139,11 @@ cdef class LagSurvey:
         cdef Sum* total = <Sum*>self.ranking.first()
         cdef Group group, judged = None
         cdef bint is_wanted = self.is_wanted is None
+        cdef uint32_t rule
         while total:
+            if total.lag:
+                rule = self.policies.range_of(<uint32_t>total.key).rule
+                (<PolicySum*>self.by_policy.insert(rule, 0)).lag += total.lag
             if self.is_wanted is not None:
                 group = self.offsets.group_of(total.key)
                 if group is not judged:
@@ -150,6 +161,16 @@ cdef class LagSurvey:
         if self.largest.count > self.max_sums:
             self.largest.count = self.max_sums
             self.lag_to_beat = (<Sum*>row_at(self.largest, self.max_sums - 1)).lag
+
+    def by_tenant(self):
+        cdef PolicySum* total
+        cdef size_t index
+        cdef dict lags = {}
+        for index in range(self.by_policy.rows.count):
+            total = <PolicySum*>row_at(self.by_policy.rows, index)
+            tenant = self.policies.policies[total.rule.major].tenant
+            lags[tenant] = lags.get(tenant, 0) + total.lag
+        return lags
 
     def result(self):
         cdef list found = []

@@ -80,6 +80,7 @@ async def running_node(settings: Settings) -> AsyncIterator[Endpoints]:
         warn_if_exposed(settings, kafka_socket, kafka_address, "read, write and delete every topic")
         warn_of_plain_etcd(settings)
         await rocket_ports.serve()
+        core.history.start()
 
         http_address = None
         if settings.http and http_socket:

@@ -22,6 +22,8 @@ class Space:
         self.is_full = False
         self.held_bytes = 0
         """About how much the directory's shards hold."""
+        self.written_bytes = 0
+        """To their logs, since the start."""
         self._disk = disk
         self._total_bytes, self._free_bytes = disk.space(directory)
         self._least_bytes = min(reserve_bytes, self._total_bytes // 16)
@@ -55,6 +57,7 @@ class Space:
     def spend(self, size_bytes: int) -> None:
         self._credit_bytes -= size_bytes
         self.held_bytes += size_bytes
+        self.written_bytes += size_bytes
 
     async def tick(self) -> None:
         with suppress(OSError):

@@ -440,7 +440,13 @@ class GroupCoordinator:
         is_wanted: Callable[[str], bool] | None = None,
     ) -> list[tuple[str, Topic, int]]:
         """For each group and topic, the messages past its offsets. The largest come first."""
-        return await self._offsets.largest_lags(ledgers, self._policies, limit, is_wanted)
+        return (await self._offsets.survey_lags(ledgers, self._policies, limit, is_wanted))[0]
+
+    async def survey_lags(
+        self, ledgers: Iterable[QueueLedger], limit: int
+    ) -> tuple[list[tuple[str, Topic, int]], dict[str, int]]:
+        """The largest, and the sum of all by tenant. The default tenant's name is empty."""
+        return await self._offsets.survey_lags(ledgers, self._policies, limit, None)
 
     async def consumed_offsets(self, topics: Iterable[Topic]) -> bytes:
         """Rows of (queue id u64, offset i64): how far every group of its topic has read a queue.

@@ -111,13 +111,13 @@ class StoredOffsets:
                 await durable(self._ledger.write(records))
             await asyncio.sleep(0)
 
-    async def largest_lags(
+    async def survey_lags(
         self,
         ledgers: Iterable[QueueLedger],
         policies: Policies,
         limit: int,
         is_wanted: Callable[[str], bool] | None,
-    ) -> list[tuple[str, Topic, int]]:
+    ) -> tuple[list[tuple[str, Topic, int]], dict[str, int]]:
         bounds = await _bounds_of(ledgers)
         survey = LagSurvey(self._ledger.offsets, policies, bounds, limit, STEP_ROWS, is_wanted)
         every_step = Turns(1)
@@ -128,7 +128,7 @@ class StoredOffsets:
             if group_id in self._groups and (place := self._topics.locate(first_queue)):
                 lags.append((group_id, place[0], lag))
             await turns.step()
-        return lags
+        return lags, survey.by_tenant()
 
     async def clamp(
         self, ledgers: Iterable[QueueLedger], limit: Callable[[int], int | None]

@@ -89,14 +89,25 @@ class Meter:
         await asyncio.gather(*map(add, sorted(silent)))
         return found, not silent
 
+    def tenant_ids(self) -> dict[str, str]:
+        return {name: account.limits.id for name, account in self._accounts.items()}
+
+    def traffic_of(self, name: str) -> tuple[int, int, int, int]:
+        """Messages and bytes in, then out, on this node. Unlike `here`, it costs nothing."""
+        if (account := self._accounts.get(name)) is None:
+            return 0, 0, 0, 0
+        produced, fetched = account.produced, account.fetched
+        messages_in = produced.messages
+        if name == DEFAULT_TENANT:  # so that nothing is counted twice while it is the only tenant
+            messages_in = self._environment.counters.produced_records - self._room.others_messages
+        return messages_in, produced.size_bytes, fetched.messages, fetched.size_bytes
+
     async def _answer(self, tenant: str | None) -> Sequence[object]:
         return [(name, tuple(usage)) for name, usage in (await self.here(tenant)).items()]
 
     def _usage(self, name: str, account: Account) -> Usage:
         parts, produced, fetched = self._parts, account.produced, account.fetched
-        is_default, messages_in = name == DEFAULT_TENANT, produced.messages
-        if is_default:  # so that nothing is counted twice while it is the only tenant
-            messages_in = self._environment.counters.produced_records - self._room.others_messages
+        is_default, messages_in = name == DEFAULT_TENANT, self.traffic_of(name)[0]
         refusals = parts.catalog.ceilings.refusals.get(name) or Counter()
         return Usage(
             bytes_in=produced.size_bytes,

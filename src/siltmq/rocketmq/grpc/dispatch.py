@@ -2,11 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from time import perf_counter
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
+from siltmq.broker.history.requests import Stopwatch
 from siltmq.errors import DamageError, RefusedError
 from siltmq.priority.share import Share
 from siltmq.rocketmq.grpc import rules
@@ -120,8 +120,8 @@ class Dispatcher:
         stream = call.stream
         request = method.request.FromString(await stream.read_only(method.max_bytes(call.peer)))
         rules.enforce(call.caller, name, request)
-        stream.is_interruptible, began_s = method.only_waits, perf_counter()
+        stream.is_interruptible, stopwatch = method.only_waits, Stopwatch.paused()
         try:
-            return await method.handle(call, request)
+            return await stopwatch.run(method.handle(call, request))
         finally:
-            call.peer.commons.request_times[name].observe(perf_counter() - began_s)
+            stopwatch.stop(call.peer.commons.request_times[name])

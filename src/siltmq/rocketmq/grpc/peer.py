@@ -1,7 +1,6 @@
 """What the broker knows of a connection, and of the clients that speak over it."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ from siltmq.broker.core import BrokerCore
 from siltmq.broker.seats import Seats
 from siltmq.config import Address
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.histogram import Histogram
 from siltmq.rocketmq.checks import Checks
 from siltmq.rocketmq.grpc.signatures import CallSignature
 from siltmq.rocketmq.grpc.transport.connection import Connection
@@ -33,7 +31,7 @@ class Commons:
         """The connections that have yet to log in."""
         self.users = 0
         """Those that have, if they must."""
-        self.request_times: dict[str, Histogram] = defaultdict(Histogram)
+        self.request_times = core.history.requests.rocketmq_grpc
         self.inflations = Seats(_INFLATIONS_AT_ONCE)
         self.receives = 0
         """Those that are running."""

@@ -12,9 +12,9 @@ from typing import cast
 
 from siltmq.broker.appending import refusal_in
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.history.requests import RequestTimes, Stopwatch
 from siltmq.config import Address
 from siltmq.errors import MalformedError, RefusedError
-from siltmq.histogram import Histogram
 from siltmq.kernels import send_wire
 from siltmq.rocketmq.remoting import frames
 from siltmq.rocketmq.remoting.admission import Admission
@@ -64,8 +64,7 @@ class Commons:
     """Those that have yet to log in, and are not of the crowd."""
     large_strangers: dict[str, Admission]
     max_frame_bytes: int
-    request_times: dict[str, Histogram]
-    """By request, from its start to its reply, waiting included."""
+    request_times: dict[str, RequestTimes]
 
 
 class Channel(asyncio.BufferedProtocol):
@@ -79,6 +78,7 @@ class Channel(asyncio.BufferedProtocol):
         """With the size of each one's request."""
         self._polls: set[asyncio.Task[None]] = set()
         self._in_flight_bytes = self._poll_bytes = self._plain_runs = 0
+        self._received_s = 0.0
         self._open = self._was_admitted = self._serve_due = False
         self._is_stranger = commons.core.access.is_required
         self._loop = asyncio.get_running_loop()
@@ -138,6 +138,7 @@ class Channel(asyncio.BufferedProtocol):
         return self.inbox.buffer()
 
     def buffer_updated(self, nbytes: int) -> None:
+        self._received_s = perf_counter()
         self.inbox.received(nbytes)
         self._serve()
 
@@ -219,8 +220,10 @@ class Channel(asyncio.BufferedProtocol):
             self._plain_runs += 1
             self._in_flight_bytes += plain.size
             self.sends.backlog.add(inflated_bytes := self._plain.inflated_bytes)
-            done = partial(self._on_stored, plain, inflated_bytes, began)
+            stopwatch = Stopwatch(self._received_s, began)
+            done = partial(self._on_stored, plain, inflated_bytes, stopwatch)
             self.sends.appender.append_writes(plain.writes, done)
+            stopwatch.pause()
             return plain.size
         command, size = frames.decode(unread)
         if command.is_response:
@@ -279,7 +282,9 @@ class Channel(asyncio.BufferedProtocol):
     def _begin(self, handler: Handler, request: Command, size: int, began: float) -> None:
         answer, connection = handler.answer, self._connection
         rest = partial(answer, connection, request) if answer else self.sends.begin(request, size)
-        work = self._priorities.run(connection.caller, self._answer(rest, request, began))
+        stopwatch = Stopwatch(self._received_s, began)
+        work = self._priorities.run(connection.caller, self._answer(rest, request, stopwatch))
+        stopwatch.pause()
         task = self._loop.create_task(work)
         task.add_done_callback(self._on_done)
         self.tasks[task] = size
@@ -291,16 +296,16 @@ class Channel(asyncio.BufferedProtocol):
         if size > _UNCOUNTED_BYTES:
             self._commons.budget.charge(task, size)
 
-    async def _answer(self, rest: Rest, request: Command, began: float) -> None:
+    async def _answer(self, rest: Rest, request: Command, stopwatch: Stopwatch) -> None:
         try:
-            response = await rest()
+            response = await stopwatch.run(rest())
         except (RefusedError, RemotingError) as error:
             response = Response.refusing(error)
         except Exception:
             log.exception("A %s request failed", name_of(request.code))
             remark = "the request failed; the broker's log says why"
             response = Response(code=ResponseCode.SYSTEM_ERROR, remark=remark)
-        self._commons.request_times[name_of(request.code)].observe(perf_counter() - began)
+        stopwatch.stop(self._commons.request_times[name_of(request.code)])
         self._replies.answer(request, response)
 
     def _on_done(self, task: asyncio.Task[None]) -> None:
@@ -319,11 +324,11 @@ class Channel(asyncio.BufferedProtocol):
             self._wake()
         self._leave_if_done()
 
-    def _on_stored(self, plain: send_wire.Sends, inflated_bytes: int, began: float) -> None:
+    def _on_stored(self, plain: send_wire.Sends, inflated_bytes: int, stopwatch: Stopwatch) -> None:
         self.sends.backlog.remove(inflated_bytes)
         self._plain_runs -= 1
         self._in_flight_bytes -= plain.size
-        self._commons.request_times[name_of(plain.code)].observe(perf_counter() - began, len(plain))
+        stopwatch.stop(self._commons.request_times[name_of(plain.code)], len(plain))
         replies, refused = plain.answer()
         if replies:
             self._replies.queue([replies])

@@ -2,10 +2,8 @@
 
 import asyncio
 import socket
-from collections import defaultdict
 
 from siltmq.broker.core import BrokerCore
-from siltmq.histogram import Histogram
 from siltmq.records.compression import scratch_buffer
 from siltmq.rocketmq.remoting.bodies import LOOP_BYTES
 from siltmq.rocketmq.remoting.channel import Channel, Commons
@@ -26,7 +24,7 @@ class RemotingListener:
         """It closes the services. The budget is the one that all listeners share."""
         settings = core.settings
         frame_bytes = max(_FRAME_BYTES, 2 * settings.message_max_bytes)
-        self.request_times: dict[str, Histogram] = defaultdict(Histogram)
+        self.request_times = core.history.requests.rocketmq
         self._channels = Crowd[Channel](core, budget)
         self._commons = Commons(
             core=core,

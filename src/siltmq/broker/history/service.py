@@ -1,0 +1,241 @@
+"""`core.history`: samples this node's figures, and gathers those of all nodes."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import astuple, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from siltmq.broker.access.caller import Caller, Operation, Resource
+from siltmq.broker.history import charting
+from siltmq.broker.history.charting import Cells, Grid, Series
+from siltmq.broker.history.forecasting import Forecast, Layout, forecast
+from siltmq.broker.history.lags import Lags, Ledgers
+from siltmq.broker.history.reading import Reading, read_disks, take_reading
+from siltmq.broker.history.requests import Requests
+from siltmq.broker.history.ring import DAY_S, Ring
+from siltmq.broker.history.stocktaking import Stocktaking
+from siltmq.broker.history.tenant_trails import TenantTrails
+from siltmq.broker.history.window import GroupLag, Lag, Window
+from siltmq.broker.limits.usage import Meter
+from siltmq.broker.parts import Parts
+from siltmq.cluster.local_shards import LocalShards
+from siltmq.errors import ErrorCode, RefusedError
+from siltmq.storage.chore import Chore
+
+log = logging.getLogger(__name__)
+
+MAX_SPAN_S = DAY_S
+_TIMEOUT_S = 3.0
+# A survey rests so many times as long as it took: less while somebody is looking.
+_UNWATCHED_REST, _WATCHED_REST, _ASKED_REST = 1000, 50, 5
+_WATCHED_S = 600
+_INTERVALS_PER_STOCK = 12
+_WINDOW, _CELLS, _FORECASTS = "history window", "history cells", "history forecasts"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Windows:
+    by_node: dict[int, Window]
+    silent_nodes: list[int]
+    """They are down, or did not answer."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forecasts:
+    disks: list[Forecast]
+    silent_nodes: list[int]
+    """They are down, or did not answer."""
+
+
+class History:
+    def __init__(self, parts: Parts, shards: LocalShards, meter: Meter, ledgers: Ledgers) -> None:
+        self.requests = Requests()
+        self._parts = parts
+        self._shards = shards
+        self._settings = shards.environment.settings
+        self._clock = shards.environment.clock
+        self._now_s = asyncio.get_running_loop().time
+        self._node_id = self._settings.node_id
+        self._interval_ms = self._settings.history_interval_ms
+        self._stock_gap_s = (_INTERVALS_PER_STOCK - 0.5) * self._interval_ms / 1000
+        self._lags = Lags(parts, self._node_id, ledgers)
+        self._tenants = TenantTrails(meter)
+        self._stocktaking = Stocktaking(shards)
+        self._samples = Ring[tuple[bytes, int | None]]()
+        self._first = take_reading(self._now_s(), shards, parts.messages, self.requests)
+        self._watched_until_s = float("-inf")
+        self._ticking = Chore(self._keep_ticking, _complain)
+        self._surveying = Chore(self._survey, _complain)
+        parts.leaders.serve(_WINDOW, self._tell_window)
+        parts.leaders.serve(_CELLS, self._tell_cells)
+        parts.leaders.serve(_FORECASTS, self._tell_forecasts)
+
+    def start(self) -> None:
+        """Without it nothing is sampled, and every window reaches back to the node's start."""
+        self._ticking.start()
+
+    async def close(self) -> None:
+        await self._ticking.cancel()
+        await self._surveying.cancel()
+
+    def read(self) -> Reading:
+        reading = take_reading(self._now_s(), self._shards, self._parts.messages, self.requests)
+        return reading._replace(disks=read_disks(self._shards))
+
+    def window(self, seconds: float) -> Window:
+        """This node's, until now. Its lag is that of the last survey."""
+        return Window.between(self._node_id, *self._ends_of_window(seconds))
+
+    async def windows(self, seconds: float) -> Windows:
+        """Every node's, with a fresh survey of lag unless that would cost too much."""
+        answers, silent = await self._ask(self._all_nodes(), _WINDOW, seconds)
+        by_node = {
+            node: Window.between(
+                node,
+                Reading.from_plain(before),
+                Reading.from_plain(now),
+                lag and Lag._make((*lag[:-1], list(map(GroupLag._make, lag[-1])))),
+            )
+            for node, (before, now, lag) in answers.items()
+        }
+        return Windows(by_node=by_node, silent_nodes=silent)
+
+    async def series(self, caller: Caller, span_s: float, node: int | None = None) -> Series:
+        """Without Describe on the broker, only the throughput and lag of the caller's tenant."""
+        if not 0 < span_s <= MAX_SPAN_S:
+            raise RefusedError(ErrorCode.INVALID_REQUEST, "span must be above 0, and 24 h at most")
+        nodes = self._all_nodes()
+        if node is not None and node not in nodes:
+            raise RefusedError(ErrorCode.RESOURCE_NOT_FOUND, f"there is no node {node}")
+        now_ms, sees_all = self._clock(), caller.may_on_broker(Operation.DESCRIBE)
+        grid = Grid.until(now_ms, max(1, round(span_s * 1000)), self._interval_ms)
+        tenant = None if sees_all else (caller.tenant, caller.limits.id)
+        asked = nodes if node is None else [node]
+        cells, silent = await self._ask(asked, _CELLS, tuple(grid), tenant)
+        names = charting.BROKER_SERIES if sees_all else charting.TENANT_SERIES
+        series = await charting.join_cells(names, list(cells.values()), grid.points)
+        if not (sees_all or _sees_all_lag(caller)):
+            series["lag_messages"] = [None] * grid.points
+        return Series(
+            interval_s=grid.step_ms / 1000,
+            times_ms=[min(end_ms, now_ms) for end_ms in grid.ends_ms()],
+            series=series,
+            silent_nodes=silent,
+        )
+
+    async def forecasts(self, caller: Caller) -> Forecasts:
+        caller.require_on_broker(Operation.DESCRIBE)
+        answers, silent = await self._ask(self._all_nodes(), _FORECASTS)
+        names = Forecast.__dataclass_fields__
+        rows = (row for rows in answers.values() for row in rows)
+        disks = [Forecast(**dict(zip(names, row, strict=False))) for row in rows]
+        return Forecasts(disks=disks, silent_nodes=silent)
+
+    async def own_forecasts(self) -> list[Forecast]:
+        """Of this node's disks."""
+        stocktaking = self._stocktaking
+        await stocktaking.refresh(_ASKED_REST, self._stock_gap_s)
+        assert stocktaking.latest
+        stocks = [*stocktaking.stocks.since(stocktaking.latest[0] - DAY_S), stocktaking.latest]
+        directories = [disk.directory for disk in stocktaking.latest[1].disks]
+        return list(forecast(self._node_id, stocks, self._layout(directories)))
+
+    async def _keep_ticking(self) -> None:
+        while True:
+            reading = self.read()
+            self._samples.add(reading.at_s, (reading.pack(), self._lags.total))
+            await self._tenants.sample(reading.at_s, self._lags.by_tenant)
+            self._surveying.start()
+            # At whole multiples, so that all nodes sample together. A timer may fire a bit early.
+            wait_ms = self._interval_ms - self._clock() % self._interval_ms
+            wait_ms += self._interval_ms * (wait_ms < self._interval_ms / 10)
+            await asyncio.sleep(wait_ms / 1000)
+
+    async def _survey(self) -> None:
+        rest = _WATCHED_REST if self._now_s() < self._watched_until_s else _UNWATCHED_REST
+        await self._lags.refresh(rest)
+        if self._stocktaking.is_due(self._stock_gap_s):
+            await self._stocktaking.refresh(rest, self._stock_gap_s)
+
+    def _ends_of_window(self, seconds: float) -> tuple[Reading, Reading, Lag | None]:
+        now = self.read()
+        samples = self._samples.since(now.at_s - seconds)
+        before = Reading.unpack(samples[0][1][0]) if samples else self._first
+        return before, now, self._lags.since(now.at_s - seconds)
+
+    def _layout(self, directories: Sequence[str]) -> Layout:
+        environment = self._shards.environment
+        spaces, tiers = environment.spaces.values(), environment.tiers
+        return Layout(
+            devices={each: _device_of(each) for each in directories},
+            reserves={str(space.directory): space.reserve_bytes for space in spaces},
+            full={str(space.directory) for space in spaces if space.is_full},
+            leave_after_s={
+                tier: after_ms / 1000
+                for tier, after_ms in tiers.after_ms.items()
+                if tiers.health[tier].is_good
+            },
+            check_s=self._settings.log_retention_check_interval_ms / 1000,
+            least_observed_s=self._stock_gap_s,
+        )
+
+    def _all_nodes(self) -> list[int]:
+        nodes = self._parts.nodes
+        return sorted({self._node_id, *(each.id for each in (*nodes.alive(), *nodes.down()))})
+
+    async def _ask(
+        self, nodes: Sequence[int], name: str, *arguments: object
+    ) -> tuple[dict[int, Any], list[int]]:
+        """The answers by node, and the nodes that gave none."""
+        answers: dict[int, Any] = {}
+        own: Any = {_WINDOW: self._tell_window, _CELLS: self._tell_cells}
+        alive, call = {each.id for each in self._parts.nodes.alive()}, self._parts.leaders.call
+
+        async def ask(node: int) -> None:
+            if node == self._node_id:
+                answers[node] = await own.get(name, self._tell_forecasts)(*arguments)
+            elif node in alive:
+                with suppress(RefusedError):
+                    answers[node] = await call(node, name, *arguments, timeout_s=_TIMEOUT_S)
+
+        await asyncio.gather(*map(ask, nodes))
+        return dict(sorted(answers.items())), [node for node in nodes if node not in answers]
+
+    async def _tell_window(self, seconds: float) -> Sequence[object]:
+        self._watched_until_s = self._now_s() + _WATCHED_S
+        await self._lags.refresh(_ASKED_REST)
+        before, now, lag = self._ends_of_window(seconds)
+        return before.plain(), now.plain(), lag and (*lag[:-1], list(map(tuple, lag.largest)))
+
+    async def _tell_cells(self, grid: Sequence[int], tenant: Sequence[str] | None) -> Cells:
+        self._watched_until_s = self._now_s() + _WATCHED_S
+        epoch_s, slack_s = self._now_s() - self._clock() / 1000, self._interval_ms / 2000
+        cover = partial(Grid(*grid).cover, epoch_s=epoch_s, slack_s=slack_s)
+        if tenant:
+            return charting.tenant_cells(self._tenants.marks_of(*tenant), cover)
+        return await charting.broker_cells(self._samples.entries(), cover)
+
+    async def _tell_forecasts(self) -> Sequence[object]:
+        return list(map(astuple, await self.own_forecasts()))
+
+
+def _sees_all_lag(caller: Caller) -> bool:
+    """Its tenant's lag is a sum over groups and topics, of which it may not know some."""
+    return all(
+        caller.may_all(Operation.DESCRIBE, kind) for kind in (Resource.GROUP, Resource.TOPIC)
+    )
+
+
+def _device_of(directory: str) -> object:
+    try:
+        return Path(directory).stat().st_dev
+    except OSError:
+        return directory
+
+
+def _complain(error: Exception) -> None:
+    log.error("The history of this node's figures has a gap", exc_info=error)
