@@ -59,6 +59,7 @@ class Scene:
         number = next(_numbers)
         self.names = Names({key: f"real-{key}{number}" for key in ("topic", "group", "new")})
         self.names |= {"asset": "dashboard.css", "message_id": "0-1", "node": "1", "tenant": TENANT}
+        self.names |= {"partition": "0", "shard": "0"}
         self._watched = _WATCHED[stage]
         self._locked, self._api = locked, locked.api(ADMIN | {"Siltmq-Tenant": TENANT})
         self._topic, self._group = self.names["topic"], self.names["group"]

@@ -15,6 +15,7 @@ from siltmq.broker.partitions import Partitions
 from siltmq.broker.parts import Parts
 from siltmq.broker.priorities import Priorities
 from siltmq.broker.pulling import Pulling
+from siltmq.broker.rate_window import RateWindow
 from siltmq.broker.reading import Reader
 from siltmq.broker.replay import Replay
 from siltmq.broker.statistics import Statistics, data_ledgers, gather_statistics
@@ -32,6 +33,7 @@ from siltmq.storage.tiers.store import ObjectStore
 if TYPE_CHECKING:
     from siltmq.broker.clustered.member import Member, Surroundings
     from siltmq.broker.doctor.service import Doctor
+    from siltmq.broker.inventory.service import Inventory
     from siltmq.tls.keyring import Keyring
 
 
@@ -49,6 +51,7 @@ class BrokerCore(Parts):
     limits: Limiter
     history: History
     priorities: Priorities
+    rate_window: RateWindow
     shards: LocalShards
     member: "Member | None"
     """On a node of a cluster."""
@@ -106,13 +109,16 @@ class BrokerCore(Parts):
             limits=limits,
             history=History(parts, shards, limits.usage, partial(data_ledgers, shards, member)),
             priorities=Priorities(shards.environment, access),
+            rate_window=RateWindow(shards),
             shards=shards,
             member=member,
             keyring=keyring,
         )
         parts.leaders.serve("doctor", lambda *asked: self.doctor.testify(*asked))
+        self.rate_window.start()
         if member:
             member.operations.answer_peers(self.problems)
+            _ = self.inventory  # it answers other nodes from now on
             return self
         try:
             await access.begin()
@@ -130,6 +136,7 @@ class BrokerCore(Parts):
 
     async def close(self) -> None:
         await self.history.close()
+        await self.rate_window.close()
         await self.pulling.close()
         if self.member:
             await self.member.cluster.hand_over()
@@ -160,6 +167,12 @@ class BrokerCore(Parts):
         from siltmq.broker.doctor.service import Doctor  # loaded when it is first asked
 
         return Doctor(self)
+
+    @cached_property
+    def inventory(self) -> "Inventory":
+        from siltmq.broker.inventory.service import Inventory  # loaded when it is first asked
+
+        return Inventory(self)
 
     @property
     def clock(self) -> Clock:

@@ -122,14 +122,14 @@ class Reader:
         return int(await self._leaders.ask(place[0], "offset at time", *place, time_ms))
 
     async def _tell_bounds(self, shard_id: int, queue: int) -> tuple[int, int]:
-        return _bounds_of(led_here(self._shards, shard_id), queue)
+        return readable_bounds(led_here(self._shards, shard_id), queue)
 
     async def _tell_size(self, shard_id: int, queue: int) -> int:
         return led_here(self._shards, shard_id).ledger.size_bytes(queue)
 
     async def _tell_offset_at(self, shard_id: int, queue: int, time_ms: int) -> int:
         shard = led_here(self._shards, shard_id)
-        end = _bounds_of(shard, queue)[1]  # first, or what arrives meanwhile could be skipped
+        end = readable_bounds(shard, queue)[1]  # first, or what arrives meanwhile could be skipped
         found = await Partition(shard, queue).first_at_or_after(time_ms)
         return min(found.offset, end) if found else end
 
@@ -149,7 +149,7 @@ class Reader:
         while True:
             shard_id, queue = topic.source_place(partition)
             shard = led_here(self._shards, shard_id)
-            start, end = _bounds_of(shard, queue)
+            start, end = readable_bounds(shard, queue)
             if offset < start or (offset > end and offset > shard.ledger.bounds(queue)[1]):
                 return Excerpt(b"", 0, max(start, min(offset, end)), start, end, True)
             if offset >= end:
@@ -173,7 +173,7 @@ class Reader:
                 self._messages.fetched_records += records
                 if want.consumer and topic.source.name in self._tracer.topics:
                     self._trace(topic, queue, batches, want.consumer)
-                return Excerpt(batches, records, offset, *_bounds_of(shard, queue))
+                return Excerpt(batches, records, offset, *readable_bounds(shard, queue))
 
     async def _take(
         self, key: Key, offset: int, want: Want, vain_steps: int
@@ -224,7 +224,7 @@ class Reader:
                 self._tracer.note((queue, offset, offset + 1, now_ms, detail))
 
 
-def _bounds_of(shard: Shard, queue: int) -> tuple[int, int]:
+def readable_bounds(shard: Shard, queue: int) -> tuple[int, int]:
     start = shard.ledger.bounds(queue)[0]
     return start, max(start, shard.ledger.stable_offset(queue))
 

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from uuid import UUID
 
 from siltmq.broker.access.caller import Caller, Operation, Resource
+from siltmq.broker.access.names import topic_ranges
 from siltmq.broker.catalog import pages
 from siltmq.broker.parts import Parts
 from siltmq.broker.topic import Topic
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.route import Route
+from siltmq.kernels.route_table import RouteTable
 from siltmq.kernels.scoped_routes import ScopedRoutes
 
 # For a caller whose rights depend on a topic's name. Past this, the rules are asked again.
@@ -43,8 +45,12 @@ def own_topic_with_id(parts: Parts, caller: Caller, topic_id: UUID) -> Topic | N
 
 def own_pages(parts: Parts, caller: Caller, first_name: str = "") -> Iterator[list[Route]]:
     """Its tenant's, in name order. Other tenants' topics cost nothing."""
-    for start, end in caller.topic_ranges:
-        for page in pages(parts.catalog.routes, max(start, first_name)):
+    return tenant_pages(parts.catalog.routes, caller.tenant, first_name)
+
+
+def tenant_pages(routes: RouteTable, tenant: str, first_name: str = "") -> Iterator[list[Route]]:
+    for start, end in topic_ranges(tenant):
+        for page in pages(routes, max(start, first_name)):
             if page[-1].name >= end:
                 yield [route for route in page if route.name < end]
                 break

@@ -13,11 +13,13 @@ from siltmq.broker.core import BrokerCore
 from siltmq.errors import DamageError, RefusedError
 from siltmq.http.acls import acl_routes
 from siltmq.http.bodies import Intake
+from siltmq.http.browsing import browsing_routes
 from siltmq.http.cluster import cluster_routes
 from siltmq.http.dashboard.frame import explain_missing_page
 from siltmq.http.dashboard.routes import dashboard_routes
 from siltmq.http.doctor import doctor_routes
 from siltmq.http.group_ids import EncodedGroupIds
+from siltmq.http.group_list import group_list_routes
 from siltmq.http.groups import group_routes
 from siltmq.http.guard import Guard
 from siltmq.http.history import history_routes
@@ -33,7 +35,9 @@ from siltmq.http.refusals import Refusal, explain, explain_bad_input
 from siltmq.http.rules import Calling, enforce, needs, needs_login
 from siltmq.http.sending import sending_routes
 from siltmq.http.settings import settings_routes
+from siltmq.http.storage import storage_routes
 from siltmq.http.tenants import tenant_routes
+from siltmq.http.topics import topic_routes
 from siltmq.http.traces import trace_routes
 from siltmq.http.users import user_routes
 from siltmq.http.work import work_routes
@@ -110,6 +114,10 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
     app.include_router(settings_routes(core))
     app.include_router(work_routes(core, app.state.polls, outbox))
     app.include_router(group_routes(core))
+    app.include_router(topic_routes(core))
+    app.include_router(browsing_routes(core, app.state.polls, outbox))
+    app.include_router(group_list_routes(core))
+    app.include_router(storage_routes(core))
     app.include_router(trace_routes(core))
     app.include_router(cluster_routes(core))
     app.include_router(history_routes(core))

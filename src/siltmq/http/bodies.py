@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -66,6 +67,9 @@ class Intake:
 class RoomyRoute(APIRoute):
     """The `route_class` of a router whose bodies hold lists, settings or filters."""
 
+    max_members = _MAX_MEMBERS
+    """Of one JSON object."""
+
     def limit_bytes(self, intake: Intake, request: Request) -> int:
         return _ROOMY_BYTES
 
@@ -87,7 +91,7 @@ class RoomyRoute(APIRoute):
     def _read(self, body: bytes) -> Any:
         """The route's model, which FastAPI then takes without looking into it again."""
         assert self.body_field
-        model, flaws = self.body_field.validate(_decode(body), loc=("body",))
+        model, flaws = self.body_field.validate(_decode(body, self.max_members), loc=("body",))
         if flaws:
             raise HTTPException(HTTPStatus.BAD_REQUEST, describe_flaws(flaws))
         return model
@@ -120,12 +124,13 @@ class _CarefulRequest(Request):
         return await asyncio.to_thread(self._read, body)
 
 
-def _decode(body: bytes) -> Any:
+def _decode(body: bytes, max_members: int) -> Any:
     """The parser keeps the GIL, and a tiny value takes 30 times its size. So count them first."""
     if len(body) > _MAX_VALUES and _has_too_many_values(body):
         raise HTTPException(HTTPStatus(413), f"a body has at most {_MAX_VALUES:,} JSON values")
+    as_object = partial(_object, max_members)
     try:
-        return json.loads(body.decode("utf-8-sig"), parse_int=_integer, object_pairs_hook=_object)
+        return json.loads(body.decode("utf-8-sig"), parse_int=_integer, object_pairs_hook=as_object)
     except UnicodeDecodeError:
         why = 'body: it is not UTF-8; send other bytes as {"base64": ...}'
     except RecursionError:
@@ -144,9 +149,9 @@ def _has_too_many_values(body: bytes) -> bool:
     return sum(map(outside_texts.count, (b",", b"[", b"{"))) > _MAX_VALUES
 
 
-def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(members) > _MAX_MEMBERS:
-        raise HTTPException(HTTPStatus(413), f"an object has at most {_MAX_MEMBERS:,} members")
+def _object(max_members: int, members: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members) > max_members:
+        raise HTTPException(HTTPStatus(413), f"an object has at most {max_members:,} members")
     if len(fields := dict(members)) < len(members):
         raise HTTPException(HTTPStatus.BAD_REQUEST, "body: an object has one name twice")
     return fields

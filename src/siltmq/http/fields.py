@@ -45,7 +45,7 @@ def _read_span(given: object) -> int:
     return _milliseconds(given)
 
 
-def _read_moment(given: object) -> int:
+def read_moment(given: object) -> int:
     if type(given) is int:
         return _milliseconds(given)
     if isinstance(given, str):
@@ -68,5 +68,5 @@ Text = Annotated[str, AfterValidator(read_text)]
 Bytes = Annotated[bytes, PlainValidator(read_bytes, json_schema_input_type=str | Binary)]
 SpanMs = Annotated[int, PlainValidator(_read_span, json_schema_input_type=int | str)]
 """Milliseconds, or as people type it: `30s`, `1h30m`."""
-MomentMs = Annotated[int, PlainValidator(_read_moment, json_schema_input_type=int | str)]
+MomentMs = Annotated[int, PlainValidator(read_moment, json_schema_input_type=int | str)]
 """Milliseconds since 1970, or ISO 8601 with a zone."""

@@ -65,7 +65,7 @@ class Outbox:
         self.check_room(page.size_bytes)
         following = spell_place(page.messages[-1].place) if page.has_more else None
         more = {"next": following, "exhaustive": page.exhaustive}
-        return self.list_messages(map(_fields, page.messages), page.size_bytes, **more)
+        return self.list_messages(map(message_fields, page.messages), page.size_bytes, **more)
 
     def check_room(self, size_bytes: int) -> None:
         if size_bytes > max(_SMALL_PAGE_BYTES, _MAX_UNSENT_BYTES - self.unsent_bytes):
@@ -130,7 +130,7 @@ def record_fields(
     return {"key": _text(key), "value": _text(value), "headers": listed}
 
 
-def _fields(message: Message) -> dict[str, object]:
+def message_fields(message: Message) -> dict[str, object]:
     place, content = message
     return {
         "partition": place.partition,

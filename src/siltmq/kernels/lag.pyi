@@ -16,6 +16,18 @@ class QueueBounds:
     def overrun(self, offsets: OffsetTable, walk: Walk) -> list[tuple[str, int]]:
         """One step: the group and queue of each offset that lies past its queue's end."""
 
+    def lag(
+        self,
+        offsets: OffsetTable,
+        policies: Policies,
+        walk: Walk,
+        counts: Callable[[int], bool] | None,
+    ) -> tuple[int, int]:
+        """One step: the messages past the offsets, and how many offsets those were.
+
+        `counts` picks topics, by their first queues.
+        """
+
 @final
 class LagSurvey:
     """Sums, by group and topic, the messages past committed offsets, and keeps the largest sums."""

@@ -70,6 +70,25 @@ cdef class QueueBounds:
             row = <Offset*>walk.next()
         return found
 
+    def lag(
+        self, OffsetTable offsets not None, Policies policies not None, Walk walk not None, counts
+    ):
+        cdef int64_t lag = 0, counted = 0
+        cdef uint32_t topic, judged = 0
+        cdef bint is_counted = False
+        cdef Bounds bounds
+        cdef Offset* row = <Offset*>walk.first()
+        while row:
+            topic = policies.range_of(<uint32_t>row.key).topic
+            if topic != judged:
+                judged, is_counted = topic, topic != 0 and (counts is None or counts(topic))
+            if is_counted:
+                bounds = self.of(policies.source_of(<uint32_t>row.key))
+                lag += max(0, bounds.end - max(bounds.start, row.offset))
+                counted += 1
+            row = <Offset*>walk.next()
+        return lag, counted
+
 
 cdef int larger_first(const void* left, const void* right) noexcept nogil:
     cdef const Sum* a = <const Sum*>left

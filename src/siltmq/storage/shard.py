@@ -98,6 +98,7 @@ class Shard:
         self.capture_attachment: Callable[[], Awaitable[Sequence[Bytes]]] | None = None
         """Called once all that the snapshot covers is committed. It may take many turns."""
 
+        self.state.activity.begin()
         self.ledger.producers.limit = options.max_producers
         self.log.space.held_bytes += self.size_bytes()
         index.on_damage = self.report_damage

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from siltmq.errors import DamageError
 from siltmq.kernels import Bytes
+from siltmq.kernels.activity import Activity
 from siltmq.kernels.ledger import Ledger
 from siltmq.storage.envelope import unwrap, wrap_stream
 from siltmq.storage.files import Disk, in_steps, read_whole
@@ -44,6 +45,7 @@ class Seal(NamedTuple):
 class ShardState:
     def __init__(self) -> None:
         self.ledger = Ledger()
+        self.activity = Activity(self.ledger)
         self.epochs: list[tuple[int, int]] = []
         """Each leader epoch, and the position at which it began."""
         self.seals: dict[int, Seal] = {}
@@ -87,6 +89,7 @@ class ShardState:
                 ledger.trim(frame.payload)
             case FrameKind.DROP:
                 ledger.drop(DROP_ROW.iter_unpack(frame.payload))
+                self.activity.follow_drop()
                 for first, end in DROP_ROW.iter_unpack(frame.payload):
                     self.notes.drop(range(first, end))
             case FrameKind.EXPIRE_PRODUCERS:

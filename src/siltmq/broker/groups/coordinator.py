@@ -207,6 +207,11 @@ class GroupCoordinator:
         self.check_available()
         return filter(None, map(self._groups.find, self._groups.ids()))
 
+    def ids(self) -> list[str]:
+        """Also of the groups that have nothing but members who pull."""
+        pulled = filter(self._groups.is_pulled, self.attendance.groups())
+        return self._groups.ids() + [each for each in pulled if each not in self._groups]
+
     def active(self) -> list[Group]:
         """They include every group that has a member."""
         self.check_available()

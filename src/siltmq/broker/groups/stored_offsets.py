@@ -118,7 +118,7 @@ class StoredOffsets:
         limit: int,
         is_wanted: Callable[[str], bool] | None,
     ) -> tuple[list[tuple[str, Topic, int]], dict[str, int]]:
-        bounds = await _bounds_of(ledgers)
+        bounds = await bounds_of(ledgers)
         survey = LagSurvey(self._ledger.offsets, policies, bounds, limit, STEP_ROWS, is_wanted)
         every_step = Turns(1)
         while self._groups.is_open and survey.step():
@@ -133,7 +133,7 @@ class StoredOffsets:
     async def clamp(
         self, ledgers: Iterable[QueueLedger], limit: Callable[[int], int | None]
     ) -> None:
-        offsets, bounds = self._ledger.offsets, await _bounds_of(ledgers)
+        offsets, bounds = self._ledger.offsets, await bounds_of(ledgers)
         lowered: defaultdict[str, Commits] = defaultdict(Commits)
         walk = offsets.walk(STEP_ROWS)
         while self._groups.is_open and not walk.done:
@@ -153,7 +153,7 @@ class StoredOffsets:
         await durable(*writes)
 
 
-async def _bounds_of(ledgers: Iterable[QueueLedger]) -> QueueBounds:
+async def bounds_of(ledgers: Iterable[QueueLedger]) -> QueueBounds:
     bounds, turns = QueueBounds(), Turns(1024)
     for ledger in ledgers:
         bounds.add(ledger)

@@ -18,8 +18,12 @@ _TAG_EXPRESSION = re.compile(rf"\*?|{_WORD}(?:\s*\|\|\s*{_WORD})*")
 @lru_cache(_KEPT)
 def parse_filter(text: str) -> Filter:
     """Tags if it is `*`, or plain words joined by `||`. Anything else is SQL."""
+    return parse_tags(text) if is_tag_expression(text) else parse_sql(text)
+
+
+def is_tag_expression(text: str) -> bool:
     _check_text(text)
-    return parse_tags(text) if _TAG_EXPRESSION.fullmatch(text.strip()) else parse_sql(text)
+    return _TAG_EXPRESSION.fullmatch(text.strip()) is not None
 
 
 @lru_cache(_KEPT)

@@ -1,10 +1,10 @@
 """A filter whose language is named."""
 
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from siltmq.records.filters.filter import Filter
-from siltmq.records.filters.parsing import parse_sql, parse_tags
+from siltmq.records.filters.parsing import is_tag_expression, parse_sql, parse_tags
 
 
 class Selection(NamedTuple):
@@ -14,6 +14,13 @@ class Selection(NamedTuple):
     text: str = "*"
     renames: tuple[tuple[bytes, bytes], ...] = ()
     """Names in the text, each with the header that it stands for."""
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        """In whichever language the text is. Raises FilterError."""
+        selection = cls("tags" if is_tag_expression(text) else "sql", text)
+        selection.compile()
+        return selection
 
     def compile(self) -> Filter:
         """Raises FilterError."""

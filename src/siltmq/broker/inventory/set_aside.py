@@ -1,0 +1,124 @@
+"""Finds where messages are set aside: the topics that hold some back, and groups' dead letters."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from heapq import nlargest
+from typing import Any
+
+from siltmq.bounded import run_bounded
+from siltmq.broker.access.caller import Caller, Resource
+from siltmq.broker.access.names import strip
+from siltmq.broker.bookmarks import SHARE
+from siltmq.broker.inventory.asking import Sight, ask_nodes, covers_all_shards, led_shards
+from siltmq.broker.inventory.groups import serve_on_coordinator, shown_groups
+from siltmq.broker.inventory.paging import DEFAULT_LIMIT, MAX_LIMIT, MAX_RANKS, check_limit
+from siltmq.broker.inventory.surveying import Surveyor
+from siltmq.broker.inventory.values import DeadLetterList, DeadLetterRow, HeldList, HeldRow
+from siltmq.broker.parts import Parts
+from siltmq.cluster.local_shards import COORDINATOR_SHARD, LocalShards
+from siltmq.errors import RefusedError
+from siltmq.kernels.route import Route
+from siltmq.storage.holding.parcel import Kind
+from siltmq.turns import Turns
+
+_KINDS = Kind.DELAYED, Kind.HALF, Kind.PARKED
+_CALLS_AT_ONCE = 16
+
+
+class SetAside:
+    """All calls raise RefusedError."""
+
+    def __init__(self, parts: Parts, shards: LocalShards, surveyor: Surveyor) -> None:
+        self._parts = parts
+        self._shards = shards
+        self._surveyor = surveyor
+        parts.leaders.serve("held by topic", self._held_here)
+        serve_on_coordinator(parts, "dead letters by group", self._dead_letters_here)
+
+    async def held(self, caller: Caller, *, limit: int = DEFAULT_LIMIT) -> HeldList:
+        """The topics with the most delayed and half messages."""
+        check_limit(limit)
+        answers = await ask_nodes(self._parts, "held by topic", Sight.of(caller, Resource.TOPIC))
+        sums, led, turns = defaultdict[str, Counter[int]](Counter), set[int](), Turns(256)
+        for rows, shard_ids in answers.values():
+            led.update(shard_ids)
+            for name, counts in rows:
+                sums[name].update(dict(zip(_KINDS, counts, strict=True)))
+                await turns.step()
+        names = nlargest(limit, sorted(sums), key=lambda name: sums[name].total())
+        found = ((name, [sums[name][kind] for kind in _KINDS]) for name in names)
+        return HeldList(
+            topics=[HeldRow(topic=t, delayed=d, half=h, parked=p) for t, (d, h, p) in found],
+            is_complete=covers_all_shards(self._parts, led),
+        )
+
+    async def dead_letters(self, caller: Caller, *, limit: int = DEFAULT_LIMIT) -> DeadLetterList:
+        """The groups with the most, if the caller may describe their dead-letter topics too."""
+        check_limit(limit)
+        sights = Sight.of(caller, Resource.GROUP), Sight.of(caller, Resource.TOPIC)
+        told, is_complete = await self._parts.leaders.ask(
+            COORDINATOR_SHARD, "dead letters by group", *sights, limit
+        )
+        rows = [DeadLetterRow(group=g, type=k, topic=t, count=count) for count, g, k, t in told]
+        return DeadLetterList(groups=rows, is_complete=is_complete)
+
+    async def _held_here(
+        self, carried: Sequence[Any]
+    ) -> tuple[list[tuple[str, list[int]]], list[int]]:
+        sight, shards, turns = Sight.carried(carried), led_shards(self._shards), Turns(256)
+        sums: dict[str, list[int]] = {}
+        for shard in shards:
+            tallies = shard.state.buckets.tallies
+            for first_queue, kind in list(tallies):
+                found = self._parts.catalog.routes.locate(first_queue)
+                count = tallies.get((first_queue, kind), 0)
+                if count and kind in _KINDS and found and sight.shows(found[0].name):
+                    sums.setdefault(strip(found[0].name), [0, 0, 0])[kind] += count
+                await turns.step()
+            await turns.step()
+        most, rows = list[tuple[str, list[int]]](), list(sums.items())
+        for first in range(0, len(rows), MAX_RANKS):
+            some = most + rows[first : first + MAX_RANKS]
+            most = sorted(some, key=lambda row: -sum(row[1]))[:MAX_RANKS]
+            await turns.step(MAX_RANKS)
+        return most, [shard.id for shard in shards]
+
+    async def _dead_letters_here(
+        self, group_sight: Sequence[Any], topic_sight: Sequence[Any], limit: int
+    ) -> tuple[list[tuple[int, str, str, str]], bool]:
+        parts, sight, turns = self._parts, Sight.carried(topic_sight), Turns()
+        candidates: list[tuple[str, Route]] = []
+        async for group_id in shown_groups(parts, Sight.carried(group_sight)):
+            route = parts.topics.route_of(parts.work.dead_letter_topic(group_id))
+            if route is not None and sight.shows(route.name):
+                candidates.append((group_id, route))
+            await turns.step()
+        best, is_complete = list[tuple[int, str, str, str]](), True
+
+        async def count(candidate: tuple[str, Route]) -> None:
+            group_id, route = candidate
+            left = sums[route.first_queue].messages
+            if left <= to_beat or (group := parts.groups.find(group_id)) is None:
+                return
+            if group.type == SHARE:
+                left = await self._not_resent(group_id, route.name, left)
+            if left:
+                best.append((left, strip(group_id), group.type, strip(route.name)))
+
+        for first in range(0, len(candidates), MAX_LIMIT):
+            some = candidates[first : first + MAX_LIMIT]
+            sums, are_whole = await self._surveyor.sum_topics([route for _, route in some])
+            is_complete &= are_whole
+            to_beat = best[-1][0] if len(best) == limit else 0
+            await run_bounded(count, some, _CALLS_AT_ONCE)
+            best = sorted(best, key=lambda row: (-row[0], row[1]))[:limit]
+        return best, is_complete
+
+    async def _not_resent(self, group_id: str, topic: str, messages: int) -> int:
+        """Of the topic's messages. The group has no progress there until it has looked at them."""
+        with suppress(RefusedError):
+            progress = await self._parts.work.progress(group_id, topic)
+            if progress and all(each.lag >= 0 for each in progress):
+                return sum(each.lag for each in progress)
+        return messages
