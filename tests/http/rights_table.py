@@ -64,6 +64,7 @@ ROWS = [
     ),
     # The dashboard
     Row("GET /static/{asset}", shows="color-scheme"),
+    Row("GET /metrics", query="topic=$topic", shows='partition="0"', filters=(topic(DESCRIBE),)),
     # Topics and settings
     Row("POST /api/v1/topics", (topic(CREATE, "$new"),), {"name": "$new"}, status=201),
     Row(

@@ -5,18 +5,18 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from siltmq import Broker
-from siltmq.http import metrics
+from siltmq.http import metrics, queue_metrics
 from tests.support.batches import Record, build_batch
 from tests.support.probes import consume, http_get, produce
 from tests.support.wire import WireClient
 
 
-def families(broker):
-    return list(text_string_to_metric_families(http_get(f"{broker.http_url}/metrics")[1]))
+def families(broker, query=""):
+    return list(text_string_to_metric_families(http_get(f"{broker.http_url}/metrics{query}")[1]))
 
 
-def scrape(broker):
-    return samples(http_get(f"{broker.http_url}/metrics")[1])
+def scrape(broker, query=""):
+    return samples(http_get(f"{broker.http_url}/metrics{query}")[1])
 
 
 def samples(text):
@@ -85,7 +85,7 @@ def test_each_broker_in_a_process_has_its_own_figures(siltmq_broker):
 def test_the_docs_list_exactly_the_metrics_that_are_served(siltmq_broker):
     page = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
     documented = re.findall(r"^\| `(siltmq_\w+?)(?:_total)?` \| (\w+)", page, re.MULTILINE)
-    served = [(each.name, each.type) for each in families(siltmq_broker)]
+    served = [(each.name, each.type) for each in families(siltmq_broker, "?topic=orders")]
     assert sorted(documented) == sorted(each for each in served if each[0].startswith("siltmq_"))
 
 
@@ -109,3 +109,25 @@ def test_reads_are_counted_by_where_they_found_their_bytes(tmp_path):
     assert grown["siltmq_cold_read_duration_seconds_count", "hot"] == 1
     assert grown["siltmq_cold_read_bytes_total", "hot"] == 13 * 16_384
     assert grown["siltmq_cache_pool_size_bytes", "data"] == 13 * 16_384
+
+
+@pytest.mark.siltmq({"num.partitions": 3})
+def test_partitions_have_series_only_if_their_topic_is_named_and_up_to_a_limit(
+    siltmq_broker, monkeypatch
+):
+    monkeypatch.setattr(queue_metrics, "MAX_PARTITIONS", 4)
+    for topic in ("orders", "payments", "refunds", "unnamed"):
+        produce(siltmq_broker, topic, b"one", b"two")
+    assert "topic=" not in http_get(f"{siltmq_broker.http_url}/metrics")[1]
+    values = scrape(siltmq_broker, "?topic=orders&topic=payments,+refunds&topic=%ff%22&proxy=1")
+
+    def series(name):
+        return {key[1:]: value for key, value in values.items() if key[0] == f"siltmq_{name}"}
+
+    ends = {("0", "orders"): 2, ("1", "orders"): 0, ("2", "orders"): 0, ("0", "payments"): 2}
+    assert series("partition_end_offset") == ends
+    assert list(series("topic_unlisted_partitions").values()) == [0, 2, 3]
+    assert series("topic_messages") == {("orders",): 2, ("payments",): 2, ("refunds",): 2}
+    assert values["siltmq_topic_up", '\ufffd"'] == 0
+    too_many = ",".join(map(str, range(queue_metrics.MAX_TOPICS + 1)))
+    assert http_get(f"{siltmq_broker.http_url}/metrics?topic={too_many}")[0] == 400

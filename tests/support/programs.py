@@ -155,18 +155,36 @@ def seaweedfs() -> str:
 
 @functools.cache
 def etcd() -> str:
+    return _unpacked("etcd", debian_packages=["etcd-server"])
+
+
+@functools.cache
+def promtool() -> str:
+    """Debian 12 has it in the server's package; a package of its own is tried first."""
+    return _unpacked("promtool", debian_packages=["promtool", "prometheus"])
+
+
+def _unpacked(name: str, debian_packages: list[str]) -> str:
     """The one on PATH, or Debian's. That is only unpacked, since installing it starts a service."""
 
     def unpack(target: Path) -> None:
         with contextlib.suppress(UnavailableError):  # Without root, the lists at hand may do.
             _apt_as_root("update")
-        _run(["env", f"--chdir={target.parent}", "apt-get", "download", "etcd-server"])
+        download = ["env", f"--chdir={target.parent}", "apt-get", "download"]
+        for package in debian_packages:
+            try:
+                _run([*download, package])
+                break
+            except UnavailableError:
+                if package == debian_packages[-1]:
+                    raise
         _run(["dpkg-deb", "--extract", str(next(target.parent.glob("*.deb"))), str(target)])
 
     try:
-        return shutil.which("etcd") or str(_built_once("etcd", [], unpack) / "usr/bin/etcd")
+        return shutil.which(name) or str(_built_once(name, [], unpack) / "usr/bin" / name)
     except UnavailableError as error:
-        raise UnavailableError(f"no etcd on PATH, nor Debian's etcd-server: {error}") from error
+        packages = " or ".join(debian_packages)
+        raise UnavailableError(f"no {name} on PATH, nor Debian's {packages}: {error}") from error
 
 
 def _built_once(name: str, inputs: Iterable[Path], build: Callable[[Path], None]) -> Path:

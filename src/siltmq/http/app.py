@@ -25,13 +25,15 @@ from siltmq.http.guard import Guard
 from siltmq.http.history import history_routes
 from siltmq.http.holding import holding_routes
 from siltmq.http.login import HEALTH_PATH, Login
-from siltmq.http.metrics import FrontEnds, render_metrics
+from siltmq.http.metrics import render_metrics
 from siltmq.http.pages import FoundMessages, Outbox
 from siltmq.http.plan import plan_routes
 from siltmq.http.polls import LongPolls
 from siltmq.http.queries import describe_parameters, read_query
+from siltmq.http.queue_metrics import PARAMETERS, read_topics
 from siltmq.http.rates import check_fetch_rate
 from siltmq.http.refusals import Refusal, explain, explain_bad_input
+from siltmq.http.request_metrics import FrontEnds
 from siltmq.http.rules import Calling, enforce, needs, needs_login
 from siltmq.http.sending import sending_routes
 from siltmq.http.settings import settings_routes
@@ -83,11 +85,16 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
             None if caller.is_valid else {"connection": "close"},
         )
 
-    @app.get("/metrics", response_class=PlainTextResponse)
+    @app.get(
+        "/metrics",
+        response_class=PlainTextResponse,
+        openapi_extra={"parameters": describe_parameters(PARAMETERS)},
+    )
     @needs_login
-    async def metrics(caller: Calling) -> PlainTextResponse:
+    async def metrics(request: Request, caller: Calling) -> PlainTextResponse:
         """Prometheus's text format, of what the caller may describe."""
-        text = await render_metrics(core, front_ends, caller)
+        topics = read_topics(request.scope["query_string"])
+        text = await render_metrics(core, front_ends, caller, topics)
         return PlainTextResponse(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get(

@@ -14,7 +14,7 @@ from siltmq.broker.core import BrokerCore
 from siltmq.serving.gate import Gate
 
 if TYPE_CHECKING:
-    from siltmq.http.metrics import FrontEnd
+    from siltmq.http.request_metrics import FrontEnd
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class HttpListener:
             for module in ("siltmq.http.app", "siltmq.http.web_server"):
                 await asyncio.to_thread(importlib.import_module, module)
             from siltmq.http.app import create_app
-            from siltmq.http.metrics import FrontEnds
+            from siltmq.http.request_metrics import FrontEnds
             from siltmq.http.visits import Visits
             from siltmq.http.web_server import serve
 

@@ -1,19 +1,16 @@
 """Prometheus metrics. The hot path bumps plain counters, which are read here at each scrape."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import accumulate
-from typing import NamedTuple, Protocol
 
 from prometheus_client import Metric, ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.access.names import split, strip
 from siltmq.broker.core import BrokerCore
-from siltmq.broker.history.requests import RequestTimes
+from siltmq.broker.history import Forecast
 from siltmq.broker.statistics import (
     ReplicationStatistics,
     Statistics,
@@ -21,7 +18,10 @@ from siltmq.broker.statistics import (
     largest_lags,
 )
 from siltmq.broker.work import WorkFigures
-from siltmq.histogram import BOUNDS_S, Histogram
+from siltmq.histogram import Histogram
+from siltmq.http.metric_families import counter, counters, gauge, gauges, histograms
+from siltmq.http.queue_metrics import queue_metrics
+from siltmq.http.request_metrics import FrontEnds, request_metrics
 from siltmq.http.tenant_metrics import tenant_metrics
 from siltmq.version import VERSION
 
@@ -30,26 +30,13 @@ MAX_LAG_SERIES = 2000
 _AUDITED_OUTCOMES = "allowed", "denied", "done", "failed"
 
 
-class FrontEnd(Protocol):
-    """What a protocol's listener counts."""
-
-    @property
-    def request_times(self) -> Mapping[str, RequestTimes]: ...
-
-    @property
-    def connection_count(self) -> int: ...
-
-
-class FrontEnds(NamedTuple):
-    kafka: FrontEnd
-    rocketmq: FrontEnd | None = None
-    rocketmq_grpc: FrontEnd | None = None
-
-
-async def render_metrics(core: BrokerCore, front_ends: FrontEnds, caller: Caller) -> bytes:
+async def render_metrics(
+    core: BrokerCore, front_ends: FrontEnds, caller: Caller, topics: Sequence[str] = ()
+) -> bytes:
     """Prometheus's text format. No registry is used, since one process may hold several brokers."""
     sees_all = caller.may_on_broker(Operation.DESCRIBE)
     metrics = await (_of_broker(core, front_ends) if sees_all else _of_caller(core, caller))
+    metrics += await queue_metrics(core, caller, topics)
     # Thousands of series take longer to write than the loop may be held.
     return await asyncio.to_thread(generate_latest, _Gathered(metrics, of_process=sees_all))
 
@@ -64,24 +51,25 @@ async def _of_caller(core: BrokerCore, caller: Caller) -> list[Metric]:
 async def _of_broker(core: BrokerCore, front_ends: FrontEnds) -> list[Metric]:
     lags = await largest_lags(core, MAX_LAG_SERIES)
     replication = await gather_replication(core)
+    disks = await core.history.own_forecasts(is_routine=True)
     statistics = core.statistics()
     audited = {each: core.access.audit.totals[each] for each in _AUDITED_OUTCOMES}
     return [
-        _gauges("build_info", "The running version.", ["version"], {(VERSION,): 1}),
-        _gauge("problems", "Reasons for which /healthz fails.", len(core.problems())),
-        *_traffic(statistics, front_ends.kafka),
-        *_rocketmq("rocketmq", "classic", front_ends.rocketmq),
-        *_rocketmq("rocketmq_grpc", "5.x", front_ends.rocketmq_grpc),
+        gauges("build_info", "The running version.", ["version"], {(VERSION,): 1}),
+        gauge("problems", "Reasons for which /healthz fails.", len(core.problems())),
+        *_traffic(statistics),
+        *request_metrics(core, front_ends),
         *_storage(statistics),
         *_cache(statistics),
         *_devices(statistics),
+        *_disks(disks),
         *_topics_and_groups(statistics),
         _lags(lags),
-        _counter("trace_dropped_events", "Events that no trace has.", core.tracer.dropped_events),
+        counter("trace_dropped_events", "Events that no trace has.", core.tracer.dropped_events),
         *_work(core.work.figures()),
         *_replication(replication),
         *await tenant_metrics(core),
-        _counters("audit_events", "Acts, denials and failed logins.", "outcome", audited),
+        counters("audit_events", "Acts, denials and failed logins.", "outcome", audited),
         *_tls(core),
     ]
 
@@ -97,57 +85,36 @@ class _Gathered(Collector):
             yield from ProcessCollector(registry=None).collect()
 
 
-def _traffic(statistics: Statistics, kafka: FrontEnd) -> Iterator[Metric]:
-    yield _counter("messages_in", "Messages accepted from producers.", statistics.messages_in)
-    yield _counter("messages_out", "Messages sent to consumers.", statistics.messages_out)
-    yield _counter("in_bytes", "Bytes of batches accepted from producers.", statistics.bytes_in)
-    yield _counter("out_bytes", "Bytes of batches sent to consumers.", statistics.bytes_out)
-    yield _gauge("connections", "Open Kafka connections.", kafka.connection_count)
-    yield _histograms(
-        "request_duration_seconds",
-        "Time from a whole request to its reply, long polls included.",
-        ["api"],
-        {(api,): times.total for api, times in kafka.request_times.items()},
-    )
-
-
-def _rocketmq(prefix: str, kind: str, listener: FrontEnd | None) -> Iterator[Metric]:
-    if listener:
-        count = listener.connection_count
-        yield _gauge(
-            f"{prefix}_connections", f"Open connections of {kind} RocketMQ clients.", count
-        )
-        yield _histograms(
-            f"{prefix}_request_duration_seconds",
-            "Time from a whole RocketMQ request to its reply, long polls included.",
-            ["request"],
-            {(name,): times.total for name, times in listener.request_times.items()},
-        )
+def _traffic(statistics: Statistics) -> Iterator[Metric]:
+    yield counter("messages_in", "Messages accepted from producers.", statistics.messages_in)
+    yield counter("messages_out", "Messages sent to consumers.", statistics.messages_out)
+    yield counter("in_bytes", "Bytes of batches accepted from producers.", statistics.bytes_in)
+    yield counter("out_bytes", "Bytes of batches sent to consumers.", statistics.bytes_out)
 
 
 def _storage(statistics: Statistics) -> Iterator[Metric]:
-    yield _counter("disk_write_bytes", "Bytes written to the logs.", statistics.disk_write_bytes)
-    yield _counter(
+    yield counter("disk_write_bytes", "Bytes written to the logs.", statistics.disk_write_bytes)
+    yield counter(
         "settle_write_bytes", "Bytes of settled files written.", statistics.settle_write_bytes
     )
-    yield _counter(
+    yield counter(
         "settle_scratch_bytes",
         "Bytes of scratch files written, never synced.",
         statistics.settle_scratch_bytes,
     )
-    yield _gauge(
+    yield gauge(
         "unsettled_bytes", "Bytes of sealed segments yet to settle.", statistics.unsettled_bytes
     )
-    yield _counter("tier_move_bytes", "Bytes moved to another tier.", statistics.moved_bytes)
-    yield _gauges(
+    yield counter("tier_move_bytes", "Bytes moved to another tier.", statistics.moved_bytes)
+    yield gauges(
         "tier_size_bytes",
         "Bytes on a tier.",
         ["tier"],
         {(tier,): size for tier, size in statistics.size_by_tier.items()},
     )
-    yield _histograms("fsync_duration_seconds", "Time per log fsync.", [], {(): statistics.fsyncs})
-    yield _gauge("unwritable_shards", "Shards that take no writes.", statistics.unwritable_shards)
-    yield _gauges(
+    yield histograms("fsync_duration_seconds", "Time per log fsync.", [], {(): statistics.fsyncs})
+    yield gauge("unwritable_shards", "Shards that take no writes.", statistics.unwritable_shards)
+    yield gauges(
         "directory_size_bytes",
         "Bytes of segments and settled files in a data directory.",
         ["directory"],
@@ -162,27 +129,25 @@ def _cache(statistics: Statistics) -> Iterator[Metric]:
         ("page_cache", "Reads of messages in the hot window", cache.page_cache),
         ("index_cache", "Look-ups of an index block", cache.index),
     ):
-        yield _counter(f"{name}_hits", f"{what} that found it in memory.", lookups.hits)
-        yield _counter(f"{name}_misses", f"{what} that did not.", lookups.misses)
+        yield counter(f"{name}_hits", f"{what} that found it in memory.", lookups.hits)
+        yield counter(f"{name}_misses", f"{what} that did not.", lookups.misses)
     sizes: dict[tuple[str, ...], int] = {
         (kind,): size for kind, size in statistics.cache_bytes_by_kind.items()
     }
-    yield _gauges("cache_pool_size_bytes", "Bytes in the cache pool.", ["kind"], sizes)
-    yield _gauge("cache_pool_limit_bytes", "cache.bytes.", statistics.cache_limit_bytes)
-    yield _gauge(
-        "hot_window_size_bytes", "Synced bytes in the window.", statistics.hot_window_bytes
-    )
+    yield gauges("cache_pool_size_bytes", "Bytes in the cache pool.", ["kind"], sizes)
+    yield gauge("cache_pool_limit_bytes", "cache.bytes.", statistics.cache_limit_bytes)
+    yield gauge("hot_window_size_bytes", "Synced bytes in the window.", statistics.hot_window_bytes)
     tiers = cache.cold_reads.items()
     for name, doc, series in (
         ("cold_reads", "Reads from a disk or the store.", {t: r.count for t, r in tiers}),
         ("cold_read_errors", "Cold reads that failed.", {t: r.errors for t, r in tiers}),
         ("cold_read_bytes", "Bytes that cold reads gave.", {t: r.size_bytes for t, r in tiers}),
     ):
-        yield _counters(name, doc, "tier", series)
+        yield counters(name, doc, "tier", series)
     durations: dict[tuple[str, ...], Histogram] = {
         (tier,): reads.durations for tier, reads in tiers
     }
-    yield _histograms("cold_read_duration_seconds", "Time per cold read.", ["tier"], durations)
+    yield histograms("cold_read_duration_seconds", "Time per cold read.", ["tier"], durations)
 
 
 def _devices(statistics: Statistics) -> Iterator[Metric]:
@@ -194,19 +159,34 @@ def _devices(statistics: Statistics) -> Iterator[Metric]:
         ("disk_write_seconds", "The time that those writes took.", "writing_s"),
         ("disk_busy_seconds", "Time in which a directory's device had work.", "busy_s"),
     ):
-        yield _counters(name, doc, "directory", {p: getattr(a, field) for p, a in found.items()})
+        yield counters(name, doc, "directory", {p: getattr(a, field) for p, a in found.items()})
+
+
+def _disks(disks: Sequence[Forecast]) -> Iterator[Metric]:
+    def figures(name: str, doc: str, value_of: Callable[[Forecast], float | None]) -> Metric:
+        values = (((each.directory, each.tier), value_of(each)) for each in disks)
+        series: dict[tuple[str, ...], float] = {k: v for k, v in values if v is not None}
+        return gauges(name, doc, ["directory", "tier"], series)
+
+    yield figures("disk_capacity_bytes", "The size of a directory's disk.", lambda d: d.total_bytes)
+    yield figures("disk_free_bytes", "What is free on it.", lambda d: d.free_bytes)
+    yield figures(
+        "disk_full_in_seconds",
+        "Time until it is full, if that is foreseen.",
+        lambda d: d.days_until_full and d.days_until_full * 86_400,
+    )
 
 
 def _topics_and_groups(statistics: Statistics) -> Iterator[Metric]:
-    yield _gauge("topics", "Topics.", statistics.topics)
-    yield _gauge("partitions", "Partitions of all topics.", statistics.partitions)
-    yield _gauge("groups", "Consumer groups.", statistics.groups)
-    yield _gauge(
+    yield gauge("topics", "Topics.", statistics.topics)
+    yield gauge("partitions", "Partitions of all topics.", statistics.partitions)
+    yield gauge("groups", "Consumer groups.", statistics.groups)
+    yield gauge(
         "open_transactions",
         "Transactions that are undecided, or whose markers are due.",
         statistics.open_transactions,
     )
-    yield _gauges(
+    yield gauges(
         "held_messages",
         "Delayed and half messages in the shards that this node leads.",
         ["state"],
@@ -215,7 +195,7 @@ def _topics_and_groups(statistics: Statistics) -> Iterator[Metric]:
 
 
 def _lags(lags: Mapping[tuple[str, ...], int]) -> Metric:
-    return _gauges(
+    return gauges(
         "consumer_lag_messages",
         "Messages of a topic past a group's committed offsets.",
         ["tenant", "group", "topic"],
@@ -224,13 +204,13 @@ def _lags(lags: Mapping[tuple[str, ...], int]) -> Metric:
 
 
 def _work(figures: WorkFigures) -> Iterator[Metric]:
-    yield _gauges(
+    yield gauges(
         "work_messages",
         "Messages that work queues have taken up and not finished.",
         ["state"],
         {(state,): count for state, count in figures.outstanding.items()},
     )
-    yield _counters("work_events", "What happened to them.", "event", figures.totals)
+    yield counters("work_events", "What happened to them.", "event", figures.totals)
 
 
 def _replication(figures: ReplicationStatistics) -> Iterator[Metric]:
@@ -241,16 +221,16 @@ def _replication(figures: ReplicationStatistics) -> Iterator[Metric]:
         ("under_replicated_partitions", "Partitions in under-replicated shards."),
         ("moving_shards", "Shards that are gaining or losing a replica."),
     ):
-        yield _gauge(name, doc, getattr(figures, name))
-    yield _gauges(
+        yield gauge(name, doc, getattr(figures, name))
+    yield gauges(
         "replica_lag_bytes",
         "Bytes that a follower lacks of the shards that this node leads.",
         ["follower"],
         {(str(node),): lag for node, lag in sorted(figures.lag_bytes_by_follower.items())},
     )
-    yield _counter("leader_elections", "Times that this node took a shard over.", figures.elections)
-    yield _counter("replica_rebuilds", "Replicas copied anew to this node.", figures.rebuilds)
-    yield _gauges(
+    yield counter("leader_elections", "Times that this node took a shard over.", figures.elections)
+    yield counter("replica_rebuilds", "Replicas copied anew to this node.", figures.rebuilds)
+    yield gauges(
         "etcd_up",
         "Whether etcd answers this node.",
         [],
@@ -260,14 +240,14 @@ def _replication(figures: ReplicationStatistics) -> Iterator[Metric]:
 
 def _tls(core: BrokerCore) -> Iterator[Metric]:
     if keyring := core.keyring:
-        yield _gauges(
+        yield gauges(
             "tls_expiry_timestamp_seconds",
             "When the certificate in use ends, and its authority's.",
             ["file"],
             {(key,): int(life.ends_s) for key, life in keyring.lives.items()},
         )
         is_failing = int(keyring.reload_failure is not None)
-        yield _gauge("tls_reload_failing", "Whether the changed files were refused.", is_failing)
+        yield gauge("tls_reload_failing", "Whether the changed files were refused.", is_failing)
         for name, doc, count in (
             ("refused", "Connections refused before a request.", keyring.refused_connections),
             (
@@ -276,39 +256,4 @@ def _tls(core: BrokerCore) -> Iterator[Metric]:
                 keyring.plaintext_connections,
             ),
         ):
-            yield _counter(f"tls_{name}_connections", doc, count)
-
-
-def _counter(name: str, doc: str, value: int) -> Metric:
-    return CounterMetricFamily(f"siltmq_{name}", doc, value)
-
-
-def _counters(name: str, doc: str, label: str, series: Mapping[str, float]) -> Metric:
-    family = CounterMetricFamily(f"siltmq_{name}", doc, labels=[label])
-    for label_value, value in series.items():
-        family.add_metric([label_value], value)
-    return family
-
-
-def _gauge(name: str, doc: str, value: int) -> Metric:
-    return GaugeMetricFamily(f"siltmq_{name}", doc, value)
-
-
-def _gauges(
-    name: str, doc: str, labels: list[str], series: Mapping[tuple[str, ...], int]
-) -> Metric:
-    family = GaugeMetricFamily(f"siltmq_{name}", doc, labels=labels)
-    for label_values, value in series.items():
-        family.add_metric(label_values, value)
-    return family
-
-
-def _histograms(
-    name: str, doc: str, labels: list[str], series: Mapping[tuple[str, ...], Histogram]
-) -> Metric:
-    family = HistogramMetricFamily(f"siltmq_{name}", doc, labels=labels)
-    bounds = [*(str(float(bound)) for bound in BOUNDS_S), "+Inf"]
-    for label_values, histogram in series.items():
-        buckets = list(zip(bounds, accumulate(histogram.counts), strict=True))
-        family.add_metric(label_values, buckets, histogram.total_s)
-    return family
+            yield counter(f"tls_{name}_connections", doc, count)

@@ -88,7 +88,7 @@ class Connection(asyncio.BufferedProtocol):
         commons = self._commons
         self._transport = cast(asyncio.Transport, transport)
         self.outbox = Outbox(
-            self._transport, commons.budget, commons.broker.messages.pace, self.serve_soon
+            self._transport, commons.budget, commons.broker.messages.pace, self._resume
         )
         peer, local = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
         self._open = self._was_admitted = bool(peer and local) and commons.admit(self, peer[0])
@@ -170,6 +170,7 @@ class Connection(asyncio.BufferedProtocol):
             asyncio.get_running_loop().call_soon(self._serve_again)
 
     def _resume(self) -> None:
+        """After a wait that was the client's doing, and so is no time in the queue."""
         self._ready_s = perf_counter()
         self.serve_soon()
 

@@ -47,6 +47,8 @@ class Layout(NamedTuple):
 
     devices: Mapping[str, object]
     """Directories with the same value share a disk."""
+    free_bytes: Mapping[str, int]
+    """Now, which may be later than the last stock."""
     reserves: Mapping[str, int]
     """Free bytes that producers cannot use."""
     full: Collection[str]
@@ -89,7 +91,8 @@ def forecast(node: int, stocks: Stocks, layout: Layout) -> Iterator[Forecast]:
     """`stocks` are those of the last day, and end with a fresh one."""
     now_s, stock = stocks[-1]
     observed_s = now_s - stocks[0][0]
-    for disk in stock.disks:
+    for counted in stock.disks:
+        disk = counted._replace(free_bytes=_free_bytes(counted, layout))
         outlook: Outlook = "unknown"
         growth_bytes = days = level_bytes = None
         if observed_s >= layout.least_observed_s:
@@ -97,7 +100,7 @@ def forecast(node: int, stocks: Stocks, layout: Layout) -> Iterator[Forecast]:
             lately = _project(disk, _last(stocks, _HOUR_S), layout)
             found = lately if lately.full_in_s < min(_URGENT_S, usual.full_in_s) else usual
             growth_bytes = round(found.bytes_per_s * DAY_S)
-            if found.gain_bytes < inf:
+            if 0 < found.gain_bytes < inf:
                 level_bytes = disk.total_bytes - disk.free_bytes + round(found.gain_bytes)
             if found.full_in_s <= _HORIZON_S:
                 outlook, days = "fills", found.full_in_s / DAY_S
@@ -146,8 +149,12 @@ def _project(disk: DiskReading, stocks: Stocks, layout: Layout) -> _Projection:
     return _Projection(growing, room_bytes)
 
 
+def _free_bytes(disk: DiskReading, layout: Layout) -> int:
+    return layout.free_bytes.get(disk.directory, disk.free_bytes)
+
+
 def _room(disk: DiskReading, layout: Layout) -> int:
-    return max(0, disk.free_bytes - layout.reserves.get(disk.directory, 0))
+    return max(0, _free_bytes(disk, layout) - layout.reserves.get(disk.directory, 0))
 
 
 def _line_of(directory: str, kind: Kind, stocks: Stocks, check_s: float) -> tuple[_Line, float]:
@@ -172,7 +179,7 @@ def _line_of(directory: str, kind: Kind, stocks: Stocks, check_s: float) -> tupl
 
 
 def _others_bytes_per_s(directory: str, beside: Collection[str], stocks: Stocks) -> float:
-    """Other programs' files count only if they have grown in each quarter of an hour or more."""
+    """Other programs' files count only if they have grown all through an hour or more."""
 
     def foreign_bytes(stock: Stock) -> int | None:
         free = [each.free_bytes for each in stock.disks if each.directory == directory]

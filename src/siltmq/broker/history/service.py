@@ -20,6 +20,7 @@ from siltmq.broker.history.ring import DAY_S, Ring
 from siltmq.broker.history.stocktaking import Stocktaking
 from siltmq.broker.history.tenant_trails import TenantTrails
 from siltmq.broker.history.window import GroupLag, Lag, Window
+from siltmq.broker.leaders import Method
 from siltmq.broker.limits.usage import Meter
 from siltmq.broker.parts import Parts
 from siltmq.cluster.local_shards import LocalShards
@@ -69,18 +70,23 @@ class History:
         self._first = take_reading(self._now_s(), shards, parts.messages, self.requests)
         self._watched_until_s = float("-inf")
         self._ticking = Chore(self._keep_ticking, _complain)
+        self._sampling = Chore(self._sample, _complain)
         self._surveying = Chore(self._survey, _complain)
-        parts.leaders.serve(_WINDOW, self._tell_window)
-        parts.leaders.serve(_CELLS, self._tell_cells)
-        parts.leaders.serve(_FORECASTS, self._tell_forecasts)
+        self._methods: dict[str, Method] = {
+            _WINDOW: self._tell_window,
+            _CELLS: self._tell_cells,
+            _FORECASTS: self._tell_forecasts,
+        }
+        for name, method in self._methods.items():
+            parts.leaders.serve(name, method)
 
     def start(self) -> None:
         """Without it nothing is sampled, and every window reaches back to the node's start."""
         self._ticking.start()
 
     async def close(self) -> None:
-        await self._ticking.cancel()
-        await self._surveying.cancel()
+        for chore in (self._ticking, self._sampling, self._surveying):
+            await chore.cancel()
 
     def read(self) -> Reading:
         reading = take_reading(self._now_s(), self._shards, self._parts.messages, self.requests)
@@ -135,25 +141,31 @@ class History:
         disks = [Forecast(**dict(zip(names, row, strict=False))) for row in rows]
         return Forecasts(disks=disks, silent_nodes=silent)
 
-    async def own_forecasts(self) -> list[Forecast]:
-        """Of this node's disks."""
+    async def own_forecasts(self, is_routine: bool = False) -> list[Forecast]:
+        """Of this node's disks. A routine call, as a scraper's, makes do with an older count."""
         stocktaking = self._stocktaking
-        await stocktaking.refresh(_ASKED_REST, self._stock_gap_s)
+        await stocktaking.refresh(_UNWATCHED_REST if is_routine else _ASKED_REST, self._stock_gap_s)
         assert stocktaking.latest
-        stocks = [*stocktaking.stocks.since(stocktaking.latest[0] - DAY_S), stocktaking.latest]
-        directories = [disk.directory for disk in stocktaking.latest[1].disks]
-        return list(forecast(self._node_id, stocks, self._layout(directories)))
+        at_s, stock = stocktaking.latest
+        stocks = [*stocktaking.stocks.since(at_s - DAY_S), (at_s, stock)]
+        free_bytes = {disk.directory: disk.free_bytes for disk in read_disks(self._shards)}
+        layout = self._layout([disk.directory for disk in stock.disks], free_bytes)
+        # Hundreds of different retention times take longer than the loop may be held.
+        return await asyncio.to_thread(list, forecast(self._node_id, stocks, layout))
 
     async def _keep_ticking(self) -> None:
         while True:
-            reading = self.read()
-            self._samples.add(reading.at_s, (reading.pack(), self._lags.total))
-            await self._tenants.sample(reading.at_s, self._lags.by_tenant)
-            self._surveying.start()
+            self._sampling.start()
             # At whole multiples, so that all nodes sample together. A timer may fire a bit early.
             wait_ms = self._interval_ms - self._clock() % self._interval_ms
             wait_ms += self._interval_ms * (wait_ms < self._interval_ms / 10)
             await asyncio.sleep(wait_ms / 1000)
+
+    async def _sample(self) -> None:
+        reading = self.read()
+        self._samples.add(reading.at_s, (reading.pack(), self._lags.total))
+        self._surveying.start()
+        await self._tenants.sample(reading.at_s, self._lags.by_tenant)
 
     async def _survey(self) -> None:
         rest = _WATCHED_REST if self._now_s() < self._watched_until_s else _UNWATCHED_REST
@@ -167,11 +179,12 @@ class History:
         before = Reading.unpack(samples[0][1][0]) if samples else self._first
         return before, now, self._lags.since(now.at_s - seconds)
 
-    def _layout(self, directories: Sequence[str]) -> Layout:
+    def _layout(self, directories: Sequence[str], free_bytes: dict[str, int]) -> Layout:
         environment = self._shards.environment
         spaces, tiers = environment.spaces.values(), environment.tiers
         return Layout(
             devices={each: _device_of(each) for each in directories},
+            free_bytes=free_bytes,
             reserves={str(space.directory): space.reserve_bytes for space in spaces},
             full={str(space.directory) for space in spaces if space.is_full},
             leave_after_s={
@@ -192,12 +205,11 @@ class History:
     ) -> tuple[dict[int, Any], list[int]]:
         """The answers by node, and the nodes that gave none."""
         answers: dict[int, Any] = {}
-        own: Any = {_WINDOW: self._tell_window, _CELLS: self._tell_cells}
         alive, call = {each.id for each in self._parts.nodes.alive()}, self._parts.leaders.call
 
         async def ask(node: int) -> None:
             if node == self._node_id:
-                answers[node] = await own.get(name, self._tell_forecasts)(*arguments)
+                answers[node] = await self._methods[name](*arguments)
             elif node in alive:
                 with suppress(RefusedError):
                     answers[node] = await call(node, name, *arguments, timeout_s=_TIMEOUT_S)

@@ -112,7 +112,7 @@ class Channel(asyncio.BufferedProtocol):
         self._connection = Connection(*shared, self.outbox, self._lane, *ends, self.close)
         self._replies = Replies(self._transport, self.outbox, peer.host)
         self._admission = Admission(
-            self._connection, self.inbox, commons.large_strangers, self._wake
+            self._connection, self.inbox, commons.large_strangers, self._resume
         )
         if self._is_stranger:
             self._admission.expect_stranger()
@@ -155,6 +155,11 @@ class Channel(asyncio.BufferedProtocol):
 
     def _on_drained(self) -> None:
         self._connection.note_drained()
+        self._resume()
+
+    def _resume(self) -> None:
+        """After a wait that was the client's doing, and so is no time in the queue."""
+        self._received_s = perf_counter()
         self._wake()
 
     def _wake(self) -> None:
