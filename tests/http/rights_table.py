@@ -231,6 +231,8 @@ ROWS = [
     Row("GET /api/v1/history", stage="nothing", shows='"messages_in_per_s"'),
     Row("GET /api/v1/disks", LISTING, stage="nothing", shows='"days_until_full"', who="operator"),
     # The cluster
+    Row("POST /api/v1/backup", body={}, shows="checksum.json", who="admin"),
+    Row("GET /api/v1/backup", shows="latest", who="admin"),
     on_cluster(f"GET {C}", DESCRIBE),
     on_cluster(f"POST {C}/rebalance"),
     on_cluster(f"POST {C}/replicate", body={"factor": 1}),

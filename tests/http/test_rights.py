@@ -127,7 +127,8 @@ class Trial:
         login = {"anybody": {}, "admin": ADMIN}.get(row.who, login_of(self._user))
         status, text = self._ask(login)
         assert status == row.status, text
-        assert f"@{TENANT}:" not in text
+        # A backup holds every tenant's names as they are stored.
+        assert f"@{TENANT}:" not in text or row.route == "POST /api/v1/backup"
         assert self._scene.snapshot() != before if self._shown is None else self._shown in text
 
 

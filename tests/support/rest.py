@@ -29,7 +29,7 @@ class Api:
         """The status, the headers and the text. A path may also begin with a slash."""
         with closing(self.begin(method, path, body, headers)) as connection:
             response = connection.getresponse()
-            return response.status, response.headers, response.read().decode()
+            return response.status, response.headers, response.read().decode(errors="replace")
 
     def ask(self, method, path, body=None, headers=None):
         return self.finish(self.begin(method, path, body, headers))

@@ -101,6 +101,8 @@ class Catalog:
         self.directory_names: set[str] = set()
         """Of the dedicated shards, in lower case."""
         self.dedicated_partition_count = 0
+        self.is_in_backup = False
+        """No shard is removed meanwhile. Only the catalog's leader knows it."""
         self.tally = PartitionTally()
         self.group_overrides: dict[str, dict[str, str]] = {}
         self.access = AccessState()

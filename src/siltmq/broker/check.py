@@ -14,6 +14,7 @@ from siltmq.storage.directory import (
     COORDINATOR_NAME,
     IDENTITY_NAME,
     read_identity,
+    require_restored,
     stored_shards,
 )
 from siltmq.storage.files import Disk
@@ -34,6 +35,7 @@ async def check_directory(
 
     Without `open_store`, the cold tier is passed over.
     """
+    require_restored(disk, path)
     names = disk.names(path)
     shards = stored_shards(disk, path)
     if not (shards or IDENTITY_NAME in names or CATALOG_NAME in names):

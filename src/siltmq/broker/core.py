@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from siltmq.broker import single
 from siltmq.broker.access.service import Access, Equipment
+from siltmq.broker.backup.service import Backups
 from siltmq.broker.bookmarks import Bookmarks
 from siltmq.broker.history import History
 from siltmq.broker.limits.service import Limiter
@@ -46,6 +47,7 @@ class BrokerCore(Parts):
     reader: Reader
     pulling: Pulling
     traces: Traces
+    backups: Backups
     bookmarks: Bookmarks
     replay: Replay
     limits: Limiter
@@ -104,6 +106,7 @@ class BrokerCore(Parts):
             reader=Reader(parts, shards),
             pulling=Pulling(settings, parts, clock, rng),
             traces=Traces(settings, parts, shards),
+            backups=Backups(parts, shards),
             bookmarks=bookmarks,
             replay=Replay(parts, bookmarks),
             limits=limits,
@@ -137,6 +140,7 @@ class BrokerCore(Parts):
     async def close(self) -> None:
         await self.history.close()
         await self.rate_window.close()
+        await self.backups.close()
         await self.pulling.close()
         if self.member:
             await self.member.cluster.hand_over()

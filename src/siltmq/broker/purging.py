@@ -55,7 +55,8 @@ class Purger:
             extents = [extent for each in deleted.values() for extent in each]
             unfinished = await self._drop_shared(extents)
             shards_of = self._catalog.dedicated_shards_of
-            await run_bounded(self._dedicated.remove, shards_of(extents), SHARDS_AT_ONCE)
+            if not self._catalog.is_in_backup:
+                await run_bounded(self._dedicated.remove, shards_of(extents), SHARDS_AT_ONCE)
             purged = [
                 purged_record(queue)
                 for queue, each in deleted.items()

@@ -23,6 +23,7 @@ COMMANDS = {
     "tenant": "Operate",
     "user": "Operate",
     "plan": "Operate",
+    "backup": "Operate",
     "check": "Read a stopped broker's files",
     "dump": "Read a stopped broker's files",
     "completion": "Run",

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from siltmq.cli.figures import read_rate
 from siltmq.cli.options import AsJson, Target, command_group, targeted
 from siltmq.cli.status import CommandError, Status
-from siltmq.config.units import SECOND_MS, SIZE, TIME
+from siltmq.config.units import SECOND_MS, TIME
 
 if TYPE_CHECKING:
     from siltmq.cli.remote import Remote
@@ -132,7 +133,7 @@ def set_throttle(
     from rich.filesize import decimal
 
     with _asking(target) as remote:
-        reply = remote.post("cluster/throttle", {"bytes_per_s": _rate("RATE", rate)})
+        reply = remote.post("cluster/throttle", {"bytes_per_s": read_rate("RATE", rate)})
         told = f"Each node sends at most {decimal(reply['bytes_per_s'])}/s to new replicas."
         print(json.dumps(reply) if as_json else told)
 
@@ -150,7 +151,7 @@ def _move(
 ) -> None:
     from siltmq.cli.moves import STILL_MOVING, await_moves
 
-    rate = None if throttle is None else _rate("--throttle", throttle)
+    rate = None if throttle is None else read_rate("--throttle", throttle)
     patience_s = None if timeout is None else _seconds(timeout)
     with _asking(target) as remote:
         with _throttled(remote, rate):
@@ -185,16 +186,6 @@ def _throttled(remote: "Remote", rate: int | None) -> Iterator[None]:
         with suppress(CommandError):
             remote.post("cluster/throttle", {"bytes_per_s": before})
         raise
-
-
-def _rate(name: str, text: str) -> int:
-    try:
-        rate = int(SIZE.read(text.strip().lower().removesuffix("/s")))
-    except ValueError:
-        rate = 0
-    if rate < 1:
-        raise CommandError(f"{name}: {text!r} is not a rate above 0, such as 50MB/s or 1GiB")
-    return rate
 
 
 def _seconds(text: str) -> float:

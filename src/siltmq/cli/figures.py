@@ -1,7 +1,7 @@
 """Sizes, rates, counts and spans of time, as people read them and type them."""
 
 from siltmq.cli.status import CommandError
-from siltmq.config.units import COUNT, DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from siltmq.config.units import COUNT, DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, SIZE
 
 _SIZE_UNITS = "B", "KB", "MB", "GB", "TB", "PB", "EB"
 _SPAN_UNITS = {"d": DAY_MS, "h": HOUR_MS, "min": MINUTE_MS, "s": SECOND_MS, "ms": 1}
@@ -47,3 +47,13 @@ def read_count(option: str, text: str) -> int:
     if count < 1 or count.denominator != 1:
         raise CommandError(f"{option}: {text!r} is not a whole number from 1 up")
     return int(count)
+
+
+def read_rate(option: str, text: str) -> int:
+    try:
+        rate = int(SIZE.read(text.strip().lower().removesuffix("/s")))
+    except ValueError:
+        rate = 0
+    if rate < 1:
+        raise CommandError(f"{option}: {text!r} is not a rate above 0, such as 50MB/s or 1GiB")
+    return rate

@@ -92,11 +92,40 @@ class Remote:
     def delete(self, path: str) -> dict[str, Any]:
         return self._ask("DELETE", path, None)
 
+    @contextmanager
+    def stream(
+        self, path: str, fields: Mapping[str, object], media_type: str
+    ) -> Iterator[HTTPResponse]:
+        """Posts, and yields a reply of that type, which is too long to be held in memory."""
+        try:
+            with self._explaining():
+                response = self._begin("POST", path, json.dumps(fields))
+                if (
+                    response.status != HTTPStatus.OK
+                    or response.getheader("content-type") != media_type
+                ):
+                    self._judge(response, response.read())
+                    raise self.stranger(f"its reply is not {media_type}")
+            yield response
+        finally:
+            self.hang_up()
+
+    def hang_up(self) -> None:
+        self._connection.close()
+
     def stranger(self, evidence: str) -> CommandError:
         return CommandError(f"{self._server} doesn't look like a broker's HTTP port: {evidence}")
 
     def _ask(self, method: str, path: str, request: str | None) -> dict[str, Any]:
-        response, body = self._exchange(method, f"{self._prefix}/api/v1/{path}", request)
+        try:
+            with self._explaining():
+                response = self._begin(method, path, request)
+                body = response.read()
+        finally:
+            self.hang_up()
+        return self._judge(response, body)
+
+    def _judge(self, response: HTTPResponse, body: bytes) -> dict[str, Any]:
         status = response.status
         try:
             reply = json.loads(body)
@@ -112,29 +141,30 @@ class Remote:
             raise RefusalError(status, reply, response.getheader("retry-after", ""))
         return reply
 
-    def _exchange(
-        self, method: str, target: str, request: str | None
-    ) -> tuple[HTTPResponse, bytes]:
+    def _begin(self, method: str, path: str, request: str | None) -> HTTPResponse:
         connection = self._connection
         self._connect()
+        connection.sock.settimeout(self._patience_s)
+        kind = {} if request is None else {"Content-Type": "application/json"}
+        # A broker that refuses a large body closes at once, and its reason can still be read.
+        with suppress(BrokenPipeError, ConnectionResetError):
+            connection.request(
+                method, f"{self._prefix}/api/v1/{path}", request, self._headers | kind
+            )
+        return connection.getresponse()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
         try:
-            connection.sock.settimeout(self._patience_s)
-            kind = {} if request is None else {"Content-Type": "application/json"}
-            # A broker that refuses a large body closes at once, and its reason can still be read.
-            with suppress(BrokenPipeError, ConnectionResetError):
-                connection.request(method, target, request, self._headers | kind)
-            response = connection.getresponse()
-            return response, response.read()
+            yield
         except TimeoutError:
             raise CommandError(f"{self._server} gave no answer in {self._patience_s} s") from None
         except (OSError, HTTPException):
-            is_secure = isinstance(connection, HTTPSConnection)
+            is_secure = isinstance(self._connection, HTTPSConnection)
             raise CommandError(
                 f"{self._server} broke off. Is it a broker's HTTP port, and not its Kafka port? "
                 + ("Does it need another --cert-file?" if is_secure else "Does it need https://?")
             ) from None
-        finally:
-            connection.close()
 
     def _connect(self) -> None:
         try:

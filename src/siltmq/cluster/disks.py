@@ -22,6 +22,7 @@ from siltmq.storage.directory import (
     read_identity,
     remove_drafts,
     require_related,
+    require_restored,
     require_unused,
 )
 from siltmq.storage.files import OUT_OF_DESCRIPTORS, OUT_OF_SPACE, Disk
@@ -192,6 +193,7 @@ class Disks:
             return None
         except BlockingIOError:
             raise StartupError(f"{path} is locked: another broker is using it") from None
+        require_restored(self._disk, path)
         try:
             identity = await read_identity(self._disk, path)
         except NotADirectoryError as error:

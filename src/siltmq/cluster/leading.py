@@ -195,7 +195,7 @@ class Leading:
 
     def _commit(self) -> None:
         shard, rules = self._shard, self.rules
-        shard.log.vouch_limit = rules.vouch_limit
+        shard.log.vouch_limit = min(rules.vouch_limit, shard.standing.cut_at)
         if rules.commit > shard.committed.position:
             shard.commit(rules.commit)
             if self._on_commit:

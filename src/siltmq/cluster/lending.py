@@ -1,10 +1,11 @@
-"""The leader's side of a rebuild: it lists a shard's files, and reads them out."""
+"""The leader's side of a rebuild or a backup: it lists a shard's files, and reads them out."""
 
 from typing import Any
 
 from siltmq.cluster.host import MoveThrottle
 from siltmq.errors import ErrorCode, RefusedError
-from siltmq.storage.files import Readable, read_bytes
+from siltmq.storage.files import File, Readable, read_bytes
+from siltmq.storage.manifest import Manifest, snapshot_name
 from siltmq.storage.positions import offset_of, segment_of
 from siltmq.storage.shard import Shard
 from siltmq.storage.soundness import flaw_in
@@ -69,11 +70,52 @@ class Loan:
                 self._shard.report_damage(f"{files.locate(number)} {flaw}")
 
 
+class FixedLoan:
+    """A shard as it was at one position, on all tiers. It can't be caught up with in rounds, as
+    a rebuild does, so its files are pinned until `give_back`.
+    """
+
+    def __init__(self, shard: Shard, end: int) -> None:
+        self.shard = shard
+        self.end = end
+        self.epoch = shard.ledger.epoch
+        self.pin = shard.files.pin_files()
+        self._segments = _segment_sizes(shard, end)
+
+    def manifest(self) -> Manifest:
+        return self.pin.manifest.all_hot(self._segments)
+
+    def sizes(self) -> dict[int, int]:
+        """Raises OSError."""
+        manifest = self.pin.manifest
+        sizes = {SNAPSHOT: self._snapshot().size()} if manifest.snapshot else {}
+        return sizes | self._segments | {n: each.size for n, each in manifest.settled.items()}
+
+    def open(self, number: int) -> Readable:
+        """Past the shard's open files, which are those of its readers. Raises OSError."""
+        files, record = self.shard.files, self.pin.manifest.settled.get(number)
+        if number == SNAPSHOT:
+            return self._snapshot()
+        if record and record.tier != "hot":
+            return files.handles.tiers.open(record)
+        return files.disk.open(files.segment_path(number))
+
+    async def give_back(self) -> None:
+        await self.shard.files.unpin()
+
+    def _snapshot(self) -> File:
+        files, name = self.shard.files, snapshot_name(self.pin.manifest.snapshot)
+        return self.pin.snapshot or files.disk.open(files.directory / name)
+
+
 def sizes_to_copy(shard: Shard) -> dict[int, int]:
-    end = shard.log.readable_end
-    manifest, seals = shard.files.manifest, shard.state.seals
-    sizes = {n: each.size for n, each in manifest.settled.items() if each.tier != "cold"}
-    for number in manifest.segments:
-        if number < segment_of(end):
-            sizes[number] = seals[number].segment_bytes if number in seals else 0
+    settled = shard.files.manifest.settled
+    sizes = {n: each.size for n, each in settled.items() if each.tier != "cold"}
+    return sizes | _segment_sizes(shard, shard.log.readable_end)
+
+
+def _segment_sizes(shard: Shard, end: int) -> dict[int, int]:
+    seals = shard.state.seals
+    sealed = (number for number in shard.files.manifest.segments if number < segment_of(end))
+    sizes = {number: seals[number].segment_bytes if number in seals else 0 for number in sealed}
     return sizes | {segment_of(end): offset_of(end)}

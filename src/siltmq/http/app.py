@@ -12,6 +12,7 @@ from siltmq.broker.access.caller import Operation, Resource
 from siltmq.broker.core import BrokerCore
 from siltmq.errors import DamageError, RefusedError
 from siltmq.http.acls import acl_routes
+from siltmq.http.backup import backup_routes
 from siltmq.http.bodies import Intake
 from siltmq.http.browsing import browsing_routes
 from siltmq.http.cluster import cluster_routes
@@ -135,6 +136,7 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
     app.include_router(plan_routes(core))
     for router in dashboard_routes(core):
         app.include_router(router)
+    app.include_router(backup_routes(core))
     return app
 
 

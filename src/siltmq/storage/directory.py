@@ -15,6 +15,8 @@ from siltmq.storage.files import TEMPORARY_SUFFIX, Disk, read_whole, remove_tree
 from siltmq.storage.manifest import MANIFEST_NAME
 
 IDENTITY_NAME = "siltmq.json"
+RESTORING_NAME = "restoring"
+"""A file that is there from the first step of a restore to its last."""
 CATALOG_NAME = "catalog"
 COORDINATOR_NAME = "coordinator"
 _DATA_SHARD_PREFIX = "shard-"
@@ -69,6 +71,13 @@ def dedicated_shard_names(topic: str, partition: int, queue: int) -> list[str]:
     return [plain, unique] if is_usable else [unique]
 
 
+def is_dedicated_name(name: str) -> bool:
+    """For one from outside, which must not lead out of a data directory."""
+    is_plain = name.isascii() and name.isprintable() and "/" not in name
+    is_free = len(name) <= _MAX_NAME_BYTES and data_shard_id(name.lower()) is None
+    return is_plain and is_free and _SHARD_NAME.fullmatch(name) is not None
+
+
 def stored_shards(disk: Disk, directory: Path) -> set[str]:
     """The names of the data shards that a directory holds, whatever the catalog says."""
     return {
@@ -113,6 +122,11 @@ def require_related(known: Mapping[Path, Identity]) -> None:
         raise StartupError(f"the directories {listed} belong to different brokers")
     if len({identity.disk_id for identity in known.values()}) < len(known):
         raise StartupError(f"one of the directories {listed} is a copy of another")
+
+
+def require_restored(disk: Disk, path: Path) -> None:
+    if RESTORING_NAME in disk.names(path):
+        raise StartupError(f"{path} holds an unfinished restore; empty it, and restore again")
 
 
 def require_unused(disk: Disk, path: Path) -> None:

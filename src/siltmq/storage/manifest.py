@@ -2,12 +2,13 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 from siltmq.errors import DamageError
+from siltmq.kernels import Bytes
 from siltmq.storage.envelope import unwrap, wrap
 from siltmq.storage.files import Disk, read_whole, replace_file
 from siltmq.storage.positions import FIRST_SETTLED
@@ -43,7 +44,7 @@ class Settled(NamedTuple):
     name: str = ""
     """Its full path or URL, unless it is on the hot tier."""
     stored_as: int = 0
-    """Of an object that has another number here: the one that the positions in it have."""
+    """If it was adopted under another number: the one that the positions in it have."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,10 @@ class Manifest:
             data = await read_whole(disk, path)
         except FileNotFoundError:
             raise DamageError(f"{path} is missing") from None
+        return cls.decode(data, path)
+
+    @classmethod
+    def decode(cls, data: Bytes, path: Path | str) -> Self:
         return cls.from_fields(json.loads(bytes(unwrap(_MAGIC, data, path))))
 
     @classmethod
@@ -88,7 +93,16 @@ class Manifest:
         live = [each.name for each in self.settled.values() if each.tier == "warm"]
         return *live, *self.strays, *self.unfinished
 
+    def all_hot(self, segments: Iterable[int]) -> Self:
+        """For a copy that has every file in its own directory, and owns nothing elsewhere."""
+        settled = {n: each._replace(tier="hot", name="") for n, each in self.settled.items()}
+        own = replace(self, clean=False, strays=(), unfinished=())
+        return replace(own, segments=tuple(segments), settled=settled)
+
     async def write(self, disk: Disk, path: Path) -> None:
+        await replace_file(disk, path, await self.encode())
+
+    async def encode(self) -> bytes:
         # A large cold tier has tens of thousands of files, too many for one turn.
         records, rows = list(self.settled.values()), list[str]()
         for first in range(0, len(records), _RECORDS_PER_TURN):
@@ -97,4 +111,4 @@ class Manifest:
             rows.append(json.dumps(records[first : first + _RECORDS_PER_TURN])[1:-1])
         others = json.dumps({name: v for name, v in vars(self).items() if name != "settled"})
         text = f'{others[:-1]}, "settled": [{", ".join(rows)}]}}'
-        await replace_file(disk, path, wrap(_MAGIC, text.encode()))
+        return wrap(_MAGIC, text.encode())

@@ -269,7 +269,13 @@ class Shard:
         if is_stranded:
             self._answered.give_up()
 
+    def cut(self, position: int) -> None:
+        """See `Standing.cut_at`. Writes go on, and NOT_HELD lets their answers go."""
+        self.standing.cut_at = position
+        self._report_progress()
+
     def commit(self, position: int) -> None:
+        position = min(position, self.standing.cut_at)
         watchers = self.environment.watchers
         grown = self.ledger.commit(position, watchers.by_queue)
         if grown is not None:
@@ -526,7 +532,8 @@ class Shard:
                 milestone.fail()
         # Writers wait while a full segment has no successor, so it cannot grow without bound.
         elif self.log.stall or not self._is_segment_full():
-            self.durable.advance(max(self.log.durable, self.durable.position))
+            durable = min(self.log.durable, self.standing.cut_at)
+            self.durable.advance(max(durable, self.durable.position))
         self.on_progress()
         if self.log.stall:
             self._answered.give_up()

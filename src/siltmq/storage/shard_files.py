@@ -4,7 +4,7 @@ import asyncio
 import errno
 import logging
 from collections.abc import AsyncIterable, Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -34,6 +34,7 @@ from siltmq.storage.manifest import (
 )
 from siltmq.storage.milestone import shard_failed
 from siltmq.storage.open_files import Recent
+from siltmq.storage.pin import Pin
 from siltmq.storage.policy import new_policies
 from siltmq.storage.positions import (
     SEGMENT_SUFFIX,
@@ -42,7 +43,7 @@ from siltmq.storage.positions import (
     segment_name,
     segment_of,
 )
-from siltmq.storage.tiers.places import Tiers
+from siltmq.storage.tiers.places import Tiers, name_of
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +76,9 @@ class ShardFiles:
         """Files that could not be rewritten, for damage."""
         self.unlisted: set[int] = set()
         """Settled files that are being written."""
+        self.pin: Pin | None = None
+        self._outgoing_snapshot: File | None = None
+        """While another is being written under the same name."""
         self._next_settled = manifest.next_settled
         self._cached: dict[int, CachedFile] = {}
         self._changing = asyncio.Lock()
@@ -191,13 +195,33 @@ class ShardFiles:
         self, position: int, content: AsyncIterable[Bytes], clean: bool
     ) -> None:
         path = self.directory / snapshot_name(position)
-        await replace_file(self.disk, path, content)
+        with self._keeping_snapshot(path):
+            await replace_file(self.disk, path, content)
         try:
             await self.change(lambda old: replace(old, snapshot=position, clean=clean))
         except OSError as error:
             if not isinstance(error, UncertainError) and path != self.snapshot_path:
                 await discard(self.disk, path)
             raise
+
+    def pin_files(self) -> Pin:
+        """What the manifest lists now stays on every tier until `unpin`."""
+        assert self.pin is None
+        self.pin = Pin(self.manifest, self._outgoing_snapshot)
+        return self.pin
+
+    async def unpin(self) -> None:
+        pin, self.pin = self.pin, None
+        if pin and not self._is_closed:  # or the next start removes them
+            await self._changes.run(self._remove(pin.unlisted))
+
+    def is_pinned(self, location: str) -> bool:
+        """Of a copy on the warm or the cold tier."""
+        return self.pin is not None and name_of(location) in self.pin.copies
+
+    @property
+    def is_closed(self) -> bool:
+        return self._is_closed
 
     async def change(self, edit: Callable[[Manifest], Manifest]) -> None:
         """Replace the manifest, and delete the local files that it no longer lists."""
@@ -233,6 +257,22 @@ class ShardFiles:
         names = [segment_name(number) for number in sorted(_local(old) - _local(new))]
         if old.snapshot not in (0, new.snapshot):
             names.append(snapshot_name(old.snapshot))
+        await self._remove(self.pin.spare(names) if self.pin else names)
+
+    @contextmanager
+    def _keeping_snapshot(self, path: Path) -> Iterator[None]:
+        """Its successor may have forgotten aborts whose records the pinned files still hold."""
+        if self.manifest.snapshot and path == self.snapshot_path:
+            with suppress(FileNotFoundError):
+                self._outgoing_snapshot = self.disk.open(path)
+            if self.pin and self.pin.manifest.snapshot == self.manifest.snapshot:
+                self.pin.snapshot = self.pin.snapshot or self._outgoing_snapshot
+        try:
+            yield
+        finally:
+            self._outgoing_snapshot = None
+
+    async def _remove(self, names: Sequence[str]) -> None:
         for name in names:
             try:
                 await self.disk.remove(self.directory / name)

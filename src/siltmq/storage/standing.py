@@ -27,7 +27,10 @@ class Standing:
     """Another replica may yet ask for the log from here, so its segments stay as they are."""
     released_before: int = NOT_HELD
     """No in-sync replica still reads an object that was retired before this position."""
+    cut_at: int = NOT_HELD
+    """A backup is cutting all shards, and nobody may learn yet of what follows this position."""
 
     def follow(self) -> None:
         self.is_replicated, self.is_leader, self.is_established = True, False, False
         self.refusal, self.in_sync, self.released_before = ErrorCode.NOT_LEADER_OR_FOLLOWER, 0, 0
+        self.cut_at = NOT_HELD

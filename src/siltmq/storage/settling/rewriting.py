@@ -173,7 +173,8 @@ class _Rewrite:
         """Under a number of this replica's, since its uploader's may be taken here."""
         self.numbers.append(number := self._files.new_settled_number())
         await self._shard.index.shares.add(number, in_steps(renumbered(cover.shares, number)))
-        self._finished.append(record._replace(number=number, stored_as=record.number))
+        stored_as = record.stored_as or record.number
+        self._finished.append(record._replace(number=number, stored_as=stored_as))
 
     def _begin(self) -> Output:
         files, number = self._files, self._files.new_settled_number()

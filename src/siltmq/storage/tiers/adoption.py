@@ -85,7 +85,7 @@ async def _cover_of(shard: Shard, place: Place, record: Settled) -> Cover:
     opener, shares = partial(place.open, name_of(record.name)), bytearray()
     try:
         spans = await Run.open(record.name, opener, record.size)
-        require_file(spans, shard.files.manifest.tag, record.number)
+        require_file(spans, shard.files.manifest.tag, record.stored_as or record.number)
         run = await Run.open(record.name, opener, spans.offset)
         async for chunk in run.chunks(_STEP_BLOCKS):
             shares += chunk

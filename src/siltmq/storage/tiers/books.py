@@ -42,7 +42,7 @@ class WarmBooks:
         return shard.files.manifest.unfinished
 
     def retired(self, shard: Shard) -> Sequence[str]:
-        return shard.files.manifest.strays
+        return [each for each in shard.files.manifest.strays if not shard.files.is_pinned(each)]
 
     def may_begin(self, shard: Shard) -> bool:
         return True
@@ -83,7 +83,7 @@ class ColdBooks:
         return [
             entry.location
             for name, entry in shard.state.objects.retired.items()
-            if entry.end <= end and not shard.holdings.holds(name)
+            if entry.end <= end and not (shard.holdings.holds(name) or shard.files.is_pinned(name))
         ]
 
     def may_begin(self, shard: Shard) -> bool:
