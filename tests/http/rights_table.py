@@ -46,6 +46,7 @@ RECEIPTS = {"receipts": ["$receipt"]}
 U = "/api/v1/users/{user}"
 MANAGING, LISTING = (cluster(ALTER),), (cluster(DESCRIBE),)
 RULE = {"user": "$user", "operation": "read", "resource": "topic"}
+MESSAGE = "/topics/{topic}/messages/{message_id}"
 LETTERS = topic(READ, "dlq.$group")
 
 
@@ -65,6 +66,49 @@ ROWS = [
     # The dashboard
     Row("GET /static/{asset}", shows="color-scheme"),
     Row("GET /metrics", query="topic=$topic", shows='partition="0"', filters=(topic(DESCRIBE),)),
+    Row("GET /topics", shows="$topic", filters=(topic(DESCRIBE),)),
+    Row("GET /topics/{topic}", (topic(DESCRIBE),), shows="trace.enable", filters=(topic(SHOW),)),
+    Row("GET /messages", shows="$topic", filters=(topic(READ),)),
+    Row("GET /topics/{topic}/messages", (topic(READ),), shows=SECRET),
+    Row(f"GET {MESSAGE}", (topic(READ),), stage="delayed", shows=SECRET),
+    Row(f"GET {MESSAGE}/download", (topic(READ),), stage="delayed", shows=SECRET),
+    Row(
+        "GET /topics/{topic}/traces",
+        (topic(READ),),
+        None,
+        f"key={SECRET}",
+        "lease",
+        "$group",
+        filters=(group(DESCRIBE),),
+    ),
+    Row("GET /held", stage="delayed", shows="$topic", filters=(topic(DESCRIBE),)),
+    Row("GET /topics/{topic}/held", (topic(READ),), stage="delayed", shows=SECRET),
+    Row("GET /groups", stage="offset", shows="$group", filters=(group(DESCRIBE),)),
+    Row(
+        "GET /groups/{group}",
+        (group(DESCRIBE),),
+        stage="offset",
+        shows="$topic",
+        filters=(topic(DESCRIBE),),
+    ),
+    Row(
+        "GET /groups/{group}/reset",
+        (group(READ),),
+        None,
+        "to=end",
+        "offset",
+        "$topic",
+        filters=(topic(READ),),
+    ),
+    Row(
+        "GET /dead-letters",
+        stage="letter",
+        shows="$group",
+        filters=(group(DESCRIBE), topic(DESCRIBE, "dlq.$group")),
+    ),
+    Row(
+        "GET /groups/{group}/dead-letters", (group(DESCRIBE), LETTERS), stage="letter", shows=SECRET
+    ),
     # Topics and settings
     Row("POST /api/v1/topics", (topic(CREATE, "$new"),), {"name": "$new"}, status=201),
     Row(

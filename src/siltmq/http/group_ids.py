@@ -10,6 +10,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from siltmq.broker.groups.limits import MAX_ID_BYTES
 
+# A browser takes "." and ".." in a path for steps, even as %2E. No id in UTF-8 begins with %FE.
+STAND_INS = {"": "%FE", ".": "%FE.", "..": "%FE.."}
+_STOOD_FOR = {encoded: group_id for group_id, encoded in STAND_INS.items()}
+
 
 class EncodedGroupIds:
     """Leaves the part of a path that follows `groups/` or `…-groups/` for `GroupId` to decode."""
@@ -28,6 +32,8 @@ class EncodedGroupIds:
 
 
 def decode_group_id(encoded: str) -> str:
+    if encoded in _STOOD_FOR:
+        return _STOOD_FOR[encoded]
     try:
         group_id = unquote(encoded, errors="strict")
     except UnicodeDecodeError:

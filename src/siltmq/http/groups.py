@@ -89,7 +89,7 @@ def group_routes(core: BrokerCore) -> APIRouter:
         partition: Annotated[list[Index] | None, Query(description="It may repeat.")] = None,
     ) -> Response:
         """A group of any kind: its state, and its offset and lag in each partition."""
-        group, scope = caller.qualify(group), _scope(caller, Operation.DESCRIBE, topic, partition)
+        group, scope = caller.qualify(group), scope_of(caller, Operation.DESCRIBE, topic, partition)
         kind, state, members, bookmarks = await core.bookmarks.of(group, scope)
         if not kind:
             raise missing_group(group)
@@ -100,7 +100,7 @@ def group_routes(core: BrokerCore) -> APIRouter:
     @needs(Operation.READ, Resource.GROUP)
     async def reset_group(group: GroupId, wanted: Resetting, caller: Calling) -> Response:
         """Move a group to a time, an offset, the start or the end. 409 while it has members."""
-        scope = _scope(caller, Operation.READ, wanted.topic, wanted.partitions)
+        scope = scope_of(caller, Operation.READ, wanted.topic, wanted.partitions)
         with nullcontext() if wanted.dry_run else caller.act("reset group", group):
             kind, members, moves = await core.replay.reset(
                 caller.qualify(group),
@@ -115,7 +115,7 @@ def group_routes(core: BrokerCore) -> APIRouter:
     return router
 
 
-def _scope(
+def scope_of(
     caller: Caller, operation: Operation, topic: str | None, partitions: list[int] | None
 ) -> Scope:
     if topic is None:

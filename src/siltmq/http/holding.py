@@ -24,7 +24,7 @@ from siltmq.http.rules import Calling, needs
 from siltmq.http.sending import NewMessage, SentMessages, send
 
 _ID = re.compile(r"([0-9]{1,9})-([0-9]{1,18})")
-_AFTER = r"^[0-9]{1,18}\.[0-9]{1,9}\.[0-9]{1,18}$"
+AFTER_PATTERN = r"^[0-9]{1,18}\.[0-9]{1,9}\.[0-9]{1,18}$"
 
 
 class NewHalfMessage(NewMessage):
@@ -54,7 +54,9 @@ class Paging(BaseModel):
     key: str | None = Field(None, description="A record key, `silt-id` or word of `silt-keys`.")
     from_ms: MomentMs = Field(0, alias="from", description="The earliest `at`.")
     to: MomentMs | None = Field(None, description="The latest `at`.")
-    after: str | None = Field(None, pattern=_AFTER, description="The `next` of the last page.")
+    after: str | None = Field(
+        None, pattern=AFTER_PATTERN, description="The `next` of the last page."
+    )
     limit: int = Field(DEFAULT_LIMIT, ge=1, le=MAX_LIMIT)
 
     def selection(self, *kinds: Kind) -> Selection:
@@ -129,7 +131,7 @@ def holding_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRou
             return Cancelled(
                 cancelled=await core.holding.cancel_key(caller.qualify(topic), body.key)
             )
-        await core.holding.resolve(caller.qualify(topic), *_read_id(body.id or ""), Event.CANCELLED)
+        await core.holding.resolve(caller.qualify(topic), *read_id(body.id or ""), Event.CANCELLED)
         return Cancelled(cancelled=1)
 
     @router.post("/topics/{topic}/half", response_model=SentMessages)
@@ -155,14 +157,14 @@ def holding_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRou
     @needs(Operation.WRITE, Resource.TOPIC)
     async def commit(topic: str, message_id: str, caller: Calling) -> Resolved:
         """Deliver it, parked or not. Repeating this within an hour is harmless."""
-        await core.holding.resolve(caller.qualify(topic), *_read_id(message_id), Event.COMMITTED)
+        await core.holding.resolve(caller.qualify(topic), *read_id(message_id), Event.COMMITTED)
         return Resolved(id=message_id, outcome="committed")
 
     @router.post("/topics/{topic}/half/{message_id}/rollback")
     @needs(Operation.WRITE, Resource.TOPIC)
     async def roll_back(topic: str, message_id: str, caller: Calling) -> Resolved:
         """Discard it, parked or not. Repeating this within an hour is harmless."""
-        await core.holding.resolve(caller.qualify(topic), *_read_id(message_id), Event.ROLLED_BACK)
+        await core.holding.resolve(caller.qualify(topic), *read_id(message_id), Event.ROLLED_BACK)
         return Resolved(id=message_id, outcome="rolled back")
 
     @router.post("/producer-groups/{group}/checks", response_model=HeldMessages)
@@ -193,7 +195,7 @@ def holding_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRou
     return router
 
 
-def _read_id(text: str) -> tuple[int, int]:
+def read_id(text: str) -> tuple[int, int]:
     if found := _ID.fullmatch(text):
         return int(found[1]), int(found[2])
     why = f"an id is a partition and an offset, such as 0-17, and not {text[:40]!r}"

@@ -4,7 +4,8 @@ import asyncio
 import base64
 import codecs
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import quote
 
 from pydantic import BaseModel, Field
 from starlette.responses import Response
@@ -18,6 +19,7 @@ _PIECE_CHARACTERS = 64 << 10
 _SMALL_PAGE_BYTES = 256 << 10
 _MAX_UNSENT_BYTES = 4 * PAGE_BYTES
 SEND_TIMEOUT_S = 60
+_JSON_HEADERS = {"content-type": "application/json"}
 
 
 # These models only describe the reply. Building them for each message would hold the loop.
@@ -78,20 +80,38 @@ class Outbox:
         self, messages: Iterable[dict[str, object]], size_bytes: int, **more: object
     ) -> Response:
         """An object with `messages`, and then the fields of `more`."""
-        return _PageResponse(_pieces(messages, more), size_bytes, self)
+        return _PageResponse(_pieces(messages, more), size_bytes, self, _JSON_HEADERS)
+
+    def send_file(self, data: bytes, name: str) -> Response:
+        """A browser saves it, and never shows or runs it."""
+        self.check_room(min(len(data), PAGE_BYTES))
+        headers = {
+            "content-type": "application/octet-stream",
+            "content-length": str(len(data)),
+            "content-disposition": f"attachment; filename={quote(name, safe='')}",
+            "content-security-policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
+        }
+        step, size = _PIECE_CHARACTERS, len(data)
+        pieces = ((data[at : at + step], at + step < size) for at in range(0, size or 1, step))
+        return _PageResponse(pieces, size, self, headers)
 
 
 class _PageResponse(Response):
     def __init__(
-        self, pieces: Iterator[tuple[bytes, bool]], size_bytes: int, outbox: Outbox
+        self,
+        pieces: Iterator[tuple[bytes, bool]],
+        size_bytes: int,
+        outbox: Outbox,
+        headers: Mapping[str, str],
     ) -> None:
         super().__init__()
         self._pieces = pieces
         self._size_bytes = size_bytes
         self._outbox = outbox
+        self._own_headers = headers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = [(b"content-type", b"application/json")]
+        headers = [(name.encode(), value.encode()) for name, value in self._own_headers.items()]
         self._outbox.unsent_bytes += self._size_bytes
         try:
             async with asyncio.timeout(SEND_TIMEOUT_S):

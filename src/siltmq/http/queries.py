@@ -61,7 +61,7 @@ def read_query(query_string: bytes) -> Query:
         to_ms=integer("to", LATEST),
         limit=integer("limit", DEFAULT_LIMIT),
         partition=integer("partition", 0) if given.get("partition") else None,
-        before=_place(given["before"]) if given.get("before") else None,
+        before=read_place(given["before"]) if given.get("before") else None,
         exhaustive=given.get("exhaustive", "").lower() == "true",
     )
 
@@ -70,7 +70,7 @@ def spell_place(place: Place) -> str:
     return ".".join(map(str, place))
 
 
-def _place(text: str) -> Place:
+def read_place(text: str) -> Place:
     try:
         timestamp, partition, offset = (read_integer("before", part) for part in text.split("."))
     except (ValueError, RefusedError):

@@ -62,16 +62,6 @@ class DescribedTopic(Settings):
 def settings_routes(core: BrokerCore) -> APIRouter:
     router = APIRouter(prefix="/api/v1", route_class=RoomyRoute, responses=REFUSALS)
 
-    def described(topic: Topic) -> DescribedTopic:
-        own = topic.overrides
-        defaults = _defaults(describe_topic(core.settings, own, topic.source.overrides), own)
-        return DescribedTopic(
-            name=strip(topic.name),
-            partitions=topic.partition_count,
-            settings=dict(own),
-            defaults=defaults,
-        )
-
     @router.post("/topics", status_code=HTTPStatus.CREATED)
     @needs_login
     async def create_topic(wanted: NewTopic, caller: Calling) -> DescribedTopic:
@@ -80,13 +70,13 @@ def settings_routes(core: BrokerCore) -> APIRouter:
         check_new_topic(caller, wanted.settings)
         name, sizes = caller.qualify(wanted.name), (wanted.partitions, wanted.replication_factor)
         with caller.act("create topic", wanted.name):
-            return described(await core.topics.create(name, *sizes, wanted.settings))
+            return described_topic(core, await core.topics.create(name, *sizes, wanted.settings))
 
     @router.get("/topics/{topic}")
     @needs(Operation.DESCRIBE_CONFIGS, Resource.TOPIC)
     async def show_topic(topic: str, caller: Calling) -> DescribedTopic:
         """A topic's number of partitions, and its settings."""
-        return described(core.topics.require(caller.qualify(topic)))
+        return described_topic(core, core.topics.require(caller.qualify(topic)))
 
     @router.delete("/topics/{topic}")
     @needs(Operation.DELETE, Resource.TOPIC)
@@ -104,7 +94,7 @@ def settings_routes(core: BrokerCore) -> APIRouter:
         with caller.act("change topic settings", topic):
             change = guard_topic_change(caller, _change(changes))
             await core.topics.configure(caller.qualify(topic), change)
-        return described(core.topics.require(caller.qualify(topic)))
+        return described_topic(core, core.topics.require(caller.qualify(topic)))
 
     @router.get("/groups/{group}/settings")
     @needs(Operation.DESCRIBE_CONFIGS, Resource.GROUP)
@@ -124,6 +114,17 @@ def settings_routes(core: BrokerCore) -> APIRouter:
         return await show_group_settings(group, caller)
 
     return router
+
+
+def described_topic(core: BrokerCore, topic: Topic) -> DescribedTopic:
+    own = topic.overrides
+    defaults = _defaults(describe_topic(core.settings, own, topic.source.overrides), own)
+    return DescribedTopic(
+        name=strip(topic.name),
+        partitions=topic.partition_count,
+        settings=dict(own),
+        defaults=defaults,
+    )
 
 
 def _change(changes: Mapping[str, str | None]) -> Change:

@@ -6,12 +6,12 @@ import json
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from siltmq.broker.access.caller import Operation, Resource
+from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.tracing import Step
 from siltmq.broker.tracing.journeys import Happening, Journey
 from siltmq.broker.tracing.showing import shown_to
-from siltmq.broker.tracing.traces import DEFAULT_LIMIT, MAX_LIMIT
+from siltmq.broker.tracing.traces import DEFAULT_LIMIT, MAX_LIMIT, Trace
 from siltmq.http.pages import Binary, record_fields
 from siltmq.http.queries import describe_parameters, read_integer, read_parameters
 from siltmq.http.rates import check_fetch_rate
@@ -79,14 +79,10 @@ def trace_routes(core: BrokerCore) -> APIRouter:
         given = read_parameters(request.scope["query_string"], _PARAMETERS)
         key = given["key"].encode("latin-1") if "key" in given else None
         limit = read_integer("limit", given["limit"]) if given.get("limit") else DEFAULT_LIMIT
-        found = core.topics.require(caller.qualify(topic))
-        # An id leads to any message of a view's source.
-        caller.require(Operation.READ, Resource.TOPIC, caller.strip(found.source.name))
-        check_fetch_rate(core, caller)
-        trace = await core.traces.find(found.name, key, given.get("id"), limit)
+        trace = await trace_for(core, caller, topic, key, given.get("id"), limit)
         messages = []
         for journey in trace.journeys:
-            messages.append(json.dumps(_message(shown_to(caller, journey, topic))))
+            messages.append(json.dumps(_message(journey)))
             await asyncio.sleep(0)
         rest = json.dumps({"more": trace.has_more, "notes": trace.notes}).removeprefix("{")
         body = f'{{"messages": [{", ".join(messages)}], {rest}'
@@ -94,6 +90,26 @@ def trace_routes(core: BrokerCore) -> APIRouter:
         return Response(body, media_type="application/json")
 
     return router
+
+
+async def trace_for(
+    core: BrokerCore,
+    caller: Caller,
+    topic: str,
+    key: bytes | None,
+    message_id: str | None,
+    limit: int,
+) -> Trace:
+    """Cut down to what the caller may know."""
+    found = core.topics.require(caller.qualify(topic))
+    # An id leads to any message of a view's source.
+    caller.require(Operation.READ, Resource.TOPIC, caller.strip(found.source.name))
+    check_fetch_rate(core, caller)
+    trace, journeys = await core.traces.find(found.name, key, message_id, limit), []
+    for journey in trace.journeys:
+        journeys.append(shown_to(caller, journey, topic))
+        await asyncio.sleep(0)
+    return trace._replace(journeys=journeys)
 
 
 def _message(journey: Journey) -> dict[str, object]:

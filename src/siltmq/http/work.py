@@ -148,7 +148,7 @@ def work_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRouter
                 and caller.may(Operation.READ, Resource.TOPIC, wanted.topic)
             ),
         )
-        core.limits.note_fetched(caller, size_bytes := _size_bytes(deliveries), len(deliveries))
+        core.limits.note_fetched(caller, size_bytes := size_bytes_of(deliveries), len(deliveries))
         return outbox.list_messages(map(_delivery_fields, deliveries), size_bytes)
 
     router.include_router(_dead_letter_routes(core, outbox))
@@ -156,13 +156,14 @@ def work_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRouter
     return router
 
 
+async def open_letters(core: BrokerCore, caller: Caller, group_id: str) -> None:
+    topic = caller.strip(core.work.dead_letter_topic(group_id))
+    caller.require(Operation.READ, Resource.TOPIC, topic)
+    await core.bookmarks.require_share(group_id)
+
+
 def _dead_letter_routes(core: BrokerCore, outbox: Outbox) -> APIRouter:
     router = APIRouter(route_class=RoomyRoute)
-
-    async def open_letters(caller: Caller, group_id: str) -> None:
-        topic = caller.strip(core.work.dead_letter_topic(group_id))
-        caller.require(Operation.READ, Resource.TOPIC, topic)
-        await core.bookmarks.require_share(group_id)
 
     @router.get("/dead-letters", response_model=DeadLetters)
     @needs(Operation.DESCRIBE, Resource.GROUP)
@@ -173,10 +174,10 @@ def _dead_letter_routes(core: BrokerCore, outbox: Outbox) -> APIRouter:
         after: Annotated[str | None, Query(description="The last id of the page before.")] = None,
     ) -> Response:
         """The group's dead letters that have not been resent."""
-        await open_letters(caller, group_id := caller.qualify(group))
+        await open_letters(core, caller, group_id := caller.qualify(group))
         check_fetch_rate(core, caller)
         letters = await core.work.dead_letters(group_id, limit, after)
-        outbox.check_room(size_bytes := _size_bytes(letters))
+        outbox.check_room(size_bytes := size_bytes_of(letters))
         core.limits.note_fetched(caller, size_bytes, len(letters))
         return outbox.list_messages(map(_letter_fields, letters), size_bytes)
 
@@ -186,7 +187,7 @@ def _dead_letter_routes(core: BrokerCore, outbox: Outbox) -> APIRouter:
         group: GroupId, wanted: Resending, caller: Calling
     ) -> ResentLetters:
         """Give dead letters back to the group."""
-        await open_letters(caller, group_id := caller.qualify(group))
+        await open_letters(core, caller, group_id := caller.qualify(group))
         if wanted.republish:
             if not caller.may_some(Operation.WRITE, Resource.TOPIC):
                 raise caller.deny("republish", "this needs the right Write on their topics", group)
@@ -283,7 +284,7 @@ def _letter_fields(letter: DeadLetter) -> dict[str, object]:
     return letter._asdict() | record_fields(letter.key, letter.value, letter.headers)
 
 
-def _size_bytes(messages: Sequence[Delivery | DeadLetter]) -> int:
+def size_bytes_of(messages: Sequence[Delivery | DeadLetter]) -> int:
     return sum(
         len(each.key or b"")
         + len(each.value or b"")

@@ -8,6 +8,7 @@ from itertools import groupby
 from markupsafe import Markup, escape
 
 from siltmq.charts.figures import UNKNOWN, spell
+from siltmq.http.dashboard import contents
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_SHOWN_CHARACTERS = 300
@@ -59,7 +60,7 @@ def plural(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-FILTERS: dict[str, Callable[..., str]] = {
+FILTERS: dict[str, Callable[..., object]] = {
     "bytes": partial(spell, unit="bytes"),
     "byte_rate": partial(spell, unit="bytes/s"),
     "rate": partial(spell, unit="/s"),
@@ -67,6 +68,9 @@ FILTERS: dict[str, Callable[..., str]] = {
     "duration": partial(spell, unit="ms"),
     "seconds": partial(spell, unit="s"),
     "percent": partial(spell, unit="share"),
+    "glance": contents.glance,
+    "key_query": contents.key_query,
+    "rendering": contents.rendering,
     "number": number,
     "moment": moment,
     "plain": plain,

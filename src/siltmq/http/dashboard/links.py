@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 from fastapi import Request
 
 from siltmq.broker.access.caller import Caller
+from siltmq.http.group_ids import STAND_INS
 
 TENANT_PARAMETER = "tenant"
 
@@ -43,4 +44,4 @@ class Links:
 
 
 def path_of(*parts: object) -> str:
-    return "/" + "/".join(quote(str(part), safe="") for part in parts)
+    return "/" + "/".join(STAND_INS.get(str(part)) or quote(str(part), safe="") for part in parts)

@@ -4,9 +4,20 @@ from fastapi import APIRouter
 
 from siltmq.broker.core import BrokerCore
 from siltmq.http.dashboard.assets import asset_routes
+from siltmq.http.dashboard.browser import browser_pages
+from siltmq.http.dashboard.groups import group_pages
+from siltmq.http.dashboard.message import message_pages
+from siltmq.http.dashboard.set_aside import set_aside_pages
+from siltmq.http.dashboard.topics import topic_pages
+from siltmq.http.pages import Outbox
 
 
-def dashboard_routes(core: BrokerCore) -> list[APIRouter]:
+def dashboard_routes(core: BrokerCore, outbox: Outbox) -> list[APIRouter]:
     return [
         asset_routes(),
+        topic_pages(core),
+        group_pages(core),
+        browser_pages(core),
+        message_pages(core, outbox),
+        set_aside_pages(core),
     ]
