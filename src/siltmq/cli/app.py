@@ -19,6 +19,7 @@ COMMANDS = {
     "group": "Use",
     "find": "Use",
     "trace": "Use",
+    "doctor": "Operate",
     "cluster": "Operate",
     "tenant": "Operate",
     "user": "Operate",

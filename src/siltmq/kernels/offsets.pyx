@@ -157,6 +157,21 @@ cdef class OffsetTable:
         cdef Offset* row = <Offset*>self.rows.find(key_of(group.number, queue))
         return position_of(row) if row else None
 
+    def commit_ms(self, group_id, uint32_t queue):
+        cdef Group group = self.groups_by_id.get(group_id)
+        if group is None:
+            return None
+        cdef Offset* row = <Offset*>self.rows.find(key_of(group.number, queue))
+        return row.time_ms if row else None
+
+    def last_commit_ms(self, Walk walk not None):
+        cdef int64_t last_ms = 0
+        cdef Offset* row = <Offset*>walk.first()
+        while row:
+            last_ms = max(last_ms, row.time_ms)
+            row = <Offset*>walk.next()
+        return last_ms
+
     def walk(self, size_t step_rows, group_id=None):
         if group_id is None:
             return self.rows.walk(0, UINT64_MAX, step_rows)

@@ -6,7 +6,13 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from siltmq.broker.clustered.status import ClusterStatus, NodeStatus, ShardStatus, Totals
+from siltmq.broker.clustered.status import (
+    NOT_IN_SYNC,
+    ClusterStatus,
+    NodeStatus,
+    ShardStatus,
+    Totals,
+)
 from siltmq.broker.partition_tally import PartitionTally
 from siltmq.cluster.node import ClusterNode
 from siltmq.cluster.records import NOBODY, ShardRecord
@@ -106,7 +112,7 @@ class Operations:
                     behind.append(record.name)
         return [
             *self._trouble_with_etcd(),
-            *_about(behind, "this node's replica is not in sync"),
+            *_about(behind, NOT_IN_SYNC),
             *_about(stuck, "too few replicas are in sync to commit"),
         ]
 

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+NOT_IN_SYNC = "this node's replica is not in sync"
+"""How one of a node's problems begins."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class NodeStatus:

@@ -1,1 +1,1 @@
-"""Names the causes of slowness. Nodes gather evidence, and the pure rules of `rules/` judge it."""
+"""Names the causes of slowness: `gathering/` collects evidence, and `rules/` judges it."""

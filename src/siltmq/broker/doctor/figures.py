@@ -1,7 +1,16 @@
-"""Numbers as the findings spell them."""
+"""Numbers and names as the findings spell them."""
 
-_SIZE_UNITS = ("kB", "MB", "GB", "TB", "PB")
-_TIME_UNITS = ((2 * 86_400, 86_400, "days"), (7200, 3600, "hours"), (120, 60, "minutes"))
+import shlex
+from collections.abc import Iterable
+
+from siltmq.broker.access import names
+from siltmq.charts.figures import spell_bytes as size
+from siltmq.charts.figures import spell_seconds as duration
+from siltmq.charts.figures import spell_share as percent
+
+__all__ = ["argument", "counted", "duration", "listed", "named", "number", "percent", "size"]
+
+_MAX_LISTED = 3
 
 
 def number(amount: float) -> str:
@@ -13,22 +22,25 @@ def counted(amount: float, noun: str) -> str:
     return f"{number(amount)} {noun}{'' if amount == 1 else 's'}"
 
 
-def size(size_bytes: float) -> str:
-    if abs(size_bytes) < 1000:
-        return counted(round(size_bytes), "byte")
-    for unit in _SIZE_UNITS:
-        size_bytes /= 1000
-        if abs(size_bytes) < 999.5 or unit == _SIZE_UNITS[-1]:
-            break
-    return f"{number(size_bytes)} {unit}"
+def listed(items: Iterable[object]) -> str:
+    texts = list(map(str, items))
+    rest = len(texts) - _MAX_LISTED
+    return ", ".join(texts[:_MAX_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def duration(seconds: float) -> str:
-    for least_s, unit_s, unit in _TIME_UNITS:
-        if seconds >= least_s:
-            return f"{number(seconds / unit_s)} {unit}"
-    return f"{number(seconds)} s" if seconds >= 1 else f"{number(seconds * 1000)} ms"
+def named(qualified: str) -> str:
+    """A topic or group in a sentence."""
+    tenant, name = names.split(qualified)
+    return f"'{name}'" + (f" (tenant {tenant})" if tenant != names.DEFAULT_TENANT else "")
 
 
-def percent(share: float) -> str:
-    return f"{number(100 * share)}%"
+def argument(*qualified: str) -> str:
+    """The same in a command. Clients choose the names of groups, and an operator may paste it."""
+    words = " ".join(_quoted(names.strip(each)) for each in qualified)
+    tenant = names.tenant_of(qualified[0])
+    return words + (f" --tenant {tenant}" if tenant != names.DEFAULT_TENANT else "")
+
+
+def _quoted(name: str) -> str:
+    is_harmless = name.isprintable() and "`" not in name and not name.startswith("-")
+    return shlex.quote(name) if is_harmless else "NAME"

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, TypedDict
+
+from siltmq.broker.access import names
 
 Severity = Literal["critical", "warning"]
 
@@ -34,6 +36,8 @@ class Finding:
     """`critical`: messages are refused or at risk, or soon will be. `warning`: it is slow."""
     node: int | None = None
     """None unless it is about one node."""
+    tenant: str | None = None
+    """Whose topic, group or limit it is about."""
     topic: str | None = None
     group: str | None = None
     summary: str
@@ -41,6 +45,19 @@ class Finding:
     evidence: list[str]
     """The figures behind it, a sentence each."""
     remedy: str
+    """Commands are in backticks."""
+
+
+class Subject(TypedDict):
+    tenant: str
+    topic: str
+    group: str | None
+
+
+def about(topic: str, group: str | None = None) -> Subject:
+    """The fields of a finding, from qualified names."""
+    tenant, name = names.split(topic)
+    return Subject(tenant=tenant, topic=name, group=group and names.strip(group))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -96,6 +96,13 @@ class History:
         """This node's, until now. Its lag is that of the last survey."""
         return Window.between(self._node_id, *self._ends_of_window(seconds))
 
+    def readings(self, seconds: float, most: int) -> list[Reading]:
+        """Those of `window`, and evenly chosen ones between them, up to about `most` in all."""
+        first, now, _ = self._ends_of_window(seconds)
+        samples = self._samples.since(now.at_s - seconds)
+        stride = len(samples) // most + 1
+        return [first, *(Reading.unpack(each[0]) for _, each in samples[stride::stride]), now]
+
     async def windows(self, seconds: float) -> Windows:
         """Every node's, with a fresh survey of lag unless that would cost too much."""
         answers, silent = await self._ask(self._all_nodes(), _WINDOW, seconds)

@@ -1,6 +1,7 @@
 """One tenant's limits on this node, and its figures since the node started."""
 
 from dataclasses import dataclass, field
+from math import inf
 
 from siltmq.broker.access.model import Tenant
 from siltmq.broker.limits.bucket import Bucket
@@ -8,6 +9,7 @@ from siltmq.broker.limits.rate import Rate
 
 MAX_QUOTA_BUCKETS = 10_000
 _SWEEP_S = 1.0
+_BREAK_S = 10.0
 
 
 @dataclass(slots=True)
@@ -19,7 +21,10 @@ class Flow:
     throttled_s: float = 0
     """The time in which any client was held up."""
     rate: Rate | None = None
-    _throttled_until_s: float = 0
+    throttled_until_s: float = -inf
+    spell_began_s: float = 0
+    spell_throttled_s: float = 0
+    """The part of `throttled_s` that came since the last long break."""
     _quotas: dict[int | None, Bucket] = field(default_factory=dict)
     _swept_s: float = 0
 
@@ -32,9 +37,13 @@ class Flow:
             self.rate.change(bytes_per_s, now_s)
 
     def note_wait(self, wait_ms: int, now_s: float) -> None:
-        if (until_s := now_s + wait_ms / 1000) > self._throttled_until_s:
-            self.throttled_s += until_s - max(now_s, self._throttled_until_s)
-            self._throttled_until_s = until_s
+        if (until_s := now_s + wait_ms / 1000) > self.throttled_until_s:
+            if now_s - self.throttled_until_s > _BREAK_S:
+                self.spell_began_s, self.spell_throttled_s = now_s, 0
+            added_s = until_s - max(now_s, self.throttled_until_s)
+            self.throttled_s += added_s
+            self.spell_throttled_s += added_s
+            self.throttled_until_s = until_s
 
     def quota_bucket(self, sharers: object, bytes_per_s: float, now_s: float) -> Bucket:
         """Clients choose their ids, so past a bound the new ones share a bucket."""

@@ -56,6 +56,10 @@ class Limiter:
         await self._exchange.close()
         await self._room.producer_states.close()
 
+    def accounts(self) -> list[tuple[str, Account]]:
+        """By tenant, only to be read."""
+        return list(self._accounts.items())
+
     def note_produced(self, caller: Caller, size_bytes: int, client_id: str | None = None) -> int:
         """Returns how long the client is to be held up."""
         account = self._accounts.get(caller.tenant) or self._stand_in(caller)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from siltmq.broker.clustered.status import NOT_IN_SYNC
 from siltmq.broker.doctor.evidence import NodeEvidence
 from siltmq.broker.doctor.figures import counted, number, percent, size
 from siltmq.broker.doctor.report import Cause, Finding
@@ -21,13 +22,16 @@ SWAPPED_BYTES = 16 * MIB
 
 
 def faults(node: NodeEvidence) -> Iterator[Finding]:
-    if node.problems:
+    """Without those that have a cause of their own."""
+    full = (f"the disk of {disk.directory} is full" for disk in node.disks if disk.is_full)
+    named_elsewhere = NOT_IN_SYNC, *full
+    if problems := [each for each in node.problems if not each.startswith(named_elsewhere)]:
         yield Finding(
             cause=Cause.FAULT,
             severity="critical",
             node=node.node,
             summary=f"Node {node.node} fails its health check.",
-            evidence=list(node.problems),
+            evidence=problems,
             remedy="The node's log has the details. For damage, stop it and run `siltmq check DIR`;"
             " a restart does not mend that. A shard whose fsync failed takes writes again after a"
             " restart.",
@@ -38,18 +42,19 @@ def open_file_limit(node: NodeEvidence) -> Iterator[Finding]:
     used, limit, hard_limit = node.open_files
     if limit is None:
         return
-    own = node.max_open_files + OTHER_FILES
+    own = node.setup.max_open_files + OTHER_FILES
     is_nearly_used = used is not None and used >= FILES_NEARLY_USED * limit
     # `siltmq serve` lifts the usual soft limit of 1,024. A program that embeds the broker needn't.
     is_low = limit < own or (
-        hard_limit is not None and hard_limit < own + min(node.max_connections, LEAST_CONNECTIONS)
+        hard_limit is not None
+        and hard_limit < own + min(node.setup.max_connections, LEAST_CONNECTIONS)
     )
     if not (is_nearly_used or is_low):
         return
     evidence = [
         f"The limit is {counted(limit, 'open file')}. The broker's own files may take"
         f" {number(own)}, which leaves room for {counted(max(limit - own, 0), 'connection')};"
-        f" max.connections is {number(node.max_connections)}."
+        f" max.connections is {number(node.setup.max_connections)}."
     ]
     if used is not None:
         evidence.append(f"{number(used)} are open now, or {percent(used / limit)}.")

@@ -4,26 +4,10 @@ import errno
 import os
 import resource
 from pathlib import Path
-from typing import NamedTuple
 
+from siltmq.broker.doctor.evidence import OpenFiles, Swap
 from siltmq.config.units import KIB
 from siltmq.turns import Turns
-
-
-class OpenFiles(NamedTuple):
-    used: int | None
-    """None without /proc."""
-    soft_limit: int | None
-    """None if there is no limit, as with the next."""
-    hard_limit: int | None
-
-
-class Swap(NamedTuple):
-    swappiness: int
-    total_bytes: int
-    """0 also if the process's control group may not swap."""
-    own_bytes: int
-    """Of this process, swapped out now."""
 
 
 async def read_open_files(root: Path) -> OpenFiles:
