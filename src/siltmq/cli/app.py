@@ -25,6 +25,7 @@ COMMANDS = {
     "user": "Operate",
     "plan": "Operate",
     "backup": "Operate",
+    "traffic": "Operate",
     "check": "Read a stopped broker's files",
     "dump": "Read a stopped broker's files",
     "completion": "Run",

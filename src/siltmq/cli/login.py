@@ -29,6 +29,14 @@ def authorization(target: Target, *, may_ask: bool = True) -> str | None:
     return f"Basic {b64encode(os.fsencode(pair)).decode()}"
 
 
+def with_password(target: Target) -> Target:
+    """For a command that asks several nodes, so that the password is typed once."""
+    user = target.user or (None if target.token else os.environ.get("SILTMQ_USER"))
+    if not user or ":" in user:
+        return target
+    return target._replace(user=f"{user}:{_password(user)}")
+
+
 def tls_context(target: Target) -> ssl.SSLContext:
     if target.key_file and not target.cert_file:
         raise CommandError("--key-file needs --cert-file")

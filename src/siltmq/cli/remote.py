@@ -113,6 +113,14 @@ class Remote:
     def hang_up(self) -> None:
         self._connection.close()
 
+    def metrics(self) -> str:
+        status, body = self._exchange("GET", f"{self._prefix}/metrics", None)
+        if status == HTTPStatus.UNAUTHORIZED:
+            raise CommandError(f"{self._server} needs a valid --user, --token or --cert-file")
+        if status != HTTPStatus.OK:
+            raise self.stranger(f"/metrics answered {status}")
+        return body.decode(errors="replace")
+
     def stranger(self, evidence: str) -> CommandError:
         return CommandError(f"{self._server} doesn't look like a broker's HTTP port: {evidence}")
 

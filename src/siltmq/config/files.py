@@ -24,6 +24,11 @@ def read_file(path: Path) -> list[Entry]:
     raise SettingError(f"{path}: the name of a settings file ends in .toml or .properties")
 
 
+def read_properties(path: Path) -> list[Entry]:
+    """Whatever the file's name ends in."""
+    return list(_properties_entries(_read_text(path), path))
+
+
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:

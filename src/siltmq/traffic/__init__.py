@@ -1,0 +1,1 @@
+"""Records topics of any Kafka-protocol cluster, and replays them against another."""

@@ -1,0 +1,238 @@
+"""Sends a capture's messages when they are due, and reads them back.
+
+One loop does both, since threads would add their waits for the interpreter's lock to every figure.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from threading import Event
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
+
+from siltmq.config.units import KIB
+from siltmq.traffic.capture_format import Message
+from siltmq.traffic.capture_reader import Capture
+from siltmq.traffic.connection import Connection, Place, in_words
+from siltmq.traffic.destination import message_limit_bytes
+from siltmq.traffic.errors import TrafficError
+from siltmq.traffic.ledger import Lane, Ledger, fingerprint
+
+_SENDS_PER_TURN = 200
+_READS_PER_TURN = 1000
+_MAX_UNACKNOWLEDGED = 50_000
+_MAX_UNACKNOWLEDGED_KIB = 64 * KIB
+_MAX_OUTSTANDING = 200_000
+# The clients can't be waited for together, so this is how finely answers are timed.
+_NAP_S = 0.0003
+_IDLE_NAP_S = 0.05
+_PROGRESS_EVERY_S = 0.25
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pacing:
+    speed: float | None = 1.0
+    """None is as fast as the target takes them."""
+    max_gap_ms: int | None = None
+    """Longer silences of the capture are cut to this."""
+    keeps_timestamps: bool = True
+
+
+@dataclass(kw_only=True)
+class Outcome:
+    ledger: Ledger
+    began_ms: int = 0
+    duration_s: float = 0
+    schedule_s: float = 0
+    """When the last message that was sent was due."""
+    held_s: float = 0
+    """For how long a message was due, but too many earlier ones were unanswered or unread."""
+    idle_s: float = 0
+    is_interrupted: bool = False
+    abandoned: str | None = None
+    """Why it gave up."""
+
+
+def schedule(messages: Iterable[Message], pacing: Pacing) -> Iterator[tuple[float, Message]]:
+    """Each with the seconds from the start at which it is due."""
+    elapsed_ms, previous_ms = 0, None
+    for message in messages:
+        gap_ms = 0 if previous_ms is None else message.due_ms - previous_ms
+        elapsed_ms += gap_ms if pacing.max_gap_ms is None else min(gap_ms, pacing.max_gap_ms)
+        previous_ms = message.due_ms
+        yield elapsed_ms / 1000 / pacing.speed if pacing.speed else 0.0, message
+
+
+def producer_defaults(connection: Connection, capture: Capture) -> dict[str, object]:
+    given = connection.properties.values
+    if given.get("acks") == "0":
+        raise TrafficError("with acks=0 nothing can be measured; use acks=1 or acks=all")
+    is_idempotent = given.get("acks") != "1" and given.get("enable.idempotence") != "false"
+    limit_bytes = message_limit_bytes(capture.largest_bytes)
+    return {
+        # Either keeps a partition's order through retries.
+        **({"enable.idempotence": True} if is_idempotent else {"max.in.flight": 1}),
+        **({"message.max.bytes": limit_bytes} if limit_bytes else {}),
+        "queue.buffering.max.messages": _MAX_UNACKNOWLEDGED,
+        "queue.buffering.max.kbytes": _MAX_UNACKNOWLEDGED_KIB + capture.largest_bytes // KIB,
+        "enable.sparse.connections": False,
+    }
+
+
+class Replayer:
+    """Making one connects its clients, and changes nothing."""
+
+    def __init__(
+        self, connection: Connection, capture: Capture, topics: list[str], pacing: Pacing
+    ) -> None:
+        self._connection, self._topics, self._pacing = connection, topics, pacing
+        self._producer = connection.producer(producer_defaults(connection, capture))
+        self._consumer = connection.consumer()
+        self._ledger = Ledger()
+        self._outcome = Outcome(ledger=self._ledger)
+        self._lanes: dict[Place, Lane] = {}
+        self._schedule = schedule(capture, pacing)
+        self._next = next(self._schedule, None)
+        self._began_s = 0.0
+        self._owed_s = 0.0
+        """The part of our lateness that the target has caused."""
+
+    def warm_up(self, places: list[Place]) -> None:
+        """So that connecting and finding the leaders is not counted as latency."""
+        self._lanes = {place: Lane() for place in places}
+        ends = self._connection.ends(places)
+        self._consumer.assign([TopicPartition(*place, end) for place, end in ends.items()])
+        try:
+            for topic in self._topics:
+                self._producer.list_topics(topic, self._connection.timeout_s)
+        except KafkaException as error:
+            raise self._connection.refusal("find the leaders", error) from None
+        waiting = set(places)
+        deadline_s = time.monotonic() + self._connection.timeout_s
+        while waiting:
+            for event in self._consumer.consume(_READS_PER_TURN, 0.01):
+                error = event.error()
+                if not error or error.code() == KafkaError._PARTITION_EOF:
+                    waiting.discard((event.topic() or "", event.partition() or 0))
+                elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                    raise TrafficError(f"cannot read {event.topic()}: {in_words(error)}")
+            if waiting and time.monotonic() > deadline_s:
+                topic, partition = min(waiting)
+                raise TrafficError(f"cannot read {topic}: partition {partition} gave no answer")
+
+    def run(self, stop: Event, on_progress: Callable[[Ledger], None]) -> Outcome:
+        """`stop` ends the sending; what has been sent is still waited for."""
+        outcome, ledger = self._outcome, self._ledger
+        outcome.began_ms, self._began_s = time.time_ns() // 1_000_000, time.monotonic()
+        shown_s = -_PROGRESS_EVERY_S
+        while self._next or ledger.outstanding:
+            turn_s, sent = self._now_s(), ledger.sent
+            if stop.is_set() and self._next:
+                outcome.is_interrupted, self._next = True, None
+            is_held = self._send_due()
+            if not self._producer.poll(0) + self._read() + ledger.sent - sent:
+                self._nap()
+            now_s = self._now_s()
+            if is_held:
+                outcome.held_s += now_s - turn_s
+                self._owed_s += now_s - turn_s
+            if ledger.outstanding and turn_s - ledger.last_progress_s > self._connection.timeout_s:
+                self._abandon()
+                break
+            if now_s - shown_s >= _PROGRESS_EVERY_S:
+                shown_s = now_s
+                on_progress(ledger)
+        outcome.duration_s = self._now_s()
+        return outcome
+
+    def close(self) -> None:
+        self._producer.purge(blocking=False)
+        self._producer.poll(0)
+        self._consumer.close()
+
+    def _send_due(self) -> bool:
+        """Whether the target holds up a message that is due."""
+        ledger, pacing = self._ledger, self._pacing
+        for _ in range(_SENDS_PER_TURN):
+            now_s = self._now_s()
+            if self._next is None or self._next[0] > now_s:
+                break
+            if ledger.outstanding >= _MAX_OUTSTANDING:
+                return True
+            due_s, message = self._next
+            due_s = due_s if pacing.speed else now_s
+            _, timestamp_ms, number, partition, key, value, headers = message
+            topic = self._topics[number]
+            lane = self._lanes[topic, partition]
+            mark = fingerprint(key, value)
+            refusal = None
+            try:
+                self._producer.produce(
+                    topic,
+                    value,
+                    key,
+                    partition,
+                    on_delivery=partial(self._answered, lane, mark, message.size_bytes, due_s),
+                    timestamp=timestamp_ms if pacing.keeps_timestamps else 0,
+                    headers=headers or None,
+                )
+            except BufferError:
+                return True
+            except KafkaException as error:
+                refusal = error.args[0]
+            self._owed_s = min(self._owed_s, now_s - due_s)
+            ledger.send(lane, due_s, now_s - due_s - self._owed_s, now_s)
+            self._outcome.schedule_s = due_s
+            self._next = next(self._schedule, None)
+            if refusal:
+                ledger.fail(lane, in_words(refusal))
+                if refusal.code() == KafkaError._FATAL:
+                    self._outcome.abandoned = self._with_last_error("the producer has failed")
+                    self._next = None
+        return False
+
+    def _answered(
+        self, lane: Lane, mark: int, size_bytes: int, due_s: float, error: Any, message: Any
+    ) -> None:
+        if not error:
+            self._ledger.acknowledge(lane, message.offset(), mark, size_bytes, due_s, self._now_s())
+        elif error.code() in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+            self._ledger.fail(lane, "no answer came")
+        else:
+            self._ledger.fail(lane, in_words(error))
+
+    def _read(self) -> int:
+        events: list[Any] = self._consumer.consume(_READS_PER_TURN, 0)
+        now_s = self._now_s()
+        for event in events:
+            place = event.topic(), event.partition()
+            if not (error := event.error()):
+                mark = fingerprint(event.key(), event.value())
+                self._ledger.read(self._lanes[place], event.offset(), mark, now_s)
+            elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+                self._consumer.incremental_unassign([TopicPartition(*place)])
+                self._consumer.incremental_assign([TopicPartition(*place, OFFSET_BEGINNING)])
+        return len(events)
+
+    def _nap(self) -> None:
+        began_s = self._now_s()
+        nap_s = _NAP_S if self._ledger.outstanding else _IDLE_NAP_S
+        if self._next and self._next[0] > began_s:
+            nap_s = min(nap_s, self._next[0] - began_s)
+        time.sleep(nap_s)
+        self._outcome.idle_s += self._now_s() - began_s
+
+    def _abandon(self) -> None:
+        silence = f"nothing was acknowledged or read for {self._connection.timeout_s:g} s"
+        self._outcome.abandoned = self._with_last_error(silence)
+        self._producer.purge()
+        self._producer.flush(1)
+
+    def _with_last_error(self, why: str) -> str:
+        error = self._connection.last_error
+        return f"{why} ({in_words(error)})" if error else why
+
+    def _now_s(self) -> float:
+        return time.monotonic() - self._began_s
