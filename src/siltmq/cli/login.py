@@ -34,7 +34,7 @@ def with_password(target: Target) -> Target:
     user = target.user or (None if target.token else os.environ.get("SILTMQ_USER"))
     if not user or ":" in user:
         return target
-    return target._replace(user=f"{user}:{_password(user)}")
+    return target._replace(user=f"{user}:{_password(user, may_ask=True)}")
 
 
 def tls_context(target: Target) -> ssl.SSLContext:

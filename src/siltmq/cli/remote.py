@@ -114,7 +114,8 @@ class Remote:
         self._connection.close()
 
     def metrics(self) -> str:
-        status, body = self._exchange("GET", f"{self._prefix}/metrics", None)
+        response, body = self._exchange("GET", f"{self._prefix}/metrics", None)
+        status = response.status
         if status == HTTPStatus.UNAUTHORIZED:
             raise CommandError(f"{self._server} needs a valid --user, --token or --cert-file")
         if status != HTTPStatus.OK:

@@ -99,6 +99,10 @@ def replay(
         Literal["keep", "now"],
         Option("--timestamps", case_sensitive=False, help="What the messages are stamped with."),
     ] = "keep",
+    producers: Annotated[
+        int | None,
+        Option(min=1, max=256, metavar="N", help="By default one for 5 partitions, up to 16."),
+    ] = None,
     html: Annotated[Path | None, _option("--html", "FILE", "Write a page with plots.")] = None,
     may_replace: Annotated[bool, Option("--force", help="Replace that page if it exists.")] = False,
     prefix: Annotated[str, _option("--prefix", "TEXT", "Put it before each name.", "Topics")] = "",
@@ -126,7 +130,7 @@ def replay(
 ) -> None:
     """Send a capture to a test cluster, read it back, and report. Any loss gives status 1.
 
-    For siltmq's cache, index and fsync figures, give --server: every node's URL, with commas.
+    siltmq's cache, index and fsync figures come only with --server: every node's URL, with commas.
 
     Example: siltmq traffic replay peak.cap -b test:9092 --speed 10x
 
@@ -142,7 +146,7 @@ def replay(
         work.replay(
             file,
             given.cluster(bootstrap, client_config, pairs, timeout),
-            given.pacing(speed, max_gap, timestamps),
+            given.pacing(speed, max_gap, timestamps, producers),
             given.naming(prefix, renames, replicas, settings),
             given.nodes(target),
             given.Consent(to_existing=yes, to_source=allow_source, to_replace=may_replace),

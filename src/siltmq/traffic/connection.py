@@ -17,8 +17,9 @@ from confluent_kafka import (
     Producer,
     TopicCollection,
     TopicPartition,
+    admin,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient
 
 from siltmq.traffic.errors import TrafficError
 from siltmq.traffic.properties import Properties
@@ -27,6 +28,8 @@ Place = tuple[str, int]
 """A topic and one of its partitions."""
 
 _T = TypeVar("_T")
+# The package neither declares this public name, nor types its methods.
+_OFFSET_SPEC: Any = vars(admin)["OffsetSpec"]
 _POLL_S = 0.005
 # A name may have several addresses, of which the first refuses.
 _GRACE_S = 1.5
@@ -93,13 +96,13 @@ class Connection:
         return counts
 
     def starts(self, places: Iterable[Place]) -> dict[Place, int]:
-        return {p: found.offset for p, found in self._look(places, OffsetSpec.earliest()).items()}
+        return {p: found.offset for p, found in self._look(places, _OFFSET_SPEC.earliest()).items()}
 
     def ends(self, places: Iterable[Place]) -> dict[Place, int]:
-        return {p: found.offset for p, found in self._look(places, OffsetSpec.latest()).items()}
+        return {p: found.offset for p, found in self._look(places, _OFFSET_SPEC.latest()).items()}
 
     def first_since(self, places: Iterable[Place], time_ms: int) -> dict[Place, Found]:
-        return self._look(places, OffsetSpec.for_timestamp(time_ms))
+        return self._look(places, _OFFSET_SPEC.for_timestamp(time_ms))
 
     def wait(self, answer: "Future[_T]") -> _T:
         while True:
@@ -110,7 +113,7 @@ class Connection:
     def refusal(self, action: str, error: KafkaException) -> TrafficError:
         return TrafficError(f"cannot {action} on {self.address}: {in_words(error.args[0])}")
 
-    def _look(self, places: Iterable[Place], spec: OffsetSpec) -> dict[Place, Found]:
+    def _look(self, places: Iterable[Place], spec: Any) -> dict[Place, Found]:
         wanted = {TopicPartition(*place): spec for place in places}
         level = self.properties.values.get("isolation.level", "read_committed").upper()
         deadline_s = time.monotonic() + self.timeout_s

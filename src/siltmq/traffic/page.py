@@ -50,5 +50,5 @@ def _charts(report: Report) -> Iterator[str]:
         buckets = report.broker.fsync_buckets
         used = [index for index, (_, count) in enumerate(buckets) if count]
         shown = buckets[used[0] : used[-1] + 1]
-        labels = ["longer" if ms is None else f"up to {spell(ms, 'ms')}" for ms, _ in shown]
+        labels = ["longer" if ms is None else f"≤ {spell(ms, 'ms')}" for ms, _ in shown]
         yield bar_chart("Fsyncs by their time", labels, [count for _, count in shown])

@@ -3,16 +3,18 @@
 One loop does both, since threads would add their waits for the interpreter's lock to every figure.
 """
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from threading import Event
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Producer, TopicPartition
 
-from siltmq.config.units import KIB
+from siltmq.config.units import KIB, MIB
 from siltmq.traffic.capture_format import Message
 from siltmq.traffic.capture_reader import Capture
 from siltmq.traffic.connection import Connection, Place, in_words
@@ -23,7 +25,11 @@ from siltmq.traffic.ledger import Lane, Ledger, fingerprint
 _SENDS_PER_TURN = 200
 _READS_PER_TURN = 1000
 _MAX_UNACKNOWLEDGED = 50_000
-_MAX_UNACKNOWLEDGED_KIB = 64 * KIB
+_MAX_UNACKNOWLEDGED_BYTES = 64 * MIB
+# A producer sends one partition in a request, and has five requests in flight. With many
+# partitions a single one would keep messages waiting, and the target would get the blame.
+_PARTITIONS_PER_PRODUCER = 5
+_MAX_PRODUCERS = 16
 _MAX_OUTSTANDING = 200_000
 # The clients can't be waited for together, so this is how finely answers are timed.
 _NAP_S = 0.0003
@@ -38,6 +44,7 @@ class Pacing:
     max_gap_ms: int | None = None
     """Longer silences of the capture are cut to this."""
     keeps_timestamps: bool = True
+    producers: int | None = None
 
 
 @dataclass(kw_only=True)
@@ -72,11 +79,11 @@ def producer_defaults(connection: Connection, capture: Capture) -> dict[str, obj
     is_idempotent = given.get("acks") != "1" and given.get("enable.idempotence") != "false"
     limit_bytes = message_limit_bytes(capture.largest_bytes)
     return {
-        # Either keeps a partition's order through retries.
-        **({"enable.idempotence": True} if is_idempotent else {"max.in.flight": 1}),
+        # Without idempotence, a retry could overtake and break a partition's order.
+        **({"enable.idempotence": True} if is_idempotent else {"retries": 0}),
         **({"message.max.bytes": limit_bytes} if limit_bytes else {}),
         "queue.buffering.max.messages": _MAX_UNACKNOWLEDGED,
-        "queue.buffering.max.kbytes": _MAX_UNACKNOWLEDGED_KIB + capture.largest_bytes // KIB,
+        "queue.buffering.max.kbytes": 2 * (_MAX_UNACKNOWLEDGED_BYTES + capture.largest_bytes) // KIB,
         "enable.sparse.connections": False,
     }
 
@@ -88,7 +95,12 @@ class Replayer:
         self, connection: Connection, capture: Capture, topics: list[str], pacing: Pacing
     ) -> None:
         self._connection, self._topics, self._pacing = connection, topics, pacing
-        self._producer = connection.producer(producer_defaults(connection, capture))
+        wanted = math.ceil(sum(capture.source.topics.values()) / _PARTITIONS_PER_PRODUCER)
+        defaults = producer_defaults(connection, capture)
+        count = pacing.producers or min(wanted, _MAX_PRODUCERS)
+        self._producers = [connection.producer(defaults) for _ in range(count)]
+        self._producer_of: dict[Lane, Producer] = {}
+        self._unacknowledged_bytes = 0
         self._consumer = connection.consumer()
         self._ledger = Ledger()
         self._outcome = Outcome(ledger=self._ledger)
@@ -102,13 +114,14 @@ class Replayer:
     def warm_up(self, places: list[Place]) -> None:
         """So that connecting and finding the leaders is not counted as latency."""
         self._lanes = {place: Lane() for place in places}
+        self._producer_of = dict(zip(self._lanes.values(), cycle(self._producers)))
         ends = self._connection.ends(places)
         self._consumer.assign([TopicPartition(*place, end) for place, end in ends.items()])
         try:
-            for topic in self._topics:
-                self._producer.list_topics(topic, self._connection.timeout_s)
-        except KafkaException as error:
-            raise self._connection.refusal("find the leaders", error) from None
+            for producer, topic in {(self._producer_of[n], p[0]) for p, n in self._lanes.items()}:
+                producer.list_topics(topic, self._connection.timeout_s)
+        except KafkaException as failure:
+            raise self._connection.refusal("find the leaders", failure) from None
         waiting = set(places)
         deadline_s = time.monotonic() + self._connection.timeout_s
         while waiting:
@@ -132,7 +145,8 @@ class Replayer:
             if stop.is_set() and self._next:
                 outcome.is_interrupted, self._next = True, None
             is_held = self._send_due()
-            if not self._producer.poll(0) + self._read() + ledger.sent - sent:
+            answers = sum(producer.poll(0) for producer in self._producers)
+            if not answers + self._read() + ledger.sent - sent:
                 self._nap()
             now_s = self._now_s()
             if is_held:
@@ -148,36 +162,37 @@ class Replayer:
         return outcome
 
     def close(self) -> None:
-        self._producer.purge(blocking=False)
-        self._producer.poll(0)
+        self._purge()
         self._consumer.close()
 
     def _send_due(self) -> bool:
         """Whether the target holds up a message that is due."""
         ledger, pacing = self._ledger, self._pacing
-        for _ in range(_SENDS_PER_TURN):
+        room = _MAX_OUTSTANDING - ledger.outstanding
+        for count in range(_SENDS_PER_TURN):
             now_s = self._now_s()
             if self._next is None or self._next[0] > now_s:
                 break
-            if ledger.outstanding >= _MAX_OUTSTANDING:
+            if count >= room or self._unacknowledged_bytes >= _MAX_UNACKNOWLEDGED_BYTES:
                 return True
             due_s, message = self._next
             due_s = due_s if pacing.speed else now_s
             _, timestamp_ms, number, partition, key, value, headers = message
             topic = self._topics[number]
             lane = self._lanes[topic, partition]
-            mark = fingerprint(key, value)
+            mark, size_bytes = fingerprint(key, value), message.size_bytes
             refusal = None
             try:
-                self._producer.produce(
+                self._producer_of[lane].produce(
                     topic,
                     value,
                     key,
                     partition,
-                    on_delivery=partial(self._answered, lane, mark, message.size_bytes, due_s),
+                    on_delivery=partial(self._answered, lane, mark, size_bytes, due_s),
                     timestamp=timestamp_ms if pacing.keeps_timestamps else 0,
                     headers=headers or None,
                 )
+                self._unacknowledged_bytes += size_bytes
             except BufferError:
                 return True
             except KafkaException as error:
@@ -196,6 +211,7 @@ class Replayer:
     def _answered(
         self, lane: Lane, mark: int, size_bytes: int, due_s: float, error: Any, message: Any
     ) -> None:
+        self._unacknowledged_bytes -= size_bytes
         if not error:
             self._ledger.acknowledge(lane, message.offset(), mark, size_bytes, due_s, self._now_s())
         elif error.code() in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
@@ -227,8 +243,13 @@ class Replayer:
     def _abandon(self) -> None:
         silence = f"nothing was acknowledged or read for {self._connection.timeout_s:g} s"
         self._outcome.abandoned = self._with_last_error(silence)
-        self._producer.purge()
-        self._producer.flush(1)
+        self._purge()
+
+    def _purge(self) -> None:
+        for producer in self._producers:
+            if len(producer):
+                producer.purge()
+                producer.flush(1)
 
     def _with_last_error(self, why: str) -> str:
         error = self._connection.last_error

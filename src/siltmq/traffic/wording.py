@@ -58,7 +58,7 @@ def _broker_figures(broker: BrokerFigures) -> list[Figure]:
     return [
         Figure("Cache hit rate", *_rate(broker.cache_hit_rate, reads, "nothing was read")),
         Figure(
-            "Index hit rate", *_rate(broker.index_hit_rate, blocks, "all from its memory table")
+            "Index hit rate", *_rate(broker.index_hit_rate, blocks, "no block was needed")
         ),
         Figure(
             "Fsync time",
