@@ -43,7 +43,7 @@ def test_topics_go_from_kafka_to_siltmq_and_back_unchanged(tmp_path, siltmq_brok
         admin = AdminClient(client_settings(kafka))
         assert admin.list_consumer_groups().result().valid == []
         # Kafka makes its own topic for offsets when any consumer first asks for a coordinator.
-        assert topics_of(kafka).keys() - {"__consumer_offsets"} == {"orders"}
+        assert topics_of(kafka).keys() == {"orders", "__consumer_offsets"}
         assert "--allow-source" in refusal("replay", whole, *source, "--prefix", "again.")
 
         replay(whole, siltmq_broker)

@@ -114,8 +114,12 @@ class Remote:
         self._connection.close()
 
     def metrics(self) -> str:
-        response, body = self._exchange("GET", f"{self._prefix}/metrics", None)
-        status = response.status
+        try:
+            with self._explaining():
+                response = self._begin("GET", "metrics", None, under="/")
+                status, body = response.status, response.read()
+        finally:
+            self.hang_up()
         if status == HTTPStatus.UNAUTHORIZED:
             raise CommandError(f"{self._server} needs a valid --user, --token or --cert-file")
         if status != HTTPStatus.OK:
@@ -150,7 +154,9 @@ class Remote:
             raise RefusalError(status, reply, response.getheader("retry-after", ""))
         return reply
 
-    def _begin(self, method: str, path: str, request: str | None) -> HTTPResponse:
+    def _begin(
+        self, method: str, path: str, request: str | None, under: str = "/api/v1/"
+    ) -> HTTPResponse:
         connection = self._connection
         self._connect()
         connection.sock.settimeout(self._patience_s)
@@ -158,7 +164,7 @@ class Remote:
         # A broker that refuses a large body closes at once, and its reason can still be read.
         with suppress(BrokenPipeError, ConnectionResetError):
             connection.request(
-                method, f"{self._prefix}/api/v1/{path}", request, self._headers | kind
+                method, f"{self._prefix}{under}{path}", request, self._headers | kind
             )
         return connection.getresponse()
 

@@ -109,7 +109,9 @@ def pacing(speed: str, max_gap: str | None, timestamps: str, producers: int | No
         if not _SLOWEST <= factor <= _FASTEST:
             raise CommandError(f"--speed: {speed!r} is not a speed such as 0.1x, 1x, 10x or max")
     gap_ms = _amount("--max-gap", max_gap, TIME)
-    return Pacing(speed=factor, max_gap_ms=gap_ms, keeps_timestamps=timestamps == "keep", producers=producers)
+    return Pacing(
+        speed=factor, max_gap_ms=gap_ms, keeps_timestamps=timestamps == "keep", producers=producers
+    )
 
 
 def naming(

@@ -83,7 +83,9 @@ def producer_defaults(connection: Connection, capture: Capture) -> dict[str, obj
         **({"enable.idempotence": True} if is_idempotent else {"retries": 0}),
         **({"message.max.bytes": limit_bytes} if limit_bytes else {}),
         "queue.buffering.max.messages": _MAX_UNACKNOWLEDGED,
-        "queue.buffering.max.kbytes": 2 * (_MAX_UNACKNOWLEDGED_BYTES + capture.largest_bytes) // KIB,
+        "queue.buffering.max.kbytes": 2
+        * (_MAX_UNACKNOWLEDGED_BYTES + capture.largest_bytes)
+        // KIB,
         "enable.sparse.connections": False,
     }
 

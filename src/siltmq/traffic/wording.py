@@ -57,9 +57,7 @@ def _broker_figures(broker: BrokerFigures) -> list[Figure]:
     blocks = f"of {broker.index_reads:,} blocks"
     return [
         Figure("Cache hit rate", *_rate(broker.cache_hit_rate, reads, "nothing was read")),
-        Figure(
-            "Index hit rate", *_rate(broker.index_hit_rate, blocks, "no block was needed")
-        ),
+        Figure("Index hit rate", *_rate(broker.index_hit_rate, blocks, "no block was needed")),
         Figure(
             "Fsync time",
             spell(broker.fsync_mean_ms, "ms"),
