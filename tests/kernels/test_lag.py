@@ -65,3 +65,19 @@ def test_offsets_past_the_end_are_found():
     assert found == [
         key for key, each in offsets.model.items() if each.offset > ends.get(key[1], 0)
     ]
+
+
+def test_each_tenant_has_the_sum_of_all_its_lags_however_few_are_listed():
+    (bounds, ranges, offsets), policies = scenery(Random(0)), new_policies()
+    tenant_of = {queue: "acme" if topic > 40 else "" for queue, topic in TOPIC_OF.items()}
+    for queue, topic in TOPIC_OF.items():
+        policies.assign(queue, 1, topic, Policy(retention_ms=topic, tenant=tenant_of[queue]))
+    expected = Counter()
+    for (_, queue), stored in offsets.model.items():
+        if queue in TOPIC_OF:
+            start, end = ranges.get(queue, (0, 0))
+            expected[tenant_of[queue]] += max(0, end - max(start, stored.offset))
+    survey = LagSurvey(offsets.table, policies, bounds, 1, 5)
+    while survey.step():
+        pass
+    assert survey.by_tenant() == expected

@@ -177,10 +177,14 @@ class Messages:
                 await self._wait_for_messages(reads, routes, notifications, wait_s)
                 woken_s = perf_counter()
         if plan.size:
-            self.fetch_times.observe(perf_counter() - woken_s)
-        self.fetched_bytes += plan.size
-        self.fetched_records += plan.records
+            self.note_fetched(plan.records, plan.size, woken_s)
         return plan
+
+    def note_fetched(self, records: int, size_bytes: int, began_s: float) -> None:
+        """Whatever gives messages to a consumer calls it. The time is `perf_counter`'s."""
+        self.fetch_times.observe(perf_counter() - began_s)
+        self.fetched_records += records
+        self.fetched_bytes += size_bytes
 
     def wake_readers(self) -> None:
         """Every fetch that waits asks its routes again."""

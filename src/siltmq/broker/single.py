@@ -64,7 +64,9 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
     messages = Messages(settings, catalog, shards, Gate(shards, transactions), tracer)
     sender = Sender(topics, messages, shards, leaders)
     work = WorkQueues(
-        WorkParts(settings, catalog, topics, shards, nodes, leaders, sender, groups, tracer, rng)
+        WorkParts(
+            settings, catalog, topics, shards, nodes, leaders, messages, sender, groups, tracer, rng
+        )
     )
     holding = Holding(topics, shards, leaders, nodes, tracer)
     housekeeping = Housekeeping(

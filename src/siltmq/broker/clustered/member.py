@@ -127,7 +127,17 @@ class Member:
         sender = Sender(topics, messages, shards, leaders)
         work = WorkQueues(
             WorkParts(
-                settings, catalog, topics, shards, nodes, leaders, sender, groups, tracer, rng
+                settings,
+                catalog,
+                topics,
+                shards,
+                nodes,
+                leaders,
+                messages,
+                sender,
+                groups,
+                tracer,
+                rng,
             )
         )
         holding = Holding(topics, shards, leaders, nodes, tracer)

@@ -82,6 +82,7 @@ class History:
 
     def start(self) -> None:
         """Without it nothing is sampled, and every window reaches back to the node's start."""
+        self._keep_reading()
         self._ticking.start()
 
     async def close(self) -> None:
@@ -161,18 +162,23 @@ class History:
         return await asyncio.to_thread(list, forecast(self._node_id, stocks, layout))
 
     async def _keep_ticking(self) -> None:
+        self._surveying.start()
+        await self._tenants.sample(self._now_s(), None)
         while True:
-            self._sampling.start()
             # At whole multiples, so that all nodes sample together. A timer may fire a bit early.
             wait_ms = self._interval_ms - self._clock() % self._interval_ms
             wait_ms += self._interval_ms * (wait_ms < self._interval_ms / 10)
             await asyncio.sleep(wait_ms / 1000)
+            self._sampling.start()
 
     async def _sample(self) -> None:
+        self._keep_reading()
+        self._surveying.start()
+        await self._tenants.sample(self._now_s(), self._lags.by_tenant)
+
+    def _keep_reading(self) -> None:
         reading = self.read()
         self._samples.add(reading.at_s, (reading.pack(), self._lags.total))
-        self._surveying.start()
-        await self._tenants.sample(reading.at_s, self._lags.by_tenant)
 
     async def _survey(self) -> None:
         rest = _WATCHED_REST if self._now_s() < self._watched_until_s else _UNWATCHED_REST

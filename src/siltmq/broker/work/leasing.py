@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from itertools import islice
+from time import perf_counter
 
 from siltmq.broker.work.desk import Desk, wait_at
 from siltmq.broker.work.desks import Desks
@@ -57,7 +58,7 @@ class Leasing:
     ) -> list[tuple[Place, Picker | RefusedError]]:
         """The leases of the pickers that it returns are committed. Any others use up no try."""
         outcomes, pickers = list[tuple[Place, Picker | RefusedError]](), list[Picker]()
-        served = set[Desk]()
+        served, began_s = set[Desk](), perf_counter()
         try:
             async for page in _pages(places):
                 desks, now_ms = await self._desks.open(group, page, opening), self._parts.now_ms()
@@ -73,6 +74,10 @@ class Leasing:
             leasing = [each for each in pickers if each.acquired.ranges]
             refused = await self._commit(leasing, rules)
             served = {each.desk for each in leasing} - refused.keys()
+            if served:
+                sent = [each.sent() for each in leasing if each.desk in served]
+                records, size_bytes = map(sum, zip(*sent, strict=True))
+                self._parts.messages.note_fetched(records, size_bytes, began_s)
             return outcomes + [(each.place, refused.get(each.desk, each)) for each in leasing]
         finally:
             for picker in pickers:

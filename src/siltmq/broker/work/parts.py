@@ -6,6 +6,7 @@ from random import Random
 from siltmq.broker.catalog import Catalog
 from siltmq.broker.groups import GroupCoordinator
 from siltmq.broker.leaders import Leaders
+from siltmq.broker.messages import Messages
 from siltmq.broker.nodes import Nodes
 from siltmq.broker.sending import Sender
 from siltmq.broker.topics import Topics
@@ -24,6 +25,7 @@ class WorkParts:
     shards: LocalShards
     nodes: Nodes
     leaders: Leaders
+    messages: Messages
     sender: Sender
     groups: GroupCoordinator
     tracer: Tracer

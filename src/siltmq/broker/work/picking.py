@@ -92,6 +92,13 @@ class Picker:
             return refusal
         return None
 
+    def sent(self) -> tuple[int, int]:
+        """The messages and the bytes that it has for the consumer."""
+        if self.deliveries:
+            return len(self.deliveries), sum(map(size_of, self.deliveries))
+        batches, ranges = self.acquired
+        return sum(span.end - span.start for span in ranges), sum(len(b.data) for b in batches)
+
     def is_half_spent(self, now_ms: int) -> bool:
         return 2 * (self._until_ms - now_ms) < self.order.lease_ms
 
