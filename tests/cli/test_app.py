@@ -1,4 +1,6 @@
 import importlib.metadata
+import subprocess
+import sys
 
 import pytest
 
@@ -19,3 +21,10 @@ def test_the_help_lists_the_commands(siltmq):
 )
 def test_a_wrong_argument_gives_one_line(refusal, arguments, words):
     assert words in refusal(*arguments)
+
+
+def test_serve_loads_no_other_command():
+    script = "import sys, siltmq.cli.app as app; app.build_app(['serve']); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    ours = {name.removeprefix("siltmq.cli.") for name in loaded if name.startswith("siltmq.cli.")}
+    assert ours == {"app", "serve", "status", "text"}

@@ -1,4 +1,9 @@
 import json
+import re
+
+from rich.console import Console
+
+from siltmq.cli.check import check
 
 
 def contents(directory):
@@ -42,3 +47,13 @@ def test_a_running_brokers_directory_is_refused(refusal, siltmq_broker):
 def test_a_missing_or_foreign_directory_is_refused(refusal):
     assert "does not exist" in refusal("check", "nowhere")
     assert "not a siltmq data directory" in refusal("check", ".")
+
+
+def test_a_terminal_is_shown_how_much_has_been_checked(segment, monkeypatch, capsys):
+    monkeypatch.setattr(Console, "is_terminal", True)
+    monkeypatch.setattr(Console, "is_dumb_terminal", False)
+    check(segment.parents[1], as_json=True)
+    out, bar = capsys.readouterr()
+    assert json.loads(out)["damage"] == []
+    done, total = re.findall(r"([0-9.]+)/([0-9.]+) (?:kB|bytes)", bar)[-1]
+    assert done == total != "0"

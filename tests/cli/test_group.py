@@ -81,3 +81,40 @@ def test_a_target_is_an_end_a_time_or_an_offset_and_never_guessed():
     ]:
         with pytest.raises(CommandError, match=part):
             _destination(to, offset)
+
+
+def test_a_group_is_listed_shown_and_deleted_and_its_name_stays_text(command, shared_broker, api):
+    name, shown = "g/[red]\x1b[2J", r"g/[red]\x1b[2J"
+    api.post("topics", name="g-orders", partitions=3)
+    api.post("topics/g-orders/messages", messages=[{"value": "v", "partition": 0}] * 3)
+    settings = {"group.id": name, "client.id": "till", "enable.auto.commit": False}
+    consumer = Consumer(settings | {"bootstrap.servers": shared_broker.bootstrap_servers})
+    consumer.commit(offsets=[TopicPartition("g-orders", 0, 1)], asynchronous=False)
+    consumer.subscribe(["g-orders"])
+    assert consumer.poll(60).offset() == 1
+    assert command("group list g/").rows[1:] == [f"{shown} classic Stable 1 2"]
+    assert "g-orders 0 0 1 3 2" in command(f"group show '{name}' g-orders --partition 0").rows
+    assert command(f"group members '{name}'").rows[1].endswith(" - g-orders:0-2")
+    command(f"group delete '{name}' --yes", status=2)
+    consumer.close()
+
+    assert "Skip up to 2 messages" in command(f"group reset '{name}' --to end", status=2).err
+    assert "g-orders 0 1 3 +2" in command(f"group reset '{name}' --to end --yes").rows
+    assert "Give --yes" in command(f"group delete '{name}'", status=2).err
+    assert command(f"group delete '{name}' -y").out == f"Deleted group {shown}.\n"
+    assert json.loads(command("group list g/ --json").out)["groups"] == []
+
+
+def test_a_work_queues_settings_and_dead_letters_are_shown(command, api):
+    command("group alter g-work --set share.delivery.count.limit=4")
+    assert "share.delivery.count.limit own 4" in command("group settings g-work").rows
+    api.post("topics/g-jobs/messages", messages=[{"value": "\x1b" + "x" * 500}] * 2)
+    leased = api.post("groups/g-work/receive", topic="g-jobs", max_messages=2)["messages"]
+    api.post("groups/g-work/reject", receipts=[each["receipt"] for each in leased], reason="no\n")
+    eventually(lambda: len(api.get("groups/g-work/dead-letters")["messages"]) == 2)
+    first = command("group dead-letters g-work --limit 1")
+    assert first.rows[1].endswith(rf"g-jobs 0-0 1 null '\x1b{'x' * 55}... rejected: no\n")
+    assert "Raise --limit" in first.err
+    assert len(json.loads(command("group dead-letters g-work --json").out)["messages"]) == 2
+    counts = command("group dead-letters").rows
+    assert any(row.startswith("g-work share ") and row.endswith(" 2") for row in counts)

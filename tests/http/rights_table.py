@@ -60,6 +60,7 @@ ROWS = [
     Row("HEAD /healthz", shows="", who="anybody"),
     Row("GET /openapi.json", shows="securitySchemes"),
     Row("GET /api/v1/plan", query="size=4KB&rate=1&retention=3d", shows="bytes_per_day"),
+    Row("GET /api/v1/plan/inputs", LISTING, stage="nothing", shows='"nodes"', who="operator"),
     Row(
         "GET /metrics", stage="offset", shows='"$group"', filters=(group(DESCRIBE), topic(DESCRIBE))
     ),

@@ -67,6 +67,7 @@ def test_the_routes_are_described_and_no_page_loads_anything_from_outside(siltmq
         "/api/v1/backup": ["get", "post"],
         "/api/v1/doctor": ["get"],
         "/api/v1/plan": ["get"],
+        "/api/v1/plan/inputs": ["get"],
         "/api/v1/acls": ["get", "post"],
         "/api/v1/acls/delete": ["post"],
     }

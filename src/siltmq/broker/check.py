@@ -1,6 +1,7 @@
 """Verifies a stopped broker's data directory, and changes nothing."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from siltmq.broker.catalog import Catalog
@@ -25,15 +26,18 @@ from siltmq.storage.state import ShardState
 from siltmq.storage.tiers.recorded import RecordedTiers
 from siltmq.storage.tiers.store import ObjectStore
 
-__all__ = ["Report", "check_directory"]
+__all__ = ["Report", "bytes_to_check", "check_directory"]
 
 
 async def check_directory(
-    disk: Disk, path: Path, open_store: Callable[[str], ObjectStore] | None = None
+    disk: Disk,
+    path: Path,
+    open_store: Callable[[str], ObjectStore] | None = None,
+    report: Report | None = None,
 ) -> Report:
     """Raises StartupError if `path` is no data directory, is in use, or has a newer format.
 
-    Without `open_store`, the cold tier is passed over.
+    Without `open_store`, the cold tier is passed over. A `report` that is given fills meanwhile.
     """
     require_restored(disk, path)
     names = disk.names(path)
@@ -45,13 +49,30 @@ async def check_directory(
     except BlockingIOError:
         raise StartupError(f"{path} is locked: stop the broker before checking it") from None
     try:
-        return await _check(disk, path, shards, RecordedTiers(disk, open_store))
+        return await _check(disk, path, shards, RecordedTiers(disk, open_store), report or Report())
     finally:
         release()
 
 
-async def _check(disk: Disk, path: Path, shards: set[str], tiers: RecordedTiers) -> Report:
-    report, identity = Report(), None
+async def bytes_to_check(disk: Disk, path: Path, *, has_cold: bool) -> int:
+    """About what a report's `checked_bytes` will come to. What can't be read counts as nothing."""
+    total_bytes = 0
+    for name in stored_shards(disk, path) | {CATALOG_NAME, COORDINATOR_NAME}:
+        with suppress(DamageError, StartupError, OSError):
+            files = await ShardFiles.load(disk, path / name)
+            try:
+                settled = files.manifest.settled.values()
+                total_bytes += sum(each.size for each in settled if has_cold or each.tier != "cold")
+                total_bytes += sum(files.segment(n).size() for n in files.manifest.segments)
+            finally:
+                await files.close()
+    return total_bytes
+
+
+async def _check(
+    disk: Disk, path: Path, shards: set[str], tiers: RecordedTiers, report: Report
+) -> Report:
+    identity = None
     try:
         identity = await read_identity(disk, path)
         if identity is None:

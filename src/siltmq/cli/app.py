@@ -16,7 +16,10 @@ from siltmq.version import VERSION
 
 COMMANDS = {
     "serve": "Run",
+    "topic": "Use",
     "group": "Use",
+    "produce": "Use",
+    "consume": "Use",
     "find": "Use",
     "trace": "Use",
     "doctor": "Operate",

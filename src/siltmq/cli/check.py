@@ -3,12 +3,17 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from siltmq.cli.status import Status
 from siltmq.cli.text import printable
+
+if TYPE_CHECKING:
+    from siltmq.storage.files import Disk
+
+_REFRESH_S = 0.1
 
 
 def check(
@@ -24,15 +29,26 @@ def check(
 
     Example: siltmq check ./siltmq-data
     """
-    from rich.console import Console
+    import asyncio
 
-    from siltmq.broker.check import check_directory
+    from siltmq.broker.check import Report, bytes_to_check, check_directory
     from siltmq.cli.offline import with_read_only_disk
+    from siltmq.cli.progress import byte_progress
     from siltmq.storage.tiers.cloud import open_store
 
     stores = None if skip_cold else open_store
-    with Console(stderr=True).status("Reading every frame"):
-        report = with_read_only_disk(lambda disk: check_directory(disk, directory, stores))
+    report = Report()
+
+    async def check_watched(disk: "Disk") -> None:
+        total_bytes = await bytes_to_check(disk, directory, has_cold=not skip_cold)
+        with byte_progress("Checking", total_bytes) as show:
+            work = asyncio.create_task(check_directory(disk, directory, stores, report))
+            while not work.done():
+                await asyncio.wait([work], timeout=_REFRESH_S)
+                show(report.checked_bytes)
+        await work
+
+    with_read_only_disk(check_watched)
 
     if as_json:
         print(json.dumps(asdict(report)))

@@ -1,7 +1,11 @@
 """Sizes, rates, counts and spans of time, as people read them and type them."""
 
+from collections.abc import Iterable
+from itertools import groupby
+from math import ceil
+
 from siltmq.cli.status import CommandError
-from siltmq.config.units import COUNT, DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, SIZE
+from siltmq.config.units import COUNT, DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, SIZE, TIME
 
 _SIZE_UNITS = "B", "KB", "MB", "GB", "TB", "PB", "EB"
 _SPAN_UNITS = {"d": DAY_MS, "h": HOUR_MS, "min": MINUTE_MS, "s": SECOND_MS, "ms": 1}
@@ -39,6 +43,13 @@ def spell_span(span_ms: int) -> str:
     return " ".join(parts) or "0 s"
 
 
+def spell_ranges(ascending: Iterable[int]) -> list[str]:
+    """Such as `3-7` and `9`."""
+    runs = groupby(enumerate(ascending), lambda pair: pair[1] - pair[0])
+    numbers = ([number for _, number in run] for _, run in runs)
+    return [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in numbers]
+
+
 def read_count(option: str, text: str) -> int:
     try:
         count = COUNT.read(text)
@@ -57,3 +68,14 @@ def read_rate(option: str, text: str) -> int:
     if rate < 1:
         raise CommandError(f"{option}: {text!r} is not a rate above 0, such as 50MB/s or 1GiB")
     return rate
+
+
+def read_span_ms(option: str, text: str) -> int:
+    """A bare number could be seconds or milliseconds, so only 0 may go without a unit."""
+    try:
+        span_ms = TIME.read(text)
+    except ValueError as error:
+        raise CommandError(f"{option}: {error}") from None
+    if span_ms < 0 or (span_ms and not text.strip()[-1].isalpha()):
+        raise CommandError(f"{option}: {text!r} is not {TIME.noun}")
+    return ceil(span_ms)

@@ -20,7 +20,9 @@ def print_plan(plan: Plan) -> None:
     print_table(console, titles, map(_tier, plan.tiers))
     console.print()
     print_table(
-        console, (f"EACH OF {counted(plan.nodes, 'node').upper()}", "NEEDS", ""), _node(plan)
+        console,
+        (f"EACH OF {plan.nodes:,d} NODES" if plan.nodes > 1 else "THE NODE", "NEEDS", ""),
+        _node(plan),
     )
     console.print(f"\nGive the topics {counted(plan.partitions, 'partition')} or more.")
     if plan.mean_size_bytes != plan.size_bytes:

@@ -2,11 +2,13 @@
 
 from fastapi import APIRouter, Request
 
+from siltmq.broker.access.caller import Operation
 from siltmq.broker.core import BrokerCore
+from siltmq.broker.workload import Workload, observe
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.http.queries import describe_parameters, read_parameters
 from siltmq.http.refusals import Refusal
-from siltmq.http.rules import needs_login
+from siltmq.http.rules import Calling, needs_login, needs_on_broker
 from siltmq.planning import FIELDS, InputError, Plan, plan, read_inputs
 
 _PARAMETERS = {
@@ -26,5 +28,11 @@ def plan_routes(core: BrokerCore) -> APIRouter:
             return plan(read_inputs(read_parameters(request.scope["query_string"], _PARAMETERS)))
         except InputError as error:
             raise RefusedError(ErrorCode.INVALID_REQUEST, str(error)) from None
+
+    @router.get("/plan/inputs")
+    @needs_on_broker(Operation.DESCRIBE)
+    async def observe_workload(caller: Calling) -> Workload:
+        """This broker's traffic and settings, as the parameters of a plan."""
+        return await observe(core, caller)
 
     return router
