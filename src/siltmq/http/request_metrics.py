@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 from prometheus_client import Metric
 
 from siltmq.broker.core import BrokerCore
-from siltmq.broker.history.requests import RequestTimes
-from siltmq.histogram import BOUNDS_S, Durations, Histogram
+from siltmq.histogram import BOUNDS_S, Durations
 from siltmq.http.metric_families import counter, gauge, histograms
+from siltmq.kernels.stopwatch import PhaseTimes
 
 # Each bound is a series for each API, so the parts of a request's time have fewer than the whole.
 _PHASE_BOUNDS_S = (0.000025, 0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 10.0)
@@ -25,7 +25,7 @@ class FrontEnd(Protocol):
     """What a protocol's listener counts."""
 
     @property
-    def request_times(self) -> Mapping[str, RequestTimes]: ...
+    def request_times(self) -> Mapping[str, PhaseTimes]: ...
 
     @property
     def connection_count(self) -> int: ...
@@ -55,7 +55,7 @@ def request_metrics(core: BrokerCore, front_ends: FrontEnds) -> Iterator[Metric]
         "produce_duration_seconds",
         "Time from a whole request that stores messages to its reply, in any protocol.",
         [],
-        {(): Durations.of(each.total for each in core.history.requests.producing())},
+        {(): Durations.of(Durations(*each.total) for each in core.history.requests.producing())},
     )
     yield histograms(
         "fetch_duration_seconds",
@@ -70,7 +70,8 @@ def _times(
     prefix: str, label: str, listener: FrontEnd, phases: Iterable[_Phase]
 ) -> Iterator[Metric]:
     for field, name, doc, bounds_s in phases:
-        series: dict[tuple[str, ...], Histogram] = {
-            (request,): getattr(times, field) for request, times in listener.request_times.items()
+        series: dict[tuple[str, ...], Durations] = {
+            (request,): Durations(*getattr(times, field))
+            for request, times in listener.request_times.items()
         }
         yield histograms(f"{prefix}{name}_duration_seconds", doc, [label], series, bounds_s)

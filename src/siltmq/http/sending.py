@@ -10,13 +10,13 @@ from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag, mode
 from siltmq.broker.access.caller import Caller, Operation, Resource
 from siltmq.broker.core import BrokerCore
 from siltmq.broker.dealing import Fate, Outgoing, send_all
-from siltmq.broker.history.requests import Stopwatch
 from siltmq.broker.work.stored import size_of
 from siltmq.http.bodies import Body, MessagesRoute
 from siltmq.http.fields import MAX_INT32, Bytes, MomentMs, SpanMs, Text
 from siltmq.http.rates import check_produce_rate
 from siltmq.http.refusals import Refusal, refuse
 from siltmq.http.rules import caller_of, needs, require_create
+from siltmq.kernels.stopwatch import Stopwatch
 from siltmq.records.batch import NewRecord
 from siltmq.turns import Turns
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from siltmq.broker.core import BrokerCore
-from siltmq.broker.history.requests import RequestTimes
 from siltmq.kafka.fetch_sessions import FetchSessions
 from siltmq.kafka.share.sessions import ShareSessions
+from siltmq.kernels.stopwatch import PhaseTimes
 from siltmq.serving.budget import Budget
 from siltmq.serving.encrypted import Adopter
 from siltmq.serving.inbox import ReceiveBuffers
@@ -27,7 +27,7 @@ class Commons:
     buffers: ReceiveBuffers
     fetch_sessions: FetchSessions
     share_sessions: ShareSessions
-    request_times: dict[str, RequestTimes]
+    request_times: dict[str, PhaseTimes]
     """By API."""
     admit: Callable[[Connection, str], bool]
     let_in: Callable[[Connection], None]

@@ -8,17 +8,16 @@ import asyncio
 import logging
 import struct
 from collections import deque
-from collections.abc import Coroutine
 from time import perf_counter
 from typing import NamedTuple, cast
 
-from siltmq.broker.history.requests import Timed
 from siltmq.errors import MalformedError, RefusedError
 from siltmq.kafka.api import Api, Context, Reply
 from siltmq.kafka.apis import produce, sasl_authenticate
 from siltmq.kafka.commons import Commons
 from siltmq.kafka.dispatch import find_api
 from siltmq.kernels.produce_wire import Requests
+from siltmq.kernels.stopwatch import Stopwatch
 from siltmq.kernels.wire import read_client_id
 from siltmq.records.file_slice import FileSlice
 from siltmq.records.greeting import GREETING, PEER_API_KEY
@@ -49,12 +48,7 @@ class _InFlight(NamedTuple):
     correlation_id: int
     size: int
     request_count: int
-    ready_s: float
-    began_s: float
-    started_s: float
-    """When the loop was free again."""
-    rest: Timed[Reply] | None
-    """What is done on a task."""
+    stopwatch: Stopwatch
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -218,9 +212,10 @@ class Connection(asyncio.BufferedProtocol):
 
     def _start_raw_token(self, unread: memoryview, turn_end: float) -> int:
         size = _SIZE_BYTES + int.from_bytes(unread[:_SIZE_BYTES])
-        rest = Timed(sasl_authenticate.answer_raw(self._context, bytes(unread[_SIZE_BYTES:size])))
-        reply, api, now_s = asyncio.ensure_future(rest), sasl_authenticate.API, perf_counter()
-        return self._follow(_InFlight(reply, api, None, 0, size, 1, now_s, now_s, now_s, rest))
+        stopwatch, api = Stopwatch.paused(), sasl_authenticate.API
+        work = sasl_authenticate.answer_raw(self._context, bytes(unread[_SIZE_BYTES:size]))
+        reply = asyncio.ensure_future(stopwatch.run(work))
+        return self._follow(_InFlight(reply, api, None, 0, size, 1, stopwatch))
 
     def _start(self, unread: memoryview, turn_end: float) -> int:
         """Start what comes next, if it may start, and return how many bytes that took."""
@@ -256,16 +251,14 @@ class Connection(asyncio.BufferedProtocol):
             # A client reads an ApiVersions reply before it knows which versions we speak.
             header = _FLEXIBLE_REPLY_HEADER if flexible and key != _API_VERSIONS else _REPLY_HEADER
             work = api.handle(self._context, request[body_start:], version)
+        stopwatch = Stopwatch(self._ready_s, began)
         if isinstance(work, asyncio.Future):
-            reply, rest = work, None
+            reply, self._running_alone = work, api is not produce.API
         else:
-            rest = Timed(cast("Coroutine[None, None, Reply]", work))
-            reply = asyncio.ensure_future(self._priorities.scheduler.run(self.outbox.share, rest))
-        self._running_alone = rest is not None or api is not produce.API
-        ready, now = self._ready_s, perf_counter()
-        return self._follow(
-            _InFlight(reply, api, header, correlation_id, size, count, ready, began, now, rest)
-        )
+            rest = self._priorities.scheduler.run(self.outbox.share, stopwatch.run(work))
+            reply, self._running_alone = asyncio.ensure_future(rest), True
+        stopwatch.pause()
+        return self._follow(_InFlight(reply, api, header, correlation_id, size, count, stopwatch))
 
     def _follow(self, request: _InFlight) -> int:
         self.in_flight.append(request)
@@ -302,16 +295,13 @@ class Connection(asyncio.BufferedProtocol):
     def _send_replies(self) -> None:
         """Send, in one write, the replies that are ready and have none unready before them."""
         pieces: list[Piece] = []
-        has_slices, failure, now = False, None, perf_counter()
+        has_slices, failure = False, None
         while self.in_flight and self.in_flight[0].reply.done():
-            request = self.in_flight.popleft()
-            reply, api, header, correlation_id, size, count, ready, began, started, rest = request
+            reply, api, header, correlation_id, size, count, stopwatch = self.in_flight.popleft()
             self._in_flight_bytes -= size
             if reply.cancelled() or (failure := reply.exception() or failure):
                 continue
-            local_s = (started - began + (rest.ran_s if rest else 0)) / count
-            times = self._commons.request_times[api.name]
-            times.observe(began - ready, local_s, now - ready, count)
+            stopwatch.stop(self._commons.request_times[api.name], count)
             body = reply.result()
             parts: list[Piece] = [body] if isinstance(body, bytes) else body
             if header:
@@ -320,7 +310,7 @@ class Connection(asyncio.BufferedProtocol):
                 has_slices |= FileSlice in map(type, parts)
             pieces += parts
         if not self.in_flight:  # Kafka would read the next request only now
-            self._ready_s = now
+            self._ready_s = perf_counter()
         if pieces and self._open and not self._transport.is_closing():
             self.outbox.send(pieces, has_slices)
         if failure:

@@ -102,9 +102,9 @@ def take_reading(
         loop_busy_s=thread_time(),
     )
     times = Times(
-        produce=Durations.of(each.total for each in producing),
-        produce_queue=Durations.of(each.queue for each in producing),
-        produce_local=Durations.of(each.local for each in producing),
+        produce=Durations.of(Durations(*each.total) for each in producing),
+        produce_queue=Durations.of(Durations(*each.queue) for each in producing),
+        produce_local=Durations.of(Durations(*each.local) for each in producing),
         fetch=Durations.of([messages.fetch_times]),
         fsync=Durations.of([counters.fsyncs]),
         cold_reads=Durations.of(each.durations for each in tiers),

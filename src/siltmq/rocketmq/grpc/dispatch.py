@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from siltmq.broker.history.requests import Stopwatch
 from siltmq.errors import DamageError, RefusedError
+from siltmq.kernels.stopwatch import Stopwatch
 from siltmq.priority.share import Share
 from siltmq.rocketmq.grpc import rules
 from siltmq.rocketmq.grpc.calls import held, presence, receive, routes, send, settle, telemetry

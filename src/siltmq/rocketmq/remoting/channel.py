@@ -12,10 +12,10 @@ from typing import cast
 
 from siltmq.broker.appending import refusal_in
 from siltmq.broker.core import BrokerCore
-from siltmq.broker.history.requests import RequestTimes, Stopwatch
 from siltmq.config import Address
 from siltmq.errors import MalformedError, RefusedError
 from siltmq.kernels import send_wire
+from siltmq.kernels.stopwatch import PhaseTimes, Stopwatch
 from siltmq.rocketmq.remoting import frames
 from siltmq.rocketmq.remoting.admission import Admission
 from siltmq.rocketmq.remoting.codes import RemotingError, ResponseCode
@@ -64,7 +64,7 @@ class Commons:
     """Those that have yet to log in, and are not of the crowd."""
     large_strangers: dict[str, Admission]
     max_frame_bytes: int
-    request_times: dict[str, RequestTimes]
+    request_times: dict[str, PhaseTimes]
 
 
 class Channel(asyncio.BufferedProtocol):
