@@ -31,6 +31,7 @@ PAGES = {
 def test_every_node_shows_every_page(tmp_path):
     with RealCluster(tmp_path) as cluster:
         cluster.create_topic("orders", partitions=3, settings={"trace.enable": "true"})
+        cluster.wait_until_in_sync()
         api = Api(cluster.nodes[1])
         api.post("topics/orders/messages", key="k", value="a teapot", partition=0)
         (leased,) = api.post("groups/billing/receive", topic="orders", wait="30s")["messages"]
