@@ -28,10 +28,11 @@ def test_indenting_json_changes_nothing_but_white_space():
         (b"[" * 50_000, ["text", "hex"]),
         (json.dumps(["x" * MAX_TEXT_BYTES]).encode(), ["text", "hex"]),
         (b"x" + "é".encode() * MAX_TEXT_BYTES, ["text", "hex"]),
+        (b"\x08\x01\x12\x03tea", ["hex", "text"]),
         (b"caf\xc3", ["hex"]),
         (b"\0\0\0\x07", ["hex"]),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bytes_are_offered_only_in_forms_that_they_have(data, forms):
     shown = rendering(data, "json")

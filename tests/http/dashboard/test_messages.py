@@ -32,6 +32,11 @@ def column(page, number):
     return page.locator(f"tbody td:nth-child({number})")
 
 
+def follow(page, label):
+    """A click would first scroll down a long table, which takes a while."""
+    page.goto(page.get_by_text(label, exact=True).get_attribute("href"))
+
+
 def test_a_topic_is_found_and_shows_its_skew_and_settings(server):
     with visiting(server) as page:
         page.goto("/topics?order=largest")
@@ -51,13 +56,13 @@ def test_messages_are_paged_by_offset_and_found_by_time_and_key(server):
     with visiting(server, java_script_enabled=False) as page:
         page.goto("/topics/browsed/messages?by=offset&partition=1&from=2026-03-01+13:00")
         expect(column(page, 4)).to_have_text(values(range(60, 110)))
-        page.get_by_role("link", name="Later").click()
+        follow(page, "Later")
         expect(column(page, 4)).to_have_text(values(range(110, 120)))
-        page.get_by_role("link", name="Earlier").click()
+        follow(page, "Earlier")
         expect(column(page, 4)).to_have_text(values(range(60, 110)))
 
-        page.get_by_role("link", name="By key and time").click()
-        page.get_by_role("link", name="Next page").click()
+        follow(page, "By key and time")
+        follow(page, "Next page")
         expect(column(page, 4)).to_have_text(values(range(69, 19, -1)))
         page.get_by_label("Key", exact=True).fill("k7")
         page.get_by_label("To", exact=True).fill("2026-03-01 14:00+01:00")

@@ -11,6 +11,7 @@ MAX_TEXT_BYTES = 64 << 10
 MAX_HEX_BYTES = 8 << 10
 _HEX_ROW_BYTES = 16
 _MAX_INDENT = 32
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1f]")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s{}\[\],:"]+')
 
 
@@ -44,6 +45,8 @@ def rendering(data: bytes, wanted: Form | None = None) -> Rendering:
     forms: list[Form] = ["text", "hex"] if text else ["hex"]
     if len(data) <= MAX_TEXT_BYTES and _is_json(text):
         forms.insert(0, "json")
+    elif 10 * len(_CONTROL.findall(text)) > len(text):
+        forms.reverse()  # such as Protobuf, which is often valid UTF-8 by chance
     form = wanted if wanted and wanted in forms else forms[0]
     if form == "hex":
         return Rendering(form, forms, _hex(data[:MAX_HEX_BYTES]), min(len(data), MAX_HEX_BYTES))
