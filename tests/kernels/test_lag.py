@@ -81,3 +81,22 @@ def test_each_tenant_has_the_sum_of_all_its_lags_however_few_are_listed():
     while survey.step():
         pass
     assert survey.by_tenant() == expected
+
+
+@pytest.mark.parametrize("counts", [None, {1, 21}.__contains__])
+def test_the_lag_of_one_group_matches_a_plain_sum(counts):
+    (bounds, ranges, offsets), policies = scenery(Random(0)), new_policies()
+    for queue, topic in TOPIC_OF.items():
+        policies.assign(queue, 1, topic, Policy())
+    expected = [
+        max(0, ranges.get(queue, (0, 0))[1] - max(ranges.get(queue, (0, 0))[0], stored.offset))
+        for (group, queue), stored in offsets.model.items()
+        if group == "group-2" and queue in TOPIC_OF and (not counts or counts(TOPIC_OF[queue]))
+    ]
+
+    walk, steps = offsets.table.walk(5, "group-2"), []
+    while not walk.done:
+        steps.append(bounds.lag(offsets.table, policies, walk, counts))
+
+    assert sum(expected)
+    assert tuple(map(sum, zip(*steps, strict=True))) == (sum(expected), len(expected))

@@ -209,8 +209,9 @@ class GroupCoordinator:
 
     def ids(self) -> list[str]:
         """Also of the groups that have nothing but members who pull."""
-        pulled = filter(self._groups.is_pulled, self.attendance.groups())
-        return self._groups.ids() + [each for each in pulled if each not in self._groups]
+        pulled, ids = filter(self._groups.is_pulled, self.attendance.groups()), self._groups.ids()
+        ids += [each for each in pulled if each not in self._groups]
+        return ids
 
     def active(self) -> list[Group]:
         """They include every group that has a member."""

@@ -199,7 +199,7 @@ class Browsing:
         self, topic: Topic, indexes: Sequence[int], at: dict[int, int], default: Start
     ) -> dict[int, int]:
         """Give each partition a position within its bounds. Returns the ends that are known."""
-        items, turns = list[tuple[int, object]](), Turns(1024)
+        items, turns = list[tuple[int, object]](), Turns(256)
         for index in indexes:
             shard_id, queue = topic.source_place(index)
             items.append((shard_id, (shard_id, queue)))
@@ -249,7 +249,7 @@ class Browsing:
 
     async def _await_any(self, topic: Topic, at: Mapping[int, int], wait_s: float) -> None:
         """It may return early."""
-        wait_s, turns = min(wait_s, _WATCH_S), Turns(1024)
+        wait_s, turns = min(wait_s, _WATCH_S), Turns(256)
         by_node = defaultdict[int, list[tuple[int, int, int]]](list)
         for index, offset in at.items():
             shard_id, queue = topic.source_place(index)
@@ -276,7 +276,7 @@ class Browsing:
         self, places: Sequence[tuple[int, int]]
     ) -> list[tuple[int, int, int] | RefusedError]:
         """The readable bounds, and the end with open transactions."""
-        answers, turns = list[tuple[int, int, int] | RefusedError](), Turns(1024)
+        answers, turns = list[tuple[int, int, int] | RefusedError](), Turns(256)
         for shard_id, queue in places:
             try:
                 shard = led_here(self._shards, shard_id)

@@ -15,8 +15,8 @@ from siltmq.kernels.route import Route
 from siltmq.kernels.route_table import RouteTable
 from siltmq.turns import Turns
 
-_STEP_PARTITIONS = 4096
-_ROUTES_PER_TURN = 1000
+_STEP_PARTITIONS = 1024
+_ROUTES_PER_TURN = 256
 
 
 class Figures(NamedTuple):
@@ -71,7 +71,7 @@ class Surveyor:
 
     async def sum_topics(self, routes: Sequence[Route]) -> tuple[dict[int, Figures], bool]:
         """By their first queues, and whether no partition is missing from the sums."""
-        sums, turns = {route.first_queue: Figures() for route in routes}, Turns(512)
+        sums, turns = {route.first_queue: Figures() for route in routes}, Turns()
         for told in await self._ask("sum topics", list(sums)) if routes else ():
             for first_queue, row in told.rows:
                 if row[0] and first_queue in sums:

@@ -31,7 +31,7 @@ from siltmq.kernels.route import Route
 from siltmq.turns import Turns
 
 _RANKINGS_AT_ONCE = 2
-_ROWS_PER_TURN = 256
+_ROWS_PER_TURN = 128
 _DIGITS = 3
 
 
@@ -128,9 +128,9 @@ class TopicListing:
         """One more than the limit tells that there is another page."""
         found: list[Route] = []
         for page in shown_pages(self._routes, sight, first_name):
+            await asyncio.sleep(0)
             if len(found := found + page) > limit:
                 break
-            await asyncio.sleep(0)
         return found
 
     async def _rank(

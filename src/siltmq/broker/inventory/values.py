@@ -19,7 +19,7 @@ class TopicRow:
     name: str
     partitions: int
     messages: int
-    """Offsets, so with transactions' markers and what compaction has removed."""
+    """Offsets, so with markers, the places of held messages and what compaction has removed."""
     size_bytes: int
     """Of one replica."""
     messages_per_s: float
