@@ -64,9 +64,9 @@ ROWS = [
     Row(
         "GET /metrics", stage="offset", shows='"$group"', filters=(group(DESCRIBE), topic(DESCRIBE))
     ),
+    Row("GET /metrics", query="topic=$topic", shows='partition="0"', filters=(topic(DESCRIBE),)),
     # The dashboard
     Row("GET /static/{asset}", shows="color-scheme"),
-    Row("GET /metrics", query="topic=$topic", shows='partition="0"', filters=(topic(DESCRIBE),)),
     Row("GET /topics", shows="$topic", filters=(topic(DESCRIBE),)),
     Row("GET /topics/{topic}", (topic(DESCRIBE),), shows="trace.enable", filters=(topic(SHOW),)),
     Row("GET /messages", shows="$topic", filters=(topic(READ),)),
@@ -109,6 +109,17 @@ ROWS = [
     ),
     Row(
         "GET /groups/{group}/dead-letters", (group(DESCRIBE), LETTERS), stage="letter", shows=SECRET
+    ),
+    Row("GET /", shows="<bdi>$topic</bdi>", filters=(topic(DESCRIBE),)),
+    Row("GET /tenants", stage="nothing", shows="<bdi>acme</bdi>"),
+    Row("GET /doctor", stage="nothing", shows="<h1>Doctor"),
+    Row("GET /planner", stage="nothing", query="size=4KB&rate=20000&retention=3d", shows="6.91 TB"),
+    Row(
+        "GET /planner", LISTING, stage="nothing", query="observe=true", shows="Size", who="operator"
+    ),
+    *(
+        Row(f"GET {path}", LISTING, stage="nothing", shows="catalog", who="operator")
+        for path in ("/nodes", "/storage", "/storage/nodes/{node}/shards/{shard}")
     ),
     # Topics and settings
     Row("POST /api/v1/topics", (topic(CREATE, "$new"),), {"name": "$new"}, status=201),

@@ -22,7 +22,7 @@ def value_marks(highest: float, unit: str) -> list[float]:
     step = next(step for step in steps if step * _MOST_VALUE_STEPS >= highest)
     if unit in ("", "bytes"):
         step = math.ceil(step)
-    return [step * index for index in range(math.ceil(highest / step - 1e-9) + 1)]
+    return [step * index for index in range(max(1, math.ceil(highest / step - 1e-9)) + 1)]
 
 
 def value_lines(marks: list[float], unit: str) -> str:

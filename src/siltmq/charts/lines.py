@@ -60,7 +60,7 @@ def _plot(
     return (
         f'<svg class="chart-plot" role="img" aria-label="{summary}">'
         f"{axes.value_lines(marks, unit)}{moments}"
-        f'<svg viewBox="0 0 {_SCALE} {_SCALE}" preserveAspectRatio="none">'
+        f'<svg viewBox="0 0 {_SCALE} {_SCALE}" preserveAspectRatio="none" aria-hidden="true">'
         f"{''.join(reversed(curves))}{_readouts(times_ms, places, lines, unit)}</svg></svg>"
     )
 

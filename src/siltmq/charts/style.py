@@ -24,7 +24,8 @@ STYLE = """\
 .chart-grid { stroke: light-dark(#0000001a, #ffffff17); shape-rendering: crispEdges; }
 .chart-line { fill: none; stroke: var(--chart-colour); stroke-width: 1.75px; stroke-linecap: round;
   stroke-linejoin: round; vector-effect: non-scaling-stroke; }
-.chart-area { fill: var(--chart-colour); opacity: .09; }
+.chart-area { fill: var(--chart-colour); opacity: 0; }
+.chart-c0 > .chart-area { opacity: .11; }
 .chart-readout { fill: transparent; }
 .chart-readout:hover { fill: light-dark(#00000014, #ffffff1f); }
 .chart-bar { fill: var(--chart-colour); opacity: .85; }

@@ -118,14 +118,16 @@ class History:
         }
         return Windows(by_node=by_node, silent_nodes=silent)
 
-    async def series(self, caller: Caller, span_s: float, node: int | None = None) -> Series:
-        """Without Describe on the broker, only the throughput and lag of the caller's tenant."""
+    async def series(
+        self, caller: Caller, span_s: float, node: int | None = None, *, is_own: bool = False
+    ) -> Series:
+        """With `is_own`, or without Describe on the broker: its tenant's throughput and lag."""
         if not 0 < span_s <= MAX_SPAN_S:
             raise RefusedError(ErrorCode.INVALID_REQUEST, "span must be above 0, and 24 h at most")
         nodes = self._all_nodes()
         if node is not None and node not in nodes:
             raise RefusedError(ErrorCode.RESOURCE_NOT_FOUND, f"there is no node {node}")
-        now_ms, sees_all = self._clock(), caller.may_on_broker(Operation.DESCRIBE)
+        now_ms, sees_all = self._clock(), not is_own and caller.may_on_broker(Operation.DESCRIBE)
         grid = Grid.until(now_ms, max(1, round(span_s * 1000)), self._interval_ms)
         tenant = None if sees_all else (caller.tenant, caller.limits.id)
         asked = nodes if node is None else [node]

@@ -12,6 +12,9 @@ from fastapi import APIRouter, HTTPException, Response
 from siltmq import charts
 from siltmq.http.rules import needs_login
 
+_SHARED_SHEETS = "base.css", "parts.css"
+"""They come first, so that the sheet of a page can overrule them."""
+
 
 class _Asset(NamedTuple):
     media_type: str
@@ -42,7 +45,8 @@ def asset_path(name: str) -> str:
 @cache
 def _assets() -> dict[str, _Asset]:
     stored = {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
-    sheets = [stored[name] for name in sorted(stored) if name.endswith(".css")]
+    own = sorted(name for name in stored if name.endswith(".css") and name not in _SHARED_SHEETS)
+    sheets = [stored[name] for name in (*_SHARED_SHEETS, *own)]
     served = {
         "dashboard.css": ("text/css", b"\n".join([charts.STYLE.encode(), *sheets])),
         "dashboard.js": ("text/javascript", stored["dashboard.js"]),

@@ -75,5 +75,6 @@ FILTERS: dict[str, Callable[..., object]] = {
     "moment": moment,
     "plain": plain,
     "plural": plural,
+    "spell": spell,
     "visible": visible,
 }

@@ -49,7 +49,7 @@ _SECTIONS = (
     Section("Operations", "storage", "Storage", _operators),
     Section("Operations", "nodes", "Nodes", _operators),
     Section("Operations", "tenants", "Tenants", _anybody),
-    Section("Operations", "doctor", "Doctor", _operators),
+    Section("Operations", "doctor", "Doctor", _anybody),
     Section("Operations", "planner", "Planner", _anybody),
 )
 

@@ -1,7 +1,7 @@
 // Pages work without this. It adds the theme switch, live refresh, and buttons that call the API.
 "use strict";
 
-const REFRESH_MS = 5000;
+const SLOW_PART_MS = 30000;
 const PATIENCE_MS = 30000;
 const TOAST_MS = 8000;
 const root = document.documentElement;
@@ -37,7 +37,7 @@ function morph(old, fresh) {
     old.nodeValue = fresh.nodeValue;
     return;
   }
-  if (old.matches("form[data-edited]")) return;
+  if (old.matches("form[data-edited], [data-source]")) return;
   if (old.matches("details")) fresh.toggleAttribute("open", old.open);
   for (const name of old.getAttributeNames()) {
     if (!fresh.hasAttribute(name)) old.removeAttribute(name);
@@ -81,16 +81,26 @@ function isBusy() {
   );
 }
 
+async function load(path, id) {
+  // With the origin, since fetch refuses an address that has a password in it.
+  const reply = await fetch(location.origin + path, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  return [reply, page.getElementById(id)];
+}
+
+// A part that may take seconds comes from another page, so that this one needn't wait for it.
+async function fillSlowPart(part) {
+  const [, template] = await load(part.dataset.source, part.id).catch(() => []);
+  if (!template) part.textContent = part.dataset.failure;
+  else if (!isBusy()) part.replaceChildren(template.content);
+}
+
 let shownAt = new Date();
 
 async function refresh(isForced = false) {
   let trouble = "";
   try {
-    // Not location.href: fetch refuses an address with a password in it.
-    const address = location.origin + location.pathname + location.search;
-    const reply = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
-    const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-    const fresh = page.getElementById("main");
+    const [reply, fresh] = await load(location.pathname + location.search, "main");
     if (!fresh || !(reply.ok || isForced)) {
       trouble = `The broker answered ${reply.status} ${reply.statusText}.`;
     } else if (isForced || !isBusy()) {
@@ -113,11 +123,15 @@ function keepFresh(button) {
   };
   turn(!stored("sessionStorage", "paused"));
   button.addEventListener("click", () => turn(!isOn()));
-  const tick = async () => {
-    if (isOn() && !document.hidden && !isBusy()) await refresh();
-    setTimeout(tick, REFRESH_MS);
-  };
-  setTimeout(tick, REFRESH_MS);
+  const repeat = (work, everyMs) =>
+    setTimeout(async () => {
+      if (isOn() && !document.hidden && !isBusy()) await work();
+      repeat(work, everyMs);
+    }, everyMs);
+  repeat(refresh, button.dataset.everyS * 1000);
+  for (const part of document.querySelectorAll("[data-source]")) {
+    fillSlowPart(part).then(() => repeat(() => fillSlowPart(part), SLOW_PART_MS));
+  }
 }
 
 let toastTimer;
