@@ -45,7 +45,7 @@ def test_any_node_shows_all_nodes_acts_on_them_and_says_which_is_silent(tmp_path
             expect(page.locator(".empty")).to_have_text("Node 3 gave no answer")
             page.goto("/")
             expect(page.locator(".health")).to_contain_text("node 3 is down")
-            expect(page.locator(".notice")).to_contain_text("Node 3 gave no answer")
+            expect(page.locator("main .notice")).to_contain_text("Node 3 gave no answer")
             expect(page.get_by_role("link", name="orders")).to_be_visible()
             page.goto("/nodes")
             expect(page.locator(".stat", has_text="Nodes up")).to_contain_text("2 of 3")

@@ -22,7 +22,7 @@ STYLE = """\
 .chart-plot, .chart-plot svg { overflow: visible; }
 .chart text { fill: var(--chart-faint); font-size: 10.5px; font-variant-numeric: tabular-nums; }
 .chart-grid { stroke: light-dark(#0000001a, #ffffff17); shape-rendering: crispEdges; }
-.chart-line { fill: none; stroke: var(--chart-colour); stroke-width: 1.75px; stroke-linecap: round;
+.chart-line { fill: none; stroke: var(--chart-colour); stroke-width: 1.5px; stroke-linecap: round;
   stroke-linejoin: round; vector-effect: non-scaling-stroke; }
 .chart-area { fill: var(--chart-colour); opacity: 0; }
 .chart-c0 > .chart-area { opacity: .11; }

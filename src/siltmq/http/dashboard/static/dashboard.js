@@ -32,7 +32,6 @@ function switchTheme() {
 // Changes only what differs, so that scroll positions, focus and open details stay.
 function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
-  if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
   if (old.nodeType !== Node.ELEMENT_NODE) {
     old.nodeValue = fresh.nodeValue;
     return;
@@ -45,31 +44,24 @@ function morph(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  // A notice that comes or goes must not shift a form onto another element.
-  const wanted = [...fresh.childNodes];
-  const kindOf = (node) => `${node.nodeName} ${node.id ?? ""} ${node.classList?.[0] ?? ""}`;
-  let next = old.firstChild;
+  morphChildren(old, [...fresh.childNodes]);
+}
+
+// Only like becomes like, so that a notice that comes or goes shifts nothing onto its neighbour.
+const kindOf = (node) => [node.nodeName, node.id, node.classList?.[0], node.dataset?.api].join();
+
+function morphChildren(parent, wanted) {
+  const kinds = wanted.map(kindOf);
+  const spare = [...parent.childNodes];
   wanted.forEach((child, index) => {
-    const isWantedLater = (node) => wanted.some((each, at) => at >= index && kindOf(each) === kindOf(node));
-    const isText = (node) => node.nodeType !== Node.ELEMENT_NODE;
-    while (next && kindOf(next) !== kindOf(child) && (isText(next) || !isWantedLater(next))) {
-      const gone = next;
-      next = next.nextSibling;
-      gone.remove();
-    }
-    if (next && kindOf(next) === kindOf(child)) {
-      const kept = next;
-      next = next.nextSibling;
-      morph(kept, child);
-    } else {
-      old.insertBefore(child, next);
-    }
+    const isInTheWay = (node) =>
+      kindOf(node) !== kinds[index] &&
+      (node.nodeType !== Node.ELEMENT_NODE || !kinds.includes(kindOf(node), index));
+    while (spare.length && isInTheWay(spare[0])) spare.shift().remove();
+    if (spare.length && kindOf(spare[0]) === kinds[index]) morph(spare.shift(), child);
+    else parent.insertBefore(child, spare[0] ?? null);
   });
-  while (next) {
-    const gone = next;
-    next = next.nextSibling;
-    gone.remove();
-  }
+  for (const node of spare) node.remove();
 }
 
 // Rows may change places, so nothing moves under a selection, a question or a pointed-at button.
