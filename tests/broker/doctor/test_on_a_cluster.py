@@ -113,7 +113,7 @@ async def test_every_node_tells_of_all_machines_topics_and_groups(tmp_path):
 async def test_a_topic_of_one_partition_that_saturates_its_node_has_too_few(monkeypatch):
     monkeypatch.setattr(reading, "thread_time", clinic.now_s)
     world = await cluster()
-    await load(world)
+    await load(world, pause_s=0.1)
     report = await examine(world)
     assert [(each.cause, each.node) for each in report.findings] == [
         ("saturated_loop", 1),

@@ -73,10 +73,21 @@ async def test_a_loop_that_never_rests_is_named_only_if_it_has_clients(monkeypat
     core, _ = await with_topic()
     await asyncio.sleep(10)
     assert causes(await examine(core)) == []
-    await clinic.keep_sending(core, "orders", 1, for_s=4)
+    await clinic.keep_sending(core, "orders", 1, pause_s=0.1, for_s=4)
     finding, evidence = the_only(await examine(core), "saturated_loop")
     assert "97% busy" in evidence
     assert finding.remedy.startswith("Have producers batch")
+
+
+@simulated
+async def test_a_loop_that_other_programs_crowd_out_is_told_so(monkeypatch):
+    monkeypatch.setattr(reading, "thread_time", lambda: 0.3 * clinic.now_s())
+    monkeypatch.setattr(reading, "thread_denied_time", lambda: 0.6 * clinic.now_s())
+    core, _ = await with_topic()
+    await clinic.keep_sending(core, "orders", pause_s=0.1, for_s=4)
+    finding, evidence = the_only(await examine(core), "saturated_loop")
+    assert "another 60% it waited for a processor" in evidence
+    assert finding.remedy.startswith("Other programs")
 
 
 @simulated

@@ -45,6 +45,8 @@ class Step(NamedTuple):
     ended_s_ago: float = 0
     duration_s: float = 0
     loop_busy_s: float = 0
+    loop_denied_s: float = 0
+    """The loop had work, and others had the processor."""
     messages_in: int = 0
     bytes_in: int = 0
     bytes_out: int = 0

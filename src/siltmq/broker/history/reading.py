@@ -31,6 +31,7 @@ class Counts(NamedTuple):
     index_misses: int
     cold_read_bytes: int
     loop_busy_s: float
+    loop_denied_s: float
 
 
 class Times(NamedTuple):
@@ -100,6 +101,7 @@ def take_reading(
         index_misses=cache.index.misses,
         cold_read_bytes=sum(each.size_bytes for each in tiers),
         loop_busy_s=thread_time(),
+        loop_denied_s=thread_denied_time(),
     )
     times = Times(
         produce=Durations.of(Durations(*each.total) for each in producing),
@@ -110,6 +112,14 @@ def take_reading(
         cold_reads=Durations.of(each.durations for each in tiers),
     )
     return Reading(at_s, counts, times, ())
+
+
+def thread_denied_time() -> float:
+    """The seconds in which this thread could have run, but had no processor. Only Linux tells."""
+    try:
+        return int(Path("/proc/thread-self/schedstat").read_bytes().split()[1]) / 1e9
+    except (OSError, ValueError, IndexError):
+        return 0.0
 
 
 def read_disks(shards: LocalShards) -> list[DiskReading]:

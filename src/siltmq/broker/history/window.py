@@ -87,6 +87,8 @@ class Window:
     cold_read_bytes: int
     loop_busy_s: float
     """Processor time of the event loop's thread."""
+    loop_denied_s: float
+    """In which it had work, and waited for a processor."""
     produce: Durations
     """From a whole request to its reply."""
     produce_queue: Durations

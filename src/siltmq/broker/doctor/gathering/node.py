@@ -59,6 +59,7 @@ def _step(before: Reading, after: Reading, now_s: float) -> Step:
         ended_s_ago=now_s - after.at_s,
         duration_s=window.duration_s,
         loop_busy_s=window.loop_busy_s,
+        loop_denied_s=max(0, window.loop_denied_s),
         messages_in=window.messages_in,
         bytes_in=window.bytes_in,
         bytes_out=window.bytes_out,

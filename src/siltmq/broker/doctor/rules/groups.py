@@ -119,10 +119,12 @@ def _standing(group: GroupEvidence) -> Iterator[str]:
 def _probed(probe: Probe) -> str:
     if probe.has_failed:
         return f"The broker itself failed to read that backlog within {duration(probe.took_s)}."
-    rate = f", or {number(probe.messages / probe.took_s)} a second" if probe.took_s else ""
+    speed = "within a millisecond"  # the loop's clock is no finer
+    if probe.took_s > 0.001:
+        speed = f"in {duration(probe.took_s)}, or {number(probe.messages / probe.took_s)} a second"
     return (
         f"The broker read {counted(probe.messages, 'message')} of that backlog"
-        f" ({size(probe.size_bytes)}) in {duration(probe.took_s)}{rate}."
+        f" ({size(probe.size_bytes)}) {speed}."
     )
 
 

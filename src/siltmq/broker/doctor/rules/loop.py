@@ -8,6 +8,9 @@ from siltmq.broker.doctor.report import Cause, Finding
 from siltmq.broker.doctor.rules.spells import Spell, bad_spell, spread
 
 BUSY_LOOP = 0.85
+"""Running, or waiting for a processor."""
+CROWDED_OUT = 0.25
+LEAST_REQUESTS = 20
 LEAST_BUSY_S = 2.0
 """Loading the web server for the doctor's own request takes up to a second."""
 WORKING_LOOP = 0.05
@@ -21,11 +24,13 @@ def busy_spell(node: NodeEvidence) -> Spell | None:
         return step.loop_busy_s > WORKING_LOOP * step.duration_s
 
     def is_busy(step: Step) -> bool:
-        return step.loop_busy_s >= BUSY_LOOP * step.duration_s
+        return step.loop_busy_s + step.loop_denied_s >= BUSY_LOOP * step.duration_s
 
     spell = bad_spell(node.steps, has_work, is_busy, BUSY_SHARE)
-    has_clients = spell and spell.total(lambda step: step.bytes_in + step.bytes_out)
-    return spell if spell and has_clients and spell.duration_s >= LEAST_BUSY_S else None
+    if spell is None or spell.duration_s < LEAST_BUSY_S:
+        return None
+    requests = spell.total(lambda step: step.produce.samples + step.fetch.samples)
+    return spell if requests >= LEAST_REQUESTS else None
 
 
 def saturated_loop(node: NodeEvidence) -> Iterator[Finding]:
@@ -43,6 +48,12 @@ def saturated_loop(node: NodeEvidence) -> Iterator[Finding]:
         " run `siltmq cluster rebalance`. `siltmq tenant set NAME --priority high` decides who is"
         " served first."
     )
+    if (denied := spell.per_s(lambda step: step.loop_denied_s)) >= CROWDED_OUT:
+        evidence.insert(1, f"For another {percent(min(1, denied))} it waited for a processor.")
+        remedy = (
+            "Other programs take the machine's processors. Move them away, or give the broker a"
+            " core of its own (`CPUAffinity=` in systemd, `--cpuset-cpus` for Docker)."
+        )
     if produce.samples:
         batch = spell.total(lambda step: step.messages_in) / produce.samples
         evidence.append(
