@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from siltmq.broker.access.rules import Operation, Resource, allow
-from tests.support import clinic, direct
+from tests.support import clinic, direct, work
 from tests.support.access import LOCKED, admin_of, make_tenant, make_user
 from tests.support.clinic import causes, create, examine, join, open_patient, send, the_only
 from tests.support.simulation import SimulatedDisk, simulated
@@ -40,6 +40,17 @@ async def test_partitions_that_a_slow_consumer_has_yet_to_reach_count_as_its_bac
     running(clinic.keep_reading(core, await join(core, "billing", "orders"), per_s=20))
     await asyncio.sleep(3)
     assert "2,000 more wait" in the_only(await examine(core), "slow_consumer")[1]
+
+
+@simulated
+async def test_of_a_very_wide_topic_a_sample_is_taken_and_said_to_be_one():
+    core = await open_patient()
+    await create(core, "orders", 2048)
+    await send(core, "orders", 900, 2044)
+    client = await join(core, "billing", "orders")
+    await asyncio.sleep(3)
+    await client.commit(1, 2044)
+    assert "only 25% of the topic's" in the_only(await examine(core), "slow_consumer")[1]
 
 
 @simulated
@@ -137,6 +148,23 @@ async def test_on_a_slow_disk_the_broker_is_blamed_only_if_the_consumer_waits_fo
     finding, evidence = the_only(await examine(core), cause)
     assert finding.group == "billing"
     assert "The broker read" in evidence
+
+
+@pytest.mark.parametrize(("taken", "found"), [(5, ["slow_consumer"]), (500, [])])
+@simulated
+async def test_a_work_queue_is_judged_by_what_its_workers_finish(taken, found):
+    core = clinic.admit(await work.working())
+    await send(core, "t", 1500)
+
+    async def keep_working():
+        while True:
+            if deliveries := await work.receive(core, taken):
+                await work.settle(core, deliveries)
+            await asyncio.sleep(1)
+
+    running(keep_working())
+    await asyncio.sleep(2)
+    assert causes(await examine(core)) == found
 
 
 @pytest.mark.parametrize(("members", "found"), [(2, []), (4, ["too_few_partitions"])])

@@ -84,7 +84,7 @@ async def test_a_loop_that_other_programs_crowd_out_is_told_so(monkeypatch):
     monkeypatch.setattr(reading, "thread_time", lambda: 0.3 * clinic.now_s())
     monkeypatch.setattr(reading, "thread_denied_time", lambda: 0.6 * clinic.now_s())
     core, _ = await with_topic()
-    await clinic.keep_sending(core, "orders", pause_s=0.1, for_s=4)
+    await clinic.keep_sending(core, "orders", for_s=10)
     finding, evidence = the_only(await examine(core), "saturated_loop")
     assert "another 60% it waited for a processor" in evidence
     assert finding.remedy.startswith("Other programs")

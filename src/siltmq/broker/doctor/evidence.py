@@ -168,6 +168,8 @@ class GroupEvidence(NamedTuple):
     unstarted: int = 0
     """Messages as new as the oldest of `lag`, in partitions where it has yet to commit."""
     probe: Probe | None = None
+    sampled: float = 1
+    """The share of the topic's partitions that these figures cover."""
 
     @property
     def backlog(self) -> int:

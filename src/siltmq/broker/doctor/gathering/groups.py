@@ -7,10 +7,11 @@ has just started on a backlog may be done with it in a moment.
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from math import ceil
 from typing import TYPE_CHECKING, NamedTuple
 
 from siltmq.broker.access.names import beside
-from siltmq.broker.bookmarks import MAX_PARTITIONS, SHARE, Bookmark, Scope, as_leader_refusal
+from siltmq.broker.bookmarks import SHARE, Bookmark, Scope, as_leader_refusal
 from siltmq.broker.doctor.evidence import WINDOW_S, Crowd, GroupEvidence, Probe
 from siltmq.broker.doctor.gathering.questions import Questions
 from siltmq.broker.doctor.rules.groups import (
@@ -33,7 +34,10 @@ WATCH_S = 6.0
 """Clients commit every 5 s by default."""
 MAX_LOOKED_AT = 32
 MAX_WATCHED = 8
+MAX_PARTITIONS = 512
+"""Of a wider topic it takes a sample."""
 _LOOKS = 6
+_NARROW_PARTITIONS = 64
 _SURVEYED_LAGS = 2000
 _MAX_LISTED = 20
 _MAX_TOPICS = 1000
@@ -65,6 +69,7 @@ class GroupWatch:
         self._sight = sight
         self._watch_s = watch_s
         self._ask = Questions(core)
+        self._walking = asyncio.Lock()
         self._now_s = asyncio.get_running_loop().time
 
     async def run(self) -> GroupsTold:
@@ -140,9 +145,9 @@ class GroupWatch:
 
     async def _watch(self, first: _Look) -> _Look | None:
         """None as soon as it has caught up."""
-        last = first
-        while self._now_s() < first.at_s + self._watch_s:
-            await asyncio.sleep(self._watch_s / _LOOKS)
+        last, looks = first, _LOOKS if len(first.bookmarks) <= _NARROW_PARTITIONS else 1
+        while (left_s := first.at_s + self._watch_s - self._now_s()) > 0.01:
+            await asyncio.sleep(min(left_s, self._watch_s / looks))
             look = await self._look(first.evidence.group, first.evidence.topic)
             if look is None or not self._is_suspect(look.evidence):
                 return None
@@ -167,10 +172,10 @@ class GroupWatch:
 
     async def _look_or_refuse(self, group_id: str, topic: Topic) -> _Look | None:
         core = self._core
-        scope = Scope(topic.name, list(range(min(topic.partition_count, MAX_PARTITIONS))))
-        standing = await core.bookmarks.of(group_id, scope)
+        async with self._walking:  # or the steps of all groups would add up in each turn
+            standing = await core.bookmarks.of(group_id, Scope(topic.name, self._sample(topic)))
         at_s, now_ms, is_share = self._now_s(), core.clock(), standing.type == SHARE
-        bookmarks, commits, turns = {}, {}, Turns(1024)
+        bookmarks, commits, turns = {}, {}, Turns()
         for each in standing.bookmarks:
             if each.offset is not None and (queue := topic.queue_id(each.partition)) is not None:
                 # What waits for its retry is not for the group to read yet.
@@ -199,6 +204,7 @@ class GroupWatch:
             members=0 if has_left else standing.members,
             partitions=sum(each.partition_count for each in seen or [topic]),
             is_share=is_share,
+            sampled=len(standing.bookmarks) / topic.partition_count,
             lag=sum(map(_lag, bookmarks.values())),
             worst_partition=worst.partition,
             worst_lag=_lag(worst),
@@ -206,6 +212,12 @@ class GroupWatch:
             committed_s_ago=committed_s_ago,
         )
         return _Look(at_s, bookmarks, max(commits.values()), evidence)
+
+    def _sample(self, topic: Topic) -> list[int]:
+        """Evenly spread partitions. One without a leader would only be waited for."""
+        count, node_of = topic.partition_count, self._core.leaders.node_of
+        spread = range(0, count, ceil(count / MAX_PARTITIONS) or 1)
+        return [each for each in spread if node_of(topic.source_place(each)[0]) >= 0]
 
     async def _waiting_since_ms(self, topic: Topic, bookmark: Bookmark) -> int | None:
         place = topic.source_place(bookmark.partition)
@@ -227,8 +239,8 @@ class GroupWatch:
 
     async def _unstarted(self, topic: Topic, look: _Look) -> int:
         """Where it will start is the client's choice, but what it has yet to reach surely waits."""
-        group, partitions = look.evidence, range(min(topic.partition_count, MAX_PARTITIONS))
-        others = [each for each in partitions if each not in look.bookmarks][:_MAX_SEEKS]
+        group = look.evidence
+        others = [each for each in self._sample(topic) if each not in look.bookmarks][:_MAX_SEEKS]
         # Without members, it may be one whose consumers name just some of the partitions.
         if not (others and (group.members or not group.read_per_s)):
             return 0

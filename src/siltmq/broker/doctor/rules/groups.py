@@ -5,7 +5,7 @@ from math import inf
 
 from siltmq.broker.access.names import tenant_of
 from siltmq.broker.doctor.evidence import WINDOW_S, Crowd, Evidence, GroupEvidence, Probe, Throttle
-from siltmq.broker.doctor.figures import argument, counted, duration, listed, named, number, size
+from siltmq.broker.doctor.figures import argument, counted, duration, listed, named, number, percent, size
 from siltmq.broker.doctor.report import Cause, Finding, about
 from siltmq.broker.doctor.rules.loop import busy_spell
 from siltmq.broker.doctor.rules.topics import growing
@@ -99,6 +99,8 @@ def _standing(group: GroupEvidence) -> Iterator[str]:
         f"It is {counted(group.lag, 'message')} behind. Partition {group.worst_partition} has"
         f" {number(group.worst_lag)} of them, and its oldest is {duration(group.oldest_s)} old."
     )
+    if group.sampled < 1:
+        yield f"These figures cover only {percent(group.sampled)} of the topic's partitions."
     if group.unstarted:
         yield f"{number(group.unstarted)} more wait in partitions where it has yet to commit."
     watched = f"In {duration(round(group.watched_s, 1))} of watching"

@@ -11,8 +11,8 @@ BUSY_LOOP = 0.85
 """Running, or waiting for a processor."""
 CROWDED_OUT = 0.25
 LEAST_REQUESTS = 20
-LEAST_BUSY_S = 2.0
-"""Loading the web server for the doctor's own request takes up to a second."""
+LEAST_BUSY_S = 2.5
+"""Of processor time. Loading the web server for the doctor's own request takes about a second."""
 WORKING_LOOP = 0.05
 BUSY_SHARE = 0.25
 """Of its latest work. A short load fills one step, and only parts of those around it."""
@@ -27,7 +27,7 @@ def busy_spell(node: NodeEvidence) -> Spell | None:
         return step.loop_busy_s + step.loop_denied_s >= BUSY_LOOP * step.duration_s
 
     spell = bad_spell(node.steps, has_work, is_busy, BUSY_SHARE)
-    if spell is None or spell.duration_s < LEAST_BUSY_S:
+    if spell is None or spell.total(lambda step: step.loop_busy_s) < LEAST_BUSY_S:
         return None
     requests = spell.total(lambda step: step.produce.samples + step.fetch.samples)
     return spell if requests >= LEAST_REQUESTS else None
