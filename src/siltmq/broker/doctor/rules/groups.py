@@ -5,7 +5,16 @@ from math import inf
 
 from siltmq.broker.access.names import tenant_of
 from siltmq.broker.doctor.evidence import WINDOW_S, Crowd, Evidence, GroupEvidence, Probe, Throttle
-from siltmq.broker.doctor.figures import argument, counted, duration, listed, named, number, percent, size
+from siltmq.broker.doctor.figures import (
+    argument,
+    counted,
+    duration,
+    listed,
+    named,
+    number,
+    percent,
+    size,
+)
 from siltmq.broker.doctor.report import Cause, Finding, about
 from siltmq.broker.doctor.rules.loop import busy_spell
 from siltmq.broker.doctor.rules.topics import growing
