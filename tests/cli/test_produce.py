@@ -65,6 +65,12 @@ def test_documents_are_sent_as_they_are_and_a_doubtful_one_is_not_guessed_at(com
     assert stored("p-documents", "key") == [None, "7", None]
 
 
+def test_a_file_that_is_named_as_json_lines_must_have_them(command, stored, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"sum": 1}\n{"sum": ')
+    assert "a.jsonl, line 2: it is not JSON" in command("produce p-named a.jsonl", status=2).err
+    assert stored("p-named") == ['{"sum": 1}']
+
+
 def test_bytes_and_whole_files_are_not_decoded(command, stored):
     command("produce p-bytes --format bytes", b"\xff\r\n\x00")
     command("produce p-bytes --format whole --key é", b"\xff\n\n")

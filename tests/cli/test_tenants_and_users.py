@@ -157,3 +157,17 @@ def test_a_flaw_in_the_way_to_the_broker_is_told_in_one_line(run, variables, tmp
 def test_the_command_itself_reads_the_variables(siltmq, variables):
     result = siltmq("tenant", "show", "--json", **variables)
     assert (json.loads(result.stdout)["name"], result.stderr) == ("default", "")
+
+
+def test_a_tenants_user_has_its_own_topics_and_no_sight_of_the_workload(run, tmp_path):
+    (tmp_path / "lines").write_text("a\nb\n")
+    run("tenant create shop")
+    run("user create sue --tenant shop", stdin="sue's password")
+    run("topic create not-sues")
+    sue = {"USER": "sue", "PASSWORD": "sue's password"}
+    assert run(f"produce till {tmp_path / 'lines'}", **sue) == "Sent 2 messages to till.\n"
+    assert run("consume till --to-end", **sue) == "a\nb\n"
+    assert [row.split()[0] for row in rows(run("topic list", **sue))] == ["TOPIC", "till"]
+    assert "siltmq: " in run("plan --from-broker --size 1KB --rate 1", status=2, **sue)
+    assert run("topic delete till --yes --tenant shop") == "Deleted topic till.\n"
+    run("topic delete not-sues --yes")

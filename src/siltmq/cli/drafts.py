@@ -116,15 +116,19 @@ def describes_message(line: str) -> bool:
     )
 
 
+def read_json(line: str) -> object:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        why = f"it is not JSON: {error.msg} at column {error.colno}"
+    except (ValueError, RecursionError):
+        why = "its JSON is nested too deeply, or has too long a number"
+    raise LineError(f"{why}; {_AS_THEY_ARE}")
+
+
 def _members(line: str) -> dict[str, tuple[Any, str]]:
     """Each with its own text, so that a document in it keeps every digit."""
-    try:
-        whole = json.loads(line)
-    except json.JSONDecodeError as error:
-        raise LineError(f"it is not JSON: {error.msg} at column {error.colno}") from None
-    except (ValueError, RecursionError):
-        raise LineError("its JSON is nested too deeply, or has too long a number") from None
-    if not isinstance(whole, dict):
+    if not isinstance(read_json(line), dict):
         raise LineError(f"it is not a JSON object; {_AS_THEY_ARE}")
     members: dict[str, tuple[Any, str]] = {}
     tokens = _tokens(line)

@@ -11,7 +11,7 @@ from functools import cached_property
 from http import HTTPStatus
 from pathlib import Path
 
-from siltmq.cli.drafts import Draft, Drafting, describes_message
+from siltmq.cli.drafts import Draft, Drafting, describes_message, read_json
 from siltmq.cli.figures import counted
 from siltmq.cli.lines import LineError, Lines
 from siltmq.cli.names import topic_path
@@ -22,6 +22,7 @@ from siltmq.cli.status import CommandError, Status
 from siltmq.cli.text import printable
 
 STDIN = Path("-")
+_JSON_SUFFIXES = ".jsonl", ".ndjson"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +102,7 @@ class Feeding:
             yield drafting.of_value(lines.whole())
             return
         first = self._next_line
+        is_json = form == "auto" and self._file.suffix.lower() in _JSON_SUFFIXES
         for line in lines.as_bytes(first) if form == "bytes" else lines.as_text(first):
             if line is None:
                 yield None
@@ -112,6 +114,8 @@ class Feeding:
                 if form == "auto":
                     form = "jsonl" if describes_message(line) else "lines"
                 is_object = form == "jsonl"
+                if is_json and not is_object:
+                    read_json(line)
                 yield drafting.of_object(line, self._keeps) if is_object else drafting.of_line(line)
 
     def _is_passed_over(self, line: str | bytes, form: str) -> bool:
