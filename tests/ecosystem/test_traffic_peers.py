@@ -1,9 +1,13 @@
-"""`siltmq traffic` between Apache Kafka and siltmq, and against a cluster."""
+"""`siltmq traffic` between Apache Kafka and siltmq, against a cluster, and against trouble."""
 
 import pytest
 from confluent_kafka.admin import AdminClient
 
+from siltmq import Broker
+from siltmq.traffic import replayer
 from tests.clients.kafka_process import KafkaProcess
+from tests.support.observation import eventually, metric
+from tests.support.process import BrokerProcess
 from tests.support.real_cluster import RealCluster
 from tests.support.traffic import (
     PAST_MS,
@@ -13,6 +17,7 @@ from tests.support.traffic import (
     create,
     fill,
     message,
+    on_first,
     refusal,
     topics_of,
     traffic,
@@ -65,3 +70,62 @@ def test_a_clusters_figures_are_summed_and_a_missing_node_is_mentioned(tmp_path)
         assert (report["broker"]["nodes"], report["broker"]["messages_in"]) == (3, 600)
         partial = traffic(*replay, "--yes", "--server", urls[0]).json
         assert any("1 of 3 nodes" in each for each in partial["warnings"])
+
+
+def test_a_target_that_stalls_is_charged_for_the_messages_that_had_to_wait(tmp_path, monkeypatch):
+    path = tmp_path / "traffic.cap"
+    original = replayer.Replayer._nap
+
+    def nap(self):
+        original(self)
+        if self._outcome.held_s > 0.5:
+            target.resume()
+
+    monkeypatch.setattr(replayer, "_MAX_UNACKNOWLEDGED", 10)
+    monkeypatch.setattr(replayer.Replayer, "_nap", nap)
+    write_capture(path, map(message, range(100)))
+    with BrokerProcess(path.parent / "data") as target:
+        replay = "replay", path, "-b", target.bootstrap_servers, "--json"
+        on_first(monkeypatch, "send", target.pause)
+        report = traffic(*replay).json
+        assert report["consumed"] == 100
+        assert report["produce"]["p50_ms"] > 400
+        assert report["replayer_delay"]["p50_ms"] < report["produce"]["p50_ms"] - 400
+        assert any("The target couldn't keep up" in each for each in report["warnings"])
+
+        on_first(monkeypatch, "send", target.kill)
+        monkeypatch.setattr(replayer.Replayer, "_nap", original)
+        monkeypatch.setattr(replayer.Replayer, "run", impatient(replayer.Replayer.run))
+        result = traffic(*replay, "--yes")
+    assert result.status == 1
+    assert "It gave up, with 90 messages unsent" in result.json["problems"][0]
+
+
+def impatient(run):
+    """A short --timeout would also hold for the preparations, which a busy machine can't meet."""
+
+    def shortened(self, *arguments):
+        self._connection.timeout_s = 0.2
+        return run(self, *arguments)
+
+    return shortened
+
+
+def test_a_second_reading_of_settled_messages_gives_cache_and_index_rates(tmp_path, monkeypatch):
+    original = replayer.Replayer.reread
+
+    def once_settled(*arguments):
+        eventually(lambda: metric(broker, "settle_write_bytes_total"))
+        original(*arguments)
+
+    monkeypatch.setattr(replayer.Replayer, "reread", once_settled)
+    written = [message(n // 2, bytes(1000), partition=n % 20) for n in range(6000)]
+    path = write_capture(tmp_path / "traffic.cap", written, {"orders": 20})
+    settings = {"log.segment.bytes": "1MiB", "log.hot.window.bytes": "1MiB", "log.retention.ms": -1}
+    with Broker(settings=settings | {"log.retention.check.interval.ms": 100}) as broker:
+        target = "-b", broker.bootstrap_servers, "--server", broker.http_url
+        result = traffic("replay", path, *target, "--reread", "--json")
+    figures = result.json["broker"]
+    assert result.status == 0
+    assert 0 < figures["cache_hit_rate"] < 1
+    assert 0 < figures["index_hit_rate"] <= 1

@@ -13,6 +13,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from siltmq.cli.app import run
 from siltmq.traffic.capture_format import Message, Source
 from siltmq.traffic.capture_writer import CaptureWriter
+from siltmq.traffic.ledger import Ledger
 
 PAST_MS = 1_700_000_000_000
 
@@ -125,3 +126,15 @@ def write_capture(path, messages, topics=None, is_shape=False, per_block=None):
                 writer.flush()
         writer.finish([])
     return path
+
+
+def on_first(monkeypatch, method, act):
+    """Injects a fault just before the ledger's first such entry."""
+    original = getattr(Ledger, method)
+
+    def once(*arguments):
+        monkeypatch.setattr(Ledger, method, original)
+        act()
+        original(*arguments)
+
+    monkeypatch.setattr(Ledger, method, once)

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import httpx
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
@@ -31,6 +32,8 @@ def locked(tmp_path_factory, authority):
         client = authority.librdkafka(authority.issue(ADMIN), "SSL")
         create(broker, "orders", client=client)
         fill(broker, "orders", [Stored(0, 0, None, b"v")], client)
+        # The first request loads the web server, for which the command's handshake may not wait.
+        httpx.get(f"{broker.http_url}/healthz", verify=authority.client_context(), timeout=90)
         yield broker
 
 
@@ -91,6 +94,8 @@ def test_a_wrong_password_gives_one_line_without_it(locked, authority, path):
         ("\nsecurity.protocol=TLS", "line 2: Invalid value"),
         ("sasl.password=first\nhunter2", "line 2: there is no client property by this name"),
         ("sasl.username=ann", "line 1: a login needs security.protocol"),
+        ("security.protocol=SASL_SSL", "line 1: SASL needs a sasl.mechanism"),
+        ("ssl.ca.location={directory}/none", "line 1: ssl.ca.location: cannot read"),
         (f"sasl.jaas.config={JAAS};", "needs a username and a password"),
         ("ssl.truststore.location={directory}/none", "line 1: cannot read"),
         ("ssl.truststore.location={directory}/old.jks", "keytool -importkeystore"),

@@ -9,10 +9,12 @@ import time
 from contextlib import contextmanager
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from siltmq import Broker
 from siltmq.traffic.capture_reader import Capture
+from siltmq.traffic.recorder import Recorder
 from tests.support.batches import Record
 from tests.support.observation import eventually
 from tests.support.probes import http_get, produce
@@ -153,6 +155,31 @@ def test_a_live_recording_survives_its_end(broker, path, ending):
     (read,) = Capture(path)
     assert (read.value, read.timestamp_ms, read.due_ms > began_ms) == (b"during", PAST_MS, True)
     assert ("cut off" in traffic("show", path).out) == (ending == signal.SIGKILL)
+
+
+def test_what_is_deleted_under_it_is_reported(broker, record, path, monkeypatch):
+    original, admin = Recorder.run, AdminClient(client_settings(broker))
+
+    def trimmed(*arguments):
+        (answer,) = admin.delete_records([TopicPartition("doomed", 0, 2)]).values()
+        answer.result()
+        original(*arguments)
+
+    def deleted(recorder, *arguments):
+        admin.delete_topics(["doomed"])["doomed"].result()
+        recorder._connection.timeout_s = 0.1
+        original(recorder, *arguments)
+
+    produce(broker, "doomed", b"0", b"1", b"2")
+    monkeypatch.setattr(Recorder, "run", trimmed)
+    capture = record(path, "-t", "doomed", *WHOLE)
+    assert [each.value for each in capture] == [b"2"]
+    assert "were deleted before" in capture.warnings[0]
+
+    monkeypatch.setattr(Recorder, "run", deleted)
+    again = "record", path, "-b", broker.bootstrap_servers, "-t", "doomed", *WHOLE, "--force"
+    assert traffic(*again).status == 2
+    assert "ended early" in Capture(path).warnings[0]
 
 
 def test_a_capture_is_private_and_replaces_a_file_only_when_told(broker, record, path):

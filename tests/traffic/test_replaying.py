@@ -5,9 +5,7 @@ import time
 import pytest
 
 from siltmq import Broker
-from siltmq.traffic import replayer
 from siltmq.traffic.ledger import Ledger
-from tests.support.process import BrokerProcess
 from tests.support.traffic import (
     PAST_MS,
     awkward,
@@ -15,6 +13,7 @@ from tests.support.traffic import (
     create,
     fill,
     message,
+    on_first,
     refusal,
     topics_of,
     traffic,
@@ -27,30 +26,19 @@ def replay(broker, path):
     return "replay", path, "-b", broker.bootstrap_servers
 
 
-def on_first(monkeypatch, method, act):
-    """Injects a fault just before the ledger's first such entry."""
-    original = getattr(Ledger, method)
-
-    def once(*arguments):
-        monkeypatch.setattr(Ledger, method, original)
-        act()
-        original(*arguments)
-
-    monkeypatch.setattr(Ledger, method, once)
-
-
 def test_a_replay_leaves_an_exact_copy_and_reports_the_brokers_figures(broker, path, replay):
     with Broker() as source:
         create(source, "orders", 3)
         fill(source, "orders", awkward(PAST_MS))
         whole = "-t", "orders", "--from", "start", "--until", "end"
         assert traffic("record", path, "-b", source.bootstrap_servers, *whole).status == 0
-    result = traffic(*replay, "--server", broker.http_url, "--json")
+    result = traffic(*replay, "--server", broker.http_url, "--reread", "--json")
     report = result.json
     assert (result.status, report["sent"], report["consumed"], report["lost"]) == (0, 6, 6, 0)
     assert topics_of(broker)["orders"] == 3
     assert contents(broker, "orders") == awkward(PAST_MS)
     assert 0 < report["end_to_end"]["p50_ms"] <= report["end_to_end"]["max_ms"]
+    assert report["reread_per_s"] > 0
     figures = report["broker"]
     assert figures["messages_in"] == 6
     assert min(figures["fsyncs"], figures["fsync_mean_ms"], figures["cache_reads"]) > 0
@@ -103,44 +91,6 @@ def test_an_acknowledged_message_that_is_never_read_fails_the_replay(path, repla
     write_capture(path, map(message, range(3)))
     result = traffic(*replay, "--prefix", "lossy.", "--json")
     assert (result.status, result.json["acknowledged"], result.json["lost"]) == (1, 3, 1)
-
-
-def test_a_target_that_stalls_is_charged_for_the_messages_that_had_to_wait(path, monkeypatch):
-    original = replayer.Replayer._nap
-
-    def nap(self):
-        original(self)
-        if self._outcome.held_s > 0.5:
-            target.resume()
-
-    monkeypatch.setattr(replayer, "_MAX_UNACKNOWLEDGED", 10)
-    monkeypatch.setattr(replayer.Replayer, "_nap", nap)
-    write_capture(path, map(message, range(100)))
-    with BrokerProcess(path.parent / "data") as target:
-        replay = "replay", path, "-b", target.bootstrap_servers, "--json"
-        on_first(monkeypatch, "send", target.pause)
-        report = traffic(*replay).json
-        assert report["consumed"] == 100
-        assert report["produce"]["p50_ms"] > 400
-        assert report["replayer_delay"]["p50_ms"] < report["produce"]["p50_ms"] - 400
-        assert any("The target couldn't keep up" in each for each in report["warnings"])
-
-        on_first(monkeypatch, "send", target.kill)
-        monkeypatch.setattr(replayer.Replayer, "_nap", original)
-        monkeypatch.setattr(replayer.Replayer, "run", impatient(replayer.Replayer.run))
-        result = traffic(*replay, "--yes")
-    assert result.status == 1
-    assert "It gave up, with 90 messages unsent" in result.json["problems"][0]
-
-
-def impatient(run):
-    """A short --timeout would also hold for the preparations, which a busy machine can't meet."""
-
-    def shortened(self, *arguments):
-        self._connection.timeout_s = 0.2
-        return run(self, *arguments)
-
-    return shortened
 
 
 def test_a_replayer_that_falls_behind_says_so(path, replay, monkeypatch):

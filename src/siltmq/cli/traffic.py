@@ -103,6 +103,9 @@ def replay(
         int | None,
         Option(min=1, max=256, metavar="N", help="By default one for 5 partitions, up to 16."),
     ] = None,
+    rereads: Annotated[
+        bool, Option("--reread", help="Then read it all again, as a consumer that comes late.")
+    ] = False,
     html: Annotated[Path | None, _option("--html", "FILE", "Write a page with plots.")] = None,
     may_replace: Annotated[bool, Option("--force", help="Replace that page if it exists.")] = False,
     prefix: Annotated[str, _option("--prefix", "TEXT", "Put it before each name.", "Topics")] = "",
@@ -150,6 +153,7 @@ def replay(
             given.naming(prefix, renames, replicas, settings),
             given.nodes(target),
             given.Consent(to_existing=yes, to_source=allow_source, to_replace=may_replace),
+            rereads=rereads,
             html=html,
             as_json=as_json,
         )

@@ -85,6 +85,7 @@ def replay(
     nodes: Mapping[str, Callable[[], str]],
     consent: Consent,
     *,
+    rereads: bool,
     html: Path | None,
     as_json: bool,
 ) -> None:
@@ -111,6 +112,9 @@ def replay(
 
         with _stopping() as stop, closing(Meter()) as meter:
             outcome = replayer.run(stop, show)
+            total = outcome.ledger.consumed
+            if rereads and total and not (outcome.abandoned or stop.is_set()):
+                replayer.reread(stop, lambda done: meter.show("Reading again", done / total))
     broker = watch.end()
     report = make_report(
         capture, connection, list(topics), pacing.speed, outcome, broker, watch.warnings

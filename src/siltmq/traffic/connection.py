@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from confluent_kafka import (
+    OFFSET_BEGINNING,
     Consumer,
     IsolationLevel,
     KafkaError,
@@ -69,7 +70,11 @@ class Connection:
             "enable.partition.eof": True,
             "auto.offset.reset": "error",
         }
-        defaults = {"fetch.queue.backoff.ms": 5, "fetch.wait.max.ms": 100, "check.crcs": True}
+        defaults = {
+            "check.crcs": True,
+            "fetch.queue.backoff.ms": 5,
+            "fetch.wait.max.ms": 100,
+        }
         return self._client(Consumer, defaults, fixed)
 
     def producer(self, defaults: Mapping[str, object]) -> Producer:
@@ -140,7 +145,8 @@ class Connection:
                 if error.code() in _HOPELESS or is_overdue:
                     break
         if not answer.done() or answer.exception():
-            why = in_words(self.last_error) if self.last_error else "it gave no answer in time"
+            silence = "it gave no answer. Is that its Kafka port? Does it need TLS or a login?"
+            why = in_words(self.last_error) if self.last_error else silence
             raise TrafficError(f"cannot reach a Kafka cluster at {self.address}: {why}")
         cluster = answer.result()
         return cluster.cluster_id, sorted(f"{node.host}:{node.port}" for node in cluster.nodes)
@@ -167,6 +173,12 @@ class Connection:
             self._is_all_down = True
         else:
             self.last_error = error
+
+
+def rewind(consumer: Consumer, place: Place) -> None:
+    """To the oldest message, after the one that it wanted has been deleted."""
+    consumer.incremental_unassign([TopicPartition(*place)])
+    consumer.incremental_assign([TopicPartition(*place, OFFSET_BEGINNING)])
 
 
 def in_words(error: KafkaError) -> str:

@@ -1,5 +1,6 @@
 """How to reach a cluster: client properties from a file and from the command line."""
 
+import os
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -16,6 +17,7 @@ _NEVER_TAKEN = re.compile(
     r"|session\.timeout\.ms|heartbeat\.interval\.ms|max\.poll\.interval\.ms"
 )
 _UNKNOWN = re.compile(r'No such configuration property: "(.*?)(?:"$|" |$)', re.DOTALL)
+_FILES = "ssl.ca.location", "ssl.certificate.location", "ssl.key.location"
 _CASES = {"sasl.mechanism": str.upper, "acks": str.lower, "enable.idempotence": str.lower}
 _COMMON = """
     bootstrap.servers security.protocol sasl.mechanism sasl.username sasl.password sasl.jaas.config
@@ -50,8 +52,12 @@ class Properties:
         is_sasl = self.values.get("security.protocol", "").lower().startswith("sasl")
         if (login := self._entries.get("sasl.username")) and not is_sasl:
             raise login.error("a login needs security.protocol=SASL_SSL or SASL_PLAINTEXT")
-        if login and "sasl.mechanism" not in self.values:
-            raise login.error("a login needs sasl.mechanism: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
+        if is_sasl and "sasl.mechanism" not in self.values:
+            protocol = self._entries["security.protocol"]
+            raise protocol.error("SASL needs a sasl.mechanism, such as PLAIN or SCRAM-SHA-512")
+        for key in _FILES:
+            if (file := self._entries.get(key)) and not _is_readable(str(file.value)):
+                raise file.error(f"{key}: cannot read {file.value}")
 
     def blame(self, complaint: str) -> SettingError:
         """librdkafka's complaint about a property, with the line that has it."""
@@ -65,6 +71,11 @@ class Properties:
             if word in self._entries:
                 return self._entries[word].error(complaint)
         return SettingError(f"the client properties are wrong: {complaint}")
+
+
+def _is_readable(path: str) -> bool:
+    """`probe` is librdkafka's word for the system's authorities."""
+    return path == "probe" or os.access(path, os.R_OK)
 
 
 def _pair_entry(pair: str) -> Entry:

@@ -8,11 +8,11 @@ from difflib import get_close_matches
 from threading import Event
 from typing import Any, Literal, NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from siltmq.traffic.capture_format import Message, Source
 from siltmq.traffic.capture_writer import CaptureWriter
-from siltmq.traffic.connection import Connection, Place, in_words
+from siltmq.traffic.connection import Connection, Place, in_words, rewind
 from siltmq.traffic.errors import TrafficError
 
 _MESSAGES_PER_POLL = 500
@@ -28,7 +28,6 @@ _FINAL_ERRORS = (
     KafkaError._NOT_IMPLEMENTED,
     KafkaError._FATAL,
 )
-_GONE = KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError._UNKNOWN_TOPIC
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +146,10 @@ class Recorder:
                 heard_s = now_s
             elif self._open and now_s - heard_s > self._connection.timeout_s:
                 topic, partition = next(iter(self._open))
-                raise TrafficError(f"the rest of {topic}, partition {partition}, did not come")
+                raise TrafficError(
+                    f"the rest of {topic}, partition {partition}, did not come;"
+                    " it may be deleted or without a leader"
+                )
             if now_s - flushed_s >= _FLUSH_EVERY_S:
                 flushed_s = now_s
                 writer.flush()
@@ -193,15 +195,9 @@ class Recorder:
         """The client retries all that is not named here."""
         if error.code() in _FINAL_ERRORS:
             raise TrafficError(f"cannot read {place[0] or 'the topics'}: {in_words(error)}")
-        if place not in self._open:
-            return
-        if error.code() == KafkaError._AUTO_OFFSET_RESET:
+        if error.code() == KafkaError._AUTO_OFFSET_RESET and place in self._open:
             self._warn(f"Messages of {place[0]} were deleted before they could be recorded.")
-            self._consumer.incremental_unassign([TopicPartition(*place)])
-            self._consumer.incremental_assign([TopicPartition(*place, OFFSET_BEGINNING)])
-        elif error.code() in _GONE and not self._connection.partition_counts([place[0]]):
-            self._warn(f"Topic {place[0]} was deleted during the recording.")
-            del self._open[place]
+            rewind(self._consumer, place)
 
     def _note_outage(self) -> None:
         error, self._connection.last_error = self._connection.last_error, None

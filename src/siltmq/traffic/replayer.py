@@ -12,12 +12,12 @@ from itertools import cycle
 from threading import Event
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from siltmq.config.units import KIB, MIB
 from siltmq.traffic.capture_format import Message
 from siltmq.traffic.capture_reader import Capture
-from siltmq.traffic.connection import Connection, Place, in_words
+from siltmq.traffic.connection import Connection, Place, in_words, rewind
 from siltmq.traffic.destination import message_limit_bytes
 from siltmq.traffic.errors import TrafficError
 from siltmq.traffic.ledger import Lane, Ledger, fingerprint
@@ -60,6 +60,9 @@ class Outcome:
     is_interrupted: bool = False
     abandoned: str | None = None
     """Why it gave up."""
+    reread: int | None = None
+    """The messages that the second reading found, if it came to its end."""
+    reread_s: float = 0
 
 
 def schedule(messages: Iterable[Message], pacing: Pacing) -> Iterator[tuple[float, Message]]:
@@ -103,6 +106,7 @@ class Replayer:
         self._producers = [connection.producer(defaults) for _ in range(count)]
         self._producer_of: dict[Lane, Producer] = {}
         self._unacknowledged_bytes = 0
+        self._starts: list[TopicPartition] = []
         self._consumer = connection.consumer()
         self._ledger = Ledger()
         self._outcome = Outcome(ledger=self._ledger)
@@ -118,24 +122,27 @@ class Replayer:
         self._lanes = {place: Lane() for place in places}
         self._producer_of = dict(zip(self._lanes.values(), cycle(self._producers)))
         ends = self._connection.ends(places)
-        self._consumer.assign([TopicPartition(*place, end) for place, end in ends.items()])
+        self._starts = [TopicPartition(*place, end) for place, end in ends.items()]
         try:
             for producer, topic in {(self._producer_of[n], p[0]) for p, n in self._lanes.items()}:
                 producer.list_topics(topic, self._connection.timeout_s)
         except KafkaException as failure:
             raise self._connection.refusal("find the leaders", failure) from None
-        waiting = set(places)
-        deadline_s = time.monotonic() + self._connection.timeout_s
-        while waiting:
-            for event in self._consumer.consume(_READS_PER_TURN, 0.01):
-                error = event.error()
-                if not error or error.code() == KafkaError._PARTITION_EOF:
-                    waiting.discard((event.topic() or "", event.partition() or 0))
-                elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                    raise TrafficError(f"cannot read {event.topic()}: {in_words(error)}")
-            if waiting and time.monotonic() > deadline_s:
-                topic, partition = min(waiting)
-                raise TrafficError(f"cannot read {topic}: partition {partition} gave no answer")
+        self._read_to_end(Event(), lambda count: None)
+
+    def reread(self, stop: Event, on_progress: Callable[[int], None]) -> None:
+        """As a consumer that comes late, which needs the caches and the index more."""
+        self._consumer.close()
+        self._consumer = self._connection.consumer()
+        began_s = time.monotonic()
+        try:
+            count = self._read_to_end(stop, on_progress)
+        except TrafficError as error:
+            self._outcome.abandoned = str(error)
+            return
+        self._outcome.is_interrupted = stop.is_set()
+        self._outcome.reread = None if stop.is_set() else count
+        self._outcome.reread_s = time.monotonic() - began_s
 
     def run(self, stop: Event, on_progress: Callable[[Ledger], None]) -> Outcome:
         """`stop` ends the sending; what has been sent is still waited for."""
@@ -230,9 +237,32 @@ class Replayer:
                 mark = fingerprint(event.key(), event.value())
                 self._ledger.read(self._lanes[place], event.offset(), mark, now_s)
             elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-                self._consumer.incremental_unassign([TopicPartition(*place)])
-                self._consumer.incremental_assign([TopicPartition(*place, OFFSET_BEGINNING)])
+                rewind(self._consumer, place)
         return len(events)
+
+    def _read_to_end(self, stop: Event, on_progress: Callable[[int], None]) -> int:
+        """From where the replay begins. Returns the number of messages."""
+        self._consumer.assign(self._starts)
+        waiting, count, heard_s = set(self._lanes), 0, time.monotonic()
+        while waiting and not stop.is_set():
+            events: list[Any] = self._consumer.consume(_READS_PER_TURN, 0.01)
+            before = count, len(waiting)
+            for event in events:
+                if not (error := event.error()):
+                    count += 1
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    waiting.discard((event.topic(), event.partition()))
+                elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+                    rewind(self._consumer, (event.topic(), event.partition()))
+                elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                    raise TrafficError(f"cannot read {event.topic()}: {in_words(error)}")
+            if (count, len(waiting)) != before:
+                heard_s = time.monotonic()
+                on_progress(count)
+            elif time.monotonic() - heard_s > self._connection.timeout_s:
+                topic, partition = min(waiting)
+                raise TrafficError(f"cannot read {topic}: partition {partition} gave no answer")
+        return count
 
     def _nap(self) -> None:
         began_s = self._now_s()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _TOLERATED_DELAY_S = 0.02
 _SATURATED_SHARE = 0.9
+_DELETION_HINT = "If retention or compaction took them, use new topics and --timestamps now."
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Report:
     warnings: list[str]
     messages_per_s: float
     bytes_per_s: float
+    reread_per_s: float | None
     produce: Percentiles
     end_to_end: Percentiles
     replayer_delay: Percentiles
@@ -113,6 +115,7 @@ def make_report(
         ],
         messages_per_s=ledger.acknowledged / span_s,
         bytes_per_s=total.acknowledged_bytes / span_s,
+        reread_per_s=None if outcome.reread is None else outcome.reread / outcome.reread_s,
         produce=_percentiles(total.produce),
         end_to_end=_percentiles(total.end_to_end),
         replayer_delay=_percentiles(total.replayer_delay),
@@ -127,11 +130,10 @@ def _problems(outcome: "Outcome", lost: int, unsent: int) -> Iterator[str]:
         yield f"It gave up, with {unsent:,} messages unsent: {outcome.abandoned}."
     for why, count in outcome.ledger.errors.most_common():
         yield f"{count:,} failed: {why}."
+    if outcome.reread is not None and (gone := outcome.ledger.consumed - outcome.reread) > 0:
+        yield f"{gone:,} were gone at the second reading. {_DELETION_HINT}"
     if lost:
-        yield (
-            f"{lost:,} were acknowledged and not read back. If retention or compaction deleted"
-            " them, replay to new topics with --timestamps now."
-        )
+        yield f"{lost:,} were acknowledged and not read back. {_DELETION_HINT}"
 
 
 def _replayer_shortfall(outcome: "Outcome", total: Step, speed: float | None) -> str | None:

@@ -31,9 +31,12 @@ def tally(report: Report) -> str:
 
 
 def figures(report: Report) -> list[Figure]:
-    rate = f"{report.messages_per_s:,.{0 if report.messages_per_s >= 100 else 2}f}/s"
-    throughput = Figure("Throughput", rate, spell(report.bytes_per_s, "bytes/s"))
-    return [throughput, *(_broker_figures(report.broker) if report.broker else ())]
+    found = [
+        Figure("Throughput", _per_s(report.messages_per_s), spell(report.bytes_per_s, "bytes/s"))
+    ]
+    if report.reread_per_s is not None:
+        found.append(Figure("Second reading", _per_s(report.reread_per_s), "from the start"))
+    return found + (_broker_figures(report.broker) if report.broker else [])
 
 
 def latencies(report: Report) -> list[list[str]]:
@@ -68,3 +71,7 @@ def _broker_figures(broker: BrokerFigures) -> list[Figure]:
 
 def _rate(share: float | None, detail: str, otherwise: str) -> tuple[str, str]:
     return (spell(None, ""), otherwise) if share is None else (spell_share(share), detail)
+
+
+def _per_s(rate: float) -> str:
+    return f"{rate:,.0f}/s" if rate >= 100 else f"{rate:.3g}/s"
