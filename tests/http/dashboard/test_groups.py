@@ -81,6 +81,7 @@ def test_dead_letters_are_resent_even_of_a_group_whose_id_is_a_step_in_a_path(se
     ("query", "words"),
     [
         ("to=time", "Time: say which"),
+        ("to=time&at=1500", "looks like an offset"),
         ("to=start&at=5", "leave it empty"),
         ("to=offset&at=-1", "greater than or equal to 0"),
         ("to=end&partitions=0", "partitions need a topic"),

@@ -21,6 +21,8 @@ from siltmq.http.rules import Calling, needs, needs_login
 
 _PARTITION_ROWS = 64
 _PREVIEW_ROWS = 200
+_DIGITS_OF_A_TIME = 10
+"""In seconds since 1970. Any fewer would mean the start."""
 
 RowCount = Annotated[int, Query(ge=0, le=MAX_INT32)]
 Destination = Literal["start", "end", "time", "offset"]
@@ -148,6 +150,8 @@ def _span_of(core: BrokerCore, caller: Caller, topic: str, first: int) -> range 
 def _resetting(topic: str, partitions: str, to: Destination, at: str) -> Resetting:
     indexes = [typed_number("Partitions", each) for each in partitions.replace(",", " ").split()]
     target: dict[str, object] = {"to": to}
+    if to == "time" and at.strip().isdigit() and len(at.strip()) < _DIGITS_OF_A_TIME:
+        raise TypingError("Time", f"{at.strip()} looks like an offset; choose that under Move to")
     if to in ("time", "offset"):
         number = typed_moment("Time", at) if to == "time" else typed_number("Offset", at)
         if number is None:
