@@ -4,12 +4,13 @@ import io
 import json
 import os
 import shlex
+import ssl
 import sys
 
 import pytest
 
 from siltmq import Broker
-from siltmq.cli import app, prompts
+from siltmq.cli import app, prompts, remote
 from tests.support.access import ADMIN, ADMIN_PASSWORD, LOCKED, key_file
 from tests.support.certificates import Authority
 
@@ -171,3 +172,15 @@ def test_a_tenants_user_has_its_own_topics_and_no_sight_of_the_workload(run, tmp
     assert "siltmq: " in run("plan --from-broker --size 1KB --rate 1", status=2, **sue)
     assert run("topic delete till --yes --tenant shop") == "Deleted topic till.\n"
     run("topic delete not-sues --yes")
+
+
+def test_a_handshake_is_given_as_long_as_a_reply(run, monkeypatch):
+    wrap, timeouts = ssl.SSLContext.wrap_socket, []
+
+    def watched(context, connection, **options):
+        timeouts.append(connection.gettimeout())
+        return wrap(context, connection, **options)
+
+    monkeypatch.setattr(ssl.SSLContext, "wrap_socket", watched)
+    run("tenant list")
+    assert timeouts == [remote._REPLY_TIMEOUT_S]

@@ -41,6 +41,22 @@ class UnreachableError(CommandError):
     """There was no connection, so the request was not made."""
 
 
+class _SecureConnection(HTTPSConnection):
+    """Its handshake may take as long as a reply: a broker loads its web server at first use."""
+
+    def __init__(
+        self, host: str, port: int, connect_s: float, handshake_s: float, context: ssl.SSLContext
+    ) -> None:
+        super().__init__(host, port, timeout=connect_s, context=context)
+        self._handshake_s = handshake_s
+        self._tls = context
+
+    def connect(self) -> None:
+        HTTPConnection.connect(self)
+        self.sock.settimeout(self._handshake_s)
+        self.sock = self._tls.wrap_socket(self.sock, server_hostname=self.host)
+
+
 class Remote:
     def __init__(
         self, target: Target, *, patience_s: int = _REPLY_TIMEOUT_S, is_silent: bool = False
@@ -56,7 +72,7 @@ class Remote:
                 raise ValueError(server)
             host, timeout = url.hostname, min(patience_s, _CONNECT_TIMEOUT_S)
             self._connection = (
-                HTTPSConnection(host, url.port or 443, timeout=timeout, context=tls_context(target))
+                _SecureConnection(host, url.port or 443, timeout, patience_s, tls_context(target))
                 if url.scheme == "https"
                 else HTTPConnection(host, url.port or 80, timeout=timeout)
             )
