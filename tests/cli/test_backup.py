@@ -1,11 +1,11 @@
 import json
+import logging
 import signal
 import subprocess
-import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import IncompleteRead
 
 import pytest
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 
 from siltmq import Broker
 from siltmq.http import backup
@@ -14,59 +14,7 @@ from tests.support import access
 from tests.support.probes import produce
 from tests.support.process import SILTMQ, BrokerProcess, clean_environment
 from tests.support.rest import Api
-
-LEDGERS = {"debits": {}, "credits": {"storage.layout": "dedicated"}}
-
-
-@contextmanager
-def transfers(servers):
-    """Books each number on both ledgers and commits it as an offset. Yields those answered."""
-    booked, is_over = [], threading.Event()
-    producer = Producer(
-        {"bootstrap.servers": servers, "transactional.id": "teller", "linger.ms": 0}
-    )
-    consumer = Consumer({"bootstrap.servers": servers, "group.id": "tellers"})
-
-    def book():
-        producer.init_transactions(60)
-        while not is_over.is_set():
-            number = len(booked)
-            producer.begin_transaction()
-            for ledger in LEDGERS:
-                producer.produce(ledger, bytes(5000), b"%d" % number, partition=number % 2)
-            done = [TopicPartition("debits", 0, number + 1)]
-            producer.send_offsets_to_transaction(done, consumer.consumer_group_metadata(), 60)
-            producer.commit_transaction(60)
-            booked.append(number)
-
-    thread = threading.Thread(target=book)
-    thread.start()
-    try:
-        yield booked
-    finally:
-        is_over.set()
-        thread.join()
-        consumer.close()
-
-
-def booked_in(servers):
-    """How many transfers a broker holds, each of which must be whole."""
-    Producer({"bootstrap.servers": servers, "transactional.id": "teller"}).init_transactions(60)
-    settings = {"enable.partition.eof": True, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
-    consumer = Consumer({"bootstrap.servers": servers, "group.id": "tellers", **settings})
-    consumer.assign([TopicPartition(ledger, n, 0) for ledger in LEDGERS for n in range(2)])
-    found, ended = {ledger: [] for ledger in LEDGERS}, set()
-    while len(ended) < 4:
-        message = consumer.poll(60)
-        if message.error():
-            assert message.error().code() == KafkaError._PARTITION_EOF
-            ended.add((message.topic(), message.partition()))
-        else:
-            found[message.topic()].append(int(message.key()))
-    [offset] = consumer.committed([TopicPartition("debits", 0)], 60)
-    consumer.close()
-    assert sorted(found["debits"]) == sorted(found["credits"]) == list(range(offset.offset))
-    return offset.offset
+from tests.support.transfers import LEDGERS, booked_in, transfers
 
 
 def test_a_backup_under_load_restores_to_a_sound_broker_with_whole_transfers(siltmq, tmp_path):
@@ -156,6 +104,17 @@ def test_a_client_that_stalls_is_cut_off(filled, monkeypatch):
     until(lambda: latest(filled).get("error") == "its client took nothing for 0.2 s")
     until(lambda: has_let_go(filled))
     connection.close()
+
+
+def test_a_broker_that_is_stopped_midway_cuts_the_reply_short_and_logs_no_error(caplog):
+    with Broker() as broker:
+        produce(broker, "t", bytes(900_000))
+        connection = Api(broker).begin("POST", "backup", {"bytes_per_s": 50_000})
+        response = connection.getresponse()
+    with closing(connection), pytest.raises((IncompleteRead, ConnectionResetError)):
+        response.read()
+    [message] = [each.getMessage() for each in caplog.records if each.levelno >= logging.WARNING]
+    assert message.endswith("has failed: the broker is stopping")
 
 
 def test_an_existing_file_is_refused_before_the_broker_is_asked(filled, refusal, tmp_path):

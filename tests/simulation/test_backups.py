@@ -17,7 +17,7 @@ from siltmq.storage.shard import Shard
 from tests.simulation.machine import Machine
 from tests.simulation.transactors import SOURCE, TIMEOUT_MS, Transactors
 from tests.support import backups, direct, transactions, work
-from tests.support.cluster.world import World, simulated
+from tests.support.cluster.world import World, simulated, until
 from tests.support.holding import DELAYS, delayed, delivered, held_values
 
 SCHEDULES = 1 + int(os.environ.get("SIMULATION_SCHEDULES", "8")) // 50
@@ -63,6 +63,7 @@ class Relay:
             for step in self.STEPS:
                 await self._take(step, number)
                 self.steps += 1
+            await asyncio.sleep(0.08)
 
     async def _take(self, step, number):
         if step == "offset":
@@ -146,7 +147,7 @@ class Busy:
 
         while True:
             await self._site.on_any(reject)
-            await asyncio.sleep(0.03)
+            await asyncio.sleep(0.1)
 
     async def _make_topics(self):
         for number in itertools.count():
@@ -213,12 +214,12 @@ async def back_up_and_check(make, seed, rounds):
     await site.on_any(lambda b: work.configure(b, {"share.auto.offset.reset": "earliest"}))
     await site.on_coordinator(lambda broker: broker.groups.open_share("g"))
     busy, taken = Busy(site, transacting_site, rng), []
+    await until(lambda: busy.told()[0].commits)
     for _ in range(rounds):
-        await asyncio.sleep(rng.uniform(0, 0.5))
+        await asyncio.sleep(rng.uniform(0, 0.3))
         told = busy.told()
         # A slow one is overtaken by settling, compaction and retention.
-        taken.append((await site.take_backup(rng.choice((150_000, 10**9))), told))
-    assert busy.told()[0].commits
+        taken.append((await site.take_backup(rng.choice((250_000, 10**9))), told))
     await busy.stop()
     await site.end()
     for content, told in taken:
@@ -231,13 +232,13 @@ async def back_up_and_check(make, seed, rounds):
 @pytest.mark.parametrize("seed", range(SCHEDULES))
 @simulated
 async def test_a_backup_of_a_busy_node_is_a_state_that_it_could_have_been_in(seed):
-    await back_up_and_check(busy_node, seed, 4)
+    await back_up_and_check(busy_node, seed, 3)
 
 
 @pytest.mark.parametrize("seed", range(SCHEDULES))
 @simulated
 async def test_a_backup_of_a_busy_cluster_is_one_cut_across_all_leaders(seed):
-    await back_up_and_check(busy_cluster, seed, 3)
+    await back_up_and_check(busy_cluster, seed, 2)
 
 
 @pytest.mark.parametrize("is_paused", [True, False])

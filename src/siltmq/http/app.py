@@ -136,7 +136,7 @@ def create_app(core: BrokerCore, front_ends: FrontEnds, closing: asyncio.Event) 
     app.include_router(plan_routes(core))
     for router in dashboard_routes(core, outbox):
         app.include_router(router)
-    app.include_router(backup_routes(core))
+    app.include_router(backup_routes(core, closing))
     return app
 
 

@@ -32,14 +32,14 @@ class Latest(BaseModel):
     latest: Progress | None
 
 
-def backup_routes(core: BrokerCore) -> APIRouter:
+def backup_routes(core: BrokerCore, closing: asyncio.Event) -> APIRouter:
     router = APIRouter(prefix="/api/v1/backup", responses=REFUSALS)
 
     @router.post("", response_class=Response, responses={200: {"content": {_MEDIA_TYPE: {}}}})
     @needs_admin(ACTION)
     async def take_backup(wanted: Wanted, caller: Calling) -> Response:
         """A consistent copy of the broker or cluster. If it fails, the reply is cut short."""
-        return _Download(core.backups, caller, wanted.bytes_per_s)
+        return _Download(core.backups, caller, wanted.bytes_per_s, closing)
 
     @router.get("")
     @needs_admin(ACTION)
@@ -53,11 +53,14 @@ def backup_routes(core: BrokerCore) -> APIRouter:
 class _Download(Response):
     """It takes the backup only as it is sent, so that none is ever left without a reader."""
 
-    def __init__(self, backups: Backups, caller: Caller, bytes_per_s: int) -> None:
+    def __init__(
+        self, backups: Backups, caller: Caller, bytes_per_s: int, closing: asyncio.Event
+    ) -> None:
         super().__init__()
         self._backups = backups
         self._caller = caller
         self._bytes_per_s = bytes_per_s
+        self._closing = closing
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         archive, leaving = None, asyncio.create_task(_until_gone(receive))
@@ -77,6 +80,8 @@ class _Download(Response):
     async def _send_all(self, archive: Archive, send: Send, leaving: asyncio.Task[None]) -> None:
         async def deliver(message: Message) -> None:
             self._caller.require_admin(ACTION)
+            if self._closing.is_set():
+                raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, "the broker is stopping")
             if leaving.done():
                 raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, "its client has left")
             try:

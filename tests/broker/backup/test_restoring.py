@@ -11,7 +11,7 @@ from siltmq.broker.holding import Kind
 from siltmq.errors import DamageError, StartupError
 from tests.support import access, backups, holding
 from tests.support.backups import fill, restored, settled_broker, take, unpacked, value
-from tests.support.direct import produce, shard_of, values_of
+from tests.support.direct import partition_of, produce, shard_of, values_of
 from tests.support.simulated_store import SimulatedStore
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
 
@@ -125,6 +125,10 @@ async def test_it_gives_out_no_cluster_id_epoch_or_producer_id_that_its_original
     assert broker.cluster_id != original.cluster_id
     assert await broker.producer_ids.allocate() > producer_id
     assert shard_of(broker, "t").ledger.epoch > shard_of(original, "t").ledger.epoch
+    # A consumer that followed the original is told where the two logs part.
+    await fill(broker, [20])
+    seen = shard_of(original, "t").ledger.epoch
+    assert await partition_of(broker, "t").end_of_epoch(seen) == 20
     heir = await open_broker(await unpacked(content, keeps_id=True))
     assert heir.cluster_id == original.cluster_id
 

@@ -17,7 +17,8 @@ from siltmq.broker.leaders import Leaders, by_node
 from siltmq.cluster.local_shards import CATALOG_SHARD, INTERNAL_NAMES
 from siltmq.errors import ErrorCode, RefusedError
 
-_WORK_S = 120.0
+# Less than a client waits, so that it learns the reason.
+_WORK_S = 50.0
 _END_S = 5.0
 
 
@@ -109,5 +110,10 @@ class Cut:
     async def _ask(
         self, node: int, step: str, *arguments: object, timeout_s: float = _WORK_S
     ) -> Any:
-        name = f"backup {step}"
-        return await self._leaders.call(node, name, self.backup_id, *arguments, timeout_s=timeout_s)
+        name, arguments = f"backup {step}", (self.backup_id, *arguments)
+        try:
+            async with asyncio.timeout(timeout_s):  # a call to this node has none of its own
+                return await self._leaders.call(node, name, *arguments, timeout_s=timeout_s)
+        except TimeoutError:
+            message = f"node {node} gave no answer in {timeout_s:g} s"
+            raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, message) from None

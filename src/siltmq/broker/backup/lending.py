@@ -92,7 +92,11 @@ class Lending:
 
     async def resume(self) -> float:
         """Returns for how many seconds producers were paused."""
-        self._resume()
+        self._cancel_deadlines()
+        turns = Turns()
+        while self._paused:
+            self._paused.pop().shard.cut(NOT_HELD)
+            await turns.step()
         return self._loop.time() - self._paused_s if self._paused_s is not None else 0.0
 
     async def list_files(self) -> Listing:
@@ -173,13 +177,13 @@ class Lending:
 
     def _give_up(self, why: str) -> None:
         self.failure = self.failure or why
-        self._resume()
-
-    def _resume(self) -> None:
-        while self._deadlines:
-            self._deadlines.pop().cancel()
+        self._cancel_deadlines()
         while self._paused:
             self._paused.pop().shard.cut(NOT_HELD)
+
+    def _cancel_deadlines(self) -> None:
+        while self._deadlines:
+            self._deadlines.pop().cancel()
 
     async def _confirm(self, loan: FixedLoan) -> None:
         """A commit after the cut shows that no other node was leading during it."""
