@@ -5,6 +5,8 @@ import pytest
 from siltmq.broker.backup.cut import Cut
 from siltmq.broker.backup.lender import LEASE_S
 from siltmq.errors import RefusedError
+from siltmq.storage.settling.keeper import Keeper
+from siltmq.storage.settling.throttle import Throttle
 from tests.cluster.stories import assert_whole, fill, filled_cluster, steer, value
 from tests.support import backups, direct
 from tests.support.cluster.world import World, simulated, until
@@ -25,6 +27,22 @@ async def values_in(content):
 def cold_files(world, node):
     settled = world.shard_on(node, "t").files.manifest.settled.values()
     return [each for each in settled if each.tier == "cold"]
+
+
+async def rewrite_all(broker):
+    shard = direct.shard_of(broker, "t")
+    keeper = Keeper(shard, Throttle(shard.environment, lambda: 0))
+    for number in list(shard.files.manifest.settled):
+        await keeper.rewrite([number])
+
+
+async def turn_cold(world):
+    nodes, world.settings = list(world.brokers), COLD
+    for node in nodes:
+        world.kill(node)
+    await asyncio.gather(*map(world.launch, nodes))
+    await until(lambda: all(cold_files(world, node) for node in nodes))
+    await asyncio.sleep(5)
 
 
 def are_free(world):
@@ -56,15 +74,40 @@ async def test_a_new_cluster_grows_from_a_backup_beside_the_old_ones_objects():
     await new.start(7, 8, 9)
     await steer(new, lambda steward: steward.replicate(3))
     await assert_whole(new, range(40))
-    for node in (7, 8, 9):
-        await new.stop(node)
-        await new.start(node, settings={"tier.cold.after.ms": "4s"})
-    await until(lambda: all(cold_files(new, node) for node in (7, 8, 9)))
-    await asyncio.sleep(10)
+    await turn_cold(new)
     await fill(new, [40])
     await assert_whole(new, range(41))
     assert not any(broker.problems() for broker in new.brokers.values())
     assert not {request.name for request in store.requests} & theirs.keys()
+
+
+@simulated
+async def test_a_restored_file_that_was_adopted_under_another_number_can_be_adopted_again():
+    async def adopt_under_another_number(world, follower):
+        await world.on(follower, rewrite_all)  # or it would take the object for its file's twin
+        await until(lambda: cold_files(world, follower))
+        await assert_whole(world, range(4))
+
+    store = SharedStore()
+    old = await World(COLD | {"tier.cold.after.ms": "10s"}, store=store).start(1, 2)
+    await old.create("t", 2, on=(1, 2))
+    for number in range(4):
+        await fill(old, [number])
+        await old.produce("t", [b"between"], 1)
+    await old.on(1, lambda broker: direct.shard_of(broker, "t").roll())
+    await asyncio.sleep(2)
+    await adopt_under_another_number(old, 2)
+    await old.stop(1)
+    await old.settled()
+    new = World(COLD | {"tier.cold.after.ms": "30s"}, seed=1, store=store)
+    new.disks[7] = await backups.unpacked(await take(old, 2))
+    old.kill(2)
+    await new.start(7, 8)
+    await steer(new, lambda steward: steward.replicate(2))
+    await new.settled()
+    await adopt_under_another_number(new, 8)
+    [uploaded], [adopted] = cold_files(new, 7), cold_files(new, 8)
+    assert uploaded.number != uploaded.stored_as == adopted.stored_as
 
 
 @simulated
