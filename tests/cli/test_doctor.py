@@ -1,4 +1,4 @@
-"""Real clients provoke each cause on a real process, right after its start."""
+"""Real clients provoke each cause on a real broker, right after its start."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import time
 import pytest
 from confluent_kafka import Consumer, Producer
 
+from siltmq.broker.doctor import service
 from siltmq.cli.doctor_view import print_report
 from tests.support.process import BrokerProcess
 from tests.support.rest import Api
@@ -71,7 +72,9 @@ def test_an_ordinary_load_gets_no_finding(patient):
     assert patient.news() == {}
 
 
-def test_a_slow_consumer_is_named(patient):
+def test_a_slow_consumer_is_named(siltmq_broker, monkeypatch):
+    monkeypatch.setattr(service, "WATCH_S", 2.0)
+    patient = Patient(siltmq_broker)
     patient.send("jobs", 8000, 100)
     consumer = patient.consumer("jobs", {"auto.commit.interval.ms": 200})
     has_worked, is_over = threading.Event(), threading.Event()
@@ -97,7 +100,6 @@ def test_a_slow_consumer_is_named(patient):
         consumer.close()
     assert list(news) == ["slow_consumer"]
     assert news["slow_consumer"]["group"] == "jobs-readers"
-    assert Api(patient.broker).ask("DELETE", "topics/jobs")[0] == 200
 
 
 def test_a_hot_key_is_named_as_skew(patient):

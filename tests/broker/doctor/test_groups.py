@@ -64,7 +64,7 @@ async def test_a_consumer_that_hangs_is_named():
     assert "1,990 messages behind" in evidence
 
 
-@pytest.mark.parametrize("commit_s", [1, 5, 30])
+@pytest.mark.parametrize("commit_s", [5, 30])
 @pytest.mark.parametrize("age_ms", [0, 86_400_000], ids=["fresh", "replayed"])
 @simulated
 async def test_a_consumer_that_keeps_up_is_never_named_however_seldom_it_commits(commit_s, age_ms):

@@ -49,7 +49,7 @@ async def test_an_async_topic_feels_no_fsync_but_does_feel_a_slow_network(monkey
         disk.sync_latency_s = 0.03
     await load(world, pause_s=0.1)
     assert causes(await examine(world)) == []
-    monkeypatch.setattr(world.network, "latency_s", lambda: 0.02)
+    monkeypatch.setattr(world.network, "latency_s", lambda: 0.06)
     await load(world, 10)
     assert "slow to confirm" in the_only(await examine(world), "lagging_replicas")[0].summary
 

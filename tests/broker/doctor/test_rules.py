@@ -85,6 +85,19 @@ def test_a_quick_reader_that_is_behind_waits_for_the_broker_if_its_loop_is_satur
     assert judge(Evidence(nodes=[node], groups=[group]))[-1].cause == cause
 
 
+@pytest.mark.parametrize(
+    ("wait_s", "fsync_s", "found"),
+    [(0.04, 0.02, ["sync_replication"]), (0.04, 0.002, []), (0.2, 0.004, ["lagging_replicas"])],
+)
+def test_slow_commits_are_blamed_on_fsyncs_only_if_those_explain_them(wait_s, fsync_s, found):
+    step = Step(duration_s=5, loop_denied_s=3, produce=times(99, wait_s), fsync=times(99, fsync_s))
+    nodes = [NODE._replace(node=node, steps=[step]) for node in (1, 2, 3)]
+    topic = TopicEvidence("t", 3, 300, 3000, HotPartition(0, 100), [1, 2, 3], replicas=3)
+    findings = judge(Evidence(nodes, [topic]))
+    assert [each.cause for each in findings] == found
+    assert all("also wait on these nodes: 2, 3." in each.evidence[1] for each in findings)
+
+
 def test_a_limit_that_seldom_bites_is_no_finding_and_excuses_no_consumer():
     seldom = Throttle("default", "fetch", held_s=5, lasted_s=600, ended_s_ago=0, bytes_per_s=None)
     (finding,) = judge(Evidence(groups=[BEHIND], throttles=[seldom]))
@@ -134,7 +147,9 @@ def test_every_command_and_setting_that_a_finding_names_exists():
             throttles=[Throttle("acme", way, 9, 9, 0, 1000) for way in ("produce", "fetch")],
         )
     )
-    findings += judge(Evidence([NODE._replace(steps=[Step(duration_s=5, produce=slow)])], [topic]))
+    findings += judge(
+        Evidence([NODE._replace(steps=[Step(produce=slow, fsync=times(9, 0.04))])], [topic])
+    )
     assert len({finding.cause for finding in findings}) == 12
     text = " ".join(line for each in findings for line in (each.remedy, *each.evidence))
     commands = re.findall("`(siltmq .*?)`", text)

@@ -32,7 +32,8 @@ def faults(node: NodeEvidence) -> Iterator[Finding]:
             node=node.node,
             summary=f"Node {node.node} fails its health check.",
             evidence=problems,
-            remedy="The node's log has the details. For damage, stop it and run `siltmq check DIR`;"
+            remedy="Mend what is named; the node's log has more. For damage, stop it and run"
+            " `siltmq check DIR`;"
             " a restart does not mend that. A shard whose fsync failed takes writes again after a"
             " restart.",
         )

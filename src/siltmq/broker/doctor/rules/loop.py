@@ -13,6 +13,8 @@ CROWDED_OUT = 0.25
 LEAST_REQUESTS = 20
 LEAST_BUSY_S = 2.5
 """Of processor time. Loading the web server for the doctor's own request takes about a second."""
+LASTING_S = 15
+"""After so long, less will do: a loop that is crowded out gets little."""
 WORKING_LOOP = 0.05
 BUSY_SHARE = 0.25
 """Of its latest work. A short load fills one step, and only parts of those around it."""
@@ -21,13 +23,15 @@ SMALL_BATCH_MESSAGES = 10
 
 def busy_spell(node: NodeEvidence) -> Spell | None:
     def has_work(step: Step) -> bool:
-        return step.loop_busy_s > WORKING_LOOP * step.duration_s
+        return step.loop_busy_s + step.loop_denied_s > WORKING_LOOP * step.duration_s
 
     def is_busy(step: Step) -> bool:
         return step.loop_busy_s + step.loop_denied_s >= BUSY_LOOP * step.duration_s
 
     spell = bad_spell(node.steps, has_work, is_busy, BUSY_SHARE)
-    if spell is None or spell.total(lambda step: step.loop_busy_s) < LEAST_BUSY_S:
+    if spell is None:
+        return None
+    if spell.total(lambda step: step.loop_busy_s) < LEAST_BUSY_S and spell.duration_s < LASTING_S:
         return None
     requests = spell.total(lambda step: step.produce.samples + step.fetch.samples)
     return spell if requests >= LEAST_REQUESTS else None
@@ -60,7 +64,7 @@ def saturated_loop(node: NodeEvidence) -> Iterator[Finding]:
             f"Producers sent {number(produce.samples / spell.duration_s)} requests a second, each"
             f" with {number(batch)} of their messages, and waited {spread(produce)}."
         )
-        if batch < SMALL_BATCH_MESSAGES:
+        if batch < SMALL_BATCH_MESSAGES and denied < CROWDED_OUT:
             remedy = f"Have producers batch (linger.ms=10): each request has its cost. {remedy}"
     yield Finding(
         cause=Cause.SATURATED_LOOP,

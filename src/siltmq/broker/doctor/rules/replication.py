@@ -5,13 +5,17 @@ from collections.abc import Iterator
 
 from siltmq.broker.clustered.status import ClusterStatus, ShardStatus
 from siltmq.broker.doctor.evidence import Evidence, NodeEvidence, TopicEvidence
-from siltmq.broker.doctor.figures import counted, duration, listed, named, size
+from siltmq.broker.doctor.figures import counted, duration, listed, named, percent, size
 from siltmq.broker.doctor.report import Cause, Finding
+from siltmq.broker.doctor.rules.loop import CROWDED_OUT
 from siltmq.broker.doctor.rules.spells import Spell, bad_spell, latest_work, median_s, spread
 
 LAGGING_BYTES = 64_000_000
 """From which a replica lags although it still counts as in sync."""
 SLOW_COMMIT_S = 0.025
+FSYNC_SHARE = 0.2
+"""Of that wait, what one fsync must be. A write may wait for two on each node."""
+SLOW_FOLLOWERS_S = 0.1
 LEAST_REQUESTS = 20
 WAITING_SHARE = 0.5
 """Of a produce request's time, what must have gone to the disk and the followers."""
@@ -99,11 +103,33 @@ def _described(shards: list[ShardStatus]) -> str:
 
 
 def slow_commits(evidence: Evidence) -> Iterator[Finding]:
-    """Producers of replicated topics wait long, though no disk or loop is saturated."""
-    for node in evidence.nodes:
-        topics = [t for t in evidence.topics if t.replicas > 1 and node.node in t.leaders]
-        if topics and (spell := _waiting(node)):
-            yield _slow_commits(node.node, spell, topics, evidence)
+    """Producers of replicated topics wait long, though no disk or loop is saturated.
+
+    All leaders wait for much the same nodes, so the slowest stands for them.
+    """
+    replicated = [topic for topic in evidence.topics if topic.replicas > 1]
+    leaders = {node for topic in replicated for node in topic.leaders}
+    spells = {n.node: spell for n in evidence.nodes if n.node in leaders and (spell := _waiting(n))}
+    if not spells:
+        return
+    waits = {node: spell.times(lambda step: step.produce) for node, spell in spells.items()}
+    node = max(waits, key=lambda node: median_s(waits[node]))
+    spell, produce, fsyncs_s = spells[node], waits[node], _fsyncs_s(evidence)
+    own_s = spell.total(lambda step: step.produce_own_s) / produce.samples
+    figures = [
+        f"{counted(produce.samples, 'produce request')} took {spread(produce)}, {spell.when}."
+        f" The node's own work was {duration(own_s)} of that."
+    ]
+    if others := sorted(spells.keys() - {node}):
+        figures.append(f"Producers also wait on these nodes: {listed(others)}.")
+    if fsyncs_s:
+        each_node = (f"{duration(took_s)} on node {n}" for n, took_s in fsyncs_s.items())
+        figures.append(f"The median fsync took {listed(each_node)}.")
+    syncing = [topic for topic in replicated if topic.is_sync and node in topic.leaders]
+    if syncing and max(fsyncs_s.values(), default=0) >= FSYNC_SHARE * median_s(produce):
+        yield _sync_replication(node, syncing, figures)
+    elif median_s(produce) >= SLOW_FOLLOWERS_S:
+        yield _slow_followers(node, [*figures, *_crowded_nodes(evidence)])
 
 
 def _waiting(node: NodeEvidence) -> Spell | None:
@@ -118,36 +144,16 @@ def _waiting(node: NodeEvidence) -> Spell | None:
     return spell if waited_s >= WAITING_SHARE * produce.total_s else None
 
 
-def _slow_commits(
-    node: int, spell: Spell, topics: list[TopicEvidence], evidence: Evidence
-) -> Finding:
-    produce = spell.times(lambda step: step.produce)
-    own_s = spell.total(lambda step: step.produce_own_s) / produce.samples
-    waits = (
-        f"{counted(produce.samples, 'produce request')} took {spread(produce)}, {spell.when}."
-        f" The node's own work was {duration(own_s)} of that."
-    )
-    if not (syncing := [topic for topic in topics if topic.is_sync]):
-        return Finding(
-            cause=Cause.LAGGING_REPLICAS,
-            severity="warning",
-            node=node,
-            summary=f"Producers on node {node} wait for followers that are slow to confirm.",
-            evidence=[waits, f"They wrote {_names(topics)}, which wait for no fsync."],
-            remedy="Check the network between the nodes, and the load on the followers. Producers"
-            " that may lose messages in a failover can use acks=1.",
-        )
+def _sync_replication(node: int, topics: list[TopicEvidence], figures: list[str]) -> Finding:
     return Finding(
         cause=Cause.SYNC_REPLICATION,
         severity="warning",
         node=node,
         summary=f"Producers on node {node} wait for an fsync on every replica.",
         evidence=[
-            waits,
-            f"They wrote {_names(syncing)}, with flush.mode=sync and up to"
-            f" {max(topic.replicas for topic in syncing)} replicas.",
-            f"The median fsync took {listed(_fsync_times(evidence))}. A write may wait for two on"
-            " each node, and for the network.",
+            *figures,
+            f"They wrote {listed(named(topic.name) for topic in topics)}, with flush.mode=sync and"
+            f" up to {max(topic.replicas for topic in topics)} replicas.",
         ],
         remedy="It is the price of losing nothing when all nodes lose power at once. If replicas"
         " are protection enough, create the topic with flush.mode=async. If not, have producers"
@@ -155,16 +161,31 @@ def _slow_commits(
     )
 
 
-def _names(topics: list[TopicEvidence]) -> str:
-    return listed(named(topic.name) for topic in topics)
+def _slow_followers(node: int, figures: list[str]) -> Finding:
+    return Finding(
+        cause=Cause.LAGGING_REPLICAS,
+        severity="warning",
+        node=node,
+        summary=f"Producers on node {node} wait for followers that are slow to confirm, and fsyncs"
+        " don't explain it.",
+        evidence=figures,
+        remedy="Check the network between the nodes, and whether other programs take their"
+        " processors. Producers that may lose messages in a failover can use acks=1.",
+    )
 
 
-def _fsync_times(evidence: Evidence) -> Iterator[str]:
-    """The slowest first."""
-    times = {
-        node.node: latest_work(node.steps, lambda s: s.fsync.samples > 0).times(lambda s: s.fsync)
-        for node in evidence.nodes
-    }
-    for node in sorted(times, key=lambda node: -median_s(times[node])):
-        if times[node].samples:
-            yield f"{duration(median_s(times[node]))} on node {node}"
+def _fsyncs_s(evidence: Evidence) -> dict[int, float]:
+    """Each node's median, the slowest first."""
+    found = {}
+    for node in evidence.nodes:
+        spell = latest_work(node.steps, lambda step: step.fsync.samples > 0)
+        if spell.steps:
+            found[node.node] = median_s(spell.times(lambda step: step.fsync))
+    return dict(sorted(found.items(), key=lambda each: -each[1]))
+
+
+def _crowded_nodes(evidence: Evidence) -> Iterator[str]:
+    for node in evidence.nodes:
+        spell = latest_work(node.steps, lambda step: step.fsync.samples > 0)
+        if (denied := spell.per_s(lambda step: step.loop_denied_s)) >= CROWDED_OUT:
+            yield f"Node {node.node} waited for a processor {percent(min(1, denied))} of the time."
