@@ -1,5 +1,6 @@
 """Real clients provoke each cause on a real broker, right after its start."""
 
+import asyncio
 import json
 import os
 import resource
@@ -100,6 +101,21 @@ def test_a_slow_consumer_is_named(siltmq_broker, monkeypatch):
         consumer.close()
     assert list(news) == ["slow_consumer"]
     assert news["slow_consumer"]["group"] == "jobs-readers"
+
+
+def test_an_examination_ends_when_the_broker_stops(siltmq_broker, monkeypatch):
+    has_begun = threading.Event()
+
+    async def watch_for_ever(_):
+        has_begun.set()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(service.GroupWatch, "run", watch_for_ever)
+    api = Api(siltmq_broker)
+    request = api.begin("GET", "doctor")
+    assert has_begun.wait(60)
+    siltmq_broker.stop()
+    assert api.finish(request) == (503, {"detail": "the broker is stopping"})
 
 
 def test_a_hot_key_is_named_as_skew(patient):

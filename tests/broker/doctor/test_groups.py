@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from siltmq.broker.access.rules import Operation, Resource, allow
-from tests.support import clinic, direct, work
+from siltmq.broker.groups import Position
+from tests.support import clinic, direct, pulling, work
 from tests.support.access import LOCKED, admin_of, make_tenant, make_user
 from tests.support.clinic import causes, create, examine, join, open_patient, send, the_only
 from tests.support.simulation import SimulatedDisk, simulated
@@ -188,6 +189,20 @@ async def test_a_group_that_is_behind_with_an_idle_member_lacks_partitions_and_i
     await join(core, "billing", "orders", "b")
     await asyncio.sleep(5)
     assert "1 idle" in the_only(await examine(core), "too_few_partitions")[1]
+
+
+@simulated
+async def test_a_tenants_rocketmq_consumers_that_outnumber_its_queues_are_named():
+    core = await open_patient(settings=LOCKED)
+    await make_tenant(core, "acme")
+    await create(core, "@acme:orders")
+    await send(core, "@acme:orders", 500)
+    for client_id in "abc":
+        await pulling.attend(core, client_id, "@acme:billing", "@acme:orders")
+    await core.groups.commit_pulled("@acme:billing", {("@acme:orders", 0): Position(500)})
+    finding, evidence = the_only(await examine(core), "too_few_partitions")
+    assert "3 members for 1 partition" in evidence
+    assert "`siltmq topic alter orders --tenant acme --partitions 3`" in finding.remedy
 
 
 @simulated

@@ -4,7 +4,8 @@ from fastapi import APIRouter, Request, Response
 
 from siltmq.broker.core import BrokerCore
 from siltmq.http.dashboard.frame import page_router, render
-from siltmq.http.rules import Calling, needs_login
+from siltmq.http.doctor import examine_while_wanted
+from siltmq.http.rules import needs_login
 
 
 def doctor_pages(core: BrokerCore) -> APIRouter:
@@ -12,7 +13,8 @@ def doctor_pages(core: BrokerCore) -> APIRouter:
 
     @router.get("/doctor")
     @needs_login
-    async def doctor_page(request: Request, caller: Calling) -> Response:
-        return await render(request, "doctor.html", report=await core.doctor.examine(caller))
+    async def doctor_page(request: Request) -> Response:
+        report = await examine_while_wanted(core, request)
+        return await render(request, "doctor.html", report=report)
 
     return router

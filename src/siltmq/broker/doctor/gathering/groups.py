@@ -10,7 +10,6 @@ from contextlib import suppress
 from math import ceil
 from typing import TYPE_CHECKING, NamedTuple
 
-from siltmq.broker.access.names import beside
 from siltmq.broker.bookmarks import SHARE, Bookmark, Scope, as_leader_refusal
 from siltmq.broker.doctor.evidence import WINDOW_S, Crowd, GroupEvidence, Probe
 from siltmq.broker.doctor.gathering.questions import Questions
@@ -114,8 +113,7 @@ class GroupWatch:
         """None of them if they are very many, or not known."""
         core = self._core
         if names := core.groups.attendance.committed_topics(group_id):
-            found = [core.topics.get(beside(group_id, name)) for name in names]
-            return list(filter(None, found))
+            return list(filter(None, map(core.topics.get, names)))
         group = core.groups.find(group_id)
         subscribed = await group.find_subscribed() if group else None
         if not subscribed or not subscribed.is_complete or len(subscribed.topics) > _MAX_TOPICS:
