@@ -1,6 +1,7 @@
 """The frame, the overview and the pages under Operations, in Chromium, on a locked broker."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -117,6 +118,28 @@ def test_the_storage_map_draws_each_file_and_leads_to_its_shard(locked):
         assert share == pytest.approx(largest["size_bytes"] / stored_bytes, abs=0.02)
         plot.locator("rect").last.click()
         expect(page.locator("tbody td:first-child")).to_have_text([each["name"] for each in files])
+
+
+def test_the_disk_that_fills_first_is_on_the_overview(locked, monkeypatch):
+    own_forecasts = locked.core.history.own_forecasts
+
+    async def with_a_filling_disk():
+        hot, warm = await own_forecasts()
+        return [hot, replace(warm, outlook="fills", days_until_full=2.5)]
+
+    monkeypatch.setattr(locked.core.history, "own_forecasts", with_a_filling_disk)
+    for path in "/", "/storage":
+        assert 'warn">Full in 2.5 d<' in locked.api(ADMIN).exchange("GET", path)[2]
+
+
+def test_tenants_come_in_pages(locked, monkeypatch):
+    monkeypatch.setattr("siltmq.http.dashboard.tenants._TENANTS_PER_PAGE", 1)
+    path, names = ["/tenants"], []
+    while path:
+        text = locked.api(ADMIN).exchange("GET", path[0])[2]
+        names.append(re.findall(r"<h2><bdi>(\w+)", text))
+        path = re.findall(r'rel="next" href="([^"]+)', text)
+    assert names == [["acme"], ["default"]]
 
 
 def test_the_planner_names_a_wrong_field_plans_and_takes_the_brokers_figures(locked):
