@@ -1,4 +1,4 @@
-"""The dashboard of a real cluster, in Chromium, while nodes go, come and are drained."""
+"""The dashboard of a real cluster, in Chromium on a phone, while nodes go, come and are drained."""
 
 import pytest
 
@@ -24,13 +24,19 @@ def test_any_node_shows_all_nodes_acts_on_them_and_says_which_is_silent(tmp_path
                 node.get_by_role("button", name=button, exact=True).click()
                 page.get_by_role("dialog").get_by_role("button", name=choice).click()
 
+            page.goto("/")
+            for link in page.get_by_role("navigation", name="Pages").get_by_role("link").all():
+                address = link.get_attribute("href")
+                assert page.goto(address).ok, address
+                expect(link).to_have_attribute("aria-current", "page")
+                assert not is_wider_than_the_window(page), address
+
             page.goto("/nodes")
             catalog = page.get_by_role("row").filter(has_text="catalog")
             third = page.get_by_role("region", name="Node 3")
             expect(page.locator(".nodes .badge")).to_have_text(["up"] * 3)
             expect(catalog.locator(".replica")).to_have_count(3)
             expect(catalog.locator(".leader")).to_have_count(1)
-            assert not is_wider_than_the_window(page)
 
             answer(third, "Drain", "Drain")
             expect(page.get_by_role("status")).to_contain_text("add a node first")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.http.locked import ADMIN, Locked, until
 from tests.support import access
-from tests.support.browser import PHONE, expect, is_wider_than_the_window, visiting
+from tests.support.browser import expect, visiting
 from tests.support.rest import basic
 
 AS_ADMIN = access.ADMIN, access.ADMIN_PASSWORD
@@ -63,16 +63,6 @@ def test_the_overview_has_its_charts_and_the_busiest_topics_without_a_script(loc
         for title in "Messages", "Throughput", "Produce latency", "Fsync time", "Utilisation":
             peak = chart(page, title).get_by_role("img")
             expect(peak).to_have_attribute("aria-label", re.compile(r"at most .*[1-9]"))
-
-
-def test_every_page_opens_from_the_navigation_and_fits_a_phone(locked):
-    with visiting(locked.broker, AS_ADMIN, **PHONE) as page:
-        page.goto("/")
-        for link in navigation(page).all():
-            address = link.get_attribute("href")
-            assert page.goto(address).ok, address
-            expect(link).to_have_attribute("aria-current", "page")
-            assert not is_wider_than_the_window(page), address
 
 
 def test_a_tenants_user_sees_only_its_own_and_no_page_that_it_may_not_use(locked):
