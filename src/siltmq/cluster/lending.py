@@ -1,8 +1,7 @@
 """The leader's side of a rebuild or a backup: it lists a shard's files, and reads them out."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from siltmq.cluster.host import MoveThrottle
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.storage.files import File, Readable, read_bytes
 from siltmq.storage.manifest import Manifest, snapshot_name
@@ -10,13 +9,16 @@ from siltmq.storage.positions import offset_of, segment_of
 from siltmq.storage.shard import Shard
 from siltmq.storage.soundness import flaw_in
 
+if TYPE_CHECKING:  # it needs the extra `cluster`, and a single node takes backups too
+    from siltmq.cluster.host import MoveThrottle
+
 SNAPSHOT = -1
 """In place of a file's number."""
 _STEP_BYTES = 1 << 20
 
 
 class Loan:
-    def __init__(self, shard: Shard, throttle: MoveThrottle) -> None:
+    def __init__(self, shard: Shard, throttle: "MoveThrottle") -> None:
         self._shard = shard
         self._throttle = throttle
         self._snapshot: Readable | None = None
