@@ -18,7 +18,8 @@ from siltmq.cli.status import CommandError
 from siltmq.clock import system_clock
 from siltmq.storage.backup.reader import ArchiveReader
 
-_SYNC_BYTES = 32 << 20
+# The file may share a disk with the broker, whose own syncs then queue behind this much.
+_SYNC_BYTES = 4 << 20
 
 Read = Callable[[int], bytes]
 
