@@ -77,8 +77,7 @@ class Following:
     def review(self) -> None:
         shard = self._shard
         if self.need is None and self.position is not None:
-            is_full = shard.log.space.is_full and shard.id >= FIRST_DATA_SHARD
-            self._condition = Condition.FIT * self.may_lead | Condition.FULL * is_full
+            self._review_condition()
             self._report()
         if shard.committed.position >= shard.log.end:
             self._moved_s = self._now_s()
@@ -107,6 +106,8 @@ class Following:
         shard.on_progress = lambda: None  # one acknowledgement does for all of them
         need = self._copy(data)
         shard.on_progress = self._report
+        if not shard.log.space.admits_producers():  # by the next review, the reserve may be gone
+            self._review_condition()
         self._report()
         if need:
             self.end(need)
@@ -124,6 +125,10 @@ class Following:
         except (ValueError, RefusedError):
             return Need.PAUSE
         return None if size == len(data) and not shard.log.stall else Need.PAUSE
+
+    def _review_condition(self) -> None:
+        is_full = self._shard.log.space.is_full and self._shard.id >= FIRST_DATA_SHARD
+        self._condition = Condition.FIT * self.may_lead | Condition.FULL * is_full
 
     def _report(self) -> None:
         shard = self._shard
