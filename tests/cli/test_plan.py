@@ -40,3 +40,11 @@ def test_a_running_broker_gives_the_inputs_and_options_count_before_them(command
     plan = json.loads(changed.out)
     assert (plan["messages_per_s"], plan["nodes"], plan["size_bytes"]) == (7, 3, seen["size_bytes"])
     assert "--retention 2d" in changed.err
+
+
+def test_it_says_what_the_headroom_multiplies(command):
+    assert command("plan --size 100B --rate 100 --retention 1000s").rows[1:4] == [
+        "Kept for 16 min 40 s with 1 replica, that is 10 MB of messages.",
+        "With headers and indexes they take 31.4 MB on disk.",
+        "Provide 47.1 MB: 1.5 times those 31.4 MB.",
+    ]

@@ -8,13 +8,15 @@ from siltmq.planning import Plan, Tier
 def print_plan(plan: Plan) -> None:
     console = plain_console()
     compressed = f", compressed {plan.compression:.3g} to 1," if plan.compression != 1 else ""
+    cold = " (one copy once cold)" if plan.tiers[-1].copies != plan.replicas else ""
+    on_disk = spell_size(plan.forecast_bytes)
     console.print(
         f"{spell_size(plan.size_bytes)} at {spell_rate(plan.messages_per_s)} a second{compressed}"
         f" is {spell_size(plan.bytes_per_day)} a day.\n"
-        f"Kept for {spell_span(plan.retention_ms)} with {counted(plan.replicas, 'replica')},"
-        f" that is {spell_size(plan.retained_bytes)}.\n"
-        f"Provide {spell_size(plan.recommended_bytes)}, which is {plan.headroom:g} times what it"
-        " takes with headers and indexes.\n"
+        f"Kept for {spell_span(plan.retention_ms)} with {counted(plan.replicas, 'replica')}{cold},"
+        f" that is {spell_size(plan.retained_bytes)} of messages.\n"
+        f"With headers and indexes they take {on_disk} on disk.\n"
+        f"Provide {spell_size(plan.recommended_bytes)}: {plan.headroom:g} times those {on_disk}.\n"
     )
     titles = "TIER", "HOLDS", "COPIES", "MESSAGES", "ON DISK", "PROVIDE", "EACH NODE"
     print_table(console, titles, map(_tier, plan.tiers))

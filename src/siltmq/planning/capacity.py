@@ -48,7 +48,7 @@ class Plan:
     forecast_bytes: int
     """What those take on all tiers, with headers and indexes."""
     recommended_bytes: int
-    """The forecast with headroom."""
+    """`forecast_bytes` times `headroom`, and so more than `retained_bytes` times that."""
     recommended_bytes_per_node: int
     """Hot and warm."""
     headroom: float
@@ -178,6 +178,7 @@ def _notes(
     if each.total > each.payload * Fraction(4, 3):
         yield (
             f"Headers and indexes add {float(each.total / each.payload - 1):.0%} to the messages."
+            " The headroom comes on top of those."
             " Larger batches save some, and so does index.keys=false."
         )
     if tiers[0].holds_ms < HOUR_MS:

@@ -143,7 +143,9 @@ FIELDS: Mapping[str, Field] = {
     "percentile": Field(
         "percentile", _read_choice, "Which size of a mix counts: worst, mean or p95.", "worst"
     ),
-    "headroom": Field("headroom", _read_headroom, "Disk to have for each byte in use.", "1.5"),
+    "headroom": Field(
+        "headroom", _read_headroom, "Times the bytes on disk, with headers and indexes.", "1.5"
+    ),
 }
 
 
