@@ -1,7 +1,11 @@
 import json
 import signal
+import sys
+from itertools import islice
 
 import pytest
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from siltmq.cli import following
 from siltmq.cli.following import Course, Follower
@@ -132,3 +136,35 @@ def test_it_prints_what_comes_and_ends_quietly(spawn, api, ending):
         process.stdout.close()
         api.post(f"topics/{topic}/messages", value="second")
     assert (process.wait(60), process.stderr.read()) == (0, b"")
+
+
+def test_it_warns_of_messages_that_are_gone_before_it_reads_them(
+    shared_broker, api, monkeypatch, capsys
+):
+    monkeypatch.setattr(following, "_PAGE_MESSAGES", 2)
+    api.post("topics/c-overtaken/messages", messages=[{"value": str(n)} for n in range(5)])
+    pages = follow(shared_broker, "c-overtaken", start="start", stops_at_end=True)
+    assert len(next(pages)) == 2
+    admin = AdminClient({"bootstrap.servers": shared_broker.bootstrap_servers})
+    [deleting] = admin.delete_records([TopicPartition("c-overtaken", 0, 4)]).values()
+    deleting.result(60)
+    assert [each["value"] for page in pages for each in page] == ["4"]
+    assert "partition 0: its messages from offset 2 were deleted" in capsys.readouterr().err
+
+
+def test_it_does_not_wait_for_an_end_that_is_gone(shared_broker, api, monkeypatch, capsys):
+    monkeypatch.setattr(following, "_PAGE_MESSAGES", 2)
+    api.post("topics/c-anew/messages", messages=[{"value": "old"}] * 3)
+    pages = follow(shared_broker, "c-anew", start="start", stops_at_end=True)
+    assert len(next(pages)) == 2
+    api.ask("DELETE", "topics/c-anew")
+    api.post("topics", name="c-anew")
+    assert list(islice(pages, 2)) == [[]]
+    assert "it now ends before offset 2" in capsys.readouterr().err
+
+
+def test_it_warns_of_what_the_outputs_encoding_lacks(command, api):
+    api.post("topics/c-ascii/messages", value="café")
+    sys.stdout.reconfigure(encoding="ascii")
+    out, warning = command("consume c-ascii -e")
+    assert (out, "--raw" in warning) == ("caf\\xe9\n", True)

@@ -51,3 +51,18 @@ def test_a_pause_in_a_pipe_is_told_after_its_whole_lines():
     os.close(writer)
     assert list(source) == ["bc"]
     os.close(reader)
+
+
+def test_a_stray_cr_in_the_first_line_stays_however_late_its_lf_comes(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "_CHUNK_BYTES", 4)
+    assert read(tmp_path, b"a\rb and more\nc\nd") == ["a\rb and more", "c", "d"]
+
+
+def test_a_long_file_with_only_crs_is_cut_before_its_end(tmp_path, monkeypatch):
+    for name, size in (
+        ("_CHUNK_BYTES", 3),
+        ("_LF_WITHIN_CHARACTERS", 8),
+        ("_MAX_LINE_CHARACTERS", 16),
+    ):
+        monkeypatch.setattr(lines, name, size)
+    assert read(tmp_path, b"abc\r" * 9) == ["abc"] * 9

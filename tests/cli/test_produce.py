@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from siltmq.broker.sending import Sender
-from siltmq.cli.remote import Remote
+from siltmq.cli.remote import RefusalError, Remote
 from siltmq.cli.status import CommandError
 from siltmq.errors import ErrorCode, RefusedError
 from tests.support.observation import eventually
@@ -188,3 +188,41 @@ def test_options_that_make_no_sense_are_refused_before_anything_is_sent(command,
     }.items():
         assert words in command(f"produce p-none {options}", b"x", status=2).err
     assert stored("p-none") == []
+
+
+def test_a_documents_own_id_is_not_dropped_as_if_consume_had_printed_it(command, stored):
+    row = b'{"id": 1, "key": "theme", "value": "dark"}'
+    assert "--format lines" in command("produce p-rows", row, status=2).err
+    assert stored("p-rows") == []
+
+
+def test_a_run_from_a_later_line_reads_the_file_as_a_run_from_its_first(command, stored):
+    fields = b'{"key": "a", "value": "1"}\n'
+    lines = b"\n" + fields + b'{"key": "b", "valeu": "2"}\n{"value": "3"}'
+    assert "Is it 'value'?" in command("produce p-resumed --from-line 3", lines, status=2).err
+    command("produce p-resumed --from-line 4", lines)
+    assert "--format" in command("produce p-resumed --from-line 2", b"x\n" + fields, status=2).err
+    assert stored("p-resumed") == ["3"]
+
+
+def test_the_way_to_go_on_in_a_later_file_sends_nothing_twice(command, tmp_path):
+    (tmp_path / "a").write_bytes(b"1\n2\n")
+    (tmp_path / "b").write_bytes(b"3\n\xff\n")
+    error = command("produce p-later a b", status=2).err
+    assert error.endswith(
+        "of b. --from-line 2 goes on there, if you leave out the files before it\n"
+    )
+
+
+def test_a_gateways_timeout_leaves_its_lines_in_doubt(command, monkeypatch):
+    def time_out(*_):
+        raise RefusalError(504, {"detail": "no answer"}, "")
+
+    monkeypatch.setattr(Remote, "post_encoded", time_out)
+    assert "line 1 may or may not be" in command("produce p-gateway", b"a", status=2).err
+
+
+def test_a_password_in_the_servers_url_is_not_repeated(command, shared_broker):
+    url = shared_broker.http_url.replace("://", "://:hunter2@")
+    error = command(f"produce p-none --server {url}", b"x", status=2).err
+    assert error == "siltmq: --server: expected a URL such as http://127.0.0.1:9080\n"

@@ -132,7 +132,7 @@ class _Printer:
             return spell_message(message)
         data = self._bytes(message)
         line = harmless(data.decode(errors="backslashreplace"))
-        if self._must_warn and line.encode() != data:
+        if self._must_warn and line.encode(sys.stdout.encoding, "backslashreplace") != data:
             self._must_warn = False
             why = "some characters are shown as escapes; --raw and --json are exact"
             print(f"siltmq: warning: {why}", file=sys.stderr)

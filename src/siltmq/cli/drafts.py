@@ -17,11 +17,13 @@ _FIELDS = "value", "key", "headers", "tag", "keys", "partition", "timestamp", "d
 _PRINTED = "topic", "offset", "id", "value_bytes", "truncated", "deliveries"
 """What `consume` and `find` add. It says where a message was, and is no part of it."""
 _KNOWN = frozenset(_FIELDS + _PRINTED)
+_PLACE = frozenset(("partition", "offset"))
 # JSON's escapes can make text six times as long, and base64 only adds a third.
 _MAX_TEXT_CHARACTERS = 64 * KIB
 _PUNCTUATION = re.compile(r"[\s:,]*")
 _DECODER = json.JSONDecoder()
 _AS_THEY_ARE = "--format lines sends each line as it is"
+_EITHER_WAY = f"{_AS_THEY_ARE}, and --format jsonl reads the fields"
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Drafting:
     def of_object(self, line: str, has_partition: Callable[[int], bool]) -> Draft:
         """`has_partition` says whether a copy can stay in the partition that it came from."""
         members = _members(line)
-        if strange := next((name for name in members if name not in _KNOWN), None):
+        if (strange := next((name for name in members if name not in _KNOWN), None)) is not None:
             near = "".join(f" Is it {each!r}?" for each in get_close_matches(strange, _FIELDS, 1))
             raise LineError(f"{strange[:64]!r} is no field of a message.{near} {_AS_THEY_ARE}")
         if "value" not in members:
@@ -97,8 +99,8 @@ def as_field(content: str | bytes) -> object:
     return {"base64": base64.b64encode(data).decode()}
 
 
-def describes_message(line: str) -> bool:
-    """Whether a first line has a message's fields, or is itself a value. It never guesses."""
+def _has_fields(line: str) -> bool:
+    """Whether a line has a message's fields, or is itself a value. It never guesses."""
     try:
         names = _members(line).keys()
     except LineError:
@@ -106,14 +108,23 @@ def describes_message(line: str) -> bool:
     if "value" not in names:
         return False
     if names & {"key", "headers"}:
-        if names <= _KNOWN:
+        # An "id" or a "topic" is dropped, so it must be one that we have printed.
+        if names <= (_KNOWN if names >= _PLACE else set(_FIELDS)):
             return True
     elif not names <= set(_FIELDS):
         return False
     raise LineError(
-        f'it may be a message\'s fields or a document that has a "value"; {_AS_THEY_ARE},'
-        " and --format jsonl reads the fields"
+        f'it may be a message\'s fields or a document that has a "value"; {_EITHER_WAY}'
     )
+
+
+def describes_messages(opening: str, line: str) -> bool:
+    """The file's opening decides, so that a run from a later line reads as the one before did."""
+    if _has_fields(opening):
+        return True
+    if _has_fields(line):
+        raise LineError(f"it has a message's fields, and the first line has not; {_EITHER_WAY}")
+    return False
 
 
 def read_json(line: str) -> object:

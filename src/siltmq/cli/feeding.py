@@ -11,7 +11,7 @@ from functools import cached_property
 from http import HTTPStatus
 from pathlib import Path
 
-from siltmq.cli.drafts import Draft, Drafting, describes_message, read_json
+from siltmq.cli.drafts import Draft, Drafting, describes_messages, read_json
 from siltmq.cli.figures import counted
 from siltmq.cli.lines import LineError, Lines
 from siltmq.cli.names import topic_path
@@ -44,7 +44,7 @@ class Feeding:
         self._drafting = drafting
         self._sending = Sending(remote, topic_path(topic), patience_s)
         self._blank_lines = self._moved = 0
-        self._file = STDIN
+        self._file, self._is_first_file = STDIN, True
         self._next_line = 1
         """The first of this file that is neither pending nor done with."""
 
@@ -56,7 +56,7 @@ class Feeding:
                 done_bytes = 0
                 for index, file in enumerate(files):
                     first = 1 if index else self._reading.first_line
-                    self._file, self._next_line = file, first
+                    self._file, self._is_first_file, self._next_line = file, not index, first
                     done_bytes += self._feed(done_bytes, show)
         except KeyboardInterrupt:
             raise self._stopped(CommandError("interrupted", Status.INTERRUPTED), as_json) from None
@@ -112,7 +112,8 @@ class Feeding:
                 yield drafting.of_bytes(line)
             else:
                 if form == "auto":
-                    form = "jsonl" if describes_message(line) else "lines"
+                    opening = lines.skipped_opening or line
+                    form = "jsonl" if describes_messages(opening, line) else "lines"
                 is_object = form == "jsonl"
                 if is_json and not is_object:
                     read_json(line)
@@ -153,6 +154,7 @@ class Feeding:
             told = f"{self._source}{'' if is_whole else f', line {error.line}'}: {told}"
         told += f". Sent {counted(sent, 'message')}"
         if is_whole:
+            told += f": the files before {self._source}" if sent and pending else ""
             told += f"; {self._source} may or may not be stored" if doubtful else ""
         elif stored or doubtful:
             told += f": all before line {line} of {self._source}"
@@ -160,6 +162,7 @@ class Feeding:
             told += f"; {spell_lines(doubtful)} may or may not be stored" if doubtful else ""
         elif sent:
             told += f": all before line {line} of {self._source}. --from-line {line} goes on there"
+            told += "" if self._is_first_file else ", if you leave out the files before it"
         return CommandError(told, error.status)
 
 

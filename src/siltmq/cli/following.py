@@ -112,6 +112,9 @@ class Follower:
             "filter": course.matching,
         }
         reply = self._ask(f"{self._path}/read", fields)
+        for partition in reply["moved"]:
+            if partition in self._first_ends:  # else it is only where we were told to begin
+                self._note_move(partition, reply["end_offsets"].get(str(partition)))
         known.update((int(each), offset) for each, offset in reply["positions"].items())
         for partition, end in reply["end_offsets"].items():
             self._first_ends.setdefault(int(partition), end)
@@ -120,6 +123,14 @@ class Follower:
             self._partitions = range(len(known))
         self._is_whole &= reply["is_complete"]
         return list(reply["messages"])
+
+    def _note_move(self, partition: int, end: int | None) -> None:
+        offset = self._positions[partition]
+        why = f"its messages from offset {offset} were deleted before they could be read"
+        if end is not None and end < offset:
+            why = f"it now ends before offset {offset}, as after a restore; reading from its end"
+            self._first_ends[partition] = end  # the old one may never be reached
+        print(f"siltmq: warning: partition {partition}: {why}", file=sys.stderr)
 
     def _take(self, messages: list[Message]) -> list[Message]:
         if self._course.stops_at_end:

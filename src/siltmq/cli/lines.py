@@ -9,6 +9,7 @@ from siltmq.config.units import KIB, MIB
 
 _CHUNK_BYTES = 256 * KIB
 _MAX_LINE_CHARACTERS = 256 * MIB
+_LF_WITHIN_CHARACTERS = 16 * MIB
 # UTF-32's first, since its little-endian mark begins with that of UTF-16.
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -34,6 +35,8 @@ class Lines:
     def __init__(self, descriptor: int, encoding: str) -> None:
         self.number = 0
         self.read_bytes = 0
+        self.skipped_opening = ""
+        """The first line that is not blank, if it lay before the first that was asked for."""
         self._descriptor = descriptor
         self._encoding = encoding
 
@@ -93,29 +96,34 @@ class Lines:
     def _split(
         self, texts: Iterator[str | None], first: int, *, may_end_in_cr: bool
     ) -> Iterator[str | None]:
-        # The first ending decides, so that a stray CR inside a line doesn't cut a message in two.
-        ending = None if may_end_in_cr else "\n"
+        for line in self._cut(texts, None if may_end_in_cr else "\n"):
+            self.number += line is not None
+            if line is None or self.number >= first:
+                yield line
+            elif not self.skipped_opening:
+                self.skipped_opening = line.lstrip("\ufeff").strip()
+
+    def _cut(self, texts: Iterator[str | None], ending: str | None) -> Iterator[str | None]:
+        """A CR ends lines only where no LF does, or a stray one would cut a message in two."""
         unfinished = ""
         for text in texts:
             if text is None:
                 yield None
                 continue
             unfinished += text
-            if ending is None and ("\n" in unfinished or "\r" in unfinished.rstrip("\r")):
-                ending, text = "\n" if "\n" in unfinished else "\r", unfinished
+            if ending is None and "\n" in text:
+                ending = "\n"
+            elif ending is None and len(unfinished) > _LF_WITHIN_CHARACTERS and "\r" in text:
+                ending = "\r"
             if ending and ending in text:
                 *lines, unfinished = unfinished.split(ending)
-                for line in lines:
-                    self.number += 1
-                    if self.number >= first:
-                        yield line
+                yield from lines
             if len(unfinished) > _MAX_LINE_CHARACTERS:
                 self.number += 1
                 _check_length(len(unfinished))
         if unfinished:
-            self.number += 1
-            if self.number >= first:
-                yield unfinished
+            ending = ending or "\r"
+            yield from unfinished.removesuffix(ending).split(ending)
 
 
 def _check_length(length: int) -> None:

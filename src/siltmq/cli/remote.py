@@ -68,7 +68,8 @@ class Remote:
         self._server = server if "://" in server else f"{scheme}://{server}"
         try:
             url = urlsplit(self._server)
-            if url.scheme not in ("http", "https") or not url.hostname or url.username or url.query:
+            has_more = "@" in url.netloc or url.query  # errors would repeat a password
+            if url.scheme not in ("http", "https") or not url.hostname or has_more:
                 raise ValueError(server)
             host, timeout = url.hostname, min(patience_s, _CONNECT_TIMEOUT_S)
             self._connection = (

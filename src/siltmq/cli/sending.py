@@ -106,7 +106,7 @@ class Sending:
             except RefusalError as refusal:
                 if "messages" in refusal.reply:
                     self._settle(batch, refusal.reply["messages"])
-                elif refusal.http_status != HTTPStatus.INTERNAL_SERVER_ERROR:
+                elif refusal.is_passing or refusal.http_status < HTTPStatus.INTERNAL_SERVER_ERROR:
                     self._doubtful = []
                 return refusal
             except (KeyError, TypeError, ValueError):

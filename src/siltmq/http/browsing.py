@@ -71,6 +71,7 @@ class FollowedMessages(BaseModel):
     messages: list[FoundMessage]
     positions: dict[int, int] = Field(description="Pass them back to go on.")
     end_offsets: dict[int, int]
+    moved: list[int] = Field(description="Partitions whose position lay outside what they hold.")
     is_complete: bool = Field(description="False while a partition has no leader.")
 
 
@@ -128,6 +129,7 @@ def browsing_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRo
         )
         # First without waiting, so that a poll which is cut short still has positions to give.
         found = await follow(positions=wanted.positions, default=wanted.default)
+        moved = set(found.moved)
 
         async def wait(wait_ms: int) -> Sequence[Following]:
             return [await follow(positions=found.positions, wait_ms=wait_ms)] if wait_ms else []
@@ -141,6 +143,7 @@ def browsing_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRo
             found.size_bytes,
             positions=found.positions,
             end_offsets=found.end_offsets,
+            moved=sorted(moved.union(found.moved)),
             is_complete=found.is_complete,
         )
 

@@ -154,13 +154,16 @@ class Browsing:
         found = self._open(caller, topic, [*positions, *(partitions or ())], limit)
         basket = _Basket(limit, self._allowance(caller), _selection(matching), is_whole=True)
         at, deadline_s = dict(positions), self._now_s() + wait_ms / 1000
+        moved = set[int]()
         while True:
             indexes = range(found.partition_count) if partitions is None else sorted({*partitions})
             if len(indexes) > MAX_FOLLOWED:
                 raise invalid(
                     f"these are {len(indexes):,} partitions; name {MAX_FOLLOWED:,} at most"
                 )
+            before = dict(at)
             ends = await self._place(found, indexes, at, default)
+            moved.update(index for index, offset in before.items() if at[index] != offset)
             await self._collect(found, at, ends, basket)
             # The loop's timers count whole milliseconds, and may fire that much early.
             if basket.messages or (wait_s := deadline_s - self._now_s()) < 0.001:
@@ -177,6 +180,7 @@ class Browsing:
             size_bytes=basket.size_bytes,
             positions=at,
             end_offsets=ends,
+            moved=sorted(moved),
             is_complete=len(ends) == len(indexes),
         )
 

@@ -96,6 +96,8 @@ class Following:
     positions: dict[int, int]
     """By partition, the offset to go on from."""
     end_offsets: dict[int, int]
+    moved: list[int]
+    """The partitions that no longer have the position that was given, or don't have it yet."""
     is_complete: bool
 
 
