@@ -72,6 +72,11 @@ def test_dead_letters_are_resent_even_of_a_group_whose_id_is_a_step_in_a_path(se
         answer(page, "Resend", "Resend")
         expect(page.get_by_role("status")).to_contain_text("Resent: 1.")
         assert [each["value"] for each in receive()] == ["v0"]
+        expect(page.get_by_role("status")).not_to_contain_text("Not finished")
+        postponed = {"resent": 0, "republished": 0, "missing": 0, "is_complete": False}
+        page.route("**/resend", lambda route: route.fulfill(json=postponed), times=1)
+        answer(page, "Resend all", "Resend all")
+        expect(page.get_by_role("status")).to_contain_text("Not finished: resend again")
         answer(page, "Resend all", "Resend all")
         expect(page.locator("main")).to_contain_text("No dead letters")
     assert [each["value"] for each in receive()] == ["v1", "v2"]

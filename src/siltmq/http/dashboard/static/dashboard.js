@@ -166,7 +166,7 @@ function bodyOf(form) {
 }
 
 async function act(form) {
-  const { api, method, question, done, then } = form.dataset;
+  const { api, method, question, done, unfinished, then } = form.dataset;
   const button = form.querySelector("button");
   const body = method === "DELETE" ? undefined : bodyOf(form);
   if (question && !(await isConfirmed(question, button))) return;
@@ -177,7 +177,9 @@ async function act(form) {
     const reply = await fetch(location.origin + api, { method, headers, body });
     const answer = await reply.json();
     if (!reply.ok) return toast(answer.detail ?? `The broker answered ${reply.status}.`, "bad");
-    const text = done.replace(/\{(\w+)\}/g, (whole, name) => answer[name] ?? whole);
+    const isPartial = answer.is_complete === false;
+    const wording = isPartial ? `${unfinished} ${done}` : done;
+    const text = wording.replace(/\{(\w+)\}/g, (whole, name) => answer[name] ?? whole);
     if (then) {
       stored("sessionStorage", "toast", text);
       return location.assign(then);
@@ -185,7 +187,7 @@ async function act(form) {
     form.reset();
     delete form.dataset.edited;
     await refresh(true);
-    toast(text, "good");
+    toast(text, isPartial ? "warn" : "good");
   } catch {
     toast("The broker didn't answer, so this may or may not have been done.", "bad");
   } finally {
