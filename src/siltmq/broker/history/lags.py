@@ -41,10 +41,12 @@ class Lags:
         return None if self.by_tenant is None else sum(self.by_tenant.values())
 
     async def refresh(self, rest_factor: int) -> None:
-        """Unless the last survey is too recent for what it cost."""
+        """Unless the last survey is too recent for what it cost, and groups have not moved."""
         now_s = asyncio.get_running_loop().time
         async with self._surveying:
-            if self._pace.is_due(began_s := now_s(), rest_factor):
+            # Or a node that has lost the groups would show their last lag for up to half an hour.
+            has_moved = self._is_coordinator() != (self.by_tenant is not None)
+            if self._pace.is_due(began_s := now_s(), rest_factor) or has_moved:
                 survey, latest = await self._survey(), self._surveys.latest
                 self._surveys.add(now_s(), latest[1] if latest and latest[1] == survey else survey)
                 self._pace.note(began_s, now_s())
