@@ -15,6 +15,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
 from typing import Any
+from unittest.mock import patch
 
 import uvloop
 
@@ -23,6 +24,7 @@ from bench.pinned import BenchError
 from bench.plan import Plan
 from bench.raw.stream import Shape
 from bench.trials import filling
+from siltmq.broker import shared_scans
 from siltmq.config import Settings
 from siltmq.server.node import running_node
 
@@ -86,11 +88,13 @@ async def measure(directory: Path, shape: Shape) -> None:
             topic = shape.topic(number % shape.topics)
             start = {"topic": topic, "to": "start", "create_as": "consumer"}
             await asyncio.to_thread(_ask, address, f"groups/group-{number}/reset", start)
-        print(f"{shape.topics:,} topics of {shape.partitions:,}: ms in all, and longest turn")
+        print(f"{shape.topics:,} topics of {shape.partitions:,}: ms in all, longest turn, repeated")
         for path, body in _REQUESTS:
-            samples = [await _time(address, path, body) for _ in range(_REPEATS)]
+            with patch.object(shared_scans, "MAX_KEPT_S", 0):
+                samples = [await _time(address, path, body) for _ in range(_REPEATS)]
             total, longest = map(median, zip(*samples, strict=True))
-            print(f"{path:45}{total:8.1f}{longest:8.1f}", flush=True)
+            again = min([(await _time(address, path, body))[0] for _ in range(2)])
+            print(f"{path:45}{total:8.1f}{longest:8.1f}{again:8.1f}", flush=True)
 
 
 def fill_and_measure(shape: Shape, plan: Plan) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from siltmq.broker.clustered.status import ClusterStatus
 from siltmq.broker.doctor.evidence import WINDOW_S, Evidence, NodeEvidence, Throttle
 from siltmq.broker.doctor.figures import listed, named
 from siltmq.broker.doctor.gathering import peeking
-from siltmq.broker.doctor.gathering.groups import WATCH_S, GroupsTold, GroupWatch
+from siltmq.broker.doctor.gathering.groups import WATCH_S, GroupsTold, GroupWatch, Lags
 from siltmq.broker.doctor.gathering.node import describe_node, list_throttles
 from siltmq.broker.doctor.gathering.peeking import Place
 from siltmq.broker.doctor.gathering.questions import Questions
@@ -21,6 +22,7 @@ from siltmq.broker.doctor.rules.groups import is_behind
 from siltmq.broker.doctor.rules.replication import is_amiss
 from siltmq.broker.doctor.sight import Sight
 from siltmq.broker.seats import Seats
+from siltmq.broker.shared_scans import SharedScans
 from siltmq.cluster.local_shards import COORDINATOR_SHARD
 from siltmq.errors import ErrorCode, RefusedError
 
@@ -43,6 +45,8 @@ class Doctor:
         self.watch_s = WATCH_S
         self._core = core
         self._seats = Seats(_EXAMINATIONS_AT_ONCE)
+        self._rankings = SharedScans[list[int]]()
+        self._lags = SharedScans[Lags]()
 
     async def examine(self, caller: Caller) -> Report:
         """It takes `watch_s` longer if a group seems behind."""
@@ -84,11 +88,12 @@ class Doctor:
             case "throttles", (sight,):
                 return await list_throttles(core, Sight.carried(sight))
             case "rank topics", (sight,):
-                return await rank_topics(core, Sight.carried(sight))
+                sight = Sight.carried(sight)
+                return await self._rankings.result(sight, partial(rank_topics, core, sight))
             case "measure topics", (first_queues,):
                 return await measure_topics(core, first_queues)
             case "groups", (sight, watch_s):
-                return await GroupWatch(core, Sight.carried(sight), watch_s).run()
+                return await GroupWatch(core, Sight.carried(sight), watch_s, self._lags).run()
             case "count since", (place, time_ms):
                 return await peeking.count_since(shards, Place(*place), time_ms)
             case "sample", (place, partition, messages):

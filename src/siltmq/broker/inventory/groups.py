@@ -16,6 +16,8 @@ from siltmq.broker.inventory.paging import DEFAULT_LIMIT, MAX_RANKS, Slice, chec
 from siltmq.broker.inventory.values import GroupList, GroupOrder, GroupRow
 from siltmq.broker.leaders import Method
 from siltmq.broker.parts import Parts
+from siltmq.broker.seats import Seats
+from siltmq.broker.shared_scans import Scanned, SharedScans
 from siltmq.cluster.local_shards import COORDINATOR_SHARD
 from siltmq.errors import ErrorCode, RefusedError
 from siltmq.kernels.lag import QueueBounds
@@ -23,11 +25,16 @@ from siltmq.kernels.ledger import Ledger
 from siltmq.kernels.policies import Policies
 from siltmq.turns import Turns
 
+GROUP_WORK = 16
+"""What it takes to weigh one group, in the units of `Scanned`."""
+SCANS_AT_ONCE = 2
 _IDS_PER_TURN = 512
 _REMEMBERED_TOPICS = 4096
 
 Counts = Callable[[int], bool] | None
 """Picks topics by their first queues."""
+_Ranking = tuple[list[tuple[str, int]], bool]
+"""Names with their lag, and whether all shards were seen."""
 
 
 def serve_on_coordinator(parts: Parts, name: str, method: Method) -> None:
@@ -59,6 +66,8 @@ class GroupListing:
         self._groups = parts.groups
         self._policies = policies
         self._ledgers = ledgers
+        self._scans = SharedScans[_Ranking]()
+        self._seats = Seats(SCANS_AT_ONCE)
         serve_on_coordinator(parts, "list groups", self._list_here)
         parts.leaders.serve("delete group", self._delete_here)
 
@@ -125,9 +134,40 @@ class GroupListing:
         after: str | None,
         count: int,
     ) -> tuple[list[tuple[str, str, str, int, int]], bool]:
-        sight, ledgers = Sight.carried(group_sight), await self._ledgers()
+        sight, topics = Sight.carried(group_sight), Sight.carried(topic_sight)
+
+        async def scan() -> Scanned[_Ranking]:
+            async with self._seats.taken_for(qualify(sight.tenant, "")):
+                return await self._rank(sight, topics, topic, by_lag, after, count)
+
+        def has_no_deleted(ranking: _Ranking) -> bool:
+            return all(self._standing(qualify(sight.tenant, name)) for name, _ in ranking[0])
+
+        topic_id = topic and self._parts.topics.require(topic).id
+        key = sight, topics, topic_id, by_lag, after, count
+        ranked, is_complete = await self._scans.result(key, scan, has_no_deleted)
+        rows, turns = [], Turns(256)
+        for name, lag in ranked:
+            if standing := self._standing(qualify(sight.tenant, name)):
+                rows.append((name, *standing, lag))
+            await turns.step()
+        return rows, is_complete
+
+    async def _rank(
+        self,
+        sight: Sight,
+        topics: Sight,
+        topic: str | None,
+        by_lag: bool,
+        after: str | None,
+        count: int,
+    ) -> Scanned[_Ranking]:
+        ledgers, node_of = await self._ledgers(), self._parts.leaders.node_of
         bounds = await bounds_of(ledgers.values())
-        counts, turns = self._counted(Sight.carried(topic_sight), topic), Turns(STEP_ROWS, 16)
+        counts, turns = self._counted(topics, topic), Turns(STEP_ROWS, 16)
+        # The tables of other nodes' shards may have had to be fetched.
+        here, table = node_of(COORDINATOR_SHARD), self._groups.offset_table()
+        work = len(self._groups) + sum(len(t) for n, t in ledgers.items() if node_of(n) != here)
         best: list[tuple[int, str]] = []
         worst: tuple[int, str] | None = None
         async for group_id in shown_groups(self._parts, sight):
@@ -136,6 +176,7 @@ class GroupListing:
                 continue
             if by_lag or topic:
                 lag, offsets = await self._lag(group_id, bounds, counts, turns, topic is None)
+                work += GROUP_WORK + table.count(group_id)
                 if topic and not offsets:
                     continue
             if (rank := (-lag * by_lag, name)) < (worst or (1, "")):
@@ -148,10 +189,10 @@ class GroupListing:
             group_id, lag = qualify(sight.tenant, name), -negated_lag
             if not by_lag:
                 lag, _ = await self._lag(group_id, bounds, counts, turns, topic is None)
-            if standing := self._standing(group_id):
-                rows.append((name, *standing, lag))
+                work += GROUP_WORK + table.count(group_id)
+            rows.append((name, lag))
             await turns.step(16)
-        return rows, covers_all_shards(self._parts, ledgers)
+        return Scanned((rows, covers_all_shards(self._parts, ledgers)), work)
 
     def _counted(self, sight: Sight, topic: str | None) -> Counts:
         if topic is not None:

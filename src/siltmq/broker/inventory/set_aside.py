@@ -3,27 +3,40 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from heapq import nlargest
 from typing import Any
 
 from siltmq.bounded import run_bounded
 from siltmq.broker.access.caller import Caller, Resource
-from siltmq.broker.access.names import strip
+from siltmq.broker.access.names import qualify, strip
 from siltmq.broker.bookmarks import SHARE
 from siltmq.broker.inventory.asking import Sight, ask_nodes, covers_all_shards, led_shards
-from siltmq.broker.inventory.groups import serve_on_coordinator, shown_groups
+from siltmq.broker.inventory.groups import (
+    GROUP_WORK,
+    SCANS_AT_ONCE,
+    serve_on_coordinator,
+    shown_groups,
+)
 from siltmq.broker.inventory.paging import DEFAULT_LIMIT, MAX_LIMIT, MAX_RANKS, check_limit
 from siltmq.broker.inventory.surveying import Surveyor
 from siltmq.broker.inventory.values import DeadLetterList, DeadLetterRow, HeldList, HeldRow
 from siltmq.broker.parts import Parts
+from siltmq.broker.seats import Seats
+from siltmq.broker.shared_scans import Scanned, SharedScans
 from siltmq.cluster.local_shards import COORDINATOR_SHARD, LocalShards
 from siltmq.errors import RefusedError
 from siltmq.kernels.route import Route
 from siltmq.storage.holding.parcel import Kind
+from siltmq.storage.shard import Shard
 from siltmq.turns import Turns
 
 _KINDS = Kind.DELAYED, Kind.HALF, Kind.PARKED
 _CALLS_AT_ONCE = 16
+_TALLY_WORK = 4
+
+_Held = list[tuple[str, list[int]]]
+_Letters = tuple[list[tuple[int, str, str, str]], bool]
 
 
 class SetAside:
@@ -33,6 +46,9 @@ class SetAside:
         self._parts = parts
         self._shards = shards
         self._surveyor = surveyor
+        self._held_scans = SharedScans[_Held]()
+        self._letter_scans = SharedScans[_Letters]()
+        self._seats = Seats(SCANS_AT_ONCE)
         parts.leaders.serve("held by topic", self._held_here)
         serve_on_coordinator(parts, "dead letters by group", self._dead_letters_here)
 
@@ -63,13 +79,16 @@ class SetAside:
         rows = [DeadLetterRow(group=g, type=k, topic=t, count=count) for count, g, k, t in told]
         return DeadLetterList(groups=rows, is_complete=is_complete)
 
-    async def _held_here(
-        self, carried: Sequence[Any]
-    ) -> tuple[list[tuple[str, list[int]]], list[int]]:
-        sight, shards, turns = Sight.carried(carried), led_shards(self._shards), Turns(256)
-        sums: dict[str, list[int]] = {}
+    async def _held_here(self, carried: Sequence[Any]) -> tuple[_Held, list[int]]:
+        sight, shards = Sight.carried(carried), led_shards(self._shards)
+        led, scan = [shard.id for shard in shards], partial(self._count_held, sight, shards)
+        return await self._held_scans.result((sight, *led), scan), led
+
+    async def _count_held(self, sight: Sight, shards: list[Shard]) -> Scanned[_Held]:
+        sums, work, turns = dict[str, list[int]](), 0, Turns(256)
         for shard in shards:
             tallies = shard.state.buckets.tallies
+            work += _TALLY_WORK * len(tallies)
             for first_queue, kind in list(tallies):
                 found = self._parts.catalog.routes.locate(first_queue)
                 count = tallies.get((first_queue, kind), 0)
@@ -82,16 +101,29 @@ class SetAside:
             some = most + rows[first : first + MAX_RANKS]
             most = sorted(some, key=lambda row: -sum(row[1]))[:MAX_RANKS]
             await turns.step(MAX_RANKS)
-        return most, [shard.id for shard in shards]
+        return Scanned(most, work)
 
     async def _dead_letters_here(
         self, group_sight: Sequence[Any], topic_sight: Sequence[Any], limit: int
-    ) -> tuple[list[tuple[int, str, str, str]], bool]:
-        parts, sight, turns = self._parts, Sight.carried(topic_sight), Turns()
+    ) -> _Letters:
+        groups, topics = Sight.carried(group_sight), Sight.carried(topic_sight)
+
+        async def scan() -> Scanned[_Letters]:
+            async with self._seats.taken_for(qualify(groups.tenant, "")):
+                return await self._count_letters(groups, topics, limit)
+
+        def has_no_deleted(letters: _Letters) -> bool:
+            return all(self._parts.groups.find(qualify(groups.tenant, r[1])) for r in letters[0])
+
+        return await self._letter_scans.result((groups, topics, limit), scan, has_no_deleted)
+
+    async def _count_letters(self, groups: Sight, topics: Sight, limit: int) -> Scanned[_Letters]:
+        parts, work, turns = self._parts, len(self._parts.groups), Turns()
         candidates: list[tuple[str, Route]] = []
-        async for group_id in shown_groups(parts, Sight.carried(group_sight)):
+        async for group_id in shown_groups(parts, groups):
+            work += GROUP_WORK
             route = parts.topics.route_of(parts.work.dead_letter_topic(group_id))
-            if route is not None and sight.shows(route.name):
+            if route is not None and topics.shows(route.name):
                 candidates.append((group_id, route))
             await turns.step()
         best, is_complete = list[tuple[int, str, str, str]](), True
@@ -113,7 +145,7 @@ class SetAside:
             to_beat = best[-1][0] if len(best) == limit else 0
             await run_bounded(count, some, _CALLS_AT_ONCE)
             best = sorted(best, key=lambda row: (-row[0], row[1]))[:limit]
-        return best, is_complete
+        return Scanned((best, is_complete), work)
 
     async def _not_resent(self, group_id: str, topic: str, messages: int) -> int:
         """Of the topic's messages. The group has no progress there until it has looked at them."""

@@ -1,7 +1,7 @@
 """Each node's part of the figures of topics and partitions: that of the shards which it leads."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 from siltmq.broker.access.names import prefix_of
@@ -9,12 +9,15 @@ from siltmq.broker.inventory.asking import Sight, ask_nodes, led_shards
 from siltmq.broker.parts import Parts
 from siltmq.broker.rate_window import RateWindow
 from siltmq.broker.scoped import tenant_pages
+from siltmq.broker.shared_scans import Scanned, SharedScans
 from siltmq.cluster.local_shards import LocalShards
 from siltmq.kernels.activity import Activity, Survey
 from siltmq.kernels.route import Route
 from siltmq.kernels.route_table import RouteTable
 from siltmq.turns import Turns
 
+PAGE_WORK = 256
+"""What it takes to look at a page of the catalog's names, in the units of `Scanned`."""
 _STEP_PARTITIONS = 1024
 _ROUTES_PER_TURN = 256
 
@@ -48,7 +51,7 @@ class Told(NamedTuple):
     """One node's survey, as the kernel has it."""
 
     span_s: float
-    rows: Sequence[tuple[int, Sequence[int]]]
+    rows: Sequence[tuple[int, Sequence[Any]]]
     total: Sequence[int]
     visited: int
     cutoff: Sequence[int] | None
@@ -61,6 +64,7 @@ class Surveyor:
         self._routes = parts.catalog.routes
         self._shards = shards
         self._window = window
+        self._scans = SharedScans[Told]()
         parts.leaders.serve("rank topics", self._rank_topics)
         parts.leaders.serve("sum topics", self._sum_topics)
         parts.leaders.serve("survey partitions", self._survey_partitions)
@@ -90,50 +94,98 @@ class Surveyor:
         return list(map(Told._make, (await ask_nodes(self._parts, name, *arguments)).values()))
 
     async def _rank_topics(
-        self, sight: Sequence[Any], by_traffic: bool, keep: int, nodes: int
+        self, carried: Sequence[Any], by_traffic: bool, keep: int, nodes: int
     ) -> Told:
-        survey = Survey(
-            self._activities(), keep=keep, by_traffic=by_traffic, by_partition=False, nodes=nodes
-        )
-        return await self._walk(survey, shown_pages(self._routes, Sight.carried(sight)))
+        sight = Sight.carried(carried)
+
+        async def scan() -> Scanned[Told]:
+            survey = survey_of(self._shards, keep, by_traffic=by_traffic, nodes=nodes)
+            return await self._walk(survey, shown_pages(self._routes, sight))
+
+        def has_no_deleted(told: Told) -> bool:
+            return all(self._routes.locate(first_queue) for first_queue, _ in told.rows)
+
+        key = "rank", sight, by_traffic, keep, nodes
+        return await self._share(key, scan, has_no_deleted)
 
     async def _sum_topics(self, first_queues: Sequence[int]) -> Told:
-        keep = len(first_queues)
-        survey = Survey(
-            self._activities(), keep=keep, by_traffic=False, by_partition=False, nodes=1
-        )
-        starts = range(0, keep, _ROUTES_PER_TURN)
-        pages = (routes_at(self._routes, first_queues[at : at + _ROUTES_PER_TURN]) for at in starts)
-        return await self._walk(survey, pages)
+        pages = []
+        for at in range(0, len(first_queues), _ROUTES_PER_TURN):
+            pages.append(routes_at(self._routes, first_queues[at : at + _ROUTES_PER_TURN]))
+            await asyncio.sleep(0)
+
+        async def scan() -> Scanned[Told]:
+            return await self._walk(survey_of(self._shards, len(first_queues)), pages)
+
+        partitions = sum(len(route) for page in pages for route in page)
+        return await self._share(("sum", frozenset(first_queues), partitions), scan)
 
     async def _survey_partitions(
         self, first_queue: int, by_traffic: bool, keep: int, first: int, end: int
     ) -> Told:
-        survey = Survey(
-            self._activities(), keep=keep, by_traffic=by_traffic, by_partition=True, nodes=1
-        )
         routes = routes_at(self._routes, [first_queue])
-        told = await self._walk(survey, [routes])
-        listed = survey.partitions(routes[0], range(first, end)) if routes else []
-        return told._replace(rows=[*told.rows, *listed])
 
-    async def _walk(self, survey: Survey, pages: Iterable[list[Route]]) -> Told:
-        for page in pages:
+        async def scan() -> Scanned[Told]:
+            survey = survey_of(self._shards, keep, by_traffic=by_traffic, by_partition=True)
+            return await self._walk(survey, [routes])
+
+        key = "partitions", first_queue, sum(map(len, routes)), by_traffic, keep
+        told = await self._share(key, scan)
+        if not routes:
+            return told
+        listed = survey_of(self._shards, 0).partitions(routes[0], range(first, end))
+        # The summary may be older than these, and so its rates may be over another span.
+        scale = told.span_s / self._window.span_s
+        rows = [(n, (*row[:4], row[4] * scale, row[5] * scale)) for n, row in listed]
+        return told._replace(rows=[*told.rows, *rows])
+
+    async def _share(
+        self,
+        key: tuple[object, ...],
+        scan: Callable[[], Awaitable[Scanned[Told]]],
+        still_holds: Callable[[Told], bool] = lambda _: True,
+    ) -> Told:
+        # After a failover, two nodes would otherwise count a shard, or none.
+        led = tuple(shard.id for shard in led_shards(self._shards))
+        return await self._scans.result((*key, led), scan, still_holds)
+
+    async def _walk(self, survey: Survey, pages: Iterable[list[Route]]) -> Scanned[Told]:
+        work, span_s = await walk_surveys([survey], pages), self._window.span_s
+        told = Told(
+            span_s, survey.kept(), survey.total, survey.visited, survey.cutoff, survey.peaks
+        )
+        return Scanned(told, work)
+
+
+def survey_of(
+    shards: LocalShards,
+    keep: int,
+    *,
+    by_traffic: bool = False,
+    by_partition: bool = False,
+    nodes: int = 1,
+) -> Survey:
+    """Of the shards that this node leads."""
+    activities: list[Activity | None] = [None] * len(shards.by_id)
+    for shard in led_shards(shards):
+        activities[shard.id] = shard.state.activity
+    return Survey(
+        activities, keep=keep, by_traffic=by_traffic, by_partition=by_partition, nodes=nodes
+    )
+
+
+async def walk_surveys(surveys: Sequence[Survey], pages: Iterable[list[Route]]) -> int:
+    """Returns the work that it took."""
+    work = 0
+    for page in pages:
+        work += PAGE_WORK
+        for survey in surveys:
             survey.feed(page)
             has_more = True
             while has_more:
                 has_more = survey.step(_STEP_PARTITIONS)
                 await asyncio.sleep(0)
-        span_s = self._window.span_s
-        return Told(
-            span_s, survey.kept(), survey.total, survey.visited, survey.cutoff, survey.peaks
-        )
-
-    def _activities(self) -> list[Activity | None]:
-        activities: list[Activity | None] = [None] * len(self._shards.by_id)
-        for shard in led_shards(self._shards):
-            activities[shard.id] = shard.state.activity
-        return activities
+    return work + sum(survey.visited for survey in surveys)
 
 
 def routes_at(routes: RouteTable, first_queues: Iterable[int]) -> list[Route]:

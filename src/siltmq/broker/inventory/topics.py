@@ -14,7 +14,14 @@ from siltmq.broker.inventory.paging import (
     check_limit,
     check_order,
 )
-from siltmq.broker.inventory.surveying import Figures, Surveyor, Told, routes_at, shown_pages
+from siltmq.broker.inventory.surveying import (
+    PAGE_WORK,
+    Figures,
+    Surveyor,
+    Told,
+    routes_at,
+    shown_pages,
+)
 from siltmq.broker.inventory.values import (
     PartitionList,
     PartitionOrder,
@@ -26,6 +33,7 @@ from siltmq.broker.inventory.values import (
 )
 from siltmq.broker.parts import Parts
 from siltmq.broker.seats import Seats
+from siltmq.broker.shared_scans import Scanned, SharedScans
 from siltmq.broker.topic import Topic, source_name
 from siltmq.kernels.route import Route
 from siltmq.turns import Turns
@@ -43,6 +51,7 @@ class TopicListing:
         self._routes = parts.catalog.routes
         self._surveyor = surveyor
         self._seats = Seats(_RANKINGS_AT_ONCE)
+        self._searches = SharedScans[list[Route]]()
 
     async def topics(
         self,
@@ -126,12 +135,22 @@ class TopicListing:
 
     async def _by_name(self, sight: Sight, first_name: str, limit: int) -> list[Route]:
         """One more than the limit tells that there is another page."""
-        found: list[Route] = []
-        for page in shown_pages(self._routes, sight, first_name):
-            await asyncio.sleep(0)
-            if len(found := found + page) > limit:
-                break
-        return found
+
+        async def scan() -> Scanned[list[Route]]:
+            found, work = list[Route](), 0
+            for page in shown_pages(self._routes, sight, first_name):
+                found += page[: limit + 1 - len(found)]
+                work += PAGE_WORK
+                await asyncio.sleep(0)
+                if len(found) > limit:
+                    break
+            return Scanned(found, work)
+
+        def is_unchanged(found: list[Route]) -> bool:
+            return found == routes_at(self._routes, (route.first_queue for route in found))
+
+        key = sight, first_name, limit, len(self._routes)
+        return await self._searches.result(key, scan, is_unchanged)
 
     async def _rank(
         self, sight: Sight, by_traffic: bool, count: int

@@ -21,6 +21,8 @@ from siltmq.broker.doctor.rules.groups import (
 )
 from siltmq.broker.doctor.sight import Sight
 from siltmq.broker.groups.offsets import STEP_ROWS
+from siltmq.broker.inventory.groups import GROUP_WORK
+from siltmq.broker.shared_scans import Scanned, SharedScans
 from siltmq.broker.statistics import largest_lags
 from siltmq.broker.topic import Topic
 from siltmq.errors import DamageError, RefusedError
@@ -43,6 +45,9 @@ _MAX_TOPICS = 1000
 _MAX_SEEKS = 256
 _SAME_BURST_S = 1.0
 
+Lags = dict[tuple[str, ...], int]
+"""By group and topic."""
+
 
 class GroupsTold(NamedTuple):
     groups: Sequence[GroupEvidence]
@@ -63,7 +68,10 @@ class _Look(NamedTuple):
 
 
 class GroupWatch:
-    def __init__(self, core: "BrokerCore", sight: Sight, watch_s: float) -> None:
+    def __init__(
+        self, core: "BrokerCore", sight: Sight, watch_s: float, surveys: SharedScans[Lags]
+    ) -> None:
+        self._surveys = surveys
         self._core = core
         self._sight = sight
         self._watch_s = watch_s
@@ -123,8 +131,7 @@ class GroupWatch:
     async def _lagging(self) -> list[tuple[str, str]]:
         """The most lag first, without the groups that stopped before the window."""
         core, sight, found, turns = self._core, self._sight, [], Turns(32)
-        is_wanted = sight.has_group if sight.tenant else None
-        for (group_id, name), lag in (await largest_lags(core, _SURVEYED_LAGS, is_wanted)).items():
+        for (group_id, name), lag in (await self._surveys.result(sight, self._survey_lags)).items():
             await turns.step()
             if lag < LEAST_LAG or not sight.has_topic(name):
                 continue
@@ -136,6 +143,13 @@ class GroupWatch:
             if has_members or idle_ms < 1000 * WINDOW_S:
                 found.append((group_id, name))
         return found
+
+    async def _survey_lags(self) -> Scanned[Lags]:
+        groups, is_wanted = self._core.groups, self._sight.has_group if self._sight.tenant else None
+        lags = await largest_lags(self._core, _SURVEYED_LAGS, is_wanted)
+        return Scanned(
+            lags, len(groups.offset_table()) + (GROUP_WORK * len(groups) if is_wanted else 0)
+        )
 
     def _is_suspect(self, group: GroupEvidence) -> bool:
         is_overdue = group.members > 0 and group.oldest_s >= self._watch_s

@@ -10,11 +10,10 @@ from siltmq.broker.doctor.evidence import WINDOW_S, HotPartition, TopicEvidence
 from siltmq.broker.doctor.gathering.questions import Questions
 from siltmq.broker.doctor.rules.topics import LEAST_HOT_MESSAGES, is_uneven
 from siltmq.broker.doctor.sight import Sight
-from siltmq.broker.inventory.asking import led_shards
-from siltmq.broker.inventory.surveying import routes_at
+from siltmq.broker.inventory.surveying import routes_at, survey_of, walk_surveys
 from siltmq.broker.scoped import tenant_pages
+from siltmq.broker.shared_scans import Scanned
 from siltmq.broker.topic import TRACES_TOPIC, Topic
-from siltmq.kernels.activity import Activity, Survey
 from siltmq.kernels.route import Route
 
 if TYPE_CHECKING:
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 
 TOP_TOPICS = 20
 """By traffic, and again by size, on each node."""
-_STEP_PARTITIONS = 4096
 _READS_AT_ONCE = 4
 _MOSTLY_NEW = 0.9
 
@@ -44,18 +42,18 @@ class Part(NamedTuple):
     stored: Amount
 
 
-async def rank_topics(core: "BrokerCore", sight: Sight) -> list[int]:
+async def rank_topics(core: "BrokerCore", sight: Sight) -> Scanned[list[int]]:
     """On each node. They are given by their first queues."""
-    surveys = [_survey(core, TOP_TOPICS, by_traffic=each) for each in (True, False)]
-    await _walk(surveys, _pages_in_sight(core, sight))
-    return list({queue for survey in surveys for queue, row in survey.kept() if row[3]})
+    surveys = [survey_of(core.shards, TOP_TOPICS, by_traffic=each) for each in (True, False)]
+    work = await walk_surveys(surveys, _pages_in_sight(core, sight))
+    return Scanned(list({n for survey in surveys for n, row in survey.kept() if row[3]}), work)
 
 
 async def measure_topics(core: "BrokerCore", first_queues: Sequence[int]) -> list[Part]:
     """On each node."""
     parts = []
     for route in routes_at(core.catalog.routes, first_queues):
-        await _walk([survey := _survey(core, 0, by_traffic=False)], [[route]])
+        await walk_surveys([survey := survey_of(core.shards, 0)], [[route]])
         partitions, start, end, size_bytes, new_messages, new_bytes = survey.total
         (most_new, busiest), (_, largest) = survey.peaks
         most = sum(row[2] - row[1] for _, row in survey.partitions(route, [largest]))
@@ -65,29 +63,12 @@ async def measure_topics(core: "BrokerCore", first_queues: Sequence[int]) -> lis
     return parts
 
 
-def _survey(core: "BrokerCore", keep: int, *, by_traffic: bool) -> Survey:
-    activities: list[Activity | None] = [None] * len(core.shards.by_id)
-    for shard in led_shards(core.shards):
-        activities[shard.id] = shard.state.activity
-    return Survey(activities, keep=keep, by_traffic=by_traffic, by_partition=False, nodes=1)
-
-
 def _pages_in_sight(core: "BrokerCore", sight: Sight) -> Iterator[list[Route]]:
     routes = core.catalog.routes
     if sight.tenant is None:
         return pages(routes, "")
     found = tenant_pages(routes, sight.tenant)
     return ([route for route in page if sight.has_topic(route.name)] for page in found)
-
-
-async def _walk(surveys: list[Survey], route_pages: Iterable[list[Route]]) -> None:
-    for page in route_pages:
-        for survey in surveys:
-            survey.feed(page)
-            has_more = True
-            while has_more:
-                has_more = survey.step(_STEP_PARTITIONS)
-                await asyncio.sleep(0)
 
 
 async def gather_topics(core: "BrokerCore", sight: Sight, ask: Questions) -> list[TopicEvidence]:
