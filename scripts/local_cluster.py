@@ -182,11 +182,10 @@ class LocalCluster:
         pids = [each.process.pid for each in (self._etcd, *self._nodes) if each.process]
         servers = ",".join(self._addresses(node)[0] for node in NODES)
         server = f"--server {self._addresses(1)[1]}"
-        scheme, kcat, settings = "http", "kcat", f"bootstrap.servers={servers}"
+        scheme, settings = "http", f"bootstrap.servers={servers}"
         if self._authority:
             scheme, trusted = "https", shlex.quote(self._authority.file)
             server += f" --ca-file {trusted}"
-            kcat += f" -X security.protocol=SSL -X ssl.ca.location={trusted}"
             settings += f" and security.protocol=SSL. All clients must trust {trusted}"
         rows = [
             f"  node {node}  Kafka {kafka}  HTTP {scheme}://{http}  pid {pids[node]}"
@@ -207,8 +206,8 @@ class LocalCluster:
             ),
             "",
             "In another terminal, try:",
-            f"  echo hello | {kcat} -P -b {servers} -t demo",
-            f"  {siltmq} find demo {server}",
+            f"  echo hello | {siltmq} produce demo {server}",
+            f"  {siltmq} consume demo --to-end {server}",
             f"  {siltmq} cluster status {server}",
             f"  kill -KILL {pids[2]}    # node 2; then the three above again",
             "",
