@@ -114,3 +114,9 @@ def test_tiles_have_their_share_of_the_area_and_never_overlap(sizes, aspect):
 
 def test_equal_sizes_become_squares():
     assert {(round(box.width), round(box.height)) for box in tile([1] * 4, 1)} == {(50, 50)}
+
+
+def test_labels_with_seconds_are_a_third_of_the_axis_apart():
+    for span_ms in range(5000, 900_000, 5000):
+        (first, label), (second, _), *_ = time_marks(NOON_MS, NOON_MS + span_ms)
+        assert label == "12:00" or second - first >= span_ms / 3

@@ -71,7 +71,7 @@ def test_it_follows_pages_up_to_the_limit(find, broker):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["absent"], "the topic does not exist"),
+        (["absent"], "topic 'absent' does not exist"),
         (["a/b"], "is not a topic's name"),
         (["orders", "--from", "soon"], "--from: 'soon' is not a time such as"),
         (["orders", "--limit", "0"], "--limit"),

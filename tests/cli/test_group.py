@@ -43,7 +43,7 @@ def test_a_kafka_group_is_replayed_from_a_time_once_its_members_have_stopped(
         "orders          0    3    1      -2",
         "orders          1    3    1      -2",
     ]
-    assert planned.stderr == "Nothing was changed: this is a dry run. Stop its 1 member(s) first.\n"
+    assert planned.stderr == "Nothing was changed: this is a dry run. Stop its 1 member first.\n"
     assert "'eu/billing' has 1 member(s)" in refusal(*command)
     consumer.close()
 
@@ -60,12 +60,13 @@ def test_a_work_queue_is_made_at_an_offset_and_its_dead_letters_are_resent(broke
     api, server = Api(broker), ("--server", broker.http_url)
     made = siltmq("group", "reset", "w", "orders", "--to-offset", 2, "--create-as=share", *server)
     assert made.stdout.splitlines()[1].split() == ["orders", "0", "-", "2", "-"]
+    assert made.stderr == "Reset w in 2 partitions.\n"
     (message,) = api.post("groups/w/receive", topic="orders")["messages"]
     assert message["value"] == "1h"
     api.post("groups/w/reject", receipts=[message["receipt"]])
     eventually(lambda: api.get("groups/w/dead-letters")["messages"])
     result = siltmq("group", "resend", "w", *server)
-    assert (result.returncode, result.stdout) == (0, "Resent 1 dead letter(s).\n")
+    assert (result.returncode, result.stdout) == (0, "Resent 1 dead letter.\n")
     assert api.get("groups/w/dead-letters")["messages"] == []
 
 

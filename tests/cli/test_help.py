@@ -93,3 +93,33 @@ def test_a_mistyped_command_is_answered_with_the_nearest(command):
     assert "'topic'" in command("topics list", status=2).err
     assert "'delete'" in command("topic delte t", status=2).err
     assert "--partitions" in command("topic create t --partition 3", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("topic show h-absent", "topic 'h-absent' does not exist; `siltmq topic list`"),
+        ("consume h-absent --from-beginning", "topic 'h-absent' does not exist"),
+        ("consume h-absent --from-beginning --last 1", "give only one of"),
+        ("produce h-absent hello", "hello: No such file or directory. To send a text, pipe it"),
+        ("--tenant=acme topic list", "--tenant goes after the command"),
+        ("completion", "Choose from: bash, zsh, fish"),
+    ],
+)
+def test_a_beginners_mistake_is_answered_with_what_to_type(command, line, advice):
+    assert advice in command(line, status=2).err
+
+
+def test_the_apis_own_address_as_the_server_is_explained(command, shared_broker):
+    line = f"topic list --server {shared_broker.http_url}/api/v1"
+    assert "give --server without a path" in command(line, status=2).err
+
+
+def test_a_reset_of_a_new_group_names_the_option_that_creates_it(command):
+    command("topic create h-reset")
+    assert "--create-as" in command("group reset h-new h-reset --to start", status=2).err
+
+
+def test_every_command_that_replaces_a_file_takes_the_same_options():
+    for name in "backup create", "traffic record", "traffic replay":
+        assert ["--overwrite", "--force"] in [each.opts for each in COMMANDS[name].params]

@@ -17,16 +17,16 @@ def test_a_topic_is_created_shown_altered_and_deleted(command, api):
     assert rows[0].startswith("Topic t-life has 3 messages")
     assert rows[1].startswith("Skew: partition 2 has 4.0 times the mean size")
     assert rows[5].startswith("2 1 1 1 0 3 ")
-    assert {"Settings: retention.ms=259200000", "t-reader share Empty 0 3"} < set(rows)
+    assert {"Settings: retention.ms=259200000 (3d)", "t-reader share Empty 0 3"} < set(rows)
 
     assert "can only grow" in command("topic alter t-life --partitions 2", status=2).err
     assert "mean retention.ms?" in command("topic alter t-life --unset retention.m", status=2).err
     assert "Give --yes" in command("topic alter t-life --set retention.ms=1h", status=2).err
     command("topic alter t-life --partitions 6 --set retention.ms=4d")
     assert json.loads(command("topic show t-life --json").out)["summary"]["partitions"] == 6
-    assert "retention.ms own 345600000" in command("topic settings t-life").rows
+    assert "retention.ms own 345600000 (4d)" in command("topic settings t-life").rows
     command("topic alter t-life --unset retention.ms --yes")
-    assert "retention.ms default 604800000" in command("topic settings t-life").rows
+    assert "retention.ms default 604800000 (7d)" in command("topic settings t-life").rows
 
     assert "with its 3 messages" in command("topic delete t-life", b"y\n", status=2).err
     assert "nothing was" in command("topic delete t-life", b"\n", status=2, is_terminal=True).err

@@ -186,7 +186,7 @@ def test_a_capture_is_private_and_replaces_a_file_only_when_told(broker, record,
     path.write_text("precious")
     path.chmod(0o644)
     command = "record", path, "-b", broker.bootstrap_servers
-    assert "--force" in refusal(*command, "-t", "ticks")
+    assert "--overwrite" in refusal(*command, "-t", "ticks")
     assert "has no topic" in refusal(*command, "-t", "absent", "--force")
     assert path.read_text() == "precious"
     assert record(path, "-t", "ticks", *WHOLE, "--force").messages == 10

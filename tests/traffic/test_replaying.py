@@ -121,7 +121,7 @@ def test_the_page_has_plots_loads_nothing_and_keeps_names_text(broker, tmp_path)
     assert html.count('class="chart-plot"') >= 5
     assert "&lt;img src=x&gt;.cap" in html
     assert not any(each in html for each in ("<img", "<script", "<link", "url(", "@import"))
-    assert "--force" in refusal(*replay)
+    assert "--overwrite" in refusal(*replay)
     assert "the capture itself" in refusal(*replay[:-1], path, "--force")
 
 

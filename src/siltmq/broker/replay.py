@@ -67,7 +67,10 @@ class Replay:
         standing = await self._bookmarks.of(group_id, scope, time_ms)
         kind = standing.type or create_as
         if kind is None:
-            why = f"group {strip(group_id)!r} does not exist; to create it, say of which kind"
+            why = (
+                f"group {strip(group_id)!r} does not exist; to create it, give consumer or share"
+                " as --create-as, or over HTTP as create_as"
+            )
             raise RefusedError(ErrorCode.GROUP_ID_NOT_FOUND, why)
         if create_as and (kind == SHARE) != (create_as == SHARE):
             why = f"group {strip(group_id)!r} exists, and is a {kind} group"

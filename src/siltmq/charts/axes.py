@@ -8,6 +8,8 @@ from siltmq.charts.figures import spell
 _STEPS_S = 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200
 _DAY_MS = 86_400_000
 _MOST_TIME_MARKS = 5
+_MOST_MARKS_WITH_SECONDS = 3
+"""Those labels are wider, and more of them would run together in a small chart."""
 _MOST_VALUE_STEPS = 4
 _LONGEST_ELAPSED_MS = 365 * _DAY_MS
 """An axis that begins before this counts from the start of a run, and not from 1970."""
@@ -39,7 +41,10 @@ def value_lines(marks: list[float], unit: str) -> str:
 
 
 def time_marks(first_ms: float, last_ms: float) -> list[tuple[int, str]]:
-    least_ms = (last_ms - first_ms) / _MOST_TIME_MARKS
+    span_ms = last_ms - first_ms
+    least_ms = span_ms / _MOST_TIME_MARKS
+    if not is_elapsed(first_ms):
+        least_ms = max(least_ms, min(span_ms / _MOST_MARKS_WITH_SECONDS, 60_000))
     days_ms = math.ceil(least_ms / _DAY_MS) * _DAY_MS
     step_ms = next((step * 1000 for step in _STEPS_S if step * 1000 >= least_ms), days_ms)
     moments = range(math.ceil(first_ms / step_ms) * step_ms, int(last_ms) + 1, step_ms)

@@ -75,6 +75,7 @@ def run() -> NoReturn:
     arguments = sys.argv[1:] or ["help"]
     if arguments[0] == "help":
         arguments = [*arguments[1:], "--help"]
+    _refuse_early_option(arguments[0])
     # Only the command that is named is loaded, so that the others cost its start nothing.
     app = build_app(arguments[:1] if arguments[0] in COMMANDS else COMMANDS)
     try:
@@ -91,7 +92,7 @@ def run() -> NoReturn:
     except typer.Abort:
         _fail("the input ended", Status.INTERRUPTED)
     except typer.TyperException as error:
-        _fail(error.format_message(), Status.REFUSED)
+        _fail(error.format_message().replace("\n\t", " "), Status.REFUSED)
     except CommandError as error:
         _fail(str(error), error.status)
     except DamageError as error:
@@ -102,6 +103,17 @@ def run() -> NoReturn:
         _fail(
             f"{error.filename}: {error.strerror}" if error.filename else str(error), Status.REFUSED
         )
+
+
+def _refuse_early_option(first: str) -> None:
+    """Typer would say that `siltmq --server URL topic list` has no such option."""
+    if first.startswith("--"):
+        from siltmq.cli.options import Target
+
+        name = first.partition("=")[0]
+        if name[2:].replace("-", "_") in Target._fields:
+            why = f"{name} goes after the command, as in: siltmq topic list {name} ..."
+            _fail(why, Status.REFUSED)
 
 
 def _leave_closed_pipe() -> NoReturn:

@@ -33,7 +33,7 @@ def create(
         ),
     ] = None,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace FILE once the new backup is whole.")
+        bool, Option("--overwrite", "--force", help="Replace FILE once the new backup is whole.")
     ] = False,
     as_json: AsJson = False,
     *,

@@ -37,6 +37,8 @@ def consume(
             "--from", metavar="WHERE", show_default="start", help="Or end, 15m, yesterday, 14:30."
         ),
     ] = None,
+    # Kafka's console consumer needs it, so people type it.
+    from_beginning: Annotated[bool, Option("--from-beginning", hidden=True)] = False,
     offset: Annotated[int | None, Option(metavar="N", min=0, help="Or from this offset.")] = None,
     last: Annotated[
         str | None, Option(metavar="N", help="Or from each partition's last N offsets.")
@@ -71,7 +73,7 @@ def consume(
     from siltmq.cli.following import Course, Follower
     from siltmq.cli.remote import asking
 
-    if [start, offset, last].count(None) < 2:
+    if [start, offset, last].count(None) < 2 + from_beginning:
         raise CommandError("give only one of --from, --offset and --last")
     if as_json + details + (raw or key_separator is not None) > 1:
         raise CommandError("--json and --details go with no other form of output")

@@ -168,7 +168,13 @@ class Feeding:
 
 def _total_bytes(files: Sequence[Path]) -> int | None:
     """None if one is a pipe. It also finds a missing file before anything is sent."""
-    found = [os.fstat(sys.stdin.fileno()) if file == STDIN else file.stat() for file in files]
+    try:
+        found = [os.fstat(sys.stdin.fileno()) if file == STDIN else file.stat() for file in files]
+    except FileNotFoundError as error:
+        raise CommandError(
+            f"{error.filename}: {error.strerror}. To send a text, pipe it in:"
+            " echo TEXT | siltmq produce TOPIC"
+        ) from None
     for file, each in zip(files, found, strict=True):
         if stat.S_ISDIR(each.st_mode):
             raise CommandError(f"{file} is a directory")

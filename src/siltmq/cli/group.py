@@ -189,9 +189,15 @@ def reset(
             _confirm_skipping(remote, path, wanted, group_id)
         reply = remote.post(path, {**wanted, "dry_run": dry_run})
         print(json.dumps(reply) if as_json else spell_moves(reply["partitions"]), flush=True)
-        if reply["dry_run"] and not as_json:
-            stop = f" Stop its {reply['members']:d} member(s) first." if reply["members"] else ""
+        if as_json:
+            return
+        if reply["dry_run"]:
+            count = reply["members"]
+            stop = f" Stop its {counted(count, 'member')} first." if count else ""
             print(f"Nothing was changed: this is a dry run.{stop}", file=sys.stderr)
+        else:
+            where = counted(len(reply["partitions"]), "partition")
+            print(f"Reset {printable(group_id)} in {where}.", file=sys.stderr)
 
 
 @group.command()

@@ -53,7 +53,7 @@ def print_members(reply: Fields) -> None:
         titles = "MEMBER", "CLIENT", "HOST", "INSTANCE", "PARTITIONS"
         print_table(plain_console(), titles, map(_member, reply["members"]))
     else:
-        print("No members. Clients that receive over HTTP are none.", file=sys.stderr)
+        print("No members. Clients that receive over HTTP don't count.", file=sys.stderr)
 
 
 def print_letters(reply: Fields) -> None:
@@ -91,7 +91,7 @@ def spell_moves(moves: Sequence[Fields]) -> str:
 
 
 def spell_resent(reply: Fields) -> str:
-    lines = [f"Resent {reply['resent']:,d} dead letter(s)."]
+    lines = [f"Resent {counted(reply['resent'], 'dead letter')}."]
     if count := reply["republished"]:
         lines.append(f"Appended {count:,d} to their topics again, for every group.")
     if count := reply["missing"]:

@@ -10,7 +10,7 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from ipaddress import ip_address
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from siltmq.cli.login import authorization, tls_context
 from siltmq.cli.options import DEFAULT_ADDRESS, Target
@@ -153,7 +153,23 @@ class Remote:
                 body = response.read()
         finally:
             self.hang_up()
-        return self._judge(response, body)
+        try:
+            return self._judge(response, body)
+        except RefusalError as refusal:
+            if refusal.http_status == HTTPStatus.NOT_FOUND:
+                refusal.args = (self._name_missing(str(refusal), path),)
+            raise
+
+    def _name_missing(self, detail: str, path: str) -> str:
+        """The broker doesn't repeat what it was asked for, and a script's log needs that."""
+        if detail == HTTPStatus.NOT_FOUND.phrase:
+            advice = "give --server without a path" if self._prefix else "is it an older siltmq?"
+            return f"{self._server} has no {self._prefix}/api/v1/{urlsplit(path).path}; {advice}"
+        kind, _, rest = urlsplit(path).path.partition("/")
+        if kind == "topics" and detail == "the topic does not exist":
+            name = unquote(rest.partition("/")[0])
+            return f"topic {name!r} does not exist; `siltmq topic list` shows those that do"
+        return detail
 
     def _judge(self, response: HTTPResponse, body: bytes) -> dict[str, Any]:
         status = response.status

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from siltmq.cli.status import CommandError
+from siltmq.config.gloss import glossed
 
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting. It may repeat.")
@@ -45,6 +46,9 @@ def check_removals(removals: Sequence[str] | None, described: Mapping[str, Any])
 def print_settings(described: Mapping[str, Any]) -> None:
     from siltmq.cli.tables import Row, plain_console, print_table
 
-    rows: list[Row] = [((k, "own", v), "cyan") for k, v in sorted(described["settings"].items())]
-    rows += [((k, "default", v), None) for k, v in sorted(described["defaults"].items())]
+    rows: list[Row] = [
+        ((key, source, value and glossed(key, value)), colour)
+        for field, source, colour in (("settings", "own", "cyan"), ("defaults", "default", None))
+        for key, value in sorted(described[field].items())
+    ]
     print_table(plain_console(), ("SETTING", "SOURCE", "VALUE"), rows)

@@ -8,6 +8,7 @@ from siltmq.cli.figures import counted, spell_count, spell_rate, spell_size
 from siltmq.cli.group_view import print_group_rows
 from siltmq.cli.tables import Row, plain_console, print_table
 from siltmq.cli.text import printable
+from siltmq.config.gloss import glossed
 
 Fields = Mapping[str, Any]
 
@@ -48,7 +49,8 @@ def print_topic(reply: Fields) -> None:
         is_notable = max(skews.values()) >= _NOTABLE_SKEW
         console.print(f"Skew: {'; '.join(skews)}.", style="yellow" if is_notable else None)
     if own := reply["settings"]:
-        console.print(printable("Settings: " + ", ".join(map("=".join, sorted(own.items())))))
+        pairs = (f"{key}={glossed(key, value)}" for key, value in sorted(own.items()))
+        console.print(printable(f"Settings: {', '.join(pairs)}"))
     console.print()
     print_table(console, _PARTITION_COLUMNS, map(_partition, reply["partitions"]))
     if reply["groups"]:

@@ -55,7 +55,9 @@ def record(
     size: Annotated[
         str | None, _option("--size", "SIZE", "So many bytes of messages.", "Limits")
     ] = None,
-    may_replace: Annotated[bool, Option("--force", help="Replace FILE if it exists.")] = False,
+    may_replace: Annotated[
+        bool, Option("--overwrite", "--force", help="Replace FILE if it exists.")
+    ] = False,
     bootstrap: Bootstrap = None,
     client_config: ClientConfig = None,
     pairs: ClientPairs = None,
@@ -107,7 +109,9 @@ def replay(
         bool, Option("--reread", help="Then read it all again, as a consumer that comes late.")
     ] = False,
     html: Annotated[Path | None, _option("--html", "FILE", "Write a page with plots.")] = None,
-    may_replace: Annotated[bool, Option("--force", help="Replace that page if it exists.")] = False,
+    may_replace: Annotated[
+        bool, Option("--overwrite", "--force", help="Replace that page if it exists.")
+    ] = False,
     prefix: Annotated[str, _option("--prefix", "TEXT", "Put it before each name.", "Topics")] = "",
     renames: Annotated[
         list[str] | None, _option("--rename", "OLD=NEW", "Repeat it for several.", "Topics")

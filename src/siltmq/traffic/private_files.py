@@ -11,7 +11,7 @@ def check_creatable(path: Path, *, may_replace: bool) -> None:
     """To fail before long work, and not after it."""
     if path.is_symlink() or path.is_file():
         if not may_replace:
-            raise TrafficError(f"{path} exists; give --force to replace it")
+            raise TrafficError(f"{path} exists; give --overwrite to replace it")
     elif path.exists():
         raise TrafficError(f"{path} is not a plain file")
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK | os.X_OK)):

@@ -162,3 +162,9 @@ def test_every_command_and_setting_that_a_finding_names_exists():
 def test_the_manual_has_every_cause():
     manual = (ROOT / "docs/doctor.md").read_text()
     assert sorted(re.findall(r"^\| `(\w+)` \|.*\|.*\|$", manual, re.MULTILINE)) == sorted(Cause)
+
+
+@pytest.mark.parametrize("is_share", [False, True])
+def test_a_work_queue_that_stands_still_is_not_said_to_have_committed(is_share):
+    (finding,) = judge(Evidence(groups=[BEHIND._replace(is_share=is_share, read_per_s=0)]))
+    assert ("last commit" in " ".join(finding.evidence)) != is_share

@@ -8,6 +8,7 @@ from itertools import groupby
 from markupsafe import Markup, escape
 
 from siltmq.charts.figures import UNKNOWN, spell
+from siltmq.config.gloss import glossed
 from siltmq.http.dashboard import contents
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -72,6 +73,7 @@ FILTERS: dict[str, Callable[..., object]] = {
     "key_query": contents.key_query,
     "rendering": contents.rendering,
     "number": number,
+    "glossed": glossed,
     "moment": moment,
     "plain": plain,
     "plural": plural,

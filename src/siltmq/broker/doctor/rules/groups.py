@@ -114,10 +114,9 @@ def _standing(group: GroupEvidence) -> Iterator[str]:
         yield f"{number(group.unstarted)} more wait in partitions where it has yet to commit."
     watched = f"In {duration(round(group.watched_s, 1))} of watching"
     if not group.read_per_s:
-        yield (
-            f"{watched} it did not move, while {number(group.written_per_s)} a second came in. Its"
-            f" last commit was {duration(group.committed_s_ago)} ago."
-        )
+        still = f"{watched} it did not move, while {number(group.written_per_s)} a second came in."
+        commit = f" Its last commit was {duration(group.committed_s_ago)} ago."
+        yield still if group.is_share else still + commit  # a work queue has no commits
         return
     left_s = _catch_up_s(group)
     outlook = "it will never catch up" if left_s == inf else f"it needs {duration(left_s)} more"
