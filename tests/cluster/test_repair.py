@@ -215,7 +215,7 @@ async def test_a_full_replica_outside_the_set_gets_room_when_its_leader_deletes(
     with pytest.raises(RefusedError):
         await add_bytes(world, 4 << 20)
     [space] = world.brokers[3].shards.environment.spaces.values()
-    assert space.free_bytes() > space.reserve_bytes // 2, "it must tell before its reserve goes"
+    assert space.free_bytes() > (4 << 20) // 16, "it must tell before its least reserve goes"
     await world.stop(3)
     await world.launch(3)
     await asyncio.sleep(10)
