@@ -1,9 +1,11 @@
 import json
 import logging
+import pwd
 import signal
 import subprocess
 from contextlib import closing, contextmanager
 from http.client import IncompleteRead
+from types import SimpleNamespace
 
 import pytest
 
@@ -121,3 +123,12 @@ def test_an_existing_file_is_refused_before_the_broker_is_asked(filled, refusal,
     (tmp_path / "b.tar").touch()
     line = refusal("backup", "create", "b.tar", "--server", filled.broker.http_url)
     assert "b.tar exists; give another name, or --overwrite" in line
+
+
+def test_a_restore_goes_where_serve_will_look_and_asks_for_the_settings(
+    command, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(pwd, "getpwuid", lambda _: SimpleNamespace(pw_dir=str(tmp_path / "home")))
+    command("backup create b.tar")
+    assert "original's settings" in command("backup restore b.tar --data-dir=~/data").out
+    assert (tmp_path / "home/data/siltmq.json").exists()

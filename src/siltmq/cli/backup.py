@@ -10,12 +10,18 @@ from typer import Argument, Option
 from siltmq.cli.figures import counted, read_rate, spell_size
 from siltmq.cli.moments import spell_moment
 from siltmq.cli.options import AsJson, Target, command_group, targeted
+from siltmq.cli.status import CommandError
 from siltmq.cli.text import printable
 
 if TYPE_CHECKING:
     from siltmq.storage.backup.reader import ArchiveReader
 
 backup = command_group("Copy a running broker or cluster into one file, and restore that.")
+
+_NEEDS_SETTINGS = (
+    "It needs the original's settings for logins and retention, which it lacks. By default\n"
+    "nobody has to log in, and topics without a retention of their own keep only 7 days."
+)
 
 Existing = Annotated[
     Path, Argument(metavar="FILE", exists=True, dir_okay=False, allow_dash=True, show_default=False)
@@ -91,13 +97,19 @@ def restore(
     import shlex
 
     from siltmq.cli.backup_files import opened, unpack
+    from siltmq.config.kinds import Directories
 
+    try:
+        data_dirs = list(Directories().parse(data_dirs))  # as `serve` will read them
+    except ValueError as error:
+        raise CommandError(f"--data-dir: {error}") from None
     with opened(file, "Restoring") as archive:
         cluster_id = unpack(archive, data_dirs, keeps_cluster_id=keep_cluster_id)
     paths = [str(each) for each in data_dirs]
     more = {"restored_cluster_id": cluster_id, "data_dirs": paths}
     _report(f"Restored {archive.name}", archive, more, as_json)
     if not as_json:
+        print(_NEEDS_SETTINGS)
         options = shlex.join(word for path in paths for word in ("--data-dir", path))
         print(printable(f"Start it, as cluster {cluster_id}, with: siltmq serve {options}"))
 

@@ -202,7 +202,11 @@ async def test_directories_that_are_used_overlap_or_lack_room_are_refused_untouc
     content, disk = await take(original), original.shards.environment.disk
     await original.close()
     before = disk.files()
-    for directories, why in ((["/new", "/data"], "is not empty"), (["/a", "/a/b"], "overlap")):
+    for directories, why in (
+        (["/new", "/data"], "is not empty"),
+        (["/a", "/a/b"], "overlap"),
+        (["/new", "/data/shard-9"], "inside the data directory /data"),
+    ):
         with pytest.raises(StartupError, match=why):
             await unpacked(content, directories, disk)
     assert disk.files() == before

@@ -57,6 +57,7 @@ async def restore(
     cluster_id = archive.description.cluster_id if keeps_id else new_id(rng)
     _require_apart(paths)
     for path in paths:
+        _require_outside(disk, path)
         _require_empty(disk, path)
     with ExitStack() as locks:
         for path in paths:
@@ -182,6 +183,14 @@ def _require_apart(paths: Sequence[Path]) -> None:
     for one, other in permutations(paths, 2):
         if one.resolve().is_relative_to(other.resolve()):
             raise StartupError(f"the data directories {one} and {other} overlap")
+
+
+def _require_outside(disk: Disk, path: Path) -> None:
+    """The broker around it could take it for a shard of its own."""
+    for parent in path.resolve().parents:
+        with suppress(PermissionError):
+            if IDENTITY_NAME in disk.names(parent):
+                raise StartupError(f"{path} lies inside the data directory {parent}")
 
 
 def _require_empty(disk: Disk, path: Path) -> None:
