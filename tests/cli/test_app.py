@@ -1,8 +1,11 @@
 import importlib.metadata
+import os
 import subprocess
 import sys
 
 import pytest
+
+from siltmq.cli import app
 
 
 def test_the_version_is_the_packages(siltmq):
@@ -28,3 +31,23 @@ def test_serve_loads_no_other_command():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     ours = {name.removeprefix("siltmq.cli.") for name in loaded if name.startswith("siltmq.cli.")}
     assert ours == {"app", "serve", "status", "text"}
+
+
+@pytest.mark.parametrize(
+    ("closed", "line", "status"),
+    [
+        ("stdin", "backup verify -", 2),
+        ("stdin", "produce a-closed", 2),
+        ("stdin", "topic delete a-closed", 2),
+        ("stdout", "consume a-closed --to-end", 0),
+    ],
+)
+def test_a_closed_stream_gives_no_traceback(shared_broker, api, monkeypatch, closed, line, status):
+    api.post("topics/a-closed/messages", value="x")
+    monkeypatch.setattr(os, "environ", {"SILTMQ_SERVER": shared_broker.http_url})
+    monkeypatch.setattr(sys, "argv", ["siltmq", *line.split()])
+    monkeypatch.setattr(sys, closed, None)
+    with pytest.raises(SystemExit) as exited:
+        app.run()
+    getattr(sys, closed).close()
+    assert (exited.value.code or 0) == status

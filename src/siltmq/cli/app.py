@@ -69,6 +69,7 @@ def _root(
 
 
 def run() -> NoReturn:
+    _replace_closed_streams()
     # Stored messages may hold characters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -114,6 +115,13 @@ def _refuse_early_option(first: str) -> None:
         if name[2:].replace("-", "_") in Target._fields:
             why = f"{name} goes after the command, as in: siltmq topic list {name} ..."
             _fail(why, Status.REFUSED)
+
+
+def _replace_closed_streams() -> None:
+    """Python makes those None. A closed input stays unreadable, or it would pass for empty."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_WRONLY), mode))
 
 
 def _leave_closed_pipe() -> NoReturn:

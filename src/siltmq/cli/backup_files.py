@@ -3,7 +3,6 @@
 import asyncio
 import os
 import random
-import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from typing import IO
 from siltmq.cli.progress import byte_progress
 from siltmq.cli.remote import Remote
 from siltmq.cli.status import CommandError
+from siltmq.cli.stopping import sigterm_as_ctrl_c
 from siltmq.clock import system_clock
 from siltmq.storage.backup.reader import ArchiveReader
 
@@ -29,7 +29,7 @@ def download(
 ) -> ArchiveReader:
     _require_vacant(path, may_overwrite)
     with (
-        _ending_as_if_interrupted(),
+        sigterm_as_ctrl_c(),
         _appearing(path, may_overwrite) as file,
         remote.stream("backup", wanted, "application/x-tar") as response,
         byte_progress("Backing up", total_bytes := response.length) as show,
@@ -137,13 +137,3 @@ def _write(file: IO[bytes], data: bytes, path: Path) -> None:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     except OSError as error:
         raise CommandError(f"cannot write {path}: {error.strerror}") from None
-
-
-@contextmanager
-def _ending_as_if_interrupted() -> Iterator[None]:
-    """So that a scheduler's SIGTERM leaves no partial file behind."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

@@ -3,7 +3,6 @@
 import base64
 import json
 import os
-import signal
 import sys
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,6 +15,7 @@ from siltmq.cli.moments import read_place
 from siltmq.cli.names import TopicName, topic_path
 from siltmq.cli.options import Target, targeted
 from siltmq.cli.status import CommandError
+from siltmq.cli.stopping import sigterm_as_ctrl_c
 from siltmq.cli.text import harmless
 from siltmq.config.units import SECOND_MS
 
@@ -89,9 +89,8 @@ def consume(
         idle_s=None if timeout is None else read_span_ms("--timeout", timeout) / SECOND_MS,
     )
     printer = _Printer(key_separator, as_json=as_json, has_details=details, is_raw=raw)
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with asking(target, "messages") as remote:
+        with sigterm_as_ctrl_c(), asking(target, "messages") as remote:
             printer.run(Follower(remote, topic_path(topic), course), tells_waiting=not to_end)
     except KeyboardInterrupt:
         if to_end or limit is not None:
@@ -99,8 +98,6 @@ def consume(
     except BrokenPipeError:
         # The reader has all that it wants, as with `head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 class _Printer:

@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import signal
 import sys
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -17,6 +16,7 @@ from siltmq.cli.moments import read_moment
 from siltmq.cli.names import TopicName, topic_path
 from siltmq.cli.options import AsJson, Target, targeted
 from siltmq.cli.status import CommandError
+from siltmq.cli.stopping import sigterm_as_ctrl_c
 from siltmq.config.units import SECOND_MS
 
 
@@ -115,18 +115,13 @@ def produce(
     )
     patience_s = read_span_ms("--timeout", timeout) / SECOND_MS
     files = files or [STDIN]
-    if STDIN in files and sys.stdin is None:
-        raise CommandError("the standard input is closed; name a file")
     with asking(target, "a user") as remote:
         # So that nobody types a line, or starts a pipe, for a broker that isn't there.
         remote.get("me")
     if STDIN in files and sys.stdin.isatty():
         print("Type a message on each line, and end with Ctrl-D.", file=sys.stderr)
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with sigterm_as_ctrl_c():
         Feeding(remote, topic, reading, drafting, patience_s).run(files, as_json)
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 def _format(

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from siltmq.config import Entry, SettingError, load_settings
+from siltmq.config.entry import option_entry
 
 _ADDRESS = "HOST:PORT"
 
@@ -86,4 +87,4 @@ def _entry(assignment: str) -> Entry:
     if not separator:
         shown = re.sub(r"(?is)(password).+", r"\1...", assignment)
         raise SettingError(f"--set: {shown!r} is not of the form KEY=VALUE")
-    return Entry(key, value, "--set")
+    return option_entry(key, value, "--set")

@@ -1,5 +1,6 @@
 """One key and value as the user gave it, and the error that points back at it."""
 
+import re
 from typing import NamedTuple
 
 from siltmq.errors import StartupError
@@ -19,3 +20,8 @@ class Entry(NamedTuple):
 
     def error(self, message: str) -> SettingError:
         return SettingError(f"{self.origin}: {message}" if self.origin else message)
+
+
+def option_entry(key: str, value: str, option: str) -> Entry:
+    """In `sasl.password:abc=`, the first = is the password's own, and so the key holds it."""
+    return Entry(key, value, option, may_be_secret=bool(re.search(r"[:\s]", key.strip())))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
-from siltmq.config.entry import Entry, SettingError
+from siltmq.config.entry import Entry, SettingError, option_entry
 from siltmq.config.files import read_properties
 from siltmq.traffic.java_properties import translate
 
@@ -82,7 +82,7 @@ def _pair_entry(pair: str) -> Entry:
     key, equals, value = pair.partition("=")
     if not equals:
         raise SettingError("-X: expected KEY=VALUE")
-    return Entry(key, value, "-X")
+    return option_entry(key, value, "-X")
 
 
 def _tidied(entry: Entry) -> Entry:
