@@ -4,14 +4,14 @@ import sys
 from itertools import islice
 
 import pytest
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AdminClient
 
 from siltmq.cli import following
 from siltmq.cli.following import Course, Follower
 from siltmq.cli.options import Target
 from siltmq.cli.remote import Remote, UnreachableError
+from tests.support.data_requests import trim
 from tests.support.rest import Api
+from tests.support.wire import WireClient
 
 EPOCH_MS = 1_700_000_000_000
 
@@ -145,9 +145,8 @@ def test_it_warns_of_messages_that_are_gone_before_it_reads_them(
     api.post("topics/c-overtaken/messages", messages=[{"value": str(n)} for n in range(5)])
     pages = follow(shared_broker, "c-overtaken", start="start", stops_at_end=True)
     assert len(next(pages)) == 2
-    admin = AdminClient({"bootstrap.servers": shared_broker.bootstrap_servers})
-    [deleting] = admin.delete_records([TopicPartition("c-overtaken", 0, 4)]).values()
-    deleting.result(60)
+    with WireClient(shared_broker.bootstrap_servers) as client:
+        trim(client, 4, "c-overtaken")
     assert [each["value"] for page in pages for each in page] == ["4"]
     assert "partition 0: its messages from offset 2 were deleted" in capsys.readouterr().err
 
