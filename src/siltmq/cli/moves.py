@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from rich.filesize import decimal
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import TaskProgressColumn, TimeRemainingColumn
 
 from siltmq.cli.figures import counted
+from siltmq.cli.progress import new_bar
 from siltmq.cli.remote import Remote
 from siltmq.cli.status import CommandError
-from siltmq.cli.tables import plain_console
 from siltmq.cli.text import printable
 
 STILL_MOVING = "The moves go on; `siltmq cluster status` shows them."
@@ -71,17 +71,8 @@ class MoveDisplay:
     """A bar on a terminal, and elsewhere a line now and then."""
 
     def __init__(self) -> None:
-        self._console = plain_console(stderr=True)
-        self._bar = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeRemainingColumn(),
-            console=self._console,
-            transient=True,
-            redirect_stdout=False,
-            disable=not self._console.is_interactive,
-        )
+        self._bar = new_bar(TaskProgressColumn(), TimeRemainingColumn())
+        self._console = self._bar.console
         self._task = self._bar.add_task("")
         self._last: Remaining | None = None
         self._done_bytes = 0

@@ -7,6 +7,7 @@ from rich.progress import (
     BarColumn,
     DownloadColumn,
     Progress,
+    ProgressColumn,
     TextColumn,
     TimeRemainingColumn,
     TransferSpeedColumn,
@@ -16,19 +17,26 @@ from siltmq.cli.tables import plain_console
 from siltmq.cli.text import printable
 
 
+def new_bar(*figures: ProgressColumn, auto_refresh: bool = True) -> Progress:
+    """On standard error, after its task's description."""
+    console = plain_console(stderr=True)
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        *figures,
+        console=console,
+        auto_refresh=auto_refresh,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_interactive,
+    )
+
+
 @contextmanager
 def byte_progress(doing: str, total_bytes: int | None) -> Iterator[Callable[[int], None]]:
     """Yields the function that is told how many bytes are done in all."""
-    console = plain_console(stderr=True)
-    columns = BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn()
-    bar = Progress(
-        TextColumn("{task.description}", markup=False),
-        *columns,
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-    )
-    if not console.is_interactive:
+    bar = new_bar(DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn())
+    if bar.disable:
         yield lambda _: None
         return
     with bar:

@@ -7,11 +7,12 @@ from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import TaskProgressColumn, TimeElapsedColumn
 
 from siltmq.charts.figures import spell, spell_bytes, spell_seconds
 from siltmq.cli.figures import counted
 from siltmq.cli.moments import spell_moment
+from siltmq.cli.progress import new_bar
 from siltmq.cli.tables import Row, plain_console, print_table
 from siltmq.cli.text import printable
 from siltmq.traffic import wording
@@ -29,17 +30,8 @@ class Meter:
     """A bar on a terminal, and elsewhere a line now and then. No thread disturbs a replay."""
 
     def __init__(self) -> None:
-        self._console = plain_console(stderr=True)
-        self._bar = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeElapsedColumn(),
-            console=self._console,
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=False,
-        )
+        self._bar = new_bar(TaskProgressColumn(), TimeElapsedColumn(), auto_refresh=False)
+        self._console = self._bar.console
         self._task = self._bar.add_task("", total=None)
         self._shown_s = time.monotonic()
 
