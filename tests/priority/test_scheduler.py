@@ -105,13 +105,22 @@ async def test_outranked_tenants_together_get_a_short_part_of_each_turn():
 
 
 @simulated
-async def test_a_low_tenant_is_not_held_back_once_the_others_have_left():
-    loop = Loop()
+async def test_a_tenant_that_none_could_outrank_is_not_held_back_once_the_others_have_left():
+    loop = Loop({"low": "low", "low2": "low"})
     loop.flood("low", tasks=10)
-    await loop.start("high", asyncio.sleep(0))
+    await loop.start("low2", asyncio.sleep(0))
+    await loop.next_steps(50)
     assert await loop.busiest_turn_s(100) == pytest.approx(0.001)
     await loop.next_steps(1100)
     assert await loop.busiest_turn_s(10) == pytest.approx(0.01)
+
+
+@simulated
+async def test_a_higher_tenant_that_has_been_idle_for_long_meets_no_long_turn():
+    loop = Loop()
+    loop.flood("normal", tasks=50)
+    await loop.next_steps(2000)
+    assert await loop.busiest_turn_s(100) <= 0.0021
 
 
 @simulated

@@ -43,6 +43,7 @@ class Scheduler:
         """For background work, which by itself holds no tenant back."""
         self.strangers = Share(LOW)
         self._shares: dict[str, Share] = {}
+        self._top_weight = LOW
         self._company = Company()
         self._courtesy = Courtesy()
         self._present: dict[Share, int] = {}
@@ -67,6 +68,7 @@ class Scheduler:
         self._shares = {name: self._shares.get(name) or Share(LOW) for name in priorities}
         for name, share in self._shares.items():
             share.weight = WEIGHTS[priorities[name]]
+        self._top_weight = max((share.weight for share in self._shares.values()), default=LOW)
         self.is_shared |= len(priorities) > 1
 
     def share_of(self, tenant: str) -> Share | None:
@@ -104,7 +106,7 @@ class Scheduler:
         now_s = self.clock()
         if share is not self.upkeep:
             self._company.note(share, now_s)
-        if self._company.is_mixed(now_s) or share.waiting or share.invited:
+        if self._takes_turns(share, now_s) or share.waiting or share.invited:
             self._attend(share)
             slice_s = self._slice_s(share, now_s)
             if wake and not self._admit(share, wake, slice_s):
@@ -125,6 +127,11 @@ class Scheduler:
             self._this_turn_s[share.weight] += took_s
             if self._is_step_outranked and took_s > _OUTRANKED_SLICE_S / 2:
                 self._courtesy.offer_core()
+
+    def _takes_turns(self, share: Share, now_s: float) -> bool:
+        """Also when alone, if a higher tenant's first message would have to wait for all of it."""
+        is_lower = share.weight < self._top_weight and share not in (self.upkeep, self.strangers)
+        return is_lower or self._company.is_mixed(now_s)
 
     def _attend(self, share: Share) -> None:
         if not self._present:
@@ -162,7 +169,7 @@ class Scheduler:
         self.is_draining = False
         for share, last_turn in list(self._present.items()):
             share.invited.clear()
-            if share.waiting and not self._company.is_mixed(now_s):
+            if share.waiting and not self._takes_turns(share, now_s):
                 self.is_draining = True
                 _invite(share, len(share.waiting))
             elif share.waiting:
