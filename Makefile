@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard src/siltmq/kernels/*.pyx src/siltmq/kernels/*.pxd src/siltmq/kernels/*.h)
-# These mostly compute, in virtual time. The others run real processes, which a file's tests share.
+# These mostly compute, in virtual time. The others wait for real processes, which a file's tests share.
 COMPUTING_TESTS := tests/broker tests/cluster tests/kernels tests/simulation tests/storage
 
 # Without cached bytecode, each of the hundreds of brokers that tests start compiles its source anew.
@@ -21,19 +21,19 @@ ifdef ARGS
 	$(BIN)/pytest $(ARGS)
 else
 	$(BIN)/pytest --numprocesses=2 $(COMPUTING_TESTS)
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(addprefix --ignore=,$(COMPUTING_TESTS))
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(addprefix --ignore=,$(COMPUTING_TESTS))
 endif
 
 ecosystem: .venv/dev-installed
 	$(BIN)/python -m tests.support.programs
-	$(BIN)/pytest tests/ecosystem -m long --timeout=900 $(ARGS)
+	$(BIN)/pytest -m long --ignore=tests/differential --ignore=tests/simulation --timeout=900 $(ARGS)
 
 differential: .venv/dev-installed
 	$(BIN)/pytest tests/differential -m long $(ARGS)
 
 simulate: .venv/dev-installed
 	SIMULATION_EXAMPLES=10000 SIMULATION_SCHEDULES=3000 \
-		$(BIN)/pytest tests/simulation --timeout=0 --numprocesses=auto $(ARGS)
+		$(BIN)/pytest tests/simulation -m "long or not long" --timeout=0 --numprocesses=auto $(ARGS)
 
 bench: .venv/dev-installed
 	$(BIN)/python -m bench $(ARGS)

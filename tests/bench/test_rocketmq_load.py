@@ -13,6 +13,8 @@ from bench.trials.filling import filled
 from tests.support import programs
 from tests.support.remoting import RemotingClient
 
+pytestmark = pytest.mark.long
+
 ROCKETMQ = WireProtocol.ROCKETMQ
 
 

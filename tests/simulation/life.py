@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import pickle
 from contextlib import suppress
 
 from siltmq.errors import ErrorCode, RefusedError
@@ -42,7 +43,8 @@ def live(disk, model, actions, ending, at_step=None, settings=SETTINGS, wrecks=N
     ended = []
 
     def remains(cut_short):
-        survivor = copy.deepcopy(model)
+        topics = pickle.loads(pickle.dumps(model.topics))  # many times quicker than deepcopy
+        survivor = copy.deepcopy(model, {id(model.topics): topics})
         survivor.now_s = asyncio.get_running_loop().time()
         survivor.lost_power |= ending == "power cut" or (ending == "stop" and cut_short)
         return disk.after_kill() if ending == "kill" else disk.after_power_cut(), survivor

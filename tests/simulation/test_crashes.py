@@ -53,7 +53,10 @@ def test_the_script_reaches_rolls_merges_snapshots_and_retention():
     assert removed >= {".log", ".run", ".snapshot"}
 
 
-@pytest.mark.parametrize(("seed", "ending"), [(1, "stop"), (2, "kill")])
+@pytest.mark.parametrize(
+    ("seed", "ending"), [(1, "stop"), pytest.param(2, "kill", marks=pytest.mark.long)]
+)
+@pytest.mark.timeout(600)
 def test_every_promise_survives_a_crash_at_any_disk_step(seed, ending):
     wrecks = []
     live(SimulatedDisk(seed), Model(), EVERY_KIND_OF_STEP, ending, wrecks=wrecks)

@@ -124,14 +124,14 @@ def go() -> str:
 
 
 def go_program(module_dir: Path) -> str:
-    """The main package of the Go module in `module_dir`, built."""
+    """The main package of the Go module in `module_dir`, built quickly and not optimised."""
     sources = sorted([*module_dir.glob("*.go"), module_dir / "go.mod", module_dir / "go.sum"])
 
     def build(target: Path) -> None:
         in_module = ["env", f"--chdir={module_dir}", "CGO_ENABLED=0", go()]
         _run([*in_module, "mod", "download"])
         # Not through _run: an error in our own code is no reason to skip a test.
-        options = ["-buildvcs=false", "-o", str(target / "program")]
+        options = ["-buildvcs=false", "-gcflags=all=-N -l", "-o", str(target / "program")]
         subprocess.run([*in_module, "build", *options, "."], check=True)
 
     return str(_built_once(f"{module_dir.parent.name}-go", sources, build) / "program")

@@ -97,7 +97,7 @@ def _area_of(scenario):
     return scenario.partition(".")[0].lower()
 
 
-def each_scenario(but=()):
+def each_scenario(but=(), long_clients=()):
     """Gives a test each `client` with each `scenario` of it, `but` for these areas and names."""
 
     def is_wanted(scenario):
@@ -105,7 +105,9 @@ def each_scenario(but=()):
 
     def case(client, scenario):
         words = re.sub(r"(?<!^)(?=[A-Z0-9])", "_", scenario.partition(".")[2]).lower()
-        return pytest.param(client, scenario, id=f"{client.name}-{_area_of(scenario)}-{words}")
+        name = f"{client.name}-{_area_of(scenario)}-{words}"
+        marks = [pytest.mark.long] if client.name in long_clients else []
+        return pytest.param(client, scenario, id=name, marks=marks)
 
     cases = [case(c, each) for c in CLIENTS for each in c.scenarios if is_wanted(each)]
     return pytest.mark.parametrize(("client", "scenario"), cases)

@@ -34,6 +34,6 @@ def run_of(request, tmp_path_factory):
         assert "Traceback" not in log, log  # A client's retry could hide it otherwise.
 
 
-@scenario_runs.each_scenario()
+@scenario_runs.each_scenario(long_clients=("java4-binary", "java5-json"))
 def test_client(run_of, client, scenario):
     run_of(client).check(scenario)

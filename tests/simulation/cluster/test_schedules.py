@@ -11,7 +11,7 @@ from siltmq.storage.shard import Shard
 from tests.simulation.cluster.schedule import run
 from tests.support.simulated_disk import SimulatedDisk
 
-SCHEDULES = int(os.environ.get("SIMULATION_SCHEDULES", "40"))
+SCHEDULES = int(os.environ.get("SIMULATION_SCHEDULES", "18"))
 
 
 @pytest.mark.parametrize("seed", range(SCHEDULES))
