@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := $(wildcard src/siltmq/kernels/*.pyx src/siltmq/kernels/*.pxd src/siltmq/kernels/*.h)
+KERNELS := $(wildcard src/siltmq/_kernels/*.pyx src/siltmq/_kernels/*.pxd src/siltmq/_kernels/*.h)
 # These mostly compute, in virtual time. The others wait for real processes, which a file's tests share.
 COMPUTING_TESTS := tests/broker tests/cluster tests/kernels tests/simulation tests/storage
 
@@ -49,7 +49,7 @@ format: .venv/dev-installed
 	$(BIN)/ruff format .
 
 clean:
-	rm -rf .venv .tools build src/*.egg-info src/siltmq/kernels/*.so
+	rm -rf .venv .tools build src/*.egg-info src/siltmq/_kernels/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -6,14 +6,14 @@ from pathlib import Path
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-KERNELS = Path("src/siltmq/kernels")
+KERNELS = Path("src/siltmq/_kernels")
 
 # The compiler takes the last -O, which must be the user's if CFLAGS has one.
 OPTIONS = [] if "-O" in os.environ.get("CFLAGS", "") else ["-O2", "-g0"]
 
 extensions = [
     Extension(
-        f"siltmq.kernels.{source.stem}",
+        f"siltmq._kernels.{source.stem}",
         [str(source)],
         include_dirs=[str(KERNELS)],
         depends=[str(header) for header in KERNELS.glob("*.h")],

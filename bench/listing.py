@@ -24,9 +24,9 @@ from bench.pinned import BenchError
 from bench.plan import Plan
 from bench.raw.stream import Shape
 from bench.trials import filling
-from siltmq.broker import shared_scans
-from siltmq.config import Settings
-from siltmq.server.node import running_node
+from siltmq._broker import shared_scans
+from siltmq._config import Settings
+from siltmq._server.node import running_node
 
 _SETTINGS = {"flush.mode": "async", **filling.HOLD_SETTLING}
 _TICK_SECONDS = 0.001

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from siltmq.bounded import run_bounded
+from siltmq._bounded import run_bounded
 from tests.support.simulation import simulated
 
 

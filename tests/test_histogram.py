@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from siltmq.histogram import Durations, Histogram
+from siltmq._histogram import Durations, Histogram
 
 
 def durations_of(times_s):

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from siltmq import pace as pacing
-from siltmq.pace import STEP_BYTES, Pace
+from siltmq import _pace as pacing
+from siltmq._pace import STEP_BYTES, Pace
 from tests.support.simulation import simulated
 
 

@@ -40,7 +40,7 @@ def test_the_wheel_is_typed_and_declares_its_extras(wheel):
         metadata = archive.read(next(name for name in names if name.endswith("/METADATA")))
     extras = message_from_bytes(metadata).get_all("Provides-Extra")
     assert sorted(extras) == ["all", "cloud", "cluster", "rocketmq", "traffic"]
-    assert {"siltmq/py.typed", "siltmq/kernels/crc.pyi"} <= set(names)
+    assert {"siltmq/py.typed", "siltmq/_kernels/crc.pyi"} <= set(names)
 
 
 def test_a_broker_runs_from_the_wheel_with_only_its_declared_dependencies(wheel, tmp_path):

@@ -2,20 +2,20 @@
 
 from typing import TYPE_CHECKING
 
-from siltmq.errors import StartupError
-from siltmq.version import VERSION
+from siltmq._errors import StartupError
+from siltmq._version import VERSION
 
 __all__ = ["Broker", "StartupError"]
 __version__ = VERSION
 
 if TYPE_CHECKING:
-    from siltmq.embed.broker import Broker
+    from siltmq._embed.broker import Broker
 else:
 
     def __getattr__(name: str) -> object:
         # pytest imports this package on every run, so the broker is loaded only when asked for.
         if name != "Broker":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from siltmq.embed.broker import Broker
+        from siltmq._embed.broker import Broker
 
         return Broker

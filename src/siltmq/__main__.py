@@ -12,7 +12,7 @@ def main() -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: os._exit(0))
 
-    from siltmq.cli.app import run
+    from siltmq._cli.app import run
 
     run()
 

@@ -1,9 +1,9 @@
 import asyncio
 from types import SimpleNamespace
 
-from siltmq.broker.appending import Appender, Bundle
-from siltmq.errors import ErrorCode
-from siltmq.records.batch import NewRecord
+from siltmq._broker.appending import Appender, Bundle
+from siltmq._errors import ErrorCode
+from siltmq._records.batch import NewRecord
 from tests.support.cluster.world import World
 from tests.support.simulation import simulated
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.broker.check import check_directory
-from siltmq.broker.topics import Draft
-from siltmq.errors import ErrorCode
-from siltmq.storage.policy import Policy
+from siltmq._broker.check import check_directory
+from siltmq._broker.topics import Draft
+from siltmq._errors import ErrorCode
+from siltmq._storage.policy import Policy
 from tests.support.direct import produce, values_of
 from tests.support.simulation import DATA_DIR, SimulatedDisk, open_broker, simulated
 
@@ -97,7 +97,7 @@ async def test_an_idle_topic_is_no_object_for_the_collector():
 
 @simulated
 async def test_topics_that_come_or_go_together_share_commits_and_a_line_of_the_log(caplog):
-    caplog.set_level(logging.INFO, "siltmq.broker.editing")
+    caplog.set_level(logging.INFO, "siltmq._broker.editing")
     disk = SimulatedDisk()
     broker = await open_broker(disk)
     await broker.topics.create_many(drafts(1000))

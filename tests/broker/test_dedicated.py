@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.broker import growth
-from siltmq.broker.check import check_directory
-from siltmq.broker.topics import Draft
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker import growth
+from siltmq._broker.check import check_directory
+from siltmq._broker.topics import Draft
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support.direct import commit_offset, committed_offset, produce, shard_of, values_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
 

@@ -3,8 +3,8 @@ import errno
 
 import pytest
 
-from siltmq.broker.lookup import Place, Query
-from siltmq.errors import DamageError, ErrorCode, RefusedError
+from siltmq._broker.lookup import Place, Query
+from siltmq._errors import DamageError, ErrorCode, RefusedError
 from tests.storage.stories import SHARD, flip, locate
 from tests.support.batches import Record
 from tests.support.direct import partition_of, produce, send, shard_of

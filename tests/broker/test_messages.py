@@ -1,6 +1,6 @@
 import asyncio
 
-from siltmq.kernels.reads import Reads
+from siltmq._kernels.reads import Reads
 from tests.support.direct import produce
 from tests.support.simulated_disk import SimulatedFile
 from tests.support.simulation import SimulatedDisk, open_broker, simulated

@@ -1,8 +1,8 @@
 import random
 from collections import Counter
 
-from siltmq.broker.partition_tally import PartitionTally
-from siltmq.kernels.route import Route
+from siltmq._broker.partition_tally import PartitionTally
+from siltmq._kernels.route import Route
 
 SHARDS = range(2, 12)
 

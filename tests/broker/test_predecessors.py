@@ -1,7 +1,7 @@
 from itertools import cycle, islice
 
-from siltmq.broker.predecessors import Predecessors
-from siltmq.broker.topic import Extent, Growth
+from siltmq._broker.predecessors import Predecessors
+from siltmq._broker.topic import Extent, Growth
 
 OFFERED = [5, 6, 7, 8]
 

@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from siltmq.broker import bookmarks
-from siltmq.broker.bookmarks import Scope
-from siltmq.broker.replay import Target
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker import bookmarks
+from siltmq._broker.bookmarks import Scope
+from siltmq._broker.replay import Target
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support import consumer_stories, direct, transactions
 from tests.support.batches import Record
 from tests.support.cluster import world as worlds

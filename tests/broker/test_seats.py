@@ -1,6 +1,6 @@
 import asyncio
 
-from siltmq.broker.seats import Seats
+from siltmq._broker.seats import Seats
 from tests.support.simulation import simulated
 
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.shared_scans import MAX_KEPT_S, WORK_PER_KEPT_S, Scanned, SharedScans
+from siltmq._broker.shared_scans import MAX_KEPT_S, WORK_PER_KEPT_S, Scanned, SharedScans
 from tests.support.simulation import simulated
 
 

@@ -5,20 +5,20 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.broker import refusals, setting_rights
-from siltmq.broker.access.names import qualify
-from siltmq.broker.access.reach import Reach
-from siltmq.broker.access.rules import Operation, Resource, allow
-from siltmq.broker.check import check_directory
-from siltmq.broker.groups.classic.subscription import find_subscribed
-from siltmq.broker.groups.limits import MAX_ID_BYTES
-from siltmq.broker.holding import Event, group_token
-from siltmq.broker.lookup import Query
-from siltmq.broker.tracing.showing import shown_to
-from siltmq.broker.work import Resent, Verdict
-from siltmq.broker.work.letters import Death, write_letter
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.records.batch import NewRecord
+from siltmq._broker import refusals, setting_rights
+from siltmq._broker.access.names import qualify
+from siltmq._broker.access.reach import Reach
+from siltmq._broker.access.rules import Operation, Resource, allow
+from siltmq._broker.check import check_directory
+from siltmq._broker.groups.classic.subscription import find_subscribed
+from siltmq._broker.groups.limits import MAX_ID_BYTES
+from siltmq._broker.holding import Event, group_token
+from siltmq._broker.lookup import Query
+from siltmq._broker.tracing.showing import shown_to
+from siltmq._broker.work import Resent, Verdict
+from siltmq._broker.work.letters import Death, write_letter
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._records.batch import NewRecord
 from tests.storage.tiers.stories import COLD_ONLY, LATE_S, UNTIL_COLD_S, Site
 from tests.support import direct
 from tests.support.access import LOCKED, add_acls, caller_of, deny, make_tenant, make_user

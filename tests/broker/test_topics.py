@@ -4,7 +4,7 @@ import gc
 
 import pytest
 
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support.direct import commit_offset, committed_offset, produce, send, values_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
 

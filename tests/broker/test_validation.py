@@ -3,13 +3,13 @@ from contextlib import closing
 
 import pytest
 
-from siltmq.broker.validation import Validator
-from siltmq.clock import system_clock
-from siltmq.errors import ErrorCode
-from siltmq.kernels.policies import Policies
-from siltmq.kernels.writes import Writes
-from siltmq.records.compression import Codec
-from siltmq.storage.policy import Policy
+from siltmq._broker.validation import Validator
+from siltmq._clock import system_clock
+from siltmq._errors import ErrorCode
+from siltmq._kernels.policies import Policies
+from siltmq._kernels.writes import Writes
+from siltmq._records.compression import Codec
+from siltmq._storage.policy import Policy
 from tests.kernels.small_shard import route_of
 from tests.support.batches import Record, build_batch, compress, encode_record
 from tests.support.direct import send

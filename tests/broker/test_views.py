@@ -5,12 +5,12 @@ from functools import partial
 
 import pytest
 
-from siltmq.broker import views
-from siltmq.broker.bookmarks import Scope
-from siltmq.broker.replay import Target
-from siltmq.broker.statistics import largest_lags
-from siltmq.broker.topic import Draft
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker import views
+from siltmq._broker.bookmarks import Scope
+from siltmq._broker.replay import Target
+from siltmq._broker.statistics import largest_lags
+from siltmq._broker.topic import Draft
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support.batches import CONTROL, parse_batches
 from tests.support.cluster.world import World
 from tests.support.data_requests import answers, fetch_request

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from siltmq.errors import ErrorCode
-from siltmq.kernels.writes import Writes
+from siltmq._errors import ErrorCode
+from siltmq._kernels.writes import Writes
 from tests.support.access import make_tenant
 from tests.support.batches import Record, build_batch
 from tests.support.direct import read_all, shard_of
@@ -148,7 +148,7 @@ async def test_the_brake_of_settling_holds_the_flood_and_not_a_light_tenant():
 async def test_a_long_request_of_a_low_tenant_is_stored_in_parts_with_each_batchs_own_outcome(
     monkeypatch,
 ):
-    monkeypatch.setattr("siltmq.broker.messages._SLICE_BYTES", 1 << 30)
+    monkeypatch.setattr("siltmq._broker.messages._SLICE_BYTES", 1 << 30)
     site = await Site().start(shop="high", etl="low")
     await site.write("shop")
     values = [bytes([number]) * 100 * KIB for number in range(10)]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from siltmq import Broker
-from siltmq.cli import app
+from siltmq._cli import app
 from tests.support.batches import Record
 from tests.support.probes import produce
 from tests.support.process import SILTMQ, clean_environment

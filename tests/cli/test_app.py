@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from siltmq.cli import app
+from siltmq._cli import app
 
 
 def test_the_version_is_the_packages(siltmq):
@@ -27,9 +27,9 @@ def test_a_wrong_argument_gives_one_line(refusal, arguments, words):
 
 
 def test_serve_loads_no_other_command():
-    script = "import sys, siltmq.cli.app as app; app.build_app(['serve']); print(*sys.modules)"
+    script = "import sys, siltmq._cli.app as app; app.build_app(['serve']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    ours = {name.removeprefix("siltmq.cli.") for name in loaded if name.startswith("siltmq.cli.")}
+    ours = {name.removeprefix("siltmq._cli.") for name in loaded if name.startswith("siltmq._cli.")}
     assert ours == {"app", "serve", "status", "text"}
 
 

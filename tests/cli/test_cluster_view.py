@@ -4,10 +4,10 @@ from dataclasses import asdict
 
 import pytest
 
-from siltmq.broker.clustered.status import ClusterStatus, NodeStatus, ShardStatus, Totals
-from siltmq.cli.cluster_view import print_status
-from siltmq.cli.moves import MoveDisplay, Remaining, await_moves
-from siltmq.cli.status import CommandError
+from siltmq._broker.clustered.status import ClusterStatus, NodeStatus, ShardStatus, Totals
+from siltmq._cli.cluster_view import print_status
+from siltmq._cli.moves import MoveDisplay, Remaining, await_moves
+from siltmq._cli.status import CommandError
 
 ODD = "[bold]:smile:[/]\x1b[2J\n"
 SPELLED = r"[bold]:smile:[/]\x1b[2J\n"

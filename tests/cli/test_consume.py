@@ -5,10 +5,10 @@ from itertools import islice
 
 import pytest
 
-from siltmq.cli import following
-from siltmq.cli.following import Course, Follower
-from siltmq.cli.options import Target
-from siltmq.cli.remote import Remote, UnreachableError
+from siltmq._cli import following
+from siltmq._cli.following import Course, Follower
+from siltmq._cli.options import Target
+from siltmq._cli.remote import Remote, UnreachableError
 from tests.support.data_requests import trim
 from tests.support.rest import Api
 from tests.support.wire import WireClient

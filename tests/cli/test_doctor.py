@@ -10,8 +10,8 @@ import time
 import pytest
 from confluent_kafka import Consumer, Producer
 
-from siltmq.broker.doctor import service
-from siltmq.cli.doctor_view import print_report
+from siltmq._broker.doctor import service
+from siltmq._cli.doctor_view import print_report
 from tests.support.process import BrokerProcess
 from tests.support.rest import Api
 

@@ -5,8 +5,8 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from siltmq import Broker
-from siltmq.cli.group import _destination
-from siltmq.cli.status import CommandError
+from siltmq._cli.group import _destination
+from siltmq._cli.status import CommandError
 from tests.support.observation import eventually
 from tests.support.rest import Api
 

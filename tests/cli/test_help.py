@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from siltmq.cli.app import build_app
+from siltmq._cli.app import build_app
 
 DOCS = Path(__file__).parents[2] / "docs"
 ROOT = get_command(build_app())

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from siltmq.cli import lines
-from siltmq.cli.lines import LineError, Lines
+from siltmq._cli import lines
+from siltmq._cli.lines import LineError, Lines
 
 TEXT = "one\n\nzwei ü\u2028\x0b 😀\nlast"
 

@@ -3,10 +3,10 @@ import signal
 
 import pytest
 
-from siltmq.broker.sending import Sender
-from siltmq.cli.remote import RefusalError, Remote
-from siltmq.cli.status import CommandError
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.sending import Sender
+from siltmq._cli.remote import RefusalError, Remote
+from siltmq._cli.status import CommandError
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support.observation import eventually
 
 

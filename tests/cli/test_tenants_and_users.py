@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from siltmq import Broker
-from siltmq.cli import app, prompts, remote
+from siltmq._cli import app, prompts, remote
 from tests.support.access import ADMIN, ADMIN_PASSWORD, LOCKED, key_file
 from tests.support.certificates import Authority
 

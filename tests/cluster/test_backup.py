@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.backup.cut import Cut
-from siltmq.broker.backup.lender import LEASE_S
-from siltmq.errors import RefusedError
-from siltmq.storage.settling.keeper import Keeper
-from siltmq.storage.settling.throttle import Throttle
+from siltmq._broker.backup.cut import Cut
+from siltmq._broker.backup.lender import LEASE_S
+from siltmq._errors import RefusedError
+from siltmq._storage.settling.keeper import Keeper
+from siltmq._storage.settling.throttle import Throttle
 from tests.cluster.stories import assert_whole, fill, filled_cluster, steer, value
 from tests.support import backups, direct
 from tests.support.cluster.world import World, simulated, until

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.broker.check import check_directory
-from siltmq.broker.holding import Event
-from siltmq.storage.dump import dump_file
-from siltmq.storage.tiers.places import ColdStore
+from siltmq._broker.check import check_directory
+from siltmq._broker.holding import Event
+from siltmq._storage.dump import dump_file
+from siltmq._storage.tiers.places import ColdStore
 from tests.cluster.stories import holds, rebuilds, steer
 from tests.support import direct, lookups
 from tests.support.batches import Record

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from siltmq.cluster.local_shards import COORDINATOR_SHARD
-from siltmq.errors import RefusedError
+from siltmq._cluster.local_shards import COORDINATOR_SHARD
+from siltmq._errors import RefusedError
 from tests.support.cluster.requests import ask
 from tests.support.cluster.world import World, simulated, until
 from tests.support.consumer_stories import Client, assert_one_owner_each, converge, queues_of

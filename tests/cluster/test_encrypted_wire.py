@@ -4,14 +4,14 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
-from siltmq.clock import system_clock
-from siltmq.cluster import handshake
-from siltmq.cluster.network import UnsafeError
-from siltmq.cluster.tcp import EncryptedWire, TcpNetwork, TcpWire
-from siltmq.config import Settings
-from siltmq.records.file_slice import FileSlice
-from siltmq.tls.cipher import Cipher
-from siltmq.tls.keyring import Keyring
+from siltmq._clock import system_clock
+from siltmq._cluster import handshake
+from siltmq._cluster.network import UnsafeError
+from siltmq._cluster.tcp import EncryptedWire, TcpNetwork, TcpWire
+from siltmq._config import Settings
+from siltmq._records.file_slice import FileSlice
+from siltmq._tls.cipher import Cipher
+from siltmq._tls.keyring import Keyring
 from tests.cluster.test_tcp import MIB, connected, noise, on_uvloop, until
 from tests.support.certificates import Authority
 

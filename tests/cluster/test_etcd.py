@@ -6,11 +6,11 @@ import logging
 import pytest
 import uvloop
 
-from siltmq.cluster.etcd import open_store, operations
-from siltmq.cluster.etcd.failover import Patience
-from siltmq.cluster.store import ABSENT, DeniedError, Entry, UnreachableError
-from siltmq.config.broker import Settings
-from siltmq.config.entry import SettingError
+from siltmq._cluster.etcd import open_store, operations
+from siltmq._cluster.etcd.failover import Patience
+from siltmq._cluster.store import ABSENT, DeniedError, Entry, UnreachableError
+from siltmq._config.broker import Settings
+from siltmq._config.entry import SettingError
 from tests.support.etcd_server import PASSWORD, PREFIX, USER, EtcdServer, encoded
 from tests.support.scripted_http import Answer, ScriptedServer
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support import direct
 from tests.support.cluster.world import World, now_s, simulated, until
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from siltmq.errors import ErrorCode, RefusedError, StartupError
+from siltmq._errors import ErrorCode, RefusedError, StartupError
 from tests.cluster.stories import (
     SMALL_SEGMENTS,
     assert_whole,

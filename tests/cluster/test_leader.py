@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from siltmq.cluster.divergence import common_end
-from siltmq.cluster.election import Candidate, candidacy
-from siltmq.cluster.leader import Condition, Leader, Urge
-from siltmq.cluster.records import ShardRecord
+from siltmq._cluster.divergence import common_end
+from siltmq._cluster.election import Candidate, candidacy
+from siltmq._cluster.leader import Condition, Leader, Urge
+from siltmq._cluster.records import ShardRecord
 
 NODES = (1, 2, 3)
 RECORD = ShardRecord(

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.cluster.planning import Layout, Site
+from siltmq._cluster.planning import Layout, Site
 
 racks = st.lists(st.sampled_from([None, "a", "b", "c"]), min_size=3, max_size=9)
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError
 from tests.cluster.stories import assert_whole, fill, filled_cluster, rebuilds, value
 from tests.storage.stories import flip
 from tests.support import direct

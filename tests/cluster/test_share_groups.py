@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from siltmq.cluster.local_shards import COORDINATOR_SHARD
+from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from tests.support.cluster.world import World, simulated, until
 from tests.support.share_requests import (
     ACCEPT,

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.topic import Draft
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.topic import Draft
+from siltmq._errors import ErrorCode, RefusedError
 from tests.cluster.stories import assert_whole, fill, steer, value
 from tests.support import direct
 from tests.support.cluster.world import World, simulated, until

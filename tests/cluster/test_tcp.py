@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 import pytest
 import uvloop
 
-from siltmq.cluster.tcp import TcpNetwork, TcpWire
-from siltmq.records.file_slice import FileSlice
-from siltmq.records.greeting import GREETING
+from siltmq._cluster.tcp import TcpNetwork, TcpWire
+from siltmq._records.file_slice import FileSlice
+from siltmq._records.greeting import GREETING
 
 MIB = 1 << 20
 

@@ -3,9 +3,9 @@ from contextlib import suppress
 
 import pytest
 
-from siltmq.cluster.lending import SNAPSHOT
-from siltmq.cluster.local_shards import COORDINATOR_SHARD
-from siltmq.errors import RefusedError
+from siltmq._cluster.lending import SNAPSHOT
+from siltmq._cluster.local_shards import COORDINATOR_SHARD
+from siltmq._errors import RefusedError
 from tests.support import handlers
 from tests.support.batches import Record
 from tests.support.cluster.world import World, simulated, until

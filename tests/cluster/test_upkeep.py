@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from siltmq.errors import ErrorCode
-from siltmq.kernels.reads import Reads
+from siltmq._errors import ErrorCode
+from siltmq._kernels.reads import Reads
 from tests.cluster.stories import SMALL_SEGMENTS, assert_whole, fill, filled_cluster, holds, value
 from tests.support import direct, lookups
 from tests.support.batches import Record, parse_batches

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.config import Address, SettingError, Settings
+from siltmq._config import Address, SettingError, Settings
 
 
 def refusal(values):

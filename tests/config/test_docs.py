@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.config import listeners, load_settings, security, unserved
-from siltmq.config.broker import BROKER_SETTINGS
-from siltmq.config.group import GROUP_SETTINGS
-from siltmq.config.kinds import INT32_MAX, INT64_MAX, Choice, Count
-from siltmq.config.topic import REFUSED_TOPIC_KEYS, TOPIC_SETTINGS
+from siltmq._config import listeners, load_settings, security, unserved
+from siltmq._config.broker import BROKER_SETTINGS
+from siltmq._config.group import GROUP_SETTINGS
+from siltmq._config.kinds import INT32_MAX, INT64_MAX, Choice, Count
+from siltmq._config.topic import REFUSED_TOPIC_KEYS, TOPIC_SETTINGS
 
 PAGE = (Path(__file__).parents[2] / "docs/settings.md").read_text()
 DECLARED = {"Broker settings": BROKER_SETTINGS, "Topic settings": TOPIC_SETTINGS}

@@ -1,7 +1,7 @@
 import pytest
 
-from siltmq.config.entry import SettingError, option_entry
-from siltmq.config.loading import load_settings
+from siltmq._config.entry import SettingError, option_entry
+from siltmq._config.loading import load_settings
 
 
 @pytest.mark.parametrize("key", ["auth.admin.password:hunter2", "auth.admin.password hunter2"])

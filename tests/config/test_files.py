@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.config import Entry, SettingError, Settings, load_settings
+from siltmq._config import Entry, SettingError, Settings, load_settings
 
 EXPECTED = Settings(
     num_partitions=3, log_retention_ms=86_400_000, log_dirs=(Path("/dé"), Path("/b"))

@@ -1,7 +1,7 @@
 import pytest
 
-from siltmq.config.gloss import glossed
-from siltmq.config.units import SIZE, TIME
+from siltmq._config.gloss import glossed
+from siltmq._config.units import SIZE, TIME
 
 
 @pytest.mark.parametrize(

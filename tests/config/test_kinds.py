@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.config import Address
-from siltmq.config.broker import BROKER_SETTINGS
-from siltmq.config.kinds import INT64_MAX, Count, Directories, Duration, Endpoint, Flag, Size
-from siltmq.config.topic import TOPIC_SETTINGS
+from siltmq._config import Address
+from siltmq._config.broker import BROKER_SETTINGS
+from siltmq._config.kinds import INT64_MAX, Count, Directories, Duration, Endpoint, Flag, Size
+from siltmq._config.topic import TOPIC_SETTINGS
 
 COUNT = Count(0, INT64_MAX)
 SIZE = Size(0, INT64_MAX, unlimited=True)

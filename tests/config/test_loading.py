@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.config import Entry, SettingError, Settings, load_settings
+from siltmq._config import Entry, SettingError, Settings, load_settings
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
-from siltmq.config import SettingError, Settings
-from siltmq.config.views import describe_broker
+from siltmq._config import SettingError, Settings
+from siltmq._config.views import describe_broker
 
 CERTIFICATE = {"tls.cert.file": "a.pem"}
 

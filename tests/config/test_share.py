@@ -1,7 +1,7 @@
 import pytest
 
-from siltmq.config import Settings, normalize_group_overrides, resolve_share_settings
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._config import Settings, normalize_group_overrides, resolve_share_settings
+from siltmq._errors import ErrorCode, RefusedError
 
 DEFAULTS = Settings.from_mapping({})
 

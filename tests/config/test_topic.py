@@ -1,7 +1,7 @@
 import pytest
 
-from siltmq.config import Settings, TopicSettings, normalize_topic_overrides
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._config import Settings, TopicSettings, normalize_topic_overrides
+from siltmq._errors import ErrorCode, RefusedError
 
 
 def test_a_topic_takes_the_brokers_value_unless_it_has_its_own():

@@ -1,4 +1,4 @@
-from siltmq.config import Settings, SettingSource, ValueType, describe_broker, describe_topic
+from siltmq._config import Settings, SettingSource, ValueType, describe_broker, describe_topic
 
 
 def by_name(views):

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from siltmq.config import load_settings
+from siltmq._config import load_settings
 from tests.support.process import BrokerProcess
 from tests.test_package import BUILD_INPUTS
 

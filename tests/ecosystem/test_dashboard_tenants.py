@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from siltmq.broker.access.rules import Operation, Resource, allow
+from siltmq._broker.access.rules import Operation, Resource, allow
 from tests.http.locked import ADMIN, Locked
 from tests.support import access
 from tests.support.browser import visiting

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from siltmq.broker.check import check_directory
-from siltmq.cli.offline import with_read_only_disk
+from siltmq._broker.check import check_directory
+from siltmq._cli.offline import with_read_only_disk
 from tests.support.disk_use import forecast, measure
 
 pytestmark = pytest.mark.long

@@ -10,10 +10,10 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
-from siltmq.config import unserved
-from siltmq.config.broker import BROKER_SETTINGS
-from siltmq.config.listeners import KEYS as LISTENER_KEYS
-from siltmq.config.topic import REFUSED_TOPIC_KEYS, TOPIC_SETTINGS
+from siltmq._config import unserved
+from siltmq._config.broker import BROKER_SETTINGS
+from siltmq._config.listeners import KEYS as LISTENER_KEYS
+from siltmq._config.topic import REFUSED_TOPIC_KEYS, TOPIC_SETTINGS
 from tests.clients.inspection import (
     AN_HOUR_AGO_MS,
     committed_offsets,

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import siltmq
-from siltmq.broker.core import BrokerCore
+from siltmq._broker.core import BrokerCore
 from tests.support.probes import consume, http_get, metadata, produce, taken_port
 
 
@@ -191,5 +191,5 @@ def test_a_forked_child_that_exits_leaves_its_parents_broker_alone():
 
 
 def test_the_package_and_its_pytest_plugin_import_no_part_of_the_broker():
-    modules = run_python("import sys, siltmq.embed.pytest_plugin; print(*sys.modules)").split()
-    assert not {"siltmq.config", "siltmq.server", "uvloop"} & set(modules)
+    modules = run_python("import sys, siltmq._embed.pytest_plugin; print(*sys.modules)").split()
+    assert not {"siltmq._config", "siltmq._server", "uvloop"} & set(modules)

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from siltmq import Broker
-from siltmq.http import app
+from siltmq._http import app
 from tests.support import access
 from tests.support.rest import Api, basic
 

@@ -6,8 +6,8 @@ from itertools import count
 from string import Template
 from urllib.parse import quote
 
-from siltmq.broker.holding import group_token
-from siltmq.broker.work.receipts import Receipt
+from siltmq._broker.holding import group_token
+from siltmq._broker.work.receipts import Receipt
 from tests.http.locked import ADMIN, until
 from tests.http.rights_table import SECRET
 

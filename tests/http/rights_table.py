@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from siltmq.broker.access.rules import Operation, Resource
+from siltmq._broker.access.rules import Operation, Resource
 
 READ, WRITE, CREATE = Operation.READ, Operation.WRITE, Operation.CREATE
 ALTER, DESCRIBE = Operation.ALTER, Operation.DESCRIBE

@@ -3,8 +3,8 @@
 import pytest
 
 from siltmq import Broker
-from siltmq.config import Settings
-from siltmq.errors import StartupError
+from siltmq._config import Settings
+from siltmq._errors import StartupError
 from tests.support.rest import Api
 
 READ, CHANGE = ("GET", "groups/g/settings", None), ("PATCH", "groups/g/settings", {})

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from siltmq import Broker
-from siltmq.http import app
+from siltmq._http import app
 from tests.support.probes import http_get, metadata
 from tests.support.process import BrokerProcess
 

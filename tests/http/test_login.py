@@ -6,9 +6,9 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from siltmq.broker.access.rules import Operation, Resource, allow
-from siltmq.broker.core import BrokerCore
-from siltmq.http import visits
+from siltmq._broker.access.rules import Operation, Resource, allow
+from siltmq._broker.core import BrokerCore
+from siltmq._http import visits
 from tests.http.locked import ADMIN, Locked, until
 from tests.http.test_metrics import samples
 from tests.support import access, programs
@@ -204,7 +204,7 @@ def test_metrics_show_a_user_what_it_may_describe_and_a_scraper_all(locked, monk
     assert lags(scraper) == ({*of_m1, ("a", "m2", "a")}, True)
     assert lags(locked.user("narrow", "m1", narrow)) == ({("a", "m1", "a")}, False)
     assert lags(locked.user("plain", "default")) == (set(), False)
-    monkeypatch.setattr("siltmq.http.metrics.MAX_LAG_SERIES", 3)  # and m2 has the largest
+    monkeypatch.setattr("siltmq._http.metrics.MAX_LAG_SERIES", 3)  # and m2 has the largest
     assert lags(locked.user("wide", "m1")) == (of_m1, False)
 
 
@@ -293,7 +293,7 @@ def test_a_client_certificate_logs_in_unless_a_header_does(tmp_path):
     ("limit", "status"), [("visits.MAX_SEATS", 503), ("polls.MAX_WAITING", 429)]
 )
 def test_a_tenant_that_holds_every_place_yields_one_to_another(monkeypatch, limit, status):
-    monkeypatch.setattr(f"siltmq.http.{limit}", 4)
+    monkeypatch.setattr(f"siltmq._http.{limit}", 4)
     waiting = "POST", "groups/g/receive", {"topic": "t", "wait": "60s"}
     with Locked(LOCKED) as locked:
         loud, quiet = locked.user("loud"), locked.user("quiet", "zeta")

@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import Producer
 
 from siltmq import Broker
-from siltmq.http.pages import FoundMessages
+from siltmq._http.pages import FoundMessages
 from tests.support.batches import Record
 from tests.support.probes import http_get, produce
 
@@ -125,7 +125,7 @@ def test_damage_and_an_offline_shard_have_statuses_of_their_own(tmp_path):
 
 
 def test_clients_that_never_read_hold_only_so_much(broker, monkeypatch):
-    monkeypatch.setattr("siltmq.http.pages._MAX_UNSENT_BYTES", 20 * MIB)
+    monkeypatch.setattr("siltmq._http.pages._MAX_UNSENT_BYTES", 20 * MIB)
     produce(broker, "large", *[b"x" * (MIB - 200)] * 16, codec="zstd")
     host, port = broker.http_url.removeprefix("http://").split(":")
     with socket.create_connection((host, int(port))) as stalled:

@@ -5,7 +5,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from siltmq import Broker
-from siltmq.http import metrics, queue_metrics
+from siltmq._http import metrics, queue_metrics
 from tests.support.batches import Record, build_batch
 from tests.support.probes import consume, http_get, produce
 from tests.support.wire import WireClient

@@ -6,9 +6,9 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from starlette.responses import PlainTextResponse
 
-from siltmq.broker.access import names as spelling
-from siltmq.broker.access.rules import Operation, Resource, allow, full_rights
-from siltmq.http import rules
+from siltmq._broker.access import names as spelling
+from siltmq._broker.access.rules import Operation, Resource, allow, full_rights
+from siltmq._http import rules
 from tests.http.locked import ADMIN, Locked
 from tests.http.rights_scene import TENANT, Scene
 from tests.http.rights_table import ROWS, SECRET

@@ -5,10 +5,10 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from siltmq import Broker
-from siltmq.broker.sending import Sender
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.http import bodies
-from siltmq.http.sending import SendRefusal, SentMessages
+from siltmq._broker.sending import Sender
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._http import bodies
+from siltmq._http.sending import SendRefusal, SentMessages
 from tests.support.observation import eventually
 from tests.support.rest import Api
 

@@ -4,7 +4,7 @@ import json
 from contextlib import ExitStack, contextmanager
 
 import siltmq
-from siltmq.broker.access.rules import Operation, Resource, allow
+from siltmq._broker.access.rules import Operation, Resource, allow
 from tests.support.access import LOCKED, make_tenant, make_user, prepare
 from tests.support.observation import eventually
 from tests.support.sasl import logged_in

@@ -1,6 +1,6 @@
 import pytest
 
-from siltmq.kafka import fetch_sessions
+from siltmq._kafka import fetch_sessions
 from tests.support.admin_requests import create_topic
 from tests.support.data_requests import FOREVER_MS, answers, fetch_request, trim, values, write
 from tests.support.wire import WireClient, frame

@@ -3,8 +3,8 @@ from contextlib import suppress
 import pytest
 
 import siltmq
-from siltmq.kafka.dispatch import APIS
-from siltmq.serving.lobby import MAX_REQUEST_BYTES
+from siltmq._kafka.dispatch import APIS
+from siltmq._serving.lobby import MAX_REQUEST_BYTES
 from tests.kafka.locked import locked_broker
 from tests.support.access import ADMIN, LOCKED, QUICK, password_of
 from tests.support.admin_requests import codes, create_topic, partition_counts

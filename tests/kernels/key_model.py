@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-from siltmq.storage.policy import Policy, new_policies
+from siltmq._storage.policy import Policy, new_policies
 from tests.support.batches import Record, _sized
 
 _ENTRY = struct.Struct("<QqqII")

@@ -3,8 +3,8 @@
 import struct
 from typing import NamedTuple
 
-from siltmq.kernels.offsets import OffsetTable
-from siltmq.records.batch import build_batch
+from siltmq._kernels.offsets import OffsetTable
+from siltmq._records.batch import build_batch
 
 
 class Stored(NamedTuple):

@@ -2,18 +2,18 @@
 
 import struct
 
-from siltmq.kernels.frame import HEADER_BYTES, FrameBuffer
-from siltmq.kernels.ledger import Ledger
-from siltmq.kernels.memtable import MemTable, Sorter
-from siltmq.kernels.plan import Plan, Source
-from siltmq.kernels.policies import Policies
-from siltmq.kernels.route import Route
-from siltmq.kernels.spans import SPAN_BYTES, index_frame
-from siltmq.kernels.writes import Writes
-from siltmq.records.batch import Batch
-from siltmq.records.compression import inflate
-from siltmq.storage.index.spans import Span
-from siltmq.storage.policy import Policy
+from siltmq._kernels.frame import HEADER_BYTES, FrameBuffer
+from siltmq._kernels.ledger import Ledger
+from siltmq._kernels.memtable import MemTable, Sorter
+from siltmq._kernels.plan import Plan, Source
+from siltmq._kernels.policies import Policies
+from siltmq._kernels.route import Route
+from siltmq._kernels.spans import SPAN_BYTES, index_frame
+from siltmq._kernels.writes import Writes
+from siltmq._records.batch import Batch
+from siltmq._records.compression import inflate
+from siltmq._storage.index.spans import Span
+from siltmq._storage.policy import Policy
 
 LOTS = 1 << 40
 MOST = 2**63 - 1

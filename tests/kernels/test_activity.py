@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from siltmq.kernels.activity import Activity, Survey
+from siltmq._kernels.activity import Activity, Survey
 from tests.kernels.small_shard import SmallShard, route_of
 from tests.support.batches import Record, build_batch
 

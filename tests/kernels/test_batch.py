@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.batch import find_record
+from siltmq._kernels.batch import find_record
 from tests.kernels.garbage import mangle
 from tests.support.batches import HEADER_BYTES, LOG_APPEND_TIME, Record, build_batch, parse_records
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from siltmq.kernels.census import Census
-from siltmq.storage.census import Usage
-from siltmq.storage.index.spans import Share
-from siltmq.storage.policy import Policy
+from siltmq._kernels.census import Census
+from siltmq._storage.census import Usage
+from siltmq._storage.index.spans import Share
+from siltmq._storage.policy import Policy
 from tests.kernels.small_shard import (
     JOB,
     MOST,

@@ -1,5 +1,5 @@
-from siltmq.kernels.chunk import Chunk
-from siltmq.kernels.disk_jobs import address_of
+from siltmq._kernels.chunk import Chunk
+from siltmq._kernels.disk_jobs import address_of
 
 
 def test_a_chunk_counts_a_view_for_as_long_as_any_slice_of_it_lives():

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.cleaning import SLOT_BYTES, Cleaner
-from siltmq.kernels.filling import Filler
-from siltmq.kernels.pieces import UnsoundError, select
-from siltmq.kernels.spans import verify_span
-from siltmq.records.compression import Inflater, deflate
+from siltmq._kernels.cleaning import SLOT_BYTES, Cleaner
+from siltmq._kernels.filling import Filler
+from siltmq._kernels.pieces import UnsoundError, select
+from siltmq._kernels.spans import verify_span
+from siltmq._records.compression import Inflater, deflate
 from tests.kernels.small_shard import (
     JOB,
     LOTS,

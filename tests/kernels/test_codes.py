@@ -1,9 +1,9 @@
 import re
 from pathlib import Path
 
-from siltmq.errors import ErrorCode
+from siltmq._errors import ErrorCode
 
-CODES = Path(__file__).parents[2] / "src/siltmq/kernels/codes.pxd"
+CODES = Path(__file__).parents[2] / "src/siltmq/_kernels/codes.pxd"
 
 
 def test_the_kernels_number_errors_as_python_does():

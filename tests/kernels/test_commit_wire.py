@@ -8,10 +8,10 @@ import pytest
 from kio.index import load_response_schema
 from kio.serial import entity_reader, entity_writer
 
-from siltmq.errors import ErrorCode, MalformedError
-from siltmq.kernels.commit_wire import Request
-from siltmq.kernels.route import Route
-from siltmq.records.batch import build_batch
+from siltmq._errors import ErrorCode, MalformedError
+from siltmq._kernels.commit_wire import Request
+from siltmq._kernels.route import Route
+from siltmq._records.batch import build_batch
 from tests.kernels.garbage import mangle
 from tests.kernels.offset_model import Stored, record
 from tests.support.wire import request

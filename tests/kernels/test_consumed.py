@@ -3,8 +3,8 @@ from random import Random
 
 import pytest
 
-from siltmq.kernels.consumed import ConsumedSurvey
-from siltmq.storage.policy import Policy, new_policies
+from siltmq._kernels.consumed import ConsumedSurvey
+from siltmq._storage.policy import Policy, new_policies
 from tests.kernels.offset_model import Offsets, Stored
 
 TOPICS = {1: [1, 2, 8], 3: [3], 4: [4, 5, 6, 9], 7: [7]}

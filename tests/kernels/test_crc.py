@@ -5,7 +5,7 @@ from crc32c import crc32c as reference
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.crc import crc32c, crc32c_by_table
+from siltmq._kernels.crc import crc32c, crc32c_by_table
 
 both_ways = pytest.mark.parametrize("checksum", [crc32c, crc32c_by_table])
 

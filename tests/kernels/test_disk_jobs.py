@@ -2,8 +2,8 @@ import errno
 import os
 import struct
 
-from siltmq.kernels.chunk import Chunk
-from siltmq.kernels.disk_jobs import address_of, serve
+from siltmq._kernels.chunk import Chunk
+from siltmq._kernels.disk_jobs import address_of, serve
 
 JOB = struct.Struct("qqPqq")
 

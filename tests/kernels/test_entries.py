@@ -6,7 +6,14 @@ from crc32c import crc32c
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.entries import FENCE_BYTES, Merger, fence_of, find_stamp, lower_bound, top_stamp
+from siltmq._kernels.entries import (
+    FENCE_BYTES,
+    Merger,
+    fence_of,
+    find_stamp,
+    lower_bound,
+    top_stamp,
+)
 
 ENTRY = struct.Struct("<Qqq16s")
 majors = st.sampled_from([0, 1, 2, 2**63, 2**64 - 1])

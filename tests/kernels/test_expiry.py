@@ -3,8 +3,8 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from siltmq.kernels.expiry import Expiry
-from siltmq.storage.policy import Policy
+from siltmq._kernels.expiry import Expiry
+from siltmq._storage.policy import Policy
 from tests.kernels.small_shard import (
     MOST,
     SHARE,

@@ -4,10 +4,10 @@ from uuid import UUID
 import pytest
 from kio.index import load_response_from_request
 
-from siltmq.errors import ErrorCode, MalformedError
-from siltmq.kafka.apis.fetch import API
-from siltmq.kernels.fetch_wire import Request, write_refusal, write_response
-from siltmq.kernels.reads import Reads
+from siltmq._errors import ErrorCode, MalformedError
+from siltmq._kafka.apis.fetch import API
+from siltmq._kernels.fetch_wire import Request, write_refusal, write_response
+from siltmq._kernels.reads import Reads
 from tests.kernels.garbage import mangle
 from tests.kernels.small_shard import SmallShard
 from tests.support.batches import build_batch, parse_records

@@ -1,10 +1,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.filling import Filler
-from siltmq.kernels.pieces import select
-from siltmq.kernels.spans import verify_span
-from siltmq.storage.index.spans import Share
+from siltmq._kernels.filling import Filler
+from siltmq._kernels.pieces import select
+from siltmq._kernels.spans import verify_span
+from siltmq._storage.index.spans import Share
 from tests.kernels.small_shard import (
     MOST,
     SHARE,

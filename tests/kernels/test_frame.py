@@ -5,8 +5,8 @@ from crc32c import crc32c
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.frame import HEADER_BYTES, FrameBuffer, checksum_batches, list_batches
-from siltmq.kernels.ledger import Ledger
+from siltmq._kernels.frame import HEADER_BYTES, FrameBuffer, checksum_batches, list_batches
+from siltmq._kernels.ledger import Ledger
 from tests.kernels.garbage import mangle
 from tests.kernels.small_shard import LOTS, inflate_a_little, payload_of, route_of, writes_of
 from tests.support import batches

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from siltmq.kernels.key_coverage import Arrears, Sieve
+from siltmq._kernels.key_coverage import Arrears, Sieve
 from tests.kernels.key_model import Entry, entries_in, packed, two_topics
 from tests.kernels.small_shard import LOTS, SmallShard, route_of
 from tests.support.batches import build_batch

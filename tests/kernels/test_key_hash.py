@@ -1,4 +1,4 @@
-from siltmq.kernels.key_hash import key_hash, mask_hashes
+from siltmq._kernels.key_hash import key_hash, mask_hashes
 
 
 def hashes():

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from siltmq.kernels.key_coverage import Arrears
-from siltmq.kernels.key_hash import key_hash
-from siltmq.kernels.key_table import KeyTable, StoredKeys, add_copied_batches
+from siltmq._kernels.key_coverage import Arrears
+from siltmq._kernels.key_hash import key_hash
+from siltmq._kernels.key_table import KeyTable, StoredKeys, add_copied_batches
 from tests.kernels.garbage import mangle
 from tests.kernels.key_model import Entry, entries_in, keys_of, random_record, two_topics
 from tests.kernels.small_shard import LOTS, SmallShard, writes_of

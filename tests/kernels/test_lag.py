@@ -3,8 +3,8 @@ from random import Random
 
 import pytest
 
-from siltmq.kernels.lag import LagSurvey, QueueBounds
-from siltmq.storage.policy import Policy, new_policies
+from siltmq._kernels.lag import LagSurvey, QueueBounds
+from siltmq._storage.policy import Policy, new_policies
 from tests.kernels.offset_model import Offsets, Stored
 from tests.kernels.small_shard import SmallShard
 from tests.support.batches import Record, build_batch

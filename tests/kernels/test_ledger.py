@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.frame import FrameBuffer, list_batches
-from siltmq.kernels.ledger import Ledger
+from siltmq._kernels.frame import FrameBuffer, list_batches
+from siltmq._kernels.ledger import Ledger
 from tests.kernels.small_shard import (
     LOTS,
     SmallShard,

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.memtable import MemTable, Sorter
-from siltmq.kernels.spans import SPAN_BYTES, index_frame
+from siltmq._kernels.memtable import MemTable, Sorter
+from siltmq._kernels.spans import SPAN_BYTES, index_frame
 from tests.kernels.small_shard import payload_of, policies_of, sorted_entries, spans_in
 from tests.support.batches import build_batch
 

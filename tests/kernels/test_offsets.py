@@ -6,13 +6,13 @@ from random import Random
 
 import pytest
 
-from siltmq.errors import DamageError
-from siltmq.kernels.crc import crc32c
-from siltmq.kernels.offset_records import OffsetRecords
-from siltmq.kernels.offsets import OffsetTable
-from siltmq.kernels.policies import Policies
-from siltmq.records.batch import Batch, build_batch
-from siltmq.storage.policy import Policy
+from siltmq._errors import DamageError
+from siltmq._kernels.crc import crc32c
+from siltmq._kernels.offset_records import OffsetRecords
+from siltmq._kernels.offsets import OffsetTable
+from siltmq._kernels.policies import Policies
+from siltmq._records.batch import Batch, build_batch
+from siltmq._storage.policy import Policy
 from tests.kernels.garbage import mangle
 from tests.kernels.offset_model import Offsets, Stored, record
 

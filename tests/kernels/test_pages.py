@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from siltmq.kernels.pages import PAGE_BYTES, Pages
+from siltmq._kernels.pages import PAGE_BYTES, Pages
 
 SHARES = 0.5, 0.125, 0.125, 0.25
 PROVING_MS = 1000

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.parcels import Parcels, word_of_key
+from siltmq._kernels.parcels import Parcels, word_of_key
 from tests.kernels.garbage import mangle
 from tests.kernels.small_shard import inflate_a_little, route_of, writes_of
 from tests.support.batches import Record, build_batch, parse_records

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.filling import Filler
-from siltmq.kernels.pieces import UnsoundError, select
-from siltmq.storage.policy import Policy
+from siltmq._kernels.filling import Filler
+from siltmq._kernels.pieces import UnsoundError, select
+from siltmq._storage.policy import Policy
 from tests.kernels.small_shard import LOTS, entries_of, lay_down, ledger_of, policies_of
 from tests.support.batches import build_batch
 

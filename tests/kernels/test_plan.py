@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.errors import ErrorCode
-from siltmq.kernels.frame import HEADER_BYTES
-from siltmq.kernels.reads import Reads
-from siltmq.storage.policy import Policy
+from siltmq._errors import ErrorCode
+from siltmq._kernels.frame import HEADER_BYTES
+from siltmq._kernels.reads import Reads
+from siltmq._storage.policy import Policy
 from tests.kernels.garbage import mangle
 from tests.kernels.small_shard import LOTS, SPAN, SmallShard, policies_of, route_of
 from tests.support.batches import build_batch, parse_batches, parse_records

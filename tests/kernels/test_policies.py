@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.policies import Policies
-from siltmq.storage.policy import Policy
+from siltmq._kernels.policies import Policies
+from siltmq._storage.policy import Policy
 
 MOST = 2**63 - 1
 UNKNOWN = Policy()

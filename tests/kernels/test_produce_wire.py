@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from kio.index import load_response_from_request
 from kio.serial import entity_reader
 
-from siltmq.errors import ErrorCode, MalformedError
-from siltmq.kafka.apis.produce import API
-from siltmq.kernels.produce_wire import Requests
-from siltmq.kernels.wire import MAX_ELEMENTS
+from siltmq._errors import ErrorCode, MalformedError
+from siltmq._kafka.apis.produce import API
+from siltmq._kernels.produce_wire import Requests
+from siltmq._kernels.wire import MAX_ELEMENTS
 from tests.kernels.garbage import mangle
 from tests.kernels.small_shard import SmallShard
 from tests.support.batches import build_batch

@@ -1,8 +1,8 @@
 import random
 from collections import Counter
 
-from siltmq.errors import ErrorCode
-from siltmq.kernels.ledger import Ledger
+from siltmq._errors import ErrorCode
+from siltmq._kernels.ledger import Ledger
 from tests.kernels.small_shard import SmallShard
 from tests.support.batches import build_batch
 

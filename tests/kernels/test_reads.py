@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.reads import Reads
+from siltmq._kernels.reads import Reads
 from tests.kernels.small_shard import route_of
 
 FIRST_QUEUES = {"a": 100, "b": 200}

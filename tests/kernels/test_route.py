@@ -3,7 +3,7 @@ from itertools import cycle
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.route import Route
+from siltmq._kernels.route import Route
 
 shard_lists = st.lists(st.integers(0, 3), min_size=1, max_size=4)
 

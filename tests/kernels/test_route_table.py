@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from siltmq.kernels.route import Route
-from siltmq.kernels.route_table import RouteTable
+from siltmq._kernels.route import Route
+from siltmq._kernels.route_table import RouteTable
 
 
 def route_of(name, topic_id, *ranges):

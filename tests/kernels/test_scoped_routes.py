@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from siltmq.broker.access.names import prefix_of, qualify, split
-from siltmq.kernels.route import FORBIDDEN, Route
-from siltmq.kernels.route_table import RouteTable
-from siltmq.kernels.scoped_routes import ScopedRoutes
+from siltmq._broker.access.names import prefix_of, qualify, split
+from siltmq._kernels.route import FORBIDDEN, Route
+from siltmq._kernels.route_table import RouteTable
+from siltmq._kernels.scoped_routes import ScopedRoutes
 
 TENANTS = "default", "a", "ab"
 TOPICS = "x", "y", "_own", "a"

@@ -8,19 +8,19 @@ from functools import partial
 
 import pytest
 
-from siltmq.config import Address, Settings
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.records.batch import split_batches
-from siltmq.records.compression import scratch_buffer
-from siltmq.rocketmq import ids, system_properties
-from siltmq.rocketmq.message import to_record
-from siltmq.rocketmq.remoting import frames
-from siltmq.rocketmq.remoting.bodies import inflate_body
-from siltmq.rocketmq.remoting.command import IS_RESPONSE
-from siltmq.rocketmq.remoting.plain_sends import send_reader
-from siltmq.rocketmq.remoting.send_request import SendRequest
-from siltmq.rocketmq.remoting.signatures import RequestSignature, is_signed
-from siltmq.rocketmq.visit import Signer
+from siltmq._config import Address, Settings
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._records.batch import split_batches
+from siltmq._records.compression import scratch_buffer
+from siltmq._rocketmq import ids, system_properties
+from siltmq._rocketmq.message import to_record
+from siltmq._rocketmq.remoting import frames
+from siltmq._rocketmq.remoting.bodies import inflate_body
+from siltmq._rocketmq.remoting.command import IS_RESPONSE
+from siltmq._rocketmq.remoting.plain_sends import send_reader
+from siltmq._rocketmq.remoting.send_request import SendRequest
+from siltmq._rocketmq.remoting.signatures import RequestSignature, is_signed
+from siltmq._rocketmq.visit import Signer
 from tests.kernels.garbage import mangle
 from tests.kernels.small_shard import SmallShard, route_of
 from tests.support.remoting import (

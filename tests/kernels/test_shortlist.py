@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from siltmq.kernels.key_coverage import Sieve
-from siltmq.kernels.shortlist import Shortlist
+from siltmq._kernels.key_coverage import Sieve
+from siltmq._kernels.shortlist import Shortlist
 from tests.kernels.key_model import Entry, packed
 from tests.kernels.small_shard import SPAN, SmallShard, route_of
 from tests.support.batches import Record, build_batch

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.sieve import Op, Sieve, last_of, rebuild_batch
+from siltmq._kernels.sieve import Op, Sieve, last_of, rebuild_batch
 from tests.kernels.garbage import mangle
 from tests.support.batches import (
     CONTROL,

@@ -3,7 +3,7 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-import siltmq.kernels
+import siltmq._kernels
 
 # For the key 00 01 ... 0f and the message 00 01 ... of each length, from OpenSSL 3.0:
 # openssl mac -macopt hexkey:KEY -macopt size:16 -macopt c-rounds:1 -macopt d-rounds:3 SIPHASH
@@ -27,7 +27,7 @@ void digest(const uint8_t *message, size_t size, Digest *out) {
 
 
 def test_digests_are_those_of_openssl(tmp_path):
-    library, headers = tmp_path / "siphash.so", Path(siltmq.kernels.__file__).parent
+    library, headers = tmp_path / "siphash.so", Path(siltmq._kernels.__file__).parent
     command = [*sysconfig.get_config_var("CC").split(), "-shared", "-fPIC", "-O2", f"-I{headers}"]
     subprocess.run([*command, "-xc", "-", "-o", library], input=SOURCE, text=True, check=True)
     out, digest = ctypes.create_string_buffer(16), ctypes.CDLL(library).digest

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.memtable import MemTable
-from siltmq.kernels.spans import SPAN_BYTES, index_frame, join_frames, keep_files, verify_span
+from siltmq._kernels.memtable import MemTable
+from siltmq._kernels.spans import SPAN_BYTES, index_frame, join_frames, keep_files, verify_span
 from tests.kernels.small_shard import (
     MOST,
     SPAN,

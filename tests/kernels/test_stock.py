@@ -3,10 +3,10 @@ from collections import Counter
 
 import pytest
 
-from siltmq.kernels import stock
-from siltmq.kernels.route import Route
-from siltmq.kernels.writes import Writes
-from siltmq.storage.policy import Policy, new_policies
+from siltmq._kernels import stock
+from siltmq._kernels.route import Route
+from siltmq._kernels.writes import Writes
+from siltmq._storage.policy import Policy, new_policies
 from tests.kernels.small_shard import SmallShard
 from tests.support.batches import Record, build_batch
 

@@ -3,8 +3,8 @@ from time import perf_counter
 
 import pytest
 
-from siltmq.histogram import BOUNDS_S, Histogram
-from siltmq.kernels.stopwatch import PhaseTimes, Stopwatch
+from siltmq._histogram import BOUNDS_S, Histogram
+from siltmq._kernels.stopwatch import PhaseTimes, Stopwatch
 from tests.support.simulation import simulated
 
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from siltmq.kernels.shortlist import Shortlist
-from siltmq.kernels.stored_records import StoredRecords
+from siltmq._kernels.shortlist import Shortlist
+from siltmq._kernels.stored_records import StoredRecords
 from tests.kernels.garbage import mangle
 from tests.kernels.key_model import WORDS, keys_of, random_record
 from tests.support.batches import HEADER_BYTES, Record, build_batch, encode_record

@@ -3,10 +3,10 @@ import random
 
 import pytest
 
-from siltmq.kernels.commits import Commits
-from siltmq.kernels.reads import Reads
-from siltmq.kernels.traced import committed_offsets, sent_ranges, stored_ranges
-from siltmq.kernels.writes import Writes
+from siltmq._kernels.commits import Commits
+from siltmq._kernels.reads import Reads
+from siltmq._kernels.traced import committed_offsets, sent_ranges, stored_ranges
+from siltmq._kernels.writes import Writes
 from tests.support.batches import build_batch, parse_records
 from tests.support.simulation import simulated
 from tests.support.traces import queue_of, traced_broker

@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from siltmq.kernels.ledger import Ledger
-from siltmq.kernels.writes import Writes
-from siltmq.records.batch import Marker, build_marker
+from siltmq._kernels.ledger import Ledger
+from siltmq._kernels.writes import Writes
+from siltmq._records.batch import Marker, build_marker
 from tests.kernels.small_shard import SmallShard, inflate_a_little, writes_of
 from tests.support.batches import CONTROL, TRANSACTIONAL, build_batch, parse_batches
 

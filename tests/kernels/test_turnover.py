@@ -1,7 +1,7 @@
 from random import Random
 
-from siltmq.kernels.turnover import Turnover
-from siltmq.storage.policy import Policy, new_policies
+from siltmq._kernels.turnover import Turnover
+from siltmq._storage.policy import Policy, new_policies
 from tests.kernels.small_shard import SmallShard
 from tests.support.batches import Record, build_batch
 

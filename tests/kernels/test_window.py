@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.kernels.window import Window
+from siltmq._kernels.window import Window
 from tests.support.batches import Record, build_batch, parse_records
 
 SIZES = st.lists(st.lists(st.integers(0, 80), min_size=1, max_size=50), max_size=5)

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kio.schema.request_header import v1, v2
 
-from siltmq.errors import MalformedError
-from siltmq.kernels.wire import read_client_id
+from siltmq._errors import MalformedError
+from siltmq._kernels.wire import read_client_id
 from tests.support.wire import serialize
 
 START = bytes(8)

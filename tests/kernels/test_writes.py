@@ -6,8 +6,8 @@ from crc32c import crc32c
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.errors import ErrorCode
-from siltmq.kernels.writes import Writes
+from siltmq._errors import ErrorCode
+from siltmq._kernels.writes import Writes
 from tests.kernels.garbage import mangle
 from tests.kernels.small_shard import (
     MAX_INFLATED_BYTES,

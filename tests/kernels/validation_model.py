@@ -4,7 +4,7 @@ import struct
 
 from crc32c import crc32c
 
-from siltmq.errors import ErrorCode
+from siltmq._errors import ErrorCode
 
 _HEADER = struct.Struct(">qiibIhiqqqhii")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from siltmq.planning import plan, read_inputs
+from siltmq._planning import plan, read_inputs
 
 TB = 10**12
 

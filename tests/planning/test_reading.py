@@ -2,7 +2,7 @@ from fractions import Fraction
 
 import pytest
 
-from siltmq.planning import InputError, read_inputs
+from siltmq._planning import InputError, read_inputs
 
 GIVEN = {"size": "4KB", "rate": "20000", "retention": "3d"}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from siltmq.priority import courtesy
+from siltmq._priority import courtesy
 
 
 @pytest.mark.parametrize(("taken_s", "offers"), [(0.0005, 100), (0.004, 2)])

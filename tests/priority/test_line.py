@@ -1,8 +1,8 @@
 import asyncio
 from collections import Counter
 
-from siltmq.priority.line import Line, Turnstile
-from siltmq.priority.share import HIGH, LOW, NORMAL, Share
+from siltmq._priority.line import Line, Turnstile
+from siltmq._priority.share import HIGH, LOW, NORMAL, Share
 from tests.support.simulation import simulated
 
 

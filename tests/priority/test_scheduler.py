@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from siltmq.pace import STEP_BYTES, Pace
-from siltmq.priority.scheduler import Scheduler
+from siltmq._pace import STEP_BYTES, Pace
+from siltmq._priority.scheduler import Scheduler
 from tests.support.simulation import simulated
 
 PRIORITIES = {"high": "high", "normal": "normal", "peer": "normal", "low": "low", "low2": "low"}

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.records.batch import Batch, build_batch, split_batches
-from siltmq.records.compression import Codec, scratch_buffer
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._records.batch import Batch, build_batch, split_batches
+from siltmq._records.compression import Codec, scratch_buffer
 from tests.support import batches
 
 fields = st.none() | st.binary(max_size=200)
@@ -61,7 +61,7 @@ def test_a_batch_inflates_on_a_machine_with_little_memory(monkeypatch, size_byte
             raise OSError(errno.ENOMEM, "Cannot allocate memory")
         return scratch_buffer(size)
 
-    monkeypatch.setattr("siltmq.records.compression.scratch_buffer", refuse_large_buffers)
+    monkeypatch.setattr("siltmq._records.compression.scratch_buffer", refuse_large_buffers)
     data = batches.build_batch([bytes(size_bytes)], codec="zstd")
     assert [record.value for record in Batch(memoryview(data)).records()] == [bytes(size_bytes)]
 

@@ -6,8 +6,8 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.records.compression import Codec, Inflater, deflate, inflate
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._records.compression import Codec, Inflater, deflate, inflate
 from tests.kernels.garbage import mangle
 from tests.support.batches import CODECS, compress, decompress
 

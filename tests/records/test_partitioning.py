@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kafka.partitioner import murmur2
 
-from siltmq.records.partitioning import partition_of_key
+from siltmq._records.partitioning import partition_of_key
 
 
 @given(st.binary(max_size=40), st.integers(1, 100_000))

@@ -1,7 +1,7 @@
 import asyncio
 
-from siltmq.records.batch import NewRecord
-from siltmq.rocketmq.checks import Checks
+from siltmq._records.batch import NewRecord
+from siltmq._rocketmq.checks import Checks
 from tests.support.access import admin_of
 from tests.support.cluster.world import World, until
 from tests.support.simulation import simulated, virtual_clock

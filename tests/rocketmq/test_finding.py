@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.holding import Event
-from siltmq.broker.lookup import Query
-from siltmq.records.batch import NewRecord
-from siltmq.rocketmq import finding, ids
-from siltmq.rocketmq.message import Hold, Message, to_record
+from siltmq._broker.holding import Event
+from siltmq._broker.lookup import Query
+from siltmq._records.batch import NewRecord
+from siltmq._rocketmq import finding, ids
+from siltmq._rocketmq.message import Hold, Message, to_record
 from tests.storage.tiers.stories import UNTIL_COLD_S, UNTIL_WARM_S, Site, mark
 from tests.support.access import admin_of
 from tests.support.direct import shard_of

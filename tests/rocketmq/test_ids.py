@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.rocketmq import ids
+from siltmq._rocketmq import ids
 
 queues = st.integers(0, 31).flatmap(lambda bits: st.integers(0, 2**bits - 1))
 

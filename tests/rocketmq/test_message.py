@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from siltmq.records.batch import NewRecord
-from siltmq.rocketmq import system_properties
-from siltmq.rocketmq.message import Hold, Message, from_record, to_record
-from siltmq.rocketmq.remoting.properties import (
+from siltmq._records.batch import NewRecord
+from siltmq._rocketmq import system_properties
+from siltmq._rocketmq.message import Hold, Message, from_record, to_record
+from siltmq._rocketmq.remoting.properties import (
     message_of,
     pack_properties,
     parse_properties,

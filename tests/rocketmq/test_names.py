@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.broker.topic import check_name
-from siltmq.broker.work.rules import dead_letter_topic
-from siltmq.config import Settings
-from siltmq.config.share import resolve_share_settings
-from siltmq.errors import RefusedError
-from siltmq.rocketmq import names
+from siltmq._broker.topic import check_name
+from siltmq._broker.work.rules import dead_letter_topic
+from siltmq._config import Settings
+from siltmq._config.share import resolve_share_settings
+from siltmq._errors import RefusedError
+from siltmq._rocketmq import names
 
 
 def joined(*pieces):

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from siltmq.cluster import messages
-from siltmq.cluster.handshake import Credentials
-from siltmq.records.greeting import GREETING
+from siltmq._cluster import messages
+from siltmq._cluster.handshake import Credentials
+from siltmq._records.greeting import GREETING
 from tests.support.admin_requests import create_topic
 from tests.support.data_requests import stored_values, write
 from tests.support.etcd_server import PASSWORD, PREFIX, EtcdServer, encoded

@@ -4,7 +4,7 @@ import sys
 # In a process of its own, since freezing reaches every object.
 SCRIPT = """
 import gc, weakref
-from siltmq.server import collector
+from siltmq._server import collector
 
 class Node:
     pass

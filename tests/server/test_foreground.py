@@ -39,15 +39,15 @@ def stall(event, arguments):
 sys.addaudithook(stall)
 """
 STALLED_RECOVERY = """
-import asyncio, siltmq.broker.core
+import asyncio, siltmq._broker.core
 async def stall(*arguments, **keywords):
     print("stalled", flush=True)
     await asyncio.sleep(100)
-siltmq.broker.core.BrokerCore.open = stall
+siltmq._broker.core.BrokerCore.open = stall
 """
 STALLED_STOP = """
 import asyncio, os, signal
-from siltmq.broker.core import BrokerCore
+from siltmq._broker.core import BrokerCore
 close = BrokerCore.close
 async def signal_and_close(core):
     os.kill(os.getpid(), signal.SIGTERM)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from siltmq import Broker, StartupError
-from siltmq.broker.core import BrokerCore
+from siltmq._broker.core import BrokerCore
 from tests.support.probes import http_get, metadata, taken_port
 
 OWN_NETWORK = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && "$@"', "-"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from siltmq import Broker, StartupError
-from siltmq.config import Address, Settings
+from siltmq._config import Address, Settings
 from tests.server.test_node import OWN_NETWORK
 from tests.support.probes import taken_port
 from tests.support.remoting import RemotingClient
@@ -86,7 +86,7 @@ def test_only_a_listener_that_is_on_is_loaded_and_only_grpc_needs_the_extra():
         import sys, siltmq
         sys.modules["h2"] = None
         with siltmq.Broker() as broker:
-            print(broker.rocketmq_address, "siltmq.rocketmq" in sys.modules)
+            print(broker.rocketmq_address, "siltmq._rocketmq" in sys.modules)
         siltmq.Broker(rocketmq=True).start().stop()
         siltmq.Broker(rocketmq_grpc=True).start()
     """

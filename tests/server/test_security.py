@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from siltmq.config import Address, Settings
-from siltmq.config.broker import BROKER_SETTINGS
-from siltmq.server.security import warn_if_exposed, warn_of_plain_etcd
+from siltmq._config import Address, Settings
+from siltmq._config.broker import BROKER_SETTINGS
+from siltmq._server.security import warn_if_exposed, warn_of_plain_etcd
 
 LOGIN, TLS = {"auth.required": True}, {"tls.cert.file": "a.pem", "tls.ca.file": "ca.pem"}
 VETTED, BOTH = TLS | {"tls.client.auth": "required"}, {"tls.allow.plaintext": True}

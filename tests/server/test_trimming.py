@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.server import trimming
+from siltmq._server import trimming
 from tests.support.simulation import simulate
 
 

@@ -1,7 +1,7 @@
 import asyncio
 
-from siltmq.priority.scheduler import Scheduler
-from siltmq.serving.budget import Budget
+from siltmq._priority.scheduler import Scheduler
+from siltmq._serving.budget import Budget
 from tests.support.simulation import simulated
 
 MIB = 1 << 20

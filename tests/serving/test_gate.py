@@ -16,13 +16,13 @@ import pytest
 import uvloop
 
 import siltmq
-from siltmq.clock import system_clock
-from siltmq.config import Address, Settings
-from siltmq.pace import STEP_BYTES
-from siltmq.serving import gate as gates
-from siltmq.serving.budget import Budget
-from siltmq.tls.keyring import Keyring
-from siltmq.tls.secrecy import Secrecy, secrecy_of
+from siltmq._clock import system_clock
+from siltmq._config import Address, Settings
+from siltmq._pace import STEP_BYTES
+from siltmq._serving import gate as gates
+from siltmq._serving.budget import Budget
+from siltmq._tls.keyring import Keyring
+from siltmq._tls.secrecy import Secrecy, secrecy_of
 from tests.support.admin_requests import new_topic
 from tests.support.batches import build_batch
 from tests.support.certificates import Authority

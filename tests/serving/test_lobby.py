@@ -1,7 +1,7 @@
 import asyncio
 
-from siltmq.config import Settings
-from siltmq.serving.lobby import Lobby
+from siltmq._config import Settings
+from siltmq._serving.lobby import Lobby
 
 
 class Stranger:

@@ -2,10 +2,10 @@ import asyncio
 import random
 import socket
 
-from siltmq.pace import STEP_BYTES, Pace
-from siltmq.records.file_slice import FileSlice
-from siltmq.serving.budget import Budget
-from siltmq.serving.outbox import Outbox
+from siltmq._pace import STEP_BYTES, Pace
+from siltmq._records.file_slice import FileSlice
+from siltmq._serving.budget import Budget
+from siltmq._serving.outbox import Outbox
 
 
 class Sender(asyncio.Protocol):

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.broker.messages import Messages
-from siltmq.records.batch import NewRecord
-from siltmq.serving.outbox import Outbox
+from siltmq._broker.messages import Messages
+from siltmq._records.batch import NewRecord
+from siltmq._serving.outbox import Outbox
 from tests.rocketmq.security.premises import Premises, key_of
 from tests.support import access, data_requests
 from tests.support.batches import build_batch

@@ -8,8 +8,8 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import count
 
-from siltmq.broker.holding import Event, Kind
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.holding import Event, Kind
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support import direct
 from tests.support.cluster.world import RETRIABLE
 from tests.support.holding import DELAYS, delayed, half, held, records_of

@@ -5,7 +5,7 @@ import copy
 import pickle
 from contextlib import suppress
 
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError
 from tests.simulation.model import (
     GROUP,
     PARTITIONS,

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support import handlers
 from tests.support.cluster.processes import Process
 from tests.support.simulation import SimulatedDisk, open_broker

@@ -6,7 +6,7 @@ with each record at the offset of its sequence number, less what its policy lets
 
 from dataclasses import dataclass, field
 
-from siltmq.errors import ErrorCode
+from siltmq._errors import ErrorCode
 from tests.support import direct
 from tests.support.batches import Record
 from tests.support.lookups import all_pages

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import pytest
 
-from siltmq.broker.backup.lending import Lending
-from siltmq.broker.work import Verdict
-from siltmq.errors import RefusedError
-from siltmq.storage.pin import Pin
-from siltmq.storage.shard import Shard
+from siltmq._broker.backup.lending import Lending
+from siltmq._broker.work import Verdict
+from siltmq._errors import RefusedError
+from siltmq._storage.pin import Pin
+from siltmq._storage.shard import Shard
 from tests.simulation.machine import Machine
 from tests.simulation.transactors import SOURCE, TIMEOUT_MS, Transactors
 from tests.support import backups, direct, transactions, work

@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from siltmq.broker.check import check_directory
-from siltmq.storage.settling import rewriting, slabs
+from siltmq._broker.check import check_directory
+from siltmq._storage.settling import rewriting, slabs
 from tests.simulation.life import BUSY_SETTINGS, live
 from tests.simulation.model import PARTITIONS, TOPIC_SETTINGS, Model
 from tests.support import direct

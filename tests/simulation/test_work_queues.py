@@ -6,9 +6,9 @@ import random
 
 import pytest
 
-from siltmq.broker.sending import Sender
-from siltmq.broker.work import runs
-from siltmq.broker.work.desks import Desks
+from siltmq._broker.sending import Sender
+from siltmq._broker.work import runs
+from siltmq._broker.work.desks import Desks
 from tests.simulation.cluster.faults import Faults
 from tests.simulation.cluster.schedule import no_failures_logged
 from tests.simulation.workers import PARTITIONS, SETTINGS, TOPIC, Workers

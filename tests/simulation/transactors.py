@@ -8,7 +8,7 @@ import asyncio
 import itertools
 from dataclasses import dataclass, field
 
-from siltmq.errors import RefusedError
+from siltmq._errors import RefusedError
 from tests.support.batches import Record
 from tests.support.cluster.world import RETRIABLE
 from tests.support.simulation import virtual_clock

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations, count
 
-from siltmq.broker.work import Acknowledgement, Verdict
-from siltmq.errors import RefusedError
-from siltmq.records.batch import NewRecord
+from siltmq._broker.work import Acknowledgement, Verdict
+from siltmq._errors import RefusedError
+from siltmq._records.batch import NewRecord
 from tests.support import direct
 from tests.support.cluster.world import now_s
 from tests.support.simulation import virtual_clock

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.errors import ErrorCode, StartupError
+from siltmq._errors import ErrorCode, StartupError
 from tests.storage.stories import disk_after
 from tests.support.direct import fetch, produce, values_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from siltmq.records.compression import scratch_buffer
-from siltmq.storage import closer
-from siltmq.storage.devices import activity_of
-from siltmq.storage.disk import LocalDisk
+from siltmq._records.compression import scratch_buffer
+from siltmq._storage import closer
+from siltmq._storage.devices import activity_of
+from siltmq._storage.disk import LocalDisk
 
 MIB = 1 << 20
 CONTENT = random.Random(1).randbytes(4 * MIB + 1234)

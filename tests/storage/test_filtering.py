@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.records.filters import parse_filter
-from siltmq.storage import filtering
-from siltmq.storage.filtering import read_matching
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._records.filters import parse_filter
+from siltmq._storage import filtering
+from siltmq._storage.filtering import read_matching
 from tests.storage.stories import flip, locate
 from tests.storage.tiers.stories import COLD_ONLY, UNTIL_COLD_S, Site
 from tests.support.direct import (

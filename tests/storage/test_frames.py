@@ -1,4 +1,4 @@
-from siltmq.storage.frames import DROP_ROW, drop_payloads
+from siltmq._storage.frames import DROP_ROW, drop_payloads
 
 
 def test_a_large_drop_is_cut_into_frames_that_cover_it_exactly():

@@ -3,7 +3,7 @@ import errno
 
 import pytest
 
-from siltmq.errors import ErrorCode
+from siltmq._errors import ErrorCode
 from tests.support.direct import bounds, fetch, produce, send, shard_of, values_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
 

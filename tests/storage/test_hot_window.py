@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
-from siltmq.storage.hot_window import HotBudget, HotWindow
-from siltmq.storage.positions import position_in
+from siltmq._storage.hot_window import HotBudget, HotWindow
+from siltmq._storage.positions import position_in
 
 MIB = 1 << 20
 

@@ -1,7 +1,7 @@
 import pytest
 
-from siltmq.storage.frames import FrameKind
-from siltmq.storage.notes import encode_notes
+from siltmq._storage.frames import FrameKind
+from siltmq._storage.notes import encode_notes
 from tests.support.direct import shard_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
 

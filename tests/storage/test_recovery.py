@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.check import check_directory
-from siltmq.errors import ErrorCode, RefusedError, StartupError
+from siltmq._broker.check import check_directory
+from siltmq._errors import ErrorCode, RefusedError, StartupError
 from tests.storage.stories import (
     COUNT,
     SETTINGS,

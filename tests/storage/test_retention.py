@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from siltmq.errors import ErrorCode
+from siltmq._errors import ErrorCode
 from tests.storage.stories import SHARD, broker_of, message_files, segments
 from tests.support.batches import Record
 from tests.support.direct import (

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from siltmq.errors import DamageError
+from siltmq._errors import DamageError
 from tests.storage.stories import flip, locate
 from tests.support.batches import Record
 from tests.support.direct import partition_of, send

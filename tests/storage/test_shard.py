@@ -5,9 +5,9 @@ from itertools import accumulate
 
 import pytest
 
-from siltmq.errors import ErrorCode
-from siltmq.kernels.writes import Writes
-from siltmq.storage.options import ShardOptions
+from siltmq._errors import ErrorCode
+from siltmq._kernels.writes import Writes
+from siltmq._storage.options import ShardOptions
 from tests.storage.stories import SETTINGS, broker_of, disk_after, flip
 from tests.support.batches import Record, build_batch
 from tests.support.direct import fetch, produce, send, shard_of, values_of

@@ -15,14 +15,14 @@ import asyncio
 import random
 import secrets
 
-from siltmq.broker.access.caller import Caller
-from siltmq.broker.access.model import Proof, Tenant
-from siltmq.broker.access.names import DEFAULT_TENANT
-from siltmq.broker.access.rules import Permission, allow
-from siltmq.broker.core import BrokerCore
-from siltmq.clock import system_clock
-from siltmq.config import Settings
-from siltmq.storage.disk import LocalDisk
+from siltmq._broker.access.caller import Caller
+from siltmq._broker.access.model import Proof, Tenant
+from siltmq._broker.access.names import DEFAULT_TENANT
+from siltmq._broker.access.rules import Permission, allow
+from siltmq._broker.core import BrokerCore
+from siltmq._clock import system_clock
+from siltmq._config import Settings
+from siltmq._storage.disk import LocalDisk
 
 HOST = "127.0.0.1"
 ADMIN = "admin"

@@ -2,7 +2,7 @@
 
 from hypothesis import strategies as st
 
-from siltmq.records.batch import NewRecord
+from siltmq._records.batch import NewRecord
 
 HOLDING = b"silt-delay-ms silt-deliver-at silt-half-group silt-half-check-ms".split()
 HOLDING += [b"silt-origin-offset", b"silt-sent-at"]

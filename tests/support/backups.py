@@ -6,10 +6,10 @@ import random
 import tarfile
 from pathlib import Path
 
-from siltmq.broker.backup.restoring import restore
-from siltmq.kernels.crc import crc32c
-from siltmq.storage.backup import layout
-from siltmq.storage.backup.reader import ArchiveReader
+from siltmq._broker.backup.restoring import restore
+from siltmq._kernels.crc import crc32c
+from siltmq._storage.backup import layout
+from siltmq._storage.backup.reader import ArchiveReader
 from tests.support.access import admin_of
 from tests.support.direct import produce
 from tests.support.simulation import DATA_DIR, SimulatedDisk, open_broker, virtual_clock

@@ -7,9 +7,9 @@ an error, and gives up all its partitions when it is fenced.
 import asyncio
 from dataclasses import dataclass, field
 
-from siltmq.broker.groups import Identity, Position
-from siltmq.broker.groups.consumer.messages import Heartbeat
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.groups import Identity, Position
+from siltmq._broker.groups.consumer.messages import Heartbeat
+from siltmq._errors import ErrorCode, RefusedError
 
 FENCED = (ErrorCode.FENCED_MEMBER_EPOCH, ErrorCode.UNKNOWN_MEMBER_ID, ErrorCode.GROUP_ID_NOT_FOUND)
 

@@ -2,11 +2,11 @@
 
 import asyncio
 
-from siltmq.broker.groups.identity import Identity
-from siltmq.broker.groups.offsets import Position
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.kernels.reads import Reads
-from siltmq.kernels.writes import Writes
+from siltmq._broker.groups.identity import Identity
+from siltmq._broker.groups.offsets import Position
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._kernels.reads import Reads
+from siltmq._kernels.writes import Writes
 from tests.support.batches import Record, build_batch, parse_batches
 from tests.support.simulation import virtual_clock
 

@@ -5,7 +5,7 @@ import random
 from confluent_kafka import Producer
 
 from siltmq import Broker
-from siltmq.planning import plan, read_inputs
+from siltmq._planning import plan, read_inputs
 
 _KEY_BYTES = 12
 

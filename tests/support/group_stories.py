@@ -17,10 +17,10 @@ from random import Random
 
 import pytest
 
-from siltmq.broker.core import BrokerCore
-from siltmq.broker.groups import Identity, Join, Position, Profile, Sync
-from siltmq.config import Settings
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.core import BrokerCore
+from siltmq._broker.groups import Identity, Join, Position, Profile, Sync
+from siltmq._config import Settings
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support.group_requests import subscription
 from tests.support.simulation import DATA_DIR, SimulatedDisk, simulate, virtual_clock
 

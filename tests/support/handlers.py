@@ -5,13 +5,13 @@ import random
 from kio.index import load_response_from_request
 from kio.serial import entity_reader
 
-from siltmq.kafka.api import Context
-from siltmq.kafka.apis import produce
-from siltmq.kafka.dispatch import find_api
-from siltmq.kafka.fetch_sessions import FetchSessions
-from siltmq.kafka.share.sessions import ShareSessions
-from siltmq.kernels.produce_wire import Requests
-from siltmq.serving.budget import Budget
+from siltmq._kafka.api import Context
+from siltmq._kafka.apis import produce
+from siltmq._kafka.dispatch import find_api
+from siltmq._kafka.fetch_sessions import FetchSessions
+from siltmq._kafka.share.sessions import ShareSessions
+from siltmq._kernels.produce_wire import Requests
+from siltmq._serving.budget import Budget
 from tests.support.wire import deserialize, frame, serialize
 
 

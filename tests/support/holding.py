@@ -2,8 +2,8 @@
 
 import asyncio
 
-from siltmq.broker.holding import Kind, Selection
-from siltmq.errors import RefusedError
+from siltmq._broker.holding import Kind, Selection
+from siltmq._errors import RefusedError
 from tests.support import direct, handlers, simulation, transactions
 from tests.support.batches import Record
 from tests.support.simulation import SimulatedDisk, open_broker, virtual_clock

@@ -2,8 +2,8 @@
 
 from contextlib import contextmanager
 
-from siltmq.broker.lookup import EARLIEST, LATEST, Query
-from siltmq.kernels.key_hash import mask_hashes
+from siltmq._broker.lookup import EARLIEST, LATEST, Query
+from siltmq._kernels.key_hash import mask_hashes
 from tests.kernels.key_model import keys_of
 from tests.support.direct import bounds, fetch
 

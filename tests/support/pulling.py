@@ -1,6 +1,6 @@
 """Members of groups that pull, at the broker layer."""
 
-from siltmq.broker.pulling import Member, Subscription
+from siltmq._broker.pulling import Member, Subscription
 
 
 class Line:

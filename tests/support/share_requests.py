@@ -6,7 +6,7 @@ Unless a story says otherwise, its group is "billing" and it reads the topic "or
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from siltmq.kafka.share.sessions import ShareSessions
+from siltmq._kafka.share.sessions import ShareSessions
 from tests.support.batches import parse_batches
 from tests.support.handlers import call, connect
 from tests.support.wire import request

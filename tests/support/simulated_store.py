@@ -14,7 +14,7 @@ import asyncio
 import errno
 from typing import NamedTuple
 
-from siltmq.storage.tiers.store import StoreError
+from siltmq._storage.tiers.store import StoreError
 from tests.support.cluster.processes import CURRENT
 
 DEADLINE_S = 30

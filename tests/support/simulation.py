@@ -14,8 +14,8 @@ import functools
 import random
 import selectors
 
-from siltmq.broker.core import BrokerCore
-from siltmq.config import Settings
+from siltmq._broker.core import BrokerCore
+from siltmq._config import Settings
 from tests.support.simulated_disk import SimulatedDisk
 
 __all__ = [

@@ -5,7 +5,7 @@ import socket
 import threading
 from contextlib import ExitStack, contextmanager, suppress
 
-from siltmq.config import Address
+from siltmq._config import Address
 from tests.support.ports import free_port
 from tests.support.real_cluster import RealCluster
 

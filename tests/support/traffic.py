@@ -10,10 +10,10 @@ from unittest.mock import patch
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from siltmq.cli.app import run
-from siltmq.traffic.capture_format import Message, Source
-from siltmq.traffic.capture_writer import CaptureWriter
-from siltmq.traffic.ledger import Ledger
+from siltmq._cli.app import run
+from siltmq._traffic.capture_format import Message, Source
+from siltmq._traffic.capture_writer import CaptureWriter
+from siltmq._traffic.ledger import Ledger
 
 PAST_MS = 1_700_000_000_000
 

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from siltmq.broker.work import Acknowledgement, Verdict
-from siltmq.errors import RefusedError
+from siltmq._broker.work import Acknowledgement, Verdict
+from siltmq._errors import RefusedError
 from tests.support.batches import Record
 from tests.support.direct import fetch
 from tests.support.simulation import SimulatedDisk, open_broker, virtual_clock

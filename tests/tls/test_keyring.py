@@ -8,12 +8,12 @@ import httpx
 import pytest
 
 import siltmq
-from siltmq.clock import system_clock
-from siltmq.config import Address, Settings
-from siltmq.config.units import DAY_MS
-from siltmq.errors import StartupError
-from siltmq.tls.cipher import Cipher
-from siltmq.tls.keyring import Keyring
+from siltmq._clock import system_clock
+from siltmq._config import Address, Settings
+from siltmq._config.units import DAY_MS
+from siltmq._errors import StartupError
+from siltmq._tls.cipher import Cipher
+from siltmq._tls.keyring import Keyring
 from tests.support.certificates import SERVER, Authority
 from tests.support.observation import eventually
 from tests.support.wire import WireClient

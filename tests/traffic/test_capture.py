@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
-from siltmq.errors import DamageError
-from siltmq.traffic import capture_reader
-from siltmq.traffic.capture_reader import Capture
-from siltmq.traffic.errors import TrafficError
+from siltmq._errors import DamageError
+from siltmq._traffic import capture_reader
+from siltmq._traffic.capture_reader import Capture
+from siltmq._traffic.errors import TrafficError
 from tests.support.traffic import message, refusal, traffic, write_capture
 
 

@@ -6,9 +6,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, pkcs12
 
 from siltmq import Broker
-from siltmq.broker.access.caller import Operation, Resource
-from siltmq.broker.access.rules import allow
-from siltmq.traffic.properties import Properties
+from siltmq._broker.access.caller import Operation, Resource
+from siltmq._broker.access.rules import allow
+from siltmq._traffic.properties import Properties
 from tests.support.access import ADMIN, LOCKED, make_user, password_of, prepare
 from tests.support.certificates import Authority
 from tests.support.traffic import Stored, create, fill, refusal, traffic

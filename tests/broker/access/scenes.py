@@ -6,8 +6,8 @@ import hmac
 import json
 from base64 import b64decode, b64encode
 
-from siltmq.broker.access.model import Mechanism
-from siltmq.broker.access.users import SaltedPassword
+from siltmq._broker.access.model import Mechanism
+from siltmq._broker.access.users import SaltedPassword
 from tests.support.access import HOST, LOCKED
 from tests.support.simulation import SimulatedDisk, open_broker
 

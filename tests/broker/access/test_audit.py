@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from siltmq.broker.access import audit_file
-from siltmq.broker.access.audit import WINDOW_S
-from siltmq.broker.access.rules import Operation, Resource
-from siltmq.errors import ErrorCode, RefusedError, StartupError
+from siltmq._broker.access import audit_file
+from siltmq._broker.access.audit import WINDOW_S
+from siltmq._broker.access.rules import Operation, Resource
+from siltmq._errors import ErrorCode, RefusedError, StartupError
 from tests.broker.access.scenes import audited, locked
 from tests.support.access import HOST, admin_of, caller_of, make_user
 from tests.support.group_stories import refused

@@ -5,10 +5,10 @@ from itertools import product
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from siltmq.broker.access import records
-from siltmq.broker.access.caller import Caller, Realm
-from siltmq.broker.access.model import Proof, Tenant, User
-from siltmq.broker.access.rules import (
+from siltmq._broker.access import records
+from siltmq._broker.access.caller import Caller, Realm
+from siltmq._broker.access.model import Proof, Tenant, User
+from siltmq._broker.access.rules import (
     OPERATIONS_OF,
     Acl,
     Operation,
@@ -17,8 +17,8 @@ from siltmq.broker.access.rules import (
     Resource,
     allow,
 )
-from siltmq.broker.access.state import AccessState
-from siltmq.errors import ErrorCode
+from siltmq._broker.access.state import AccessState
+from siltmq._errors import ErrorCode
 from tests.broker.access.scenes import locked
 from tests.support.access import HOST, add_acls, admin_of, caller_of, make_user
 from tests.support.group_stories import refused

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from siltmq.broker.access import acls as acl_limits
-from siltmq.broker.access.model import DEFAULT, PRODUCER_BYTE_RATE, QuotaEntity, Tenant
-from siltmq.broker.access.rules import Operation, Resource, allow, full_rights
-from siltmq.broker.access.users import OWN_CHANGES_AT_ONCE
-from siltmq.broker.groups import Identity, Position
-from siltmq.broker.groups.consumer.messages import Heartbeat
-from siltmq.broker.groups.ledger import Kind
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.access import acls as acl_limits
+from siltmq._broker.access.model import DEFAULT, PRODUCER_BYTE_RATE, QuotaEntity, Tenant
+from siltmq._broker.access.rules import Operation, Resource, allow, full_rights
+from siltmq._broker.access.users import OWN_CHANGES_AT_ONCE
+from siltmq._broker.groups import Identity, Position
+from siltmq._broker.groups.consumer.messages import Heartbeat
+from siltmq._broker.groups.ledger import Kind
+from siltmq._errors import ErrorCode, RefusedError
 from tests.broker.access.scenes import SHA_256, SHA_512, locked, salted, scram
 from tests.support.access import (
     ADMIN,

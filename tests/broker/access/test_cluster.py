@@ -2,10 +2,10 @@
 
 import asyncio
 
-from siltmq.broker.access.model import Tenant
-from siltmq.broker.access.rules import Operation, Resource, allow
-from siltmq.cluster.local_shards import CATALOG_SHARD
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.access.model import Tenant
+from siltmq._broker.access.rules import Operation, Resource, allow
+from siltmq._cluster.local_shards import CATALOG_SHARD
+from siltmq._errors import ErrorCode, RefusedError
 from tests.broker.access.scenes import challenge, scram
 from tests.support.access import (
     ADMIN,

@@ -4,10 +4,10 @@ from base64 import b64decode
 
 import pytest
 
-from siltmq.broker.access import scram as scram_module
-from siltmq.broker.access.logins import REMEMBERED_MS
-from siltmq.broker.access.slowing import ATTEMPTS_PER_DELAY, FREE_FAILURES, Recent
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.access import scram as scram_module
+from siltmq._broker.access.logins import REMEMBERED_MS
+from siltmq._broker.access.slowing import ATTEMPTS_PER_DELAY, FREE_FAILURES, Recent
+from siltmq._errors import ErrorCode, RefusedError
 from tests.broker.access.scenes import (
     SHA_256,
     SHA_512,

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.broker.access import names
+from siltmq._broker.access import names
 
 TENANTS = st.sampled_from(["default", "a", "a-", "a0", "ab"])
 NAMES = st.lists(st.sampled_from(["@", ":", "a", "default", "é"]), max_size=5).map("".join)

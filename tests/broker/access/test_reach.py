@@ -4,8 +4,8 @@ import msgpack
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from siltmq.broker.access.reach import Reach
-from siltmq.broker.access.rules import (
+from siltmq._broker.access.reach import Reach
+from siltmq._broker.access.rules import (
     Acl,
     Operation,
     Pattern,

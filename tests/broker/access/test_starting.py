@@ -7,15 +7,15 @@ import subprocess
 
 import pytest
 
-from siltmq.broker.access.model import DEFAULT, PRODUCER_BYTE_RATE, QuotaEntity
-from siltmq.broker.access.rules import Operation, Pattern, Resource
-from siltmq.broker.access.sealing import Seals
-from siltmq.broker.check import check_directory
-from siltmq.cluster.local_shards import CATALOG_SHARD
-from siltmq.config import SettingError, Settings
-from siltmq.errors import ErrorCode, RefusedError, StartupError
-from siltmq.records.batch import Batch, build_batch
-from siltmq.storage.disk import LocalDisk
+from siltmq._broker.access.model import DEFAULT, PRODUCER_BYTE_RATE, QuotaEntity
+from siltmq._broker.access.rules import Operation, Pattern, Resource
+from siltmq._broker.access.sealing import Seals
+from siltmq._broker.check import check_directory
+from siltmq._cluster.local_shards import CATALOG_SHARD
+from siltmq._config import SettingError, Settings
+from siltmq._errors import ErrorCode, RefusedError, StartupError
+from siltmq._records.batch import Batch, build_batch
+from siltmq._storage.disk import LocalDisk
 from tests.broker.access.scenes import locked, scram, signed_with
 from tests.support.access import (
     ADMIN,

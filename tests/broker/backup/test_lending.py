@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.broker.backup.cut import Cut
-from siltmq.broker.backup.lender import LEASE_S
-from siltmq.broker.backup.lending import MAX_PAUSE_S
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.backup.cut import Cut
+from siltmq._broker.backup.lender import LEASE_S
+from siltmq._broker.backup.lending import MAX_PAUSE_S
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support import access, backups, transactions
 from tests.support.backups import content_of, fill, restored, settled_broker, take, taking, value
 from tests.support.batches import Record

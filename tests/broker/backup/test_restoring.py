@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.broker.access.rules import Operation, Resource, allow
-from siltmq.broker.check import check_directory
-from siltmq.broker.holding import Kind
-from siltmq.errors import DamageError, StartupError
+from siltmq._broker.access.rules import Operation, Resource, allow
+from siltmq._broker.check import check_directory
+from siltmq._broker.holding import Kind
+from siltmq._errors import DamageError, StartupError
 from tests.support import access, backups, holding
 from tests.support.backups import fill, restored, settled_broker, take, unpacked, value
 from tests.support.direct import partition_of, produce, shard_of, values_of

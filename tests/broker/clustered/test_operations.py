@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from siltmq.broker.lookup import Place, Query
-from siltmq.broker.statistics import gather_replication, largest_lags
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.lookup import Place, Query
+from siltmq._broker.statistics import gather_replication, largest_lags
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support import direct
 from tests.support.batches import Record
 from tests.support.cluster.world import World, now_s, simulated, until

@@ -5,9 +5,9 @@ from functools import partial
 
 import pytest
 
-from siltmq.broker.work import Resent, Verdict
-from siltmq.cluster.local_shards import COORDINATOR_SHARD
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.work import Resent, Verdict
+from siltmq._cluster.local_shards import COORDINATOR_SHARD
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support.cluster.world import World, now_s, simulated
 from tests.support.simulation import virtual_clock
 from tests.support.work import numbered, outcomes, receive, settle, values

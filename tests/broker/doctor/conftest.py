@@ -1,6 +1,6 @@
 import pytest
 
-from siltmq.broker.history import reading
+from siltmq._broker.history import reading
 
 
 @pytest.fixture(autouse=True)

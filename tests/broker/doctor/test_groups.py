@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.access.rules import Operation, Resource, allow
-from siltmq.broker.groups import Position
+from siltmq._broker.access.rules import Operation, Resource, allow
+from siltmq._broker.groups import Position
 from tests.support import clinic, direct, pulling, work
 from tests.support.access import LOCKED, admin_of, make_tenant, make_user
 from tests.support.clinic import causes, create, examine, join, open_patient, send, the_only

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.history import reading
+from siltmq._broker.history import reading
 from tests.support import clinic
 from tests.support.clinic import causes, the_only
 from tests.support.cluster.world import World, simulated

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.broker.doctor.evidence import (
+from siltmq._broker.doctor.evidence import (
     Crowd,
     Device,
     Disk,
@@ -22,11 +22,11 @@ from siltmq.broker.doctor.evidence import (
     TopicEvidence,
     revive,
 )
-from siltmq.broker.doctor.report import Cause
-from siltmq.broker.doctor.rules import judge
-from siltmq.config.broker import BROKER_SETTINGS
-from siltmq.config.topic import TOPIC_SETTINGS
-from siltmq.histogram import Durations, Histogram
+from siltmq._broker.doctor.report import Cause
+from siltmq._broker.doctor.rules import judge
+from siltmq._config.broker import BROKER_SETTINGS
+from siltmq._config.topic import TOPIC_SETTINGS
+from siltmq._histogram import Durations, Histogram
 from tests.cli.test_help import parse
 
 ROOT = Path(__file__).parents[3]

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.history import reading
-from siltmq.errors import RefusedError
+from siltmq._broker.history import reading
+from siltmq._errors import RefusedError
 from tests.support import clinic, direct
 from tests.support.clinic import causes, create, examine, open_patient, send, the_only
 from tests.support.simulation import SimulatedDisk, simulated

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.groups import GroupState, Identity, MemberIdRequiredError
-from siltmq.errors import ErrorCode
+from siltmq._broker.groups import GroupState, Identity, MemberIdRequiredError
+from siltmq._errors import ErrorCode
 from tests.support.group_stories import moment, refused, story
 
 

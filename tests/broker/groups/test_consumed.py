@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from siltmq.broker.groups import Identity, Position
+from siltmq._broker.groups import Identity, Position
 from tests.support.group_requests import subscription
 from tests.support.group_stories import moment, story
 

@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from siltmq.broker.groups import GroupCoordinator, GroupState, Identity, Position
-from siltmq.errors import ErrorCode
+from siltmq._broker.groups import GroupCoordinator, GroupState, Identity, Position
+from siltmq._errors import ErrorCode
 from tests.support.group_stories import moment, refused, story
 
 ONE_HOUR_RETENTION = {"offsets.retention.minutes": 60}

@@ -1,9 +1,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.broker.groups import Identity, Profile
-from siltmq.broker.groups.classic.generation import Generation, decode_generation, encode_generation
-from siltmq.broker.groups.classic.roster import Member
+from siltmq._broker.groups import Identity, Profile
+from siltmq._broker.groups.classic.generation import (
+    Generation,
+    decode_generation,
+    encode_generation,
+)
+from siltmq._broker.groups.classic.roster import Member
 
 int32 = st.integers(0, 2**31 - 1)
 text = st.text()

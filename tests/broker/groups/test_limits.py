@@ -1,8 +1,8 @@
 import pytest
 
-from siltmq.broker.groups import Identity, Position
-from siltmq.broker.groups.limits import MAX_GROUP_BYTES, MAX_ID_BYTES, MAX_PROTOCOLS
-from siltmq.errors import ErrorCode
+from siltmq._broker.groups import Identity, Position
+from siltmq._broker.groups.limits import MAX_GROUP_BYTES, MAX_ID_BYTES, MAX_PROTOCOLS
+from siltmq._errors import ErrorCode
 from tests.support.group_stories import moment, refused, story
 
 TOO_LONG = "é" * (MAX_ID_BYTES // 2 + 1)

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.groups import Identity, Position
-from siltmq.broker.groups.offsets import STEP_ROWS
+from siltmq._broker.groups import Identity, Position
+from siltmq._broker.groups.offsets import STEP_ROWS
 from tests.broker.groups.test_consumed import consumed
 from tests.support.group_stories import story
 

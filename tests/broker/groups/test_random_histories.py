@@ -5,8 +5,8 @@ import asyncio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from siltmq.broker.groups import GroupState
-from siltmq.errors import RefusedError
+from siltmq._broker.groups import GroupState
+from siltmq._errors import RefusedError
 from tests.support.group_stories import story
 
 PREFERENCES = [{"range": b""}, {"sticky": b"", "range": b""}, {"sticky": b""}]

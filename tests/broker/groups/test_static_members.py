@@ -2,8 +2,8 @@
 
 import asyncio
 
-from siltmq.broker.groups import GroupState, Identity
-from siltmq.errors import ErrorCode
+from siltmq._broker.groups import GroupState, Identity
+from siltmq._errors import ErrorCode
 from tests.support.group_stories import moment, refused, story
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from siltmq.broker.history.forecasting import Layout, forecast
-from siltmq.broker.history.reading import DiskReading
-from siltmq.broker.history.stocktaking import Heap, Kind, Stock
+from siltmq._broker.history.forecasting import Layout, forecast
+from siltmq._broker.history.reading import DiskReading
+from siltmq._broker.history.stocktaking import Heap, Kind, Stock
 
 GB, HOUR_S, DAY_S, STEP_S = 10**9, 3600, 86_400, 900
 FOREVER = Kind(None, False, False, False)

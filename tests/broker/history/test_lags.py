@@ -1,8 +1,8 @@
 import asyncio
 
-from siltmq.broker.history.lags import Lags
-from siltmq.broker.statistics import data_ledgers
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.history.lags import Lags
+from siltmq._broker.statistics import data_ledgers
+from siltmq._errors import ErrorCode, RefusedError
 from tests.broker.inventory.scenes import broker_with
 from tests.support.direct import commit_offset, produce
 from tests.support.simulation import simulated

@@ -1,4 +1,4 @@
-from siltmq.broker.history.ring import DAY_S, Pace, Ring
+from siltmq._broker.history.ring import DAY_S, Pace, Ring
 
 
 def test_a_ring_keeps_an_hour_finely_and_a_day_coarsely_and_no_more():

@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.access.rules import Operation, Resource, allow
-from siltmq.broker.history.charting import TENANT_SERIES
-from siltmq.broker.topic import Draft, only
-from siltmq.errors import RefusedError
+from siltmq._broker.access.rules import Operation, Resource, allow
+from siltmq._broker.history.charting import TENANT_SERIES
+from siltmq._broker.topic import Draft, only
+from siltmq._errors import RefusedError
 from tests.support import direct
 from tests.support.access import LOCKED, admin_of, make_user
 from tests.support.cluster import world as cluster

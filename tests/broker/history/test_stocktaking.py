@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.topic import Draft, only
-from siltmq.errors import RefusedError
+from siltmq._broker.topic import Draft, only
+from siltmq._errors import RefusedError
 from tests.support import direct
 from tests.support.access import admin_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated

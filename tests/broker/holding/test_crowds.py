@@ -2,7 +2,7 @@
 
 import asyncio
 
-from siltmq.errors import ErrorCode
+from siltmq._errors import ErrorCode
 from tests.support import direct
 from tests.support.holding import (
     DAY_MS,

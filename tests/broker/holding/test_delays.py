@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from siltmq.broker.holding import Event, Kind, Selection
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.storage.holding.buckets import Shelf
+from siltmq._broker.holding import Event, Kind, Selection
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._storage.holding.buckets import Shelf
 from tests.support import direct, transactions
 from tests.support.batches import CODECS, Record
 from tests.support.holding import (

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.holding import Event, Kind
-from siltmq.errors import RefusedError
+from siltmq._broker.holding import Event, Kind
+from siltmq._errors import RefusedError
 from tests.storage.tiers.stories import QUICK, Site
 from tests.support import direct
 from tests.support.cluster import world as cluster

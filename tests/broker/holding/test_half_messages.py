@@ -3,9 +3,9 @@ from itertools import pairwise
 
 import pytest
 
-from siltmq.broker.holding import Event, Kind
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.storage.holding import courier
+from siltmq._broker.holding import Event, Kind
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._storage.holding import courier
 from tests.support import direct
 from tests.support.holding import (
     DAY_MS,

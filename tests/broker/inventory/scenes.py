@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from siltmq.errors import RefusedError
+from siltmq._errors import RefusedError
 from tests.support.access import admin_of
 from tests.support.simulation import SimulatedDisk, open_broker
 

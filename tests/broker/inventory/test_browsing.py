@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from siltmq.errors import ErrorCode
+from siltmq._errors import ErrorCode
 from tests.broker.inventory.scenes import broker_with, refused, values
 from tests.support.access import LOCKED, make_tenant, make_user
 from tests.support.batches import Record

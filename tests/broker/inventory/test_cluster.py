@@ -2,9 +2,9 @@
 
 import asyncio
 
-from siltmq.broker.topic import Draft, only
-from siltmq.cluster.local_shards import COORDINATOR_SHARD
-from siltmq.errors import ErrorCode
+from siltmq._broker.topic import Draft, only
+from siltmq._cluster.local_shards import COORDINATOR_SHARD
+from siltmq._errors import ErrorCode
 from tests.broker.inventory.scenes import names, refused, values
 from tests.support.access import admin_of, make_tenant
 from tests.support.cluster.world import World, simulated

@@ -1,9 +1,9 @@
 import asyncio
 
-from siltmq.broker.access.rules import Operation, Resource, allow
-from siltmq.broker.bookmarks import Scope
-from siltmq.broker.work import Verdict
-from siltmq.errors import ErrorCode
+from siltmq._broker.access.rules import Operation, Resource, allow
+from siltmq._broker.bookmarks import Scope
+from siltmq._broker.work import Verdict
+from siltmq._errors import ErrorCode
 from tests.broker.inventory.scenes import broker_with, names, pages_of, refused
 from tests.support import work
 from tests.support.access import LOCKED, admin_of, make_user

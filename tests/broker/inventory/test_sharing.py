@@ -1,7 +1,7 @@
 import asyncio
 
-from siltmq.broker.access.rules import Operation, Resource, allow
-from siltmq.broker.topic import Draft
+from siltmq._broker.access.rules import Operation, Resource, allow
+from siltmq._broker.topic import Draft
 from tests.broker.inventory.scenes import broker_with, names
 from tests.support.access import LOCKED, make_user
 from tests.support.direct import commit_offset, produce
@@ -32,7 +32,7 @@ async def test_a_large_broker_reuses_its_ranking_but_not_for_other_rights_or_del
 
 @simulated
 async def test_a_costly_ranking_of_groups_is_reused_until_one_of_them_is_deleted(monkeypatch):
-    monkeypatch.setattr("siltmq.broker.inventory.groups.GROUP_WORK", 50_000)
+    monkeypatch.setattr("siltmq._broker.inventory.groups.GROUP_WORK", 50_000)
     broker, inventory, admin = await broker_with(LOCKED, t=1)
     rights = [allow("bob", Operation.DESCRIBE, Resource.GROUP, "g")]
     bob = await make_user(broker, "bob", acls=rights)

@@ -1,6 +1,6 @@
 from collections import Counter
 
-from siltmq.errors import ErrorCode
+from siltmq._errors import ErrorCode
 from tests.broker.inventory.scenes import broker_with, pages_of, refused
 from tests.support.cluster.world import until
 from tests.support.direct import produce, shard_of

@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.access.rules import Operation, Resource, allow
-from siltmq.broker.inventory import topics
-from siltmq.broker.topic import Draft
-from siltmq.errors import ErrorCode
+from siltmq._broker.access.rules import Operation, Resource, allow
+from siltmq._broker.inventory import topics
+from siltmq._broker.topic import Draft
+from siltmq._errors import ErrorCode
 from tests.broker.inventory.scenes import broker_with, names, pages_of, refused
 from tests.support.access import LOCKED, make_user
 from tests.support.direct import partition_of, produce

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from siltmq.errors import RefusedError
+from siltmq._errors import RefusedError
 from tests.support.access import admin_of, make_tenant
 from tests.support.simulation import SimulatedDisk, open_broker
 

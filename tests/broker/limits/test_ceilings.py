@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.topic import Draft, Topic
-from siltmq.broker.work import Verdict
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.kernels.writes import Writes
+from siltmq._broker.topic import Draft, Topic
+from siltmq._broker.work import Verdict
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._kernels.writes import Writes
 from tests.broker.limits.stories import T, refusal_of, usage_of, with_tenant
 from tests.support import direct, work
 from tests.support.access import make_tenant

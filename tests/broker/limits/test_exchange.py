@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError
 from tests.broker.limits.stories import KB, T, flood, usage_of
 from tests.support import direct
 from tests.support.access import admin_of, make_tenant

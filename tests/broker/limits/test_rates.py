@@ -3,11 +3,11 @@ from functools import partial
 
 import pytest
 
-from siltmq.broker.access.model import CONSUMER_BYTE_RATE, DEFAULT, PRODUCER_BYTE_RATE, QuotaEntity
-from siltmq.broker.limits import account
-from siltmq.broker.limits.rate import HUNGRY, Rate
-from siltmq.broker.limits.service import ANY_BYTES
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.access.model import CONSUMER_BYTE_RATE, DEFAULT, PRODUCER_BYTE_RATE, QuotaEntity
+from siltmq._broker.limits import account
+from siltmq._broker.limits.rate import HUNGRY, Rate
+from siltmq._broker.limits.service import ANY_BYTES
+from siltmq._errors import ErrorCode, RefusedError
 from tests.broker.limits.stories import KB, flood, usage_of, with_tenant
 from tests.support import direct
 from tests.support.access import QUICK, admin_of, make_tenant, make_user

@@ -3,12 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from siltmq.broker.holding import Event
-from siltmq.broker.limits import room
-from siltmq.broker.pulling.retrying import Failure, Spot
-from siltmq.broker.work import Verdict
-from siltmq.errors import ErrorCode
-from siltmq.records.batch import NewRecord
+from siltmq._broker.holding import Event
+from siltmq._broker.limits import room
+from siltmq._broker.pulling.retrying import Failure, Spot
+from siltmq._broker.work import Verdict
+from siltmq._errors import ErrorCode
+from siltmq._records.batch import NewRecord
 from tests.broker.limits.stories import KB, T, refusal_of, usage_of, with_tenant
 from tests.storage.cache.backlogs import KIB, MIB, backlog, pool_of, replay
 from tests.storage.tiers.stories import COLD_ONLY, UNTIL_COLD_S, Site

@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from siltmq.cluster.local_shards import COORDINATOR_SHARD
-from siltmq.errors import RefusedError
+from siltmq._cluster.local_shards import COORDINATOR_SHARD
+from siltmq._errors import RefusedError
 from tests.support.cluster.world import World, now_s, simulated
 from tests.support.pulling import attend
 

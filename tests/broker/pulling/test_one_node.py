@@ -3,13 +3,13 @@
 import asyncio
 from types import SimpleNamespace
 
-from siltmq.broker.groups import queue_locks
-from siltmq.broker.pulling import members, positions
-from siltmq.broker.pulling.retrying import Failure, Spot
-from siltmq.broker.reading import Want
-from siltmq.broker.work.letters import Death
-from siltmq.errors import ErrorCode
-from siltmq.records.batch import NewRecord
+from siltmq._broker.groups import queue_locks
+from siltmq._broker.pulling import members, positions
+from siltmq._broker.pulling.retrying import Failure, Spot
+from siltmq._broker.reading import Want
+from siltmq._broker.work.letters import Death
+from siltmq._errors import ErrorCode
+from siltmq._records.batch import NewRecord
 from tests.support.access import make_tenant
 from tests.support.direct import produce
 from tests.support.group_stories import moment, refused, story

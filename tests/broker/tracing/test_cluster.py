@@ -1,7 +1,7 @@
 import asyncio
 
-from siltmq.broker.topic import TRACES_TOPIC
-from siltmq.errors import RefusedError
+from siltmq._broker.topic import TRACES_TOPIC
+from siltmq._errors import RefusedError
 from tests.support import direct
 from tests.support.cluster.world import World, simulated
 from tests.support.consumer_stories import Client

@@ -1,6 +1,6 @@
 import asyncio
 
-from siltmq.broker.holding import Event
+from siltmq._broker.holding import Event
 from tests.support import direct
 from tests.support.cluster.world import World
 from tests.support.cluster.world import simulated as simulated_cluster

@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from siltmq.broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step
-from siltmq.broker.tracing.records import Origin, decode, encode, keys_of
-from siltmq.records.filters.parsing import MAX_CHARACTERS
-from siltmq.storage.keys.verifying import MAX_FIELD_BYTES
+from siltmq._broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step
+from siltmq._broker.tracing.records import Origin, decode, encode, keys_of
+from siltmq._records.filters.parsing import MAX_CHARACTERS
+from siltmq._storage.keys.verifying import MAX_FIELD_BYTES
 from tests.support.simulation import simulated
 
 ORIGIN = Origin(1, 2, 3)

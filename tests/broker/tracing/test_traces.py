@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.topic import TRACES_TOPIC
-from siltmq.broker.tracing import Step, journeys, tracer
-from siltmq.broker.tracing.events import Detail
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.topic import TRACES_TOPIC
+from siltmq._broker.tracing import Step, journeys, tracer
+from siltmq._broker.tracing.events import Detail
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support import direct
 from tests.support.batches import build_batch
 from tests.support.data_requests import fetch_request, produce_request

@@ -1,6 +1,6 @@
 import asyncio
 
-from siltmq.broker.work import Verdict
+from siltmq._broker.work import Verdict
 from tests.support import direct
 from tests.support.group_stories import story
 from tests.support.share_requests import ACCEPT, FROM_THE_START, member_of

@@ -1,7 +1,7 @@
 import asyncio
 
-from siltmq.broker.topic import TRACES_TOPIC
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.topic import TRACES_TOPIC
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support import direct
 from tests.support.simulation import simulated
 from tests.support.traces import keyed, told, traced_broker

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from siltmq.broker.transactions import Producer as Identity
-from siltmq.broker.transactions.transaction import LAST_EPOCH
+from siltmq._broker.transactions import Producer as Identity
+from siltmq._broker.transactions.transaction import LAST_EPOCH
 from tests.broker.transactions.stories import Story
 from tests.support.simulation import simulated
 from tests.support.transactions import OK, Producer, read, started

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from siltmq.broker.transactions.markers import MarkerWriter
-from siltmq.errors import ErrorCode
-from siltmq.records.batch import Marker
+from siltmq._broker.transactions.markers import MarkerWriter
+from siltmq._errors import ErrorCode
+from siltmq._records.batch import Marker
 from tests.broker.transactions.stories import Story
 from tests.support import direct
 from tests.support.data_requests import outcomes

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from siltmq.broker import messages
-from siltmq.broker.lookup import Query
-from siltmq.storage.dump import dump_file
+from siltmq._broker import messages
+from siltmq._broker.lookup import Query
+from siltmq._storage.dump import dump_file
 from tests.broker.transactions.stories import Story
 from tests.support import direct
 from tests.support.batches import CONTROL, Record, parse_batches

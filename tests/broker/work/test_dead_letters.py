@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.topic import check_name
-from siltmq.broker.work import Resent, Verdict, stored, worklist
-from siltmq.errors import RefusedError
+from siltmq._broker.topic import check_name
+from siltmq._broker.work import Resent, Verdict, stored, worklist
+from siltmq._errors import RefusedError
 from tests.support.batches import Record
 from tests.support.direct import partition_of, produce
 from tests.support.simulation import SimulatedDisk, open_broker, simulated

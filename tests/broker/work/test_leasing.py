@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.work import Verdict, worklist
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.work import Verdict, worklist
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support.batches import Record
 from tests.support.direct import partition_of, produce, shard_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated, virtual_clock

@@ -1,6 +1,6 @@
 import asyncio
 
-from siltmq.broker.work import Verdict
+from siltmq._broker.work import Verdict
 from tests.support.direct import produce
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
 from tests.support.work import acknowledge, acquire, keyed, receive, settle, values, working

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.work import EARLIEST_IF_WHOLE, Verdict
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._broker.work import EARLIEST_IF_WHOLE, Verdict
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support.direct import commit_offset, committed_offset, partition_of, produce, shard_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
 from tests.support.work import acquire, numbered, outcomes, receive, settle, values, working

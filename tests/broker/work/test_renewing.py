@@ -45,7 +45,7 @@ async def test_a_silent_consumer_loses_its_leases():
 @pytest.mark.parametrize(("is_ordered", "minutes"), [(False, 3), (True, 5)])
 @simulated
 async def test_a_stuck_consumer_loses_its_leases_in_the_end(monkeypatch, is_ordered, minutes):
-    monkeypatch.setattr("siltmq.broker.work.renewing.MAX_TENURE_MS", 3 * 60_000)
+    monkeypatch.setattr("siltmq._broker.work.renewing.MAX_TENURE_MS", 3 * 60_000)
     tries = {"share.delivery.count.limit": 3, "share.retry.backoff.ms": 60_000}
     broker = await working({"share.ordered": is_ordered} | tries)
     await kept(broker)

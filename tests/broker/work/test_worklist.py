@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import pytest
 
-from siltmq.broker.work import Verdict, runs
-from siltmq.broker.work.rules import Retries, Rules
-from siltmq.broker.work.runs import Head, State
-from siltmq.broker.work.worklist import Lease, Worklist
+from siltmq._broker.work import Verdict, runs
+from siltmq._broker.work.rules import Retries, Rules
+from siltmq._broker.work.runs import Head, State
+from siltmq._broker.work.worklist import Lease, Worklist
 
 RETRIES = Retries(3, (0, 5))
 RULES = Rules(10, 1000, False, True, RETRIES, RETRIES)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from siltmq.http.dashboard.contents import MAX_TEXT_BYTES, glance, key_query, rendering
+from siltmq._http.dashboard.contents import MAX_TEXT_BYTES, glance, key_query, rendering
 
 
 def test_indenting_json_changes_nothing_but_white_space():

@@ -1,5 +1,5 @@
-from siltmq.http.dashboard.filters import moment, plain, visible
-from siltmq.http.dashboard.links import Links
+from siltmq._http.dashboard.filters import moment, plain, visible
+from siltmq._http.dashboard.links import Links
 
 
 def test_markup_and_invisible_characters_are_shown_for_what_they_are():

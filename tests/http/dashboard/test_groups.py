@@ -7,8 +7,8 @@ import pytest
 from confluent_kafka import Consumer
 from playwright.sync_api import expect
 
-from siltmq.broker import bookmarks
-from siltmq.http.dashboard import groups
+from siltmq._broker import bookmarks
+from siltmq._http.dashboard import groups
 from tests.http.locked import Locked, until
 from tests.support.browser import visiting
 

@@ -123,7 +123,7 @@ def test_the_disk_that_fills_first_is_on_the_overview(locked, monkeypatch):
 
 
 def test_tenants_come_in_pages(locked, monkeypatch):
-    monkeypatch.setattr("siltmq.http.dashboard.tenants._TENANTS_PER_PAGE", 1)
+    monkeypatch.setattr("siltmq._http.dashboard.tenants._TENANTS_PER_PAGE", 1)
     path, names = ["/tenants"], []
     while path:
         text = locked.api(ADMIN).exchange("GET", path[0])[2]

@@ -1,7 +1,7 @@
 import pytest
 
-from siltmq.broker.inventory.values import FileRow, ShardRow
-from siltmq.http.dashboard.storage_map import lay_out
+from siltmq._broker.inventory.values import FileRow, ShardRow
+from siltmq._http.dashboard.storage_map import lay_out
 
 SHARD = ShardRow(
     id=2,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from siltmq.clock import system_clock
+from siltmq._clock import system_clock
 from tests.support.admin_requests import create_topic
 from tests.support.batches import CODECS, Record, build_batch, parse_batches
 from tests.support.data_requests import fetch, outcomes, produce_request, stored_values, write

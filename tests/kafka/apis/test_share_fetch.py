@@ -5,8 +5,8 @@ from uuid import UUID
 
 import pytest
 
-from siltmq.errors import ErrorCode
-from siltmq.kafka.share import sessions
+from siltmq._errors import ErrorCode
+from siltmq._kafka.share import sessions
 from tests.support import admin_requests, direct
 from tests.support.batches import build_batch, parse_records
 from tests.support.data_requests import produce_request

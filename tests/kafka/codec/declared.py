@@ -8,9 +8,9 @@ import pytest
 from hypothesis import strategies as st
 from kio.index import load_request_schema, load_response_schema
 
-from siltmq.kafka.codec import decode, encode
-from siltmq.kafka.codec.shapes import Array, Blob, Id, Number, Record, Text, record_shape
-from siltmq.kafka.dispatch import APIS
+from siltmq._kafka.codec import decode, encode
+from siltmq._kafka.codec.shapes import Array, Blob, Id, Number, Record, Text, record_shape
+from siltmq._kafka.dispatch import APIS
 
 
 class Declared(NamedTuple):

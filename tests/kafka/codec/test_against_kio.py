@@ -10,7 +10,7 @@ from uuid import UUID
 import pytest
 from kio.schema.errors import ErrorCode
 
-from siltmq.kafka.codec.shapes import Array, Record
+from siltmq._kafka.codec.shapes import Array, Record
 from tests.kafka.codec.declared import MESSAGES
 from tests.support.wire import serialize
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import pytest
 
-from siltmq.errors import MalformedError
-from siltmq.kafka.codec import (
+from siltmq._errors import MalformedError
+from siltmq._kafka.codec import (
     MAX_ELEMENTS,
     Int8,
     Int32,

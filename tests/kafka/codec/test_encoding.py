@@ -3,7 +3,7 @@ from typing import Annotated
 
 import pytest
 
-from siltmq.kafka.codec import Int16, Int32, NullableSince, Numbered, Shared, decode, encode
+from siltmq._kafka.codec import Int16, Int32, NullableSince, Numbered, Shared, decode, encode
 
 
 @dataclass

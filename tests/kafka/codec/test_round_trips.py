@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from siltmq.errors import MalformedError
+from siltmq._errors import MalformedError
 from tests.kafka.codec.declared import MESSAGES, REQUESTS, values
 
 quick = settings(max_examples=10)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import pytest
 
-from siltmq.kafka.codec import Name, Since, decode, encode, encode_name
-from siltmq.kafka.codec.shapes import Array, Record, Text
+from siltmq._kafka.codec import Name, Since, decode, encode, encode_name
+from siltmq._kafka.codec.shapes import Array, Record, Text
 from tests.kafka.codec.declared import MESSAGES
 
 PLAIN_EVERYWHERE = """

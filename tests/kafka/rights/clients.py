@@ -1,6 +1,6 @@
 """A user's connection to the real handlers, in virtual time."""
 
-from siltmq.broker.access.rules import Operation, Resource
+from siltmq._broker.access.rules import Operation, Resource
 from tests.support import handlers
 from tests.support.access import make_user
 from tests.support.admin_requests import codes, new_topic

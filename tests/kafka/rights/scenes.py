@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from itertools import count
 from uuid import UUID, uuid4
 
-from siltmq.broker.access.names import qualify
-from siltmq.errors import RefusedError
+from siltmq._broker.access.names import qualify
+from siltmq._errors import RefusedError
 from tests.support.admin_requests import create_topic
 from tests.support.batches import TRANSACTIONAL, build_batch
 from tests.support.consumer_requests import WireMember

@@ -6,11 +6,11 @@ import socket
 import threading
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 
-from siltmq.broker.core import BrokerCore
-from siltmq.clock import system_clock
-from siltmq.config import Settings
-from siltmq.kafka.listener import KafkaListener
-from siltmq.storage.disk import LocalDisk
+from siltmq._broker.core import BrokerCore
+from siltmq._clock import system_clock
+from siltmq._config import Settings
+from siltmq._kafka.listener import KafkaListener
+from siltmq._storage.disk import LocalDisk
 from tests.kafka.locked import boss_rights
 from tests.support.access import LOCKED, add_acls, admin_of, make_user
 from tests.support.sasl import logged_in

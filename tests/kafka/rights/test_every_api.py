@@ -6,11 +6,11 @@ from typing import NamedTuple
 import pytest
 from kio.schema.errors import ErrorCode
 
-from siltmq.broker.access.caller import Caller
-from siltmq.broker.access.rules import Operation, Resource, allow
-from siltmq.kafka import api as declaring
-from siltmq.kafka import rights
-from siltmq.kafka.dispatch import APIS
+from siltmq._broker.access.caller import Caller
+from siltmq._broker.access.rules import Operation, Resource, allow
+from siltmq._kafka import api as declaring
+from siltmq._kafka import rights
+from siltmq._kafka.dispatch import APIS
 from tests.kafka.locked import boss_rights
 from tests.kafka.rights.scenes import OFFSET, SECRET, Scene, picture, with_topic
 from tests.kafka.rights.sites import TENANTS, running_site

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 from kio.schema.errors import ErrorCode
 
-from siltmq.kafka import fetch_sessions
-from siltmq.kafka.share import sessions as share_sessions
+from siltmq._kafka import fetch_sessions
+from siltmq._kafka.share import sessions as share_sessions
 from tests.kafka.rights.clients import (
     DENIED,
     GROUP,

@@ -6,8 +6,8 @@ import logging
 
 from kio.schema.errors import ErrorCode
 
-from siltmq.broker.access.rules import Operation, Pattern, Resource, allow
-from siltmq.broker.topic import TRACES_TOPIC
+from siltmq._broker.access.rules import Operation, Pattern, Resource, allow
+from siltmq._broker.topic import TRACES_TOPIC
 from tests.kafka.locked import boss_rights
 from tests.kafka.rights.clients import (
     DENIED,

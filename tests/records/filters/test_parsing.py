@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from siltmq.kernels.sieve import summarize_tag
-from siltmq.records.batch import Batch, NewRecord, build_messages
-from siltmq.records.filters import FilterError, parse_filter, parse_sql, parse_tags
+from siltmq._kernels.sieve import summarize_tag
+from siltmq._records.batch import Batch, NewRecord, build_messages
+from siltmq._records.filters import FilterError, parse_filter, parse_sql, parse_tags
 
 HEADERS = {
     "silt-tag": "paid",
@@ -178,7 +178,7 @@ def test_a_filter_knows_which_tags_it_implies(text, tags):
 
 def test_the_parser_is_loaded_only_for_sql():
     code = (
-        "import sys, siltmq.server.node, siltmq.records.filters as f; f.parse_filter('a||b');"
+        "import sys, siltmq._server.node, siltmq._records.filters as f; f.parse_filter('a||b');"
         "assert 'lark' not in sys.modules; f.parse_filter('a = 1'); assert 'lark' in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

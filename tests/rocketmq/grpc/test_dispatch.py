@@ -3,7 +3,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from siltmq.rocketmq.grpc.dispatch import METHODS
+from siltmq._rocketmq.grpc.dispatch import METHODS
 from tests.support.observation import metric
 from tests.support.rocketmq_grpc import code_of, message, service, span
 

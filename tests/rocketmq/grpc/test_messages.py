@@ -5,8 +5,8 @@ from enum import IntEnum
 import pytest
 from google.protobuf import duration_pb2, timestamp_pb2
 
-from siltmq.rocketmq.grpc.dispatch import METHODS
-from siltmq.rocketmq.grpc.messages import enums, parts, service
+from siltmq._rocketmq.grpc.dispatch import METHODS
+from siltmq._rocketmq.grpc.messages import enums, parts, service
 from tests.support import rocketmq_grpc as apache
 
 SERVICE = apache.service.DESCRIPTOR.services_by_name["MessagingService"]

@@ -7,11 +7,11 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from siltmq import Broker
-from siltmq.rocketmq.remoting import channel
-from siltmq.rocketmq.remoting.codes import RequestCode
-from siltmq.rocketmq.remoting.command import Response
-from siltmq.rocketmq.remoting.dispatch import HANDLERS, Handler
-from siltmq.rocketmq.remoting.rules import RULES
+from siltmq._rocketmq.remoting import channel
+from siltmq._rocketmq.remoting.codes import RequestCode
+from siltmq._rocketmq.remoting.command import Response
+from siltmq._rocketmq.remoting.dispatch import HANDLERS, Handler
+from siltmq._rocketmq.remoting.rules import RULES
 from tests.support.observation import eventually
 from tests.support.probes import consume, http_get
 from tests.support.remoting import RemotingClient, frame, framed, send_fields

@@ -3,8 +3,8 @@ from itertools import cycle, islice
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from siltmq.broker.topic import Extent
-from siltmq.rocketmq.remoting.lanes import GUESSED, Layout, lanes_by_port, port_of
+from siltmq._broker.topic import Extent
+from siltmq._rocketmq.remoting.lanes import GUESSED, Layout, lanes_by_port, port_of
 
 EXTENTS = st.lists(
     st.builds(Extent, st.just(0), st.integers(1, 30), st.lists(st.integers(2, 40), min_size=1)),

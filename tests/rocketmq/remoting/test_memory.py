@@ -7,10 +7,10 @@ import zlib
 import pytest
 
 from siltmq import Broker
-from siltmq.broker import reading
-from siltmq.rocketmq import ids
-from siltmq.serving.budget import Budget
-from siltmq.storage.shard import Shard
+from siltmq._broker import reading
+from siltmq._rocketmq import ids
+from siltmq._serving.budget import Budget
+from siltmq._storage.shard import Shard
 from tests.support.classic_consumers import heartbeat_body, outcome, pull, pull_fields
 from tests.support.observation import eventually
 from tests.support.remoting import RemotingClient, send_fields

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 
-from siltmq.records.batch import NewRecord, build_messages
-from siltmq.rocketmq import ids
-from siltmq.rocketmq.message import Message
-from siltmq.rocketmq.remoting.properties import pack_properties, parse_properties
-from siltmq.rocketmq.remoting.records import MAX_BODY_BYTES, Source, encode_batches, encode_message
+from siltmq._records.batch import NewRecord, build_messages
+from siltmq._rocketmq import ids
+from siltmq._rocketmq.message import Message
+from siltmq._rocketmq.remoting.properties import pack_properties, parse_properties
+from siltmq._rocketmq.remoting.records import MAX_BODY_BYTES, Source, encode_batches, encode_message
 from tests.support import programs
 from tests.support.apache_rocketmq import client_command
 from tests.support.awkward_records import records

@@ -3,7 +3,7 @@
 import pytest
 
 import siltmq
-from siltmq.config import Address
+from siltmq._config import Address
 from tests.support.admin_requests import create_topic, partition_counts
 from tests.support.data_requests import stored_values
 from tests.support.observation import eventually

@@ -8,8 +8,8 @@ from pathlib import Path
 from unittest import mock
 
 import siltmq
-from siltmq.broker.access.rules import Operation, Resource, full_rights
-from siltmq.server import node
+from siltmq._broker.access.rules import Operation, Resource, full_rights
+from siltmq._server import node
 from tests.support import access
 from tests.support.access import admin_of, allow, password_of
 from tests.support.observation import PATIENCE_SECONDS

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from siltmq.broker.access.rules import Operation, Resource, allow
+from siltmq._broker.access.rules import Operation, Resource, allow
 from tests.rocketmq.security.premises import key_of, unique
 from tests.support import programs
 from tests.support.apache_rocketmq import client_command

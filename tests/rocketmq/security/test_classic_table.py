@@ -5,10 +5,10 @@ from functools import partial
 
 import pytest
 
-from siltmq.rocketmq import ids
-from siltmq.rocketmq.remoting import dispatch, rules
-from siltmq.rocketmq.remoting.codes import RequestCode as Code
-from siltmq.rocketmq.remoting.recall_handles import RecallHandle
+from siltmq._rocketmq import ids
+from siltmq._rocketmq.remoting import dispatch, rules
+from siltmq._rocketmq.remoting.codes import RequestCode as Code
+from siltmq._rocketmq.remoting.recall_handles import RecallHandle
 from tests.rocketmq.security.premises import OWNER, key_of
 from tests.rocketmq.security.trials import (
     PREFIX,
@@ -270,7 +270,7 @@ def try_row(site, row):
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.kind.name.lower())
 def test_only_its_tenants_users_with_the_right_succeed(site, row, monkeypatch):
-    monkeypatch.setattr("siltmq.rocketmq.remoting.requests.offsets._LAG_S", 0)
+    monkeypatch.setattr("siltmq._rocketmq.remoting.requests.offsets._LAG_S", 0)
     try_row(site, row)
 
 
@@ -291,7 +291,7 @@ def test_a_request_without_a_rule_is_denied_even_to_an_administrator(site, monke
         (Code.QUERY_MESSAGE, None, "a user without .* was told"),
         (
             Code.VIEW_MESSAGE_BY_ID,
-            "siltmq.broker.access.caller.Caller.owns",
+            "siltmq._broker.access.caller.Caller.owns",
             "can tell that it exists",
         ),
     ],

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from siltmq.broker.work.receipts import Receipt
-from siltmq.rocketmq.grpc import dispatch, rules
+from siltmq._broker.work.receipts import Receipt
+from siltmq._rocketmq.grpc import dispatch, rules
 from tests.rocketmq.security.premises import OWNER, key_of
 from tests.rocketmq.security.trials import (
     Answer,

@@ -75,7 +75,7 @@ def test_a_compressed_body_counts_as_it_is_stored(site, tenant, way):
 
 
 def test_consumers_over_the_rate_wait_or_back_off_and_miss_nothing(site, tenant, monkeypatch):
-    monkeypatch.setattr("siltmq.rocketmq.remoting.requests.queries._PATIENCE_S", 0.01)
+    monkeypatch.setattr("siltmq._rocketmq.remoting.requests.queries._PATIENCE_S", 0.01)
     with site.classic(key_of(tenant)) as client, site.grpc(key_of(tenant)) as stubs:
         sent = [client.send("t", b"%d" % n) for n in range(3)]
         site.set_limits(tenant, fetch_bytes_per_s=1)

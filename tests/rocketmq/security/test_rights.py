@@ -5,7 +5,7 @@ from queue import SimpleQueue
 
 import pytest
 
-from siltmq.broker.access.rules import Operation, Resource, allow, full_rights
+from siltmq._broker.access.rules import Operation, Resource, allow, full_rights
 from tests.rocketmq.security.premises import OWNER, key_of, unique
 from tests.support import classic_consumers as consumers
 from tests.support.access import deny

@@ -5,7 +5,7 @@ import itertools
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from siltmq.errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support import direct
 from tests.support.batches import Record
 from tests.support.cluster.world import RETRIABLE

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 from contextlib import suppress
 
-from siltmq.errors import RefusedError
+from siltmq._errors import RefusedError
 from tests.support.cluster.world import now_s, until
 
 _PAUSES_S = (0, 0.003, 0.03, 0.2, 0.7, 2, 4.5)

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from siltmq.cluster import leading
-from siltmq.cluster.leader import Leader
-from siltmq.errors import DamageError
-from siltmq.storage.shard import Shard
+from siltmq._cluster import leading
+from siltmq._cluster.leader import Leader
+from siltmq._errors import DamageError
+from siltmq._storage.shard import Shard
 from tests.simulation.cluster.schedule import run
 from tests.support.simulated_disk import SimulatedDisk
 

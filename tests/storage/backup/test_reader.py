@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from siltmq.errors import DamageError, StartupError
-from siltmq.kernels.crc import crc32c
-from siltmq.storage.backup import layout
-from siltmq.storage.backup.soundness import FramesCheck
-from siltmq.storage.manifest import Manifest
+from siltmq._errors import DamageError, StartupError
+from siltmq._kernels.crc import crc32c
+from siltmq._storage.backup import layout
+from siltmq._storage.backup.soundness import FramesCheck
+from siltmq._storage.manifest import Manifest
 from tests.support import backups
 from tests.support.simulation import simulate
 

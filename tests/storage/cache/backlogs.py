@@ -2,8 +2,8 @@
 
 import asyncio
 
-from siltmq.errors import ErrorCode
-from siltmq.kernels.reads import Reads
+from siltmq._errors import ErrorCode
+from siltmq._kernels.reads import Reads
 from tests.storage.tiers.stories import COLD_ONLY, UNTIL_COLD_S, Site
 from tests.support.batches import parse_records
 from tests.support.direct import shard_of

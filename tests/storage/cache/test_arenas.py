@@ -1,6 +1,6 @@
 import asyncio
 
-from siltmq.storage.cache.arenas import Arenas
+from siltmq._storage.cache.arenas import Arenas
 from tests.support.simulation import simulated
 
 SIZE = 1 << 20

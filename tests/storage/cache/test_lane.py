@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from siltmq.priority.scheduler import Scheduler
-from siltmq.storage.cache.counters import CacheCounters
-from siltmq.storage.cache.lane import DISK, MAX_RESERVED_BYTES, STORE, Flight, Lane
+from siltmq._priority.scheduler import Scheduler
+from siltmq._storage.cache.counters import CacheCounters
+from siltmq._storage.cache.lane import DISK, MAX_RESERVED_BYTES, STORE, Flight, Lane
 from tests.support.simulation import simulated
 
 MIB = 1 << 20

@@ -6,7 +6,7 @@ import types
 
 import pytest
 
-from siltmq.storage import reading
+from siltmq._storage import reading
 from tests.storage.cache.backlogs import KIB, fetch_many, pool_of
 from tests.storage.tiers.stories import COLD_ONLY, UNTIL_COLD_S, UNTIL_WARM_S, WARM_ONLY, Site
 from tests.support.batches import Record
@@ -44,8 +44,8 @@ async def test_a_fetch_that_is_overtaken_gives_sound_messages(change, monkeypatc
     settings, configs, before_s, during_s = CHANGES[change]
     monkeypatch.setattr(SimulatedFile, "read_cached", lambda *_: False)
     monkeypatch.setattr(reading, "_UNPACED_BYTES", 0)
-    monkeypatch.setattr("siltmq.pace.STEP_BYTES", 1)
-    monkeypatch.setattr("siltmq.pace.thread_time", lambda: 0)
+    monkeypatch.setattr("siltmq._pace.STEP_BYTES", 1)
+    monkeypatch.setattr("siltmq._pace.thread_time", lambda: 0)
     for step in itertools.count():
         site = await Site(settings).start()
         await site.create("t", 2, configs)

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from siltmq.kernels.pages import PAGE_BYTES, Pages
-from siltmq.storage.cache.lane import DISK, STORE
-from siltmq.storage.cache.read_ahead import ReadAhead
+from siltmq._kernels.pages import PAGE_BYTES, Pages
+from siltmq._storage.cache.lane import DISK, STORE
+from siltmq._storage.cache.read_ahead import ReadAhead
 from tests.storage.cache.backlogs import KIB, MIB, backlog, fetch_many, now_s, pool_of, replay
 from tests.support.simulation import simulated
 
@@ -86,8 +86,8 @@ def test_windows_shrink_while_guessed_pages_go_unread_and_then_grow_again():
 
 @simulated
 async def test_small_fetches_of_many_cold_queues_use_a_block_before_it_has_to_go(monkeypatch):
-    monkeypatch.setattr("siltmq.storage.cache.lane.MAX_RESERVED_BYTES", 2 * MIB)
-    monkeypatch.setattr("siltmq.storage.cache.cached_file.MAX_RESERVED_BYTES", 2 * MIB)
+    monkeypatch.setattr("siltmq._storage.cache.lane.MAX_RESERVED_BYTES", 2 * MIB)
+    monkeypatch.setattr("siltmq._storage.cache.cached_file.MAX_RESERVED_BYTES", 2 * MIB)
     site = await backlog("cold", 16 * MIB, {"cache.bytes": 4 * MIB}, topics={"a": (16, {})})
     site.store.delay_s = 0.02
     await replay(site, site.sent, 30_100)

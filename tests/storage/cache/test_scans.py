@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from siltmq.errors import ErrorCode
-from siltmq.kernels.reads import Reads
-from siltmq.storage import cache_routes
-from siltmq.storage.cache import scans
+from siltmq._errors import ErrorCode
+from siltmq._kernels.reads import Reads
+from siltmq._storage import cache_routes
+from siltmq._storage.cache import scans
 from tests.storage.cache.backlogs import KIB, MIB, backlog, fetch_many, pool_of, replay
 from tests.storage.stories import SHARD, flip, locate
 from tests.storage.tiers.stories import mark

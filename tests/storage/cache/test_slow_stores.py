@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from siltmq.errors import ErrorCode
+from siltmq._errors import ErrorCode
 from tests.storage.cache.backlogs import KIB, MIB, backlog, fetch_many, now_s, pool_of, replay
 from tests.storage.stories import SHARD
 from tests.storage.tiers.stories import mark

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from siltmq.broker.lookup import Query
+from siltmq._broker.lookup import Query
 from tests.support.batches import Record
 from tests.support.direct import produce, send, shard_of
 from tests.support.lookups import all_pages, consumed, expected, found
@@ -12,7 +12,7 @@ from tests.support.simulation import SimulatedDisk, open_broker, simulated
 
 @pytest.fixture
 def small_allowance(monkeypatch):
-    monkeypatch.setattr("siltmq.storage.keys.by_time.LATE_RECORD_BYTES", 1000)
+    monkeypatch.setattr("siltmq._storage.keys.by_time.LATE_RECORD_BYTES", 1000)
 
 
 async def broker_with(batches, disk=None, partitions=1):

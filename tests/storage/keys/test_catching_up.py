@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.storage.keys import verifying
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._storage.keys import verifying
 from tests.storage.keys.test_index import KEYS, assert_all_found, fill, rest, stored_entries
 from tests.storage.stories import SHARD, flip
 from tests.support.batches import Record
@@ -128,7 +128,7 @@ async def test_a_compacted_topics_index_stays_the_size_of_what_is_left():
 
 @simulated
 async def test_a_look_up_does_not_wade_through_the_versions_that_compaction_removed(monkeypatch):
-    monkeypatch.setattr("siltmq.storage.keys.upkeep._ROUND_S", 3600)
+    monkeypatch.setattr("siltmq._storage.keys.upkeep._ROUND_S", 3600)
     broker = await compacted_broker(SimulatedDisk())
     await write_versions(broker, 5000)
     await asyncio.sleep(30)
@@ -160,7 +160,7 @@ async def test_a_closed_shard_fails_a_look_up_and_its_directory_is_left_alone():
 @simulated
 async def test_damage_in_a_compacted_queue_neither_grows_the_index_nor_holds_up_others(monkeypatch):
     disk = SimulatedDisk()
-    monkeypatch.setattr("siltmq.storage.keys.upkeep._ROUND_S", 40)
+    monkeypatch.setattr("siltmq._storage.keys.upkeep._ROUND_S", 40)
     broker = await compacted_broker(disk)
     for value in (*(b"%d" % n for n in range(20)), b"<harmed>"):
         await produce(broker, "t", [Record(value, value, virtual_clock())], 1)
@@ -177,7 +177,7 @@ async def test_damage_in_a_compacted_queue_neither_grows_the_index_nor_holds_up_
 
 @simulated
 async def test_a_tail_that_settles_before_it_is_read_back_costs_no_rebuild(monkeypatch, caplog):
-    monkeypatch.setattr("siltmq.storage.keys.upkeep._ROUND_S", 20)
+    monkeypatch.setattr("siltmq._storage.keys.upkeep._ROUND_S", 20)
     disk = SimulatedDisk()
     broker = await open_broker(disk, SETTINGS | {"settle.after.ms": "1h"})
     for topic in ("t", "other"):

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from siltmq.errors import DamageError, ErrorCode, RefusedError
-from siltmq.kernels.key_table import KEY_ENTRY_BYTES
+from siltmq._errors import DamageError, ErrorCode, RefusedError
+from siltmq._kernels.key_table import KEY_ENTRY_BYTES
 from tests.storage.stories import SHARD, flip, locate
 from tests.support.batches import Record
 from tests.support.direct import partition_of, produce, send, shard_of
@@ -183,8 +183,8 @@ async def test_turning_index_keys_on_covers_what_was_written_while_it_was_off():
 
 @simulated
 async def test_a_batch_with_more_keys_than_may_be_held_is_indexed_in_steps(monkeypatch):
-    monkeypatch.setattr("siltmq.broker.validation._MAX_KEYS", 20)
-    monkeypatch.setattr("siltmq.storage.keys.index._STEP_KEYS", 10)
+    monkeypatch.setattr("siltmq._broker.validation._MAX_KEYS", 20)
+    monkeypatch.setattr("siltmq._storage.keys.index._STEP_KEYS", 10)
     broker = await broker_with(SimulatedDisk(), "t")
     words = b" ".join(b"w%d" % n for n in range(200))
     await produce(broker, "t", [Record(b"v", headers=(("silt-keys", words),))], codec="gzip")
@@ -215,7 +215,7 @@ async def test_producers_go_on_in_bounded_memory_while_the_index_cannot_be_store
 
 @simulated
 async def test_the_tables_of_all_shards_are_bounded_together(monkeypatch):
-    monkeypatch.setattr("siltmq.storage.keys.upkeep._MAX_TABLE_ENTRIES", 15)
+    monkeypatch.setattr("siltmq._storage.keys.upkeep._MAX_TABLE_ENTRIES", 15)
     broker = await broker_with(SimulatedDisk(), "t")
     await broker.topics.create("quick", 1, None, {"flush.mode": "async"})
     for topic in ("t", "quick"):

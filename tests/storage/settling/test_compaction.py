@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from siltmq.broker.groups.identity import Identity
-from siltmq.broker.groups.offsets import Position
-from siltmq.errors import ErrorCode
+from siltmq._broker.groups.identity import Identity
+from siltmq._broker.groups.offsets import Position
+from siltmq._errors import ErrorCode
 from tests.storage.stories import SHARD, flip, message_files
 from tests.support.batches import CODECS, DELETE_HORIZON, Record
 from tests.support.direct import (
@@ -276,14 +276,14 @@ async def test_after_a_slow_round_a_reader_still_has_the_whole_time_to_reach_a_t
 async def test_a_power_cut_at_any_step_neither_revives_a_value_nor_shortens_a_tombstones_time(
     monkeypatch,
 ):
-    monkeypatch.setattr("siltmq.storage.settling.compaction.MAX_INPUTS", 1)
+    monkeypatch.setattr("siltmq._storage.settling.compaction.MAX_INPUTS", 1)
     story = await Story.begin({"delete.retention.ms": "60s"})
     for texts in (["a=1", "b=1"], ["a", "b=2"]):
         await story.write(*texts)
         await story.settle()
     # A rewritten file has a higher number, so the tombstone's is now first in its round.
     monkeypatch.setattr(
-        "siltmq.storage.settling.compaction._bundles",
+        "siltmq._storage.settling.compaction._bundles",
         lambda shard, numbers: [[number] for number in reversed(numbers)],
     )
     cuts, disk = [], story.disk
@@ -311,7 +311,7 @@ async def test_a_power_cut_at_any_step_neither_revives_a_value_nor_shortens_a_to
 
 @simulated
 async def test_expired_tombstones_cost_only_the_files_that_hold_them(monkeypatch):
-    monkeypatch.setattr("siltmq.storage.settling.compaction.MAX_INPUTS", 1)
+    monkeypatch.setattr("siltmq._storage.settling.compaction.MAX_INPUTS", 1)
     story = await Story.begin({"delete.retention.ms": "60s", "min.cleanable.dirty.ratio": "0.5"})
     for text in ("large=" + "." * 50_000, "gone"):
         await story.write(text)

@@ -5,11 +5,11 @@ from functools import reduce
 
 import pytest
 
-from siltmq.kernels.crc import crc32c
-from siltmq.kernels.spans import verify_span
-from siltmq.storage.index.spans import GAPS, Span, renumbered
-from siltmq.storage.positions import FIRST_SETTLED, offset_of, position_in
-from siltmq.storage.settling.cover import CompactedError, Cover, cut
+from siltmq._kernels.crc import crc32c
+from siltmq._kernels.spans import verify_span
+from siltmq._storage.index.spans import GAPS, Span, renumbered
+from siltmq._storage.positions import FIRST_SETTLED, offset_of, position_in
+from siltmq._storage.settling.cover import CompactedError, Cover, cut
 from tests.support.batches import build_batch, parse_batches
 
 START = position_in(FIRST_SETTLED + 3, 1000)

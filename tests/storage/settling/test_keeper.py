@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from siltmq.storage.positions import segment_of
-from siltmq.storage.settling import keeper
-from siltmq.storage.settling.compaction import MAX_INPUTS
+from siltmq._storage.positions import segment_of
+from siltmq._storage.settling import keeper
+from siltmq._storage.settling.compaction import MAX_INPUTS
 from tests.storage.stories import broker_of, flip, locate
 from tests.support.batches import Record
 from tests.support.direct import bounds, partition_of, produce, send, shard_of, values_of

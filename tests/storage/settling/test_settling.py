@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.broker.check import check_directory
-from siltmq.errors import ErrorCode
-from siltmq.priority.scheduler import Scheduler
-from siltmq.storage.dump import dump_file
-from siltmq.storage.index.shares import ShareIndex
-from siltmq.storage.settling import inputs, rewriting, slabs
+from siltmq._broker.check import check_directory
+from siltmq._errors import ErrorCode
+from siltmq._priority.scheduler import Scheduler
+from siltmq._storage.dump import dump_file
+from siltmq._storage.index.shares import ShareIndex
+from siltmq._storage.settling import inputs, rewriting, slabs
 from tests.storage.stories import SHARD, flip, locate, message_files, segments
 from tests.support.batches import Record
 from tests.support.direct import bounds, fetch, partition_of, produce, send, shard_of, values_of
@@ -119,7 +119,7 @@ async def test_small_files_are_merged():
 @simulated
 async def test_files_that_were_cut_short_are_not_merged_again_and_again(monkeypatch):
     monkeypatch.setattr(rewriting, "MAX_FILE_ENTRIES", 2)
-    monkeypatch.setattr("siltmq.storage.settling.inputs.STEP_BYTES", 1000)
+    monkeypatch.setattr("siltmq._storage.settling.inputs.STEP_BYTES", 1000)
     disk = await unsettled_disk()
     broker = await open_broker(disk, SETTINGS)
     await asyncio.sleep(10)

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from siltmq.errors import StartupError
-from siltmq.storage.tiers.cloud import open_store
-from siltmq.storage.tiers.store import StoreError
+from siltmq._errors import StartupError
+from siltmq._storage.tiers.cloud import open_store
+from siltmq._storage.tiers.store import StoreError
 from tests.storage.tiers.objects import on_uvloop
 from tests.support.scripted_http import Answer, ScriptedServer
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.storage.tiers import cloud
-from siltmq.storage.tiers.cloud import open_store, part_bytes
-from siltmq.storage.tiers.store import StoreError
+from siltmq._storage.tiers import cloud
+from siltmq._storage.tiers.cloud import open_store, part_bytes
+from siltmq._storage.tiers.store import StoreError
 from tests.storage.tiers.objects import MIB, on_uvloop, put, read
 from tests.support.s3_server import ACCESS_KEY
 from tests.support.scripted_http import Answer, ScriptedServer
@@ -201,7 +201,7 @@ async def test_deleting_a_file_takes_what_a_crash_left_of_it(tmp_path):
 
 EXITING = """
 import asyncio, threading, time, uvloop
-from siltmq.storage.tiers.cloud import open_store
+from siltmq._storage.tiers.cloud import open_store
 
 async def chunks():
     for _ in range(9):

@@ -57,7 +57,7 @@ async def recover(site):
 
 @pytest.fixture
 def nothing_lands_late(monkeypatch):
-    monkeypatch.setattr("siltmq.storage.tiers.places.ColdStore.late_ms", 0)
+    monkeypatch.setattr("siltmq._storage.tiers.places.ColdStore.late_ms", 0)
 
 
 def test_a_crash_at_any_step_loses_and_leaks_nothing(nothing_lands_late):

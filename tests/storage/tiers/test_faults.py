@@ -5,8 +5,8 @@ import errno
 
 import pytest
 
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.storage.tiers.places import ColdStore
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._storage.tiers.places import ColdStore
 from tests.storage.tiers.stories import (
     COLD_ONLY,
     COLD_S,

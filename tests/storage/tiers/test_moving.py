@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from siltmq.errors import ErrorCode, RefusedError, StartupError
+from siltmq._errors import ErrorCode, RefusedError, StartupError
 from tests.storage.tiers.stories import (
     COLD_ONLY,
     COLD_S,

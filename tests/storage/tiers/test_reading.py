@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.kernels.reads import Reads
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._kernels.reads import Reads
 from tests.storage.tiers.stories import (
     COLD_ONLY,
     QUICK,

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from siltmq.storage.tiers.cloud import open_store
+from siltmq._storage.tiers.cloud import open_store
 from tests.storage.tiers.objects import MIB, chunks_of, on_uvloop, put, read
 from tests.support.simulated_store import SimulatedStore
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq.errors import ErrorCode
+from siltmq._errors import ErrorCode
 from tests.storage.tiers.stories import (
     COLD_ONLY,
     TIERS,

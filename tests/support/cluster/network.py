@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 
-from siltmq.records.file_slice import FileSlice
+from siltmq._records.file_slice import FileSlice
 from tests.support.cluster.processes import CURRENT
 
 _CONGESTED_BYTES = 256 << 10

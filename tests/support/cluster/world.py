@@ -11,11 +11,11 @@ async def test_something():
 import asyncio
 import random
 
-from siltmq.broker.clustered.member import Surroundings
-from siltmq.broker.topic import Draft, only
-from siltmq.cluster.records import ShardRecord
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.storage.keys.batches import batches_between, is_delivered
+from siltmq._broker.clustered.member import Surroundings
+from siltmq._broker.topic import Draft, only
+from siltmq._cluster.records import ShardRecord
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._storage.keys.batches import batches_between, is_delivered
 from tests.support import direct
 from tests.support.batches import parse_records
 from tests.support.cluster.etcd import SimulatedEtcd

@@ -2,9 +2,9 @@
 
 import pytest
 
-from siltmq.broker.groups import ClassicGroup, ConsumerGroup
-from siltmq.broker.groups.ledger import Kind
-from siltmq.errors import ErrorCode
+from siltmq._broker.groups import ClassicGroup, ConsumerGroup
+from siltmq._broker.groups.ledger import Kind
+from siltmq._errors import ErrorCode
 from tests.broker.groups.test_consumed import consumed
 from tests.support.consumer_stories import client_of
 from tests.support.group_stories import moment, refused, story

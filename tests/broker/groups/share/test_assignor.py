@@ -3,8 +3,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.broker.groups.consumer.pools import Pool
-from siltmq.broker.groups.share.assignor import assign
+from siltmq._broker.groups.consumer.pools import Pool
+from siltmq._broker.groups.share.assignor import assign
 
 
 def assigned(members, topic_sizes):

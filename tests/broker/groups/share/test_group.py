@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from siltmq.broker.groups import Identity, Position
-from siltmq.errors import ErrorCode
+from siltmq._broker.groups import Identity, Position
+from siltmq._errors import ErrorCode
 from tests.support.consumer_stories import client_of
 from tests.support.group_stories import moment, refused, story
 from tests.support.share_requests import configure, member_of

@@ -103,7 +103,7 @@ def test_all_producers_are_asked_while_none_is_known_to_have_transactions(stubs,
 
 
 def test_a_silent_producer_uses_up_no_checks(broker, stubs, topic, monkeypatch):
-    monkeypatch.setattr("siltmq.rocketmq.grpc.calls.telemetry._MAX_SILENCE_S", 0.3)
+    monkeypatch.setattr("siltmq._rocketmq.grpc.calls.telemetry._MAX_SILENCE_S", 0.3)
     with Stubs(broker.rocketmq_grpc_address) as frozen, producing(frozen, topic) as commands:
         next(commands)
         time.sleep(0.5)

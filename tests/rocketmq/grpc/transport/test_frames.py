@@ -3,7 +3,7 @@ import struct
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq.rocketmq.grpc.transport.frames import Frames
+from siltmq._rocketmq.grpc.transport.frames import Frames
 
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 RST_STREAM, PING, GOAWAY, CANCEL = 3, 6, 7, b"\0\0\0\x08"

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import siltmq
-from siltmq.config import Address
+from siltmq._config import Address
 from tests.support.observation import eventually, metric
 from tests.support.rocketmq_grpc import PATIENCE_S, Stubs, code_of, message, service, span
 from tests.support.wire import WireClient

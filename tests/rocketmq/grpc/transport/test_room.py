@@ -1,9 +1,9 @@
 import asyncio
 from collections import Counter
 
-from siltmq.priority.scheduler import Scheduler
-from siltmq.priority.share import HIGH, LOW, Share
-from siltmq.rocketmq.grpc.transport.room import Room
+from siltmq._priority.scheduler import Scheduler
+from siltmq._priority.share import HIGH, LOW, Share
+from siltmq._rocketmq.grpc.transport.room import Room
 from tests.support.simulation import simulated
 
 

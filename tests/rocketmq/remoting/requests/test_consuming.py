@@ -8,10 +8,10 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 import siltmq
-from siltmq.broker.pulling.positions import Positions
-from siltmq.broker.pulling.retrying import Retries
-from siltmq.errors import ErrorCode, RefusedError
-from siltmq.rocketmq.remoting.requests import pull as pull_request
+from siltmq._broker.pulling.positions import Positions
+from siltmq._broker.pulling.retrying import Retries
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._rocketmq.remoting.requests import pull as pull_request
 from tests.support.classic_consumers import (
     commit_fields,
     consumer_data,
@@ -171,7 +171,7 @@ def test_a_waiting_pull_skips_nothing_that_a_newer_subscription_wants(client, to
 
 
 def test_a_pull_without_its_subscription_is_refused(client, topic, group, monkeypatch):
-    monkeypatch.setattr("siltmq.broker.pulling.members._SETTLE_S", 0.05)
+    monkeypatch.setattr("siltmq._broker.pulling.members._SETTLE_S", 0.05)
     assert pull(client, topic, group=group, wanted=None).code == 24
     join(client, "c", group, {topic: "a"})
     assert pull(client, topic, group=group, wanted=None, subVersion=2).code == 25
@@ -235,7 +235,7 @@ def test_a_new_group_reads_a_young_queue_from_its_start(broker, client, topic, g
     assert stored_offset(client, group, topic) == 0
     assert stored_offset(client, group, topic, setZeroIfNotFound=False) is None
     with monkeypatch.context() as patch:
-        patch.setattr("siltmq.rocketmq.remoting.requests.offsets.YOUNG_BYTES", 100)
+        patch.setattr("siltmq._rocketmq.remoting.requests.offsets.YOUNG_BYTES", 100)
         assert stored_offset(client, group, topic) is None
     trim(broker, topic, 1)
     assert stored_offset(client, group, topic) is None
@@ -472,7 +472,7 @@ def test_a_clients_own_copy_is_retried_or_buried(client, topic, group, times, le
 
 
 def test_a_letter_from_a_clients_own_copy_names_the_original(client, topic, group, monkeypatch):
-    monkeypatch.setattr("siltmq.rocketmq.remoting.requests.send_back._SEARCH_S", 20)
+    monkeypatch.setattr("siltmq._rocketmq.remoting.requests.send_back._SEARCH_S", 20)
     for body in (b"first", b"second", b"third"):
         client.send(topic, body, 1)
     unique_id = pulled(client, topic, queue=1)[1].properties["UNIQ_KEY"]

@@ -8,7 +8,7 @@ import cramjam
 import pytest
 
 from siltmq import Broker
-from siltmq.records.compression import Codec, deflate
+from siltmq._records.compression import Codec, deflate
 from tests.support.batches import parse_records
 from tests.support.data_requests import fetch
 from tests.support.observation import eventually

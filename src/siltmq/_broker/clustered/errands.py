@@ -1,0 +1,117 @@
+"""What the leaders of the catalog, the groups and the data shards ask of each other."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from siltmq._broker.catalog import Catalog
+from siltmq._broker.clustered.office import Office
+from siltmq._broker.groups import GroupCoordinator
+from siltmq._broker.transactions import TransactionCoordinator
+from siltmq._cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD
+from siltmq._cluster.node import ClusterNode
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._kernels.ledger import Ledger
+
+_CATALOG_S = 5.0
+_PATIENCE_S = 2.0
+_TIMEOUT_S = 30.0
+
+Ranges = Sequence[tuple[int, int]]
+
+
+class Errands:
+    """Each carries the asker's offset in the catalog, and waits until the other node is as far."""
+
+    def __init__(
+        self, cluster: ClusterNode, catalog: Catalog, office: Office, groups: GroupCoordinator
+    ) -> None:
+        self._cluster = cluster
+        self._catalog = catalog
+        self._office = office
+        self._groups = groups
+
+    def answer_peers(self, transactions: TransactionCoordinator) -> None:
+        self._cluster.peers.methods |= {
+            "drop": self._drop,
+            "forget queues": self._forget_queues,
+            "consumed offsets": self._consumed_offsets,
+            "clamp offsets": partial(self._clamp_offsets, transactions),
+        }
+
+    async def prepare_coordinator(self) -> None:
+        """With an older catalog than its forerunner's, it would deny offsets that are stored."""
+        offset = await self._cluster.ask_leader(
+            CATALOG_SHARD, "catalog offset", patience_s=_PATIENCE_S, timeout_s=_PATIENCE_S
+        )
+        await self._office.reach(offset, _PATIENCE_S)
+        await self._groups.load_groups()
+
+    async def forget_queues(self, ranges: Sequence[range]) -> None:
+        await self._ask_coordinator("forget queues", [(each.start, each.stop) for each in ranges])
+
+    async def consumed_offsets(self) -> bytes:
+        """What is in doubt is unread."""
+        with suppress(RefusedError):
+            if self._catalog.consumed_topics:
+                return bytes(await self._ask_coordinator("consumed offsets"))
+        return b""
+
+    async def clamp_offsets(self) -> None:
+        """A shard that may have lost a tail takes no writes until no group is past its end."""
+        for replica in self._cluster.replicas:
+            leading, shard = replica.leading, replica.custody.shard
+            if (
+                leading
+                and leading.rules.record.is_lossy
+                and shard
+                and shard.standing.is_established
+            ):
+                await self._ask_coordinator("clamp offsets", shard.id, shard.ledger.dump())
+                await self._cluster.steward.mark_clamped(shard.id, leading.epoch)
+
+    async def _ask_coordinator(self, method: str, *arguments: object) -> Any:
+        arguments = *arguments, self._office.journal.next_offset
+        return await self._cluster.ask_leader(
+            COORDINATOR_SHARD, method, *arguments, patience_s=0, timeout_s=_TIMEOUT_S
+        )
+
+    async def _drop(self, shard_id: int, ranges: Ranges, offset: int) -> None:
+        await self._office.reach(offset, _CATALOG_S)  # or it would take more for these queues
+        shard = self._cluster.host.shards.get(shard_id)
+        if shard is None:
+            raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        await shard.drop([range(*each) for each in ranges])
+
+    async def _forget_queues(self, ranges: Ranges, offset: int) -> None:
+        await self._be_coordinator(offset)
+        await self._groups.forget_queues([range(*each) for each in ranges])
+        self._groups.check_available()
+
+    async def _consumed_offsets(self, offset: int) -> bytes:
+        await self._be_coordinator(offset)
+        # A coordinator that has been replaced may not know of a new group.
+        await self._groups.confirm()
+        return await self._groups.consumed_offsets(self._catalog.topics_awaiting_groups())
+
+    async def _clamp_offsets(
+        self, transactions: TransactionCoordinator, shard_id: int, queues: bytes, offset: int
+    ) -> None:
+        await self._be_coordinator(offset)
+        ledger = Ledger()
+        ledger.load(queues)
+
+        def end_of(queue: int) -> int | None:
+            found = self._catalog.locate(queue)
+            place = found and found[0].source_place(found[1])
+            return ledger.bounds(place[1])[1] if place and place[0] == shard_id else None
+
+        await self._groups.confirm()
+        await transactions.clamp_offsets(end_of)
+        await self._groups.clamp_offsets([ledger], end_of)
+        await self._groups.confirm()
+
+    async def _be_coordinator(self, offset: int) -> None:
+        await self._office.reach(offset, _CATALOG_S)
+        self._groups.check_available()

@@ -1,0 +1,35 @@
+"""Consumer groups: who belongs to them, and how far they have read."""
+
+from siltmq._broker.groups.classic.group import ClassicGroup, GroupState
+from siltmq._broker.groups.classic.messages import (
+    Assigned,
+    Join,
+    Joined,
+    MemberIdRequiredError,
+    Profile,
+    Sync,
+)
+from siltmq._broker.groups.consumer.group import ConsumerGroup, ConsumerState
+from siltmq._broker.groups.coordinator import GroupCoordinator
+from siltmq._broker.groups.identity import Identity
+from siltmq._broker.groups.offsets import NO_POSITION, Position
+from siltmq._broker.groups.share.group import ShareGroup, ShareState
+
+__all__ = [
+    "NO_POSITION",
+    "Assigned",
+    "ClassicGroup",
+    "ConsumerGroup",
+    "ConsumerState",
+    "GroupCoordinator",
+    "GroupState",
+    "Identity",
+    "Join",
+    "Joined",
+    "MemberIdRequiredError",
+    "Position",
+    "Profile",
+    "ShareGroup",
+    "ShareState",
+    "Sync",
+]

@@ -1,0 +1,40 @@
+"""The one thing that the broker reads in members' otherwise opaque metadata: their topics."""
+
+import struct
+from collections.abc import Iterable, Iterator
+
+from siltmq._broker.access.names import beside
+from siltmq._broker.groups.reading import Subscribed
+from siltmq._broker.topics import Topics
+from siltmq._turns import Turns
+
+_HEAD = struct.Struct(">hi")
+_NAME_SIZE = struct.Struct(">H")
+
+
+async def find_subscribed(offered: Iterable[bytes], topics: Topics, group_id: str) -> Subscribed:
+    """In steps, since a pattern may have matched very many topics."""
+    found, is_complete, turns = set(), True, Turns()
+    for metadata in offered:
+        try:
+            for name in topic_names(metadata):
+                if topic := topics.get(beside(group_id, name)):
+                    found.add(topic.route.first_queue)
+                await turns.step()
+        except (struct.error, ValueError):
+            is_complete = False
+    return Subscribed(found, is_complete)
+
+
+def topic_names(metadata: bytes) -> Iterator[str]:
+    """Every version starts with a version number and the topic names."""
+    _version, count = _HEAD.unpack_from(metadata)
+    if count < 0:
+        raise ValueError("the list of topics is null")
+    end = _HEAD.size
+    for _ in range(count):
+        start = end + _NAME_SIZE.size
+        end = start + _NAME_SIZE.unpack_from(metadata, end)[0]
+        if end > len(metadata):
+            raise ValueError("a topic's name is cut short")
+        yield metadata[start:end].decode()

@@ -1,0 +1,349 @@
+"""One group under the consumer protocol (KIP-848), in which the broker assigns the partitions.
+
+A change of members, subscriptions or topics raises the group's epoch. The next heartbeat starts
+the planning of a target for that epoch, and each member moves towards it at its own heartbeats.
+
+A request changes the group at once, and is answered when `flush` says so.
+"""
+
+import logging
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+from random import Random
+
+from siltmq._broker.groups.consumer import records
+from siltmq._broker.groups.consumer.member import AWAY, JOINING, LEAVING, Holding, Member, Profile
+from siltmq._broker.groups.consumer.messages import Answer, Heartbeat
+from siltmq._broker.groups.consumer.planner import ASSIGNORS, Planner
+from siltmq._broker.groups.consumer.reconciliation import next_holding
+from siltmq._broker.groups.consumer.records import Summary
+from siltmq._broker.groups.consumer.roster import Roster
+from siltmq._broker.groups.consumer.saver import Saver
+from siltmq._broker.groups.consumer.steps import Jobs, Steps, finish
+from siltmq._broker.groups.identity import Identity
+from siltmq._broker.groups.ledger import Kind, Ledger, Written
+from siltmq._broker.groups.reading import CONSUMER_PROTOCOL_TYPE, Subscribed
+from siltmq._broker.topics import Topics
+from siltmq._clock import Clock
+from siltmq._config import GroupTiming, Settings, resolve_group_timing
+from siltmq._errors import ErrorCode, RefusedError
+
+log = logging.getLogger(__name__)
+
+GroupOverrides = Mapping[str, Mapping[str, str]]
+"""The settings that groups have for themselves, by group id."""
+
+EAGER_INTERVAL_MS = 1000
+"""Between the heartbeats of a member that waits for partitions."""
+
+
+class ConsumerState(StrEnum):
+    EMPTY = "Empty"
+    ASSIGNING = "Assigning"
+    RECONCILING = "Reconciling"
+    STABLE = "Stable"
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    """All that a group needs from outside."""
+
+    settings: Settings
+    topics: Topics
+    ledger: Ledger
+    clock: Clock
+    random: Random
+    jobs: Jobs
+    overrides: GroupOverrides
+
+    def timing_of(self, group_id: str) -> GroupTiming:
+        return resolve_group_timing(self.settings, self.overrides.get(group_id, {}))
+
+
+class ConsumerGroup:
+    type = "consumer"
+    protocol_type = CONSUMER_PROTOCOL_TYPE
+
+    def __init__(self, group_id: str, surroundings: Surroundings, saved: Summary) -> None:
+        self.id = group_id
+        self.epoch = self.target_epoch = saved.epoch
+        self.members = Roster()
+        self._emptied_ms = saved.time_ms
+        self._surroundings = surroundings
+        self._planner = Planner(group_id, surroundings.topics)
+        self._planning: Steps[None] | None = None
+        self._saver = Saver(surroundings.ledger.save)
+
+    @property
+    def state(self) -> ConsumerState:
+        if not self.members:
+            return ConsumerState.EMPTY
+        if self.epoch > self.target_epoch:
+            return ConsumerState.ASSIGNING
+        if all(member.has_reached(self.target_epoch) for member in self.members):
+            return ConsumerState.STABLE
+        return ConsumerState.RECONCILING
+
+    @property
+    def assignor(self) -> str:
+        return self.members.elect_assignor(
+            self._surroundings.settings.group_consumer_assignors.split(",")
+        )
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.members
+
+    @property
+    def is_vacant(self) -> bool:
+        """It has no member, in the journal either."""
+        return self.is_empty and self._saver.is_idle
+
+    def restore(self, member: Member) -> None:
+        """A stored member goes on in its epoch, with its timeouts counted from now."""
+        member.target = frozenset(member.holding.assigned)
+        self.members.add(member)
+        self._renew_session(member)
+        self._watch_revocation(member)
+
+    def join(self, beat: Heartbeat, profile: Profile) -> Answer:
+        return self._answer(self._admit(beat, profile), beat)
+
+    def heartbeat(self, beat: Heartbeat) -> Answer:
+        if beat.epoch in (LEAVING, AWAY):
+            return self._depart(beat)
+        return self._answer(self._recognise(beat), beat)
+
+    def leave(self, identities: Iterable[Identity]) -> list[ErrorCode]:
+        """An operator removes members. An instance id is enough to name a static one."""
+        outcomes = []
+        for member_id, instance_id in identities:
+            if not member_id and (static := self.members.with_instance_id(instance_id)):
+                member_id = static.id
+            try:
+                self._remove(self.members.verify(Identity(member_id, instance_id)), "was removed")
+                outcomes.append(ErrorCode.NONE)
+            except RefusedError as refusal:
+                outcomes.append(refusal.code)
+        self.flush()
+        return outcomes
+
+    def flush(self) -> Written | None:
+        """The write that must succeed before anyone is told of the group as it is now."""
+        return self._saver.flush()
+
+    def allow_commit(
+        self, member_id: str, epoch: int, queues: Callable[[], Iterable[int]], knows_epochs: bool
+    ) -> None:
+        """An earlier epoch will do for partitions that the member has had ever since."""
+        if epoch < 0 and not self.members:
+            return  # an operator, or a consumer that picks its own partitions
+        holding = self.members.verify(Identity(member_id)).holding
+        if not knows_epochs:
+            raise RefusedError(ErrorCode.UNSUPPORTED_VERSION)
+        if epoch > holding.epoch or (
+            epoch < holding.epoch and not all(holding.has_had(queue, epoch) for queue in queues())
+        ):
+            raise RefusedError(ErrorCode.STALE_MEMBER_EPOCH)
+
+    def allow_transactional_commit(
+        self, identity: Identity, epoch: int, queues: Iterable[int]
+    ) -> None:
+        if epoch == -1 and identity == Identity():
+            return
+        try:
+            self.allow_commit(identity.member_id, epoch, lambda: queues, knows_epochs=True)
+        except RefusedError as refusal:
+            if refusal.code is ErrorCode.STALE_MEMBER_EPOCH:  # which producers don't know
+                raise RefusedError(ErrorCode.ILLEGAL_GENERATION) from None
+            raise
+
+    def allow_fetch(self, member_id: str, epoch: int) -> None:
+        if epoch != self.members.verify(Identity(member_id)).holding.epoch:
+            raise RefusedError(ErrorCode.STALE_MEMBER_EPOCH)
+
+    async def find_subscribed(self) -> Subscribed:
+        subscriptions = list(self.members.subscriptions)
+        return Subscribed(await finish(self._planner.find_topics(subscriptions)), True)
+
+    def to_summary(self) -> Summary:
+        return Summary(self.epoch, self._emptied_ms)
+
+    def close(self) -> None:
+        for member in self.members:
+            member.stop_timers()
+        self.members = Roster()
+        self._stop_planning()
+        self._saver.close()
+
+    # Coming and going
+
+    def _admit(self, beat: Heartbeat, profile: Profile) -> Member:
+        """A member that joins owns nothing, even if the group knows it."""
+        if self._saver.failure:
+            raise RefusedError(self._saver.failure)  # or unsaved records would pile up
+        member_id = beat.member_id or self._new_member_id()
+        namesake, static = (
+            self.members.get(member_id),
+            self.members.with_instance_id(beat.instance_id),
+        )
+        if static and static is not namesake and static.holding.epoch != AWAY:
+            message = f"member {static.id!r} still has the instance id {beat.instance_id!r}"
+            raise RefusedError(ErrorCode.UNRELEASED_INSTANCE_ID, message)
+        member = static or namesake
+        self._check_room(profile, member)
+        if namesake and namesake is not member:
+            self._remove(namesake, "took over an instance id")
+        if member is None:
+            return self._add(Member(member_id, profile))
+        if profile.subscription != member.profile.subscription:
+            member.target = frozenset()
+        self._update(member, member_id, profile)
+        self._hold(member, Holding(assigned=member.holding.assigned))
+        return member
+
+    def _new_member_id(self) -> str:
+        return str(uuid.UUID(int=self._surroundings.random.getrandbits(128), version=4))
+
+    def _add(self, member: Member) -> Member:
+        if not self.members:
+            self._saver.put((Kind.GENERATION.key(self.id), None))  # it may have been classic
+        self.members.add(member)
+        self._saver.put(records.profile_record(self.id, member))
+        self._raise_epoch(f"{member.id!r} joined")
+        return member
+
+    def _recognise(self, beat: Heartbeat) -> Member:
+        member = self.members.verify(Identity(beat.member_id, beat.instance_id))
+        holding = member.holding
+        if beat.epoch != holding.epoch and not (
+            beat.epoch == holding.previous_epoch
+            and beat.owned is not None
+            and all(map(holding.assigned.__contains__, beat.owned))
+        ):
+            message = f"the member is in epoch {holding.epoch}, not {beat.epoch}; it must rejoin"
+            raise RefusedError(ErrorCode.FENCED_MEMBER_EPOCH, message)
+        if (profile := beat.revise(member.profile)) != member.profile:
+            self._check_room(profile, member)
+            if profile.subscription != member.profile.subscription:
+                member.target = frozenset(holding.assigned)  # until the next plan
+            self._update(member, member.id, profile)
+        return member
+
+    def _check_room(self, profile: Profile, member: Member | None) -> None:
+        max_size = self._surroundings.settings.group_consumer_max_size
+        self.members.check_room(profile, member.profile if member else None, max_size)
+
+    def _update(self, member: Member, member_id: str, profile: Profile) -> None:
+        assignor, subscription = self.assignor, member.profile.subscription
+        if member_id != member.id:
+            self._saver.put(*records.removal_records(self.id, member.id))
+        self.members.update(member, member_id, profile)
+        self._saver.put(records.profile_record(self.id, member))
+        if profile.subscription != subscription or self.assignor != assignor:
+            self._raise_epoch(f"{member.id!r} changed its subscription or assignor")
+
+    def _depart(self, beat: Heartbeat) -> Answer:
+        member = self.members.verify(Identity(beat.member_id, beat.instance_id))
+        if beat.epoch == AWAY:
+            self._hold(member, Holding(AWAY, AWAY, member.holding.assigned))
+        else:
+            self._remove(member, "left")
+        return Answer(member.id, beat.epoch)
+
+    def _expel(self, member: Member, why: str) -> None:
+        self._remove(member, why)
+        self.flush()
+
+    def _remove(self, member: Member, why: str) -> None:
+        member.stop_timers()
+        self.members.remove(member)
+        self._saver.put(*records.removal_records(self.id, member.id))
+        if not self.members:
+            self._emptied_ms = self._surroundings.clock()
+            self._stop_planning()
+        self._raise_epoch(f"{member.id!r} {why}")
+        if not self.members:
+            self.target_epoch = self.epoch
+
+    def _renew_session(self, member: Member) -> None:
+        timeout_ms = self._surroundings.timing_of(self.id).session_timeout_ms
+        member.session.start(timeout_ms, partial(self._expel, member, "timed out"))
+
+    def _interval_ms(self, member: Member) -> int:
+        interval_ms = self._surroundings.timing_of(self.id).heartbeat_interval_ms
+        holding, is_planned = member.holding, self.epoch == self.target_epoch
+        waits = len(holding.assigned) < len(member.target) or not (is_planned or holding.assigned)
+        return min(interval_ms, EAGER_INTERVAL_MS) if waits else interval_ms
+
+    # The target
+
+    def _raise_epoch(self, reason: str) -> None:
+        self.epoch += 1
+        self._saver.put(records.summary_record(self.id, self.to_summary()))
+        log.info("group %r is at epoch %d: %s", self.id, self.epoch, reason)
+
+    def _start_planning(self) -> None:
+        jobs = self._surroundings.jobs
+        if (
+            self.epoch > self.target_epoch or self._planner.is_behind
+        ) and self._planning not in jobs:
+            self._planning = self._plan()
+            jobs.start(self._planning)
+
+    def _stop_planning(self) -> None:
+        if self._planning:
+            self._surroundings.jobs.cancel(self._planning)
+        self._planning, self._planner = None, Planner(self.id, self._surroundings.topics)
+
+    def _plan(self) -> Steps[None]:
+        """Members may come and go meanwhile. The result still serves, until the next is ready."""
+        have_topics_changed = yield from self._planner.catch_up(list(self.members.subscriptions))
+        epoch = self.epoch
+        if epoch == self.target_epoch and not have_topics_changed:
+            return
+        shares = yield from self._planner.plan(list(self.members), ASSIGNORS[self.assignor])
+        if shares and epoch == self.target_epoch:
+            self._raise_epoch("its partitions have changed")
+            self.flush()
+            epoch += 1
+        for member, subscription, target in shares:
+            if member.profile.subscription == subscription:
+                member.target = target
+        self.target_epoch = epoch
+
+    def _answer(self, member: Member, beat: Heartbeat) -> Answer:
+        self._renew_session(member)
+        self._start_planning()
+        before = member.holding
+        # What a member reports from an earlier epoch may be out of date.
+        has_missed_reply = beat.epoch not in (JOINING, before.epoch)
+        if not has_missed_reply and not member.has_reached(self.target_epoch):
+            self._reconcile(member, beat)
+        assigned = member.holding.assigned
+        is_news = member.holding is not before and assigned.keys() != before.assigned.keys()
+        tells = is_news or has_missed_reply or beat.is_full
+        return Answer(
+            member.id, member.holding.epoch, self._interval_ms(member), assigned if tells else None
+        )
+
+    def _reconcile(self, member: Member, beat: Heartbeat) -> None:
+        exists = self._surroundings.topics.has_queue
+        holding = next_holding(member, self.target_epoch, beat.owned, self.members.held, exists)
+        if holding is not member.holding:
+            self._hold(member, holding)
+
+    def _hold(self, member: Member, holding: Holding) -> None:
+        self.members.hold(member, holding)
+        self._saver.put(records.holding_record(self.id, member))
+        self._watch_revocation(member)
+
+    def _watch_revocation(self, member: Member) -> None:
+        if member.holding.revoking:
+            expel = partial(self._expel, member, "kept revoked partitions for too long")
+            member.revocation.start(max(0, member.profile.rebalance_timeout_ms), expel)
+        else:
+            member.revocation.stop()

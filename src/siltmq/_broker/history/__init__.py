@@ -1,0 +1,19 @@
+"""What a node remembers of its own figures, for charts, the doctor and forecasts."""
+
+from siltmq._broker.history.charting import Series
+from siltmq._broker.history.forecasting import Forecast
+from siltmq._broker.history.reading import Reading
+from siltmq._broker.history.service import Forecasts, History, Windows
+from siltmq._broker.history.window import DiskWindow, GroupLag, Window
+
+__all__ = [
+    "DiskWindow",
+    "Forecast",
+    "Forecasts",
+    "GroupLag",
+    "History",
+    "Reading",
+    "Series",
+    "Window",
+    "Windows",
+]

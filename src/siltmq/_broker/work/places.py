@@ -1,0 +1,34 @@
+"""Where the messages of a partition lie."""
+
+from typing import NamedTuple
+
+from siltmq._broker.topic import Topic, unknown_topic
+from siltmq._broker.topics import Topics
+
+
+class Place(NamedTuple):
+    topic: Topic
+    partition: int
+    queue: int
+    """What groups' offsets and receipts name."""
+    shard_id: int
+    source: int
+    """The queue that has the messages. Only a view's is not its own."""
+
+
+def place_of(topic: Topic, partition: int) -> Place:
+    """Raises RefusedError, as does the next."""
+    found = topic.route.place(partition) if 0 <= partition < topic.partition_count else None
+    if found is None:
+        raise unknown_topic()
+    return Place(topic, partition, found[1], *topic.source_place(partition))
+
+
+def locate(topics: Topics, queue: int) -> Place:
+    if found := topics.locate(queue):
+        return place_of(*found)
+    raise unknown_topic()
+
+
+def places_of(topic: Topic) -> list[Place]:
+    return [place_of(topic, each) for each in range(topic.partition_count)]

@@ -1,0 +1,351 @@
+"""One client's socket: requests start in order, and each is answered as soon as it is done.
+
+Whenever a request cannot start, the socket is not read.
+"""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from functools import partial
+from time import perf_counter
+from typing import cast
+
+from siltmq._broker.appending import refusal_in
+from siltmq._broker.core import BrokerCore
+from siltmq._config import Address
+from siltmq._errors import MalformedError, RefusedError
+from siltmq._kernels import send_wire
+from siltmq._kernels.stopwatch import PhaseTimes, Stopwatch
+from siltmq._rocketmq.remoting import frames
+from siltmq._rocketmq.remoting.admission import Admission
+from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.command import IS_ONE_WAY, Command, Encoding, Response
+from siltmq._rocketmq.remoting.connection import Connection
+from siltmq._rocketmq.remoting.dispatch import (
+    HANDLERS,
+    Handler,
+    name_of,
+    skips_at_refusal,
+)
+from siltmq._rocketmq.remoting.plain_sends import PlainSends
+from siltmq._rocketmq.remoting.replies import Replies
+from siltmq._rocketmq.remoting.requests.send import Rest, Sends
+from siltmq._rocketmq.remoting.services import Services
+from siltmq._serving.budget import Budget
+from siltmq._serving.crowd import Crowd
+from siltmq._serving.inbox import Inbox, ReceiveBuffers
+from siltmq._serving.lobby import Lobby
+from siltmq._serving.outbox import Outbox
+from siltmq._tls.secrecy import secrecy_of
+
+log = logging.getLogger(__name__)
+
+_MAX_IN_FLIGHT = 1024
+_MAX_IN_FLIGHT_BYTES = 32 << 20
+# A consumer keeps a pull waiting for each of its queues, and more are refused.
+_MAX_POLLS = 32_768
+_MAX_POLL_BYTES = 32 << 20
+_UNCOUNTED_BYTES = 16 << 10
+_TURN_S = 0.02
+
+
+@dataclass(frozen=True)
+class Commons:
+    """What the channels of one listener share."""
+
+    core: BrokerCore
+    services: Services
+    budget: Budget
+    buffers: ReceiveBuffers
+    scratch: memoryview
+    """For bodies that are inflated on the loop."""
+    crowd: Crowd["Channel"]
+    lobby: Lobby
+    """Those that have yet to log in, and are not of the crowd."""
+    large_strangers: dict[str, Admission]
+    max_frame_bytes: int
+    request_times: dict[str, PhaseTimes]
+
+
+class Channel(asyncio.BufferedProtocol):
+    def __init__(self, commons: Commons, lane: int | None) -> None:
+        self._commons = commons
+        self._priorities = commons.core.priorities
+        self._lane = lane
+        self.inbox = Inbox(commons.buffers, commons.budget, commons.max_frame_bytes, self._wake)
+        self.reading = True
+        self.tasks: dict[asyncio.Task[None], int] = {}
+        """With the size of each one's request."""
+        self._polls: set[asyncio.Task[None]] = set()
+        self._in_flight_bytes = self._poll_bytes = self._plain_runs = 0
+        self._received_s = 0.0
+        self._open = self._was_admitted = self._serve_due = False
+        self._is_stranger = commons.core.access.is_required
+        self._loop = asyncio.get_running_loop()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.tasks or self._plain_runs)
+
+    def is_hoarding(self, half_sent: bool) -> bool:
+        holds = self._commons.budget.holds
+        if holds(self.outbox) or any(map(holds, self._polls)):
+            return True
+        return holds(self.inbox) and (half_sent or self.outbox.congested)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        commons = self._commons
+        self._transport = cast(asyncio.Transport, transport)
+        pace = commons.core.messages.pace
+        self.outbox = Outbox(self._transport, commons.budget, pace, self._on_drained)
+        peer, local = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
+        self._open = self._was_admitted = bool(peer and local) and (
+            self._is_stranger or commons.crowd.admit(self)
+        )
+        if not self._open:
+            commons.crowd.turned_away += bool(peer and local)
+            self._transport.abort()
+            return
+        peer, local = (Address(end[0].removeprefix("::ffff:"), end[1]) for end in (peer, local))
+        shared = commons.core, commons.services, commons.budget
+        ends = peer, local, secrecy_of(transport).certificate_name
+        self._connection = Connection(*shared, self.outbox, self._lane, *ends, self.close)
+        self._replies = Replies(self._transport, self.outbox, peer.host)
+        self._admission = Admission(
+            self._connection, self.inbox, commons.large_strangers, self._resume
+        )
+        if self._is_stranger:
+            self._admission.expect_stranger()
+            commons.lobby.enter(self, peer.host)
+        self.sends = Sends(self._connection, commons.scratch)
+        self._plain = PlainSends(
+            self._connection, self.sends.appender, commons.scratch, commons.max_frame_bytes
+        )
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._open = False
+        self.inbox.clear()
+        self.outbox.close()
+        if self._was_admitted:
+            self._commons.lobby.leave(self)
+            self._admission.close()
+            self._connection.note_closed()
+        for poll in self._polls:
+            poll.cancel()
+        self._leave_if_done()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self.inbox.buffer()
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._received_s = perf_counter()
+        self.inbox.received(nbytes)
+        self._serve()
+
+    def resume_writing(self) -> None:
+        self.outbox.resume()
+
+    def close(self, reason: str | None = None) -> None:
+        if self._open:
+            self._open = False
+            self._connection.is_closed = True
+            if reason:
+                log.warning("Closing a connection from %s: %s", self._connection.peer.host, reason)
+            self._transport.abort()
+
+    def _on_drained(self) -> None:
+        self._connection.note_drained()
+        self._resume()
+
+    def _resume(self) -> None:
+        """After a wait that was the client's doing, and so is no time in the queue."""
+        self._received_s = perf_counter()
+        self._wake()
+
+    def _wake(self) -> None:
+        if not self._serve_due:
+            self._serve_due = True
+            self._loop.call_soon(self._serve_again)
+
+    def _serve_again(self) -> None:
+        self._serve_due = False
+        self._serve()
+
+    def _serve(self) -> None:
+        if self._open:
+            share = self.outbox.share = self._priorities.share_of(self._connection.caller)
+            if not self._priorities.scheduler.step(share, self._serve_now, self._wake):
+                self._set_reading(False)
+
+    def _serve_now(self) -> None:
+        """Start every request that can start, and read on only if none is held up."""
+        inbox = self.inbox
+        turn_end = min(perf_counter() + _TURN_S, self._priorities.scheduler.step_ends_s)
+        try:
+            while (unread := self._peek()) is not None and (size := self._start(unread, turn_end)):
+                inbox.advance(size)
+            may_read = unread is None and self._open and not self._admission.is_waiting
+            reading = may_read and inbox.make_room()
+        except Exception as error:
+            if not isinstance(error, MalformedError):
+                log.error("A request failed", exc_info=error)
+            self.close(str(error) or type(error).__name__)
+            return
+        self._set_reading(reading)
+
+    def _set_reading(self, reading: bool) -> None:
+        self.inbox.keep()
+        if reading != self.reading and self._open:
+            self.reading = reading
+            (self._transport.resume_reading if reading else self._transport.pause_reading)()
+
+    def _peek(self) -> memoryview | None:
+        admission = self._admission
+        if not (head := self.inbox.head()):
+            admission.held_since_s = None
+            return None
+        if admission.is_waiting or not self._open:
+            return None
+        frames.check_prefix(head, self._commons.max_frame_bytes)
+        if self._is_stranger and not admission.may_receive(head):
+            return None
+        return self.inbox.peek()
+
+    def _start(self, unread: memoryview, turn_end: float) -> int:
+        """Start what comes next, if it may start, and return how many bytes that took."""
+        if self.outbox.congested or not self._has_room():
+            return 0
+        if self.outbox.share and self._plain_runs and not self.sends.appender.is_ready:
+            return 0  # its tenant's window is full, and the next sends would miss the kernel
+        if (began := perf_counter()) > turn_end:
+            self._wake()
+            return 0
+        is_usual = not (self._is_stranger or self._admission.refusal)
+        if is_usual and self.sends.is_clear and (plain := self._plain.read(unread)):
+            self._plain_runs += 1
+            self._in_flight_bytes += plain.size
+            self.sends.backlog.add(inflated_bytes := self._plain.inflated_bytes)
+            stopwatch = Stopwatch(self._received_s, began)
+            done = partial(self._on_stored, plain, inflated_bytes, stopwatch)
+            self.sends.appender.append_writes(plain.writes, done)
+            stopwatch.pause()
+            return plain.size
+        command, size = frames.decode(unread)
+        if command.is_response:
+            self._connection.take_response(command)
+        elif not self._take(command, size, began):
+            return 0
+        if self._is_stranger:
+            self._admission.expect_stranger()
+        return size
+
+    def _take(self, request: Command, size: int, began: float) -> bool:
+        """Start or refuse it. False if it must wait."""
+        connection = self._connection
+        connection.language, connection.version = request.language, request.version
+        connection.encoding = request.encoding
+        try:
+            if (handler := HANDLERS.get(request.code)) is None:
+                why = f" request type {request.code} not supported"
+                raise RemotingError(ResponseCode.REQUEST_CODE_NOT_SUPPORTED, why)
+            try:
+                is_admitted = self._admission.admits(
+                    request, is_send=handler.answer is None or handler.stores
+                )
+            finally:
+                if self._is_stranger and connection.visit.is_proven:
+                    self._join_crowd()
+            if not (is_admitted and self._open):
+                return False
+            if handler.is_poll and not self._has_room_for_poll():
+                why = "too many pulls are waiting on this connection"
+                raise RemotingError(ResponseCode.SYSTEM_BUSY, why)
+            self._begin(handler, request, size, began)
+        except (RefusedError, RemotingError) as error:
+            tell = self._replies.withhold if skips_at_refusal(request) else self._replies.answer
+            tell(request, Response.refusing(error))
+        return True
+
+    def _join_crowd(self) -> None:
+        commons, self._is_stranger = self._commons, False
+        commons.lobby.leave(self)
+        self._admission.expect_user()
+        if not commons.crowd.admit(self):
+            commons.crowd.turned_away += 1
+            self.close()
+
+    def _has_room(self) -> bool:
+        return (
+            len(self.tasks) - len(self._polls) + self._plain_runs < _MAX_IN_FLIGHT
+            and self._in_flight_bytes < _MAX_IN_FLIGHT_BYTES
+            and self.sends.backlog.has_room
+        )
+
+    def _has_room_for_poll(self) -> bool:
+        return len(self._polls) < _MAX_POLLS and self._poll_bytes < _MAX_POLL_BYTES
+
+    def _begin(self, handler: Handler, request: Command, size: int, began: float) -> None:
+        answer, connection = handler.answer, self._connection
+        rest = partial(answer, connection, request) if answer else self.sends.begin(request, size)
+        stopwatch = Stopwatch(self._received_s, began)
+        work = self._priorities.run(connection.caller, self._answer(rest, request, stopwatch))
+        stopwatch.pause()
+        task = self._loop.create_task(work)
+        task.add_done_callback(self._on_done)
+        self.tasks[task] = size
+        if handler.is_poll:
+            self._polls.add(task)
+            self._poll_bytes += size
+        else:
+            self._in_flight_bytes += size
+        if size > _UNCOUNTED_BYTES:
+            self._commons.budget.charge(task, size)
+
+    async def _answer(self, rest: Rest, request: Command, stopwatch: Stopwatch) -> None:
+        try:
+            response = await stopwatch.run(rest())
+        except (RefusedError, RemotingError) as error:
+            response = Response.refusing(error)
+        except Exception:
+            log.exception("A %s request failed", name_of(request.code))
+            remark = "the request failed; the broker's log says why"
+            response = Response(code=ResponseCode.SYSTEM_ERROR, remark=remark)
+        stopwatch.stop(self._commons.request_times[name_of(request.code)])
+        self._replies.answer(request, response)
+
+    def _on_done(self, task: asyncio.Task[None]) -> None:
+        size = self.tasks.pop(task)
+        if task in self._polls:
+            self._polls.remove(task)
+            self._poll_bytes -= size
+        else:
+            self._in_flight_bytes -= size
+        if size > _UNCOUNTED_BYTES:
+            self._commons.budget.release(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("A reply could not be written", exc_info=error)
+            self.close()
+        if not self.reading:
+            self._wake()
+        self._leave_if_done()
+
+    def _on_stored(self, plain: send_wire.Sends, inflated_bytes: int, stopwatch: Stopwatch) -> None:
+        self.sends.backlog.remove(inflated_bytes)
+        self._plain_runs -= 1
+        self._in_flight_bytes -= plain.size
+        stopwatch.stop(self._commons.request_times[name_of(plain.code)], len(plain))
+        replies, refused = plain.answer()
+        if replies:
+            self._replies.queue([replies])
+        for row, opaque, is_binary, is_one_way in refused:
+            request = Command(plain.code, opaque=opaque, flag=IS_ONE_WAY * is_one_way)
+            request.encoding = Encoding(is_binary)
+            self._replies.answer(request, Response.refusing(refusal_in(plain.writes, row)))
+        if not self.reading:
+            self._wake()
+        self._leave_if_done()
+
+    def _leave_if_done(self) -> None:
+        """A client that left counts against max.connections until its requests have ended."""
+        if not self._open and not self.is_busy:
+            self._commons.crowd.forget(self)

@@ -1,0 +1,22 @@
+"""What the handlers of one node share."""
+
+from siltmq._broker.core import BrokerCore
+from siltmq._rocketmq.remoting.consumers import Consumers
+from siltmq._rocketmq.remoting.listing import Listings
+from siltmq._rocketmq.remoting.meters import Meters
+from siltmq._rocketmq.remoting.producers import Producers
+from siltmq._rocketmq.remoting.routes import Routes
+
+
+class Services:
+    def __init__(self, core: BrokerCore) -> None:
+        self.routes = Routes(core)
+        self.listings = Listings()
+        self.meters = Meters(core)
+        self.producers = Producers(core)
+        self.consumers = Consumers(core)
+
+    async def close(self) -> None:
+        """After the connections have closed, and their requests have ended."""
+        self.meters.close()
+        await self.producers.close()

@@ -1,0 +1,189 @@
+"""Reads through a filter: the index rules spans out, and a kernel sifts the batches of the rest."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from siltmq._kernels import Bytes
+from siltmq._kernels.plan import Plan
+from siltmq._kernels.reads import Reads
+from siltmq._kernels.route import Lens, Route
+from siltmq._kernels.sieve import last_of
+from siltmq._records.batch import Batch, build_stand_in, split_batches
+from siltmq._records.filters import Filter
+from siltmq._storage.cache_routes import Shards, require_shard
+from siltmq._storage.keys.batches import body_of, is_delivered, record_turns, walk
+from siltmq._storage.prefetching import read_ahead
+from siltmq._storage.reading import Loading, OnLoading, read_one
+from siltmq._storage.shard import Shard
+
+# Work is counted in bytes that a simple filter walks over. One call stops after about this much.
+MAX_WORK = 128 << 20
+_STEP_WORK = 1 << 20
+# What is left of a compressed batch may be compressed again, which is slower than any walk.
+_DEFLATE_WEIGHT = 16
+# One call stops inflating after about this much.
+_MAX_INFLATED_BYTES = 4 << 20
+
+
+class Matches(NamedTuple):
+    batches: list[Batch]
+    next_offset: int
+    """Every match before it is among them."""
+
+
+class _Unfiltered(NamedTuple):
+    """An answer of a plan, as `Plan.unfiltered` explains."""
+
+    number: int
+    shard_id: int
+    queue: int
+    offset: int
+    next_offset: int
+    epoch: int
+    wanted: Filter
+
+
+class _Filtered(NamedTuple):
+    batches: bytes
+    records: int
+    next_offset: int
+    epoch: int
+
+
+async def matching_offsets(batch: Batch, wanted: Filter, from_offset: int = 0) -> Sequence[int]:
+    body = await body_of(batch)
+    return await walk(
+        len(body) * wanted.weight, lambda: wanted.offsets_in(batch, body, from_offset)
+    )
+
+
+async def narrow(batch: Batch, wanted: Filter, from_offset: int = 0) -> Batch | None:
+    """A batch of only the matching records, at their own offsets. None if there are none."""
+    return (await _narrow(batch, wanted, from_offset))[0]
+
+
+async def read_matching(
+    shard: Shard, queue: int, offset: int, wanted: Filter, max_bytes: int, *, only_committed: bool
+) -> Matches:
+    """The matching records from `offset` on, among about `max_bytes` of batches that may have any.
+
+    There may be none though the queue goes on: it has ended only when `next_offset` stays put.
+    """
+    found = await _Sifter(only_committed, MAX_WORK).read(shard, queue, offset, wanted, max_bytes)
+    return Matches(list(split_batches(found.batches)), found.next_offset)
+
+
+async def read_inflated(
+    shard: Shard, queue: int, offset: int, wanted: Filter, max_bytes: int, *, prefetches: bool
+) -> tuple[bytes, int, int]:
+    """As `read_matching`, of what is committed, for a reader that is likely to go on from there.
+
+    Returns uncompressed batches, the number of their records, and the next offset.
+    """
+    sifter = _Sifter(True, _MAX_INFLATED_BYTES * wanted.weight, inflates=True)
+    on_loading = _read_ahead if prefetches else None
+    return (await sifter.read(shard, queue, offset, wanted, max_bytes, on_loading))[:3]
+
+
+async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:
+    """Leave only the matches in what a fetch has read for views.
+
+    Aborted records go too, since the marker that would end them may have been skipped. A stand-in
+    takes the reader past what follows the last match.
+    """
+    answers = list(map(_Unfiltered._make, plan.unfiltered()))
+    sifter = _Sifter(reads.only_committed, MAX_WORK // max(1, len(answers)))
+    for answer in answers:
+        stored = plan.outcome(answer.number)[1]
+        found = await sifter.run(require_shard(shards, answer.shard_id), answer, stored)
+        batches, start = found.batches, answer.offset
+        if batches:
+            start = Batch(last_of(batches)).header.end_offset
+        if rest := range(start, found.next_offset)[-(2**31) + 1 :]:
+            batches += build_stand_in(rest, found.epoch, with_marker=reads.hides_markers)
+        plan.replace(answer.number, batches, found.records)
+
+
+def _as_view(queue: int, offset: int, wanted: Filter, max_bytes: int) -> tuple[Route, Reads]:
+    source, route, reads = Route(), Route(), Reads()
+    source.extend(queue, 1, [0])
+    route.lens = Lens(source, wanted)
+    reads.want("", 0, offset, max_bytes)
+    return route, reads
+
+
+def _read_ahead(plan: Plan, shard: Shard, loading: Loading) -> None:
+    read_ahead(plan, [shard], shard.files.handles.pool, loading, missed=loading.has_missed)
+
+
+class _Sifter:
+    def __init__(self, only_committed: bool, max_work: int, *, inflates: bool = False) -> None:
+        """`max_work` is for each run, which still gets past one batch."""
+        self._only_committed = only_committed
+        self._max_work = max_work
+        self._narrow = _inflate if inflates else _narrow
+        self._turns = record_turns()
+
+    async def read(
+        self,
+        shard: Shard,
+        queue: int,
+        offset: int,
+        wanted: Filter,
+        max_bytes: int,
+        on_loading: OnLoading | None = None,
+    ) -> _Filtered:
+        route, reads = _as_view(queue, offset, wanted, max_bytes)
+        reads.only_committed = self._only_committed
+        while True:
+            plan, stored = await read_one(shard, route, reads, max_bytes, on_loading)
+            if not (answers := plan.unfiltered()):
+                return _Filtered(b"", 0, offset, -1)
+            found = await self.run(shard, _Unfiltered(*answers[0]), stored)
+            if not plan.is_outdated:
+                return found
+
+    async def run(self, shard: Shard, answer: _Unfiltered, stored: bytes) -> _Filtered:
+        data, parts, records, done, spent = memoryview(stored), list[Bytes](), 0, 0, 0
+        while done < len(data) and spent < self._max_work:
+            part, count, size, work = await self._step(shard, answer, data[done:])
+            parts.append(part)
+            records, done, spent = records + count, done + size, spent + work
+            await self._turns.step(work)
+        await self._turns.step()
+        reached = answer.next_offset, answer.epoch
+        if done:
+            last = Batch(last_of(data[:done])).header
+            if done < len(data) or last.end_offset > answer.next_offset:
+                reached = last.end_offset, last.leader_epoch
+        return _Filtered(b"".join(parts), records, *reached)
+
+    async def _step(
+        self, shard: Shard, answer: _Unfiltered, data: memoryview
+    ) -> tuple[Bytes, int, int, int]:
+        """For the first few batches: their matches, how many, and their own size and the work."""
+        wanted, takes_all = answer.wanted, not self._only_committed
+        part, count, size = wanted.narrow_plain(
+            data, answer.offset, _STEP_WORK // wanted.weight, takes_all
+        )
+        if size:
+            return part, count, size, size * wanted.weight
+        batch, narrowed, work = Batch(data), None, 0
+        if takes_all or is_delivered(shard, answer.queue, batch):
+            narrowed, work = await self._narrow(batch, wanted, answer.offset)
+        if narrowed is None:
+            return b"", 0, len(batch.data), work
+        return narrowed.data, narrowed.header.record_count, len(batch.data), work
+
+
+async def _narrow(batch: Batch, wanted: Filter, from_offset: int) -> tuple[Batch | None, int]:
+    """Also returns the work that it may have taken."""
+    body = await body_of(batch)
+    work = len(body) * (wanted.weight + (_DEFLATE_WEIGHT if batch.header.codec else 0))
+    return await walk(work, lambda: wanted.narrow(batch, body, from_offset)), work
+
+
+async def _inflate(batch: Batch, wanted: Filter, from_offset: int) -> tuple[Batch | None, int]:
+    body = await body_of(batch)
+    work = len(body) * wanted.weight
+    return await walk(work, lambda: wanted.narrow_inflated(batch, body, from_offset)), work

@@ -1,0 +1,160 @@
+"""A run: immutable, sorted, fixed-width entries in checksummed blocks. It ends with a trailer.
+
+It is a file of its own, or a section of a settled file. Only the fences stay in memory: each
+block's last key, top stamp and checksum.
+"""
+
+import struct
+from collections.abc import AsyncIterable, AsyncIterator, Callable
+from typing import NamedTuple, Self
+
+from siltmq._errors import DamageError
+from siltmq._kernels import Bytes
+from siltmq._kernels.entries import FENCE_BYTES, fence_of, find_stamp, lower_bound
+from siltmq._storage.cache.pool import IndexBlocks, Pool
+from siltmq._storage.envelope import unwrap, wrap
+from siltmq._storage.files import OUT_OF_DESCRIPTORS, Readable, read_bytes
+from siltmq._storage.index.spans import renumbered
+from siltmq._storage.tiers.store import StoreError
+
+RUN_SUFFIX = ".run"
+BLOCK_ENTRIES = 256
+LOWEST = -(2**63)
+_MAGIC = b"siltrun\0"
+_FOOTER = struct.Struct("<IIQQQQ")
+_TRAILER_SIZE = struct.Struct("<Q")
+_MAX_TRAILER_BYTES = 256 << 20
+
+
+class Coverage(NamedTuple):
+    """The positions that a run indexes, and how many files had some of them when it was written."""
+
+    tag: int
+    start: int
+    end: int
+    files: int = 1
+
+
+class RunDamageError(DamageError):
+    def __init__(self, run: "Run", offset: int) -> None:
+        super().__init__(f"{run.name} at byte {offset} is damaged")
+        self.run = run
+
+
+class Run:
+    def __init__(self, name: str, open_file: Callable[[], Readable], end: int, trailer: Bytes):
+        body = unwrap(_MAGIC, trailer, name)
+        tag, self.width, start, stop, files, self.count = _FOOTER.unpack_from(body)
+        self.name = name
+        self.coverage = Coverage(tag, start, stop, files)
+        self.offset: int = end - _TRAILER_SIZE.size - len(trailer) - self.count * self.width
+        """Of its first entry in the file."""
+        self.number: int | None = None
+        """Of a settled file, if its entries are to be given another than they were written with."""
+        self._open_file = open_file
+        self._fences = bytes(body[_FOOTER.size :])
+        self._blocks: IndexBlocks | None = None
+        # A wide reader asks for neighbouring queues, which share a block, and there may be no pool.
+        self._last_block = -1, memoryview(b"")
+
+    @classmethod
+    async def open(
+        cls,
+        name: str,
+        open_file: Callable[[], Readable],
+        end: int,
+        pool: Pool | None = None,
+        file: Readable | None = None,
+    ) -> Self:
+        """The run that ends at this byte of a file. The blocks that `scan` reads stay in `pool`."""
+        file, size_at = file or open_file(), end - _TRAILER_SIZE.size
+        tail = await read_bytes(file, max(size_at, 0), _TRAILER_SIZE.size)
+        size = int.from_bytes(tail, "little")
+        if size > min(size_at, _MAX_TRAILER_BYTES):
+            raise DamageError(f"{name} is damaged: it has no trailer")
+        run = cls(name, open_file, end, await read_bytes(file, size_at - size, size))
+        run._blocks = IndexBlocks(pool) if pool else None
+        return run
+
+    @property
+    def block_count(self) -> int:
+        return len(self._fences) // FENCE_BYTES
+
+    def block_of(self, major: int, minor: int) -> int:
+        """The first block with a key at or after this one, or `block_count`."""
+        return lower_bound(self._fences, FENCE_BYTES, major, minor)
+
+    def pin(self) -> Readable:
+        """Its file, which stays readable even if the run is merged away."""
+        try:
+            return self._open_file()
+        except OSError as error:
+            raise self._explain(error, self.offset) from None
+
+    async def read_blocks(self, first: int, count: int, file: Readable | None = None) -> memoryview:
+        block_bytes = BLOCK_ENTRIES * self.width
+        offset = self.offset + first * block_bytes
+        size = min(count * block_bytes, self.count * self.width - first * block_bytes)
+        try:
+            data = memoryview(await read_bytes(file or self._open_file(), offset, size))
+        except OSError as error:
+            raise self._explain(error, offset) from None
+        if len(data) < size:
+            raise RunDamageError(self, offset + len(data))
+        for number, start in enumerate(range(0, size, block_bytes), first):
+            fence = self._fences[number * FENCE_BYTES : (number + 1) * FENCE_BYTES]
+            if fence_of(data[start : start + block_bytes], self.width) != fence:
+                raise RunDamageError(self, offset + start)
+        return data if self.number is None else memoryview(renumbered(data, self.number))
+
+    async def chunks(self, blocks: int, file: Readable | None = None) -> AsyncIterator[Bytes]:
+        """All entries, so many blocks at a time."""
+        for first in range(0, self.block_count, blocks):
+            yield await self.read_blocks(first, blocks, file)
+
+    async def scan(
+        self, major: int, minor: int, stamp: int, file: Readable | None = None
+    ) -> AsyncIterator[memoryview]:
+        """The major's entries from `minor` on, without the blocks that lie wholly below `stamp`."""
+        number = self.block_of(major, minor)
+        end = min(self.block_count, self.block_of(major + 1, LOWEST) + 1)
+        while (number := find_stamp(self._fences, FENCE_BYTES, number, end, stamp)) < end:
+            block = self._cached_block(number)
+            if block is None:
+                block = await self.read_blocks(number, 1, file)
+                if not (self._blocks and self._blocks.put(number, block)):
+                    self._last_block = number, block
+            start = lower_bound(block, self.width, major, minor)
+            stop = lower_bound(block, self.width, major + 1, LOWEST)
+            if start < stop:
+                yield block[start * self.width : stop * self.width]
+            number += 1
+
+    def _cached_block(self, number: int) -> memoryview | None:
+        block = self._blocks.get(number) if self._blocks else None
+        return self._last_block[1] if block is None and self._last_block[0] == number else block
+
+    def _explain(self, error: OSError, offset: int) -> Exception:
+        passing = isinstance(error, StoreError) or error.errno in OUT_OF_DESCRIPTORS
+        return error if passing else RunDamageError(self, offset)
+
+
+async def encode_run(
+    coverage: Coverage, width: int, chunks: AsyncIterable[Bytes]
+) -> AsyncIterator[Bytes]:
+    """The bytes of a run of these sorted entries."""
+    block_bytes, size = BLOCK_ENTRIES * width, 0
+    fences, block = bytearray(), bytearray()
+    async for chunk in chunks:
+        yield chunk
+        size += len(chunk)
+        block += chunk
+        whole = len(block) - len(block) % block_bytes
+        for start in range(0, whole, block_bytes):
+            fences += fence_of(memoryview(block)[start : start + block_bytes], width)
+        del block[:whole]
+    if block:
+        fences += fence_of(block, width)
+    tag, start, end, files = coverage
+    trailer = wrap(_MAGIC, _FOOTER.pack(tag, width, start, end, files, size // width) + fences)
+    yield trailer + _TRAILER_SIZE.pack(len(trailer))

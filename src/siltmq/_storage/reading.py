@@ -1,0 +1,303 @@
+"""Reads messages: plans where they lie, loads those bytes, and verifies them.
+
+The hot window is read from the page cache, and all else through the cache pool.
+"""
+
+import asyncio
+import errno
+from bisect import bisect_right
+from collections.abc import Callable
+from contextlib import aclosing
+
+from siltmq._errors import DamageError, ErrorCode, RefusedError
+from siltmq._kernels import Bytes
+from siltmq._kernels.plan import Plan
+from siltmq._kernels.reads import Reads
+from siltmq._kernels.route import Route
+from siltmq._kernels.spans import SPAN_BYTES
+from siltmq._pace import STEP_BYTES
+from siltmq._records.batch import Batch, split_batches
+from siltmq._storage.cache.cached_file import CachedFile
+from siltmq._storage.cache.lane import Flight
+from siltmq._storage.cache.pool import Pool
+from siltmq._storage.cache.visit import NotReadyError, Visit
+from siltmq._storage.cache_routes import (
+    MAX_GAP_BYTES,
+    Shards,
+    cached_file,
+    is_scanning,
+    require_shard,
+    stretches_for,
+)
+from siltmq._storage.files import File
+from siltmq._storage.index.spans import Span
+from siltmq._storage.milestone import shard_closed
+from siltmq._storage.positions import offset_of, segment_of
+from siltmq._storage.settled import ReplacedError, blaming
+from siltmq._storage.shard import Shard
+
+_GAP_ROOM_BYTES = 4 << 20
+# In the time of these steps, one could copy so many bytes.
+_WALK_COST_BYTES = 32 << 10
+READ_COST_BYTES = 4 << 10
+# A smaller plan never waits for its turn behind backlog readers.
+_UNPACED_BYTES = 64 << 10
+_NEVER = 1 << 62
+
+
+async def gather(
+    plan: Plan, shards: Shards, visit: Visit | None = None, *, only_ready: bool = True
+) -> list[Exception]:
+    """Find the wanted batches, and return why some can't be found.
+
+    Readers near the end of their queues need no disk for this. With a `visit`, a queue ends where
+    it would have to wait for the store: for its index, or with `only_ready` for its batches too.
+    """
+    failures = list[Exception]()
+    while wanted := plan.gather():
+        shard_id, queue, offset = wanted
+        shard = require_shard(shards, shard_id)
+        pool = shard.files.handles.pool
+        if visit:
+            visit.last_missed = None
+            if only_ready and (flight := pool.awaited.get((queue, offset))):
+                visit.miss(flight)
+                visit.is_pending |= plan.postpone()
+                await pool.pace.spend(READ_COST_BYTES)
+                continue
+        try:
+            async with aclosing(shard.index.entries(queue, offset, visit=visit)) as chunks:
+                async for entries in chunks:
+                    ready = entries = plan.skip(entries) if plan.has_filters else entries
+                    if visit and only_ready and entries:
+                        ready = _ready_spans(shard, entries, visit, plan.room_bytes)
+                    if not plan.take(ready):
+                        break
+                    if len(ready) < len(entries):
+                        raise NotReadyError
+        except NotReadyError:
+            assert visit
+            if plan.postpone():
+                visit.is_pending = True
+                if visit.last_missed:
+                    pool.note_awaited(queue, offset, visit.last_missed)
+        except (DamageError, RefusedError) as error:
+            code = error.code if isinstance(error, RefusedError) else _code_for_damage(shard)
+            if isinstance(error, RefusedError):
+                pool.warn(f"cannot read queue {queue} in {shard.files.directory} for now: {error}")
+            plan.refuse(shard_id, queue, code)
+            failures.append(error)
+        await pool.pace.spend(_WALK_COST_BYTES)
+    return failures
+
+
+class Loading:
+    """Reads and verifies what a gathered plan copies."""
+
+    def __init__(self, plan: Plan, shards: Shards, pool: Pool, *, waits: bool) -> None:
+        """Unless it `waits` for the store, the plan must hold only what is ready."""
+        self.has_missed = False
+        self.has_met_mark = False
+        self.is_remote = False
+        self.queue = 0
+        """One of those that are read through the pool."""
+        self._plan = plan
+        self._shards = shards
+        self._pool = pool
+        self._waits = waits
+        self._is_paced = plan.size > _UNPACED_BYTES
+        self._flights: list[tuple[int, int, memoryview, CachedFile, list[Flight]]] = []
+        self._evicted: list[tuple[int, int, memoryview, File]] = []
+        self._obstacles: dict[tuple[int, int], OSError] = {}
+
+    async def begin(self) -> None:
+        """Copy what is at hand, and ask for the rest. Raises ReplacedError for a stale plan."""
+        pool = self._pool
+        pool.counters.page_cache.hits += self._plan.slice_count
+        if is_scanning(self._plan.backlog_bytes, pool):
+            self._borrow()
+        for shard_id, position, whole, queue in self._plan.lay_out(
+            MAX_GAP_BYTES, _GAP_ROOM_BYTES, pool.policies, pool.arenas.take
+        ):
+            for start in range(0, len(whole), STEP_BYTES):
+                buffer = whole[start : start + STEP_BYTES]
+                if self._is_paced:
+                    await pool.pace.spend(len(buffer) + READ_COST_BYTES)
+                try:
+                    self._fill(shard_id, position + start, buffer, queue, len(whole) - start)
+                except OSError as error:
+                    self._give_up(shard_id, position + start, buffer, error)
+
+    async def finish(self) -> list[Exception]:
+        """Reports any damage, and returns all failures. Raises ReplacedError for a stale plan."""
+        if self._evicted:
+            await self._read_evicted()
+        for shard_id, position, buffer, file, flights in self._flights:
+            for flight in flights:
+                await flight.wait()
+            for error in filter(None, (flight.error for flight in flights)):
+                if file.is_closed:
+                    raise ReplacedError from error
+                if not isinstance(error, OSError):
+                    raise error
+                self._give_up(shard_id, position, buffer, error)
+        while self._is_paced and self._plan.unverified_bytes:
+            await self._pool.pace.spend(min(STEP_BYTES, self._plan.unverified_bytes) // 2)
+            self._plan.verify_some(STEP_BYTES)
+        return [self._explain(*damage) for damage in self._plan.verify()]
+
+    def _borrow(self) -> None:
+        plan, lookups = self._plan, self._pool.counters.pool
+        for scan in stretches_for(plan, self._shards, self._pool, plan.backlog_bytes):
+            stretch, self.queue = scan.stretch, scan.queue
+            end = plan.borrow(scan.first_part, scan.position, stretch.data)
+            stretch.is_spent |= offset_of(end) == stretch.end
+            self.has_met_mark |= stretch.is_marked
+            stretch.is_marked = False
+            lookups.hits += not scan.is_new
+            lookups.misses += scan.is_new
+            self.has_missed |= scan.is_new
+            if not stretch.done.done():
+                scan.file.stretches.lane.hurry(stretch)
+                self._flights.append(
+                    (scan.shard, scan.position, stretch.data, scan.file, [stretch])
+                )
+
+    def _fill(self, shard_id: int, position: int, buffer: memoryview, queue: int, run: int) -> None:
+        """`run` is how many bytes are wanted from there on, in this step and in later ones."""
+        shard, pool = require_shard(self._shards, shard_id), self._pool
+        if not (file := cached_file(shard, position, len(buffer))):
+            segment = shard.files.segment(segment_of(position))
+            if segment.read_cached(buffer, offset_of(position)):
+                pool.counters.page_cache.hits += 1
+            else:
+                pool.counters.page_cache.misses += 1
+                self._evicted.append((shard_id, position, buffer, segment))
+            return
+        marks_met, offset = pool.pages.marks_met, offset_of(position)
+        self.queue, self.is_remote = queue, self.is_remote or file.is_remote
+        if file.is_remote and not self._waits:
+            if not file.fill_now(buffer, offset):
+                raise ReplacedError
+        elif flights := file.fill(buffer, offset, queue, offset + run):
+            self.has_missed = True
+            self._flights.append((shard_id, position, buffer, file, flights))
+        self.has_met_mark |= marks_met != pool.pages.marks_met
+
+    async def _read_evicted(self) -> None:
+        """Of the hot window, where the system has dropped pages or can't tell."""
+        lane, reads = self._pool.lanes["hot"], iter(self._evicted)
+
+        async def work() -> None:
+            for shard_id, position, buffer, file in reads:
+                try:
+                    filled = await lane.read(file, buffer, offset_of(position))
+                    buffer[filled:] = bytes(len(buffer) - filled)
+                except OSError as error:
+                    self._give_up(shard_id, position, buffer, error)
+
+        count = min(len(self._evicted), lane.limits.reads_ahead)
+        await (work() if count == 1 else asyncio.gather(*(work() for _ in range(count))))
+
+    def _give_up(self, shard_id: int, position: int, buffer: memoryview, error: OSError) -> None:
+        if segment_of(position) not in require_shard(self._shards, shard_id).files.live:
+            raise ReplacedError from error
+        self._obstacles[shard_id, segment_of(position)] = error
+        buffer[:] = bytes(len(buffer))
+
+    def _explain(self, shard_id: int, queue: int, offset: int, found_at: int | None) -> Exception:
+        shard, number = require_shard(self._shards, shard_id), segment_of(found_at or 0)
+        if shard.index.is_closed:  # its files may be gone, or another copy's
+            self._plan.refuse(shard_id, queue, (refusal := shard_closed()).code)
+            return refusal
+        place = shard.files.directory if found_at is None else shard.files.describe(found_at)
+        if found_at is not None:
+            if number not in shard.files.live:
+                raise ReplacedError
+            obstacle = self._obstacles.get((shard_id, number))
+            if not obstacle:
+                shard.files.cached(number).distrust(offset_of(found_at))
+            if _may_pass(obstacle, shard.files.is_remote(number)):
+                reason = obstacle or "the store gave wrong bytes"
+                self._pool.warn(message := f"cannot read {place} for now: {reason}")
+                self._plan.refuse(shard_id, queue, ErrorCode.KAFKA_STORAGE_ERROR)
+                return RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, message)
+        message = f"{place} is damaged: offset {offset} of queue {queue} cannot be read"
+        shard.report_damage(message)
+        self._plan.refuse(shard_id, queue, _code_for_damage(shard))
+        return DamageError(message)
+
+
+OnLoading = Callable[[Plan, Shard, Loading], None]
+"""Called once the reads of a plan have begun."""
+
+
+async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) -> list[Batch]:
+    """Committed batches of one queue, from the one that holds `offset` or the next that is left."""
+    route, reads = Route(), Reads()
+    route.extend(queue, 1, [0])
+    reads.want("", 0, offset, max_bytes)
+    return list(split_batches((await read_one(shard, route, reads, max_bytes))[1]))
+
+
+async def read_one(
+    shard: Shard, route: Route, reads: Reads, max_bytes: int, on_loading: OnLoading | None = None
+) -> tuple[Plan, bytes]:
+    """For one partition of a topic without a name, in shard 0. Returns its batches."""
+    plan, failures = await read_queues(shard, route, reads, max_bytes, on_loading)
+    error, data = plan.outcome(0)
+    if error:
+        raise failures[0] if failures else RefusedError(ErrorCode(error))
+    return plan, data
+
+
+async def read_queues(
+    shard: Shard, route: Route, reads: Reads, max_bytes: int, on_loading: OnLoading | None = None
+) -> tuple[Plan, list[Exception]]:
+    """A verified plan and its failures. The route has no name, and calls the shard 0."""
+    plan = Plan(reads, {"": route}, [shard.source], max_bytes, max_bytes, _NEVER)
+    while not shard.index.is_closed:
+        failures = await gather(plan, [shard])
+        loading = Loading(plan, [shard], shard.files.handles.pool, waits=True)
+        try:
+            await loading.begin()
+            if on_loading:
+                on_loading(plan, shard, loading)
+            return plan, failures + await loading.finish()
+        except ReplacedError:
+            plan = plan.afresh()
+    raise shard_closed()
+
+
+def _ready_spans(shard: Shard, entries: Bytes, visit: Visit, room_bytes: int) -> Bytes:
+    """Those that need no wait for the store. Raises NotReadyError if the first does."""
+    first = Span.at(entries, 0)
+    number, offset = segment_of(first.position), offset_of(first.position)
+    if not shard.files.is_remote(number):
+        return entries
+
+    def end_of(index: int) -> int:
+        span = Span.at(entries, index)
+        return offset_of(span.position) + span.size
+
+    try:
+        with blaming(shard.files, number):
+            file = shard.files.cached(number)
+            end = file.require(offset, end_of(0), first.queue, visit, end_of(-1), room_bytes)
+    except DamageError as damage:
+        shard.report_damage(str(damage))
+        raise
+    except OSError as error:
+        raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, str(error)) from error
+    return entries[: bisect_right(range(len(entries) // SPAN_BYTES), end, key=end_of) * SPAN_BYTES]
+
+
+def _code_for_damage(shard: Shard) -> ErrorCode:
+    """Clients give up at a corrupt message, though another replica is about to serve it."""
+    has_other_copy = shard.is_damaged and shard.standing.in_sync != 1
+    return ErrorCode.KAFKA_STORAGE_ERROR if has_other_copy else ErrorCode.CORRUPT_MESSAGE
+
+
+def _may_pass(obstacle: OSError | None, is_remote: bool) -> bool:
+    """A missing file and a bad sector are damage, and so are wrong bytes from a local disk."""
+    return obstacle.errno not in (errno.ENOENT, errno.EIO) if obstacle else is_remote

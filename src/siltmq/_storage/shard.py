@@ -1,0 +1,550 @@
+"""One commit log with its queue table and index: the unit of flush and of leadership.
+
+A batch is given its offset and added to the open frame as it arrives. Once per turn of the loop, or
+at once if it is large, the frame is written and indexed. Whoever leads the shard hears of that, and
+of each sync, through `on_progress`, and calls `commit`; only then are writers answered and readers
+shown the batch. A follower is given whole frames instead.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from siltmq._errors import ErrorCode, RefusedError
+from siltmq._kernels import Bytes
+from siltmq._kernels.frame import FrameBuffer
+from siltmq._kernels.plan import Source
+from siltmq._kernels.writes import Writes
+from siltmq._records.file_slice import FileSlice
+from siltmq._storage.checkpoints import Checkpoints
+from siltmq._storage.chore import Errands
+from siltmq._storage.files import remove_tree
+from siltmq._storage.frames import (
+    CHANGES_SIZE,
+    TRIM_ROW,
+    Frame,
+    FrameKind,
+    drop_payloads,
+    with_header_room,
+)
+from siltmq._storage.holding.move import admit_holding
+from siltmq._storage.holdings import Holdings
+from siltmq._storage.index.queue_index import QueueIndex
+from siltmq._storage.keys.index import KeyIndex
+from siltmq._storage.log import Contents, Log
+from siltmq._storage.manifest import Settled
+from siltmq._storage.milestone import Callback, Milestone
+from siltmq._storage.mishaps import changing_files, persistent
+from siltmq._storage.objects import payload_of
+from siltmq._storage.options import Environment, ShardOptions
+from siltmq._storage.positions import is_settled, offset_of, position_in, segment_of
+from siltmq._storage.recovery import Recovery, examine, make_durable
+from siltmq._storage.shard_files import ShardFiles
+from siltmq._storage.standing import Standing
+from siltmq._storage.tiers.strays import delete_elsewhere
+
+log = logging.getLogger(__name__)
+
+# A frame this large is written at once, while it is still in the processor's cache.
+_FRAME_BYTES = 1 << 20
+# A batch this large is written from the buffer that it arrived in, which saves a copy.
+_BORROW_BYTES = 96 << 10
+_NO_BATCHES = Contents()
+_PREPARE_SEGMENT_BYTES = 128 << 20
+_MAX_DAMAGE_REPORTS = 100
+# Past this, even writers that ask for one replica wait for the others.
+_MAX_UNCOMMITTED_BYTES = 128 << 20
+_MAX_VAIN_ATTEMPTS = 4
+
+
+class Shard:
+    def __init__(
+        self,
+        shard_id: int,
+        files: ShardFiles,
+        recovery: Recovery,
+        index: QueueIndex,
+        options: ShardOptions,
+        environment: Environment,
+    ) -> None:
+        self.id = shard_id
+        self.files = files
+        self.state = recovery.state
+        self.ledger = recovery.state.ledger
+        self.index = index
+        self.environment = environment
+        self.stopped_cleanly = recovery.clean
+        self.lost_frames = not recovery.writable
+        self.damage: list[str] = []
+        self.compactions = 0
+        self.last_compaction_ms = 0
+        """How long the last round took to rewrite its files."""
+        self.source = Source(self.ledger, index.tables, self.open_slice)
+        self.log = Log(files, recovery.end, options, environment, self._report_progress)
+        self._options = options
+        self.segment_bytes = self._frame_limit = 0
+        self.committed = Milestone(files.manifest.snapshot)
+        self.durable = Milestone(recovery.end)
+        """On this replica."""
+        self.known_committed = max(files.manifest.snapshot, recovery.vouched)
+        """When it was opened."""
+        self.standing = Standing()
+        self.holdings = Holdings(self.state.objects, files)
+        self.keys = KeyIndex(self)
+        self.on_progress: Callable[[], None] = lambda: None
+        self.capture_attachment: Callable[[], Awaitable[Sequence[Bytes]]] | None = None
+        """Called once all that the snapshot covers is committed. It may take many turns."""
+
+        self.state.activity.begin()
+        self.ledger.producers.limit = options.max_producers
+        self.log.space.held_bytes += self.size_bytes()
+        index.on_damage = self.report_damage
+        self._loop = asyncio.get_running_loop()
+        self._answered = Milestone(files.manifest.snapshot)
+        self._frame = FrameBuffer(_BORROW_BYTES)
+        self._flush_due = False
+        self._flushed_records = 0
+        self._counted_records = self._counted_bytes = 0
+        self._vouched_for = self._needs_vouching = recovery.end
+        self._is_stopping = False
+        self.checkpoints = Checkpoints(self, recovery)
+        self._next_segment = persistent(self.log, self.prepare_segment)
+        self._preparing = asyncio.Lock()
+        self._swaps = Errands()
+        self._limit_segment()
+
+    @classmethod
+    async def open(
+        cls, shard_id: int, directory: Path, options: ShardOptions, environment: Environment
+    ) -> Self:
+        """Recover a shard. Raises DamageError if nothing of it can be served."""
+        files = await ShardFiles.load(environment.disk, directory, environment.handles)
+        recovery = await examine(files)
+        await make_durable(files, recovery)
+        index = await QueueIndex.open(
+            files, recovery.end, environment.policies, options.table_entries
+        )
+        shard = cls(shard_id, files, recovery, index, options, environment)
+        await shard.keys.load()
+        for report in recovery.damage:
+            shard.report_damage(report)
+        if not recovery.writable:
+            shard.log.fail("frames are lost, so offsets could be given out twice")
+        return shard
+
+    def stop_waiting(self) -> None:
+        """The broker is stopping, so whatever waits for room on the disk fails instead."""
+        self._is_stopping = True
+        self._report_progress()
+
+    async def close(self, *, clean: bool = True) -> None:
+        self.stop_waiting()
+        await self._swaps.finish()
+        if clean:
+            with suppress(RefusedError):
+                await self.checkpoint(clean=True)
+        await self.log.close()
+        self._report_progress()
+        await self.checkpoints.close()
+        await self._next_segment.cancel()
+        await self.keys.close()
+        await self.index.close()
+        await self.files.close()
+
+    async def destroy(self) -> None:
+        """Close the shard and delete it from every tier. After an OSError, it is still open."""
+        settled = self.files.manifest.settled
+        await self.files.swap([n for n, each in settled.items() if each.tier != "cold"], [])
+        await delete_elsewhere(self.files, self.state.objects)
+        await self.close(clean=False)
+        await remove_tree(self.files.disk, self.files.directory)
+        await self.files.disk.sync_directory(self.files.directory.parent)
+
+    @property
+    def options(self) -> ShardOptions:
+        return self._options
+
+    @options.setter
+    def options(self, options: ShardOptions) -> None:
+        self._options = options
+        self._limit_segment()
+
+    @property
+    def writable(self) -> bool:
+        return self.log.failure is None
+
+    @property
+    def unflushed_records(self) -> int:
+        return self.ledger.records_admitted - self._flushed_records
+
+    @property
+    def is_damaged(self) -> bool:
+        """In its own files. A report with a URL is about an object, which all replicas share.
+
+        But of an object that is retired, the others have taken out what this one cannot.
+        """
+        return (
+            self.lost_frames
+            or any("://" not in report for report in self.damage)
+            or not self.holdings.retired.isdisjoint(self.files.unsound)
+        )
+
+    @property
+    def uses_retired_objects(self) -> bool:
+        """As of the log's end, committed or not."""
+        return self.holdings.uses_retired
+
+    @property
+    def is_stuck_with_retired_objects(self) -> bool:
+        """It cannot read them, or has no room. Copying the leader's files needs no store."""
+        return self.holdings.vain_attempts >= _MAX_VAIN_ATTEMPTS and self.uses_retired_objects
+
+    @property
+    def takes_changes(self) -> bool:
+        return self.standing.is_leader and self.log.failure is None
+
+    @property
+    def takes_records(self) -> bool:
+        """By `append`."""
+        is_leading = self.standing.refusal != ErrorCode.NOT_LEADER_OR_FOLLOWER
+        return is_leading and not self.standing.is_stranded and self.log.failure is None
+
+    @property
+    def failure_code(self) -> ErrorCode:
+        """For a writer whose batch was appended, and then given up on."""
+        if not self.writable or self.log.stall:
+            return ErrorCode.KAFKA_STORAGE_ERROR
+        if self.standing.is_leader:
+            return ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND
+        return ErrorCode.NOT_LEADER_OR_FOLLOWER
+
+    def produce(self, writes: Writes, all_replicas: bool, done: Callback) -> None:
+        """`append` for clients, who may neither use the disk's reserve nor outrun settling."""
+        standing, brake = self.standing, self.environment.brake
+        waits = all_replicas or self.bytes_since(self.committed.position) > _MAX_UNCOMMITTED_BYTES
+        if standing.refusal:
+            self._refuse(writes, done, standing.refusal)
+        elif waits and standing.is_stranded:
+            self._refuse(writes, done, ErrorCode.NOT_ENOUGH_REPLICAS)
+        elif not self.log.space.admits_producers():
+            self._refuse(writes, done)
+        else:
+            milestone = self._answered if waits else self.durable
+            self._append(writes, brake.hold(done) if brake.is_on else done, milestone)
+            self._count_produced()
+
+    def append(self, writes: Writes, done: Callback) -> None:
+        """Take this shard's validated batches, and call `done` when their fate is known."""
+        if self.takes_records:
+            self._append(writes, done, self.committed)
+        else:
+            self._refuse(writes, done, self.failure_code)
+
+    def copy(self, frame: Frame, data: memoryview) -> None:
+        """Add the leader's next frame. Before a seal, `has_next_segment` must be true."""
+        self.log.add(frame, [data])
+        self.state.replay(frame)
+        self.keys.add_copied(frame)
+        self._note(frame)
+
+    def step_down(self) -> None:
+        """Writers are told to try elsewhere. What they wrote may yet be committed."""
+        self.flush()
+        self.standing.follow()
+        for milestone in (self._answered, self.committed, self.durable):
+            milestone.give_up()
+
+    def hold(self, position: int) -> None:
+        """See `Standing.held_from`."""
+        was, self.standing.held_from = self.standing.held_from, position
+        if segment_of(position) > segment_of(was) and self.state.seals:
+            self.environment.on_seal(self)
+
+    def strand(self, is_stranded: bool) -> None:
+        """While no commit can be expected, nobody waits for one but the internal queues."""
+        self.standing.is_stranded = is_stranded
+        if is_stranded:
+            self._answered.give_up()
+
+    def cut(self, position: int) -> None:
+        """See `Standing.cut_at`. Writes go on, and NOT_HELD lets their answers go."""
+        self.standing.cut_at = position
+        self._report_progress()
+
+    def commit(self, position: int) -> None:
+        position = min(position, self.standing.cut_at)
+        watchers = self.environment.watchers
+        grown = self.ledger.commit(position, watchers.by_queue)
+        if grown is not None:
+            watchers.notify(grown)
+        self._answered.advance(position)
+        self.committed.advance(position)
+
+    def begin_epoch(self, epoch: int) -> None:
+        """If the disk is full, the epoch begins once it has room."""
+        self.flush()
+        self._write(with_header_room(b""), FrameKind.EPOCH, epoch)
+
+    async def trim(self, queue: int, offset: int) -> None:
+        self.change(FrameKind.TRIM, TRIM_ROW.pack(queue, offset))
+        await self.sync()
+
+    async def drop(self, queues: Sequence[range]) -> None:
+        for rows in drop_payloads(queues):
+            self.change(FrameKind.DROP, rows)
+            await asyncio.sleep(0)
+        await self.sync()
+
+    def change(self, kind: FrameKind, payload: bytes = b"") -> None:
+        """Append and apply a frame that changes the state. Raises RefusedError on failure."""
+        if not self.standing.is_leader:
+            raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "another node leads the shard")
+        self.flush()
+        self._write(with_header_room(payload), kind, self.ledger.epoch)
+
+    def write_move(self, batches: FrameBuffer, changes: bytes) -> None:
+        """The ledger has seen the batches. Raises RefusedError on failure."""
+        contents = Contents(batches.count, self.unflushed_records)
+        self._flushed_records = self.ledger.records_admitted
+        data = batches.take(changes + CHANGES_SIZE.pack(len(changes)))
+        frame = self.log.append(data, FrameKind.MOVE, self.ledger.epoch, contents)
+        self.state.apply(frame)
+        self.keys.add_copied(frame)
+        self._note(frame)
+
+    async def sync(self) -> None:
+        """Wait until all that was appended is synced and committed, whatever the flush mode.
+
+        Raises RefusedError if the shard fails or stalls; after a stall it may still happen.
+        """
+        self.flush()
+        end = self.log.end
+        self.log.request_sync()
+        await self.confirm()
+        await self.log.synced.reach(end)
+
+    async def confirm(self) -> None:
+        """As `sync`, but only as durably as the flush mode asks."""
+        self.flush()
+        if self.standing.is_stranded and self.committed.position < self.log.end:
+            raise RefusedError(ErrorCode.NOT_ENOUGH_REPLICAS, "too few replicas are in sync")
+        await self._answered.reach(self.log.end)
+
+    def flush(self) -> None:
+        """Write and index the open frame."""
+        if batches := self._frame.count:
+            records, self._flushed_records = self.unflushed_records, self.ledger.records_admitted
+            frame = self._frame
+            contents = Contents(batches, records, frame.loans)
+            if frame.size > 4 * _FRAME_BYTES:
+                # One huge batch shouldn't hold its memory for good.
+                self._frame = FrameBuffer(_BORROW_BYTES)
+            try:
+                self._write(frame.take(), FrameKind.BATCHES, self.ledger.epoch, contents)
+            except RefusedError:
+                return  # the failure has reached every waiting writer
+
+    def tick(self) -> None:
+        """Call it about twice a second."""
+        self.log.hot.age(self.log.end, self.environment.clock())
+        self._limit_segment()
+        self._mind_buckets()
+        # Record that the newest frames are synced, if no later frame has said so.
+        if self.takes_changes and self._vouched_for < self._needs_vouching <= self.log.vouched:
+            with suppress(RefusedError):
+                self.change(FrameKind.MARK)
+
+    async def roll(self) -> None:
+        """Seal the active segment now."""
+        number = segment_of(self.log.end)
+        await self.prepare_segment()
+        if number == segment_of(self.log.end):
+            self.change(FrameKind.SEAL)
+
+    async def checkpoint(self, *, clean: bool = False) -> None:
+        await self.checkpoints.take(clean=clean)
+
+    async def swap(self, old: Collection[int], new: Sequence[Settled]) -> None:
+        """Replace claimed files by ones that hold all their live messages, which may be none.
+
+        An object among them is retired for all replicas, which only the leader may do.
+        """
+        segments = [number for number in old if not is_settled(number)]
+        await self.checkpoints.cover(position_in(max(segments, default=-1) + 1))
+        settled, retired = self.files.manifest.settled, self.holdings.retired
+        if objects := [
+            settled[n].name for n in old if self.files.is_remote(n) and n not in retired
+        ]:
+            self.change(FrameKind.OBJECTS, payload_of("retire", objects))
+        # What the new files lack may have gone by a frame that is not yet durable.
+        await self.sync()
+        await self._swaps.run(self._swap(old, new))
+
+    def size_bytes(self) -> int:
+        """In the shard's own directory."""
+        sealed = sum(seal.segment_bytes for seal in self.state.seals.values())
+        settled = sum(r.size for r in self.files.manifest.settled.values() if r.tier == "hot")
+        return sealed + settled + offset_of(self.log.end)
+
+    def bytes_since(self, position: int) -> int:
+        """How much of the log follows this position, as far as its segments are kept."""
+        first, size = segment_of(position), offset_of(self.log.end) - offset_of(position)
+        if first != segment_of(self.log.end):
+            size += sum(seal.segment_bytes for n, seal in self.state.seals.items() if n >= first)
+        return max(0, size)
+
+    def report_damage(self, report: str) -> None:
+        if report not in self.damage and len(self.damage) < _MAX_DAMAGE_REPORTS:
+            self.damage.append(report)
+            log.error("%s", report)
+
+    def _append(self, writes: Writes, done: Callback, milestone: Milestone) -> None:
+        if self.log.stall:
+            self._refuse(writes, done)
+            return
+        if writes.parcels is None:
+            self._admit(writes)
+        else:
+            with suppress(RefusedError):
+                admit_holding(self, writes, writes.parcels, self._frame_limit)
+        if not self.writable:
+            self._refuse(writes, done)
+        elif self._frame.count:
+            if not self._flush_due:
+                self._flush_due = True
+                self._loop.call_soon(self._flush_turn)
+            # The commit point stands between frames, so any position inside this one will do.
+            milestone.when(self.log.end + 1, done)
+        else:
+            # Also for a duplicate, whose first copy may not be committed yet.
+            milestone.when(self.log.end, done)
+
+    def _admit(self, writes: Writes) -> None:
+        index: int | None = 0
+        while index is not None and self.writable:
+            now = self.environment.clock()
+            index = self.ledger.admit(
+                writes, index, self.id, self._frame, self._frame_limit, self.log.end, now
+            )
+            if index is not None or self._frame.loans:
+                self.flush()
+        self.keys.add(writes)
+
+    def _count_produced(self) -> None:
+        """For the whole node, since its figures outlast any shard."""
+        counters, ledger = self.environment.counters, self.ledger
+        counters.produced_records += ledger.records_admitted - self._counted_records
+        counters.produced_bytes += ledger.bytes_admitted - self._counted_bytes
+        self._counted_records, self._counted_bytes = ledger.records_admitted, ledger.bytes_admitted
+
+    def _refuse(
+        self, writes: Writes, done: Callback, code: ErrorCode = ErrorCode.KAFKA_STORAGE_ERROR
+    ) -> None:
+        writes.refuse(code, self.id)
+        done(False)
+
+    def _flush_turn(self) -> None:
+        self._flush_due = False
+        self.flush()
+
+    def _write(
+        self, data: memoryview, kind: FrameKind, epoch: int, contents: Contents = _NO_BATCHES
+    ) -> None:
+        assert not self._frame.count, "admitted batches count on being next in the log"
+        frame = self.log.append(data, kind, epoch, contents)
+        self.state.apply(frame)
+        self._note(frame)
+
+    def _note(self, frame: Frame) -> None:
+        header = frame.header
+        self.index.add(frame)
+        if self.ledger.transactions.has_changed or header.kind == FrameKind.MOVE:
+            # On every replica, or a commit could outlast a part of what it commits.
+            self.ledger.transactions.has_changed = False
+            self.log.require_sync()
+            self._mind_buckets()
+        self._vouched_for = header.synced
+        if header.kind != FrameKind.MARK:
+            self._needs_vouching = self.log.end
+        if header.kind == FrameKind.SEAL:
+            self.environment.on_seal(self)
+
+        limit = self.segment_bytes
+        if offset_of(self.log.end) >= max(limit // 2, limit - _PREPARE_SEGMENT_BYTES):
+            if not self.has_next_segment():
+                self._next_segment.start()
+            elif self._is_segment_full():
+                self.change(FrameKind.SEAL)
+        self.checkpoints.count_frame(header.size)
+        self._report_progress()
+
+    def _mind_buckets(self) -> None:
+        if self.state.buckets and self.standing.is_established:
+            self.environment.on_buckets(self)
+
+    def _is_segment_full(self) -> bool:
+        """The leader alone decides that."""
+        return self.standing.is_leader and offset_of(self.log.end) >= self.segment_bytes
+
+    def _limit_segment(self) -> None:
+        was, limit = self.segment_bytes, self.log.space.limit_file(self._options.segment_bytes)
+        self.segment_bytes, self._frame_limit = limit, min(_FRAME_BYTES, limit)
+        if limit <= offset_of(self.log.end) < was:
+            self._next_segment.start()
+
+    def has_next_segment(self) -> bool:
+        return self.files.manifest.segments[-1] > segment_of(self.log.end)
+
+    async def prepare_segment(self) -> None:
+        """The manifest lists a segment before it is written to, or a crash would discard it."""
+        try:
+            async with self._preparing, changing_files(self.log):
+                if not self.has_next_segment():
+                    await self.files.add_segment(segment_of(self.log.end) + 1)
+        except RefusedError as refusal:
+            if self._is_segment_full():
+                self.log.obstruct(str(refusal))
+            raise
+        self.log.obstruct(None)
+        self.flush()
+        if self._is_segment_full():
+            self.change(FrameKind.SEAL)
+
+    async def _swap(self, old: Collection[int], new: Sequence[Settled]) -> None:
+        places = [self.files.locate(number) for number in old]
+        self.index.forget_segments([number for number in old if not is_settled(number)])
+        async with changing_files(self.log):
+            await self.files.swap(old, new)
+        for number in old:
+            self.state.seals.pop(number, None)
+        # A hole in the index is blamed on no file. Its next reader reports it again if it is there.
+        places.append(f"{self.files.directory} is damaged")
+        self.damage = [each for each in self.damage if not any(p in each for p in places)]
+
+    def _report_progress(self) -> None:
+        if self.log.stall and self._is_stopping:
+            self.log.fail(self.log.stall)
+        if not self.writable:
+            for milestone in (self._answered, self.committed, self.durable):
+                milestone.fail()
+        # Writers wait while a full segment has no successor, so it cannot grow without bound.
+        elif self.log.stall or not self._is_segment_full():
+            durable = min(self.log.durable, self.standing.cut_at)
+            self.durable.advance(max(durable, self.durable.position))
+        self.on_progress()
+        if self.log.stall:
+            self._answered.give_up()
+            self.durable.give_up()
+
+    def open_slice(self, position: int, size: int) -> FileSlice | None:
+        """Only for what is in the hot window."""
+        # After a failure, the page cache no longer stands for the disk.
+        if not self.log.hot.start <= position < self.log.end or not self.writable:
+            return None
+        try:
+            return FileSlice(self.files.segment(segment_of(position)), offset_of(position), size)
+        except OSError:
+            return None

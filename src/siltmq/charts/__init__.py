@@ -1,7 +1,0 @@
-"""Charts as markup for an HTML page: escaped, without scripts, and coloured by `STYLE`."""
-
-from siltmq.charts.bars import bar_chart
-from siltmq.charts.lines import Line, line_chart
-from siltmq.charts.style import STYLE
-
-__all__ = ["STYLE", "Line", "bar_chart", "line_chart"]

@@ -1,5 +1,0 @@
-"""RocketMQ's 5.x protocol, which is gRPC. It needs the extra `rocketmq`."""
-
-from siltmq.rocketmq.grpc.listener import GrpcListener
-
-__all__ = ["GrpcListener"]
