@@ -7,7 +7,7 @@ import pytest
 from siltmq._broker import windows
 from siltmq._broker.reading import Consumer, Selection, Want
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage import filtering
+from siltmq._storage.reading import filtering
 from tests.support.batches import Record, parse_records
 from tests.support.cluster import world as clustered
 from tests.support.direct import partition_of, produce

@@ -14,7 +14,7 @@ from siltmq._records.batch import Batch, build_batch
 from siltmq._storage.frames import MAX_FRAME_BYTES, FrameKind
 from siltmq._storage.milestone import shard_failed
 from siltmq._storage.policy import INTERNAL_QUEUE
-from siltmq._storage.reading import read_batches
+from siltmq._storage.reading.queues import read_batches
 from siltmq._storage.shard import Shard
 
 Record = tuple[bytes, bytes | None]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from siltmq._broker.topic import Topic
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage import seeking
-from siltmq._storage.seeking import Found
+from siltmq._storage.reading import seeking
+from siltmq._storage.reading.seeking import Found
 from siltmq._storage.shard import Shard
 from siltmq._turns import Turns
 

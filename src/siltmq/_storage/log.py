@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from siltmq._config import UNLIMITED
 from siltmq._kernels import Bytes
+from siltmq._storage.cache.hot_window import HotWindow
 from siltmq._storage.chore import Chore
 from siltmq._storage.files import OUT_OF_DESCRIPTORS, OUT_OF_SPACE, File
 from siltmq._storage.frames import Frame, FrameHeader, FrameKind, pieces_of, stamp
-from siltmq._storage.hot_window import HotWindow
 from siltmq._storage.milestone import Milestone, shard_failed
 from siltmq._storage.options import Environment, ShardOptions
 from siltmq._storage.positions import offset_of, segment_of

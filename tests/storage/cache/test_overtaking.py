@@ -6,7 +6,7 @@ import types
 
 import pytest
 
-from siltmq._storage import reading
+from siltmq._storage.reading import loading
 from tests.storage.cache.backlogs import KIB, fetch_many, pool_of
 from tests.storage.tiers.stories import COLD_ONLY, UNTIL_COLD_S, UNTIL_WARM_S, WARM_ONLY, Site
 from tests.support.batches import Record
@@ -43,7 +43,7 @@ def stopping(coroutine, step, meanwhile):
 async def test_a_fetch_that_is_overtaken_gives_sound_messages(change, monkeypatch):
     settings, configs, before_s, during_s = CHANGES[change]
     monkeypatch.setattr(SimulatedFile, "read_cached", lambda *_: False)
-    monkeypatch.setattr(reading, "_UNPACED_BYTES", 0)
+    monkeypatch.setattr(loading, "_UNPACED_BYTES", 0)
     monkeypatch.setattr("siltmq._pace.STEP_BYTES", 1)
     monkeypatch.setattr("siltmq._pace.thread_time", lambda: 0)
     for step in itertools.count():

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from siltmq._storage.index import run
-from siltmq._storage.seeking import epoch_at
+from siltmq._storage.reading.seeking import epoch_at
 from tests.storage.cache.backlogs import KIB, LAYOUTS, MIB, backlog, fetch_many, pool_of, replay
 from tests.storage.stories import SHARD, flip, locate
 from tests.storage.tiers.stories import mark

@@ -4,8 +4,8 @@ import pytest
 
 from siltmq._errors import ErrorCode
 from siltmq._kernels.reads import Reads
-from siltmq._storage import cache_routes
 from siltmq._storage.cache import scans
+from siltmq._storage.reading import routes
 from tests.storage.cache.backlogs import KIB, MIB, backlog, fetch_many, pool_of, replay
 from tests.storage.stories import SHARD, flip, locate
 from tests.storage.tiers.stories import mark
@@ -20,7 +20,7 @@ KEY = "a", 0
 def _small_stretches(monkeypatch):
     monkeypatch.setattr(scans, "_CHUNK_BYTES", 256 * KIB)
     monkeypatch.setattr(scans, "_LEAST_BYTES", 32 * KIB)
-    monkeypatch.setattr(cache_routes, "STRETCH_BYTES", 100 * KIB)
+    monkeypatch.setattr(routes, "STRETCH_BYTES", 100 * KIB)
 
 
 @pytest.mark.parametrize("layout", ["settled", "unsettled"])

@@ -7,8 +7,8 @@ from siltmq._broker.work.parts import WorkParts
 from siltmq._broker.work.rules import Rules
 from siltmq._broker.work.worklist import Worklist
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._storage.reading.watchers import Watchers
 from siltmq._storage.shard import Shard
-from siltmq._storage.watchers import Watchers
 
 
 class Desk:

@@ -19,8 +19,8 @@ from siltmq._broker.work.spreading import all_of, serve_spread, spread
 from siltmq._broker.work.values import EARLIEST_IF_WHOLE
 from siltmq._config.share import parse_look_back_ms
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage import seeking
 from siltmq._storage.chore import Errands
+from siltmq._storage.reading import seeking
 from siltmq._turns import Turns
 
 

@@ -19,8 +19,8 @@ from siltmq._broker.work.worklist import MAX_WAITING, Lease
 from siltmq._errors import RefusedError
 from siltmq._records.batch import Batch
 from siltmq._records.filters import Filter
-from siltmq._storage.filtering import matching_offsets, narrow, read_matching
 from siltmq._storage.keys.batches import record_turns, records_of
+from siltmq._storage.reading.filtering import matching_offsets, narrow, read_matching
 
 # A call that finds nothing to deliver in so much ends, and its caller asks again.
 _MAX_SCAN_BYTES = 8 << 20

@@ -26,7 +26,7 @@ from siltmq._broker.work.stored import Reader, size_of
 from siltmq._broker.work.values import DeadLetter, Headers, Opening, Resent
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._records.batch import Batch, NewRecord, build_messages
-from siltmq._storage.filtering import matching_offsets
+from siltmq._storage.reading.filtering import matching_offsets
 
 _STEP_RECORDS = 200
 _STEP_BYTES = 4 << 20

@@ -8,7 +8,7 @@ from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels.stored_records import StoredRecords
 from siltmq._records.batch import Batch, NewRecord
 from siltmq._storage.keys.batches import is_delivered, records_of
-from siltmq._storage.reading import read_batches
+from siltmq._storage.reading.queues import read_batches
 from siltmq._storage.shard import Shard
 
 T = TypeVar("T")

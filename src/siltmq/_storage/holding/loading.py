@@ -8,7 +8,7 @@ from siltmq._kernels.reads import Reads
 from siltmq._kernels.route import Route
 from siltmq._storage.holding.buckets import Bucket
 from siltmq._storage.policy import FIRST_BUCKET_QUEUE
-from siltmq._storage.reading import read_queues
+from siltmq._storage.reading.queues import read_queues
 from siltmq._storage.shard import Shard
 from siltmq._turns import Turns
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from siltmq._kernels.stored_records import StoredRecords
 from siltmq._records.filters import Filter
-from siltmq._storage.filtering import matching_offsets
 from siltmq._storage.keys.batches import (
     batches_between,
     is_delivered,
@@ -17,6 +16,7 @@ from siltmq._storage.keys.batches import (
     walk,
 )
 from siltmq._storage.keys.scope import Rank, Scope
+from siltmq._storage.reading.filtering import matching_offsets
 
 MAX_FIELD_BYTES = 1 << 20
 MAX_HEADERS = 1000

@@ -1,27 +1,19 @@
-"""Reads messages: plans where they lie, loads those bytes, and verifies them.
-
-The hot window is read from the page cache, and all else through the cache pool.
-"""
+"""Reads and verifies a plan's bytes: the hot window from the page cache, all else by the pool."""
 
 import asyncio
 import errno
-from bisect import bisect_right
-from collections.abc import Callable
-from contextlib import aclosing
 
 from siltmq._errors import DamageError, ErrorCode, RefusedError
-from siltmq._kernels import Bytes
 from siltmq._kernels.plan import Plan
-from siltmq._kernels.reads import Reads
-from siltmq._kernels.route import Route
-from siltmq._kernels.spans import SPAN_BYTES
 from siltmq._pace import STEP_BYTES
-from siltmq._records.batch import Batch, split_batches
 from siltmq._storage.cache.cached_file import CachedFile
 from siltmq._storage.cache.lane import Flight
 from siltmq._storage.cache.pool import Pool
-from siltmq._storage.cache.visit import NotReadyError, Visit
-from siltmq._storage.cache_routes import (
+from siltmq._storage.files import File
+from siltmq._storage.milestone import shard_closed
+from siltmq._storage.positions import offset_of, segment_of
+from siltmq._storage.reading.gathering import READ_COST_BYTES, code_for_damage
+from siltmq._storage.reading.routes import (
     MAX_GAP_BYTES,
     Shards,
     cached_file,
@@ -29,66 +21,11 @@ from siltmq._storage.cache_routes import (
     require_shard,
     stretches_for,
 )
-from siltmq._storage.files import File
-from siltmq._storage.index.spans import Span
-from siltmq._storage.milestone import shard_closed
-from siltmq._storage.positions import offset_of, segment_of
-from siltmq._storage.settled import ReplacedError, blaming
-from siltmq._storage.shard import Shard
+from siltmq._storage.settled import ReplacedError
 
 _GAP_ROOM_BYTES = 4 << 20
-# In the time of these steps, one could copy so many bytes.
-_WALK_COST_BYTES = 32 << 10
-READ_COST_BYTES = 4 << 10
 # A smaller plan never waits for its turn behind backlog readers.
 _UNPACED_BYTES = 64 << 10
-_NEVER = 1 << 62
-
-
-async def gather(
-    plan: Plan, shards: Shards, visit: Visit | None = None, *, only_ready: bool = True
-) -> list[Exception]:
-    """Find the wanted batches, and return why some can't be found.
-
-    Readers near the end of their queues need no disk for this. With a `visit`, a queue ends where
-    it would have to wait for the store: for its index, or with `only_ready` for its batches too.
-    """
-    failures = list[Exception]()
-    while wanted := plan.gather():
-        shard_id, queue, offset = wanted
-        shard = require_shard(shards, shard_id)
-        pool = shard.files.handles.pool
-        if visit:
-            visit.last_missed = None
-            if only_ready and (flight := pool.awaited.get((queue, offset))):
-                visit.miss(flight)
-                visit.is_pending |= plan.postpone()
-                await pool.pace.spend(READ_COST_BYTES)
-                continue
-        try:
-            async with aclosing(shard.index.entries(queue, offset, visit=visit)) as chunks:
-                async for entries in chunks:
-                    ready = entries = plan.skip(entries) if plan.has_filters else entries
-                    if visit and only_ready and entries:
-                        ready = _ready_spans(shard, entries, visit, plan.room_bytes)
-                    if not plan.take(ready):
-                        break
-                    if len(ready) < len(entries):
-                        raise NotReadyError
-        except NotReadyError:
-            assert visit
-            if plan.postpone():
-                visit.is_pending = True
-                if visit.last_missed:
-                    pool.note_awaited(queue, offset, visit.last_missed)
-        except (DamageError, RefusedError) as error:
-            code = error.code if isinstance(error, RefusedError) else _code_for_damage(shard)
-            if isinstance(error, RefusedError):
-                pool.warn(f"cannot read queue {queue} in {shard.files.directory} for now: {error}")
-            plan.refuse(shard_id, queue, code)
-            failures.append(error)
-        await pool.pace.spend(_WALK_COST_BYTES)
-    return failures
 
 
 class Loading:
@@ -224,78 +161,8 @@ class Loading:
                 return RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, message)
         message = f"{place} is damaged: offset {offset} of queue {queue} cannot be read"
         shard.report_damage(message)
-        self._plan.refuse(shard_id, queue, _code_for_damage(shard))
+        self._plan.refuse(shard_id, queue, code_for_damage(shard))
         return DamageError(message)
-
-
-OnLoading = Callable[[Plan, Shard, Loading], None]
-"""Called once the reads of a plan have begun."""
-
-
-async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) -> list[Batch]:
-    """Committed batches of one queue, from the one that holds `offset` or the next that is left."""
-    route, reads = Route(), Reads()
-    route.extend(queue, 1, [0])
-    reads.want("", 0, offset, max_bytes)
-    return list(split_batches((await read_one(shard, route, reads, max_bytes))[1]))
-
-
-async def read_one(
-    shard: Shard, route: Route, reads: Reads, max_bytes: int, on_loading: OnLoading | None = None
-) -> tuple[Plan, bytes]:
-    """For one partition of a topic without a name, in shard 0. Returns its batches."""
-    plan, failures = await read_queues(shard, route, reads, max_bytes, on_loading)
-    error, data = plan.outcome(0)
-    if error:
-        raise failures[0] if failures else RefusedError(ErrorCode(error))
-    return plan, data
-
-
-async def read_queues(
-    shard: Shard, route: Route, reads: Reads, max_bytes: int, on_loading: OnLoading | None = None
-) -> tuple[Plan, list[Exception]]:
-    """A verified plan and its failures. The route has no name, and calls the shard 0."""
-    plan = Plan(reads, {"": route}, [shard.source], max_bytes, max_bytes, _NEVER)
-    while not shard.index.is_closed:
-        failures = await gather(plan, [shard])
-        loading = Loading(plan, [shard], shard.files.handles.pool, waits=True)
-        try:
-            await loading.begin()
-            if on_loading:
-                on_loading(plan, shard, loading)
-            return plan, failures + await loading.finish()
-        except ReplacedError:
-            plan = plan.afresh()
-    raise shard_closed()
-
-
-def _ready_spans(shard: Shard, entries: Bytes, visit: Visit, room_bytes: int) -> Bytes:
-    """Those that need no wait for the store. Raises NotReadyError if the first does."""
-    first = Span.at(entries, 0)
-    number, offset = segment_of(first.position), offset_of(first.position)
-    if not shard.files.is_remote(number):
-        return entries
-
-    def end_of(index: int) -> int:
-        span = Span.at(entries, index)
-        return offset_of(span.position) + span.size
-
-    try:
-        with blaming(shard.files, number):
-            file = shard.files.cached(number)
-            end = file.require(offset, end_of(0), first.queue, visit, end_of(-1), room_bytes)
-    except DamageError as damage:
-        shard.report_damage(str(damage))
-        raise
-    except OSError as error:
-        raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, str(error)) from error
-    return entries[: bisect_right(range(len(entries) // SPAN_BYTES), end, key=end_of) * SPAN_BYTES]
-
-
-def _code_for_damage(shard: Shard) -> ErrorCode:
-    """Clients give up at a corrupt message, though another replica is about to serve it."""
-    has_other_copy = shard.is_damaged and shard.standing.in_sync != 1
-    return ErrorCode.KAFKA_STORAGE_ERROR if has_other_copy else ErrorCode.CORRUPT_MESSAGE
 
 
 def _may_pass(obstacle: OSError | None, is_remote: bool) -> bool:

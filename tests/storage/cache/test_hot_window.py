@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from siltmq._storage.hot_window import HotBudget, HotWindow
+from siltmq._storage.cache.hot_window import HotBudget, HotWindow
 from siltmq._storage.positions import position_in
 
 MIB = 1 << 20

@@ -12,7 +12,7 @@ from siltmq._kernels.spans import SPAN_BYTES
 from siltmq._records.batch import Batch
 from siltmq._records.compression import Codec
 from siltmq._storage.index.spans import Span
-from siltmq._storage.reading import read_batches
+from siltmq._storage.reading.queues import read_batches
 from siltmq._storage.shard import Shard
 
 

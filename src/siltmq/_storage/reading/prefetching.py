@@ -7,15 +7,16 @@ from functools import partial
 from siltmq._kernels.plan import Plan
 from siltmq._storage.cache.pool import Pool
 from siltmq._storage.cache.visit import Visit
-from siltmq._storage.cache_routes import (
+from siltmq._storage.positions import offset_of
+from siltmq._storage.reading.gathering import READ_COST_BYTES, gather
+from siltmq._storage.reading.loading import Loading
+from siltmq._storage.reading.routes import (
     Shards,
     cached_file,
     is_scanning,
     require_shard,
     stretches_for,
 )
-from siltmq._storage.positions import offset_of
-from siltmq._storage.reading import READ_COST_BYTES, Loading, gather
 
 # Reading this much from a disk costs less than another request.
 _MAX_GAP_AHEAD_BYTES = 32 << 10

@@ -7,8 +7,8 @@ import pytest
 
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._records.filters import parse_filter
-from siltmq._storage import filtering
-from siltmq._storage.filtering import read_matching
+from siltmq._storage.reading import filtering
+from siltmq._storage.reading.filtering import read_matching
 from tests.storage.stories import flip, locate
 from tests.storage.tiers.stories import COLD_ONLY, UNTIL_COLD_S, Site
 from tests.support.direct import (
