@@ -9,8 +9,8 @@ import pytest
 
 from siltmq._broker.check import check_directory
 from siltmq._broker.holding import Event
-from siltmq._storage.dump import dump_file
 from siltmq._storage.tiers.places import ColdStore
+from siltmq._storage.tools.dump import dump_file
 from tests.cluster.stories import holds, rebuilds, steer
 from tests.support import direct, lookups
 from tests.support.batches import Record

@@ -8,7 +8,7 @@ import uvloop
 
 from siltmq._cluster.etcd import open_store, operations
 from siltmq._cluster.etcd.failover import Patience
-from siltmq._cluster.store import ABSENT, DeniedError, Entry, UnreachableError
+from siltmq._cluster.membership.store import ABSENT, DeniedError, Entry, UnreachableError
 from siltmq._config.broker import Settings
 from siltmq._config.entry import SettingError
 from tests.support.etcd_server import PASSWORD, PREFIX, USER, EtcdServer, encoded

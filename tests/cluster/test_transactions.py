@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from siltmq._cluster.lending import SNAPSHOT
+from siltmq._cluster.copying.lending import SNAPSHOT
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import RefusedError
 from tests.support import handlers

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from siltmq._kernels.census import Census
-from siltmq._storage.census import Usage
 from siltmq._storage.index.spans import Share
 from siltmq._storage.policy import Policy
+from siltmq._storage.settling.census import Usage
 from tests.kernels.small_shard import (
     JOB,
     MOST,

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from siltmq._cluster import messages
-from siltmq._cluster.handshake import Credentials
+from siltmq._cluster.links import messages
+from siltmq._cluster.links.handshake import Credentials
 from siltmq._records.greeting import GREETING
 from tests.support.admin_requests import create_topic
 from tests.support.data_requests import stored_values, write

@@ -12,7 +12,7 @@ import pytest
 from siltmq._broker.backup.lending import Lending
 from siltmq._broker.work import Verdict
 from siltmq._errors import RefusedError
-from siltmq._storage.pin import Pin
+from siltmq._storage.files.pin import Pin
 from siltmq._storage.shard import Shard
 from tests.simulation.machine import Machine
 from tests.simulation.transactors import SOURCE, TIMEOUT_MS, Transactors

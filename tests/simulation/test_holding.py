@@ -7,7 +7,7 @@ import random
 import pytest
 
 from siltmq._broker.holding import Event, Kind
-from siltmq._storage.log import Log
+from siltmq._storage.log.writer import Log
 from tests.simulation.holders import SETTINGS, TOPICS, Holders
 from tests.simulation.machine import Machine
 from tests.support import direct

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from siltmq._broker.transactions import Gate
-from siltmq._storage.log import Log
+from siltmq._storage.log.writer import Log
 from tests.simulation.machine import Machine
 from tests.simulation.transactors import SOURCE, Transactors
 from tests.support.cluster.processes import simulated

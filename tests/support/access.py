@@ -22,7 +22,7 @@ from siltmq._broker.access.rules import Permission, allow
 from siltmq._broker.core import BrokerCore
 from siltmq._clock import system_clock
 from siltmq._config import Settings
-from siltmq._storage.disk import LocalDisk
+from siltmq._storage.disk.local import LocalDisk
 
 HOST = "127.0.0.1"
 ADMIN = "admin"

@@ -9,8 +9,7 @@ from siltmq._broker.journal import restore
 from siltmq._config import Settings
 from siltmq._errors import DamageError, StartupError
 from siltmq._kernels import Bytes
-from siltmq._storage.check import Report, check_shard
-from siltmq._storage.directory import (
+from siltmq._storage.disk.directory import (
     CATALOG_NAME,
     COORDINATOR_NAME,
     IDENTITY_NAME,
@@ -18,13 +17,14 @@ from siltmq._storage.directory import (
     require_restored,
     stored_shards,
 )
-from siltmq._storage.files import Disk
-from siltmq._storage.frames import Frame
+from siltmq._storage.disk.interface import Disk
+from siltmq._storage.files.shard_files import ShardFiles
+from siltmq._storage.log.frames import Frame
 from siltmq._storage.policy import new_policies
-from siltmq._storage.shard_files import ShardFiles
-from siltmq._storage.state import ShardState
+from siltmq._storage.state.shard_state import ShardState
 from siltmq._storage.tiers.recorded import RecordedTiers
 from siltmq._storage.tiers.store import ObjectStore
+from siltmq._storage.tools.check import Report, check_shard
 
 __all__ = ["Report", "bytes_to_check", "check_directory"]
 

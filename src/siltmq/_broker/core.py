@@ -25,7 +25,7 @@ from siltmq._clock import Clock
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._config import Settings
 from siltmq._errors import DamageError, StartupError
-from siltmq._storage.files import Disk
+from siltmq._storage.disk.interface import Disk
 from siltmq._storage.options import Environment
 from siltmq._storage.tiers import cloud
 from siltmq._storage.tiers.places import Tiers

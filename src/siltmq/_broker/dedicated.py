@@ -22,7 +22,7 @@ from siltmq._broker.placement import Placement
 from siltmq._broker.topic import Extent, Growth, Topic
 from siltmq._cluster.local_shards import SHARDS_AT_ONCE, LocalShards, ShardEntry
 from siltmq._errors import DamageError, ErrorCode, RefusedError
-from siltmq._storage.directory import Directory, dedicated_shard_names
+from siltmq._storage.disk.directory import Directory, dedicated_shard_names
 from siltmq._turns import Turns
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from siltmq._cluster.local_shards import LocalShards
-from siltmq._storage.directory import Directory
+from siltmq._storage.disk.directory import Directory
 
 
 class DiskWatch:

@@ -37,7 +37,7 @@ from siltmq._broker.topic import (
 from siltmq._broker.topic_records import FLUSH_MODE
 from siltmq._config import Settings, normalize_topic_overrides
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage.chore import Errands
+from siltmq._storage.chore import ShieldedTasks
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ class TopicEditor:
         self._purger = purger
         self._rng = rng
         self._changing: dict[str, asyncio.Event] = {}
-        self._errands = Errands()
+        self._errands = ShieldedTasks()
 
     async def create(
         self, drafts: Sequence[Draft], validate_only: bool, may_exist: bool

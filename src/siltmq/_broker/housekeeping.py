@@ -11,7 +11,7 @@ from siltmq._broker.groups import GroupCoordinator
 from siltmq._cluster.local_shards import SHARDS_AT_ONCE, LocalShards
 from siltmq._config import Settings
 from siltmq._errors import RefusedError
-from siltmq._storage import retention
+from siltmq._storage.settling import retention
 from siltmq._storage.shard import Shard
 from siltmq._storage.upkeep import Upkeep
 from siltmq._turns import Turns

@@ -11,8 +11,8 @@ from siltmq._kernels import Bytes
 from siltmq._kernels.route import Route
 from siltmq._kernels.writes import Writes
 from siltmq._records.batch import Batch, build_batch
-from siltmq._storage.frames import MAX_FRAME_BYTES, FrameKind
-from siltmq._storage.milestone import shard_failed
+from siltmq._storage.log.frames import MAX_FRAME_BYTES, FrameKind
+from siltmq._storage.log.milestone import shard_failed
 from siltmq._storage.policy import INTERNAL_QUEUE
 from siltmq._storage.reading.queues import read_batches
 from siltmq._storage.shard import Shard

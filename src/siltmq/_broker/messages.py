@@ -22,11 +22,11 @@ from siltmq._kernels.reads import Reads
 from siltmq._kernels.writes import Writes
 from siltmq._priority.share import Share
 from siltmq._storage.cache.visit import Visit
+from siltmq._storage.files.settled import ReplacedError
 from siltmq._storage.reading.filtering import filter_answers
 from siltmq._storage.reading.gathering import gather
 from siltmq._storage.reading.loading import Loading
 from siltmq._storage.reading.prefetching import read_ahead
-from siltmq._storage.settled import ReplacedError
 from siltmq._storage.shard import Shard
 
 if TYPE_CHECKING:

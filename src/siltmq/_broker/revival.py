@@ -14,7 +14,7 @@ from siltmq._cluster.local_shards import (
     ShardEntry,
 )
 from siltmq._errors import DamageError, RefusedError
-from siltmq._storage.directory import Directory
+from siltmq._storage.disk.directory import Directory
 from siltmq._storage.shard import Shard
 from siltmq._turns import Turns
 

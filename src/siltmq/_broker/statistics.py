@@ -13,7 +13,7 @@ from siltmq._cluster.local_shards import LocalShards
 from siltmq._histogram import Histogram
 from siltmq._kernels.ledger import Ledger
 from siltmq._storage.cache.counters import CacheCounters
-from siltmq._storage.devices import Activity, activity_of
+from siltmq._storage.disk.devices import Activity, activity_of
 from siltmq._storage.holding.parcel import STATE_NAMES
 from siltmq._storage.upkeep import Upkeep
 from siltmq._turns import Turns

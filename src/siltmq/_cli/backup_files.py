@@ -61,7 +61,7 @@ def opened(path: Path, doing: str) -> Iterator[ArchiveReader]:
 
 def unpack(archive: ArchiveReader, paths: Sequence[Path], *, keeps_cluster_id: bool) -> str:
     from siltmq._broker.backup.restoring import restore
-    from siltmq._storage.disk import LocalDisk
+    from siltmq._storage.disk.local import LocalDisk
 
     async def run() -> str:
         with closing(LocalDisk()) as disk:

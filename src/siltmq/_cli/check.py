@@ -11,7 +11,7 @@ from siltmq._cli.status import Status
 from siltmq._cli.text import printable
 
 if TYPE_CHECKING:
-    from siltmq._storage.files import Disk
+    from siltmq._storage.disk.interface import Disk
 
 _REFRESH_S = 0.1
 

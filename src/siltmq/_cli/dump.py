@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option
 from siltmq._cli.status import Status
 
 if TYPE_CHECKING:
-    from siltmq._storage.files import Disk
+    from siltmq._storage.disk.interface import Disk
 
 _INDENTS = dict.fromkeys(("batch", "share", "file", "stray", "key"), "  ") | {"record": "    "}
 
@@ -27,7 +27,7 @@ def dump(
     """
     from siltmq._broker.access.redaction import redacted
     from siltmq._cli.offline import with_read_only_disk
-    from siltmq._storage.dump import dump_file
+    from siltmq._storage.tools.dump import dump_file
 
     async def print_items(disk: "Disk") -> bool:
         damaged = False

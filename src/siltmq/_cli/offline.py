@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing
 from typing import TypeVar
 
-from siltmq._storage.disk import LocalDisk
+from siltmq._storage.disk.local import LocalDisk
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from siltmq._errors import DamageError, StartupError
-from siltmq._storage.directory import (
+from siltmq._storage.disk.directory import (
     IDENTITY_NAME,
     Directory,
     Identity,
@@ -25,7 +25,7 @@ from siltmq._storage.directory import (
     require_restored,
     require_unused,
 )
-from siltmq._storage.files import OUT_OF_DESCRIPTORS, OUT_OF_SPACE, Disk
+from siltmq._storage.disk.interface import OUT_OF_DESCRIPTORS, OUT_OF_SPACE, Disk
 
 log = logging.getLogger(__name__)
 

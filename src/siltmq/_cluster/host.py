@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from siltmq._cluster.copies import Copies
+from siltmq._cluster.copying.copies import Copies
+from siltmq._cluster.links.peers import Peers
 from siltmq._cluster.local_shards import LocalShards
-from siltmq._cluster.peers import Peers
-from siltmq._cluster.records import ShardRecord
-from siltmq._cluster.registry import Registry
+from siltmq._cluster.membership.records import ShardRecord
+from siltmq._cluster.membership.registry import Registry
 from siltmq._config import Settings
 
 _BURST_S = 0.1

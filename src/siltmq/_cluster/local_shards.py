@@ -11,21 +11,21 @@ from typing import NamedTuple
 
 from siltmq._bounded import run_bounded
 from siltmq._cluster.disks import Disks
-from siltmq._cluster.leadership import lead
+from siltmq._cluster.single_node import lead
 from siltmq._config import FlushMode, Settings, TopicSettings
 from siltmq._errors import DamageError, ErrorCode, RefusedError, StartupError
 from siltmq._kernels.plan import Source
-from siltmq._storage.directory import (
+from siltmq._storage.disk.directory import (
     CATALOG_NAME,
     COORDINATOR_NAME,
     Directory,
     data_shard_id,
     data_shard_name,
 )
-from siltmq._storage.files import remove_tree
+from siltmq._storage.disk.interface import remove_tree
+from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.options import Environment, ShardOptions
 from siltmq._storage.shard import Shard
-from siltmq._storage.shard_files import ShardFiles
 
 log = logging.getLogger(__name__)
 

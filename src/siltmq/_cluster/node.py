@@ -6,25 +6,25 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from siltmq._cluster.copies import Copies
-from siltmq._cluster.handshake import Credentials
+from siltmq._cluster.copying.copies import Copies
 from siltmq._cluster.host import Host, MoveThrottle
-from siltmq._cluster.joining import Joining, ListShards, persistently
-from siltmq._cluster.leader import Urge
+from siltmq._cluster.links.handshake import Credentials
+from siltmq._cluster.links.network import Network
+from siltmq._cluster.links.peers import TICK_S, Peers
 from siltmq._cluster.local_shards import CATALOG_SHARD, LocalShards
-from siltmq._cluster.network import Network
-from siltmq._cluster.peers import TICK_S, Peers
-from siltmq._cluster.presence import Lease
-from siltmq._cluster.readers import Readers
-from siltmq._cluster.records import NOBODY, NODES, PRESENT, SHARDS, NodeRecord, Presence
-from siltmq._cluster.registry import Registry
-from siltmq._cluster.replicas import Replicas
-from siltmq._cluster.steward import Steward
-from siltmq._cluster.store import Entry, Store
+from siltmq._cluster.membership.joining import Joining, ListShards, persistently
+from siltmq._cluster.membership.presence import Lease
+from siltmq._cluster.membership.records import NOBODY, NODES, PRESENT, SHARDS, NodeRecord, Presence
+from siltmq._cluster.membership.registry import Registry
+from siltmq._cluster.membership.steward import Steward
+from siltmq._cluster.membership.store import Entry, Store
+from siltmq._cluster.replication.leader_rules import Urge
+from siltmq._cluster.replication.readers import Readers
+from siltmq._cluster.replication.replicas import Replicas
 from siltmq._cluster.waiting import until
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage.directory import Directory
+from siltmq._storage.disk.directory import Directory
 
 log = logging.getLogger(__name__)
 

@@ -38,7 +38,7 @@ class Census:
     def add(self, entries: Bytes) -> None: ...
     def finish(self) -> None: ...
     def usage(self, number: int) -> tuple[int, int, int, int, int, int, int, bool, int]:
-        """The fields of `siltmq._storage.census.Usage`."""
+        """The fields of `siltmq._storage.settling.census.Usage`."""
 
     def first_due(self, number: int) -> tuple[int, int]:
         """The queue and offset at which a job first has work in a file."""

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from siltmq._cluster.tcp import TcpNetwork, wire_over
+from siltmq._cluster.links.tcp import TcpNetwork, wire_over
 from siltmq._config import Settings
 from siltmq._errors import StartupError
 from siltmq._serving.encrypted import Adopter

@@ -17,7 +17,7 @@ from siltmq._kafka.listener import KafkaListener
 from siltmq._server import clustering, sockets
 from siltmq._server.rocketmq import RocketPorts
 from siltmq._server.security import keeping_keyring, warn_if_exposed, warn_of_plain_etcd
-from siltmq._storage.disk import LocalDisk
+from siltmq._storage.disk.local import LocalDisk
 from siltmq._version import VERSION
 
 if TYPE_CHECKING:

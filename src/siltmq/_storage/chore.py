@@ -10,7 +10,7 @@ from siltmq._errors import RefusedError
 T = TypeVar("T")
 
 
-class Errands:
+class ShieldedTasks:
     """Changes that run to their end even if the caller is cancelled."""
 
     def __init__(self) -> None:

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from siltmq._clock import Clock
 from siltmq._config import UNLIMITED, Settings
 from siltmq._histogram import Histogram
-from siltmq._storage.brake import Brake
 from siltmq._storage.cache.hot_window import HotBudget
 from siltmq._storage.cache.pool import Pool
-from siltmq._storage.files import Disk
+from siltmq._storage.disk.interface import Disk
+from siltmq._storage.disk.space import Space
+from siltmq._storage.files.shard_files import Handles
 from siltmq._storage.open_files import WriteSlots
 from siltmq._storage.policy import new_policies
 from siltmq._storage.reading.watchers import Watchers
-from siltmq._storage.shard_files import Handles
-from siltmq._storage.space import Space
+from siltmq._storage.settling.brake import Brake
 from siltmq._storage.tiers.places import Tiers
 
 if TYPE_CHECKING:

@@ -19,10 +19,14 @@ from siltmq._kernels.frame import FrameBuffer
 from siltmq._kernels.plan import Source
 from siltmq._kernels.writes import Writes
 from siltmq._records.file_slice import FileSlice
-from siltmq._storage.checkpoints import Checkpoints
-from siltmq._storage.chore import Errands
-from siltmq._storage.files import remove_tree
-from siltmq._storage.frames import (
+from siltmq._storage.chore import ShieldedTasks
+from siltmq._storage.disk.interface import remove_tree
+from siltmq._storage.files.manifest import Settled
+from siltmq._storage.files.shard_files import ShardFiles
+from siltmq._storage.holding.move import admit_holding
+from siltmq._storage.index.queue_index import QueueIndex
+from siltmq._storage.keys.index import KeyIndex
+from siltmq._storage.log.frames import (
     CHANGES_SIZE,
     TRIM_ROW,
     Frame,
@@ -30,20 +34,16 @@ from siltmq._storage.frames import (
     drop_payloads,
     with_header_room,
 )
-from siltmq._storage.holding.move import admit_holding
-from siltmq._storage.holdings import Holdings
-from siltmq._storage.index.queue_index import QueueIndex
-from siltmq._storage.keys.index import KeyIndex
-from siltmq._storage.log import Contents, Log
-from siltmq._storage.manifest import Settled
-from siltmq._storage.milestone import Callback, Milestone
-from siltmq._storage.mishaps import changing_files, persistent
-from siltmq._storage.objects import payload_of
+from siltmq._storage.log.milestone import Callback, Milestone
+from siltmq._storage.log.mishaps import changing_files, persistent
+from siltmq._storage.log.recovery import Recovery, examine, make_durable
+from siltmq._storage.log.writer import Contents, Log
 from siltmq._storage.options import Environment, ShardOptions
 from siltmq._storage.positions import is_settled, offset_of, position_in, segment_of
-from siltmq._storage.recovery import Recovery, examine, make_durable
-from siltmq._storage.shard_files import ShardFiles
 from siltmq._storage.standing import Standing
+from siltmq._storage.state.checkpoints import Checkpoints
+from siltmq._storage.state.objects import payload_of
+from siltmq._storage.tiers.adopted import AdoptedObjects
 from siltmq._storage.tiers.strays import delete_elsewhere
 
 log = logging.getLogger(__name__)
@@ -92,7 +92,7 @@ class Shard:
         self.known_committed = max(files.manifest.snapshot, recovery.vouched)
         """When it was opened."""
         self.standing = Standing()
-        self.holdings = Holdings(self.state.objects, files)
+        self.adopted = AdoptedObjects(self.state.objects, files)
         self.keys = KeyIndex(self)
         self.on_progress: Callable[[], None] = lambda: None
         self.capture_attachment: Callable[[], Awaitable[Sequence[Bytes]]] | None = None
@@ -113,7 +113,7 @@ class Shard:
         self.checkpoints = Checkpoints(self, recovery)
         self._next_segment = persistent(self.log, self.prepare_segment)
         self._preparing = asyncio.Lock()
-        self._swaps = Errands()
+        self._swaps = ShieldedTasks()
         self._limit_segment()
 
     @classmethod
@@ -189,18 +189,18 @@ class Shard:
         return (
             self.lost_frames
             or any("://" not in report for report in self.damage)
-            or not self.holdings.retired.isdisjoint(self.files.unsound)
+            or not self.adopted.retired.isdisjoint(self.files.unsound)
         )
 
     @property
     def uses_retired_objects(self) -> bool:
         """As of the log's end, committed or not."""
-        return self.holdings.uses_retired
+        return self.adopted.uses_retired
 
     @property
     def is_stuck_with_retired_objects(self) -> bool:
         """It cannot read them, or has no room. Copying the leader's files needs no store."""
-        return self.holdings.vain_attempts >= _MAX_VAIN_ATTEMPTS and self.uses_retired_objects
+        return self.adopted.vain_attempts >= _MAX_VAIN_ATTEMPTS and self.uses_retired_objects
 
     @property
     def takes_changes(self) -> bool:
@@ -374,7 +374,7 @@ class Shard:
         """
         segments = [number for number in old if not is_settled(number)]
         await self.checkpoints.cover(position_in(max(segments, default=-1) + 1))
-        settled, retired = self.files.manifest.settled, self.holdings.retired
+        settled, retired = self.files.manifest.settled, self.adopted.retired
         if objects := [
             settled[n].name for n in old if self.files.is_remote(n) and n not in retired
         ]:

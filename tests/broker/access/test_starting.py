@@ -15,7 +15,7 @@ from siltmq._cluster.local_shards import CATALOG_SHARD
 from siltmq._config import SettingError, Settings
 from siltmq._errors import ErrorCode, RefusedError, StartupError
 from siltmq._records.batch import Batch, build_batch
-from siltmq._storage.disk import LocalDisk
+from siltmq._storage.disk.local import LocalDisk
 from tests.broker.access.scenes import locked, scram, signed_with
 from tests.support.access import (
     ADMIN,

@@ -7,7 +7,7 @@ import pytest
 
 from siltmq._broker import messages
 from siltmq._broker.lookup import Query
-from siltmq._storage.dump import dump_file
+from siltmq._storage.tools.dump import dump_file
 from tests.broker.transactions.stories import Story
 from tests.support import direct
 from tests.support.batches import CONTROL, Record, parse_batches

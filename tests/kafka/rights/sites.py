@@ -10,7 +10,7 @@ from siltmq._broker.core import BrokerCore
 from siltmq._clock import system_clock
 from siltmq._config import Settings
 from siltmq._kafka.listener import KafkaListener
-from siltmq._storage.disk import LocalDisk
+from siltmq._storage.disk.local import LocalDisk
 from tests.kafka.locked import boss_rights
 from tests.support.access import LOCKED, add_acls, admin_of, make_user
 from tests.support.sasl import logged_in

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from siltmq._cluster import leading
-from siltmq._cluster.leader import Leader
+from siltmq._cluster.replication import leading
+from siltmq._cluster.replication.leader_rules import LeaderRules
 from siltmq._errors import DamageError
 from siltmq._storage.shard import Shard
 from tests.simulation.cluster.schedule import run
@@ -38,7 +38,7 @@ def assert_caught(fault, topic):
 
 
 def test_it_catches_a_leader_that_is_not_fenced_by_etcd(monkeypatch):
-    review = Leader.review
+    review = LeaderRules.review
 
     def take_the_proposal_for_granted(leader, *arguments, **keywords):
         review(leader, *arguments, **keywords)
@@ -46,7 +46,7 @@ def test_it_catches_a_leader_that_is_not_fenced_by_etcd(monkeypatch):
             leader.record = leader.proposal.record
             review(leader, *arguments, **keywords)
 
-    monkeypatch.setattr(Leader, "review", take_the_proposal_for_granted)
+    monkeypatch.setattr(LeaderRules, "review", take_the_proposal_for_granted)
     assert_caught("isolate", "pairs")
 
 

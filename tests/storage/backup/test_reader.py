@@ -9,7 +9,7 @@ from siltmq._errors import DamageError, StartupError
 from siltmq._kernels.crc import crc32c
 from siltmq._storage.backup import layout
 from siltmq._storage.backup.soundness import FramesCheck
-from siltmq._storage.manifest import Manifest
+from siltmq._storage.files.manifest import Manifest
 from tests.support import backups
 from tests.support.simulation import simulate
 

@@ -8,9 +8,9 @@ import pytest
 from siltmq._broker.check import check_directory
 from siltmq._errors import ErrorCode
 from siltmq._priority.scheduler import Scheduler
-from siltmq._storage.dump import dump_file
 from siltmq._storage.index.shares import ShareIndex
 from siltmq._storage.settling import inputs, rewriting, slabs
+from siltmq._storage.tools.dump import dump_file
 from tests.storage.stories import SHARD, flip, locate, message_files, segments
 from tests.support.batches import Record
 from tests.support.direct import bounds, fetch, partition_of, produce, send, shard_of, values_of

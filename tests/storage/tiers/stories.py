@@ -4,7 +4,7 @@ import asyncio
 import random
 from pathlib import Path
 
-from siltmq._storage.manifest import Manifest
+from siltmq._storage.files.manifest import Manifest
 from tests.support.direct import fetch, produce, read_all, shard_of
 from tests.support.simulated_store import SimulatedStore
 from tests.support.simulation import SimulatedDisk, open_broker

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import itertools
 
-from siltmq._cluster.store import Entry, UnreachableError
+from siltmq._cluster.membership.store import Entry, UnreachableError
 
 _TIMEOUT_S = 1.0
 

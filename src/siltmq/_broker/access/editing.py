@@ -19,7 +19,7 @@ from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import CATALOG_SHARD
 from siltmq._cluster.waiting import until
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage.chore import Errands
+from siltmq._storage.chore import ShieldedTasks
 
 Plan = Callable[[], Sequence[Record]]
 """It reads the state and changes nothing, and may run several times. Raises RefusedError."""
@@ -40,7 +40,7 @@ class AccessEditor:
         self._planning = asyncio.Lock()
         self._appending = asyncio.Lock()
         self._waiting = 0
-        self._errands = Errands()
+        self._errands = ShieldedTasks()
         parts.leaders.serve("access version", self._tell_version)
         parts.leaders.serve("change access", self._append_to_its_end)
         parts.leaders.serve("reach access", self._reach)

@@ -10,7 +10,7 @@ from siltmq._broker.backup.lending import STEP_BYTES
 from siltmq._kernels.crc import crc32c
 from siltmq._storage.backup import layout
 from siltmq._storage.backup.layout import DESCRIPTION_NAME, Description, ShardCut
-from siltmq._storage.files import ALIGNMENT_BYTES
+from siltmq._storage.disk.interface import ALIGNMENT_BYTES
 from siltmq._version import VERSION
 
 # One request at a time would leave a disk, another node or an object store idle.

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from siltmq._bounded import run_bounded
 from siltmq._broker.catalog import Catalog
 from siltmq._broker.leaders import led_here
-from siltmq._cluster.lending import SNAPSHOT, FixedLoan
+from siltmq._cluster.copying.lending import SNAPSHOT, FixedLoan
 from siltmq._cluster.local_shards import (
     CATALOG_SHARD,
     COORDINATOR_SHARD,
@@ -16,9 +16,9 @@ from siltmq._cluster.local_shards import (
     LocalShards,
 )
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage.files import ALIGNMENT_BYTES
-from siltmq._storage.frames import FrameKind
-from siltmq._storage.manifest import MANIFEST_NAME, snapshot_name
+from siltmq._storage.disk.interface import ALIGNMENT_BYTES
+from siltmq._storage.files.manifest import MANIFEST_NAME, snapshot_name
+from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.positions import segment_name
 from siltmq._storage.shard import Shard
 from siltmq._storage.standing import NOT_HELD

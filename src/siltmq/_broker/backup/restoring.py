@@ -10,7 +10,6 @@ from siltmq._broker.backup.lending import shards_in_use
 from siltmq._broker.catalog import NEXT_PRODUCER, Catalog, counter_record, shard_record
 from siltmq._broker.journal import Journal, Record
 from siltmq._clock import Clock
-from siltmq._cluster.leadership import lead
 from siltmq._cluster.local_shards import (
     CATALOG_SHARD,
     FIRST_DATA_SHARD,
@@ -18,11 +17,12 @@ from siltmq._cluster.local_shards import (
     LocalShards,
     ShardEntry,
 )
+from siltmq._cluster.single_node import lead
 from siltmq._config import Settings
 from siltmq._errors import RefusedError, StartupError
 from siltmq._storage.backup.reader import ArchivedShard, ArchiveReader
 from siltmq._storage.backup.unpacking import unpack
-from siltmq._storage.directory import (
+from siltmq._storage.disk.directory import (
     CATALOG_NAME,
     IDENTITY_NAME,
     RESTORING_NAME,
@@ -33,7 +33,7 @@ from siltmq._storage.directory import (
     new_id,
     require_restored,
 )
-from siltmq._storage.files import Disk, remove_tree
+from siltmq._storage.disk.interface import Disk, remove_tree
 from siltmq._storage.options import Environment
 from siltmq._storage.tiers.places import Tiers
 

@@ -19,7 +19,7 @@ from siltmq._broker.topic import Extent, Growth, Topic
 from siltmq._cluster.local_shards import ShardEntry
 from siltmq._cluster.node import ClusterNode
 from siltmq._errors import RefusedError
-from siltmq._storage.directory import dedicated_shard_names
+from siltmq._storage.disk.directory import dedicated_shard_names
 
 
 class ClusterDedicated:

@@ -17,8 +17,8 @@ from siltmq._broker.lookup import (
     merge_pages,
 )
 from siltmq._broker.topics import Topics
+from siltmq._cluster.membership.records import NOBODY
 from siltmq._cluster.node import ClusterNode
-from siltmq._cluster.records import NOBODY
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 
 # Long enough for a failover.

@@ -36,10 +36,10 @@ from siltmq._broker.transactions import Gate, TransactionCoordinator
 from siltmq._broker.transactions.hanging import Aborter
 from siltmq._broker.transactions.markers import MarkerWriter
 from siltmq._broker.work import WorkParts, WorkQueues
+from siltmq._cluster.links.network import Network, Wire
 from siltmq._cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD, LocalShards, ShardEntry
-from siltmq._cluster.network import Network, Wire
+from siltmq._cluster.membership.store import Store
 from siltmq._cluster.node import ClusterNode
-from siltmq._cluster.store import Store
 from siltmq._cluster.waiting import until
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from siltmq._broker.nodes import NO_EPOCH, NO_LEADER, Node, Replicas
 from siltmq._cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD
+from siltmq._cluster.membership.records import NOBODY
+from siltmq._cluster.membership.steward import INTERNAL_FACTOR
 from siltmq._cluster.node import ClusterNode
-from siltmq._cluster.records import NOBODY
-from siltmq._cluster.steward import INTERNAL_FACTOR
 from siltmq._config import Address, Settings
 from siltmq._errors import ErrorCode, RefusedError
 

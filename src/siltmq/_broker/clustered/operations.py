@@ -14,8 +14,8 @@ from siltmq._broker.clustered.status import (
     Totals,
 )
 from siltmq._broker.partition_tally import PartitionTally
+from siltmq._cluster.membership.records import NOBODY, ShardRecord
 from siltmq._cluster.node import ClusterNode
-from siltmq._cluster.records import NOBODY, ShardRecord
 from siltmq._config import Address
 from siltmq._errors import RefusedError
 from siltmq._turns import Turns

@@ -8,9 +8,9 @@ from siltmq._broker.catalog import Catalog, shard_record
 from siltmq._broker.journal import Appender
 from siltmq._broker.topic import Growth
 from siltmq._cluster.local_shards import FIRST_DATA_SHARD, ShardEntry
+from siltmq._cluster.membership.planning import Target
+from siltmq._cluster.membership.records import NOBODY, ShardRecord
 from siltmq._cluster.node import ClusterNode
-from siltmq._cluster.planning import Target
-from siltmq._cluster.records import NOBODY, ShardRecord
 from siltmq._config import FlushMode
 from siltmq._errors import ErrorCode, RefusedError
 

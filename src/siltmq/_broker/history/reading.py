@@ -12,7 +12,7 @@ from siltmq._broker.history.requests import Requests
 from siltmq._broker.messages import Messages
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._histogram import Durations
-from siltmq._storage.devices import Activity, activity_of
+from siltmq._storage.disk.devices import Activity, activity_of
 
 
 class Counts(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from siltmq._broker.history.reading import Counts, DiskReading, Reading, Times
 from siltmq._histogram import Durations
-from siltmq._storage.devices import Activity
+from siltmq._storage.disk.devices import Activity
 
 
 class GroupLag(NamedTuple):

@@ -6,12 +6,12 @@ from siltmq._broker.holding.listing import UNLISTED
 from siltmq._broker.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.parcels import word_of_key
-from siltmq._storage.frames import FrameKind
 from siltmq._storage.holding.buckets import Bucket, Shelf
 from siltmq._storage.holding.finding import Search
 from siltmq._storage.holding.move import Move, check_may_move
 from siltmq._storage.holding.parcel import Event, Facts, Kind, id_key, keys_of
 from siltmq._storage.holding.wheel import receipt_slot, slot_for
+from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.shard import Shard
 
 RECEIPT_MS = 3_600_000

@@ -19,9 +19,9 @@ from siltmq._broker.work.values import Opening
 from siltmq._broker.work.worklist import Worklist
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage.frames import FrameKind
-from siltmq._storage.notes import Note, encode_notes
+from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.shard import Shard
+from siltmq._storage.state.notes import Note, encode_notes
 from siltmq._turns import Turns
 
 # How long worklists that exist wait for a coordinator, before they are served without one.

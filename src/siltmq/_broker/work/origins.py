@@ -19,7 +19,7 @@ from siltmq._broker.work.spreading import all_of, serve_spread, spread
 from siltmq._broker.work.values import EARLIEST_IF_WHOLE
 from siltmq._config.share import parse_look_back_ms
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage.chore import Errands
+from siltmq._storage.chore import ShieldedTasks
 from siltmq._storage.reading import seeking
 from siltmq._turns import Turns
 
@@ -34,7 +34,7 @@ class Origins:
         self._parts = parts
         self._groups = parts.groups
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._errands = Errands()
+        self._errands = ShieldedTasks()
         self._serve_in_turn("work origins", self._open)
         self._serve_in_turn("work report", self._report)
         self._serve_in_turn("work reset", self._reset)

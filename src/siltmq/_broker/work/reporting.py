@@ -15,7 +15,7 @@ from siltmq._broker.work.runs import State
 from siltmq._broker.work.spreading import serve_spread
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage.frames import FrameKind
+from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.shard import Shard
 from siltmq._turns import Turns
 

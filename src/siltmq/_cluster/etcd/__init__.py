@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from siltmq._cluster.etcd.access import Access
-from siltmq._cluster.store import Store
+from siltmq._cluster.membership.store import Store
 from siltmq._config.broker import Settings
 from siltmq._errors import StartupError
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from siltmq._cluster.etcd.access import Access
 from siltmq._cluster.etcd.failures import BusyError, RejectedError
 from siltmq._cluster.etcd.member import Json, Member
-from siltmq._cluster.store import DeniedError, UnreachableError
+from siltmq._cluster.membership.store import DeniedError, UnreachableError
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 import httpx
 
-from siltmq._cluster.store import DeniedError, UnreachableError
+from siltmq._cluster.membership.store import DeniedError, UnreachableError
 
 
 class BusyError(UnreachableError):

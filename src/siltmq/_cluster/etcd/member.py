@@ -13,7 +13,7 @@ import httpx
 
 from siltmq._cluster.etcd import failures
 from siltmq._cluster.etcd.access import Access
-from siltmq._cluster.store import DeniedError, UnreachableError
+from siltmq._cluster.membership.store import DeniedError, UnreachableError
 
 Json = dict[str, Any]
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from siltmq._cluster.etcd.failover import Failover, Patience
 from siltmq._cluster.etcd.failures import CompactedError, NoLeaseError
 from siltmq._cluster.etcd.member import Json
-from siltmq._cluster.store import Entry, UnreachableError
+from siltmq._cluster.membership.store import Entry, UnreachableError
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
-from siltmq._storage.envelope import FORMAT_VERSION
+from siltmq._storage.files.envelope import FORMAT_VERSION
 
 BACKUP_FORMAT = 1
 BLOCK_BYTES = 512

@@ -21,8 +21,8 @@ from siltmq._storage.backup.layout import (
     member_name,
 )
 from siltmq._storage.backup.soundness import Check, FramesCheck, SumCheck
-from siltmq._storage.envelope import require_known_format
-from siltmq._storage.manifest import MANIFEST_NAME, Manifest, snapshot_name
+from siltmq._storage.files.envelope import require_known_format
+from siltmq._storage.files.manifest import MANIFEST_NAME, Manifest, snapshot_name
 from siltmq._storage.positions import (
     FIRST_SETTLED,
     offset_of,

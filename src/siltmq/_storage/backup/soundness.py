@@ -4,7 +4,7 @@ from typing import Protocol
 
 from siltmq._kernels.crc import crc32c
 from siltmq._kernels.frame import HEADER_BYTES
-from siltmq._storage.frames import FrameHeader, sound_frames
+from siltmq._storage.log.frames import FrameHeader, sound_frames
 from siltmq._storage.positions import offset_of
 
 # What the CRC-32C of anything comes to when its own is appended.

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from siltmq._errors import DamageError
 from siltmq._storage.backup.reader import ArchivedFile, ArchivedShard
-from siltmq._storage.files import Disk
-from siltmq._storage.frames import FrameHeader, FrameKind, stamp, with_header_room
-from siltmq._storage.manifest import MANIFEST_NAME
-from siltmq._storage.objects import payload_of
+from siltmq._storage.disk.interface import Disk
+from siltmq._storage.files.manifest import MANIFEST_NAME
+from siltmq._storage.files.shard_files import ShardFiles
+from siltmq._storage.log.frames import FrameHeader, FrameKind, stamp, with_header_room
+from siltmq._storage.log.recovery import examine
 from siltmq._storage.positions import offset_of, segment_of
-from siltmq._storage.recovery import examine
-from siltmq._storage.shard_files import ShardFiles
-from siltmq._storage.state import ShardState
+from siltmq._storage.state.objects import payload_of
+from siltmq._storage.state.shard_state import ShardState
 
 EPOCH_LEAP = 10_000
 """Past the epochs that the original has had since. Clients ignore a lower one than they have

@@ -13,7 +13,7 @@ from siltmq._storage.cache.lane import MAX_RESERVED_BYTES, Flight
 from siltmq._storage.cache.pool import Account, Pool
 from siltmq._storage.cache.scans import Stretches
 from siltmq._storage.cache.visit import NotReadyError, Visit
-from siltmq._storage.files import Readable
+from siltmq._storage.disk.interface import Readable
 from siltmq._storage.tiers.store import StoreError
 
 _START = attrgetter("start")

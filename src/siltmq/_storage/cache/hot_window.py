@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from siltmq._storage.files import File
+from siltmq._storage.disk.interface import File
 from siltmq._storage.positions import offset_of, segment_of
 
 _STEP_BYTES = 8 << 20

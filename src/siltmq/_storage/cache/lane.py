@@ -15,7 +15,7 @@ from siltmq._priority.scheduler import Scheduler
 from siltmq._priority.share import NORMAL, Share
 from siltmq._records.compression import scratch_buffer
 from siltmq._storage.cache.counters import ColdReads
-from siltmq._storage.files import Readable
+from siltmq._storage.disk.interface import Readable
 
 
 class Limits(NamedTuple):

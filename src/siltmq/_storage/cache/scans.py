@@ -12,7 +12,7 @@ from operator import attrgetter
 
 from siltmq._kernels.chunk import Chunk
 from siltmq._storage.cache.lane import Flight, Lane
-from siltmq._storage.files import ALIGNMENT_BYTES, Readable
+from siltmq._storage.disk.interface import ALIGNMENT_BYTES, Readable
 
 STRETCH_BYTES = 5 << 18
 """The most in one stretch: what a client takes of a partition by default, and a little more."""

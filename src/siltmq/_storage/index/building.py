@@ -9,13 +9,13 @@ from siltmq._kernels.frame import HEADER_BYTES
 from siltmq._kernels.memtable import MemTable
 from siltmq._kernels.policies import Policies
 from siltmq._kernels.spans import SPAN_BYTES, index_frame, join_frames, keep_files
-from siltmq._storage.frames import Frame
+from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.index.merging import sorted_chunks
 from siltmq._storage.index.run import Run
 from siltmq._storage.index.run_set import INDEX_DIRECTORY, RunSource
+from siltmq._storage.log.frames import Frame
+from siltmq._storage.log.scanner import Gap, Scanner
 from siltmq._storage.positions import position_in, segment_of
-from siltmq._storage.scanner import Gap, Scanner
-from siltmq._storage.shard_files import ShardFiles
 
 log = logging.getLogger(__name__)
 

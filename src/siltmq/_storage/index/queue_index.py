@@ -20,17 +20,17 @@ from siltmq._kernels.spans import SPAN_BYTES, keep_files
 from siltmq._storage.cache.cached_file import RemoteIndex
 from siltmq._storage.cache.visit import NotReadyError, Visit
 from siltmq._storage.chore import Chore
-from siltmq._storage.frames import Frame
+from siltmq._storage.files.settled import FileDamageError, ReplacedError, blaming, open_spans
+from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.index.building import LogSource
 from siltmq._storage.index.horizon import Horizon
 from siltmq._storage.index.run import BLOCK_ENTRIES, LOWEST, RunDamageError
 from siltmq._storage.index.run_set import RunSet
 from siltmq._storage.index.shares import ShareIndex
 from siltmq._storage.index.spans import Share, Span
-from siltmq._storage.milestone import shard_closed
+from siltmq._storage.log.frames import Frame
+from siltmq._storage.log.milestone import shard_closed
 from siltmq._storage.positions import is_settled, position_in, segment_of
-from siltmq._storage.settled import FileDamageError, ReplacedError, blaming, open_spans
-from siltmq._storage.shard_files import ShardFiles
 
 log = logging.getLogger(__name__)
 

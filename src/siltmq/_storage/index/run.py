@@ -12,8 +12,8 @@ from siltmq._errors import DamageError
 from siltmq._kernels import Bytes
 from siltmq._kernels.entries import FENCE_BYTES, fence_of, find_stamp, lower_bound
 from siltmq._storage.cache.pool import IndexBlocks, Pool
-from siltmq._storage.envelope import unwrap, wrap
-from siltmq._storage.files import OUT_OF_DESCRIPTORS, Readable, read_bytes
+from siltmq._storage.disk.interface import OUT_OF_DESCRIPTORS, Readable, read_bytes
+from siltmq._storage.files.envelope import unwrap, wrap
 from siltmq._storage.index.spans import renumbered
 from siltmq._storage.tiers.store import StoreError
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from siltmq._errors import DamageError, StartupError
 from siltmq._kernels import Bytes
-from siltmq._storage.chore import Chore, Errands
-from siltmq._storage.files import TEMPORARY_SUFFIX, File, replace_file
+from siltmq._storage.chore import Chore, ShieldedTasks
+from siltmq._storage.disk.interface import TEMPORARY_SUFFIX, File, replace_file
+from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.index.merging import choose_merge, merged_chunks
 from siltmq._storage.index.run import RUN_SUFFIX, Coverage, Run, RunDamageError, encode_run
-from siltmq._storage.shard_files import ShardFiles
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ class RunSet:
         self._source = source
         self._disk = source.files.disk
         self._swapping = asyncio.Lock()
-        self._repairs = Errands()
+        self._repairs = ShieldedTasks()
         self._tidying = Chore(self._tidy, self._tidying_failed)
 
     async def load(self, end: int) -> None:

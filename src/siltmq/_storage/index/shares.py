@@ -11,12 +11,12 @@ from siltmq._errors import DamageError
 from siltmq._kernels import Bytes
 from siltmq._kernels.entries import find_stamp
 from siltmq._kernels.spans import SPAN_BYTES, keep_files
+from siltmq._storage.files.settled import ReplacedError, blaming, open_shares
+from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.index.run import Run
 from siltmq._storage.index.run_set import INDEX_DIRECTORY, RunSet, RunSource
 from siltmq._storage.index.spans import Share
 from siltmq._storage.positions import position_in, segment_of
-from siltmq._storage.settled import ReplacedError, blaming, open_shares
-from siltmq._storage.shard_files import ShardFiles
 
 _STEP_BLOCKS = 64
 

@@ -4,7 +4,7 @@ import struct
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from siltmq._storage.files import Disk
+from siltmq._storage.disk.interface import Disk
 from siltmq._storage.index.run import Run
 from siltmq._storage.keys.progress import Progress
 from siltmq._storage.positions import offset_of, segment_of

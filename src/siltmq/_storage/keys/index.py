@@ -18,11 +18,11 @@ from siltmq._kernels.memory import Capture
 from siltmq._kernels.shortlist import Shortlist
 from siltmq._kernels.writes import Writes
 from siltmq._storage.chore import Chore
-from siltmq._storage.files import File
-from siltmq._storage.frames import Frame
+from siltmq._storage.disk.interface import File
 from siltmq._storage.index.run import RunDamageError
 from siltmq._storage.keys.progress import PROGRESS_NAME, Progress
 from siltmq._storage.keys.runs import KeyRuns
+from siltmq._storage.log.frames import Frame
 from siltmq._storage.policy import INTERNAL_QUEUE
 from siltmq._storage.positions import segment_of
 from siltmq._turns import Turns

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from siltmq._kernels import Bytes
-from siltmq._storage.envelope import unwrap, wrap
-from siltmq._storage.files import Disk, read_whole, replace_file
+from siltmq._storage.disk.interface import Disk, read_whole, replace_file
+from siltmq._storage.files.envelope import unwrap, wrap
 
 PROGRESS_NAME = "progress"
 _MAGIC = b"siltkeys"

@@ -9,8 +9,9 @@ from siltmq._pace import STEP_BYTES
 from siltmq._storage.cache.cached_file import CachedFile
 from siltmq._storage.cache.lane import Flight
 from siltmq._storage.cache.pool import Pool
-from siltmq._storage.files import File
-from siltmq._storage.milestone import shard_closed
+from siltmq._storage.disk.interface import File
+from siltmq._storage.files.settled import ReplacedError
+from siltmq._storage.log.milestone import shard_closed
 from siltmq._storage.positions import offset_of, segment_of
 from siltmq._storage.reading.gathering import READ_COST_BYTES, code_for_damage
 from siltmq._storage.reading.routes import (
@@ -21,7 +22,6 @@ from siltmq._storage.reading.routes import (
     require_shard,
     stretches_for,
 )
-from siltmq._storage.settled import ReplacedError
 
 _GAP_ROOM_BYTES = 4 << 20
 # A smaller plan never waits for its turn behind backlog readers.

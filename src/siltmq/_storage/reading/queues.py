@@ -7,10 +7,10 @@ from siltmq._kernels.plan import Plan
 from siltmq._kernels.reads import Reads
 from siltmq._kernels.route import Route
 from siltmq._records.batch import Batch, split_batches
-from siltmq._storage.milestone import shard_closed
+from siltmq._storage.files.settled import ReplacedError
+from siltmq._storage.log.milestone import shard_closed
 from siltmq._storage.reading.gathering import gather
 from siltmq._storage.reading.loading import Loading
-from siltmq._storage.settled import ReplacedError
 from siltmq._storage.shard import Shard
 
 _NEVER = 1 << 62

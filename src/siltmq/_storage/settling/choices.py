@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from siltmq._storage.census import Usage
+from siltmq._storage.files.manifest import Settled
 from siltmq._storage.index.merging import choose_merge
-from siltmq._storage.manifest import Settled
 from siltmq._storage.policy import COMPACTED_GROUP
+from siltmq._storage.settling.census import Usage
 from siltmq._storage.settling.compaction import MAX_INPUTS
 from siltmq._storage.shard import Shard
-from siltmq._storage.state import Seal
+from siltmq._storage.state.shard_state import Seal
 
 # Reading a queue in stretches this long is about as fast as reading it in one.
 _CLUSTERED_BYTES = 64 << 10

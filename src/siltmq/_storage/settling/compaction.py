@@ -15,7 +15,7 @@ from contextlib import suppress
 
 from siltmq._kernels.cleaning import SLOT_BYTES, Cleaner
 from siltmq._records.compression import Inflater, deflate
-from siltmq._storage.census import Findings
+from siltmq._storage.settling.census import Findings
 from siltmq._storage.settling.inputs import Inputs
 from siltmq._storage.settling.rewriting import file_bytes, rewrite
 from siltmq._storage.settling.throttle import Throttle

@@ -9,13 +9,13 @@ from siltmq._errors import DamageError
 from siltmq._kernels import Bytes
 from siltmq._kernels.pieces import Pieces, UnsoundError, select
 from siltmq._kernels.spans import SPAN_BYTES, verify_span
-from siltmq._storage.files import Readable, read_bytes
+from siltmq._storage.disk.interface import Readable, read_bytes
+from siltmq._storage.files.settled import blaming, open_spans
 from siltmq._storage.index.horizon import Horizon
 from siltmq._storage.index.merging import blocks_per_read, merged
 from siltmq._storage.index.run import Run
 from siltmq._storage.index.spans import Span
 from siltmq._storage.positions import offset_of, segment_of
-from siltmq._storage.settled import blaming, open_spans
 from siltmq._storage.settling.cover import Cover, cut
 from siltmq._storage.shard import Shard
 from siltmq._storage.tiers.windows import Windowed

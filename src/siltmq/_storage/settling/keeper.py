@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
-from siltmq._storage.census import Findings, Usage, take_census, usage_in
-from siltmq._storage.manifest import Settled, Tier
+from siltmq._storage.files.manifest import Settled, Tier
+from siltmq._storage.files.settled import FileDamageError, ReplacedError
 from siltmq._storage.positions import FIRST_SETTLED, is_settled, segment_of
-from siltmq._storage.settled import FileDamageError, ReplacedError
 from siltmq._storage.settling import choices
+from siltmq._storage.settling.census import Findings, Usage, take_census, usage_in
 from siltmq._storage.settling.compaction import MAX_INPUTS, compact, due_files
 from siltmq._storage.settling.cover import Cover
 from siltmq._storage.settling.rewriting import file_bytes, make_way, rewrite, settle
@@ -140,13 +140,13 @@ class Keeper:
 
     async def clean(self) -> None:
         """Compact, give back the space of dead messages, and merge small files."""
-        holdings = self.shard.holdings
-        retired = holdings.retired
+        adopted = self.shard.adopted
+        retired = adopted.retired
         try:
             await self._clean()
         finally:
-            is_vain = retired and retired <= holdings.retired
-            holdings.vain_attempts = holdings.vain_attempts + 1 if is_vain else 0
+            is_vain = retired and retired <= adopted.retired
+            adopted.vain_attempts = adopted.vain_attempts + 1 if is_vain else 0
 
     async def follow_up(self) -> None:
         """Compact the overdue segment, if it has been settled by now."""
@@ -214,9 +214,9 @@ class Keeper:
         # These come last, since they may be out of reach.
         await self._rid_of_waste("warm")
         # A newer object may hold what is live in a retired one, which may be deleted by now.
-        holdings = self.shard.holdings
-        is_early = holdings.vain_attempts < _ROUNDS_FOR_ADOPTION
-        if not (holdings.retired and holdings.unadopted and is_early):
+        adopted = self.shard.adopted
+        is_early = adopted.vain_attempts < _ROUNDS_FOR_ADOPTION
+        if not (adopted.retired and adopted.unadopted and is_early):
             await self._rid_of_waste("cold")
 
     async def _while_open(self, inputs: Collection[int], work: Coroutine[None, None, T]) -> T:
@@ -255,19 +255,19 @@ class Keeper:
 
     def _is_ours(self, number: int) -> bool:
         """An object is the leader's to replace until it is retired, and then each replica's."""
-        is_shared = self._files.is_remote(number) and number not in self.shard.holdings.retired
+        is_shared = self._files.is_remote(number) and number not in self.shard.adopted.retired
         return self.shard.standing.is_leader or not is_shared
 
     def _is_review_due(self) -> bool:
         rested = asyncio.get_running_loop().time() >= self._rest_until_s
-        return bool(self.shard.holdings.retired) or (rested and self._reviewed != self._standing())
+        return bool(self.shard.adopted.retired) or (rested and self._reviewed != self._standing())
 
     def _is_worth_rewriting(self, findings: Findings, number: int) -> bool:
         usage, record = findings.files[number], findings.manifest.settled.get(number)
         if (
             choices.is_misfiled(record, usage)
             or not usage.live
-            or number in self.shard.holdings.retired
+            or number in self.shard.adopted.retired
         ):
             return True
         if number in self._misjudged:

@@ -9,7 +9,7 @@ from siltmq._kernels.crc import crc32c
 from siltmq._kernels.filling import Filler
 from siltmq._kernels.pieces import Pieces
 from siltmq._kernels.spans import SPAN_BYTES
-from siltmq._storage.files import File, in_steps
+from siltmq._storage.disk.interface import File, in_steps
 from siltmq._storage.index.run import Coverage, encode_run
 from siltmq._storage.positions import position_in
 

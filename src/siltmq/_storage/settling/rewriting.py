@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager
 from siltmq._kernels.cleaning import Cleaner
 from siltmq._kernels.spans import SPAN_BYTES
 from siltmq._records.compression import scratch_buffer
-from siltmq._storage.census import usage_in
-from siltmq._storage.files import UncertainError, discard, in_steps
+from siltmq._storage.disk.interface import UncertainError, discard, in_steps
+from siltmq._storage.files.manifest import Settled
+from siltmq._storage.files.settled import blaming
 from siltmq._storage.index.horizon import Horizon
 from siltmq._storage.index.spans import renumbered
-from siltmq._storage.manifest import Settled
-from siltmq._storage.settled import blaming
+from siltmq._storage.settling.census import usage_in
 from siltmq._storage.settling.cover import Cover
 from siltmq._storage.settling.inputs import Inputs
 from siltmq._storage.settling.output import Output
@@ -85,7 +85,7 @@ async def make_way(
     `rests` has those files, and whether each has live messages that the object lacks.
     """
     work = _Rewrite(shard, record, throttle.rewrote)
-    with shard.holdings.adopting(name_of(record.name)):
+    with shard.adopted.adopting(name_of(record.name)):
         async with work.replacing(rests):
             for number in filter(rests.get, rests):
                 work.origin = _origin_of(shard, [number])

@@ -15,13 +15,13 @@ from siltmq._kernels.memtable import MemTable
 from siltmq._kernels.pieces import UnsoundError, select
 from siltmq._kernels.spans import SPAN_BYTES, index_frame
 from siltmq._records.compression import scratch_buffer
-from siltmq._storage.files import TEMPORARY_SUFFIX, File, discard
-from siltmq._storage.frames import Frame, FrameKind
+from siltmq._storage.disk.interface import TEMPORARY_SUFFIX, File, discard
+from siltmq._storage.files.settled import FileDamageError, blaming
 from siltmq._storage.index.merging import sorted_chunks
 from siltmq._storage.index.run import Run
+from siltmq._storage.log.frames import Frame, FrameKind
+from siltmq._storage.log.scanner import Gap, Scanner
 from siltmq._storage.positions import offset_of, position_in, segment_of
-from siltmq._storage.scanner import Gap, Scanner
-from siltmq._storage.settled import FileDamageError, blaming
 from siltmq._storage.settling.inputs import Inputs, step_bytes
 from siltmq._storage.settling.output import Output
 from siltmq._storage.shard import Shard

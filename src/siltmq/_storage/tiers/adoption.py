@@ -12,18 +12,18 @@ from functools import partial
 
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels.spans import SPAN_BYTES
-from siltmq._storage.frames import FrameKind
+from siltmq._storage.files.manifest import Settled
+from siltmq._storage.files.settled import ReplacedError, require_file
 from siltmq._storage.index.horizon import Horizon
 from siltmq._storage.index.run import Run
 from siltmq._storage.index.spans import Span
-from siltmq._storage.manifest import Settled
-from siltmq._storage.objects import Entry, payload_of
+from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.policy import COMPACTED_GROUP
 from siltmq._storage.positions import is_settled, segment_of
-from siltmq._storage.settled import ReplacedError, require_file
 from siltmq._storage.settling.cover import CompactedError, Cover
 from siltmq._storage.settling.keeper import Keeper
 from siltmq._storage.shard import Shard
+from siltmq._storage.state.objects import Entry, payload_of
 from siltmq._storage.tiers.books import list_object
 from siltmq._storage.tiers.places import Place, home_of, name_of
 from siltmq._storage.tiers.store import StoreError
@@ -65,7 +65,7 @@ async def adopt(keeper: Keeper, place: Place, entry: Entry) -> None:
 def _retire(shard: Shard, entry: Entry, why: str) -> bool:
     """A leader can upload nothing until it is rid of an object that it cannot adopt."""
     # Without retired objects, all that this one holds lies in the leader's own files.
-    if not shard.standing.is_established or shard.holdings.retired:
+    if not shard.standing.is_established or shard.adopted.retired:
         return False
     if name_of(entry.location) in shard.state.objects.announced:
         log.warning("Retiring %s, since %s", entry.location, why)
@@ -96,7 +96,7 @@ async def _cover_of(shard: Shard, place: Place, record: Settled) -> Cover:
 
 async def _replace_overlap(keeper: Keeper, record: Settled, cover: Cover) -> None:
     shard = keeper.shard
-    settled, retired = shard.files.manifest.settled, shard.holdings.retired
+    settled, retired = shard.files.manifest.settled, shard.adopted.retired
     # Announced objects never overlap each other.
     near = [
         number

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Protocol
 
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage.files import OUT_OF_SPACE, UncertainError
-from siltmq._storage.frames import FrameKind
-from siltmq._storage.manifest import Manifest, Settled, Tier
-from siltmq._storage.objects import payload_of
-from siltmq._storage.settled import ReplacedError
+from siltmq._storage.disk.interface import OUT_OF_SPACE, UncertainError
+from siltmq._storage.files.manifest import Manifest, Settled, Tier
+from siltmq._storage.files.settled import ReplacedError
+from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.shard import Shard
+from siltmq._storage.state.objects import payload_of
 from siltmq._storage.tiers.places import name_of
 from siltmq._storage.tiers.strays import without
 
@@ -75,7 +75,7 @@ class ColdBooks:
 
     def unfinished(self, shard: Shard) -> Sequence[str]:
         begun = shard.state.objects.begun.items() if shard.standing.is_established else ()
-        return [entry.location for name, entry in begun if not shard.holdings.holds(name)]
+        return [entry.location for name, entry in begun if not shard.adopted.holds(name)]
 
     def retired(self, shard: Shard) -> Sequence[str]:
         # No power cut can take back a frame that is vouched for, even in an async class.
@@ -83,13 +83,13 @@ class ColdBooks:
         return [
             entry.location
             for name, entry in shard.state.objects.retired.items()
-            if entry.end <= end and not (shard.holdings.holds(name) or shard.files.is_pinned(name))
+            if entry.end <= end and not (shard.adopted.holds(name) or shard.files.is_pinned(name))
         ]
 
     def may_begin(self, shard: Shard) -> bool:
         """Until it has adopted every object, a leader might upload a message a second time."""
         standing = shard.standing
-        return standing.is_established and not (standing.is_stranded or shard.holdings.unadopted)
+        return standing.is_established and not (standing.is_stranded or shard.adopted.unadopted)
 
     async def begin(self, shard: Shard, record: Settled, location: str) -> None:
         if not self.may_begin(shard):
@@ -121,7 +121,7 @@ class ColdBooks:
 async def list_object(shard: Shard, record: Settled, location: str) -> None:
     """Adopt an announced object in place of a file that has the same bytes."""
     await shard.sync()
-    with shard.holdings.adopting(name_of(location)):
+    with shard.adopted.adopting(name_of(location)):
         await edit_manifest(shard, lambda old: _moved(old, record, "cold", location))
 
 

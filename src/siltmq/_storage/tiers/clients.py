@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from siltmq._errors import StartupError
-from siltmq._storage.disk import make_private_directory
+from siltmq._storage.disk.local import make_private_directory
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore as Client

@@ -15,10 +15,10 @@ from contextlib import aclosing
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels import Bytes
 from siltmq._kernels.crc import crc32c
-from siltmq._storage.files import Readable
-from siltmq._storage.manifest import Settled
+from siltmq._storage.disk.interface import Readable
+from siltmq._storage.files.manifest import Settled
+from siltmq._storage.files.settled import ReplacedError, blaming
 from siltmq._storage.positions import segment_name
-from siltmq._storage.settled import ReplacedError, blaming
 from siltmq._storage.shard import Shard
 from siltmq._storage.tiers.books import Books
 from siltmq._storage.tiers.places import Place

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from siltmq._errors import ErrorCode
-from siltmq._storage.manifest import Settled, Tier
+from siltmq._storage.disk.space import Space
+from siltmq._storage.files.manifest import Settled, Tier
 from siltmq._storage.options import Environment
 from siltmq._storage.policy import COMPACTED_GROUP
 from siltmq._storage.settling.compaction import MAX_INPUTS
 from siltmq._storage.settling.rewriting import file_bytes
 from siltmq._storage.shard import Shard
-from siltmq._storage.space import Space
 from siltmq._storage.tiers.places import WarmDirectory
 
 

@@ -2,7 +2,7 @@
 
 import logging
 
-from siltmq._storage.manifest import Tier
+from siltmq._storage.files.manifest import Tier
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from siltmq._errors import DamageError, RefusedError
-from siltmq._storage.manifest import Settled, Tier
+from siltmq._storage.files.manifest import Settled, Tier
+from siltmq._storage.files.settled import ReplacedError
 from siltmq._storage.options import Environment
-from siltmq._storage.settled import ReplacedError
 from siltmq._storage.settling.keeper import Keeper
 from siltmq._storage.shard import Shard
 from siltmq._storage.tiers.adoption import UnfitError, adopt
@@ -90,7 +90,7 @@ class Lane:
         """An object that is missing or wrong holds up no other."""
         unfit, turns = None, Turns()
         for keeper in keepers if self._tier == "cold" else ():
-            for entry in keeper.shard.holdings.unadopted:
+            for entry in keeper.shard.adopted.unadopted:
                 try:
                     with _excusing(keeper.shard):
                         if keeper.shard.writable:

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from siltmq._storage.options import Environment
-from siltmq._storage.retention import roll_if_old
 from siltmq._storage.settling.keeper import Keeper
+from siltmq._storage.settling.retention import roll_if_old
 from siltmq._storage.shard import Shard
 from siltmq._storage.tiers.departures import Departures
 from siltmq._storage.tiers.lane import Lane
@@ -76,7 +76,7 @@ class Mover:
 
     async def _merge_small_files(self, keeper: Keeper) -> None:
         # A follower's small files all make way for the leader's object.
-        if not keeper.shard.standing.is_leader or keeper.shard.holdings.unadopted:
+        if not keeper.shard.standing.is_leader or keeper.shard.adopted.unadopted:
             return
         for bundle in self._departures.bundles(keeper.shard):
             if keeper.shard.files.are_free(bundle) and keeper.may_merge(bundle):

@@ -13,8 +13,8 @@ from typing import Protocol, Self
 from siltmq._config import Settings
 from siltmq._errors import StartupError
 from siltmq._kernels import Bytes
-from siltmq._storage.files import Disk, Readable
-from siltmq._storage.manifest import Settled, Tier
+from siltmq._storage.disk.interface import Disk, Readable
+from siltmq._storage.files.manifest import Settled, Tier
 from siltmq._storage.tiers.disposal import Disposal
 from siltmq._storage.tiers.health import Health
 from siltmq._storage.tiers.store import ObjectStore, StoreError

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from siltmq._errors import StartupError
-from siltmq._storage.files import Disk, Readable
-from siltmq._storage.manifest import Settled
+from siltmq._storage.disk.interface import Disk, Readable
+from siltmq._storage.files.manifest import Settled
 from siltmq._storage.tiers.places import ColdStore, Tiers, WarmDirectory, home_of, name_of
 from siltmq._storage.tiers.store import ObjectStore, StoreError
 from siltmq._storage.tiers.windows import Windowed

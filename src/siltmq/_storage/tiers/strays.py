@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from siltmq._errors import DamageError
-from siltmq._storage.manifest import Manifest, Tier
-from siltmq._storage.objects import ObjectTable
-from siltmq._storage.recovery import examine
-from siltmq._storage.shard_files import ShardFiles
+from siltmq._storage.files.manifest import Manifest, Tier
+from siltmq._storage.files.shard_files import ShardFiles
+from siltmq._storage.log.recovery import examine
+from siltmq._storage.state.objects import ObjectTable
 from siltmq._storage.tiers.places import SETTING_OF, Tiers, home_of, name_of
 from siltmq._storage.tiers.store import StoreError
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from siltmq._storage.manifest import Manifest, Settled, Tier
+from siltmq._storage.files.manifest import Manifest, Settled, Tier
 from siltmq._storage.shard import Shard
 from siltmq._storage.tiers.books import edit_manifest
 from siltmq._storage.tiers.places import SETTING_OF, Place, home_of, name_of
@@ -21,7 +21,7 @@ def why_misplaced(shards: Sequence[Shard], tier: Tier, place: Place | None) -> s
     homes = {home_of(record.name) for shard in shards for record in _records(shard, tier)}
     if place is None:
         if tier == "cold":
-            homes.update(home_of(e.location) for shard in shards for e in shard.holdings.unadopted)
+            homes.update(home_of(e.location) for shard in shards for e in shard.adopted.unadopted)
         return f"{setting} is not set, and messages lie in {min(homes)}" if homes else ""
     if others := homes - {place.home}:
         return (

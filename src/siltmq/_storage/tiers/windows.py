@@ -1,6 +1,6 @@
 """For a pass over a whole object: serves its many small reads from a few large ones."""
 
-from siltmq._storage.files import Readable, read_bytes
+from siltmq._storage.disk.interface import Readable, read_bytes
 
 _WINDOW_BYTES = 8 << 20
 # The batches and their index are read side by side.

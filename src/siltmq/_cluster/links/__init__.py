@@ -1,0 +1,1 @@
+"""How nodes reach each other, and what they say."""

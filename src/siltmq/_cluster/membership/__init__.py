@@ -1,0 +1,1 @@
+"""What etcd holds of the nodes and shards, and who changes that."""

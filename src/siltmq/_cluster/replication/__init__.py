@@ -1,0 +1,1 @@
+"""Electing a shard's leader, and streaming its log to the followers."""

@@ -1,0 +1,1 @@
+"""Which files a shard has, and how they come, go and are verified."""

@@ -1,0 +1,1 @@
+"""What a shard knows from its frames, and the snapshots of that."""

@@ -1,0 +1,1 @@
+"""What `siltmq check` and `siltmq dump` do with a stopped shard's files."""
