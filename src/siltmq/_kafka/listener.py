@@ -69,14 +69,14 @@ class KafkaListener:
 
     async def start(self, sock: socket.socket) -> None:
         self._server = await self._loop.create_server(
-            self._gate.before(lambda: Connection(self._commons)), sock=sock, backlog=_BACKLOG
+            self._gate.before(lambda: Connection(self._commons).link), sock=sock, backlog=_BACKLOG
         )
         self._sweeper = self._loop.call_later(SWEEP_S, self._sweep)
 
     def serve_clients(self) -> None:
         self._is_serving = True
         for connection in self._everybody():
-            connection.serve_soon()
+            connection.link.serve_soon()
 
     async def close(self) -> None:
         self._server.close()

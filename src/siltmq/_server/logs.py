@@ -15,10 +15,9 @@ log = logging.getLogger(__name__)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _OF_CONNECTIONS = frozenset(
     {
-        "siltmq._kafka.connection",
         "siltmq._rocketmq.grpc.transport.connection",
-        "siltmq._rocketmq.remoting.channel",
         "siltmq._rocketmq.remoting.replies",
+        "siltmq._serving.link",
         "uvicorn.error",
     }
 )

@@ -7,8 +7,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from siltmq._broker.core import BrokerCore
 from siltmq._serving.budget import Budget
-from siltmq._serving.inbox import Inbox
-from siltmq._serving.outbox import Outbox
+from siltmq._serving.link import Link
 
 log = logging.getLogger(__name__)
 
@@ -18,9 +17,7 @@ _PRESSED_STALL_MS = 1000
 
 
 class Guest(Protocol):
-    inbox: Inbox
-    outbox: Outbox
-    reading: bool
+    link: Link
 
     @property
     def is_busy(self) -> bool:
@@ -74,9 +71,9 @@ class Crowd(Generic[GuestT]):
         self._shed_clients_if_marooned()
         now = asyncio.get_running_loop().time()
         for connection, seen in list(self._connections.items()):
-            half_sent = connection.reading and bool(connection.inbox)
-            busy, congested = connection.is_busy, connection.outbox.congested
-            state = connection.inbox.progress, half_sent, busy, congested
+            half_sent = connection.link.is_reading and bool(connection.link.inbox)
+            busy, congested = connection.is_busy, connection.link.outbox.congested
+            state = connection.link.inbox.progress, half_sent, busy, congested
             if seen is None or seen.state != state:
                 self._connections[connection] = _Seen(state, now)
             else:
@@ -95,9 +92,10 @@ class Crowd(Generic[GuestT]):
 
     def _close_if_stuck(self, connection: GuestT, half_sent: bool, waited_ms: float) -> None:
         settings = self._settings
-        pressed = waited_ms >= _PRESSED_STALL_MS and self._budget.presses(connection.outbox.share)
+        share = connection.link.outbox.share
+        pressed = waited_ms >= _PRESSED_STALL_MS and self._budget.presses(share)
         # While a socket is not read, there is no telling whether its client has left.
-        awaited = connection.is_busy and connection.reading
+        awaited = connection.is_busy and connection.link.is_reading
         if pressed and connection.is_hoarding(half_sent):
             connection.close("it is stalled and holds memory that other clients need")
         elif half_sent and waited_ms >= settings.request_stall_timeout_ms:

@@ -1,19 +1,16 @@
-"""One client's socket: requests start in order, and each is answered as soon as it is done.
-
-Whenever a request cannot start, the socket is not read.
-"""
+"""One client's requests start in order, and each is answered as soon as it is done."""
 
 import asyncio
 import logging
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
-from typing import cast
 
+from siltmq._broker.access.caller import Caller
 from siltmq._broker.appending import refusal_in
 from siltmq._broker.core import BrokerCore
 from siltmq._config import Address
-from siltmq._errors import MalformedError, RefusedError
+from siltmq._errors import RefusedError
 from siltmq._kernels import send_wire
 from siltmq._kernels.stopwatch import PhaseTimes, Stopwatch
 from siltmq._rocketmq.remoting import frames
@@ -33,9 +30,9 @@ from siltmq._rocketmq.remoting.requests.send import Rest, Sends
 from siltmq._rocketmq.remoting.services import Services
 from siltmq._serving.budget import Budget
 from siltmq._serving.crowd import Crowd
-from siltmq._serving.inbox import Inbox, ReceiveBuffers
+from siltmq._serving.inbox import ReceiveBuffers
+from siltmq._serving.link import Link
 from siltmq._serving.lobby import Lobby
-from siltmq._serving.outbox import Outbox
 from siltmq._tls.secrecy import secrecy_of
 
 log = logging.getLogger(__name__)
@@ -46,7 +43,6 @@ _MAX_IN_FLIGHT_BYTES = 32 << 20
 _MAX_POLLS = 32_768
 _MAX_POLL_BYTES = 32 << 20
 _UNCOUNTED_BYTES = 16 << 10
-_TURN_S = 0.02
 
 
 @dataclass(frozen=True)
@@ -67,21 +63,24 @@ class Commons:
     request_times: dict[str, PhaseTimes]
 
 
-class Channel(asyncio.BufferedProtocol):
+class Channel:
     def __init__(self, commons: Commons, lane: int | None) -> None:
         self._commons = commons
         self._priorities = commons.core.priorities
         self._lane = lane
-        self.inbox = Inbox(commons.buffers, commons.budget, commons.max_frame_bytes, self._wake)
-        self.reading = True
+        self.link = Link(
+            self, commons.core, commons.buffers, commons.budget, commons.max_frame_bytes
+        )
         self.tasks: dict[asyncio.Task[None], int] = {}
         """With the size of each one's request."""
         self._polls: set[asyncio.Task[None]] = set()
         self._in_flight_bytes = self._poll_bytes = self._plain_runs = 0
-        self._received_s = 0.0
-        self._open = self._was_admitted = self._serve_due = False
         self._is_stranger = commons.core.access.is_required
         self._loop = asyncio.get_running_loop()
+
+    @property
+    def caller(self) -> Caller:
+        return self._connection.caller
 
     @property
     def is_busy(self) -> bool:
@@ -89,143 +88,81 @@ class Channel(asyncio.BufferedProtocol):
 
     def is_hoarding(self, half_sent: bool) -> bool:
         holds = self._commons.budget.holds
-        if holds(self.outbox) or any(map(holds, self._polls)):
+        if holds(self.link.outbox) or any(map(holds, self._polls)):
             return True
-        return holds(self.inbox) and (half_sent or self.outbox.congested)
+        return holds(self.link.inbox) and (half_sent or self.link.outbox.congested)
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        commons = self._commons
-        self._transport = cast(asyncio.Transport, transport)
-        pace = commons.core.messages.pace
-        self.outbox = Outbox(self._transport, commons.budget, pace, self._on_drained)
-        peer, local = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
-        self._open = self._was_admitted = bool(peer and local) and (
-            self._is_stranger or commons.crowd.admit(self)
-        )
-        if not self._open:
-            commons.crowd.turned_away += bool(peer and local)
-            self._transport.abort()
-            return
-        peer, local = (Address(end[0].removeprefix("::ffff:"), end[1]) for end in (peer, local))
+    def on_connected(self, local: Address) -> bool:
+        commons, link = self._commons, self.link
+        if not (self._is_stranger or commons.crowd.admit(self)):
+            commons.crowd.turned_away += 1
+            return False
         shared = commons.core, commons.services, commons.budget
-        ends = peer, local, secrecy_of(transport).certificate_name
-        self._connection = Connection(*shared, self.outbox, self._lane, *ends, self.close)
-        self._replies = Replies(self._transport, self.outbox, peer.host)
+        ends = link.peer, local, secrecy_of(link.transport).certificate_name
+        self._connection = Connection(*shared, link.outbox, self._lane, *ends, self.close)
+        self._replies = Replies(link.transport, link.outbox, link.peer.host)
         self._admission = Admission(
-            self._connection, self.inbox, commons.large_strangers, self._resume
+            self._connection, link.inbox, commons.large_strangers, link.resume
         )
         if self._is_stranger:
             self._admission.expect_stranger()
-            commons.lobby.enter(self, peer.host)
+            commons.lobby.enter(self, link.peer.host)
         self.sends = Sends(self._connection, commons.scratch)
         self._plain = PlainSends(
             self._connection, self.sends.appender, commons.scratch, commons.max_frame_bytes
         )
+        return True
 
-    def connection_lost(self, error: Exception | None) -> None:
-        self._open = False
-        self.inbox.clear()
-        self.outbox.close()
-        if self._was_admitted:
-            self._commons.lobby.leave(self)
-            self._admission.close()
-            self._connection.note_closed()
+    def on_drained(self) -> None:
+        self._connection.note_drained()
+
+    def on_disconnected(self) -> None:
+        self._commons.lobby.leave(self)
+        self._admission.close()
+        self._connection.note_closed()
         for poll in self._polls:
             poll.cancel()
         self._leave_if_done()
 
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self.inbox.buffer()
-
-    def buffer_updated(self, nbytes: int) -> None:
-        self._received_s = perf_counter()
-        self.inbox.received(nbytes)
-        self._serve()
-
-    def resume_writing(self) -> None:
-        self.outbox.resume()
-
     def close(self, reason: str | None = None) -> None:
-        if self._open:
-            self._open = False
+        if self.link.is_open:
             self._connection.is_closed = True
-            if reason:
-                log.warning("Closing a connection from %s: %s", self._connection.peer.host, reason)
-            self._transport.abort()
+            self.link.close(reason)
 
-    def _on_drained(self) -> None:
-        self._connection.note_drained()
-        self._resume()
-
-    def _resume(self) -> None:
-        """After a wait that was the client's doing, and so is no time in the queue."""
-        self._received_s = perf_counter()
-        self._wake()
-
-    def _wake(self) -> None:
-        if not self._serve_due:
-            self._serve_due = True
-            self._loop.call_soon(self._serve_again)
-
-    def _serve_again(self) -> None:
-        self._serve_due = False
-        self._serve()
-
-    def _serve(self) -> None:
-        if self._open:
-            share = self.outbox.share = self._priorities.share_of(self._connection.caller)
-            if not self._priorities.scheduler.step(share, self._serve_now, self._wake):
-                self._set_reading(False)
-
-    def _serve_now(self) -> None:
-        """Start every request that can start, and read on only if none is held up."""
-        inbox = self.inbox
-        turn_end = min(perf_counter() + _TURN_S, self._priorities.scheduler.step_ends_s)
-        try:
-            while (unread := self._peek()) is not None and (size := self._start(unread, turn_end)):
-                inbox.advance(size)
-            may_read = unread is None and self._open and not self._admission.is_waiting
-            reading = may_read and inbox.make_room()
-        except Exception as error:
-            if not isinstance(error, MalformedError):
-                log.error("A request failed", exc_info=error)
-            self.close(str(error) or type(error).__name__)
-            return
-        self._set_reading(reading)
-
-    def _set_reading(self, reading: bool) -> None:
-        self.inbox.keep()
-        if reading != self.reading and self._open:
-            self.reading = reading
-            (self._transport.resume_reading if reading else self._transport.pause_reading)()
+    def start_requests(self) -> bool:
+        link = self.link
+        while (unread := self._peek()) is not None:
+            if not (size := self._start(unread)):
+                return False
+            link.inbox.advance(size)
+        return link.is_open and not self._admission.is_waiting and link.inbox.make_room()
 
     def _peek(self) -> memoryview | None:
         admission = self._admission
-        if not (head := self.inbox.head()):
+        if not (head := self.link.inbox.head()):
             admission.held_since_s = None
             return None
-        if admission.is_waiting or not self._open:
+        if admission.is_waiting or not self.link.is_open:
             return None
         frames.check_prefix(head, self._commons.max_frame_bytes)
         if self._is_stranger and not admission.may_receive(head):
             return None
-        return self.inbox.peek()
+        return self.link.inbox.peek()
 
-    def _start(self, unread: memoryview, turn_end: float) -> int:
+    def _start(self, unread: memoryview) -> int:
         """Start what comes next, if it may start, and return how many bytes that took."""
-        if self.outbox.congested or not self._has_room():
+        if not self._has_room():
             return 0
-        if self.outbox.share and self._plain_runs and not self.sends.appender.is_ready:
+        if self.link.outbox.share and self._plain_runs and not self.sends.appender.is_ready:
             return 0  # its tenant's window is full, and the next sends would miss the kernel
-        if (began := perf_counter()) > turn_end:
-            self._wake()
+        if not self.link.may_start(began := perf_counter()):
             return 0
         is_usual = not (self._is_stranger or self._admission.refusal)
         if is_usual and self.sends.is_clear and (plain := self._plain.read(unread)):
             self._plain_runs += 1
             self._in_flight_bytes += plain.size
             self.sends.backlog.add(inflated_bytes := self._plain.inflated_bytes)
-            stopwatch = Stopwatch(self._received_s, began)
+            stopwatch = Stopwatch(self.link.ready_s, began)
             done = partial(self._on_stored, plain, inflated_bytes, stopwatch)
             self.sends.appender.append_writes(plain.writes, done)
             stopwatch.pause()
@@ -255,7 +192,7 @@ class Channel(asyncio.BufferedProtocol):
             finally:
                 if self._is_stranger and connection.visit.is_proven:
                     self._join_crowd()
-            if not (is_admitted and self._open):
+            if not (is_admitted and self.link.is_open):
                 return False
             if handler.is_poll and not self._has_room_for_poll():
                 why = "too many pulls are waiting on this connection"
@@ -287,7 +224,7 @@ class Channel(asyncio.BufferedProtocol):
     def _begin(self, handler: Handler, request: Command, size: int, began: float) -> None:
         answer, connection = handler.answer, self._connection
         rest = partial(answer, connection, request) if answer else self.sends.begin(request, size)
-        stopwatch = Stopwatch(self._received_s, began)
+        stopwatch = Stopwatch(self.link.ready_s, began)
         work = self._priorities.run(connection.caller, self._answer(rest, request, stopwatch))
         stopwatch.pause()
         task = self._loop.create_task(work)
@@ -325,8 +262,8 @@ class Channel(asyncio.BufferedProtocol):
         if not task.cancelled() and (error := task.exception()):
             log.error("A reply could not be written", exc_info=error)
             self.close()
-        if not self.reading:
-            self._wake()
+        if not self.link.is_reading:
+            self.link.serve_soon()
         self._leave_if_done()
 
     def _on_stored(self, plain: send_wire.Sends, inflated_bytes: int, stopwatch: Stopwatch) -> None:
@@ -341,11 +278,11 @@ class Channel(asyncio.BufferedProtocol):
             request = Command(plain.code, opaque=opaque, flag=IS_ONE_WAY * is_one_way)
             request.encoding = Encoding(is_binary)
             self._replies.answer(request, Response.refusing(refusal_in(plain.writes, row)))
-        if not self.reading:
-            self._wake()
+        if not self.link.is_reading:
+            self.link.serve_soon()
         self._leave_if_done()
 
     def _leave_if_done(self) -> None:
         """A client that left counts against max.connections until its requests have ended."""
-        if not self._open and not self.is_busy:
+        if not self.link.is_open and not self.is_busy:
             self._commons.crowd.forget(self)

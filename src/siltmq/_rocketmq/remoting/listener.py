@@ -51,7 +51,9 @@ class RemotingListener:
         """Once for each port."""
         self._servers.append(
             await self._loop.create_server(
-                self._gate.before(lambda: Channel(self._commons, lane)), sock=sock, backlog=_BACKLOG
+                self._gate.before(lambda: Channel(self._commons, lane).link),
+                sock=sock,
+                backlog=_BACKLOG,
             )
         )
 
