@@ -7,7 +7,7 @@ import socket
 import sys
 from datetime import datetime
 
-from siltmq._kafka import connection
+from siltmq._serving import link
 from siltmq._server.logs import LINES_PER_WINDOW, WINDOW_S, FloodFilter, LineFormatter
 from tests.support.probes import http_get
 from tests.support.process import BrokerProcess
@@ -25,7 +25,7 @@ def test_strangers_connections_cannot_flood_the_log_or_hide_other_lines():
     flood = FloodFilter()
 
     def passed(count, **given):
-        usual = {"name": connection.log.name, "levelno": logging.WARNING, "created": 1000}
+        usual = {"name": link.log.name, "levelno": logging.WARNING, "created": 1000}
         records = [logging.makeLogRecord(usual | given) for _ in range(count)]
         return [each.getMessage() for each in records if flood.filter(each)]
 
