@@ -5,7 +5,7 @@ import pytest
 from kio.index import load_response_from_request
 
 from siltmq._errors import ErrorCode, MalformedError
-from siltmq._kafka.apis.fetch import API
+from siltmq._kafka.apis.messages.fetch import API
 from siltmq._kernels.fetch_wire import Request, write_refusal, write_response
 from siltmq._kernels.reads import Reads
 from tests.kernels.garbage import mangle

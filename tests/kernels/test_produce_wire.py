@@ -8,7 +8,7 @@ from kio.index import load_response_from_request
 from kio.serial import entity_reader
 
 from siltmq._errors import ErrorCode, MalformedError
-from siltmq._kafka.apis.produce import API
+from siltmq._kafka.apis.messages.produce import API
 from siltmq._kernels.produce_wire import Requests
 from siltmq._kernels.wire import MAX_ELEMENTS
 from tests.kernels.garbage import mangle

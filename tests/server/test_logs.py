@@ -7,8 +7,8 @@ import socket
 import sys
 from datetime import datetime
 
-from siltmq._serving import link
 from siltmq._server.logs import LINES_PER_WINDOW, WINDOW_S, FloodFilter, LineFormatter
+from siltmq._serving import link
 from tests.support.probes import http_get
 from tests.support.process import BrokerProcess
 

@@ -6,7 +6,7 @@ from kio.index import load_response_from_request
 from kio.serial import entity_reader
 
 from siltmq._kafka.api import Context
-from siltmq._kafka.apis import produce
+from siltmq._kafka.apis.messages import produce
 from siltmq._kafka.dispatch import find_api
 from siltmq._kafka.fetch_sessions import FetchSessions
 from siltmq._kafka.share.sessions import ShareSessions

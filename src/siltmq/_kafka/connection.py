@@ -13,7 +13,8 @@ from typing import NamedTuple
 from siltmq._broker.access.caller import Caller
 from siltmq._config import Address
 from siltmq._kafka.api import Api, Context, Reply
-from siltmq._kafka.apis import produce, sasl_authenticate
+from siltmq._kafka.apis.access import sasl_authenticate
+from siltmq._kafka.apis.messages import produce
 from siltmq._kafka.commons import Commons
 from siltmq._kafka.dispatch import find_api
 from siltmq._kernels.produce_wire import Requests

@@ -8,7 +8,7 @@ from siltmq._broker.access.caller import Operation
 from siltmq._broker.elections import NOT_NEEDED, Outcomes, elect_preferred, refuse_unclean
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
-from siltmq._kafka.by_shard import NO_SUCH_PARTITION, answer_by_shard, shards_of
+from siltmq._kafka.apis.cluster.by_shard import NO_SUCH_PARTITION, answer_by_shard, shards_of
 from siltmq._kafka.codec import Encoded, Int8, Int32, Name, Since
 from siltmq._kafka.rights import Rule, on_broker
 

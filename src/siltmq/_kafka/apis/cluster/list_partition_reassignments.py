@@ -6,7 +6,7 @@ from siltmq._broker.access.caller import Operation
 from siltmq._broker.reassignments import moves
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
-from siltmq._kafka.by_shard import answer_by_shard
+from siltmq._kafka.apis.cluster.by_shard import answer_by_shard
 from siltmq._kafka.codec import Encoded, Int32, Name
 from siltmq._kafka.rights import Rule, on_cluster
 

@@ -6,7 +6,7 @@ from siltmq._broker.access.caller import Operation
 from siltmq._broker.groups.consumer.messages import Heartbeat
 from siltmq._errors import RefusedError
 from siltmq._kafka.api import Context, api
-from siltmq._kafka.apis.consumer_group_heartbeat import Response, check_subscription, respond
+from siltmq._kafka.apis.groups.consumer_group_heartbeat import Response, check_subscription, respond
 from siltmq._kafka.codec import Int32, Name
 from siltmq._kafka.rights import Rule, on_group, on_topic
 

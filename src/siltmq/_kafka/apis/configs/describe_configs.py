@@ -10,9 +10,14 @@ from siltmq._broker.topic import Profile
 from siltmq._config import SettingView, describe_broker, describe_group, describe_topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.configs.resources import (
+    DESCRIBE_RULE,
+    ResourceType,
+    check_resource,
+    require_right,
+)
 from siltmq._kafka.codec import Int8, Int32, Name, Shared, Since
 from siltmq._kafka.outcomes import run_each
-from siltmq._kafka.resources import DESCRIBE_RULE, ResourceType, check_resource, require_right
 
 
 @dataclass(slots=True, kw_only=True)

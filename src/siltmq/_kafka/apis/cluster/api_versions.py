@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated
 
 from siltmq._errors import ErrorCode
-from siltmq._kafka import features
 from siltmq._kafka.api import Api, Context, api
-from siltmq._kafka.apis import produce
+from siltmq._kafka.apis.cluster import features
+from siltmq._kafka.apis.messages import produce
 from siltmq._kafka.codec import Int16, Int32, Int64, Since, Tag, encode
 from siltmq._kafka.rights import BEFORE_LOGIN
 

@@ -7,8 +7,8 @@ from siltmq._broker.access.names import strip
 from siltmq._broker.transactions import Producer
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.transactions.partition_errors import TopicErrors, by_topic
 from siltmq._kafka.codec import Int16, Int32, Int64, Name
-from siltmq._kafka.partition_errors import TopicErrors, by_topic
 from siltmq._kafka.rights import Rule, on_cluster
 from siltmq._turns import Turns
 

@@ -6,8 +6,8 @@ from siltmq._broker.access.caller import Operation
 from siltmq._broker.transactions import Producer
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.transactions.fencing import code_for
 from siltmq._kafka.codec import Int16, Int32, Int64, Name
-from siltmq._kafka.fencing import code_for
 from siltmq._kafka.rights import Rule, on_group, on_transactional_id
 
 

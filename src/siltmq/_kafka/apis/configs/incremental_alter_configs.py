@@ -7,8 +7,14 @@ from functools import partial
 from siltmq._config import Settings, ValueType, describe_topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.configs.resources import (
+    ALTER_RULE,
+    AlterResponse,
+    Overrides,
+    alter_each,
+    required_value,
+)
 from siltmq._kafka.codec import Int8, Name
-from siltmq._kafka.resources import ALTER_RULE, AlterResponse, Overrides, alter_each, required_value
 
 
 class Operation(IntEnum):

@@ -10,9 +10,14 @@ from siltmq._broker.transactions import Producer
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.transactions.fencing import code_for
+from siltmq._kafka.apis.transactions.partition_errors import (
+    TopicErrors,
+    by_topic,
+    find_queues,
+    refused_topic,
+)
 from siltmq._kafka.codec import Int16, Int32, Int64, Name
-from siltmq._kafka.fencing import code_for
-from siltmq._kafka.partition_errors import TopicErrors, by_topic, find_queues, refused_topic
 from siltmq._kafka.rights import Rule, on_topic, on_transactional_id
 
 _WRITE_TOPIC = on_topic(Operation.WRITE)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from siltmq._broker.access.rules import Acl, Operation, Resource
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._kafka.acl_filters import Binding, acl_of
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.access.acl_filters import Binding, acl_of
 from siltmq._kafka.codec import Int32
 from siltmq._kafka.outcomes import run_as_one
 from siltmq._kafka.rights import Need, Rule

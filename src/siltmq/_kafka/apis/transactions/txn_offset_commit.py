@@ -9,8 +9,13 @@ from siltmq._broker.transactions import Producer
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.transactions.partition_errors import (
+    TopicErrors,
+    by_topic,
+    find_queues,
+    refused_topic,
+)
 from siltmq._kafka.codec import Int16, Int32, Int64, Name, Since
-from siltmq._kafka.partition_errors import TopicErrors, by_topic, find_queues, refused_topic
 from siltmq._kafka.rights import Rule, on_group, on_topic, on_transactional_id
 
 _READ_TOPIC = on_topic(Operation.READ)

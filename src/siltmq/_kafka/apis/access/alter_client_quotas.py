@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from siltmq._broker.access.rules import Operation, Resource
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.access.quota_entities import Part, entity_of
 from siltmq._kafka.codec import Float64, Int32
 from siltmq._kafka.outcomes import run_distinct
-from siltmq._kafka.quota_entities import Part, entity_of
 from siltmq._kafka.rights import Need, Rule
 
 

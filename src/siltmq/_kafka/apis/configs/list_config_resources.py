@@ -8,9 +8,9 @@ from siltmq._broker.access.caller import Operation
 from siltmq._broker.scoped import own_topics, own_totals
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.configs.resources import ResourceType
 from siltmq._kafka.codec import Encoded, Int8, Int32, Name, Since, encode_name
 from siltmq._kafka.long_array import LongArray
-from siltmq._kafka.resources import ResourceType
 from siltmq._kafka.rights import Rule, on_cluster
 
 _BROKER_LOGGER, _CLIENT_METRICS = 8, 16

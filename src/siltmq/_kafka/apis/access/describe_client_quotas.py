@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from siltmq._broker.access.rules import Operation, Resource
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.access.quota_entities import CLIENT_ID, IP, USER, Part, names_in
 from siltmq._kafka.codec import Float64, Int8, Int32
-from siltmq._kafka.quota_entities import CLIENT_ID, IP, USER, Part, names_in
 from siltmq._kafka.rights import Need, Rule
 
 _EXACT, _DEFAULT, _ANY = 0, 1, 2

@@ -9,7 +9,7 @@ from siltmq._broker.groups import ShareGroup
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
-from siltmq._kafka.apis.consumer_group_describe import (
+from siltmq._kafka.apis.groups.consumer_group_describe import (
     Assignment,
     Request,
     describe_assignment,

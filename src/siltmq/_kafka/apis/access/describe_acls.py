@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from siltmq._broker.access.rules import Operation, Resource
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._kafka.acl_filters import Filter, matcher_of
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.access.acl_filters import Filter, matcher_of
 from siltmq._kafka.codec import Int8, Int32
 from siltmq._kafka.rights import Need, Rule
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from siltmq._broker.access.caller import Operation
 from siltmq._errors import ErrorCode
-from siltmq._kafka import features
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.cluster import features
 from siltmq._kafka.codec import Int8, Int16, Int32, Since, Until
 from siltmq._kafka.rights import Rule, on_broker
 

@@ -3,8 +3,14 @@
 from dataclasses import dataclass
 
 from siltmq._kafka.api import Context, api
+from siltmq._kafka.apis.configs.resources import (
+    ALTER_RULE,
+    AlterResponse,
+    Overrides,
+    alter_each,
+    required_value,
+)
 from siltmq._kafka.codec import Int8, Name
-from siltmq._kafka.resources import ALTER_RULE, AlterResponse, Overrides, alter_each, required_value
 
 
 @dataclass(slots=True, kw_only=True)
