@@ -24,7 +24,7 @@ from bench.pinned import BenchError
 from bench.plan import Plan
 from bench.raw.stream import Shape
 from bench.trials import filling
-from siltmq._broker import shared_scans
+from siltmq._broker.inventory import shared_scans
 from siltmq._config import Settings
 from siltmq._server.node import running_node
 

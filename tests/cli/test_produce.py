@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from siltmq._broker.sending import Sender
+from siltmq._broker.messages.sending import Sender
 from siltmq._cli.remote import RefusalError, Remote
 from siltmq._cli.status import CommandError
 from siltmq._errors import ErrorCode, RefusedError

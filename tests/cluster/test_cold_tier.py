@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from siltmq._broker.check import check_directory
 from siltmq._broker.holding import Event
+from siltmq._broker.upkeep.check import check_directory
 from siltmq._storage.tiers.places import ColdStore
 from siltmq._storage.tools.dump import dump_file
 from tests.cluster.stories import holds, rebuilds, steer

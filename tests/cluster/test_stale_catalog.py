@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from siltmq._broker.topic import Draft
+from siltmq._broker.topics.topic import Draft
 from siltmq._errors import ErrorCode, RefusedError
 from tests.cluster.stories import assert_whole, fill, steer, value
 from tests.support import direct

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from siltmq._broker.check import check_directory
+from siltmq._broker.upkeep.check import check_directory
 from siltmq._cli.offline import with_read_only_disk
 from tests.support.disk_use import forecast, measure
 

@@ -5,7 +5,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from siltmq import Broker
-from siltmq._broker.sending import Sender
+from siltmq._broker.messages.sending import Sender
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._http import bodies
 from siltmq._http.sending import SendRefusal, SentMessages

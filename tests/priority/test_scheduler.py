@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from siltmq._pace import STEP_BYTES, Pace
+from siltmq._loop.pace import STEP_BYTES, Pace
 from siltmq._priority.scheduler import Scheduler
 from tests.support.simulation import simulated
 

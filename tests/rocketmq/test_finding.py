@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from siltmq._broker.holding import Event
-from siltmq._broker.lookup import Query
+from siltmq._broker.messages.lookup import Query
 from siltmq._records.batch import NewRecord
 from siltmq._rocketmq import finding, ids
 from siltmq._rocketmq.message import Hold, Message, to_record

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq._broker.topic import check_name
+from siltmq._broker.topics.topic import check_name
 from siltmq._broker.work.rules import dead_letter_topic
 from siltmq._config import Settings
 from siltmq._config.share import resolve_share_settings

@@ -18,7 +18,7 @@ import uvloop
 import siltmq
 from siltmq._clock import system_clock
 from siltmq._config import Address, Settings
-from siltmq._pace import STEP_BYTES
+from siltmq._loop.pace import STEP_BYTES
 from siltmq._serving import gate as gates
 from siltmq._serving.budget import Budget
 from siltmq._tls.keyring import Keyring

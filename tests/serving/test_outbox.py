@@ -2,7 +2,7 @@ import asyncio
 import random
 import socket
 
-from siltmq._pace import STEP_BYTES, Pace
+from siltmq._loop.pace import STEP_BYTES, Pace
 from siltmq._records.file_slice import FileSlice
 from siltmq._serving.budget import Budget
 from siltmq._serving.outbox import Outbox

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq._broker.messages import Messages
+from siltmq._broker.messages.service import Messages
 from siltmq._records.batch import NewRecord
 from siltmq._serving.outbox import Outbox
 from tests.rocketmq.security.premises import Premises, key_of

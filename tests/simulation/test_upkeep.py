@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from siltmq._broker.check import check_directory
+from siltmq._broker.upkeep.check import check_directory
 from siltmq._storage.settling import rewriting, slabs
 from tests.simulation.life import BUSY_SETTINGS, live
 from tests.simulation.model import PARTITIONS, TOPIC_SETTINGS, Model

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from siltmq._broker.sending import Sender
+from siltmq._broker.messages.sending import Sender
 from siltmq._broker.work import runs
 from siltmq._broker.work.desks import Desks
 from tests.simulation.cluster.faults import Faults

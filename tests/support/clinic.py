@@ -4,7 +4,7 @@ import asyncio
 from itertools import count
 from pathlib import Path
 
-from siltmq._broker.topic import Draft, only
+from siltmq._broker.topics.topic import Draft, only
 from tests.support import direct
 from tests.support.access import admin_of
 from tests.support.batches import Record

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from siltmq._broker.lookup import EARLIEST, LATEST, Query
+from siltmq._broker.messages.lookup import EARLIEST, LATEST, Query
 from siltmq._kernels.key_hash import mask_hashes
 from tests.kernels.key_model import keys_of
 from tests.support.direct import bounds, fetch

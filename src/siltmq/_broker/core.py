@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
-from siltmq._broker import single
+from siltmq._broker import single_node
 from siltmq._broker.access.service import Access, Equipment
 from siltmq._broker.backup.service import Backups
-from siltmq._broker.bookmarks import Bookmarks
+from siltmq._broker.groups.bookmarks import Bookmarks
+from siltmq._broker.groups.resetting import Replay
 from siltmq._broker.history import History
+from siltmq._broker.inventory.rate_window import RateWindow
+from siltmq._broker.limits.priorities import Priorities
 from siltmq._broker.limits.service import Limiter
-from siltmq._broker.partitions import Partitions
+from siltmq._broker.messages.reading import Reader
 from siltmq._broker.parts import Parts
-from siltmq._broker.priorities import Priorities
 from siltmq._broker.pulling import Pulling
-from siltmq._broker.rate_window import RateWindow
-from siltmq._broker.reading import Reader
-from siltmq._broker.replay import Replay
 from siltmq._broker.statistics import Statistics, data_ledgers, gather_statistics
+from siltmq._broker.topics.partitions import Partitions
 from siltmq._broker.tracing.traces import Traces
 from siltmq._clock import Clock
 from siltmq._cluster.local_shards import LocalShards
@@ -82,7 +82,7 @@ class BrokerCore(Parts):
 
                 member = Member(settings, shards, surroundings)
             parts = await (
-                member.assemble(rng) if member else single.assemble(settings, shards, rng)
+                member.assemble(rng) if member else single_node.assemble(settings, shards, rng)
             )
         except BaseException as error:
             if member:

@@ -4,22 +4,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from siltmq._broker.catalog import Catalog
-from siltmq._broker.group_settings import ConfigureGroup
+from siltmq._broker.catalog.group_settings import ConfigureGroup
+from siltmq._broker.catalog.producer_ids import ProducerIds
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.groups import GroupCoordinator
 from siltmq._broker.holding import Holding
-from siltmq._broker.housekeeping import Housekeeping
 from siltmq._broker.journal import Appender
 from siltmq._broker.leaders import Leaders
-from siltmq._broker.lookup import Page, Query
-from siltmq._broker.messages import Messages
-from siltmq._broker.nodes import Nodes
-from siltmq._broker.producer_ids import ProducerIds
-from siltmq._broker.sending import Sender
-from siltmq._broker.topics import Topics
+from siltmq._broker.messages.lookup import Page, Query
+from siltmq._broker.messages.sending import Sender
+from siltmq._broker.messages.service import Messages
+from siltmq._broker.placement.nodes import Nodes
+from siltmq._broker.topics.service import Topics
 from siltmq._broker.tracing import Tracer
 from siltmq._broker.transactions import TransactionCoordinator
 from siltmq._broker.transactions.hanging import Aborter
+from siltmq._broker.upkeep.housekeeping import Housekeeping
 from siltmq._broker.work import WorkQueues
 
 

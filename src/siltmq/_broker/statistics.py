@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from siltmq._broker.catalog import Catalog
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.groups import GroupCoordinator
-from siltmq._broker.messages import Messages
+from siltmq._broker.messages.service import Messages
 from siltmq._broker.transactions import TransactionCoordinator
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._histogram import Histogram
 from siltmq._kernels.ledger import Ledger
+from siltmq._loop.turns import Turns
 from siltmq._storage.cache.counters import CacheCounters
 from siltmq._storage.disk.devices import Activity, activity_of
 from siltmq._storage.holding.parcel import STATE_NAMES
 from siltmq._storage.upkeep import Upkeep
-from siltmq._turns import Turns
 
 if TYPE_CHECKING:
     from siltmq._broker.clustered.member import Member

@@ -31,7 +31,7 @@ def check(
     """
     import asyncio
 
-    from siltmq._broker.check import Report, bytes_to_check, check_directory
+    from siltmq._broker.upkeep.check import Report, bytes_to_check, check_directory
     from siltmq._cli.offline import with_read_only_disk
     from siltmq._cli.progress import byte_progress
     from siltmq._storage.tiers.cloud import open_store

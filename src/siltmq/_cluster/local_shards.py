@@ -9,12 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from siltmq._bounded import run_bounded
 from siltmq._cluster.disks import Disks
 from siltmq._cluster.single_node import lead
 from siltmq._config import FlushMode, Settings, TopicSettings
 from siltmq._errors import DamageError, ErrorCode, RefusedError, StartupError
 from siltmq._kernels.plan import Source
+from siltmq._loop.bounded import run_bounded
 from siltmq._storage.disk.directory import (
     CATALOG_NAME,
     COORDINATOR_NAME,

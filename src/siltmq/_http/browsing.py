@@ -13,7 +13,7 @@ from siltmq._broker.core import BrokerCore
 from siltmq._broker.inventory.browsing import MAX_FOLLOWED, Start
 from siltmq._broker.inventory.paging import DEFAULT_LIMIT
 from siltmq._broker.inventory.values import Following
-from siltmq._broker.lookup import MAX_LIMIT
+from siltmq._broker.messages.lookup import MAX_LIMIT
 from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import MAX_INT32, MAX_INT64, MomentMs, SpanMs, Text, read_moment
 from siltmq._http.groups import Index

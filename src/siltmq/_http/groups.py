@@ -11,9 +11,9 @@ from pydantic import BaseModel, Field, model_validator
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import strip
-from siltmq._broker.bookmarks import MAX_PARTITIONS, Bookmark, Scope, missing_group
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.replay import Move, NewKind, Target
+from siltmq._broker.groups.bookmarks import MAX_PARTITIONS, Bookmark, Scope, missing_group
+from siltmq._broker.groups.resetting import Move, NewKind, Target
 from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import MAX_INT32, MAX_INT64, MomentMs, Text
 from siltmq._http.group_ids import GroupId

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from siltmq._broker.access.caller import Caller
 from siltmq._broker.access.logins import Logins
-from siltmq._broker.priorities import Priorities
+from siltmq._broker.limits.priorities import Priorities
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._http.refusals import refuse
 from siltmq._http.rules import CALLER_KEY, NO_RULE, is_checked

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from siltmq._broker.lookup import PAGE_BYTES, Message, Page
+from siltmq._broker.messages.lookup import PAGE_BYTES, Message, Page
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._http.queries import spell_place
 

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.workload import Workload, observe
+from siltmq._broker.inventory.workload import Workload, observe
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._http.queries import describe_parameters, read_parameters
 from siltmq._http.refusals import Refusal

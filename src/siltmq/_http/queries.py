@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl
 
-from siltmq._broker.lookup import DEFAULT_LIMIT, EARLIEST, LATEST, MAX_LIMIT, Place, Query
+from siltmq._broker.messages.lookup import DEFAULT_LIMIT, EARLIEST, LATEST, MAX_LIMIT, Place, Query
 from siltmq._errors import ErrorCode, RefusedError
 
 Parameters = Mapping[str, tuple[str, str]]

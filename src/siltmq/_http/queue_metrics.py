@@ -11,7 +11,7 @@ from siltmq._broker.core import BrokerCore
 from siltmq._broker.inventory.values import PartitionList
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._http.metric_families import gauges
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 MAX_TOPICS = 100
 MAX_PARTITIONS = 1000

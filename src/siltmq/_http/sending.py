@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag, mode
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.dealing import Fate, Outgoing, send_all
+from siltmq._broker.messages.dealing import Fate, Outgoing, send_all
 from siltmq._broker.work.stored import size_of
 from siltmq._http.bodies import Body, MessagesRoute
 from siltmq._http.fields import MAX_INT32, Bytes, MomentMs, SpanMs, Text
@@ -17,8 +17,8 @@ from siltmq._http.rates import check_produce_rate
 from siltmq._http.refusals import Refusal, refuse
 from siltmq._http.rules import caller_of, needs, require_create
 from siltmq._kernels.stopwatch import Stopwatch
+from siltmq._loop.turns import Turns
 from siltmq._records.batch import NewRecord
-from siltmq._turns import Turns
 
 MAX_MESSAGES = 1000
 _MAX_HEADERS = 1000

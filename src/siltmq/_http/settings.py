@@ -10,10 +10,14 @@ from pydantic import BaseModel, Field, PlainValidator
 
 from siltmq._broker.access.caller import Operation, Resource
 from siltmq._broker.access.names import strip
+from siltmq._broker.access.setting_rights import (
+    check_new_topic,
+    guard_group_change,
+    guard_topic_change,
+)
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.scoped import delete_own_topic
-from siltmq._broker.setting_rights import check_new_topic, guard_group_change, guard_topic_change
-from siltmq._broker.topic import Change, Topic
+from siltmq._broker.topics.scoped import delete_own_topic
+from siltmq._broker.topics.topic import Change, Topic
 from siltmq._config import SettingView, describe_group, describe_topic
 from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import MAX_INT32, Text, read_text

@@ -5,7 +5,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from siltmq._broker.access.tenants import CHANGEABLE
 from siltmq._broker.core import BrokerCore
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _COUNTERS = (
     ("in_bytes", "bytes_in", "Bytes that its producers have sent."),

@@ -17,7 +17,7 @@ from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import Text
 from siltmq._http.refusals import REFUSALS
 from siltmq._http.rules import Calling, needs_admin, needs_login
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 
 class Limits(Body):

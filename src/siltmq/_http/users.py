@@ -17,7 +17,7 @@ from siltmq._http.fields import SpanMs, Text
 from siltmq._http.refusals import REFUSALS
 from siltmq._http.rules import Calling, needs, needs_login
 from siltmq._http.tenants import Deleted
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _NOT_KEPT = {"cache-control": "no-store"}
 

@@ -9,7 +9,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from siltmq._broker.access.caller import Caller, Operation
-from siltmq._broker.scoped import routes_for
+from siltmq._broker.topics.scoped import routes_for
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.codec import decode, encode, encode_in_pieces
 from siltmq._kafka.login import Login
@@ -20,7 +20,7 @@ from siltmq._serving.outbox import Piece
 
 if TYPE_CHECKING:
     from siltmq._broker.core import BrokerCore
-    from siltmq._broker.nodes import Node
+    from siltmq._broker.placement.nodes import Node
     from siltmq._kafka.fetch_sessions import FetchSessions
     from siltmq._kafka.share.sessions import ShareSessions
     from siltmq._serving.budget import Budget

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import strip
-from siltmq._broker.topic import TRACES_TOPIC
-from siltmq._turns import Turns
+from siltmq._broker.topics.topic import TRACES_TOPIC
+from siltmq._loop.turns import Turns
 
 NOT_ASKED = -(2**31)
 """In the place of a reply's authorized operations."""

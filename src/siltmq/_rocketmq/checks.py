@@ -8,10 +8,10 @@ import logging
 from collections.abc import Iterator
 from typing import Protocol
 
-from siltmq._bounded import run_bounded
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.holding import Held, group_token
+from siltmq._loop.bounded import run_bounded
 from siltmq._rocketmq import rights
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 from siltmq._broker.access.caller import Caller
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._config import Settings
 from siltmq._rocketmq import rights
 

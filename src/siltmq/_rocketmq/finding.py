@@ -11,9 +11,9 @@ from typing import NamedTuple
 from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.holding import Kind, origin_key
-from siltmq._broker.lookup import Query
-from siltmq._broker.reading import Want
-from siltmq._broker.topic import Topic
+from siltmq._broker.messages.lookup import Query
+from siltmq._broker.messages.reading import Want
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels.stored_records import StoredRecords
 from siltmq._records.batch import NewRecord, split_batches

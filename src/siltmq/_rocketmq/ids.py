@@ -10,7 +10,7 @@ import struct
 from functools import lru_cache
 from typing import NamedTuple
 
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 
 # A physical offset has 3 bits that choose one of these widths for the queue's id, and the offset
 # has what is left of the other 60.

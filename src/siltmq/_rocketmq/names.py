@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from siltmq._broker.access.names import strip
-from siltmq._broker.topic import check_name
+from siltmq._broker.topics.topic import check_name
 from siltmq._errors import ErrorCode, RefusedError
 
 RETRY_PREFIX = "retry."

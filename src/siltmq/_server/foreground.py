@@ -11,8 +11,8 @@ from contextlib import suppress
 
 import uvloop
 
-from siltmq._background import yield_to_loop
 from siltmq._config import Settings
+from siltmq._loop.threads import yield_to_loop
 from siltmq._server.collector import Freezer
 from siltmq._server.logs import configure_logging
 from siltmq._server.node import running_node

@@ -9,7 +9,7 @@ import socket
 from collections import deque
 from collections.abc import Callable
 
-from siltmq._pace import STEP_BYTES, Pace
+from siltmq._loop.pace import STEP_BYTES, Pace
 from siltmq._priority.share import Share
 from siltmq._records.file_slice import FileSlice, cut
 from siltmq._serving.budget import Budget

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
 from siltmq._errors import DamageError, RefusedError
+from siltmq._loop.turns import Turns
 from siltmq._storage.disk.space import Space
 from siltmq._storage.files.settled import ReplacedError
 from siltmq._storage.options import Environment
@@ -15,7 +16,6 @@ from siltmq._storage.settling.retention import enforce_retention
 from siltmq._storage.settling.throttle import Throttle
 from siltmq._storage.shard import Shard
 from siltmq._storage.tiers.moving import Mover
-from siltmq._turns import Turns
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import pytest
 from siltmq._broker.access.model import DEFAULT, PRODUCER_BYTE_RATE, QuotaEntity
 from siltmq._broker.access.rules import Operation, Pattern, Resource
 from siltmq._broker.access.sealing import Seals
-from siltmq._broker.check import check_directory
+from siltmq._broker.upkeep.check import check_directory
 from siltmq._cluster.local_shards import CATALOG_SHARD
 from siltmq._config import SettingError, Settings
 from siltmq._errors import ErrorCode, RefusedError, StartupError

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from siltmq._broker.access.rules import Operation, Resource, allow
-from siltmq._broker.check import check_directory
 from siltmq._broker.holding import Kind
+from siltmq._broker.upkeep.check import check_directory
 from siltmq._errors import DamageError, StartupError
 from tests.support import access, backups, holding
 from tests.support.backups import fill, restored, settled_broker, take, unpacked, value

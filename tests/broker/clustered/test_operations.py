@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from siltmq._broker.lookup import Place, Query
+from siltmq._broker.messages.lookup import Place, Query
 from siltmq._broker.statistics import gather_replication, largest_lags
 from siltmq._errors import ErrorCode, RefusedError
 from tests.support import direct

@@ -4,7 +4,7 @@ import pytest
 
 from siltmq._broker.access.rules import Operation, Resource, allow
 from siltmq._broker.history.charting import TENANT_SERIES
-from siltmq._broker.topic import Draft, only
+from siltmq._broker.topics.topic import Draft, only
 from siltmq._errors import RefusedError
 from tests.support import direct
 from tests.support.access import LOCKED, admin_of, make_user

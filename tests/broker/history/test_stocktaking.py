@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from siltmq._broker.topic import Draft, only
+from siltmq._broker.topics.topic import Draft, only
 from siltmq._errors import RefusedError
 from tests.support import direct
 from tests.support.access import admin_of

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq._broker.check import check_directory
+from siltmq._broker.upkeep.check import check_directory
 from tests.support import direct
 from tests.support.batches import Record
 from tests.support.holding import DAY_MS, delayed, delaying_broker, delivered, step_clock

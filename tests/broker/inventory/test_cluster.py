@@ -2,7 +2,7 @@
 
 import asyncio
 
-from siltmq._broker.topic import Draft, only
+from siltmq._broker.topics.topic import Draft, only
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode
 from tests.broker.inventory.scenes import names, refused, values

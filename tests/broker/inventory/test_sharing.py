@@ -1,7 +1,7 @@
 import asyncio
 
 from siltmq._broker.access.rules import Operation, Resource, allow
-from siltmq._broker.topic import Draft
+from siltmq._broker.topics.topic import Draft
 from tests.broker.inventory.scenes import broker_with, names
 from tests.support.access import LOCKED, make_user
 from tests.support.direct import commit_offset, produce

@@ -4,7 +4,7 @@ import pytest
 
 from siltmq._broker.access.rules import Operation, Resource, allow
 from siltmq._broker.inventory import topics
-from siltmq._broker.topic import Draft
+from siltmq._broker.topics.topic import Draft
 from siltmq._errors import ErrorCode
 from tests.broker.inventory.scenes import broker_with, names, pages_of, refused
 from tests.support.access import LOCKED, make_user

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from siltmq._broker.topic import Draft, Topic
+from siltmq._broker.topics.topic import Draft, Topic
 from siltmq._broker.work import Verdict
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.writes import Writes

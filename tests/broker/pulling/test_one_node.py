@@ -4,9 +4,9 @@ import asyncio
 from types import SimpleNamespace
 
 from siltmq._broker.groups import queue_locks
+from siltmq._broker.messages.reading import Want
 from siltmq._broker.pulling import members, positions
 from siltmq._broker.pulling.retrying import Failure, Spot
-from siltmq._broker.reading import Want
 from siltmq._broker.work.letters import Death
 from siltmq._errors import ErrorCode
 from siltmq._records.batch import NewRecord

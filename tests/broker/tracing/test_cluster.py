@@ -1,6 +1,6 @@
 import asyncio
 
-from siltmq._broker.topic import TRACES_TOPIC
+from siltmq._broker.topics.topic import TRACES_TOPIC
 from siltmq._errors import RefusedError
 from tests.support import direct
 from tests.support.cluster.world import World, simulated

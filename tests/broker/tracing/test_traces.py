@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from siltmq._broker.topic import TRACES_TOPIC
+from siltmq._broker.topics.topic import TRACES_TOPIC
 from siltmq._broker.tracing import Step, journeys, tracer
 from siltmq._broker.tracing.events import Detail
 from siltmq._errors import ErrorCode, RefusedError

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from siltmq._broker import messages
-from siltmq._broker.lookup import Query
+from siltmq._broker.messages import service as messages
+from siltmq._broker.messages.lookup import Query
 from siltmq._storage.tools.dump import dump_file
 from tests.broker.transactions.stories import Story
 from tests.support import direct

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from siltmq._broker.topic import check_name
+from siltmq._broker.topics.topic import check_name
 from siltmq._broker.work import Resent, Verdict, stored, worklist
 from siltmq._errors import RefusedError
 from tests.support.batches import Record

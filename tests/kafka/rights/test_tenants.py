@@ -7,7 +7,7 @@ import logging
 from kio.schema.errors import ErrorCode
 
 from siltmq._broker.access.rules import Operation, Pattern, Resource, allow
-from siltmq._broker.topic import TRACES_TOPIC
+from siltmq._broker.topics.topic import TRACES_TOPIC
 from tests.kafka.locked import boss_rights
 from tests.kafka.rights.clients import (
     DENIED,

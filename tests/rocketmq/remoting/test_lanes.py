@@ -3,7 +3,7 @@ from itertools import cycle, islice
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from siltmq._broker.topic import Extent
+from siltmq._broker.topics.topic import Extent
 from siltmq._rocketmq.remoting.lanes import GUESSED, Layout, lanes_by_port, port_of
 
 EXTENTS = st.lists(

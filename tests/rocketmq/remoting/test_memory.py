@@ -7,7 +7,7 @@ import zlib
 import pytest
 
 from siltmq import Broker
-from siltmq._broker import reading
+from siltmq._broker.messages import reading
 from siltmq._rocketmq import ids
 from siltmq._serving.budget import Budget
 from siltmq._storage.shard import Shard

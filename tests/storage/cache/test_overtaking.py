@@ -44,8 +44,8 @@ async def test_a_fetch_that_is_overtaken_gives_sound_messages(change, monkeypatc
     settings, configs, before_s, during_s = CHANGES[change]
     monkeypatch.setattr(SimulatedFile, "read_cached", lambda *_: False)
     monkeypatch.setattr(loading, "_UNPACED_BYTES", 0)
-    monkeypatch.setattr("siltmq._pace.STEP_BYTES", 1)
-    monkeypatch.setattr("siltmq._pace.thread_time", lambda: 0)
+    monkeypatch.setattr("siltmq._loop.pace.STEP_BYTES", 1)
+    monkeypatch.setattr("siltmq._loop.pace.thread_time", lambda: 0)
     for step in itertools.count():
         site = await Site(settings).start()
         await site.create("t", 2, configs)

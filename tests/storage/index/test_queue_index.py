@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from siltmq._broker.check import check_directory
+from siltmq._broker.upkeep.check import check_directory
 from tests.storage.stories import COUNT, SETTINGS, SHARD, TOPICS, disk_after, flip, history
 from tests.support.batches import Record
 from tests.support.direct import (

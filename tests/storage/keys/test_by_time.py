@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from siltmq._broker.lookup import Query
+from siltmq._broker.messages.lookup import Query
 from tests.support.batches import Record
 from tests.support.direct import produce, send, shard_of
 from tests.support.lookups import all_pages, consumed, expected, found

@@ -183,7 +183,7 @@ async def test_turning_index_keys_on_covers_what_was_written_while_it_was_off():
 
 @simulated
 async def test_a_batch_with_more_keys_than_may_be_held_is_indexed_in_steps(monkeypatch):
-    monkeypatch.setattr("siltmq._broker.validation._MAX_KEYS", 20)
+    monkeypatch.setattr("siltmq._broker.messages.validation._MAX_KEYS", 20)
     monkeypatch.setattr("siltmq._storage.keys.index._STEP_KEYS", 10)
     broker = await broker_with(SimulatedDisk(), "t")
     words = b" ".join(b"w%d" % n for n in range(200))

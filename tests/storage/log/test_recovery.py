@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from siltmq._broker.check import check_directory
+from siltmq._broker.upkeep.check import check_directory
 from siltmq._errors import ErrorCode, RefusedError, StartupError
 from tests.storage.stories import (
     COUNT,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq._broker.check import check_directory
+from siltmq._broker.upkeep.check import check_directory
 from siltmq._errors import ErrorCode
 from siltmq._priority.scheduler import Scheduler
 from siltmq._storage.index.shares import ShareIndex

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from siltmq._broker.check import check_directory
+from siltmq._broker.upkeep.check import check_directory
 from tests.storage.tiers.stories import UNTIL_COLD_S, UNTIL_WARM_S, WARM, Site, site_with_data
 from tests.support.simulation import simulated
 

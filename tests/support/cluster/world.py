@@ -12,7 +12,7 @@ import asyncio
 import random
 
 from siltmq._broker.clustered.member import Surroundings
-from siltmq._broker.topic import Draft, only
+from siltmq._broker.topics.topic import Draft, only
 from siltmq._cluster.membership.records import ShardRecord
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._storage.keys.batches import batches_between, is_delivered

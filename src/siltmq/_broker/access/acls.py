@@ -11,7 +11,7 @@ from siltmq._broker.access.rules import USER_PREFIX, Acl, Operation, Permission,
 from siltmq._broker.access.state import AccessState
 from siltmq._broker.journal import Record
 from siltmq._errors import RefusedError
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 MAX_ACLS = 200_000
 MAX_ACLS_OF_TENANT = 20_000

@@ -20,7 +20,7 @@ from siltmq._broker.access.rules import (
     Rights,
 )
 from siltmq._broker.access.state import AccessState
-from siltmq._broker.topic import TRACES_TOPIC
+from siltmq._broker.topics.topic import TRACES_TOPIC
 from siltmq._clock import Clock
 from siltmq._errors import ErrorCode, RefusedError
 

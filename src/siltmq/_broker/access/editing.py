@@ -12,7 +12,7 @@ from typing import Any
 
 from siltmq._broker.access import names
 from siltmq._broker.access.records import version_record
-from siltmq._broker.catalog import group_record, pages
+from siltmq._broker.catalog.state import group_record, pages
 from siltmq._broker.journal import Appender, Record
 from siltmq._broker.leaders import OwnLeaders
 from siltmq._broker.parts import Parts

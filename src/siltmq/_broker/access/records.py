@@ -15,8 +15,8 @@ from siltmq._broker.access.model import (
     Verifier,
 )
 from siltmq._broker.access.rules import Acl, Operation, Pattern, Permission, Resource
+from siltmq._broker.catalog.topic_records import to_json
 from siltmq._broker.journal import Record
-from siltmq._broker.topic_records import to_json
 
 
 def _record(key: str, value: object) -> Record:

@@ -10,12 +10,12 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
-from siltmq._bounded import run_bounded
 from siltmq._broker.backup.lender import LEASE_S
 from siltmq._broker.backup.lending import MAX_CATALOG_PAUSE_S
 from siltmq._broker.leaders import Leaders, by_node
 from siltmq._cluster.local_shards import CATALOG_SHARD, INTERNAL_NAMES
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.bounded import run_bounded
 
 # Less than a client waits, so that it learns the reason.
 _WORK_S = 50.0

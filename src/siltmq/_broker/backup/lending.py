@@ -5,8 +5,7 @@ import mmap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from siltmq._bounded import run_bounded
-from siltmq._broker.catalog import Catalog
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.leaders import led_here
 from siltmq._cluster.copying.lending import SNAPSHOT, FixedLoan
 from siltmq._cluster.local_shards import (
@@ -16,13 +15,14 @@ from siltmq._cluster.local_shards import (
     LocalShards,
 )
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.bounded import run_bounded
+from siltmq._loop.turns import Turns
 from siltmq._storage.disk.interface import ALIGNMENT_BYTES
 from siltmq._storage.files.manifest import MANIFEST_NAME, snapshot_name
 from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.positions import segment_name
 from siltmq._storage.shard import Shard
 from siltmq._storage.standing import NOT_HELD
-from siltmq._turns import Turns
 
 STEP_BYTES = 1 << 20
 MAX_PAUSE_S = 1.0

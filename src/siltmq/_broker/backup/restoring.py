@@ -7,7 +7,7 @@ from itertools import permutations
 from pathlib import Path
 
 from siltmq._broker.backup.lending import shards_in_use
-from siltmq._broker.catalog import NEXT_PRODUCER, Catalog, counter_record, shard_record
+from siltmq._broker.catalog.state import NEXT_PRODUCER, Catalog, counter_record, shard_record
 from siltmq._broker.journal import Journal, Record
 from siltmq._clock import Clock
 from siltmq._cluster.local_shards import (

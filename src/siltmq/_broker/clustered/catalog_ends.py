@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from siltmq._broker.quorum import UNKNOWN_OFFSET, catalog_end
+from siltmq._broker.catalog.quorum import UNKNOWN_OFFSET, catalog_end
 from siltmq._cluster.node import ClusterNode
 from siltmq._errors import RefusedError
 

@@ -9,18 +9,18 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from siltmq._broker.catalog import Catalog
+from siltmq._broker.catalog.group_settings import GroupSettingsEditor
+from siltmq._broker.catalog.producer_ids import IdBlocks
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.clustered.dedicated import ClusterDedicated
 from siltmq._broker.clustered.office import Office
 from siltmq._broker.clustered.placement import ClusterPlacement
-from siltmq._broker.editing import TopicEditor
-from siltmq._broker.group_settings import GroupSettingsEditor
-from siltmq._broker.growth import Grower
 from siltmq._broker.journal import Term
-from siltmq._broker.nodes import Nodes
-from siltmq._broker.producer_ids import IdBlocks
-from siltmq._broker.purging import ForgetQueues, Purger
-from siltmq._broker.topic import Change, Draft, Outcome, Topic
+from siltmq._broker.placement.nodes import Nodes
+from siltmq._broker.topics.editing import TopicEditor
+from siltmq._broker.topics.growth import Grower
+from siltmq._broker.topics.purging import ForgetQueues, Purger
+from siltmq._broker.topics.topic import Change, Draft, Outcome, Topic
 from siltmq._cluster.node import ClusterNode
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode, RefusedError

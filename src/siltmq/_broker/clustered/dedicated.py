@@ -5,7 +5,7 @@ As on a single node, new queues count as deleted until their topic is committed 
 
 from contextlib import suppress
 
-from siltmq._broker.catalog import (
+from siltmq._broker.catalog.state import (
     NEXT_QUEUE,
     Catalog,
     counter_record,
@@ -15,7 +15,7 @@ from siltmq._broker.catalog import (
 )
 from siltmq._broker.clustered.placement import ANY_DISK, ClusterPlacement
 from siltmq._broker.journal import Appender
-from siltmq._broker.topic import Extent, Growth, Topic
+from siltmq._broker.topics.topic import Extent, Growth, Topic
 from siltmq._cluster.local_shards import ShardEntry
 from siltmq._cluster.node import ClusterNode
 from siltmq._errors import RefusedError

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from siltmq._broker.catalog import Catalog
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.clustered.office import Office
 from siltmq._broker.groups import GroupCoordinator
 from siltmq._broker.transactions import TransactionCoordinator

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
-from siltmq._broker.catalog import Catalog
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.clustered.controller import STALE, Controller
 from siltmq._broker.clustered.office import Office
-from siltmq._broker.topic import Assignments, Change, Draft, Outcome, Topic, unknown_topic
+from siltmq._broker.topics.topic import Assignments, Change, Draft, Outcome, Topic, unknown_topic
 from siltmq._cluster.local_shards import CATALOG_SHARD
 from siltmq._cluster.node import ClusterNode
 from siltmq._errors import ErrorCode, RefusedError

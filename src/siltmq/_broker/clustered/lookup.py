@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from siltmq._broker.lookup import (
+from siltmq._broker.messages.lookup import (
     TIMEOUT_S,
     Content,
     Lookup,
@@ -16,7 +16,7 @@ from siltmq._broker.lookup import (
     Query,
     merge_pages,
 )
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
 from siltmq._cluster.membership.records import NOBODY
 from siltmq._cluster.node import ClusterNode
 from siltmq._errors import DamageError, ErrorCode, RefusedError

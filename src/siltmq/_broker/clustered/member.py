@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from siltmq._broker.catalog import Catalog
+from siltmq._broker.catalog.producer_ids import ProducerIds
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.clustered.catalog_ends import CatalogEnds
 from siltmq._broker.clustered.controller import Controller
 from siltmq._broker.clustered.errands import Errands
@@ -19,22 +20,21 @@ from siltmq._broker.clustered.operations import Operations
 from siltmq._broker.clustered.preferred import PreferredLeaders
 from siltmq._broker.clustered.queue_ends import QueueEnds
 from siltmq._broker.clustered.transactions import TransactionCalls
-from siltmq._broker.disk_watch import DiskWatch
 from siltmq._broker.groups import GroupCoordinator
 from siltmq._broker.holding import Holding
-from siltmq._broker.housekeeping import Housekeeping
 from siltmq._broker.journal import Journal
-from siltmq._broker.lookup import Lookup
-from siltmq._broker.messages import Messages
-from siltmq._broker.partitions import Partitions
+from siltmq._broker.messages.lookup import Lookup
+from siltmq._broker.messages.sending import Sender
+from siltmq._broker.messages.service import Messages
 from siltmq._broker.parts import Parts
-from siltmq._broker.producer_ids import ProducerIds
-from siltmq._broker.sending import Sender
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.partitions import Partitions
+from siltmq._broker.topics.service import Topics
 from siltmq._broker.tracing import Tracer
 from siltmq._broker.transactions import Gate, TransactionCoordinator
 from siltmq._broker.transactions.hanging import Aborter
 from siltmq._broker.transactions.markers import MarkerWriter
+from siltmq._broker.upkeep.disk_watch import DiskWatch
+from siltmq._broker.upkeep.housekeeping import Housekeeping
 from siltmq._broker.work import WorkParts, WorkQueues
 from siltmq._cluster.links.network import Network, Wire
 from siltmq._cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD, LocalShards, ShardEntry
@@ -43,8 +43,8 @@ from siltmq._cluster.node import ClusterNode
 from siltmq._cluster.waiting import until
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode
+from siltmq._loop.turns import Turns
 from siltmq._storage.policy import new_policies
-from siltmq._turns import Turns
 
 log = logging.getLogger(__name__)
 

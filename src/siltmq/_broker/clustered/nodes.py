@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from siltmq._broker.nodes import NO_EPOCH, NO_LEADER, Node, Replicas
+from siltmq._broker.placement.nodes import NO_EPOCH, NO_LEADER, Node, Replicas
 from siltmq._cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD
 from siltmq._cluster.membership.records import NOBODY
 from siltmq._cluster.membership.steward import INTERNAL_FACTOR

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from siltmq._broker.catalog.partition_tally import PartitionTally
 from siltmq._broker.clustered.status import (
     NOT_IN_SYNC,
     ClusterStatus,
@@ -13,12 +14,11 @@ from siltmq._broker.clustered.status import (
     ShardStatus,
     Totals,
 )
-from siltmq._broker.partition_tally import PartitionTally
 from siltmq._cluster.membership.records import NOBODY, ShardRecord
 from siltmq._cluster.node import ClusterNode
 from siltmq._config import Address
 from siltmq._errors import RefusedError
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _ASK_S = 2.0
 _NAMED = 3

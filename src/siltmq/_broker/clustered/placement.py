@@ -4,9 +4,9 @@ import asyncio
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from siltmq._broker.catalog import Catalog, shard_record
+from siltmq._broker.catalog.state import Catalog, shard_record
 from siltmq._broker.journal import Appender
-from siltmq._broker.topic import Growth
+from siltmq._broker.topics.topic import Growth
 from siltmq._cluster.local_shards import FIRST_DATA_SHARD, ShardEntry
 from siltmq._cluster.membership.planning import Target
 from siltmq._cluster.membership.records import NOBODY, ShardRecord

@@ -9,7 +9,7 @@ from siltmq._cluster.local_shards import FIRST_DATA_SHARD
 from siltmq._cluster.node import ClusterNode
 from siltmq._errors import RefusedError
 from siltmq._kernels.ledger import Ledger
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _ASK_S = 2.0
 _SHARDS_PER_CALL = 1000

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from siltmq._broker.catalog import Catalog
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.clustered.office import Office
 from siltmq._broker.transactions import Producer, TransactionCoordinator
 from siltmq._broker.transactions.markers import QUEUES_PER_TURN, MarkerWriter, by_shard

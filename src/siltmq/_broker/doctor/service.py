@@ -21,8 +21,8 @@ from siltmq._broker.doctor.rules import judge
 from siltmq._broker.doctor.rules.groups import is_behind
 from siltmq._broker.doctor.rules.replication import is_amiss
 from siltmq._broker.doctor.sight import Sight
-from siltmq._broker.seats import Seats
-from siltmq._broker.shared_scans import SharedScans
+from siltmq._broker.inventory.shared_scans import SharedScans
+from siltmq._broker.limits.seats import Seats
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode, RefusedError
 

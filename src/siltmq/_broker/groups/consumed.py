@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from siltmq._broker.groups.ledger import Ledger
 from siltmq._broker.groups.offsets import STEP_ROWS
 from siltmq._broker.groups.registry import Registry
-from siltmq._broker.topic import Topic
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
+from siltmq._broker.topics.topic import Topic
 from siltmq._kernels.consumed import ConsumedSurvey
 from siltmq._kernels.policies import Policies
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 
 async def survey_consumed(

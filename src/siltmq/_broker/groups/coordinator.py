@@ -36,8 +36,8 @@ from siltmq._broker.groups.share.group import ShareGroup
 from siltmq._broker.groups.share.messages import check_share_heartbeat
 from siltmq._broker.groups.stored_offsets import StoredOffsets
 from siltmq._broker.journal import Journal, Record
-from siltmq._broker.topic import Topic
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
+from siltmq._broker.topics.topic import Topic
 from siltmq._clock import Clock
 from siltmq._config import Settings
 from siltmq._errors import DamageError, ErrorCode, RefusedError

@@ -7,7 +7,7 @@ from siltmq._broker.groups.ledger import Kind, Ledger, durable
 from siltmq._broker.groups.registry import Registry
 from siltmq._broker.journal import Record
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _MEMBER_KINDS = Kind.CONSUMER_PROFILE, Kind.CONSUMER_HOLDING, Kind.SHARE_MEMBER
 

@@ -15,7 +15,7 @@ from siltmq._broker.groups.ledger import Kind, Ledger, durable
 from siltmq._broker.journal import Record
 from siltmq._broker.limits.ceilings import Ceilings, TenantTally
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 MAX_LOCKS = 1_000_000
 _RECORDS_PER_WRITE = 1024

@@ -26,11 +26,11 @@ from siltmq._broker.groups.share.group import ShareGroup
 from siltmq._broker.groups.share.records import ShareSummary
 from siltmq._broker.journal import Record
 from siltmq._broker.limits.ceilings import TenantTally
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
 from siltmq._clock import Clock
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 Group = ClassicGroup | ConsumerGroup | ShareGroup
 Resting = Generation | Summary | ShareSummary

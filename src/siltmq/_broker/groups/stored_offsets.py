@@ -18,15 +18,15 @@ from siltmq._broker.groups.offsets import (
 from siltmq._broker.groups.reading import Subscribed
 from siltmq._broker.groups.registry import Registry
 from siltmq._broker.journal import Record
-from siltmq._broker.topic import Topic
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode
 from siltmq._kernels.commits import Commits
 from siltmq._kernels.lag import LagSurvey, QueueBounds
 from siltmq._kernels.ledger import Ledger as QueueLedger
 from siltmq._kernels.offset_records import OffsetRecords
 from siltmq._kernels.policies import Policies
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 log = logging.getLogger(__name__)
 

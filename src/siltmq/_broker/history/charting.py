@@ -11,7 +11,7 @@ from siltmq._broker.history.reading import Reading
 from siltmq._broker.history.tenant_trails import Mark
 from siltmq._broker.history.window import Window, ratio
 from siltmq._histogram import Durations
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 MAX_POINTS = 360
 _CELLS_PER_TURN = 16

@@ -9,7 +9,7 @@ from time import thread_time
 from typing import Any, NamedTuple, Self
 
 from siltmq._broker.history.requests import Requests
-from siltmq._broker.messages import Messages
+from siltmq._broker.messages.service import Messages
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._histogram import Durations
 from siltmq._storage.disk.devices import Activity, activity_of

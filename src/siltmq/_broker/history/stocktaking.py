@@ -10,8 +10,8 @@ from siltmq._broker.history.ring import Pace, Ring
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._config import UNLIMITED
 from siltmq._kernels.turnover import Turnover
+from siltmq._loop.turns import Turns
 from siltmq._storage.policy import Policy
-from siltmq._turns import Turns
 
 # Work is measured in rows of a ledger. One turn takes about a millisecond.
 _ROWS_PER_TURN = 4096

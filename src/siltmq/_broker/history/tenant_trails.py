@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from siltmq._broker.history.ring import FINE_SAMPLES, Ring
 from siltmq._broker.limits.usage import Meter
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 # With more tenants than this, each is sampled less finely, so that memory hardly grows.
 _FINE_TENANTS = 16

@@ -5,7 +5,7 @@ import asyncio
 from siltmq._broker.access.names import beside, strip, tenant_of
 from siltmq._broker.access.reach import Reach
 from siltmq._broker.holding.listing import Held
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
 from siltmq._errors import DamageError
 from siltmq._kernels.parcels import Parcels
 from siltmq._storage.holding.buckets import Shelf

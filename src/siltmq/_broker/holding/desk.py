@@ -11,9 +11,9 @@ from siltmq._broker.holding import asking, resolving
 from siltmq._broker.holding.listing import Held, Rank, Selection, find_in, list_in
 from siltmq._broker.holding.tracing import trace_move
 from siltmq._broker.leaders import Leaders, led_here
-from siltmq._broker.seats import Seats
-from siltmq._broker.topic import Topic, unknown_topic
-from siltmq._broker.topics import Topics
+from siltmq._broker.limits.seats import Seats
+from siltmq._broker.topics.service import Topics
+from siltmq._broker.topics.topic import Topic, unknown_topic
 from siltmq._broker.tracing import Tracer
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import DamageError, ErrorCode, RefusedError

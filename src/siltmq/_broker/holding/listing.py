@@ -4,16 +4,16 @@ from bisect import insort
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.parcels import Parcels, word_of_key
+from siltmq._loop.turns import Turns
 from siltmq._storage.holding.buckets import Bucket, Shelf
 from siltmq._storage.holding.finding import Search
 from siltmq._storage.holding.loading import contents
 from siltmq._storage.holding.parcel import Facts, Kind, id_key, keys_of, topic_bit
 from siltmq._storage.holding.wheel import NEVER, times_of
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 1000

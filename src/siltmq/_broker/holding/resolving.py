@@ -3,7 +3,7 @@
 import asyncio
 
 from siltmq._broker.holding.listing import UNLISTED
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.parcels import word_of_key
 from siltmq._storage.holding.buckets import Bucket, Shelf

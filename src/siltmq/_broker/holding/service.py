@@ -4,19 +4,19 @@ import asyncio
 from collections import Counter
 from contextlib import suppress
 
-from siltmq._bounded import run_bounded
 from siltmq._broker.access.names import strip
 from siltmq._broker.access.reach import Reach
 from siltmq._broker.holding.desk import Desk
 from siltmq._broker.holding.listing import MAX_LIMIT, Held, Listing, Selection
-from siltmq._broker.housekeeping import Job
 from siltmq._broker.leaders import Leaders
-from siltmq._broker.nodes import Nodes
-from siltmq._broker.topic import Topic
-from siltmq._broker.topics import Topics
+from siltmq._broker.placement.nodes import Nodes
+from siltmq._broker.topics.service import Topics
+from siltmq._broker.topics.topic import Topic
 from siltmq._broker.tracing import Tracer
+from siltmq._broker.upkeep.housekeeping import Job
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.bounded import run_bounded
 from siltmq._storage.holding.parcel import Event, Kind
 
 _SHARDS_AT_ONCE = 4

@@ -8,26 +8,26 @@ from functools import partial
 from random import Random
 from typing import Literal
 
-from siltmq._bounded import run_bounded
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.inventory.paging import DEFAULT_LIMIT, check_limit, invalid
 from siltmq._broker.inventory.values import Following, Reading
 from siltmq._broker.leaders import PATIENCE_S, led_here
 from siltmq._broker.limits.service import Limiter
-from siltmq._broker.lookup import MAX_LIMIT, Content, Message, Place
+from siltmq._broker.messages.lookup import MAX_LIMIT, Content, Message, Place
+from siltmq._broker.messages.reading import Excerpt, Reader, Want, readable_bounds
 from siltmq._broker.parts import Parts
-from siltmq._broker.reading import Excerpt, Reader, Want, readable_bounds
-from siltmq._broker.topic import Topic, unknown_topic
+from siltmq._broker.topics.topic import Topic, unknown_topic
 from siltmq._broker.work.spreading import serve_spread, spread
 from siltmq._broker.work.stored import MAX_HEADERS as MAX_WHOLE_HEADERS
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.bounded import run_bounded
+from siltmq._loop.turns import Turns
 from siltmq._records.batch import HEADER_BYTES, split_batches
 from siltmq._records.filters import FilterError, parse_tags
 from siltmq._records.filters.selection import Selection
 from siltmq._storage.keys.batches import record_turns, records_of, walk
 from siltmq._storage.keys.verifying import MAX_FIELD_BYTES, MAX_HEADERS
-from siltmq._turns import Turns
 
 MAX_FOLLOWED = 10_000
 """Partitions, in one request."""

@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import qualify, strip
-from siltmq._broker.bookmarks import as_leader_refusal, missing_group
 from siltmq._broker.groups import ClassicGroup, GroupState
+from siltmq._broker.groups.bookmarks import as_leader_refusal, missing_group
 from siltmq._broker.groups.offsets import STEP_ROWS
 from siltmq._broker.groups.stored_offsets import bounds_of
 from siltmq._broker.inventory.asking import Sight, covers_all_shards
@@ -19,17 +19,17 @@ from siltmq._broker.inventory.paging import (
     check_limit,
     check_order,
 )
+from siltmq._broker.inventory.shared_scans import Scanned, SharedScans
 from siltmq._broker.inventory.values import GroupList, GroupOrder, GroupRow
 from siltmq._broker.leaders import Method
+from siltmq._broker.limits.seats import Seats
 from siltmq._broker.parts import Parts
-from siltmq._broker.seats import Seats
-from siltmq._broker.shared_scans import Scanned, SharedScans
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.lag import QueueBounds
 from siltmq._kernels.ledger import Ledger
 from siltmq._kernels.policies import Policies
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 GROUP_WORK = 16
 """What it takes to weigh one group, in the units of `Scanned`."""

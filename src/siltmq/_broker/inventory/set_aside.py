@@ -7,10 +7,9 @@ from functools import partial
 from heapq import nlargest
 from typing import Any
 
-from siltmq._bounded import run_bounded
 from siltmq._broker.access.caller import Caller, Resource
 from siltmq._broker.access.names import qualify, strip
-from siltmq._broker.bookmarks import SHARE
+from siltmq._broker.groups.bookmarks import SHARE
 from siltmq._broker.inventory.asking import Sight, ask_nodes, covers_all_shards, led_shards
 from siltmq._broker.inventory.groups import (
     GROUP_WORK,
@@ -19,17 +18,18 @@ from siltmq._broker.inventory.groups import (
     shown_groups,
 )
 from siltmq._broker.inventory.paging import DEFAULT_LIMIT, MAX_LIMIT, MAX_RANKS, check_limit
+from siltmq._broker.inventory.shared_scans import Scanned, SharedScans
 from siltmq._broker.inventory.surveying import Surveyor
 from siltmq._broker.inventory.values import DeadLetterList, DeadLetterRow, HeldList, HeldRow
+from siltmq._broker.limits.seats import Seats
 from siltmq._broker.parts import Parts
-from siltmq._broker.seats import Seats
-from siltmq._broker.shared_scans import Scanned, SharedScans
 from siltmq._cluster.local_shards import COORDINATOR_SHARD, LocalShards
 from siltmq._errors import RefusedError
 from siltmq._kernels.route import Route
+from siltmq._loop.bounded import run_bounded
+from siltmq._loop.turns import Turns
 from siltmq._storage.holding.parcel import Kind
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 _KINDS = Kind.DELAYED, Kind.HALF, Kind.PARKED
 _CALLS_AT_ONCE = 16

@@ -17,14 +17,14 @@ from siltmq._broker.inventory.values import (
     ShardRow,
     StorageMap,
 )
-from siltmq._broker.partitions import Partitions
 from siltmq._broker.parts import Parts
+from siltmq._broker.topics.partitions import Partitions
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.turns import Turns
 from siltmq._storage.positions import offset_of, segment_name, segment_of
 from siltmq._storage.shard import Shard
 from siltmq._storage.tiers.places import WarmDirectory, name_of
-from siltmq._turns import Turns
 
 _KINDS = "active", "sealed", "settled"
 _TIERS = "hot", "warm", "cold"

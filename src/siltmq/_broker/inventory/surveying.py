@@ -6,15 +6,15 @@ from typing import Any, NamedTuple, Self
 
 from siltmq._broker.access.names import prefix_of
 from siltmq._broker.inventory.asking import Sight, ask_nodes, led_shards
+from siltmq._broker.inventory.rate_window import RateWindow
+from siltmq._broker.inventory.shared_scans import Scanned, SharedScans
 from siltmq._broker.parts import Parts
-from siltmq._broker.rate_window import RateWindow
-from siltmq._broker.scoped import tenant_pages
-from siltmq._broker.shared_scans import Scanned, SharedScans
+from siltmq._broker.topics.scoped import tenant_pages
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._kernels.activity import Activity, Survey
 from siltmq._kernels.route import Route
 from siltmq._kernels.route_table import RouteTable
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 PAGE_WORK = 256
 """What it takes to look at a page of the catalog's names, in the units of `Scanned`."""

@@ -14,6 +14,7 @@ from siltmq._broker.inventory.paging import (
     check_limit,
     check_order,
 )
+from siltmq._broker.inventory.shared_scans import Scanned, SharedScans
 from siltmq._broker.inventory.surveying import (
     PAGE_WORK,
     Figures,
@@ -31,12 +32,11 @@ from siltmq._broker.inventory.values import (
     TopicOrder,
     TopicRow,
 )
+from siltmq._broker.limits.seats import Seats
 from siltmq._broker.parts import Parts
-from siltmq._broker.seats import Seats
-from siltmq._broker.shared_scans import Scanned, SharedScans
-from siltmq._broker.topic import Topic, source_name
+from siltmq._broker.topics.topic import Topic, source_name
 from siltmq._kernels.route import Route
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _RANKINGS_AT_ONCE = 2
 _ROWS_PER_TURN = 128

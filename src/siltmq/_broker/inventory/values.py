@@ -7,7 +7,7 @@ false if a shard is offline or a node gave no answer; the figures then lack its 
 from dataclasses import dataclass
 from typing import Literal
 
-from siltmq._broker.lookup import Message
+from siltmq._broker.messages.lookup import Message
 
 TopicOrder = Literal["name", "busiest", "largest"]
 PartitionOrder = Literal["index", "busiest", "largest"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from siltmq._broker.leaders import Leaders
 from siltmq._broker.limits.account import Account, Belongings, Flow
-from siltmq._broker.nodes import Nodes
+from siltmq._broker.placement.nodes import Nodes
 from siltmq._errors import RefusedError
 
 INTERVAL_S = 1.0

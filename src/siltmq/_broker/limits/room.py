@@ -16,8 +16,8 @@ from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import ErrorCode
 from siltmq._kernels import stock
 from siltmq._kernels.writes import Writes
+from siltmq._loop.turns import Turns
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 SPARE_BYTES, SPARE_TIMERS = 64 << 20, 10_000
 """Retries and dead letters stop at twice a limit and this much, since clients can repeat them."""

@@ -12,8 +12,8 @@ from siltmq._broker.limits.exchange import Exchange
 from siltmq._broker.limits.room import Room
 from siltmq._broker.parts import Parts
 from siltmq._errors import RefusedError
+from siltmq._loop.turns import Turns
 from siltmq._storage.options import Environment
-from siltmq._turns import Turns
 
 LIMITS = "stored_bytes", "pending_timers", "queues", "connections", "groups", "transactional_ids"
 """Those that refuse."""

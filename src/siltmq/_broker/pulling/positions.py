@@ -11,7 +11,7 @@ from siltmq._broker.groups.offsets import TopicPartition
 from siltmq._broker.limits.ceilings import TenantTally
 from siltmq._broker.parts import Parts
 from siltmq._broker.pulling.asking import ask_coordinator, serve_as_coordinator
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._broker.work.places import place_of
 from siltmq._errors import ErrorCode, RefusedError
 

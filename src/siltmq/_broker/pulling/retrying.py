@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from siltmq._broker.access.names import derived
 from siltmq._broker.parts import Parts
-from siltmq._broker.topic import Draft, Topic, only
+from siltmq._broker.topics.topic import Draft, Topic, only
 from siltmq._broker.tracing import Step
 from siltmq._broker.tracing.tracer import Client
 from siltmq._broker.work.letters import TOPIC_SETTINGS, Death, open_dead_letters, write_letter

@@ -4,7 +4,7 @@ from enum import StrEnum
 from hashlib import blake2b
 from typing import NamedTuple
 
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 
 MAX_TEXT_CHARACTERS = 255
 SEVERAL_GROUPS = "this client id and host are in several groups"

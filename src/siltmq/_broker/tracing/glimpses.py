@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from siltmq._broker.leaders import Leaders, led_here
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
 from siltmq._broker.tracing.archive import Spot
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._storage.keys.batches import batches_between, is_delivered, records_of, walk

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from siltmq._broker.holding import Held
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
 from siltmq._broker.tracing.archive import Archive, Spot
 from siltmq._broker.tracing.events import Detail, Step
 from siltmq._broker.tracing.glimpses import Glimpse, Glimpses

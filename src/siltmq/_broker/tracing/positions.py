@@ -1,7 +1,7 @@
 """Notes a group's commits: one past a message acknowledges it, and one before it undoes that."""
 
 from siltmq._broker.groups.ledger import Kind, Ledger, Written
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
 from siltmq._broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step
 from siltmq._broker.tracing.tracer import Tracer
 from siltmq._kernels.commits import Commits

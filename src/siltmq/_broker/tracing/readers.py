@@ -11,8 +11,8 @@ from typing import Protocol
 from siltmq._broker.access.names import strip
 from siltmq._broker.groups import GroupCoordinator
 from siltmq._broker.leaders import Leaders
-from siltmq._broker.topic import Topic
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
+from siltmq._broker.topics.topic import Topic
 from siltmq._broker.tracing.events import MAX_TEXT_CHARACTERS, SEVERAL_GROUPS, Detail, Step
 from siltmq._broker.tracing.members import Question, groups_of_readers
 from siltmq._broker.tracing.tracer import MAX_WAITING_EVENTS, Client, Tracer

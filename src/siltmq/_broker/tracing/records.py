@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from siltmq._broker.tracing.events import Detail, Step
 from siltmq._broker.tracing.tracer import Noted
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 BLOCK_BITS = (6, 11, 16, 21, 26, 63)
 _BITS_FOR = [next(bits for bits in BLOCK_BITS if bits >= needed) for needed in range(64)]

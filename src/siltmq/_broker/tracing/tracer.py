@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Protocol
 
-from siltmq._broker.catalog import Catalog
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step, digest_of
 from siltmq._clock import Clock
 from siltmq._kernels.traced import stored_ranges

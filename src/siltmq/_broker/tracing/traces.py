@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from siltmq._broker.access.names import strip
 from siltmq._broker.holding import Held, Kind, Selection
-from siltmq._broker.lookup import TIMEOUT_S, Query
+from siltmq._broker.limits.seats import Seats
+from siltmq._broker.messages.lookup import TIMEOUT_S, Query
 from siltmq._broker.parts import Parts
-from siltmq._broker.seats import Seats
-from siltmq._broker.topic import TRACES_TOPIC, Topic
+from siltmq._broker.topics.topic import TRACES_TOPIC, Topic
 from siltmq._broker.tracing.archive import Archive, Spot
 from siltmq._broker.tracing.glimpses import Glimpses
 from siltmq._broker.tracing.journeys import Journey, Journeys

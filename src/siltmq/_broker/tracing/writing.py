@@ -4,9 +4,9 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from siltmq._broker.sending import Sender
-from siltmq._broker.topic import TRACES_TOPIC, Draft, Topic, only
-from siltmq._broker.topics import Topics
+from siltmq._broker.messages.sending import Sender
+from siltmq._broker.topics.service import Topics
+from siltmq._broker.topics.topic import TRACES_TOPIC, Draft, Topic, only
 from siltmq._broker.tracing.readers import Readers
 from siltmq._broker.tracing.records import Origin, encode
 from siltmq._broker.tracing.tracer import Tracer

@@ -11,7 +11,7 @@ from siltmq._broker.groups.ledger import Kind, Written, durable
 from siltmq._broker.limits.ceilings import TenantTally
 from siltmq._broker.transactions.transaction import Offsets, State, Transaction
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 MAX_RECORD_BYTES = 4 << 20
 _PATIENCE_S = 5.0

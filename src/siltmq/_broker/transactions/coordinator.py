@@ -5,19 +5,19 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mappi
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
-from siltmq._bounded import run_bounded
 from siltmq._broker.access.names import strip, tenant_of
+from siltmq._broker.catalog.producer_ids import ProducerIds
 from siltmq._broker.groups import GroupCoordinator, Identity, Position
 from siltmq._broker.groups.limits import check_group_id
-from siltmq._broker.housekeeping import Job
-from siltmq._broker.producer_ids import ProducerIds
 from siltmq._broker.transactions.book import Book
 from siltmq._broker.transactions.finishing import Finisher, SendMarkers
 from siltmq._broker.transactions.transaction import LAST_EPOCH, Producer, State, Transaction
+from siltmq._broker.upkeep.housekeeping import Job
 from siltmq._clock import Clock
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._turns import Turns
+from siltmq._loop.bounded import run_bounded
+from siltmq._loop.turns import Turns
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """Lets an operator abort a transaction that holds up a partition's readers."""
 
-from siltmq._broker.partitions import Partition, Partitions
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.partitions import Partition, Partitions
+from siltmq._broker.topics.topic import Topic
 from siltmq._broker.transactions.gate import Coordinator
 from siltmq._broker.transactions.markers import MarkerWriter
 from siltmq._broker.transactions.transaction import Producer

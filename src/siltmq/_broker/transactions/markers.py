@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from siltmq._broker.catalog import Catalog
+from siltmq._broker.catalog.state import Catalog
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._kernels.writes import Writes
 from siltmq._records.batch import Marker, build_marker

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 
-from siltmq._broker.seats import Seats
-from siltmq._broker.topic import Topic
+from siltmq._broker.limits.seats import Seats
+from siltmq._broker.topics.topic import Topic
 from siltmq._broker.work.desk import Desk
 from siltmq._broker.work.desks import Desks
 from siltmq._broker.work.letters import Death, open_dead_letters, read_letter, write_letter

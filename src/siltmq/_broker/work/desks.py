@@ -7,7 +7,7 @@ from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from siltmq._broker.leaders import PATIENCE_S, TIMEOUT_S, led_here
-from siltmq._broker.topic import unknown_topic
+from siltmq._broker.topics.topic import unknown_topic
 from siltmq._broker.work import runs
 from siltmq._broker.work.desk import Desk
 from siltmq._broker.work.events import EventLog
@@ -19,10 +19,10 @@ from siltmq._broker.work.values import Opening
 from siltmq._broker.work.worklist import Worklist
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.turns import Turns
 from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.shard import Shard
 from siltmq._storage.state.notes import Note, encode_notes
-from siltmq._turns import Turns
 
 # How long worklists that exist wait for a coordinator, before they are served without one.
 _CHECK_S = 1.0

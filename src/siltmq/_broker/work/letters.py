@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from siltmq._broker.access.names import strip
-from siltmq._broker.topic import Draft, Topic, only
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
+from siltmq._broker.topics.topic import Draft, Topic, only
 from siltmq._broker.work.stored import Stored, first_headers
 from siltmq._broker.work.values import DeadLetter
 from siltmq._records.batch import NewRecord

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from random import Random
 
-from siltmq._broker.catalog import Catalog
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.groups import GroupCoordinator
 from siltmq._broker.leaders import Leaders
-from siltmq._broker.messages import Messages
-from siltmq._broker.nodes import Nodes
-from siltmq._broker.sending import Sender
-from siltmq._broker.topics import Topics
+from siltmq._broker.messages.sending import Sender
+from siltmq._broker.messages.service import Messages
+from siltmq._broker.placement.nodes import Nodes
+from siltmq._broker.topics.service import Topics
 from siltmq._broker.tracing import Tracer
 from siltmq._broker.work.rules import Rules, dead_letter_topic
 from siltmq._cluster.local_shards import LocalShards

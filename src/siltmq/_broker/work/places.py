@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from siltmq._broker.topic import Topic, unknown_topic
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
+from siltmq._broker.topics.topic import Topic, unknown_topic
 
 
 class Place(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from siltmq._broker.housekeeping import Job
+from siltmq._broker.upkeep.housekeeping import Job
 from siltmq._broker.work import reporting
 from siltmq._broker.work.burying import Burying
 from siltmq._broker.work.desks import Desks

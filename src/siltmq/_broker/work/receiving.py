@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from siltmq._broker.groups.limits import check_group_id
 from siltmq._broker.leaders import TIMEOUT_S
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._broker.work.leasing import Leasing
 from siltmq._broker.work.parts import WorkParts
 from siltmq._broker.work.picking import Order, Picker

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from siltmq._bounded import run_bounded
 from siltmq._broker.leaders import PATIENCE_S, led_here
 from siltmq._broker.work.desk import Desk
 from siltmq._broker.work.desks import Desks
@@ -15,9 +14,10 @@ from siltmq._broker.work.runs import State
 from siltmq._broker.work.spreading import serve_spread
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.bounded import run_bounded
+from siltmq._loop.turns import Turns
 from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 INTERVAL_MS = 2000
 _ROUNDS_PER_FULL_ONE = 15

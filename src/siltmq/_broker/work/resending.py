@@ -12,7 +12,7 @@ from typing import Any
 
 from siltmq._broker.access.names import beside, strip
 from siltmq._broker.access.reach import Reach
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._broker.tracing import Step
 from siltmq._broker.work.desk import Desk
 from siltmq._broker.work.desks import Desks

@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 
-from siltmq._bounded import run_bounded
 from siltmq._cluster.local_shards import FIRST_DATA_SHARD, SHARDS_AT_ONCE, ShardEntry
 from siltmq._cluster.membership.planning import Layout, Site, Target
 from siltmq._cluster.membership.records import (
@@ -23,6 +22,7 @@ from siltmq._cluster.membership.records import (
 from siltmq._cluster.membership.registry import Registry
 from siltmq._cluster.membership.store import ABSENT, UnreachableError
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.bounded import run_bounded
 
 INTERNAL_FACTOR = 3
 

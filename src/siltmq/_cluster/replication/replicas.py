@@ -12,7 +12,7 @@ from siltmq._cluster.local_shards import CATALOG_SHARD, FIRST_DATA_SHARD
 from siltmq._cluster.replication.leading import Leading
 from siltmq._cluster.replication.replica import Replica
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 # Of the idle replicas, at most about this many are reviewed at each tick.
 _IDLE_PER_TICK = 200

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from siltmq._broker import lookup
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.core import BrokerCore
+from siltmq._broker.messages import lookup
 from siltmq._errors import RefusedError
 from siltmq._http.dashboard.frame import page_router, render
 from siltmq._http.dashboard.topics import PAGE_ROWS, TopicHead

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
-from siltmq._broker.bookmarks import MAX_PARTITIONS, SHARE, Standing, missing_group
 from siltmq._broker.core import BrokerCore
+from siltmq._broker.groups.bookmarks import MAX_PARTITIONS, SHARE, Standing, missing_group
 from siltmq._broker.inventory.values import GroupOrder
 from siltmq._errors import RefusedError
 from siltmq._http.dashboard.frame import page_router, render

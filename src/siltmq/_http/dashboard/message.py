@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.holding import STATE_NAMES, Held
-from siltmq._broker.lookup import Content
-from siltmq._broker.topic import Topic
+from siltmq._broker.messages.lookup import Content
+from siltmq._broker.topics.topic import Topic
 from siltmq._broker.tracing.traces import DEFAULT_LIMIT, Trace
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._http.dashboard.contents import Form

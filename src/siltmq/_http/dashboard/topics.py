@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.inventory.values import GroupList, PartitionOrder, TopicOrder
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import RefusedError
 from siltmq._http.dashboard.frame import page_router, render
 from siltmq._http.rules import Calling, needs, needs_login

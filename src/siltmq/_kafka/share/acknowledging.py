@@ -13,7 +13,7 @@ from siltmq._kafka.api import Context
 from siltmq._kafka.codec import Int8, Int32, Int64
 from siltmq._kafka.share.partitions import find_partitions
 from siltmq._kafka.share.sessions import PartitionId, Session
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _VERDICTS = {verdict.value: verdict for verdict in Verdict}
 _MAX_OFFSET = 2**63 - 2

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from siltmq._broker.access.caller import Operation, Resource, refusal
 from siltmq._broker.groups.offsets import TopicPartition
-from siltmq._broker.nodes import NO_EPOCH, NO_LEADER
-from siltmq._broker.scoped import own_topic_with_id
+from siltmq._broker.placement.nodes import NO_EPOCH, NO_LEADER
+from siltmq._broker.topics.scoped import own_topic_with_id
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context
 from siltmq._kafka.codec import Int32
 from siltmq._kafka.share.sessions import PartitionId
 from siltmq._kernels.route import FORBIDDEN
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _PARTITIONS_PER_TURN = 1024
 _DENIED = refusal(Resource.TOPIC, Operation.READ)

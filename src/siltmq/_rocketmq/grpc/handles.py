@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple, Self
 
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._broker.work.receipts import Receipt
 from siltmq._errors import RefusedError
 from siltmq._rocketmq.grpc.messages.enums import Code

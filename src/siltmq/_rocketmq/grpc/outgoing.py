@@ -2,7 +2,7 @@
 
 import hashlib
 
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._rocketmq import ids, names, system_properties
 from siltmq._rocketmq.grpc.incoming import TRANSACTION_MARK
 from siltmq._rocketmq.grpc.messages import parts

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from siltmq._broker.access.caller import Caller
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.seats import Seats
+from siltmq._broker.limits.seats import Seats
 from siltmq._config import Address
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq.checks import Checks

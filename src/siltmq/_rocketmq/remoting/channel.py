@@ -7,8 +7,8 @@ from functools import partial
 from time import perf_counter
 
 from siltmq._broker.access.caller import Caller
-from siltmq._broker.appending import refusal_in
 from siltmq._broker.core import BrokerCore
+from siltmq._broker.messages.appending import refusal_in
 from siltmq._config import Address
 from siltmq._errors import RefusedError
 from siltmq._kernels import send_wire

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from siltmq._broker.topic import Extent
+from siltmq._broker.topics.topic import Extent
 
 Lane = int | None
 """None is the main port, where a queue id is a partition."""

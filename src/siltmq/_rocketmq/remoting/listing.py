@@ -6,11 +6,11 @@ from itertools import takewhile
 
 from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.core import BrokerCore
+from siltmq._loop.turns import Turns
 from siltmq._rocketmq import rights
 from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq._rocketmq.remoting.command import Response
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._turns import Turns
 
 # Java's client drops its connection at a frame of 16 MiB.
 _MAX_BYTES = (16 << 20) - 1024

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 
 from siltmq._broker.access.caller import Operation, Resource
-from siltmq._broker.appending import Appender
-from siltmq._broker.topic import Topic
+from siltmq._broker.messages.appending import Appender
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import RefusedError
 from siltmq._kernels.route import Route
 from siltmq._kernels.send_wire import SendReader, Sends

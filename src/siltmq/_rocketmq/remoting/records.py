@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple, Self
 
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._kernels import Bytes
 from siltmq._kernels.pull_records import PullEncoder
 from siltmq._records.batch import NewRecord

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._config import Address
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq import names

@@ -1,6 +1,6 @@
 """A classic consumer's filter."""
 
-from siltmq._broker.reading import Selection
+from siltmq._broker.messages.reading import Selection
 from siltmq._records.filters import FilterError
 from siltmq._records.filters.parsing import MAX_CHARACTERS
 from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
 
-from siltmq._pace import STEP_BYTES
+from siltmq._loop.pace import STEP_BYTES
 from siltmq._storage.cache.lane import MAX_RESERVED_BYTES, Flight
 from siltmq._storage.cache.pool import Account, Pool
 from siltmq._storage.cache.scans import Stretches

@@ -11,7 +11,7 @@ from siltmq._config import UNLIMITED
 from siltmq._kernels import Bytes
 from siltmq._kernels.pages import Pages
 from siltmq._kernels.policies import Policies
-from siltmq._pace import Pace
+from siltmq._loop.pace import Pace
 from siltmq._priority.scheduler import Scheduler
 from siltmq._storage.cache.arenas import Arenas
 from siltmq._storage.cache.counters import CacheCounters

@@ -8,8 +8,8 @@ import threading
 from collections import deque
 from typing import Any, NamedTuple, cast
 
-from siltmq._background import wake_promptly
 from siltmq._kernels import disk_jobs
+from siltmq._loop.threads import wake_promptly
 from siltmq._records.file_slice import HasDescriptor
 
 _WIRE = struct.Struct("qqPqq")

@@ -11,9 +11,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from siltmq._background import yield_to_loop
 from siltmq._kernels import Bytes
 from siltmq._kernels.disk_jobs import address_of
+from siltmq._loop.threads import yield_to_loop
 from siltmq._storage.disk.closer import Closer
 from siltmq._storage.disk.interface import ALIGNMENT_BYTES
 from siltmq._storage.disk.job_pool import JobPool

@@ -6,11 +6,11 @@ from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.parcels import Parcels
 from siltmq._kernels.reads import Reads
 from siltmq._kernels.route import Route
+from siltmq._loop.turns import Turns
 from siltmq._storage.holding.buckets import Bucket
 from siltmq._storage.policy import FIRST_BUCKET_QUEUE
 from siltmq._storage.reading.queues import read_queues
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 STEP_BYTES = 128 << 10
 """Sorting this much takes a few milliseconds."""

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from siltmq._errors import DamageError
 from siltmq._kernels.parcels import Parcels
+from siltmq._loop.turns import Turns
 from siltmq._storage.holding import wheel
 from siltmq._storage.holding.buckets import Bucket, Shelf
 from siltmq._storage.holding.loading import contents
 from siltmq._storage.holding.move import Move, may_move
 from siltmq._storage.holding.parcel import Facts, topic_bit
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 
 class Sweeper:

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.stored_records import StoredRecords
+from siltmq._loop.turns import Turns
 from siltmq._records.batch import HEADER_BYTES, Batch
 from siltmq._records.compression import Codec, inflate
 from siltmq._storage.reading.queues import read_batches
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 T = TypeVar("T")
 

@@ -2,9 +2,9 @@
 
 from siltmq._kernels.key_hash import key_hash
 from siltmq._kernels.shortlist import Shortlist
+from siltmq._loop.turns import Turns
 from siltmq._storage.keys.catching_up import catch_up, renew
 from siltmq._storage.keys.scope import Scope
-from siltmq._turns import Turns
 
 # A search that has offered this many candidates in vain is wading through compacted records.
 _MAX_MISSES = 512

@@ -11,13 +11,13 @@ from siltmq._errors import DamageError
 from siltmq._kernels.key_table import StoredKeys
 from siltmq._kernels.policies import Policies
 from siltmq._kernels.route import Route
+from siltmq._loop.turns import Turns
 from siltmq._records.batch import Batch
 from siltmq._storage.keys.batches import batches_between, body_of, record_turns
 from siltmq._storage.log.frames import Frame
 from siltmq._storage.log.scanner import Gap, Scanner
 from siltmq._storage.positions import position_in, segment_of
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 _READ_BYTES = 1 << 20
 _STEP_ROWS = 1 << 13

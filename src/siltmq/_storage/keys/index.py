@@ -17,6 +17,7 @@ from siltmq._kernels.key_table import KeyTable, StoredKeys, add_copied_batches, 
 from siltmq._kernels.memory import Capture
 from siltmq._kernels.shortlist import Shortlist
 from siltmq._kernels.writes import Writes
+from siltmq._loop.turns import Turns
 from siltmq._storage.chore import Chore
 from siltmq._storage.disk.interface import File
 from siltmq._storage.index.run import RunDamageError
@@ -25,7 +26,6 @@ from siltmq._storage.keys.runs import KeyRuns
 from siltmq._storage.log.frames import Frame
 from siltmq._storage.policy import INTERNAL_QUEUE
 from siltmq._storage.positions import segment_of
-from siltmq._turns import Turns
 
 if TYPE_CHECKING:
     from siltmq._storage.shard import Shard

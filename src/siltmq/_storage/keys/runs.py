@@ -9,10 +9,10 @@ from siltmq._kernels import Bytes
 from siltmq._kernels.key_coverage import Sieve
 from siltmq._kernels.key_table import KEY_ENTRY_BYTES, KeyTable
 from siltmq._kernels.shortlist import Shortlist
+from siltmq._loop.turns import Turns
 from siltmq._storage.disk.interface import in_steps
 from siltmq._storage.index.run import LOWEST, Run
 from siltmq._storage.index.run_set import INDEX_DIRECTORY, RunSet, RunSource
-from siltmq._turns import Turns
 
 if TYPE_CHECKING:
     from siltmq._storage.shard import Shard

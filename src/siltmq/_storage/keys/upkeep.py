@@ -5,10 +5,10 @@ import logging
 from collections.abc import Callable, Iterable
 
 from siltmq._errors import DamageError, RefusedError
+from siltmq._loop.turns import Turns
 from siltmq._storage.keys.catching_up import tend
 from siltmq._storage.keys.index import TABLE_ENTRIES
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 log = logging.getLogger(__name__)
 

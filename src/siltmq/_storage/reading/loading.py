@@ -5,7 +5,7 @@ import errno
 
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels.plan import Plan
-from siltmq._pace import STEP_BYTES
+from siltmq._loop.pace import STEP_BYTES
 from siltmq._storage.cache.cached_file import CachedFile
 from siltmq._storage.cache.lane import Flight
 from siltmq._storage.cache.pool import Pool

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from siltmq._kernels.census import Census
+from siltmq._loop.turns import Turns
 from siltmq._storage.files.manifest import Manifest
 from siltmq._storage.index.horizon import Horizon
 from siltmq._storage.policy import COMPACTED_GROUP
 from siltmq._storage.positions import segment_of
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 
 class Usage(NamedTuple):

@@ -14,13 +14,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from siltmq._kernels.cleaning import SLOT_BYTES, Cleaner
+from siltmq._loop.turns import Turns
 from siltmq._records.compression import Inflater, deflate
 from siltmq._storage.settling.census import Findings
 from siltmq._storage.settling.inputs import Inputs
 from siltmq._storage.settling.rewriting import file_bytes, rewrite
 from siltmq._storage.settling.throttle import Throttle
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 MAX_INPUTS = 64
 _STEP_QUEUES = 16_384

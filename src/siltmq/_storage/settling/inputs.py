@@ -9,6 +9,7 @@ from siltmq._errors import DamageError
 from siltmq._kernels import Bytes
 from siltmq._kernels.pieces import Pieces, UnsoundError, select
 from siltmq._kernels.spans import SPAN_BYTES, verify_span
+from siltmq._loop.turns import Turns
 from siltmq._storage.disk.interface import Readable, read_bytes
 from siltmq._storage.files.settled import blaming, open_spans
 from siltmq._storage.index.horizon import Horizon
@@ -19,7 +20,6 @@ from siltmq._storage.positions import offset_of, segment_of
 from siltmq._storage.settling.cover import Cover, cut
 from siltmq._storage.shard import Shard
 from siltmq._storage.tiers.windows import Windowed
-from siltmq._turns import Turns
 
 STEP_BYTES = 2 << 20
 _OUTRANKED_STEP_BYTES = 256 << 10

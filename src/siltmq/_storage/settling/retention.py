@@ -4,13 +4,13 @@ import asyncio
 
 from siltmq._kernels import Bytes
 from siltmq._kernels.expiry import Descent, Expiry
+from siltmq._loop.turns import Turns
 from siltmq._storage.disk.interface import in_steps
 from siltmq._storage.files.settled import FileDamageError, ReplacedError, blaming, open_spans
 from siltmq._storage.index.horizon import Horizon
 from siltmq._storage.log.frames import EXPIRY_TIME, TRIM_ROW, FrameKind
 from siltmq._storage.shard import Shard
 from siltmq._storage.tiers.store import StoreError
-from siltmq._turns import Turns
 
 _TRIMS_PER_FRAME = 8192
 

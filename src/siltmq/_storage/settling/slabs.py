@@ -14,6 +14,7 @@ from siltmq._kernels.frame import HEADER_BYTES
 from siltmq._kernels.memtable import MemTable
 from siltmq._kernels.pieces import UnsoundError, select
 from siltmq._kernels.spans import SPAN_BYTES, index_frame
+from siltmq._loop.turns import Turns
 from siltmq._records.compression import scratch_buffer
 from siltmq._storage.disk.interface import TEMPORARY_SUFFIX, File, discard
 from siltmq._storage.files.settled import FileDamageError, blaming
@@ -25,7 +26,6 @@ from siltmq._storage.positions import offset_of, position_in, segment_of
 from siltmq._storage.settling.inputs import Inputs, step_bytes
 from siltmq._storage.settling.output import Output
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 SLAB_BYTES = 32 << 20
 SLAB_ENTRIES = 1 << 18

@@ -12,6 +12,7 @@ from functools import partial
 
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels.spans import SPAN_BYTES
+from siltmq._loop.turns import Turns
 from siltmq._storage.files.manifest import Settled
 from siltmq._storage.files.settled import ReplacedError, require_file
 from siltmq._storage.index.horizon import Horizon
@@ -27,7 +28,6 @@ from siltmq._storage.state.objects import Entry, payload_of
 from siltmq._storage.tiers.books import list_object
 from siltmq._storage.tiers.places import Place, home_of, name_of
 from siltmq._storage.tiers.store import StoreError
-from siltmq._turns import Turns
 
 log = logging.getLogger(__name__)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from siltmq._errors import DamageError, RefusedError
+from siltmq._loop.turns import Turns
 from siltmq._storage.files.manifest import Settled, Tier
 from siltmq._storage.files.settled import ReplacedError
 from siltmq._storage.options import Environment
@@ -25,7 +26,6 @@ from siltmq._storage.tiers.whereabouts import (
     warn_of_leftover,
     why_misplaced,
 )
-from siltmq._turns import Turns
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """Verifies every byte of a stopped shard, and changes none.
 
-A whole data directory is checked by `siltmq._broker.check.check_directory`.
+A whole data directory is checked by `siltmq._broker.upkeep.check.check_directory`.
 """
 
 import errno

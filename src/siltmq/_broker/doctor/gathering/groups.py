@@ -10,7 +10,6 @@ from contextlib import suppress
 from math import ceil
 from typing import TYPE_CHECKING, NamedTuple
 
-from siltmq._broker.bookmarks import SHARE, Bookmark, Scope, as_leader_refusal
 from siltmq._broker.doctor.evidence import WINDOW_S, Crowd, GroupEvidence, Probe
 from siltmq._broker.doctor.gathering.questions import Questions
 from siltmq._broker.doctor.rules.groups import (
@@ -20,13 +19,14 @@ from siltmq._broker.doctor.rules.groups import (
     is_behind,
 )
 from siltmq._broker.doctor.sight import Sight
+from siltmq._broker.groups.bookmarks import SHARE, Bookmark, Scope, as_leader_refusal
 from siltmq._broker.groups.offsets import STEP_ROWS
 from siltmq._broker.inventory.groups import GROUP_WORK
-from siltmq._broker.shared_scans import Scanned, SharedScans
+from siltmq._broker.inventory.shared_scans import Scanned, SharedScans
 from siltmq._broker.statistics import largest_lags
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import DamageError, RefusedError
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 if TYPE_CHECKING:
     from siltmq._broker.core import BrokerCore

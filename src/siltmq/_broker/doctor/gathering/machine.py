@@ -7,7 +7,7 @@ from pathlib import Path
 
 from siltmq._broker.doctor.evidence import OpenFiles, Swap
 from siltmq._config.units import KIB
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 
 async def read_open_files(root: Path) -> OpenFiles:

@@ -19,7 +19,7 @@ from siltmq._broker.doctor.gathering.machine import read_open_files, read_swap
 from siltmq._broker.doctor.sight import Sight
 from siltmq._broker.history.reading import Reading
 from siltmq._broker.history.window import Window
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 if TYPE_CHECKING:
     from siltmq._broker.core import BrokerCore

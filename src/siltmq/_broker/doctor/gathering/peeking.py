@@ -10,11 +10,11 @@ from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels.reads import Reads
 from siltmq._kernels.route import Route
+from siltmq._loop.turns import Turns
 from siltmq._storage.keys.batches import records_of
 from siltmq._storage.reading import seeking
 from siltmq._storage.reading.queues import read_batches, read_one
 from siltmq._storage.shard import Shard
-from siltmq._turns import Turns
 
 PROBE_S = 3.0
 _PROBE_BYTES = 1 << 20

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from siltmq._broker.access.names import strip
-from siltmq._broker.catalog import pages
+from siltmq._broker.catalog.state import pages
 from siltmq._broker.doctor.evidence import WINDOW_S, HotPartition, TopicEvidence
 from siltmq._broker.doctor.gathering.questions import Questions
 from siltmq._broker.doctor.rules.topics import LEAST_HOT_MESSAGES, is_uneven
 from siltmq._broker.doctor.sight import Sight
+from siltmq._broker.inventory.shared_scans import Scanned
 from siltmq._broker.inventory.surveying import routes_at, survey_of, walk_surveys
-from siltmq._broker.scoped import tenant_pages
-from siltmq._broker.shared_scans import Scanned
-from siltmq._broker.topic import TRACES_TOPIC, Topic
+from siltmq._broker.topics.scoped import tenant_pages
+from siltmq._broker.topics.topic import TRACES_TOPIC, Topic
 from siltmq._kernels.route import Route
 
 if TYPE_CHECKING:

@@ -34,7 +34,7 @@ from siltmq._broker.groups.identity import Identity
 from siltmq._broker.groups.limits import MAX_GROUP_BYTES, MAX_ID_BYTES
 from siltmq._broker.groups.reading import CONSUMER_PROTOCOL_TYPE, Subscribed
 from siltmq._broker.groups.waiting import Timer
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
 from siltmq._clock import Clock
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode, RefusedError

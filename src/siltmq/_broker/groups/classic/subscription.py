@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from siltmq._broker.access.names import beside
 from siltmq._broker.groups.reading import Subscribed
-from siltmq._broker.topics import Topics
-from siltmq._turns import Turns
+from siltmq._broker.topics.service import Topics
+from siltmq._loop.turns import Turns
 
 _HEAD = struct.Struct(">hi")
 _NAME_SIZE = struct.Struct(">H")

@@ -26,7 +26,7 @@ from siltmq._broker.groups.consumer.steps import Jobs, Steps, finish
 from siltmq._broker.groups.identity import Identity
 from siltmq._broker.groups.ledger import Kind, Ledger, Written
 from siltmq._broker.groups.reading import CONSUMER_PROTOCOL_TYPE, Subscribed
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
 from siltmq._clock import Clock
 from siltmq._config import GroupTiming, Settings, resolve_group_timing
 from siltmq._errors import ErrorCode, RefusedError

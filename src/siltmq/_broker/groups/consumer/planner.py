@@ -12,7 +12,7 @@ from siltmq._broker.groups.consumer.member import Member, Subscription
 from siltmq._broker.groups.consumer.patterns import Matches, match_topics
 from siltmq._broker.groups.consumer.pools import Assignor, gather_pools
 from siltmq._broker.groups.consumer.steps import Steps
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
 
 log = logging.getLogger(__name__)
 

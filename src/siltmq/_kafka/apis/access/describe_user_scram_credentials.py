@@ -10,7 +10,7 @@ from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int8, Int32
 from siltmq._kafka.rights import Need, Rule
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Annotated
 
 from siltmq._broker.access.caller import Operation
-from siltmq._broker.reassignments import reassign
+from siltmq._broker.placement.reassignments import reassign
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Name, Since

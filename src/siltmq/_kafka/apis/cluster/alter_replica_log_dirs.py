@@ -11,7 +11,7 @@ from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Name
 from siltmq._kafka.rights import Rule, on_broker
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 log = logging.getLogger(__name__)
 

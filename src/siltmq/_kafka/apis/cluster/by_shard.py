@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from struct import Struct
 
-from siltmq._broker.scoped import own_topics
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.scoped import own_topics
+from siltmq._broker.topics.topic import Topic
 from siltmq._kafka.api import Context
 from siltmq._kafka.codec import Encoded, encode, encode_count, encode_name
 from siltmq._kafka.long_array import LongArray
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 NO_SUCH_PARTITION = -1
 """Stands for the shard of a partition that doesn't exist."""

@@ -11,8 +11,8 @@ from typing import Annotated
 
 from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.scoped import own_topics, own_totals
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.scoped import own_topics, own_totals
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import (

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Annotated
 from uuid import UUID
 
-from siltmq._broker import quorum
 from siltmq._broker.access.caller import Operation
+from siltmq._broker.catalog import quorum
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import NO_UUID, Int32, Int64, Since, UInt16

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Annotated
 
 from siltmq._broker.access.caller import Operation
-from siltmq._broker.elections import NOT_NEEDED, Outcomes, elect_preferred, refuse_unclean
+from siltmq._broker.placement.elections import NOT_NEEDED, Outcomes, elect_preferred, refuse_unclean
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.cluster.by_shard import NO_SUCH_PARTITION, answer_by_shard, shards_of

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from siltmq._broker.access.caller import Operation
-from siltmq._broker.reassignments import moves
+from siltmq._broker.placement.reassignments import moves
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.cluster.by_shard import answer_by_shard

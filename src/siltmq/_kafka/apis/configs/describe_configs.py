@@ -6,7 +6,7 @@ from typing import Annotated
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.access.names import strip
-from siltmq._broker.topic import Profile
+from siltmq._broker.topics.topic import Profile
 from siltmq._config import SettingView, describe_broker, describe_group, describe_topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api

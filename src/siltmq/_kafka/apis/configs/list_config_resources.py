@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from siltmq._broker.access.caller import Operation
-from siltmq._broker.scoped import own_topics, own_totals
+from siltmq._broker.topics.scoped import own_topics, own_totals
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.configs.resources import ResourceType

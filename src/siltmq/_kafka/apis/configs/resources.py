@@ -8,9 +8,9 @@ from typing import Any, Protocol, TypeVar
 
 from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.access.names import strip
+from siltmq._broker.access.setting_rights import guard_group_change, guard_topic_change
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.setting_rights import guard_group_change, guard_topic_change
-from siltmq._broker.topic import check_name
+from siltmq._broker.topics.topic import check_name
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context

@@ -10,15 +10,15 @@ from siltmq._broker.groups.consumer.member import JOINING
 from siltmq._broker.groups.consumer.messages import Answer, Heartbeat, invalid
 from siltmq._broker.groups.consumer.partitions import find_queues, sort_by_topic
 from siltmq._broker.groups.consumer.steps import finish
-from siltmq._broker.scoped import own_topic_with_id
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.scoped import own_topic_with_id
+from siltmq._broker.topics.service import Topics
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import NO_UUID, Encoded, Int32, Name, Since, encode
 from siltmq._kafka.pieces import Pieces
 from siltmq._kafka.rights import Rule, on_group, on_topic
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 _UNCHANGED = -1

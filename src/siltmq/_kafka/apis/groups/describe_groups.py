@@ -12,7 +12,7 @@ from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Name, Since
 from siltmq._kafka.rights import NOT_ASKED, Rule, on_group
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _DESCRIBE_GROUP = on_group(Operation.DESCRIBE)
 

@@ -11,7 +11,7 @@ from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Encoded, Int32, Name, Since, encode
 from siltmq._kafka.pieces import Pieces
 from siltmq._kafka.rights import Rule, on_group
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _DESCRIBE_GROUP = on_group(Operation.DESCRIBE)
 _FLEXIBLE_FROM = 3

@@ -22,7 +22,7 @@ from siltmq._kafka.codec import (
 from siltmq._kafka.pieces import Pieces
 from siltmq._kafka.rights import Rule, on_group, on_topic
 from siltmq._kernels.position_wire import PositionWriter
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _DESCRIBE_GROUP = on_group(Operation.DESCRIBE)
 _DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)

@@ -6,13 +6,13 @@ from typing import Annotated
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.partitions import Found, Partition
+from siltmq._broker.topics.partitions import Found, Partition
 from siltmq._errors import DamageError, ErrorCode, MalformedError, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int8, Int32, Int64, Name, Since
 from siltmq._kafka.rights import Rule, on_topic
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1

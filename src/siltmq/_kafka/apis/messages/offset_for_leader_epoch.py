@@ -10,7 +10,7 @@ from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Int64, Name, Since
 from siltmq._kafka.rights import Rule, on_topic
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 

@@ -10,7 +10,7 @@ from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import NO_UUID, Int32, Name
 from siltmq._kafka.rights import Rule, on_group, on_topic
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _READ_TOPIC = on_topic(Operation.READ)
 

@@ -12,7 +12,7 @@ from siltmq._kafka.rights import Rule, on_group, on_topic
 from siltmq._kafka.share.acknowledging import Acknowledging, RequestTopic, batches_in
 from siltmq._kafka.share.partitions import Hints, Leader, NodeEndpoint
 from siltmq._kafka.share.sessions import CLOSING
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _READ_TOPIC = on_topic(Operation.READ)
 

@@ -23,7 +23,7 @@ from siltmq._kafka.share.acknowledging import (
 from siltmq._kafka.share.acquiring import Appetite, Taken, poll, refresh_partitions
 from siltmq._kafka.share.partitions import Hints, Leader, NodeEndpoint
 from siltmq._kafka.share.sessions import CLOSING, OPENING, Session
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _READ_TOPIC = on_topic(Operation.READ)
 _WHOLE_BATCHES, _RECORD_LIMIT = 0, 1

@@ -18,7 +18,7 @@ from siltmq._kafka.apis.groups.consumer_group_describe import (
 from siltmq._kafka.codec import Encoded, Int32, Name, encode_in_pieces
 from siltmq._kafka.pieces import Pieces
 from siltmq._kafka.rights import NOT_ASKED, Rule, on_group, on_topic
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _DESCRIBE_GROUP = on_group(Operation.DESCRIBE)
 _DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)

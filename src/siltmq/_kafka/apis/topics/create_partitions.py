@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from siltmq._broker.access.caller import Operation
-from siltmq._broker.topic import Assignments
+from siltmq._broker.topics.topic import Assignments
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api

@@ -7,9 +7,9 @@ from uuid import UUID
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.access.names import strip
-from siltmq._broker.setting_rights import check_new_topic
-from siltmq._broker.topic import Assignments, Profile, Topic, check_name, existing_topic
-from siltmq._broker.topics import Draft, Topics
+from siltmq._broker.access.setting_rights import check_new_topic
+from siltmq._broker.topics.service import Draft, Topics
+from siltmq._broker.topics.topic import Assignments, Profile, Topic, check_name, existing_topic
 from siltmq._config import SettingView, describe_topic, normalize_topic_overrides
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights

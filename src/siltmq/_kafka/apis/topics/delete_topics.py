@@ -8,8 +8,8 @@ from uuid import UUID
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import strip
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.scoped import own_topic_with_id, why_not_deleted
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.scoped import own_topic_with_id, why_not_deleted
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api

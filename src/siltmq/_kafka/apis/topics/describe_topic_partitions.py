@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
-from siltmq._broker.nodes import Replicas
-from siltmq._broker.scoped import described_pages
-from siltmq._broker.topic import TRACES_TOPIC, check_name
+from siltmq._broker.placement.nodes import Replicas
+from siltmq._broker.topics.scoped import described_pages
+from siltmq._broker.topics.topic import TRACES_TOPIC, check_name
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import NO_UUID, Int32, Name, Numbered
 from siltmq._kafka.rights import NOT_ASKED, Rule, on_topic
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 

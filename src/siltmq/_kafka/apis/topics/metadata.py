@@ -9,9 +9,9 @@ from uuid import UUID
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import strip
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.nodes import NO_LEADER, Replicas
-from siltmq._broker.scoped import described_pages, own_topic_with_id, own_totals
-from siltmq._broker.topic import TRACES_TOPIC, Topic, check_name
+from siltmq._broker.placement.nodes import NO_LEADER, Replicas
+from siltmq._broker.topics.scoped import described_pages, own_topic_with_id, own_totals
+from siltmq._broker.topics.topic import TRACES_TOPIC, Topic, check_name
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
@@ -30,7 +30,7 @@ from siltmq._kafka.codec import (
 from siltmq._kafka.long_array import LongArray
 from siltmq._kafka.rights import NOT_ASKED, Rule, on_topic
 from siltmq._kernels.route import Route
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 _CREATE_TOPIC = on_topic(Operation.CREATE)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 
 from siltmq._broker.access.caller import Operation
-from siltmq._broker.partitions import Partition
+from siltmq._broker.topics.partitions import Partition
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Int64, Name
 from siltmq._kafka.rights import Rule, on_topic
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _READ_TOPIC = on_topic(Operation.READ)
 

@@ -9,7 +9,7 @@ from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int16, Int32, Int64, Name
 from siltmq._kafka.rights import Rule, on_topic, on_transactional_id
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _DESCRIBE_ID = on_transactional_id(Operation.DESCRIBE)
 _DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)

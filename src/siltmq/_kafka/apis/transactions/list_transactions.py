@@ -5,14 +5,14 @@ from typing import Annotated
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.access.names import strip
-from siltmq._broker.expressions import compile_pattern
+from siltmq._broker.topics.regexes import compile_pattern
 from siltmq._broker.transactions import State
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Int64, Name, Since
 from siltmq._kafka.rights import Rule, on_transactional_id
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _DESCRIBE_ID = on_transactional_id(Operation.DESCRIBE)
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from siltmq._broker.topics import Topics
+from siltmq._broker.topics.service import Topics
 from siltmq._errors import ErrorCode
 from siltmq._kafka.codec import Int32, Name
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _PARTITIONS_PER_TURN = 1024
 

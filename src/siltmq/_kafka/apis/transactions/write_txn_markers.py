@@ -10,7 +10,7 @@ from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.transactions.partition_errors import TopicErrors, by_topic
 from siltmq._kafka.codec import Int16, Int32, Int64, Name
 from siltmq._kafka.rights import Rule, on_cluster
-from siltmq._turns import Turns
+from siltmq._loop.turns import Turns
 
 _CLUSTER_ACTION = on_cluster(Operation.CLUSTER_ACTION)
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from siltmq._broker.work import EARLIEST_IF_WHOLE, MAX_LEASE_MS, MAX_MESSAGES, Delivery, Verdict
 from siltmq._config.units import KIB, MIB
+from siltmq._loop.turns import Turns
 from siltmq._rocketmq import rights
 from siltmq._rocketmq.grpc import rules
 from siltmq._rocketmq.grpc.handles import ReceiptHandle
@@ -16,7 +17,6 @@ from siltmq._rocketmq.grpc.peer import Call
 from siltmq._rocketmq.grpc.status import OK, StatusError
 from siltmq._rocketmq.pacing import fetch_room
 from siltmq._rocketmq.selections import Language, parse_selection
-from siltmq._turns import Turns
 
 LONG_POLL_MS = 20_000
 """For a client that names no time."""

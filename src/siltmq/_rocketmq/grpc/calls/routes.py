@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Iterable
 
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._config import Address
 from siltmq._rocketmq import names, rights
 from siltmq._rocketmq.creation import auto_create

@@ -5,9 +5,10 @@ import math
 from collections import defaultdict
 
 from siltmq._broker.access.caller import Operation
-from siltmq._broker.sending import Author
-from siltmq._broker.topic import Topic
+from siltmq._broker.messages.sending import Author
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import RefusedError
+from siltmq._loop.turns import Turns
 from siltmq._rocketmq import rights
 from siltmq._rocketmq.creation import auto_create
 from siltmq._rocketmq.grpc.calls.routes import MAX_QUEUES
@@ -22,7 +23,6 @@ from siltmq._rocketmq.grpc.messages.service import (
 from siltmq._rocketmq.grpc.peer import Call, Peer
 from siltmq._rocketmq.grpc.status import OK, StatusError, overall, status_of
 from siltmq._rocketmq.message import to_record
-from siltmq._turns import Turns
 
 _MAX_MESSAGES = 1024
 _PATIENCE_S = 1.0

@@ -2,7 +2,7 @@
 
 from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.holding import Event
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq import ids, rights
 from siltmq._rocketmq.finding import own_queue

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from siltmq._broker.access.caller import Caller, Operation
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._config import Address
 from siltmq._errors import RefusedError
 from siltmq._rocketmq import creation, names, rights

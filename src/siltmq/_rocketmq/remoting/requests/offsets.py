@@ -2,7 +2,7 @@
 
 import asyncio
 
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq._rocketmq.remoting.command import Command, Response

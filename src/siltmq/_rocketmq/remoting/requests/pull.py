@@ -4,8 +4,8 @@ import asyncio
 from functools import partial
 
 from siltmq._broker.access.caller import Caller
-from siltmq._broker.reading import Consumer, Excerpt, Selection, Want
-from siltmq._broker.topic import Topic
+from siltmq._broker.messages.reading import Consumer, Excerpt, Selection, Want
+from siltmq._broker.topics.topic import Topic
 from siltmq._rocketmq import rights
 from siltmq._rocketmq.pacing import fetch_room
 from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from siltmq._broker.lookup import Query
-from siltmq._broker.topic import Topic
+from siltmq._broker.messages.lookup import Query
+from siltmq._broker.topics.topic import Topic
 from siltmq._rocketmq import finding
 from siltmq._rocketmq.finding import Found
 from siltmq._rocketmq.message import Message

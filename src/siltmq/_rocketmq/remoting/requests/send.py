@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from siltmq._broker.access.caller import Caller
-from siltmq._broker.appending import Appender, Bundle, Outcome
-from siltmq._broker.topic import Topic
+from siltmq._broker.messages.appending import Appender, Bundle, Outcome
+from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq import ids, rights
 from siltmq._rocketmq.creation import auto_create

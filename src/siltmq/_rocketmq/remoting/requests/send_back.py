@@ -6,7 +6,7 @@ from contextlib import aclosing, suppress
 
 from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.lookup import Query
+from siltmq._broker.messages.lookup import Query
 from siltmq._broker.pulling.retrying import Failure, Spot
 from siltmq._broker.work.letters import Death
 from siltmq._errors import RefusedError

@@ -6,12 +6,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from siltmq._bounded import run_bounded
 from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.groups.limits import check_client_id
 from siltmq._broker.pulling import Member, Subscription
 from siltmq._errors import RefusedError
+from siltmq._loop.bounded import run_bounded
+from siltmq._loop.turns import Turns
 from siltmq._rocketmq import rights
 from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
 from siltmq._rocketmq.remoting.command import Command, Response
@@ -19,7 +20,6 @@ from siltmq._rocketmq.remoting.connection import Connection
 from siltmq._rocketmq.remoting.consumers import Line
 from siltmq._rocketmq.remoting.json_parts import objects_in, text_in
 from siltmq._rocketmq.remoting.selections import language_of, selection_of
-from siltmq._turns import Turns
 
 log = logging.getLogger(__name__)
 

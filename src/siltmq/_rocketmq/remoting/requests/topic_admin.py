@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.scoped import delete_own_topic
-from siltmq._broker.topic import Topic
+from siltmq._broker.topics.scoped import delete_own_topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._config.units import HOUR_MS
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq import names, rights

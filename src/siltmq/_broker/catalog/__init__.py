@@ -1,0 +1,1 @@
+"""What every node knows of topics, shards and settings, and the records that define it."""

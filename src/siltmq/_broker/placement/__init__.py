@@ -1,0 +1,1 @@
+"""Where partitions lie: in which shards, and on which disks and nodes."""

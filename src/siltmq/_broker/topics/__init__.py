@@ -1,0 +1,1 @@
+"""Topics and their partitions: finding, creating, changing and deleting them."""
