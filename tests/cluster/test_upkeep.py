@@ -97,7 +97,9 @@ async def fetch_from(world, node, rack):
         reads.rack = rack
         reads.want("t", 0, 0, 1 << 20)
         limits = {"min_bytes": 1, "max_bytes": 1 << 20, "max_copied_bytes": lambda: 1 << 20}
-        error, data = (await broker.messages.fetch(reads, max_wait_ms=0, **limits)).outcome(0)
+        error, data = (await broker.messages.fetcher.fetch(reads, max_wait_ms=0, **limits)).outcome(
+            0
+        )
         return ErrorCode(error), len(parse_batches(data))
 
     return await world.on(node, fetch)

@@ -47,7 +47,7 @@ async def test_the_ranges_are_exactly_the_offsets_of_the_named_topics(seed):
         for partition, offset in enumerate(offsets):
             reads.want(topic, partition, offset, rng.randrange(1500))
     limits = {"min_bytes": 1, "max_bytes": 1 << 20, "max_wait_ms": 0}
-    plan = await broker.messages.fetch(reads, **limits, max_copied_bytes=lambda: 1 << 20)
+    plan = await broker.messages.fetcher.fetch(reads, **limits, max_copied_bytes=lambda: 1 << 20)
     assert [each[1:] for each in sent_ranges(plan, {"orders"})] == [
         (n, queue_of(broker, "orders", n), first, records[-1].offset + 1)
         for n, first in enumerate(offsets)

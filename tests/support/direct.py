@@ -43,7 +43,7 @@ async def fetch(broker, topic, offset, partition=0, max_bytes=1 << 20, wait_ms=0
 async def fetch_batches(broker, topic, offset, partition=0, max_bytes=1 << 20, wait_ms=0):
     reads = Reads()
     reads.want(topic, partition, offset, max_bytes)
-    plan = await broker.messages.fetch(
+    plan = await broker.messages.fetcher.fetch(
         reads,
         min_bytes=1,
         max_bytes=max_bytes,

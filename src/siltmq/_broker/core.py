@@ -205,7 +205,10 @@ class BrokerCore(Parts):
 
     def message_counts(self) -> tuple[int, int]:
         """In and out, since the start. Unlike `statistics`, it costs nothing."""
-        return self.shards.environment.counters.produced_records, self.messages.fetched_records
+        return (
+            self.shards.environment.counters.produced_records,
+            self.messages.fetcher.fetched_records,
+        )
 
     def statistics(self) -> Statistics:
         return gather_statistics(

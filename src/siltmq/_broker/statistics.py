@@ -88,8 +88,8 @@ def gather_statistics(
     return Statistics(
         messages_in=counters.produced_records,
         bytes_in=counters.produced_bytes,
-        messages_out=messages.fetched_records,
-        bytes_out=messages.fetched_bytes,
+        messages_out=messages.fetcher.fetched_records,
+        bytes_out=messages.fetcher.fetched_bytes,
         disk_write_bytes=counters.written_bytes,
         settle_write_bytes=counters.settled_bytes,
         settle_scratch_bytes=counters.scratch_bytes,

@@ -61,7 +61,7 @@ def request_metrics(core: BrokerCore, front_ends: FrontEnds) -> Iterator[Metric]
         "fetch_duration_seconds",
         "Time to read messages for a consumer, without the wait for them to come.",
         [],
-        {(): core.messages.fetch_times},
+        {(): core.messages.fetcher.fetch_times},
     )
     yield counter("event_loop_busy_seconds", "Processor time of the event loop.", thread_time())
 

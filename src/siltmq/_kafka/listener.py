@@ -137,7 +137,7 @@ class KafkaListener:
         broker = self._commons.broker
         if self._rules_seen != broker.access.generation:
             self._rules_seen = broker.access.generation
-            broker.messages.wake_readers()
+            broker.messages.fetcher.wake_readers()
             self._commons.share_sessions.wake_readers()
 
     def _sweep(self) -> None:

@@ -20,7 +20,7 @@ async def test_a_long_poll_hears_of_messages_that_arrive_while_it_reads_the_inde
     reads = Reads()
     reads.want("t", 0, 0, 10_000)
     limits = {"min_bytes": 1000, "max_bytes": 10_000, "max_copied_bytes": lambda: 10_000}
-    poll = asyncio.create_task(broker.messages.fetch(reads, max_wait_ms=60_000, **limits))
+    poll = asyncio.create_task(broker.messages.fetcher.fetch(reads, max_wait_ms=60_000, **limits))
     await asyncio.sleep(0.5)
     await produce(broker, "t", [bytes(1000)])
     await asyncio.sleep(10)

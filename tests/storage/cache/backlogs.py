@@ -45,7 +45,7 @@ async def fetch_many(site, offsets, partition_bytes=MIB, wait_ms=500):
     reads = Reads()
     for (topic, partition), offset in offsets.items():
         reads.want(topic, partition, offset, partition_bytes)
-    plan = await site.broker.messages.fetch(
+    plan = await site.broker.messages.fetcher.fetch(
         reads, min_bytes=1, max_bytes=8 * MIB, max_wait_ms=wait_ms, max_copied_bytes=lambda: 8 * MIB
     )
     answers = {}

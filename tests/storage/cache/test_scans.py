@@ -55,7 +55,7 @@ async def test_a_reply_that_is_still_held_keeps_its_bytes_while_others_scan():
     site = await backlog("settled", 8 * MIB, POOL)
     reads = Reads()
     reads.want(*KEY, 0, 200_000)
-    held = await site.broker.messages.fetch(
+    held = await site.broker.messages.fetcher.fetch(
         reads, min_bytes=1, max_bytes=MIB, max_wait_ms=0, max_copied_bytes=lambda: MIB
     )
     await asyncio.gather(*(replay(site, [key], pause_s=0.4) for key in [*site.sent] * 3))

@@ -42,7 +42,7 @@ async def fetch_together(site, *partitions):
     reads = Reads()
     for topic, partition in partitions:
         reads.want(topic, partition, 0, MIB)
-    plan = await site.broker.messages.fetch(
+    plan = await site.broker.messages.fetcher.fetch(
         reads, min_bytes=1, max_bytes=MIB, max_wait_ms=500, max_copied_bytes=lambda: MIB
     )
     outcomes = map(plan.outcome, range(len(partitions)))

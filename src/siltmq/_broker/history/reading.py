@@ -90,8 +90,8 @@ def take_reading(
     counts = Counts(
         messages_in=counters.produced_records,
         bytes_in=counters.produced_bytes,
-        messages_out=messages.fetched_records,
-        bytes_out=messages.fetched_bytes,
+        messages_out=messages.fetcher.fetched_records,
+        bytes_out=messages.fetcher.fetched_bytes,
         disk_write_bytes=counters.written_bytes,
         page_cache_hits=cache.page_cache.hits,
         page_cache_misses=cache.page_cache.misses,
@@ -107,7 +107,7 @@ def take_reading(
         produce=Durations.of(Durations(*each.total) for each in producing),
         produce_queue=Durations.of(Durations(*each.queue) for each in producing),
         produce_local=Durations.of(Durations(*each.local) for each in producing),
-        fetch=Durations.of([messages.fetch_times]),
+        fetch=Durations.of([messages.fetcher.fetch_times]),
         fsync=Durations.of([counters.fsyncs]),
         cold_reads=Durations.of(each.durations for each in tiers),
     )

@@ -168,7 +168,7 @@ class Reader:
             batches, records, offset = await self._take(key, offset, want, vain_steps)
             vain_steps += 1
             if records or vain_steps == _MAX_VAIN_STEPS:
-                self._messages.note_fetched(records, len(batches), began_s)
+                self._messages.fetcher.note_fetched(records, len(batches), began_s)
                 if want.consumer and topic.source.name in self._tracer.topics:
                     self._trace(topic, queue, batches, want.consumer)
                 return Excerpt(batches, records, offset, *readable_bounds(shard, queue))

@@ -77,7 +77,7 @@ class Leasing:
             if served:
                 sent = [each.sent() for each in leasing if each.desk in served]
                 records, size_bytes = map(sum, zip(*sent, strict=True))
-                self._parts.messages.note_fetched(records, size_bytes, began_s)
+                self._parts.messages.fetcher.note_fetched(records, size_bytes, began_s)
             return outcomes + [(each.place, refused.get(each.desk, each)) for each in leasing]
         finally:
             for picker in pickers:

@@ -36,7 +36,7 @@ async def _answer(
     if reads.memory_bytes > _UNCOUNTED_BYTES:
         # Under the task's name, by which the listener finds a poll that hoards memory.
         budget.charge_until_answered(asyncio.current_task(), reads.memory_bytes)
-    plan = await context.broker.messages.fetch(
+    plan = await context.broker.messages.fetcher.fetch(
         reads,
         routes=context.routes_to(_READ_TOPIC.operation),
         min_bytes=min_bytes,
