@@ -148,7 +148,7 @@ async def test_the_brake_of_settling_holds_the_flood_and_not_a_light_tenant():
 async def test_a_long_request_of_a_low_tenant_is_stored_in_parts_with_each_batchs_own_outcome(
     monkeypatch,
 ):
-    monkeypatch.setattr("siltmq._broker.messages.service._SLICE_BYTES", 1 << 30)
+    monkeypatch.setattr("siltmq._broker.messages.fetching._SLICE_BYTES", 1 << 30)
     site = await Site().start(shop="high", etl="low")
     await site.write("shop")
     values = [bytes([number]) * 100 * KIB for number in range(10)]

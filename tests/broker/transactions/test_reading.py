@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from siltmq._broker.messages import service as messages
+from siltmq._broker.messages import fetching
 from siltmq._broker.messages.lookup import Query
 from siltmq._storage.tools.dump import dump_file
 from tests.broker.transactions.stories import Story
@@ -167,7 +167,7 @@ async def test_a_trim_forgets_only_the_aborts_that_it_passes():
 @simulated
 async def test_a_trim_during_a_fetch_lets_no_aborted_record_through(monkeypatch):
     story = await Story.begin()
-    producer, finish = await started(story), messages.Loading.finish
+    producer, finish = await started(story), fetching.Loading.finish
     await producer.send("a", [b"aborted"])
     await producer.abort()
 
@@ -175,7 +175,7 @@ async def test_a_trim_during_a_fetch_lets_no_aborted_record_through(monkeypatch)
         await finish(loading)
         await direct.partition_of(story.broker, "a").delete_before(2)
 
-    monkeypatch.setattr(messages.Loading, "finish", finish_after_a_trim)
+    monkeypatch.setattr(fetching.Loading, "finish", finish_after_a_trim)
     answer = await fetch(story, "a")
     assert (answer.error_code.name, delivered(answer)[0]) == ("offset_out_of_range", [])
 
