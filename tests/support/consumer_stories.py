@@ -8,7 +8,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from siltmq._broker.groups import Identity, Position
-from siltmq._broker.groups.consumer.messages import Heartbeat
+from siltmq._broker.groups.assigned.messages import Heartbeat
 from siltmq._errors import ErrorCode, RefusedError
 
 FENCED = (ErrorCode.FENCED_MEMBER_EPOCH, ErrorCode.UNKNOWN_MEMBER_ID, ErrorCode.GROUP_ID_NOT_FOUND)

@@ -3,7 +3,7 @@
 import asyncio
 
 from siltmq._broker.groups.identity import Identity
-from siltmq._broker.groups.offsets import Position
+from siltmq._broker.groups.offsets.position import Position
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.reads import Reads
 from siltmq._kernels.writes import Writes

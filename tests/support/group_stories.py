@@ -18,7 +18,7 @@ from random import Random
 import pytest
 
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.groups import Identity, Join, Position, Profile, Sync
+from siltmq._broker.groups import ClassicProfile, Identity, Join, Position, Sync
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode, RefusedError
 from tests.support.group_requests import subscription
@@ -149,7 +149,7 @@ class Consumer:
     def join(self, protocols=None, confirms_member_id=False):
         self.protocols = protocols or self.protocols
         timeouts = self.session_timeout_ms, self.rebalance_timeout_ms
-        profile = Profile(self.name, "127.0.0.1", *timeouts, self.protocols)
+        profile = ClassicProfile(self.name, "127.0.0.1", *timeouts, self.protocols)
         request = Join(self.identity, self.protocol_type, profile, confirms_member_id)
 
         async def join():

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from siltmq._broker.holding import Kind, Selection
+from siltmq._broker.holding import HeldQuery, Kind
 from siltmq._errors import RefusedError
 from tests.support import direct, handlers, simulation, transactions
 from tests.support.batches import Record
@@ -51,7 +51,7 @@ async def delivered(broker, topic="t", partition=0):
 
 
 async def held(broker, *kinds, topic="t", **selection):
-    listing, _ = await broker.holding.select(topic, Selection(kinds or [Kind.DELAYED], **selection))
+    listing, _ = await broker.holding.select(topic, HeldQuery(kinds or [Kind.DELAYED], **selection))
     return listing.messages
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Self
 from siltmq._broker import single_node
 from siltmq._broker.access.service import Access, Equipment
 from siltmq._broker.backup.service import Backups
-from siltmq._broker.groups.bookmarks import Bookmarks
-from siltmq._broker.groups.resetting import Replay
+from siltmq._broker.groups.offsets.bookmarks import Bookmarks
+from siltmq._broker.groups.offsets.resetting import Resetter
 from siltmq._broker.history import History
 from siltmq._broker.inventory.rate_window import RateWindow
 from siltmq._broker.limits.priorities import Priorities
@@ -49,7 +49,7 @@ class BrokerCore(Parts):
     traces: Traces
     backups: Backups
     bookmarks: Bookmarks
-    replay: Replay
+    resetter: Resetter
     limits: Limiter
     history: History
     priorities: Priorities
@@ -108,7 +108,7 @@ class BrokerCore(Parts):
             traces=Traces(settings, parts, shards),
             backups=Backups(parts, shards),
             bookmarks=bookmarks,
-            replay=Replay(parts, bookmarks),
+            resetter=Resetter(parts, bookmarks),
             limits=limits,
             history=History(parts, shards, limits.usage, partial(data_ledgers, shards, member)),
             priorities=Priorities(shards.environment, access),

@@ -43,7 +43,7 @@ class JournalState(Protocol):
         """
 
 
-class Appender(Protocol):
+class JournalWriter(Protocol):
     @property
     def writable(self) -> bool: ...
 

@@ -9,7 +9,7 @@ from siltmq._broker.catalog.producer_ids import ProducerIds
 from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.groups import GroupCoordinator
 from siltmq._broker.holding import Holding
-from siltmq._broker.journal import Appender
+from siltmq._broker.journal import JournalWriter
 from siltmq._broker.leaders import Leaders
 from siltmq._broker.messages.lookup import Page, Query
 from siltmq._broker.messages.sending import Sender
@@ -47,5 +47,5 @@ class Parts:
     work: WorkQueues
     housekeeping: Housekeeping
     catalog: Catalog
-    catalog_writer: Callable[[], Appender]
+    catalog_writer: Callable[[], JournalWriter]
     """Raises RefusedError unless this node leads the catalog."""

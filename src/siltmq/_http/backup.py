@@ -10,7 +10,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from siltmq._broker.access.caller import Caller
 from siltmq._broker.backup.archive import Archive
-from siltmq._broker.backup.service import ACTION, DEFAULT_BYTES_PER_S, Backups, Progress
+from siltmq._broker.backup.service import ACTION, DEFAULT_BYTES_PER_S, BackupProgress, Backups
 from siltmq._broker.core import BrokerCore
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._http.bodies import Body
@@ -29,7 +29,7 @@ class Wanted(Body):
 
 
 class Latest(BaseModel):
-    latest: Progress | None
+    latest: BackupProgress | None
 
 
 def backup_routes(core: BrokerCore, closing: asyncio.Event) -> APIRouter:

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field, model_validator
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import strip
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.groups.bookmarks import MAX_PARTITIONS, Bookmark, Scope, missing_group
-from siltmq._broker.groups.resetting import Move, NewKind, Target
+from siltmq._broker.groups.offsets.bookmarks import MAX_PARTITIONS, Bookmark, Scope, missing_group
+from siltmq._broker.groups.offsets.resetting import NewKind, OffsetMove, Target
 from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import MAX_INT32, MAX_INT64, MomentMs, Text
 from siltmq._http.group_ids import GroupId
@@ -102,7 +102,7 @@ def group_routes(core: BrokerCore) -> APIRouter:
         """Move a group to a time, an offset, the start or the end. 409 while it has members."""
         scope = scope_of(caller, Operation.READ, wanted.topic, wanted.partitions)
         with nullcontext() if wanted.dry_run else caller.act("reset group", group):
-            kind, members, moves = await core.replay.reset(
+            kind, members, moves = await core.resetter.reset(
                 caller.qualify(group),
                 scope,
                 wanted.target(),
@@ -125,7 +125,7 @@ def scope_of(
 
 
 async def _respond(
-    head: Mapping[str, object], partitions: Sequence[Bookmark | Move], model: type[BaseModel]
+    head: Mapping[str, object], partitions: Sequence[Bookmark | OffsetMove], model: type[BaseModel]
 ) -> Response:
     """A partition at a time and on a thread, since thousands at once would hold the loop."""
     names = list(model.model_fields)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import strip
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.holding import STATE_NAMES, Event, Held, Kind, Selection
+from siltmq._broker.holding import STATE_NAMES, Event, Held, HeldQuery, Kind
 from siltmq._broker.holding.listing import DEFAULT_LIMIT, MAX_LIMIT
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._http.bodies import Body, MessagesRoute
@@ -59,12 +59,12 @@ class Paging(BaseModel):
     )
     limit: int = Field(DEFAULT_LIMIT, ge=1, le=MAX_LIMIT)
 
-    def selection(self, *kinds: Kind) -> Selection:
+    def selection(self, *kinds: Kind) -> HeldQuery:
         after = self.from_ms, 0, -1
         if self.after:
             at_ms, partition, offset = map(int, self.after.split("."))
             after = max(after, (at_ms, partition, offset))
-        chosen = Selection(kinds, None if self.key is None else self.key.encode(), after)
+        chosen = HeldQuery(kinds, None if self.key is None else self.key.encode(), after)
         return chosen._replace(to_ms=chosen.to_ms if self.to is None else self.to, limit=self.limit)
 
 
@@ -102,7 +102,7 @@ class Resolved(BaseModel):
 def holding_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRouter:
     router = APIRouter(prefix="/api/v1", route_class=MessagesRoute, responses=REFUSALS)
 
-    async def page(caller: Caller, topic: str, selection: Selection, *counted: Kind) -> Response:
+    async def page(caller: Caller, topic: str, selection: HeldQuery, *counted: Kind) -> Response:
         check_fetch_rate(core, caller)
         listing, counts = await core.holding.select(caller.qualify(topic), selection)
         is_cut = listing.has_more and listing.messages

@@ -10,8 +10,8 @@ from siltmq._broker.access.model import DEFAULT, PRODUCER_BYTE_RATE, QuotaEntity
 from siltmq._broker.access.rules import Operation, Resource, allow, full_rights
 from siltmq._broker.access.users import OWN_CHANGES_AT_ONCE
 from siltmq._broker.groups import Identity, Position
-from siltmq._broker.groups.consumer.messages import Heartbeat
-from siltmq._broker.groups.ledger import Kind
+from siltmq._broker.groups.assigned.messages import Heartbeat
+from siltmq._broker.groups.store import RecordKind
 from siltmq._errors import ErrorCode, RefusedError
 from tests.broker.access.scenes import SHA_256, SHA_512, locked, salted, scram
 from tests.support.access import (
@@ -269,7 +269,7 @@ async def inhabit(core, prefix):
 
 
 def traces_of(core, text):
-    names = [name for kind in Kind for name in core.groups.ledger.stored(kind)]
+    names = [name for kind in RecordKind for name in core.groups.store.stored(kind)]
     names += [group.id for group in core.groups.all()] + list(core.catalog.group_overrides)
     names += [name for name, _ in core.transactions.all()]
     names += [key.decode() for key, _ in core.catalog.access.dump()]

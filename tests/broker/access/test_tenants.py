@@ -9,7 +9,7 @@ from siltmq._broker.access import setting_rights
 from siltmq._broker.access.names import qualify
 from siltmq._broker.access.reach import Reach
 from siltmq._broker.access.rules import Operation, Resource, allow
-from siltmq._broker.groups.classic.subscription import find_subscribed
+from siltmq._broker.groups.classic.consumer_format import find_subscribed
 from siltmq._broker.groups.limits import MAX_ID_BYTES
 from siltmq._broker.holding import Event, group_token
 from siltmq._broker.messages import overtaking as refusals

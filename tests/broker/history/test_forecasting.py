@@ -4,10 +4,10 @@ import pytest
 
 from siltmq._broker.history.forecasting import Layout, forecast
 from siltmq._broker.history.reading import DiskReading
-from siltmq._broker.history.stocktaking import Heap, Kind, Stock
+from siltmq._broker.history.stocktaking import DataKind, Heap, Stock
 
 GB, HOUR_S, DAY_S, STEP_S = 10**9, 3600, 86_400, 900
-FOREVER = Kind(None, False, False, False)
+FOREVER = DataKind(None, False, False, False)
 WEEK = FOREVER._replace(retention_s=7 * DAY_S)
 SIZED = FOREVER._replace(has_size_limit=True)
 COMPACTED = FOREVER._replace(compacts=True)

@@ -1,4 +1,4 @@
-from siltmq._broker.history.ring import DAY_S, Pace, Ring
+from siltmq._broker.history.ring import DAY_S, Ring, SurveyPace
 
 
 def test_a_ring_keeps_an_hour_finely_and_a_day_coarsely_and_no_more():
@@ -15,7 +15,7 @@ def test_a_ring_keeps_an_hour_finely_and_a_day_coarsely_and_no_more():
 
 
 def test_a_survey_rests_by_its_cost_but_not_for_ever_after_a_stall():
-    pace = Pace()
+    pace = SurveyPace()
     assert pace.is_due(0, 50)
     pace.note(0, 1)
     assert (pace.is_due(50, 50), pace.is_due(51, 50)) == (False, True)

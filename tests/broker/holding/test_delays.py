@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from siltmq._broker.holding import Event, Kind, Selection
+from siltmq._broker.holding import Event, HeldQuery, Kind
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._storage.holding.buckets import Shelf
 from tests.support import direct, transactions
@@ -292,7 +292,7 @@ async def test_a_listing_goes_by_time_in_pages_and_by_key():
         words = (("silt-keys", b"all n%d" % number),)
         record = delayed(b"v", at_ms=at_ms, key=b"k%d" % (number % 2), headers=words)
         sent.append((at_ms, partition, await direct.produce(broker, "t", [record], partition)))
-    listed, selection = [], Selection([Kind.DELAYED], limit=7)
+    listed, selection = [], HeldQuery([Kind.DELAYED], limit=7)
     while True:
         page, counts = await broker.holding.select("t", selection)
         listed += [each.rank for each in page.messages]

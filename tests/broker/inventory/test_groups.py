@@ -1,7 +1,7 @@
 import asyncio
 
 from siltmq._broker.access.rules import Operation, Resource, allow
-from siltmq._broker.groups.bookmarks import Scope
+from siltmq._broker.groups.offsets.bookmarks import Scope
 from siltmq._broker.work import Verdict
 from siltmq._errors import ErrorCode
 from tests.broker.inventory.scenes import broker_with, names, pages_of, refused

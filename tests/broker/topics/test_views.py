@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from siltmq._broker.groups.bookmarks import Scope
-from siltmq._broker.groups.resetting import Target
+from siltmq._broker.groups.offsets.bookmarks import Scope
+from siltmq._broker.groups.offsets.resetting import Target
 from siltmq._broker.statistics import largest_lags
 from siltmq._broker.topics import views
 from siltmq._broker.topics.topic import Draft
@@ -228,7 +228,7 @@ async def test_a_work_queue_on_a_view_gets_its_matches_and_skips_the_rest_unread
     await produce(broker, "t", [tagged("b")])
     (bookmark,) = (await broker.bookmarks.of("g", Scope("v"))).bookmarks
     assert (bookmark.offset, bookmark.end_offset) == (55, 56)
-    await broker.replay.reset("g", Scope("v"), Target("offset", 1))
+    await broker.resetter.reset("g", Scope("v"), Target("offset", 1))
     assert [each.offset for each in await receive(broker, 9, "v")] == [2, 54]
 
 

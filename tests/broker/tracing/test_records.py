@@ -3,12 +3,12 @@ import random
 import pytest
 
 from siltmq._broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step
-from siltmq._broker.tracing.records import Origin, decode, encode, keys_of
+from siltmq._broker.tracing.records import Round, decode, encode, keys_of
 from siltmq._records.filters.parsing import MAX_CHARACTERS
 from siltmq._storage.keys.verifying import MAX_FIELD_BYTES
 from tests.support.simulation import simulated
 
-ORIGIN = Origin(1, 2, 3)
+ORIGIN = Round(1, 2, 3)
 
 
 @pytest.mark.parametrize("seed", range(3))

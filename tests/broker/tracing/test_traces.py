@@ -128,7 +128,7 @@ async def test_a_bad_question_is_refused_with_the_reason(arguments, why):
 async def test_with_tracing_off_there_is_no_event_task_or_topic():
     broker = await open_broker(SimulatedDisk())
     await broker.topics.create("orders", 1, None, {})
-    broker.tracer.note = broker.tracer.after_storing = broker.groups.ledger.trace_commit = None
+    broker.tracer.note = broker.tracer.after_storing = broker.groups.store.trace_commit = None
     broker.traces.note_fetch = None
     await call(broker, produce_request(build_batch([keyed(b"a")])))
     await call(broker, fetch_request({0: 0}))

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import pytest
 
 from siltmq._broker.work import Verdict, runs
-from siltmq._broker.work.rules import Retries, Rules
-from siltmq._broker.work.runs import Head, State
+from siltmq._broker.work.rules import RetryRule, Rules
+from siltmq._broker.work.runs import Head, RunState
 from siltmq._broker.work.worklist import Lease, Worklist
 
-RETRIES = Retries(3, (0, 5))
+RETRIES = RetryRule(3, (0, 5))
 RULES = Rules(10, 1000, False, True, RETRIES, RETRIES)
 END = 60
 
@@ -18,14 +18,14 @@ END = 60
 @dataclass
 class Entry:
     key: int
-    state: State = State.WAITING
+    state: RunState = RunState.WAITING
     deliveries: int = 0
     until_ms: int = 0
     holder: str = ""
 
     def fail(self, retry_ms):
         is_last = self.deliveries >= RETRIES.max_deliveries
-        self.state, self.until_ms = (State.DYING, 0) if is_last else (State.WAITING, retry_ms)
+        self.state, self.until_ms = (RunState.DYING, 0) if is_last else (RunState.WAITING, retry_ms)
 
 
 class Pair:
@@ -38,8 +38,8 @@ class Pair:
     def is_free(self, offset):
         entry = self.model[offset]
         lane = [n for n, each in self.model.items() if entry.key and each.key == entry.key]
-        is_blocked = any(n < offset or self.model[n].state is not State.WAITING for n in lane)
-        return entry.state is State.WAITING and entry.until_ms <= self.now_ms and not is_blocked
+        is_blocked = any(n < offset or self.model[n].state is not RunState.WAITING for n in lane)
+        return entry.state is RunState.WAITING and entry.until_ms <= self.now_ms and not is_blocked
 
     def lease(self):
         if not (found := self.real.first_available(self.rng.randrange(END), END, RULES)):
@@ -52,7 +52,9 @@ class Pair:
             assert bool(count) == self.is_free(offset)
             if count:
                 assert count == entry.deliveries + 1
-                self.model[offset] = Entry(entry.key, State.LEASED, count, self.now_ms + 10, holder)
+                self.model[offset] = Entry(
+                    entry.key, RunState.LEASED, count, self.now_ms + 10, holder
+                )
         self.next_offset = max(self.next_offset, end)
 
     def lease_first(self):
@@ -63,7 +65,7 @@ class Pair:
         start, holder = self.rng.choice([0, *self.model]), self.rng.choice("mn")
         offsets, verdict = range(start, start + self.rng.randint(1, 3)), self.rng.choice([*Verdict])
         entries = [self.model.get(offset) for offset in offsets]
-        holds = all(e and e.state is State.LEASED and e.holder == holder for e in entries)
+        holds = all(e and e.state is RunState.LEASED and e.holder == holder for e in entries)
         assert self.real.holds(start, offsets.stop, holder, 0) == holds
         if not holds:
             return
@@ -72,7 +74,7 @@ class Pair:
             if verdict is Verdict.RELEASE:
                 entry.fail(self.now_ms + 5 * (entry.deliveries > 1))
             elif verdict is Verdict.REJECT:
-                entry.state, entry.until_ms = State.DYING, 0
+                entry.state, entry.until_ms = RunState.DYING, 0
             elif verdict is Verdict.RENEW:
                 entry.until_ms = self.now_ms + 10
             else:
@@ -82,13 +84,13 @@ class Pair:
         for run in self.real.dying(self.rng.randint(1, 4)):
             self.real.bury(run, end := self.rng.randint(run.start + 1, run.end), [])
             for offset in range(run.start, end):
-                assert self.model.pop(offset).state is State.DYING
+                assert self.model.pop(offset).state is RunState.DYING
 
     def rearm(self):
         offset = self.rng.randrange(END)
         self.real.rearm(offset, self.keys[offset])
         entry = self.model.get(offset)
-        if offset < self.next_offset and (not entry or entry.state is State.DYING):
+        if offset < self.next_offset and (not entry or entry.state is RunState.DYING):
             self.model[offset] = Entry(self.keys[offset])
 
     def trim(self):
@@ -105,9 +107,9 @@ class Pair:
         self.real.advance(self.now_ms, self.first_offset, RULES)
         self.next_offset = max(self.next_offset, self.first_offset)
         for offset, entry in list(self.model.items()):
-            if entry.state is State.LEASED and entry.until_ms <= self.now_ms:
+            if entry.state is RunState.LEASED and entry.until_ms <= self.now_ms:
                 entry.fail(self.now_ms)
-            if offset < self.first_offset and entry.state is not State.LEASED:
+            if offset < self.first_offset and entry.state is not RunState.LEASED:
                 del self.model[offset]
         changed = self.notes | dict(self.real.take_changes())
         self.notes = {key: value for key, value in changed.items() if value}

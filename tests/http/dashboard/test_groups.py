@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import Consumer
 from playwright.sync_api import expect
 
-from siltmq._broker.groups import bookmarks
+from siltmq._broker.groups.offsets import bookmarks
 from siltmq._http.dashboard import groups
 from tests.http.locked import Locked, until
 from tests.support.browser import visiting

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from siltmq._broker.access.rules import Operation, Resource, full_rights
-from siltmq._broker.groups.bookmarks import Scope
+from siltmq._broker.groups.offsets.bookmarks import Scope
 from tests.rocketmq.security.premises import TENANT, key_of, unique, wrong_key_of
 from tests.support.access import allow, deny
 

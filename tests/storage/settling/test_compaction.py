@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from siltmq._broker.groups.identity import Identity
-from siltmq._broker.groups.offsets import Position
+from siltmq._broker.groups.offsets.position import Position
 from siltmq._errors import ErrorCode
 from tests.storage.stories import SHARD, flip, message_files
 from tests.support.batches import CODECS, DELETE_HORIZON, Record

@@ -13,7 +13,7 @@ from typing import Any
 from siltmq._broker.access import names
 from siltmq._broker.access.records import version_record
 from siltmq._broker.catalog.state import group_record, pages
-from siltmq._broker.journal import Appender, Record
+from siltmq._broker.journal import JournalWriter, Record
 from siltmq._broker.leaders import OwnLeaders
 from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import CATALOG_SHARD
@@ -141,7 +141,7 @@ class AccessEditor:
             return True
 
     async def _append_if_vacant(
-        self, journal: Appender, records: list[Record], tenant: str
+        self, journal: JournalWriter, records: list[Record], tenant: str
     ) -> None:
         """Topics and groups' settings have no part in the version, so they are looked at here."""
         self._state.closing.add(tenant)

@@ -26,7 +26,7 @@ _PASSING = ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.REQUEST_TIMED_OUT
 
 
 @dataclass(frozen=True)
-class Progress:
+class BackupProgress:
     id: str
     state: Literal["running", "done", "failed"]
     created_ms: int
@@ -46,13 +46,13 @@ class Backups:
     async def close(self) -> None:
         await self.lender.close()
 
-    def latest(self, caller: Caller) -> Progress | None:
+    def latest(self, caller: Caller) -> BackupProgress | None:
         """Of those that this node has sent since it started."""
         caller.require_admin(ACTION)
         if (archive := self._latest) is None:
             return None
         is_done = archive.sent_bytes == archive.size_bytes
-        return Progress(
+        return BackupProgress(
             archive.description.id,
             "done" if is_done else "failed" if self._error else "running",
             archive.description.created_ms,

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from siltmq._broker.access.names import tenant_of
 from siltmq._broker.catalog.state import Catalog, group_record
 from siltmq._broker.groups.limits import check_group_id
-from siltmq._broker.journal import Appender
+from siltmq._broker.journal import JournalWriter
 from siltmq._broker.topics.topic import Change
 from siltmq._config import Settings, normalize_group_overrides
 from siltmq._errors import ErrorCode, RefusedError
@@ -18,7 +18,7 @@ ConfigureGroup = Callable[[str, Change, bool], Awaitable[None]]
 
 
 class GroupSettingsEditor:
-    def __init__(self, settings: Settings, catalog: Catalog, journal: Appender) -> None:
+    def __init__(self, settings: Settings, catalog: Catalog, journal: JournalWriter) -> None:
         self._settings = settings
         self._stored = catalog.group_overrides
         self._ceilings = catalog.ceilings

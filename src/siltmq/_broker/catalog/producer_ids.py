@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 
 from siltmq._broker.catalog.state import NEXT_PRODUCER, Catalog, counter_record
-from siltmq._broker.journal import Appender
+from siltmq._broker.journal import JournalWriter
 
 _BLOCK = 1000
 
 
 class IdBlocks:
-    def __init__(self, catalog: Catalog, journal: Appender) -> None:
+    def __init__(self, catalog: Catalog, journal: JournalWriter) -> None:
         self._journal = journal
         self._next = catalog.counters[NEXT_PRODUCER]
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
-from siltmq._broker.topics.topic import VIEW_FILTER, VIEW_SOURCE, Extent, Profile, new_route
+from siltmq._broker.topics.topic import VIEW_FILTER, VIEW_SOURCE, Extent, TopicProfile, new_route
 from siltmq._config import Settings, TopicSettings
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.route import Route
@@ -40,19 +40,21 @@ class TopicCodec:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._profiles: WeakValueDictionary[frozenset[tuple[str, str]], Profile]
+        self._profiles: WeakValueDictionary[frozenset[tuple[str, str]], TopicProfile]
         self._profiles = WeakValueDictionary()
         self._template = lru_cache(_KEPT_TEMPLATES)(self._parse_template)
-        self._texts: dict[tuple[bytes, Profile], bytes] = {}
+        self._texts: dict[tuple[bytes, TopicProfile], bytes] = {}
 
-    def profile(self, overrides: Mapping[str, str]) -> Profile:
+    def profile(self, overrides: Mapping[str, str]) -> TopicProfile:
         key = frozenset(overrides.items())
         profile = self._profiles.get(key)
         if profile is None:
             settings = TopicSettings.resolve(self._settings, overrides)
             dedicated = settings.storage_layout == "dedicated"
             wanted = _filter_of(settings)
-            profile = Profile(dict(overrides), settings, Policy.of(settings), dedicated, wanted)
+            profile = TopicProfile(
+                dict(overrides), settings, Policy.of(settings), dedicated, wanted
+            )
             self._profiles[key] = profile
         return profile
 
@@ -65,7 +67,7 @@ class TopicCodec:
         return template.copy_as(name, bytes.fromhex(topic_id[1:-1].decode()), int(first_queue))
 
     def pack(self, routes: Sequence[Route]) -> bytes:
-        numbers: dict[tuple[bytes, Profile], int] = {}
+        numbers: dict[tuple[bytes, TopicProfile], int] = {}
         texts: list[bytes] = []
         rows = []
         for route in routes:

@@ -14,7 +14,7 @@ from siltmq._broker.catalog.state import (
     shard_record,
 )
 from siltmq._broker.clustered.placement import ANY_DISK, ClusterPlacement
-from siltmq._broker.journal import Appender
+from siltmq._broker.journal import JournalWriter
 from siltmq._broker.topics.topic import Extent, Growth, Topic
 from siltmq._cluster.local_shards import ShardEntry
 from siltmq._cluster.node import ClusterNode
@@ -24,7 +24,11 @@ from siltmq._storage.disk.directory import dedicated_shard_names
 
 class ClusterDedicated:
     def __init__(
-        self, cluster: ClusterNode, catalog: Catalog, journal: Appender, placement: ClusterPlacement
+        self,
+        cluster: ClusterNode,
+        catalog: Catalog,
+        journal: JournalWriter,
+        placement: ClusterPlacement,
     ) -> None:
         self.under_way: set[int] = set()
         self._steward = cluster.steward

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from siltmq._broker.catalog.state import Catalog, shard_record
-from siltmq._broker.journal import Appender
+from siltmq._broker.journal import JournalWriter
 from siltmq._broker.topics.topic import Growth
 from siltmq._cluster.local_shards import FIRST_DATA_SHARD, ShardEntry
 from siltmq._cluster.membership.planning import Target
@@ -23,7 +23,7 @@ _DROP_S = 10.0
 
 
 class ClusterPlacement:
-    def __init__(self, cluster: ClusterNode, catalog: Catalog, journal: Appender) -> None:
+    def __init__(self, cluster: ClusterNode, catalog: Catalog, journal: JournalWriter) -> None:
         self._cluster = cluster
         self._registry = cluster.registry
         self._steward = cluster.steward

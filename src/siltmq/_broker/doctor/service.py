@@ -13,14 +13,14 @@ from siltmq._broker.doctor.figures import listed, named
 from siltmq._broker.doctor.gathering import peeking
 from siltmq._broker.doctor.gathering.groups import WATCH_S, GroupsTold, GroupWatch, Lags
 from siltmq._broker.doctor.gathering.node import describe_node, list_throttles
-from siltmq._broker.doctor.gathering.peeking import Place
+from siltmq._broker.doctor.gathering.peeking import ShardQueue
 from siltmq._broker.doctor.gathering.questions import Questions
 from siltmq._broker.doctor.gathering.topics import gather_topics, measure_topics, rank_topics
 from siltmq._broker.doctor.report import Cause, Report, Skipped
 from siltmq._broker.doctor.rules import judge
 from siltmq._broker.doctor.rules.groups import is_behind
 from siltmq._broker.doctor.rules.replication import is_amiss
-from siltmq._broker.doctor.sight import Sight
+from siltmq._broker.doctor.sight import Purview
 from siltmq._broker.inventory.shared_scans import SharedScans
 from siltmq._broker.limits.seats import Seats
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
@@ -50,7 +50,7 @@ class Doctor:
 
     async def examine(self, caller: Caller) -> Report:
         """It takes `watch_s` longer if a group seems behind."""
-        sight, sees_nodes = Sight.of(caller), caller.may_on_broker(Operation.DESCRIBE)
+        sight, sees_nodes = Purview.of(caller), caller.may_on_broker(Operation.DESCRIBE)
         ask = Questions(self._core)
         async with self._seats.taken_for(caller.qualify("")):
             topics, told, cluster = await asyncio.gather(
@@ -86,25 +86,25 @@ class Doctor:
             case "node", ():
                 return await describe_node(core, self.root)
             case "throttles", (sight,):
-                return await list_throttles(core, Sight.carried(sight))
+                return await list_throttles(core, Purview.carried(sight))
             case "rank topics", (sight,):
-                sight = Sight.carried(sight)
+                sight = Purview.carried(sight)
                 return await self._rankings.result(sight, partial(rank_topics, core, sight))
             case "measure topics", (first_queues,):
                 return await measure_topics(core, first_queues)
             case "groups", (sight, watch_s):
-                return await GroupWatch(core, Sight.carried(sight), watch_s, self._lags).run()
+                return await GroupWatch(core, Purview.carried(sight), watch_s, self._lags).run()
             case "count since", (place, time_ms):
-                return await peeking.count_since(shards, Place(*place), time_ms)
+                return await peeking.count_since(shards, ShardQueue(*place), time_ms)
             case "sample", (place, partition, messages):
-                return await peeking.sample(shards, Place(*place), partition, messages)
+                return await peeking.sample(shards, ShardQueue(*place), partition, messages)
             case "waiting since", (place, offset):
-                return await peeking.waiting_since_ms(shards, Place(*place), offset)
+                return await peeking.waiting_since_ms(shards, ShardQueue(*place), offset)
             case "probe", (place, offset):
-                return await peeking.probe(shards, Place(*place), offset, core.node_id)
+                return await peeking.probe(shards, ShardQueue(*place), offset, core.node_id)
         raise RefusedError(ErrorCode.INVALID_REQUEST, f"this node's doctor has no {question!r}")
 
-    async def _ask_about_groups(self, sight: Sight, ask: Questions) -> GroupsTold | None:
+    async def _ask_about_groups(self, sight: Purview, ask: Questions) -> GroupsTold | None:
         question = "groups", sight, self.watch_s
         return await ask.of_leader(
             COORDINATOR_SHARD, GroupsTold, *question, timeout_s=_GROUPS_TIMEOUT_S

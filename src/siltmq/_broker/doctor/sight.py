@@ -8,7 +8,7 @@ from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.reach import Reach
 
 
-class Sight(NamedTuple):
+class Purview(NamedTuple):
     """Plain data, so that each node can pick its top few among those that the caller may see."""
 
     tenant: str | None = None

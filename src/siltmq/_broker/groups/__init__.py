@@ -3,22 +3,23 @@
 from siltmq._broker.groups.classic.group import ClassicGroup, GroupState
 from siltmq._broker.groups.classic.messages import (
     Assigned,
+    ClassicProfile,
     Join,
     Joined,
     MemberIdRequiredError,
-    Profile,
     Sync,
 )
 from siltmq._broker.groups.consumer.group import ConsumerGroup, ConsumerState
 from siltmq._broker.groups.coordinator import GroupCoordinator
 from siltmq._broker.groups.identity import Identity
-from siltmq._broker.groups.offsets import NO_POSITION, Position
+from siltmq._broker.groups.offsets.position import NO_POSITION, Position
 from siltmq._broker.groups.share.group import ShareGroup, ShareState
 
 __all__ = [
     "NO_POSITION",
     "Assigned",
     "ClassicGroup",
+    "ClassicProfile",
     "ConsumerGroup",
     "ConsumerState",
     "GroupCoordinator",
@@ -28,7 +29,6 @@ __all__ = [
     "Joined",
     "MemberIdRequiredError",
     "Position",
-    "Profile",
     "ShareGroup",
     "ShareState",
     "Sync",

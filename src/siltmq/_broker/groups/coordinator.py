@@ -12,29 +12,29 @@ from random import Random
 from typing import Self
 
 from siltmq._broker.access.names import strip
+from siltmq._broker.groups.assigned.member import JOINING, Profile
+from siltmq._broker.groups.assigned.messages import Answer, Heartbeat, check_heartbeat
 from siltmq._broker.groups.attendance import Attendance
 from siltmq._broker.groups.classic.admission import check_join
 from siltmq._broker.groups.classic.group import ClassicGroup
 from siltmq._broker.groups.classic.messages import Assigned, Join, Joined, Sync
-from siltmq._broker.groups.consumed import survey_consumed
 from siltmq._broker.groups.consumer.group import ConsumerGroup, GroupOverrides
-from siltmq._broker.groups.consumer.member import JOINING, Profile
-from siltmq._broker.groups.consumer.messages import Answer, Heartbeat, check_heartbeat
 from siltmq._broker.groups.discarding import discard_groups
-from siltmq._broker.groups.expiry import Expiry
 from siltmq._broker.groups.identity import Identity
-from siltmq._broker.groups.ledger import Ledger, Written, durable
-from siltmq._broker.groups.offsets import (
+from siltmq._broker.groups.offsets.consumed import survey_consumed
+from siltmq._broker.groups.offsets.expiry import Expiry
+from siltmq._broker.groups.offsets.position import (
     DEFAULT_RETENTION,
     Position,
     TopicPartition,
 )
+from siltmq._broker.groups.offsets.stored import StoredOffsets
 from siltmq._broker.groups.queue_locks import QueueLocks
-from siltmq._broker.groups.reading import CONSUMER_PROTOCOL_TYPE, Subscribed
 from siltmq._broker.groups.registry import Group, Registry, wrong_kind
 from siltmq._broker.groups.share.group import ShareGroup
 from siltmq._broker.groups.share.messages import check_share_heartbeat
-from siltmq._broker.groups.stored_offsets import StoredOffsets
+from siltmq._broker.groups.store import GroupStore, Written, durable
+from siltmq._broker.groups.subscribed import CONSUMER_PROTOCOL_TYPE, Subscribed
 from siltmq._broker.journal import Journal, Record
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.topics.topic import Topic
@@ -42,7 +42,7 @@ from siltmq._clock import Clock
 from siltmq._config import Settings
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels.commits import Commits
-from siltmq._kernels.ledger import Ledger as QueueLedger
+from siltmq._kernels.ledger import Ledger
 from siltmq._kernels.offsets import OffsetTable
 from siltmq._kernels.policies import Policies
 from siltmq._storage.policy import new_policies
@@ -66,9 +66,9 @@ class GroupCoordinator:
         self._clock = clock
         self._policies = new_policies()
         self._is_clustered = False
-        self._ledger = Ledger(clock)
-        self._groups = Registry(self._ledger, settings, topics, overrides, clock, random)
-        self._offsets = StoredOffsets(self._groups, self._ledger, topics)
+        self._store = GroupStore(clock)
+        self._groups = Registry(self._store, settings, topics, overrides, clock, random)
+        self._offsets = StoredOffsets(self._groups, self._store, topics)
         self._locks: QueueLocks | None = None
 
     @classmethod
@@ -86,7 +86,7 @@ class GroupCoordinator:
         if shard:
             self._policies = shard.environment.policies
         try:
-            await self._ledger.load(shard)
+            await self._store.load(shard)
         except DamageError as damage:
             log.error("consumer groups are unavailable: %s", damage)
             return self
@@ -97,12 +97,12 @@ class GroupCoordinator:
     @property
     def journal(self) -> Journal | None:
         """None if it could not be loaded."""
-        return self._ledger.journal
+        return self._store.journal
 
     @property
-    def ledger(self) -> Ledger:
+    def store(self) -> GroupStore:
         """Transactions share it, so that one record commits a transaction and its offsets."""
-        return self._ledger
+        return self._store
 
     @property
     def attendance(self) -> Attendance:
@@ -123,8 +123,8 @@ class GroupCoordinator:
     def follow(self, policies: Policies) -> Journal:
         """On a cluster. It serves nobody until `take_over`, and again after `close`."""
         self._policies, self._is_clustered = policies, True
-        self._ledger.journal = Journal(self._ledger)
-        return self._ledger.journal
+        self._store.journal = Journal(self._store)
+        return self._store.journal
 
     async def load_groups(self) -> None:
         """Members go on in their generation or epoch, with a full session from now."""
@@ -133,7 +133,7 @@ class GroupCoordinator:
     def take_over(self) -> None:
         self._groups.is_open = True
         lease_ms = self._settings.rocketmq_lock_timeout_ms
-        self._locks = QueueLocks(self._ledger, self.ceilings, lease_ms)
+        self._locks = QueueLocks(self._store, self.ceilings, lease_ms)
 
     async def confirm(self) -> None:
         """Raises RefusedError unless this node still is the coordinator, as a commit shows."""
@@ -291,7 +291,7 @@ class GroupCoordinator:
     async def discard(self, is_doomed: Callable[[str], bool]) -> None:
         """Delete groups although they have members. Raises RefusedError."""
         await self.confirm()
-        await discard_groups(self._groups, self._ledger, is_doomed)
+        await discard_groups(self._groups, self._store, is_doomed)
 
     async def _await_departures(self, group_id: str) -> None:
         group = self._groups.peek(group_id)
@@ -341,7 +341,7 @@ class GroupCoordinator:
             elif accepted:
                 self._groups.create(group_id)
             if accepted:
-                await durable(self._ledger.commit(group_id, commits, retention_ms))
+                await durable(self._store.commit(group_id, commits, retention_ms))
         except RefusedError as refusal:
             commits.refuse(refusal.code)
             return refusal.code
@@ -358,7 +358,7 @@ class GroupCoordinator:
         if commits.route(self._topics.route_of, sys.maxsize):
             if group_id not in self._groups:
                 self._groups.create(group_id)
-            await durable(self._ledger.commit(group_id, commits, DEFAULT_RETENTION))
+            await durable(self._store.commit(group_id, commits, DEFAULT_RETENTION))
 
     async def commit_share(
         self, group_id: str, positions: Mapping[TopicPartition, Position]
@@ -372,7 +372,7 @@ class GroupCoordinator:
         for (name, index), position in positions.items():
             commits.add(name, index, *position)
         if commits.route(self._topics.route_of, sys.maxsize):
-            await durable(self._ledger.commit(group_id, commits, DEFAULT_RETENTION))
+            await durable(self._store.commit(group_id, commits, DEFAULT_RETENTION))
         return {partition: ErrorCode(code) for partition, code in commits.refusals().items()}
 
     async def delete_share_offsets(
@@ -417,7 +417,7 @@ class GroupCoordinator:
     def offset_table(self) -> OffsetTable:
         """For a kernel that reads many positions. It must change nothing."""
         self.check_available()
-        return self._ledger.offsets
+        return self._store.offsets
 
     def topics_with_offsets(self, group_id: str) -> AsyncIterator[Topic]:
         self.check_available()
@@ -441,7 +441,7 @@ class GroupCoordinator:
 
     async def largest_lags(
         self,
-        ledgers: Iterable[QueueLedger],
+        ledgers: Iterable[Ledger],
         limit: int,
         is_wanted: Callable[[str], bool] | None = None,
     ) -> list[tuple[str, Topic, int]]:
@@ -449,7 +449,7 @@ class GroupCoordinator:
         return (await self._offsets.survey_lags(ledgers, self._policies, limit, is_wanted))[0]
 
     async def survey_lags(
-        self, ledgers: Iterable[QueueLedger], limit: int
+        self, ledgers: Iterable[Ledger], limit: int
     ) -> tuple[list[tuple[str, Topic, int]], dict[str, int]]:
         """The largest, and the sum of all by tenant. The default tenant's name is empty."""
         return await self._offsets.survey_lags(ledgers, self._policies, limit, None)
@@ -461,7 +461,7 @@ class GroupCoordinator:
         Of a queue without a row, nothing is consumed.
         """
         rows = await survey_consumed(
-            topics, self._topics, self._groups, self._ledger, self._policies
+            topics, self._topics, self._groups, self._store, self._policies
         )
         return rows if self._groups.is_open else b""
 
@@ -472,7 +472,7 @@ class GroupCoordinator:
         await self._offsets.forget_queues(ranges)
 
     async def clamp_offsets(
-        self, ledgers: Iterable[QueueLedger], limit: Callable[[int], int | None]
+        self, ledgers: Iterable[Ledger], limit: Callable[[int], int | None]
     ) -> None:
         """Pull back offsets past the end of a queue, so that its next messages aren't skipped.
 
@@ -493,7 +493,7 @@ class GroupCoordinator:
         if not self._groups.is_open:
             return
         retention_ms = self._settings.offsets_retention_minutes * 60_000
-        await Expiry(self._groups, self._ledger, self._policies, self._clock, retention_ms).run()
+        await Expiry(self._groups, self._store, self._policies, self._clock, retention_ms).run()
         await self.locks.expire()
 
     # Look-ups

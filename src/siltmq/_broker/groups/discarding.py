@@ -3,22 +3,22 @@
 from collections.abc import Callable
 
 from siltmq._broker.groups.consumer.records import split_member_name
-from siltmq._broker.groups.ledger import Kind, Ledger, durable
 from siltmq._broker.groups.registry import Registry
+from siltmq._broker.groups.store import GroupStore, RecordKind, durable
 from siltmq._broker.journal import Record
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._loop.turns import Turns
 
-_MEMBER_KINDS = Kind.CONSUMER_PROFILE, Kind.CONSUMER_HOLDING, Kind.SHARE_MEMBER
+_MEMBER_KINDS = RecordKind.CONSUMER_PROFILE, RecordKind.CONSUMER_HOLDING, RecordKind.SHARE_MEMBER
 
 
 async def discard_groups(
-    groups: Registry, ledger: Ledger, is_doomed: Callable[[str], bool]
+    groups: Registry, store: GroupStore, is_doomed: Callable[[str], bool]
 ) -> None:
     turns, writes = Turns(), []
     members: dict[str, list[Record]] = {}
     for kind in _MEMBER_KINDS:
-        for name in list(ledger.stored(kind)):
+        for name in list(store.stored(kind)):
             if is_doomed(group_id := split_member_name(name)[0]):
                 members.setdefault(group_id, []).append((kind.key(name), None))
             await turns.step()
@@ -27,7 +27,7 @@ async def discard_groups(
             raise RefusedError(ErrorCode.NOT_COORDINATOR)
         if is_doomed(group_id) and group_id in groups:
             if group_id in members:
-                writes.append(ledger.save(members[group_id]))
+                writes.append(store.save(members[group_id]))
             writes.append(groups.evict(group_id))
         await turns.step()
     await durable(*writes)

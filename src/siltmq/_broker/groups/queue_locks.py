@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from siltmq._broker.groups.ledger import Kind, Ledger, durable
+from siltmq._broker.groups.store import GroupStore, RecordKind, durable
 from siltmq._broker.journal import Record
 from siltmq._broker.limits.ceilings import Ceilings, TenantTally
 from siltmq._errors import ErrorCode, RefusedError
@@ -30,8 +30,8 @@ class _Lock:
 
 
 class QueueLocks:
-    def __init__(self, ledger: Ledger, ceilings: Ceilings, lease_ms: int) -> None:
-        self._ledger = ledger
+    def __init__(self, store: GroupStore, ceilings: Ceilings, lease_ms: int) -> None:
+        self._store = store
         self._ceilings = ceilings
         self._tally = TenantTally()
         self._lease_s = lease_ms / 1000
@@ -58,7 +58,9 @@ class QueueLocks:
                 granted.append(queue)
                 if not lock.is_stored:
                     unstored[name] = lock
-        await self._write([(Kind.QUEUE_LOCK.key(name), client_id.encode()) for name in unstored])
+        await self._write(
+            [(RecordKind.QUEUE_LOCK.key(name), client_id.encode()) for name in unstored]
+        )
         for lock in unstored.values():
             lock.is_stored = True
         return granted
@@ -82,7 +84,7 @@ class QueueLocks:
 
     @cached_property
     def _locks(self) -> dict[str, _Lock]:
-        until_s, stored = self._began_s + self._lease_s, self._ledger.stored(Kind.QUEUE_LOCK)
+        until_s, stored = self._began_s + self._lease_s, self._store.stored(RecordKind.QUEUE_LOCK)
         for group, count in Counter(map(_group_in, stored)).items():
             self._tally.note(group, count)
         return {name: _Lock(holder.decode(), until_s, True) for name, holder in stored.items()}
@@ -91,13 +93,13 @@ class QueueLocks:
         for name in (doomed := list(names)):
             del self._locks[name]
             self._tally.note(_group_in(name), -1)
-        await self._write([(Kind.QUEUE_LOCK.key(name), None) for name in doomed])
+        await self._write([(RecordKind.QUEUE_LOCK.key(name), None) for name in doomed])
 
     async def _write(self, records: list[Record]) -> None:
         if self._is_closed:
             raise RefusedError(ErrorCode.NOT_COORDINATOR)
         starts = range(0, len(records), _RECORDS_PER_WRITE)
-        await durable(*[self._ledger.save(records[n : n + _RECORDS_PER_WRITE]) for n in starts])
+        await durable(*[self._store.save(records[n : n + _RECORDS_PER_WRITE]) for n in starts])
 
 
 def _name_of(group: str, queue: int) -> str:

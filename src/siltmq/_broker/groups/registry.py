@@ -18,18 +18,18 @@ from siltmq._broker.groups.classic.group import ClassicGroup
 from siltmq._broker.groups.consumer import group as consumer
 from siltmq._broker.groups.consumer.group import ConsumerGroup
 from siltmq._broker.groups.consumer.records import Summary, decode_summary, load_members
-from siltmq._broker.groups.consumer.steps import Jobs, finish
-from siltmq._broker.groups.ledger import Kind, Ledger, Written
 from siltmq._broker.groups.limits import check_group_id
 from siltmq._broker.groups.share import records as share_records
 from siltmq._broker.groups.share.group import ShareGroup
 from siltmq._broker.groups.share.records import ShareSummary
+from siltmq._broker.groups.store import GroupStore, RecordKind, Written
 from siltmq._broker.journal import Record
 from siltmq._broker.limits.ceilings import TenantTally
 from siltmq._broker.topics.service import Topics
 from siltmq._clock import Clock
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.steps import Jobs, finish
 from siltmq._loop.turns import Turns
 
 Group = ClassicGroup | ConsumerGroup | ShareGroup
@@ -43,7 +43,7 @@ _PARTITIONS_PER_STEP = 256
 class Registry:
     def __init__(
         self,
-        ledger: Ledger,
+        store: GroupStore,
         settings: Settings,
         topics: Topics,
         overrides: consumer.GroupOverrides,
@@ -54,32 +54,32 @@ class Registry:
         self.attendance = Attendance()
         self.tally = TenantTally()
         self._ceilings = topics.ceilings
-        self._ledger = ledger
+        self._store = store
         self._max_groups = settings.max_groups
         self._classic = classic.Surroundings(settings, topics, clock, random, self._save_generation)
         self._consumer = consumer.Surroundings(
-            settings, topics, ledger, clock, random, Jobs(), overrides
+            settings, topics, store, clock, random, Jobs(), overrides
         )
         self._active: dict[str, Group] = {}
         self._resting: dict[str, Resting] = {}
 
     async def load(self) -> None:
         """Before it is opened. A group that only ever committed offsets is a blank classic one."""
-        turns, members = Turns(_GROUPS_PER_TURN), await finish(load_members(self._ledger))
-        self._resting = dict.fromkeys(self._ledger.offsets.group_ids(), _BLANK)
-        for group_id, value in dict(self._ledger.stored(Kind.GENERATION)).items():
+        turns, members = Turns(_GROUPS_PER_TURN), await finish(load_members(self._store))
+        self._resting = dict.fromkeys(self._store.offsets.group_ids(), _BLANK)
+        for group_id, value in dict(self._store.stored(RecordKind.GENERATION)).items():
             self._resting[group_id] = generation = decode_generation(value)
             if generation.members:
                 self.for_classic_join(group_id)
             await turns.step()
-        for group_id, value in dict(self._ledger.stored(Kind.CONSUMER_GROUP)).items():
+        for group_id, value in dict(self._store.stored(RecordKind.CONSUMER_GROUP)).items():
             self._resting[group_id] = decode_summary(value)
             for member in members.get(group_id, ()):
                 self.for_consumer_join(group_id).restore(member)
                 await turns.step(1 + len(member.holding.assigned) // _PARTITIONS_PER_STEP)
             await turns.step()
-        members = await finish(share_records.load_members(self._ledger))
-        for group_id, value in dict(self._ledger.stored(Kind.SHARE_GROUP)).items():
+        members = await finish(share_records.load_members(self._store))
+        for group_id, value in dict(self._store.stored(RecordKind.SHARE_GROUP)).items():
             self._resting[group_id] = share_records.decode_summary(value)
             for member in members.get(group_id, ()):
                 self.for_share_join(group_id).restore(member)
@@ -215,7 +215,7 @@ class Registry:
                 self._resting[group_id] = saved
                 self.tally.note(group_id, 1)
 
-        written = self._ledger.remove_group(group_id)
+        written = self._store.remove_group(group_id)
         written.add_done_callback(restore_on_failure)
         return written
 
@@ -239,10 +239,12 @@ class Registry:
         return group.to_generation() if isinstance(group, ClassicGroup) else group.to_summary()
 
     def _save_generation(self, group_id: str, generation: Generation) -> Written:
-        records: list[Record] = [(Kind.GENERATION.key(group_id), encode_generation(generation))]
-        if group_id in self._ledger.stored(Kind.CONSUMER_GROUP):
-            records.append((Kind.CONSUMER_GROUP.key(group_id), None))
-        return self._ledger.save(records)
+        records: list[Record] = [
+            (RecordKind.GENERATION.key(group_id), encode_generation(generation))
+        ]
+        if group_id in self._store.stored(RecordKind.CONSUMER_GROUP):
+            records.append((RecordKind.CONSUMER_GROUP.key(group_id), None))
+        return self._store.save(records)
 
 
 def wrong_kind(group_id: str, why: str) -> RefusedError:

@@ -3,7 +3,7 @@
 from siltmq._broker.history.charting import Series
 from siltmq._broker.history.forecasting import Forecast
 from siltmq._broker.history.reading import Reading
-from siltmq._broker.history.service import Forecasts, History, Windows
+from siltmq._broker.history.service import Forecasts, History, NodeWindows
 from siltmq._broker.history.window import DiskWindow, GroupLag, Window
 
 __all__ = [
@@ -12,8 +12,8 @@ __all__ = [
     "Forecasts",
     "GroupLag",
     "History",
+    "NodeWindows",
     "Reading",
     "Series",
     "Window",
-    "Windows",
 ]

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from siltmq._broker.history.reading import DiskReading
 from siltmq._broker.history.ring import DAY_S
-from siltmq._broker.history.stocktaking import Heap, Kind, Stock
+from siltmq._broker.history.stocktaking import DataKind, Heap, Stock
 
 Outlook = Literal["unknown", "steady", "levels off", "fills", "full"]
 Stocks = Sequence[tuple[float, Stock]]
@@ -157,7 +157,7 @@ def _room(disk: DiskReading, layout: Layout) -> int:
     return max(0, _free_bytes(disk, layout) - layout.reserves.get(disk.directory, 0))
 
 
-def _line_of(directory: str, kind: Kind, stocks: Stocks, check_s: float) -> tuple[_Line, float]:
+def _line_of(directory: str, kind: DataKind, stocks: Stocks, check_s: float) -> tuple[_Line, float]:
     """And the bytes that are written each second."""
     key = directory, kind
     # From the stock before its first message, and not from a time before its topics were made.

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple
 
 from siltmq._broker.access.names import DEFAULT_TENANT
-from siltmq._broker.history.ring import Pace, Ring
+from siltmq._broker.history.ring import Ring, SurveyPace
 from siltmq._broker.history.window import GroupLag, Lag
 from siltmq._broker.parts import Parts
 from siltmq._errors import RefusedError
@@ -26,7 +26,7 @@ class _Survey(NamedTuple):
 
 class Lags:
     def __init__(self, parts: Parts, node_id: int, ledgers: Ledgers) -> None:
-        self._pace = Pace()
+        self._pace = SurveyPace()
         self.by_tenant: Mapping[str, int] | None = None
         """None unless this node coordinates groups."""
         self._parts = parts

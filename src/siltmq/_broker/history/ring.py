@@ -41,7 +41,7 @@ class Ring(Generic[T]):
         return entries[max(0, bisect_right(entries, at_s, key=itemgetter(0)) - 1) :]
 
 
-class Pace:
+class SurveyPace:
     """Keeps a survey, whose cost grows with the broker, to a small share of the time."""
 
     def __init__(self) -> None:

@@ -39,7 +39,7 @@ _WINDOW, _CELLS, _FORECASTS = "history window", "history cells", "history foreca
 
 
 @dataclass(frozen=True, kw_only=True)
-class Windows:
+class NodeWindows:
     by_node: dict[int, Window]
     silent_nodes: list[int]
     """They are down, or did not answer."""
@@ -104,7 +104,7 @@ class History:
         stride = len(samples) // most + 1
         return [first, *(Reading.unpack(each[0]) for _, each in samples[stride::stride]), now]
 
-    async def windows(self, seconds: float) -> Windows:
+    async def windows(self, seconds: float) -> NodeWindows:
         """Every node's, with a fresh survey of lag unless that would cost too much."""
         answers, silent = await self._ask(self._all_nodes(), _WINDOW, seconds)
         by_node = {
@@ -116,7 +116,7 @@ class History:
             )
             for node, (before, now, lag) in answers.items()
         }
-        return Windows(by_node=by_node, silent_nodes=silent)
+        return NodeWindows(by_node=by_node, silent_nodes=silent)
 
     async def series(
         self, caller: Caller, span_s: float, node: int | None = None, *, is_own: bool = False

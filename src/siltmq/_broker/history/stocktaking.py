@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 from siltmq._broker.history.reading import DiskReading, read_disks
-from siltmq._broker.history.ring import Pace, Ring
+from siltmq._broker.history.ring import Ring, SurveyPace
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._config import UNLIMITED
 from siltmq._kernels.turnover import Turnover
@@ -22,7 +22,7 @@ _FINE_SAMPLES = 64
 _COARSE_GAP_S = 900
 
 
-class Kind(NamedTuple):
+class DataKind(NamedTuple):
     """Topics whose data goes at about the same age, and for the same reasons."""
 
     retention_s: float | None
@@ -57,7 +57,7 @@ class Stock(NamedTuple):
     disks: Sequence[DiskReading]
     own_bytes: Mapping[str, int]
     """The size of the broker's files, by directory."""
-    heaps: Mapping[tuple[str, Kind], Heap]
+    heaps: Mapping[tuple[str, DataKind], Heap]
 
 
 class _Count:
@@ -65,17 +65,17 @@ class _Count:
 
     def __init__(self, written_bytes: int) -> None:
         self.written_bytes = written_bytes
-        self.sizes, self.limits = Counter[Kind](), Counter[Kind]()
-        self.kept, self.appended = Counter[Kind](), Counter[Kind]()
+        self.sizes, self.limits = Counter[DataKind](), Counter[DataKind]()
+        self.kept, self.appended = Counter[DataKind](), Counter[DataKind]()
 
     def add(self, policy: Policy, queues: int, size_bytes: int, kept: int, appended: int) -> None:
-        kind = Kind.of(policy)
+        kind = DataKind.of(policy)
         self.sizes[kind] += size_bytes
         self.limits[kind] += queues * policy.retention_bytes * kind.has_size_limit
         self.kept[kind] += kept
         self.appended[kind] += appended
 
-    def written_since(self, before: "_Count") -> dict[Kind, float]:
+    def written_since(self, before: "_Count") -> dict[DataKind, float]:
         """The logs' growth, divided by each kind's new messages and their usual size."""
         weights = {
             kind: max(
@@ -90,7 +90,7 @@ class _Count:
         scale = min(written_bytes / total, 2) if total else 0
         return {kind: weight * scale for kind, weight in weights.items()}
 
-    def _message_bytes(self, kind: Kind) -> float:
+    def _message_bytes(self, kind: DataKind) -> float:
         return self.sizes[kind] / self.kept[kind] if self.kept[kind] else 1
 
 
@@ -102,7 +102,7 @@ class Stocktaking:
         self._policies = shards.environment.policies
         self._policy_changes = self._policies.changes
         self._counts: dict[str, _Count] = {}
-        self._pace = Pace()
+        self._pace = SurveyPace()
         self._counting = asyncio.Lock()
 
     async def refresh(self, rest_factor: int, gap_s: float) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from siltmq._broker.access.reach import Reach
 from siltmq._broker.holding import asking, resolving
-from siltmq._broker.holding.listing import Held, Rank, Selection, find_in, list_in
+from siltmq._broker.holding.listing import Held, HeldQuery, Rank, find_in, list_in
 from siltmq._broker.holding.tracing import trace_move
 from siltmq._broker.leaders import Leaders, led_here
 from siltmq._broker.limits.seats import Seats
@@ -25,7 +25,7 @@ _TIMEOUT_S = 25
 _LISTINGS_AT_ONCE = 4
 
 
-class Desk:
+class HoldingDesk:
     def __init__(
         self, topics: Topics, shards: LocalShards, leaders: Leaders, tracer: Tracer
     ) -> None:
@@ -70,7 +70,7 @@ class Desk:
     async def _list(
         self, name: str, topic_id: bytes, shard_id: int, fields: Sequence[Any]
     ) -> tuple[list[Held], Rank, list[int]]:
-        selection = Selection(*fields)._replace(after=tuple(fields[2]))
+        selection = HeldQuery(*fields)._replace(after=tuple(fields[2]))
         async with (
             self._working(name, topic_id, shard_id) as (topic, shard),
             self._seats.taken_for(name),

@@ -62,7 +62,7 @@ class Held(NamedTuple):
         return sum(_HEADER_COST_BYTES + len(name) + len(value or b"") for name, value in fields)
 
 
-class Selection(NamedTuple):
+class HeldQuery(NamedTuple):
     kinds: Sequence[int]
     key: bytes | None = None
     after: Rank = (-NEVER, 0, 0)
@@ -106,7 +106,7 @@ async def find_in(shard: Shard, topic: Topic, queue: int, offset: int) -> Held |
     return None
 
 
-async def list_in(shard: Shard, topic: Topic, selection: Selection) -> Listing:
+async def list_in(shard: Shard, topic: Topic, selection: HeldQuery) -> Listing:
     if selection.key is not None:
         word = word_of_key(topic.route.first_queue, selection.key)
         search = Search(shard, word)
@@ -126,7 +126,7 @@ async def list_in(shard: Shard, topic: Topic, selection: Selection) -> Listing:
                 raise
 
 
-async def _scan(shard: Shard, topic: Topic, selection: Selection) -> Listing:
+async def _scan(shard: Shard, topic: Topic, selection: HeldQuery) -> Listing:
     """As of one moment, so that a message is listed once even if it moves meanwhile."""
     bit = topic_bit(topic.route.first_queue, Kind(selection.kinds[0]))
     drafts = [
@@ -145,7 +145,7 @@ async def _scan(shard: Shard, topic: Topic, selection: Selection) -> Listing:
     return listing
 
 
-def _may_have(bucket: Bucket, selection: Selection) -> bool:
+def _may_have(bucket: Bucket, selection: HeldQuery) -> bool:
     shelf, (start_ms, end_ms) = bucket.slot[0], times_of(bucket.slot)
     kinds = [Kind.PARKED] if shelf == Shelf.PARKED else [Kind.DELAYED, Kind.HALF]
     is_in_range = start_ms <= selection.to_ms and selection.after[0] < end_ms
@@ -153,7 +153,7 @@ def _may_have(bucket: Bucket, selection: Selection) -> bool:
 
 
 def _offer(
-    listing: Listing, topic: Topic, selection: Selection, parcels: Parcels, some: range
+    listing: Listing, topic: Topic, selection: HeldQuery, parcels: Parcels, some: range
 ) -> None:
     for first, end, at_ms, _, queue, kind in parcels.runs(some.start, some.stop):
         if (

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from siltmq._broker.access.names import strip
 from siltmq._broker.access.reach import Reach
-from siltmq._broker.holding.desk import Desk
-from siltmq._broker.holding.listing import MAX_LIMIT, Held, Listing, Selection
+from siltmq._broker.holding.desk import HoldingDesk
+from siltmq._broker.holding.listing import MAX_LIMIT, Held, HeldQuery, Listing
 from siltmq._broker.leaders import Leaders
 from siltmq._broker.placement.nodes import Nodes
 from siltmq._broker.topics.service import Topics
@@ -35,7 +35,7 @@ class Holding:
         self._topics = topics
         self._leaders = leaders
         self._nodes = nodes
-        self._desk = Desk(topics, shards, leaders, tracer)
+        self._desk = HoldingDesk(topics, shards, leaders, tracer)
         self._turn = 0
 
     async def close(self) -> None:
@@ -44,7 +44,7 @@ class Holding:
     def jobs(self) -> list[Job]:
         return [(self._desk.dismiss_idle, _DISMISS_MS)]
 
-    async def select(self, name: str, selection: Selection) -> tuple[Listing, Counter[int]]:
+    async def select(self, name: str, selection: HeldQuery) -> tuple[Listing, Counter[int]]:
         """The first that match, and by kind how many the whole topic has."""
         topic, listing, counts = (
             self._topics.require(name),

@@ -10,14 +10,14 @@ from typing import Literal
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.inventory.paging import DEFAULT_LIMIT, check_limit, invalid
-from siltmq._broker.inventory.values import Following, Reading
+from siltmq._broker.inventory.values import Following, PartitionPage
 from siltmq._broker.leaders import PATIENCE_S, led_here
 from siltmq._broker.limits.service import Limiter
 from siltmq._broker.messages.lookup import MAX_LIMIT, Content, Message, Place
 from siltmq._broker.messages.reading import Excerpt, Reader, Want, readable_bounds
 from siltmq._broker.parts import Parts
+from siltmq._broker.spreading import serve_spread, spread
 from siltmq._broker.topics.topic import Topic, unknown_topic
-from siltmq._broker.work.spreading import serve_spread, spread
 from siltmq._broker.work.stored import MAX_HEADERS as MAX_WHOLE_HEADERS
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import ErrorCode, RefusedError
@@ -106,7 +106,7 @@ class Browsing:
         time_ms: int | None = None,
         limit: int = DEFAULT_LIMIT,
         matching: str | None = None,
-    ) -> Reading:
+    ) -> PartitionPage:
         """From the start, unless told. A negative offset counts from the end.
 
         Keys, values and headers are cut as in a look-up.
@@ -127,7 +127,7 @@ class Browsing:
             offset, start, end = excerpt.next_offset, excerpt.start_offset, excerpt.end_offset
             await asyncio.sleep(0)
         self._limits.note_fetched(caller, basket.size_bytes, len(basket.messages))
-        return Reading(
+        return PartitionPage(
             messages=basket.messages,
             size_bytes=basket.size_bytes,
             next_offset=offset,

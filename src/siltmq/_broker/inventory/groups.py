@@ -8,9 +8,9 @@ from typing import Any, get_args
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import qualify, strip
 from siltmq._broker.groups import ClassicGroup, GroupState
-from siltmq._broker.groups.bookmarks import as_leader_refusal, missing_group
-from siltmq._broker.groups.offsets import STEP_ROWS
-from siltmq._broker.groups.stored_offsets import bounds_of
+from siltmq._broker.groups.offsets.bookmarks import as_leader_refusal, missing_group
+from siltmq._broker.groups.offsets.position import STEP_ROWS
+from siltmq._broker.groups.offsets.stored import bounds_of
 from siltmq._broker.inventory.asking import Sight, covers_all_shards
 from siltmq._broker.inventory.paging import (
     DEFAULT_LIMIT,

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import beside, strip
 from siltmq._broker.groups import ClassicGroup
-from siltmq._broker.groups.bookmarks import missing_group
-from siltmq._broker.groups.consumer.partitions import sort_by_topic
-from siltmq._broker.groups.consumer.steps import finish
-from siltmq._broker.groups.reading import CONSUMER_PROTOCOL_TYPE
+from siltmq._broker.groups.assigned.partitions import sort_by_topic
+from siltmq._broker.groups.offsets.bookmarks import missing_group
+from siltmq._broker.groups.subscribed import CONSUMER_PROTOCOL_TYPE
 from siltmq._broker.inventory.asking import Sight
 from siltmq._broker.inventory.groups import serve_on_coordinator
 from siltmq._broker.inventory.paging import DEFAULT_LIMIT, check_limit
 from siltmq._broker.inventory.values import Assignment, MemberList, MemberRow
 from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
+from siltmq._loop.steps import finish
 from siltmq._loop.turns import Turns
 
 _MAX_TOPICS = 100

@@ -9,7 +9,7 @@ from typing import Any
 
 from siltmq._broker.access.caller import Caller, Resource
 from siltmq._broker.access.names import qualify, strip
-from siltmq._broker.groups.bookmarks import SHARE
+from siltmq._broker.groups.offsets.bookmarks import SHARE
 from siltmq._broker.inventory.asking import Sight, ask_nodes, covers_all_shards, led_shards
 from siltmq._broker.inventory.groups import (
     GROUP_WORK,

@@ -76,7 +76,7 @@ class PartitionList:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class PartitionPage:
     """Of one partition, oldest first."""
 
     messages: list[Message]

@@ -16,7 +16,7 @@ SILENCE_S = 5.0
 _METHOD = "tenants use"
 
 
-class Report(NamedTuple):
+class TenantReport(NamedTuple):
     """Of one tenant. The bytes are those since the last report."""
 
     produced_bytes: int = 0
@@ -36,7 +36,7 @@ class Exchange:
         self._leaders = leaders
         self._nodes = nodes
         self._node_id = node_id
-        self._heard: dict[int, tuple[float, dict[str, Report]]] = {}
+        self._heard: dict[int, tuple[float, dict[str, TenantReport]]] = {}
         self._telling: dict[int, asyncio.Task[None]] = {}
         leaders.serve(_METHOD, self._hear)
 
@@ -72,7 +72,7 @@ class Exchange:
 
     async def _hear(self, node: int, rows: Sequence[tuple[str, Sequence[int]]]) -> None:
         now_s = asyncio.get_running_loop().time()
-        new = {name: Report(*fields) for name, fields in rows}
+        new = {name: TenantReport(*fields) for name, fields in rows}
         _, old = self._heard.get(node, (now_s, {}))
         self._heard[node] = now_s, new
         for name, report in new.items():
@@ -83,7 +83,7 @@ class Exchange:
                     rate.note_spent_elsewhere(report.fetched_bytes, now_s)
         self._sum_up(old | new, now_s)
 
-    def _sum_up(self, changed: Mapping[str, Report], now_s: float) -> None:
+    def _sum_up(self, changed: Mapping[str, TenantReport], now_s: float) -> None:
         for name in changed:
             if (account := self._accounts.get(name)) is None:
                 continue
@@ -99,10 +99,10 @@ class Exchange:
                 rate.share_with([report.fetch_demand for report in reports], now_s)
 
 
-def _report(account: Account, now_s: float) -> Report:
+def _report(account: Account, now_s: float) -> TenantReport:
     def spent(flow: Flow) -> tuple[int, float]:
         return flow.rate.report(now_s) if flow.rate else (0, 0)
 
     here = account.here
     stock = (here.stored_bytes, here.timers) if account.limits_room else (0, 0)
-    return Report(*spent(account.produced), *spent(account.fetched), *stock, here.connections)
+    return TenantReport(*spent(account.produced), *spent(account.fetched), *stock, here.connections)

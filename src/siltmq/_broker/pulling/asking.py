@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from siltmq._broker.groups.bookmarks import as_leader_refusal
+from siltmq._broker.groups.offsets.bookmarks import as_leader_refusal
 from siltmq._broker.leaders import PATIENCE_S, Leaders, Method
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import RefusedError

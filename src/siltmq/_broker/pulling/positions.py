@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from siltmq._broker.groups import Position
-from siltmq._broker.groups.offsets import TopicPartition
+from siltmq._broker.groups.offsets.position import TopicPartition
 from siltmq._broker.limits.ceilings import TenantTally
 from siltmq._broker.parts import Parts
 from siltmq._broker.pulling.asking import ask_coordinator, serve_as_coordinator
@@ -155,7 +155,7 @@ class Positions:
         self, group: str, name: str | None, partition: int | None
     ) -> list[tuple[str, int, int]]:
         self._groups.check_available()
-        await self._groups.ledger.land_commits()
+        await self._groups.store.land_commits()
         wanted = None
         if name is not None:
             every = range(self._topics.require(name).partition_count)

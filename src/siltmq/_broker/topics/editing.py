@@ -13,7 +13,7 @@ from uuid import UUID
 from siltmq._broker.access.names import DEFAULT_TENANT, beside, strip, tenant_of
 from siltmq._broker.catalog.state import Catalog, deletion_records
 from siltmq._broker.catalog.topic_records import FLUSH_MODE
-from siltmq._broker.journal import Appender
+from siltmq._broker.journal import JournalWriter
 from siltmq._broker.placement.interfaces import Dedicating
 from siltmq._broker.placement.nodes import Nodes
 from siltmq._broker.topics import views
@@ -26,8 +26,8 @@ from siltmq._broker.topics.topic import (
     Draft,
     Growth,
     Outcome,
-    Profile,
     Topic,
+    TopicProfile,
     check_name,
     existing_topic,
     new_route,
@@ -56,7 +56,7 @@ def _named_source(item: object) -> str:
     return ""
 
 
-def _check_segments(name: str, profile: Profile) -> None:
+def _check_segments(name: str, profile: TopicProfile) -> None:
     """A segment is a file, and no limit of a tenant counts those."""
     is_small = profile.settings.segment_bytes < _LEAST_SEGMENT_BYTES
     if is_small and "segment.bytes" in profile.overrides and tenant_of(name) != DEFAULT_TENANT:
@@ -68,7 +68,7 @@ class TopicEditor:
         self,
         settings: Settings,
         catalog: Catalog,
-        journal: Appender,
+        journal: JournalWriter,
         nodes: Nodes,
         grower: Grower,
         dedicated: Dedicating,
@@ -172,7 +172,7 @@ class TopicEditor:
         growths: dict[int, Growth] = {}
         names: set[str] = set()
         factors: dict[int | None, int] = {}
-        profiles: dict[frozenset[tuple[str, str]], Profile] = {}
+        profiles: dict[frozenset[tuple[str, str]], TopicProfile] = {}
         new_views: Counter[str] = Counter()
         still_served = await self._purger.still_served({draft.name for draft in drafts})
         for index, draft in enumerate(drafts):
@@ -244,7 +244,7 @@ class TopicEditor:
                 message = f"every partition needs {factor} replica(s), as the others have"
                 raise RefusedError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
 
-    def _changed_profile(self, topic: Topic, given: Mapping[str, str]) -> Profile:
+    def _changed_profile(self, topic: Topic, given: Mapping[str, str]) -> TopicProfile:
         overrides = dict(views.changed_overrides(topic, normalize_topic_overrides(given)))
         defaults = self._catalog.settings_for({})
         for key, value, default in (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from siltmq._broker.access.names import tenant_of
 from siltmq._broker.catalog.state import NEXT_QUEUE, Catalog, counter_record
-from siltmq._broker.journal import Appender
+from siltmq._broker.journal import JournalWriter
 from siltmq._broker.limits.ceilings import TenantTally
 from siltmq._broker.placement.interfaces import Dedicating, Placing
 from siltmq._broker.topics.topic import TRACES_TOPIC, Growth, Outcome, Topic
@@ -31,7 +31,7 @@ class Grower:
         self,
         settings: Settings,
         catalog: Catalog,
-        journal: Appender,
+        journal: JournalWriter,
         placement: Placing,
         dedicated: Dedicating,
     ) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 
 from siltmq._broker.catalog.state import Catalog, purged_record
-from siltmq._broker.journal import Appender
+from siltmq._broker.journal import JournalWriter
 from siltmq._broker.placement.interfaces import Dedicating, Placing
 from siltmq._broker.topics.topic import Extent
 from siltmq._cluster.local_shards import SHARDS_AT_ONCE
@@ -23,7 +23,7 @@ class Purger:
     def __init__(
         self,
         catalog: Catalog,
-        journal: Appender,
+        journal: JournalWriter,
         placement: Placing,
         dedicated: Dedicating,
         forget_queues: ForgetQueues,

@@ -34,7 +34,7 @@ class Extent(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
-class Profile:
+class TopicProfile:
     """What all topics that are set up alike share."""
 
     overrides: Mapping[str, str]
@@ -61,8 +61,8 @@ class Topic:
         return tuple(map(Extent._make, self.route.extents()))
 
     @property
-    def profile(self) -> Profile:
-        profile: Profile = self.route.profile
+    def profile(self) -> TopicProfile:
+        profile: TopicProfile = self.route.profile
         return profile
 
     @property
@@ -153,7 +153,7 @@ class Growth(NamedTuple):
 
     name: str
     topic_id: bytes
-    profile: Profile
+    profile: TopicProfile
     extents: tuple[Extent, ...]
     """Those that the topic has already."""
     total: int
@@ -191,7 +191,7 @@ class Growth(NamedTuple):
         return routes
 
 
-def new_route(profile: Profile, extents: Iterable[Extent]) -> Route:
+def new_route(profile: TopicProfile, extents: Iterable[Extent]) -> Route:
     """It has no name yet; `copy_as` gives one."""
     route, settings = Route(), profile.settings
     route.profile = profile

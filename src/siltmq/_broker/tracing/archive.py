@@ -20,7 +20,7 @@ class Spot(NamedTuple):
     offset: int
 
 
-class Archive:
+class EventArchive:
     """For one trace, whose messages tend to share blocks."""
 
     def __init__(self, topics: Topics, lookup: Finder) -> None:

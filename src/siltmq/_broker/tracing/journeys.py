@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from siltmq._broker.holding import Held
 from siltmq._broker.topics.service import Topics
-from siltmq._broker.tracing.archive import Archive, Spot
+from siltmq._broker.tracing.archive import EventArchive, Spot
 from siltmq._broker.tracing.events import Detail, Step
 from siltmq._broker.tracing.glimpses import Glimpse, Glimpses
 from siltmq._broker.tracing.records import Event
@@ -69,7 +69,7 @@ class _Leg:
 
 class Journeys:
     def __init__(
-        self, topics: Topics, archive: Archive, glimpses: Glimpses, held: Mapping[Spot, Held]
+        self, topics: Topics, archive: EventArchive, glimpses: Glimpses, held: Mapping[Spot, Held]
     ) -> None:
         self._held = held
         self._topics = topics

@@ -9,7 +9,7 @@ from siltmq._broker.access.names import beside
 from siltmq._broker.groups import GroupCoordinator
 from siltmq._broker.groups.classic.group import ClassicGroup
 from siltmq._broker.groups.consumer.group import ConsumerGroup
-from siltmq._broker.groups.reading import CONSUMER_PROTOCOL_TYPE
+from siltmq._broker.groups.subscribed import CONSUMER_PROTOCOL_TYPE
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.tracing.events import MAX_TEXT_CHARACTERS
 from siltmq._loop.turns import Turns

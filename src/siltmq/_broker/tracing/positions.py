@@ -1,6 +1,6 @@
 """Notes a group's commits: one past a message acknowledges it, and one before it undoes that."""
 
-from siltmq._broker.groups.ledger import Kind, Ledger, Written
+from siltmq._broker.groups.store import GroupStore, RecordKind, Written
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.tracing.events import MAX_TEXT_CHARACTERS, Detail, Step
 from siltmq._broker.tracing.tracer import Tracer
@@ -9,13 +9,13 @@ from siltmq._kernels.traced import committed_offsets
 
 
 class Positions:
-    def __init__(self, tracer: Tracer, topics: Topics, ledger: Ledger) -> None:
+    def __init__(self, tracer: Tracer, topics: Topics, store: GroupStore) -> None:
         self._topics = topics
         self._tracer = tracer
-        self._ledger = ledger
-        # What the ledger will have once the commits in flight have landed.
+        self._store = store
+        # What the store will have once the commits in flight have landed.
         self._coming: dict[tuple[str, int], tuple[int, Written]] = {}
-        ledger.traced_topics, ledger.trace_commit = tracer.topics, self._note_commit
+        store.traced_topics, store.trace_commit = tracer.topics, self._note_commit
 
     def __contains__(self, name: object) -> bool:
         """Whether it is a traced topic, or a view of one."""
@@ -23,13 +23,11 @@ class Positions:
         return topic is not None and topic.source.name in self._tracer.topics
 
     def _note_commit(self, group_id: str, commits: Commits, written: Written) -> None:
-        if group_id in self._ledger.stored(Kind.SHARE_GROUP):
+        if group_id in self._store.stored(RecordKind.SHARE_GROUP):
             return  # its messages are acknowledged one by one
         moves = []
         for queue, offset in committed_offsets(commits, self).items():
-            before = self._coming.get((group_id, queue)) or self._ledger.offsets.get(
-                group_id, queue
-            )
+            before = self._coming.get((group_id, queue)) or self._store.offsets.get(group_id, queue)
             old = before[0] if before else -1
             if offset >= 0 and offset != old:
                 moves.append((queue, old, offset))

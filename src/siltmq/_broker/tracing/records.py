@@ -25,7 +25,7 @@ _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _Row = tuple[int, int, int, int, Detail]
 
 
-class Origin(NamedTuple):
+class Round(NamedTuple):
     """Who wrote some events. A record that was stored twice is known by it."""
 
     node: int
@@ -39,7 +39,7 @@ class Event(NamedTuple):
     end: int
     time_ms: int
     detail: Detail
-    origin: Origin
+    origin: Round
     number: int
     """Its place among those of its round."""
 
@@ -52,7 +52,7 @@ def key_of_digest(digest: int) -> bytes:
     return b"0/0/%d" % digest
 
 
-async def encode(events: Sequence[Noted], origin: Origin) -> AsyncIterator[tuple[bytes, bytes]]:
+async def encode(events: Sequence[Noted], origin: Round) -> AsyncIterator[tuple[bytes, bytes]]:
     blocks: defaultdict[tuple[int, int, int], list[_Row]] = defaultdict(list)
     turns = Turns(_EVENTS_PER_TURN)
     for start in range(0, len(events), _EVENTS_PER_TURN):
@@ -78,7 +78,7 @@ async def encode(events: Sequence[Noted], origin: Origin) -> AsyncIterator[tuple
 
 def decode(value: bytes) -> list[Event]:
     fields = json.loads(value)
-    origin = Origin(*fields["origin"])
+    origin = Round(*fields["origin"])
     details = [Detail(**each | {"step": Step(each["step"])}) for each in fields["details"]]
     return [
         Event(first, first + count, time_ms, details[detail], origin, number)

@@ -5,12 +5,12 @@ import re
 from typing import NamedTuple
 
 from siltmq._broker.access.names import strip
-from siltmq._broker.holding import Held, Kind, Selection
+from siltmq._broker.holding import Held, HeldQuery, Kind
 from siltmq._broker.limits.seats import Seats
 from siltmq._broker.messages.lookup import TIMEOUT_S, Query
 from siltmq._broker.parts import Parts
 from siltmq._broker.topics.topic import TRACES_TOPIC, Topic
-from siltmq._broker.tracing.archive import Archive, Spot
+from siltmq._broker.tracing.archive import EventArchive, Spot
 from siltmq._broker.tracing.glimpses import Glimpses
 from siltmq._broker.tracing.journeys import Journey, Journeys
 from siltmq._broker.tracing.positions import Positions
@@ -41,7 +41,7 @@ class Traces:
     def __init__(self, settings: Settings, parts: Parts, shards: LocalShards) -> None:
         self._parts = parts
         self._readers = Readers(parts.tracer, parts.topics, parts.groups, parts.leaders)
-        self._positions = Positions(parts.tracer, parts.topics, parts.groups.ledger)
+        self._positions = Positions(parts.tracer, parts.topics, parts.groups.store)
         self._writer = Writer(settings, parts.topics, parts.sender, parts.tracer, self._readers)
         self._glimpses = Glimpses(parts.topics, shards, parts.leaders)
         self._seats = Seats(_MAX_AT_ONCE)
@@ -84,7 +84,7 @@ class Traces:
         source = topic.source
         if not source.settings.trace_enable:
             notes.append(f"{strip(source.name)} has trace.enable=false, so nothing new is recorded")
-        archive = Archive(self._parts.topics, self._parts.lookup)
+        archive = EventArchive(self._parts.topics, self._parts.lookup)
         spots, has_more = _spots_of_id(source, message_id), False
         held: dict[Spot, Held] = {}
         if key is not None and (source.settings.index_keys or message_id is None):
@@ -107,7 +107,7 @@ class Traces:
         return Trace(found, has_more, notes)
 
     async def _spots_of_key(
-        self, topic: Topic, key: bytes, limit: int, archive: Archive, held: dict[Spot, Held]
+        self, topic: Topic, key: bytes, limit: int, archive: EventArchive, held: dict[Spot, Held]
     ) -> tuple[list[Spot], bool]:
         page = await self._parts.lookup.find(topic.name, Query(key=key, limit=limit))
         timed = await archive.held_with(topic.source, key)
@@ -120,7 +120,7 @@ class Traces:
         """Even if that was never recorded."""
         found = {}
         for kinds in ([Kind.DELAYED], [Kind.HALF, Kind.PARKED]):
-            selection = Selection(kinds, key, limit=limit)
+            selection = HeldQuery(kinds, key, limit=limit)
             for each in (await self._parts.holding.select(topic.name, selection))[0].messages:
                 found[Spot(topic.source_place(each.partition)[1], each.offset)] = each
         return found

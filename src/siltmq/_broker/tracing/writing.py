@@ -8,7 +8,7 @@ from siltmq._broker.messages.sending import Sender
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.topics.topic import TRACES_TOPIC, Draft, Topic, only
 from siltmq._broker.tracing.readers import Readers
-from siltmq._broker.tracing.records import Origin, encode
+from siltmq._broker.tracing.records import Round, encode
 from siltmq._broker.tracing.tracer import Tracer
 from siltmq._config import Settings
 from siltmq._config.kinds import INT64_MAX
@@ -42,7 +42,7 @@ class Writer:
         self._sender = sender
         self._tracer = tracer
         self._readers = readers
-        self._origin = Origin(settings.node_id, 0, 0)
+        self._origin = Round(settings.node_id, 0, 0)
         self._chore = Chore(self._run, self._go_on_after)
         self._is_urgent = asyncio.Event()
         self._next_written = asyncio.Event()
@@ -90,7 +90,7 @@ class Writer:
         events, now_ms = self._tracer.take(), self._tracer.clock()
         await self._readers.await_names()
         node, run, rounds = self._origin
-        self._origin = Origin(node, run or now_ms, rounds + 1)
+        self._origin = Round(node, run or now_ms, rounds + 1)
         batch: list[NewRecord] = []
         size = 0
         async for key, value in encode(events, self._origin):

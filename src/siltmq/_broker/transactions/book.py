@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from siltmq._broker.access.names import tenant_of
 from siltmq._broker.groups import GroupCoordinator
-from siltmq._broker.groups.ledger import Kind, Written, durable
+from siltmq._broker.groups.store import RecordKind, Written, durable
 from siltmq._broker.limits.ceilings import TenantTally
 from siltmq._broker.transactions.transaction import Offsets, State, Transaction
 from siltmq._errors import ErrorCode, RefusedError
@@ -38,7 +38,7 @@ class Book:
 
     async def load(self) -> None:
         turns = Turns()
-        for name, value in list(self._groups.ledger.stored(Kind.TRANSACTION).items()):
+        for name, value in list(self._groups.store.stored(RecordKind.TRANSACTION).items()):
             self._put(name, Transaction.decode(value))
             await turns.step()
 
@@ -118,7 +118,7 @@ class Book:
                     self.on_decided(name, transaction)
 
         written = self._groups.commit_transaction(
-            commits or {}, (Kind.TRANSACTION.key(name), value)
+            commits or {}, (RecordKind.TRANSACTION.key(name), value)
         )
         self._saving[name], self._writes[name] = transaction, written
         self._holds[name].has_saved = True
@@ -129,7 +129,7 @@ class Book:
         """Nobody need wait for this record: without it, the markers are only sent again."""
         self.check_open()
         self._put(name, transaction)
-        self._groups.ledger.save([(Kind.TRANSACTION.key(name), transaction.encode())])
+        self._groups.store.save([(RecordKind.TRANSACTION.key(name), transaction.encode())])
 
     def forget(self, name: str) -> None:
         """Nor for this: without it, the id expires again."""
@@ -137,7 +137,7 @@ class Book:
         if name not in self._holds and name not in self._writes:
             del self._all[name]
             self._tally.note(name, -1)
-            self._groups.ledger.save([(Kind.TRANSACTION.key(name), None)])
+            self._groups.store.save([(RecordKind.TRANSACTION.key(name), None)])
 
     def _put(self, name: str, transaction: Transaction) -> None:
         if name not in self._all:

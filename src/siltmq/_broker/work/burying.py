@@ -10,8 +10,8 @@ from siltmq._broker.work.desks import Desks
 from siltmq._broker.work.letters import Death, open_dead_letters, read_letter, write_letter
 from siltmq._broker.work.parts import WorkParts
 from siltmq._broker.work.places import locate
-from siltmq._broker.work.runs import Run, State
-from siltmq._broker.work.stored import Reader, size_of
+from siltmq._broker.work.runs import Run, RunState
+from siltmq._broker.work.stored import OffsetReader, size_of
 from siltmq._errors import RefusedError
 from siltmq._records.batch import HEADER_BYTES, NewRecord
 
@@ -49,7 +49,7 @@ class Burying:
     async def _bury_all(self, desk: Desk) -> None:
         retry_s = _FIRST_RETRY_S
         try:
-            while desk.is_current and desk.worklist.outstanding.counts[State.DYING]:
+            while desk.is_current and desk.worklist.outstanding.counts[RunState.DYING]:
                 try:
                     async with self._seats.taken_for(desk.worklist.group):
                         await self._bury_some(desk)
@@ -99,7 +99,10 @@ class Burying:
     ) -> tuple[list[NewRecord], list[tuple[Run, int, list[int]]]]:
         """One batch of them. And for each run, how far they cover it and with which offsets."""
         parts, group = self._parts, desk.worklist.group
-        place, reader = locate(parts.topics, desk.worklist.queue), Reader(desk.shard, desk.source)
+        place, reader = (
+            locate(parts.topics, desk.worklist.queue),
+            OffsetReader(desk.shard, desk.source),
+        )
         is_copy = parts.settings_of(group).dead_letter_copies_record
         room_bytes = min(_STEP_BYTES, topic.settings.max_message_bytes) - HEADER_BYTES
         letters, buried = list[NewRecord](), list[tuple[Run, int, list[int]]]()

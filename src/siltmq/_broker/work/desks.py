@@ -12,9 +12,9 @@ from siltmq._broker.work import runs
 from siltmq._broker.work.desk import Desk
 from siltmq._broker.work.events import EventLog
 from siltmq._broker.work.parts import WorkParts
-from siltmq._broker.work.places import Place
+from siltmq._broker.work.places import WorkPlace
 from siltmq._broker.work.rules import Rules
-from siltmq._broker.work.runs import Head, State
+from siltmq._broker.work.runs import Head, RunState
 from siltmq._broker.work.values import Opening
 from siltmq._broker.work.worklist import Worklist
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
@@ -53,18 +53,18 @@ class Desks:
         for source in list(self._by_source):
             self._unload(source)
 
-    def find(self, group: str, place: Place) -> Desk | None:
+    def find(self, group: str, place: WorkPlace) -> Desk | None:
         """Raises RefusedError unless this node leads the place."""
         shard = led_here(self._parts.shards, place.shard_id)
         return self._load(shard, place.source).get((group, place.queue))
 
     async def open(
-        self, group: str, places: Sequence[Place], opening: Opening
+        self, group: str, places: Sequence[WorkPlace], opening: Opening
     ) -> list[Desk | RefusedError]:
         """Where the group has no worklist yet, the coordinator says where it starts."""
         while True:
             found = [self._find_or_refuse(group, place) for place in places]
-            unsure = defaultdict[str, list[tuple[Place, Desk | None]]](list)
+            unsure = defaultdict[str, list[tuple[WorkPlace, Desk | None]]](list)
             for place, desk in zip(places, found, strict=True):
                 if desk is None or (isinstance(desk, Desk) and not desk.is_checked):
                     unsure[place.topic.name].append((place, desk))
@@ -151,7 +151,7 @@ class Desks:
             del self._by_source[desk.source][2][desk.worklist.group, desk.worklist.queue]
             desk.close()
 
-    def _find_or_refuse(self, group: str, place: Place) -> Desk | RefusedError | None:
+    def _find_or_refuse(self, group: str, place: WorkPlace) -> Desk | RefusedError | None:
         try:
             return self.find(group, place)
         except RefusedError as refusal:
@@ -161,7 +161,7 @@ class Desks:
         self,
         group: str,
         name: str,
-        wanted: list[tuple[Place, Desk | None]],
+        wanted: list[tuple[WorkPlace, Desk | None]],
         opening: Opening,
         can_do_without: bool,
     ) -> None:
@@ -201,7 +201,7 @@ class Desks:
         if failures:
             raise failures[0]
 
-    def _add(self, group: str, place: Place, generation: int, offset: int) -> Desk:
+    def _add(self, group: str, place: WorkPlace, generation: int, offset: int) -> Desk:
         shard, _, desks = self._by_source[place.source]
         first, end = shard.ledger.bounds(place.source)
         head = Head(group, place.queue, generation, min(max(offset, first), end))
@@ -248,7 +248,7 @@ class Desks:
             if desk.held_back(due_ms) < due_ms:
                 due_ms = max(due_ms, self._parts.now_ms() + _HELD_BACK_MS)
             self._set_alarm(desk, due_ms)
-        if outstanding.counts[State.DYING]:
+        if outstanding.counts[RunState.DYING]:
             self.on_dying(desk)
         if desk.waiters and desk.has_work(rules):
             desk.wake()

@@ -7,25 +7,25 @@ from collections import Counter
 from siltmq._broker.tracing import Step
 from siltmq._broker.work.desk import Desk
 from siltmq._broker.work.parts import WorkParts
-from siltmq._broker.work.worklist import Event, Happening
+from siltmq._broker.work.worklist import EventKind, WorkEvent
 
 log = logging.getLogger(__name__)
 
 _QUIET_MS = 60_000
 _STEPS = {
-    Happening.DELIVERED: Step.DELIVERED,
-    Happening.EXTENDED: Step.EXTENDED,
-    Happening.ACKNOWLEDGED: Step.ACKNOWLEDGED,
-    Happening.RETRIED: Step.RETRIED,
-    Happening.DEAD_LETTERED: Step.DEAD_LETTERED,
-    Happening.RESENT: Step.RESENT,
-    Happening.OUTLIVED: Step.DISCARDED,
+    EventKind.DELIVERED: Step.DELIVERED,
+    EventKind.EXTENDED: Step.EXTENDED,
+    EventKind.ACKNOWLEDGED: Step.ACKNOWLEDGED,
+    EventKind.RETRIED: Step.RETRIED,
+    EventKind.DEAD_LETTERED: Step.DEAD_LETTERED,
+    EventKind.RESENT: Step.RESENT,
+    EventKind.OUTLIVED: Step.DISCARDED,
 }
 
 
 class EventLog:
     def __init__(self, parts: WorkParts) -> None:
-        self.totals = Counter[Happening]()
+        self.totals = Counter[EventKind]()
         """In offsets."""
         self._parts = parts
         self._warned_ms = 0
@@ -35,7 +35,7 @@ class EventLog:
         events, desk.worklist.events = desk.worklist.events, []
         for event in events:
             self.totals[event.what] += event.end - event.start
-            if event.what is Happening.OUTLIVED:
+            if event.what is EventKind.OUTLIVED:
                 self._warn(desk, event)
         if events and self._parts.tracer.topics:
             soon = asyncio.get_running_loop().call_soon
@@ -46,7 +46,7 @@ class EventLog:
 
             desk.shard.committed.when(desk.shard.log.end, settled)
 
-    def _trace(self, desk: Desk, events: list[Event]) -> None:
+    def _trace(self, desk: Desk, events: list[WorkEvent]) -> None:
         for event in events:
             self._parts.tracer.record(
                 _STEPS[event.what],
@@ -62,7 +62,7 @@ class EventLog:
                 to=event.to,
             )
 
-    def _warn(self, desk: Desk, event: Event) -> None:
+    def _warn(self, desk: Desk, event: WorkEvent) -> None:
         now_ms, found = self._parts.now_ms(), self._parts.topics.locate(desk.source)
         if found and now_ms >= self._warned_ms + _QUIET_MS:
             self._warned_ms = now_ms

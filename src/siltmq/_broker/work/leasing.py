@@ -9,9 +9,9 @@ from siltmq._broker.work.desk import Desk, wait_at
 from siltmq._broker.work.desks import Desks
 from siltmq._broker.work.parts import WorkParts
 from siltmq._broker.work.picking import Order, Picker
-from siltmq._broker.work.places import Place, place_of
+from siltmq._broker.work.places import WorkPlace, place_of
 from siltmq._broker.work.rules import Rules
-from siltmq._broker.work.values import Acknowledgement, Acquired, Client, Opening, Partition
+from siltmq._broker.work.values import Acknowledgement, Acquired, Opening, Partition, Receiver
 from siltmq._errors import ErrorCode, RefusedError
 
 _PLACES_PER_TURN = 128
@@ -41,7 +41,7 @@ class Leasing:
         rules = self._parts.rules_of(group)
         places, unknown = self._places(partitions)
         order = Order(holder, 0, rules.lease_ms, max_records, max_bytes, is_strict)
-        order.client = Client(client, host)
+        order.client = Receiver(client, host)
         outcomes: dict[Partition, Acquired | RefusedError] = dict(unknown)
         for place, each in await self.fill(group, places, rules, order, Opening()):
             found = each.acquired if isinstance(each, Picker) else each
@@ -51,13 +51,13 @@ class Leasing:
     async def fill(
         self,
         group: str,
-        places: Iterable[Place],
+        places: Iterable[WorkPlace],
         rules: Rules,
         order: Order,
         opening: Opening,
-    ) -> list[tuple[Place, Picker | RefusedError]]:
+    ) -> list[tuple[WorkPlace, Picker | RefusedError]]:
         """The leases of the pickers that it returns are committed. Any others use up no try."""
-        outcomes, pickers = list[tuple[Place, Picker | RefusedError]](), list[Picker]()
+        outcomes, pickers = list[tuple[WorkPlace, Picker | RefusedError]](), list[Picker]()
         served, began_s = set[Desk](), perf_counter()
         try:
             async for page in _pages(places):
@@ -137,7 +137,7 @@ class Leasing:
         if not unknown:
             await self.wait_for(group, places, timeout_s)
 
-    async def wait_for(self, group: str, places: Iterable[Place], timeout_s: float) -> bool:
+    async def wait_for(self, group: str, places: Iterable[WorkPlace], timeout_s: float) -> bool:
         """False if the time is up. Each page has a task, so that a wake-up looks at few."""
         deadline_s, waits = asyncio.get_running_loop().time() + timeout_s, []
         try:
@@ -152,7 +152,7 @@ class Leasing:
             for each in waits:
                 each.cancel()
 
-    async def _wait_at(self, group: str, places: list[Place], deadline_s: float) -> bool:
+    async def _wait_at(self, group: str, places: list[WorkPlace], deadline_s: float) -> bool:
         now_s = asyncio.get_running_loop().time
         while True:
             rules, desks = self._parts.rules_of(group), []
@@ -169,7 +169,7 @@ class Leasing:
                 return False
             await wait_at(desks, self._parts.shards.environment.watchers, left_s)
 
-    def holding(self, group: str, place: Place, rules: Rules) -> tuple[Desk, int]:
+    def holding(self, group: str, place: WorkPlace, rules: Rules) -> tuple[Desk, int]:
         """A desk that may have leases, brought up to the time that is returned with it."""
         if (desk := self._desks.find(group, place)) is None:
             raise not_leased()
@@ -178,7 +178,7 @@ class Leasing:
 
     def _places(
         self, partitions: Sequence[Partition]
-    ) -> tuple[list[Place], dict[Partition, RefusedError]]:
+    ) -> tuple[list[WorkPlace], dict[Partition, RefusedError]]:
         topics, places, unknown = self._parts.topics, [], {}
         for name, index in dict.fromkeys(partitions):
             try:
@@ -188,7 +188,7 @@ class Leasing:
         return places, unknown
 
 
-async def _pages(places: Iterable[Place]) -> AsyncIterator[list[Place]]:
+async def _pages(places: Iterable[WorkPlace]) -> AsyncIterator[list[WorkPlace]]:
     """One for each turn of the loop."""
     rest = iter(places)
     while page := list(islice(rest, _PLACES_PER_TURN)):

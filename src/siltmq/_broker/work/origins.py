@@ -12,10 +12,10 @@ from weakref import WeakValueDictionary
 from siltmq._broker.groups import Position
 from siltmq._broker.groups.share.group import ShareGroup
 from siltmq._broker.leaders import led_here
+from siltmq._broker.spreading import all_of, serve_spread, spread
 from siltmq._broker.topics.topic import Topic
 from siltmq._broker.work.parts import WorkParts
 from siltmq._broker.work.places import locate, places_of
-from siltmq._broker.work.spreading import all_of, serve_spread, spread
 from siltmq._broker.work.values import EARLIEST_IF_WHOLE
 from siltmq._config.share import parse_look_back_ms
 from siltmq._errors import ErrorCode, RefusedError

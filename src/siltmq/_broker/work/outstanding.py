@@ -4,7 +4,7 @@ import heapq
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable, Iterator
 
-from siltmq._broker.work.runs import Run, State
+from siltmq._broker.work.runs import Run, RunState
 
 _SLACK_TIMES = 64
 
@@ -15,7 +15,7 @@ class Outstanding:
     __slots__ = ("_lanes", "_now_ms", "_ready", "_runs", "_starts", "_times", "changed", "counts")
 
     def __init__(self, runs: Iterable[Run] = ()) -> None:
-        self.counts = dict.fromkeys(State, 0)
+        self.counts = dict.fromkeys(RunState, 0)
         """In offsets."""
         self.changed: set[int] = set()
         """The starts of runs that have come, changed or gone."""
@@ -25,7 +25,7 @@ class Outstanding:
         self._times: list[tuple[int, int]] = []
         self._lanes: dict[int, list[int]] = {}
         self._now_ms = 0
-        for run in sorted(runs, key=lambda run: (run.state is State.WAITING, run.start)):
+        for run in sorted(runs, key=lambda run: (run.state is RunState.WAITING, run.start)):
             self._line_up(run)
             self._put(run)
         self.changed.clear()
@@ -63,7 +63,7 @@ class Outstanding:
         """A lease joins the same one just before it."""
         self._line_up(run)
         index = bisect_left(self._starts, run.start)
-        if index and run.state is State.LEASED and not run.key:
+        if index and run.state is RunState.LEASED and not run.key:
             before = self._runs[self._starts[index - 1]]
             if before.end == run.start and before[2:] == run[2:]:
                 run = run._replace(start=self._take(before).start)
@@ -73,7 +73,7 @@ class Outstanding:
         """In place of the one with the same offsets and key."""
         self._take(self._runs[run.start])
         lane = self._lanes.get(run.key, [])
-        if run.state is State.WAITING and len(lane) > 1 and lane[1] < lane[0]:
+        if run.state is RunState.WAITING and len(lane) > 1 and lane[1] < lane[0]:
             lane.sort()  # an older one was resent while this was in flight
             self._offer(self._runs[lane[0]])
         self._put(run)
@@ -103,7 +103,7 @@ class Outstanding:
         while self._times and self._times[0][0] <= now_ms:
             until_ms, start = heapq.heappop(self._times)
             if (run := self._runs.get(start)) and run.until_ms == until_ms:
-                if run.state is State.LEASED:
+                if run.state is RunState.LEASED:
                     expired[start] = run
                 else:
                     self._offer(run)
@@ -114,7 +114,7 @@ class Outstanding:
         if not run.key:
             return
         lane = self._lanes.setdefault(run.key, [])
-        if lane and run.start < lane[0] and self._runs[lane[0]].state is State.WAITING:
+        if lane and run.start < lane[0] and self._runs[lane[0]].state is RunState.WAITING:
             _discard(self._ready, lane[0])
             lane.insert(0, run.start)
         else:
@@ -134,7 +134,7 @@ class Outstanding:
         insort(self._starts, run.start)
         self.counts[run.state] += run.end - run.start
         self.changed.add(run.start)
-        if run.state is State.LEASED or run.until_ms > self._now_ms:
+        if run.state is RunState.LEASED or run.until_ms > self._now_ms:
             heapq.heappush(self._times, (run.until_ms, run.start))
         else:
             self._offer(run)
@@ -153,7 +153,7 @@ class Outstanding:
         return run
 
     def _offer(self, run: Run) -> None:
-        if run.state is State.WAITING and (not run.key or self._lanes[run.key][0] == run.start):
+        if run.state is RunState.WAITING and (not run.key or self._lanes[run.key][0] == run.start):
             _discard(self._ready, run.start)
             if run.until_ms <= self._now_ms:
                 insort(self._ready, run.start)

@@ -10,11 +10,11 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from siltmq._broker.work.desk import Desk
-from siltmq._broker.work.places import Place
+from siltmq._broker.work.places import WorkPlace
 from siltmq._broker.work.receipts import Receipt
 from siltmq._broker.work.rules import Rules
 from siltmq._broker.work.stored import Stored, read_at, size_of, stored_at, unless_trimmed
-from siltmq._broker.work.values import Acquired, Client, Delivery, Span, Verdict
+from siltmq._broker.work.values import Acquired, Delivery, Receiver, Span, Verdict
 from siltmq._broker.work.worklist import MAX_WAITING, Lease
 from siltmq._errors import RefusedError
 from siltmq._records.batch import Batch
@@ -40,7 +40,7 @@ class Order:
     size_bytes: int
     is_strict: bool
     filter: Filter | None = None
-    client: Client = field(default_factory=Client)
+    client: Receiver = field(default_factory=Receiver)
     has_any: bool = False
     leased: int = 0
     wasted_bytes: int = 0
@@ -70,7 +70,7 @@ class _Read(NamedTuple):
 @dataclass(slots=True)
 class Picker:
     desk: Desk
-    place: Place
+    place: WorkPlace
     rules: Rules
     order: Order
     acquired: Acquired = field(default_factory=lambda: Acquired([], []))

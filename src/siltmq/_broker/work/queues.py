@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from siltmq._broker.spreading import all_of, spread
 from siltmq._broker.upkeep.housekeeping import Job
 from siltmq._broker.work import reporting
 from siltmq._broker.work.burying import Burying
@@ -14,16 +15,15 @@ from siltmq._broker.work.events import EventLog
 from siltmq._broker.work.leasing import Leasing
 from siltmq._broker.work.origins import Origins
 from siltmq._broker.work.parts import WorkParts
-from siltmq._broker.work.places import Place, locate, place_of, places_of
+from siltmq._broker.work.places import WorkPlace, locate, place_of, places_of
 from siltmq._broker.work.receiving import Receiving
 from siltmq._broker.work.renewing import Renewing
 from siltmq._broker.work.resending import Resending
 from siltmq._broker.work.rules import check_range
-from siltmq._broker.work.runs import State
+from siltmq._broker.work.runs import RunState
 from siltmq._broker.work.settling import Settling
-from siltmq._broker.work.spreading import all_of, spread
 from siltmq._broker.work.values import Progress
-from siltmq._broker.work.worklist import Happening
+from siltmq._broker.work.worklist import EventKind
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode, RefusedError
 
@@ -81,13 +81,13 @@ class WorkQueues:
         await self._receiving.close()
 
     def figures(self) -> WorkFigures:
-        counts = Counter[State]()
+        counts = Counter[RunState]()
         for desk in self._desks.all():
             if desk.worklist.outstanding.first is not None and desk.is_current:
                 counts.update(desk.worklist.outstanding.counts)
         return WorkFigures(
-            {state.name.lower(): counts[state] for state in State},
-            {what.value: self._events.totals[what] for what in Happening},
+            {state.name.lower(): counts[state] for state in RunState},
+            {what.value: self._events.totals[what] for what in EventKind},
         )
 
     async def progress(self, group: str, topic: str | None = None) -> list[Progress]:
@@ -135,7 +135,7 @@ class WorkQueues:
 
         await asyncio.gather(*(tell(node.id) for node in self._parts.nodes.alive()))
 
-    async def _recheck(self, group: str, places: list[Place]) -> None:
+    async def _recheck(self, group: str, places: list[WorkPlace]) -> None:
         items = [(place.shard_id, place.queue) for place in places]
         try:
             all_of(await spread(self._parts.leaders, "work recheck", items, group))

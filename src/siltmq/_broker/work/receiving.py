@@ -9,16 +9,16 @@ from weakref import WeakValueDictionary
 
 from siltmq._broker.groups.limits import check_group_id
 from siltmq._broker.leaders import TIMEOUT_S
+from siltmq._broker.spreading import no_leader
 from siltmq._broker.topics.topic import Topic
 from siltmq._broker.work.leasing import Leasing
 from siltmq._broker.work.parts import WorkParts
 from siltmq._broker.work.picking import Order, Picker
-from siltmq._broker.work.places import Place, place_of
+from siltmq._broker.work.places import WorkPlace, place_of
 from siltmq._broker.work.rules import MAX_LEASE_MS, MAX_MESSAGES, check_range
 from siltmq._broker.work.settling import Settling
-from siltmq._broker.work.spreading import no_leader
 from siltmq._broker.work.stored import size_of
-from siltmq._broker.work.values import EARLIEST_IF_WHOLE, Client, Delivery, Opening
+from siltmq._broker.work.values import EARLIEST_IF_WHOLE, Delivery, Opening, Receiver
 from siltmq._config.share import StartingPoint
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._records.filters import Filter, parse_filter
@@ -210,7 +210,7 @@ class Receiving:
             size_bytes=wish.size_bytes,
             is_strict=True,
             filter=_parse(wish.filter),
-            client=Client(wish.client, wish.host),
+            client=Receiver(wish.client, wish.host),
             has_any=wish.has_any,
         )
         deliveries, failures = list[Delivery](), list[RefusedError]()
@@ -253,7 +253,7 @@ class Receiving:
         }
         return sorted(set(map(self._parts.leaders.node_of, shard_ids)))
 
-    def _led_here(self, name: str) -> Iterator[Place]:
+    def _led_here(self, name: str) -> Iterator[WorkPlace]:
         """From a random one on. Raises RefusedError if there are none."""
         parts = self._parts
         shard_ids = (topic := parts.topics.require(name)).shard_ids()

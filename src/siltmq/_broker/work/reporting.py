@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from siltmq._broker.leaders import PATIENCE_S, led_here
+from siltmq._broker.spreading import serve_spread
 from siltmq._broker.work.desk import Desk
 from siltmq._broker.work.desks import Desks
 from siltmq._broker.work.parts import WorkParts
 from siltmq._broker.work.places import locate
-from siltmq._broker.work.runs import State
-from siltmq._broker.work.spreading import serve_spread
+from siltmq._broker.work.runs import RunState
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._loop.bounded import run_bounded
@@ -117,10 +117,10 @@ class Reporter:
             place = locate(self._parts.topics, queue)
             first, end = led_here(self._parts.shards, place.shard_id).ledger.bounds(place.source)
             start = following = min(offset, end)
-            counts = [0] * len(State)
+            counts = [0] * len(RunState)
             if desk and desk.worklist.generation == generation:
                 start, following = desk.worklist.start_offset, desk.worklist.next_offset
-                counts = [desk.worklist.outstanding.counts[state] for state in State]
+                counts = [desk.worklist.outstanding.counts[state] for state in RunState]
             answers.append((max(start, first), max(following, first), end, *counts))
         return answers
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from siltmq._broker.access.names import beside, strip
 from siltmq._broker.access.reach import Reach
+from siltmq._broker.spreading import serve_spread, spread
 from siltmq._broker.topics.topic import Topic
 from siltmq._broker.tracing import Step
 from siltmq._broker.work.desk import Desk
@@ -19,10 +20,9 @@ from siltmq._broker.work.desks import Desks
 from siltmq._broker.work.letters import Letter, read_letter
 from siltmq._broker.work.parts import WorkParts
 from siltmq._broker.work.picking import hash_key
-from siltmq._broker.work.places import Place, locate, place_of, places_of
+from siltmq._broker.work.places import WorkPlace, locate, place_of, places_of
 from siltmq._broker.work.rules import MAX_MESSAGES, check_range
-from siltmq._broker.work.spreading import serve_spread, spread
-from siltmq._broker.work.stored import Reader, size_of
+from siltmq._broker.work.stored import OffsetReader, size_of
 from siltmq._broker.work.values import DeadLetter, Headers, Opening, Resent
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._records.batch import Batch, NewRecord, build_messages
@@ -101,12 +101,12 @@ class Resending:
         resent, republished, missing, postponed = totals
         return Resent(resent, republished, missing, is_complete=not postponed)
 
-    def _places(self, group: str) -> list[Place]:
+    def _places(self, group: str) -> list[WorkPlace]:
         topics = self._parts.topics
         topic = topics.get(self._parts.dead_letter_topic_of(group))
         return places_of(topic) if topic else []
 
-    async def _ask(self, place: Place, name: str, *arguments: object) -> Any:
+    async def _ask(self, place: WorkPlace, name: str, *arguments: object) -> Any:
         return await self._parts.leaders.ask(place.shard_id, name, place.queue, *arguments)
 
     # On the leader of a dead-letter topic. Each call also returns where to go on, and the end.
@@ -147,7 +147,7 @@ class Resending:
                 raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, why)
         return fates, offset, end
 
-    async def _open(self, group: str, queue: int) -> tuple[Desk, Place]:
+    async def _open(self, group: str, queue: int) -> tuple[Desk, WorkPlace]:
         place = locate(self._parts.topics, queue)
         opening = Opening(start=self._parts.start_without_consumer(group))
         (desk,) = await self._desks.open(group, [place], opening)
@@ -156,10 +156,14 @@ class Resending:
         return desk, place
 
     async def _read(
-        self, desk: Desk, place: Place, offset: int, end: int, chosen: Sequence[int] | None
+        self, desk: Desk, place: WorkPlace, offset: int, end: int, chosen: Sequence[int] | None
     ) -> tuple[list[tuple[int, Letter]], int]:
         """Some letters that are not done, each after its offset, and where to go on."""
-        reader, found, size_bytes = Reader(desk.shard, desk.source), list[tuple[int, Letter]](), 0
+        reader, found, size_bytes = (
+            OffsetReader(desk.shard, desk.source),
+            list[tuple[int, Letter]](),
+            0,
+        )
         for _ in range(_STEP_RECORDS):
             offset = desk.worklist.first_undone(offset)
             if chosen is not None:
@@ -217,12 +221,12 @@ class Resending:
     ) -> list[_Fate | RefusedError]:
         """Each is a queue, an offset, and the timestamp that the message there must have."""
         rules, outcomes = self._parts.rules_of(group), list[Desk | _Fate | RefusedError]()
-        opened = dict[int, tuple[Desk, Place, Reader]]()
+        opened = dict[int, tuple[Desk, WorkPlace, OffsetReader]]()
         for queue, offset, timestamp in originals:
             try:
                 if queue not in opened:
                     desk, place = await self._open(group, queue)
-                    opened[queue] = desk, place, Reader(desk.shard, desk.source)
+                    opened[queue] = desk, place, OffsetReader(desk.shard, desk.source)
                 desk, place, reader = opened[queue]
                 stored = await reader.first(offset, offset + 1)
                 # A letter may be forged, and what is delivered again is not filtered again.

@@ -24,7 +24,7 @@ _DEAD_LETTER_PREFIX = "dlq."
 _MAX_NAME_CHARACTERS = 200
 
 
-class Retries(NamedTuple):
+class RetryRule(NamedTuple):
     max_deliveries: int
     backoffs_ms: tuple[int, ...]
 
@@ -34,8 +34,8 @@ class Rules(NamedTuple):
     max_leased: int
     is_ordered: bool
     reads_committed: bool
-    for_members: Retries
-    for_receipts: Retries
+    for_members: RetryRule
+    for_receipts: RetryRule
     """Unless the settings say otherwise, each kind of consumer gets what it is used to."""
 
     @classmethod
@@ -48,8 +48,8 @@ class Rules(NamedTuple):
             settings.partition_max_record_locks,
             settings.ordered,
             settings.isolation_level == "read_committed",
-            Retries(limit, backoffs_ms),
-            Retries(
+            RetryRule(limit, backoffs_ms),
+            RetryRule(
                 limit if has_limit else 1 + len(_ROCKETMQ_BACKOFFS_MS),
                 backoffs_ms if has_backoffs else _ROCKETMQ_BACKOFFS_MS,
             ),
@@ -62,7 +62,7 @@ class Rules(NamedTuple):
         backoffs_ms = self._retries(leased).backoffs_ms
         return backoffs_ms[min(leased.deliveries, len(backoffs_ms)) - 1]
 
-    def _retries(self, leased: Run) -> Retries:
+    def _retries(self, leased: Run) -> RetryRule:
         return self.for_receipts if leased.token else self.for_members
 
 

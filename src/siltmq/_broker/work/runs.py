@@ -13,7 +13,7 @@ _RUN_KEY = struct.Struct("<cQq")
 _RUN = struct.Struct("<qBIqQQ")
 
 
-class State(IntEnum):
+class RunState(IntEnum):
     LEASED = 1
     WAITING = 2
     """For its time, for the message before it with the same key, or for a consumer."""
@@ -26,7 +26,7 @@ class Run(NamedTuple):
 
     start: int
     end: int
-    state: State = State.WAITING
+    state: RunState = RunState.WAITING
     deliveries: int = 0
     until_ms: int = 0
     token: int = 0
@@ -72,5 +72,5 @@ def decode(notes: Mapping[bytes, bytes]) -> list[tuple[Head, list[Run]]]:
             _, generation, start = _RUN_KEY.unpack(key)
             end, state, *fields = _RUN.unpack_from(value)
             text = value[_RUN.size :].decode()
-            runs[generation].append(Run._make([start, end, State(state), *fields, text]))
+            runs[generation].append(Run._make([start, end, RunState(state), *fields, text]))
     return [(head, runs[head.generation]) for head in heads]

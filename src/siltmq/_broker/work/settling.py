@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from siltmq._broker.access.names import tenant_of
+from siltmq._broker.spreading import serve_spread, spread
 from siltmq._broker.work.desk import Desk
 from siltmq._broker.work.desks import Desks
 from siltmq._broker.work.leasing import Leasing, not_leased
 from siltmq._broker.work.parts import WorkParts
-from siltmq._broker.work.places import Place, locate, place_of
+from siltmq._broker.work.places import WorkPlace, locate, place_of
 from siltmq._broker.work.receipts import Receipt
 from siltmq._broker.work.rules import MAX_DELAY_MS, MAX_LEASE_MS, MAX_MESSAGES, check_range
-from siltmq._broker.work.spreading import serve_spread, spread
 from siltmq._broker.work.values import Verdict
 from siltmq._errors import ErrorCode, RefusedError
 
@@ -73,7 +73,7 @@ class Settling:
         outcomes |= zip(items, answers, strict=True)
         return [outcomes[text] for text in receipts]
 
-    def _place_of(self, group: str, receipt: Receipt) -> Place:
+    def _place_of(self, group: str, receipt: Receipt) -> WorkPlace:
         """Another tenant's queue is like one that never was."""
         found = self._parts.topics.locate(receipt.queue)
         if found is None or tenant_of(found[0].name) != tenant_of(group):

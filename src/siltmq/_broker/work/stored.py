@@ -76,7 +76,7 @@ async def unless_trimmed(shard: Shard, queue: int, offset: int, reading: Awaitab
         raise RefusedError(ErrorCode.CORRUPT_MESSAGE, str(damage)) from damage
 
 
-class Reader:
+class OffsetReader:
     """For offsets that mostly rise. It keeps the batches that it read last."""
 
     def __init__(self, shard: Shard, queue: int) -> None:

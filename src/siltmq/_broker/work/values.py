@@ -23,7 +23,7 @@ class Verdict(IntEnum):
     RENEW = 4
 
 
-class Client(NamedTuple):
+class Receiver(NamedTuple):
     """For traces."""
 
     name: str = ""

@@ -7,15 +7,15 @@ from typing import NamedTuple
 from siltmq._broker.work import runs
 from siltmq._broker.work.outstanding import Outstanding
 from siltmq._broker.work.rules import Rules
-from siltmq._broker.work.runs import Head, Run, State
-from siltmq._broker.work.values import Client, Verdict
+from siltmq._broker.work.runs import Head, Run, RunState
+from siltmq._broker.work.values import Receiver, Verdict
 
 MAX_WAITING = 10_000
 """So many messages may be outstanding beyond those that may be leased."""
 _OUTLIVED = "it was deleted from its topic first"
 
 
-class Happening(Enum):
+class EventKind(Enum):
     DELIVERED = "delivered"
     EXTENDED = "extended"
     ACKNOWLEDGED = "acknowledged"
@@ -26,8 +26,8 @@ class Happening(Enum):
     """Retention deleted it before the group was done with it."""
 
 
-class Event(NamedTuple):
-    what: Happening
+class WorkEvent(NamedTuple):
+    what: EventKind
     start: int
     end: int
     deliveries: int = 0
@@ -37,14 +37,14 @@ class Event(NamedTuple):
     """When the lease ends, or the retry is due."""
     to: tuple[int, int] | None = None
     """The queue and offset of its dead letter."""
-    client: Client = Client()
+    client: Receiver = Receiver()
 
 
 class Lease(NamedTuple):
     holder: str
     token: int
     until_ms: int
-    client: Client = Client()
+    client: Receiver = Receiver()
 
 
 class Worklist:
@@ -56,7 +56,7 @@ class Worklist:
         """`stored` is None if it has no notes yet."""
         self.group, self.queue, self.generation, self.next_offset = head
         self.outstanding = Outstanding(stored or ())
-        self.events: list[Event] = []
+        self.events: list[WorkEvent] = []
         self._stored = None if stored is None else head.next_offset
 
     @property
@@ -89,17 +89,17 @@ class Worklist:
             self._fail(run, "its lease expired", now_ms, rules)
         if self.start_offset < first_offset:
             for run in self.outstanding.isolate(0, first_offset):
-                if run.state is not State.LEASED:
+                if run.state is not RunState.LEASED:
                     self.outstanding.remove(run)
-                    self._note(Happening.OUTLIVED, run, "", _OUTLIVED)
+                    self._note(EventKind.OUTLIVED, run, "", _OUTLIVED)
             if self.next_offset < first_offset:
-                self._note(Happening.OUTLIVED, Run(self.next_offset, first_offset), "", _OUTLIVED)
+                self._note(EventKind.OUTLIVED, Run(self.next_offset, first_offset), "", _OUTLIVED)
                 self.next_offset = first_offset
 
     # Handing out
 
     def lease_room(self, rules: Rules) -> int:
-        return rules.max_leased - self.outstanding.counts[State.LEASED]
+        return rules.max_leased - self.outstanding.counts[RunState.LEASED]
 
     def room(self, rules: Rules) -> int:
         return rules.max_leased + MAX_WAITING - self.outstanding.size
@@ -129,9 +129,9 @@ class Worklist:
             (run,), store = self.outstanding.isolate(start, end), self.outstanding.replace
         holder, token, until_ms, client = lease
         count = run.deliveries + 1
-        store(Run(start, end, State.LEASED, count, until_ms, token, run.key, holder))
+        store(Run(start, end, RunState.LEASED, count, until_ms, token, run.key, holder))
         self.events.append(
-            Event(Happening.DELIVERED, start, end, count, holder, "", until_ms, None, client)
+            WorkEvent(EventKind.DELIVERED, start, end, count, holder, "", until_ms, None, client)
         )
         return count
 
@@ -143,7 +143,7 @@ class Worklist:
             self.outstanding.add(Run(self.next_offset, start))
         elif start < self.next_offset:
             for run in self.outstanding.isolate(start, end):
-                if run.state is State.WAITING:
+                if run.state is RunState.WAITING:
                     self.outstanding.remove(run)
         self.next_offset = max(self.next_offset, end)
 
@@ -160,7 +160,7 @@ class Worklist:
         """A share consumer is known by its name, and any other by its token."""
         for run in self.outstanding.between(start, end):
             is_theirs = run.token == token and holder in (None, run.text)
-            if run.start > start or run.state is not State.LEASED or not is_theirs:
+            if run.start > start or run.state is not RunState.LEASED or not is_theirs:
                 return False
             start = run.end
         return start >= end
@@ -183,7 +183,7 @@ class Worklist:
                     self.outstanding.remove(run)
                 case Verdict.ACCEPT:
                     self.outstanding.remove(run)
-                    self._note(Happening.ACKNOWLEDGED, run, run.text)
+                    self._note(EventKind.ACKNOWLEDGED, run, run.text)
                 case Verdict.RELEASE:
                     wait_ms = rules.backoff_ms(run) if delay_ms is None else delay_ms
                     self._fail(run, f"released{detail}", now_ms + wait_ms, rules)
@@ -192,7 +192,7 @@ class Worklist:
                 case Verdict.RENEW:
                     until_ms = now_ms + (rules.lease_ms if delay_ms is None else delay_ms)
                     self.outstanding.replace(run._replace(until_ms=until_ms))
-                    self._note(Happening.EXTENDED, run, run.text, "", until_ms)
+                    self._note(EventKind.EXTENDED, run, run.text, "", until_ms)
 
     def give_back(self, start: int, end: int) -> None:
         """Leased offsets that never reached their consumer."""
@@ -201,8 +201,8 @@ class Worklist:
             self.outstanding.replace(Run(run.start, run.end, deliveries=deliveries, key=run.key))
 
     def release_all(self, holder: str, now_ms: int, rules: Rules) -> None:
-        for run in self.outstanding if self.outstanding.counts[State.LEASED] else ():
-            if run.state is State.LEASED and not run.token and run.text == holder:
+        for run in self.outstanding if self.outstanding.counts[RunState.LEASED] else ():
+            if run.state is RunState.LEASED and not run.token and run.text == holder:
                 self._fail(run, "its consumer left", now_ms, rules)
 
     def _fail(self, run: Run, reason: str, retry_ms: int, rules: Rules) -> None:
@@ -210,20 +210,22 @@ class Worklist:
             self._condemn(run, f"no tries are left; {reason}")
         else:
             self.outstanding.replace(
-                run._replace(state=State.WAITING, until_ms=retry_ms, token=0, text="")
+                run._replace(state=RunState.WAITING, until_ms=retry_ms, token=0, text="")
             )
-            self._note(Happening.RETRIED, run, run.text, reason, retry_ms)
+            self._note(EventKind.RETRIED, run, run.text, reason, retry_ms)
 
     def _condemn(self, run: Run, reason: str) -> None:
-        self.outstanding.replace(run._replace(state=State.DYING, until_ms=0, token=0, text=reason))
+        self.outstanding.replace(
+            run._replace(state=RunState.DYING, until_ms=0, token=0, text=reason)
+        )
 
     # Dead letters
 
     def dying(self, max_offsets: int) -> list[Run]:
         """The first of them."""
         found = []
-        for run in self.outstanding if self.outstanding.counts[State.DYING] else ():
-            if run.state is State.DYING and max_offsets > 0:
+        for run in self.outstanding if self.outstanding.counts[RunState.DYING] else ():
+            if run.state is RunState.DYING and max_offsets > 0:
                 found += self.outstanding.isolate(run.start, min(run.end, run.start + max_offsets))
                 max_offsets -= run.end - run.start
         return found
@@ -233,8 +235,8 @@ class Worklist:
         if self.outstanding.starting_at(run.start) is run:  # or it has been resent meanwhile
             self.outstanding.remove(self.outstanding.isolate(run.start, end)[0])
             self.events += (
-                Event(
-                    Happening.DEAD_LETTERED, offset, offset + 1, run.deliveries, "", run.text, 0, to
+                WorkEvent(
+                    EventKind.DEAD_LETTERED, offset, offset + 1, run.deliveries, "", run.text, 0, to
                 )
                 for offset, to in letters
             )
@@ -244,15 +246,15 @@ class Worklist:
         if offset >= self.next_offset:
             return
         for run in self.outstanding.isolate(offset, offset + 1):
-            if run.state is not State.DYING:
+            if run.state is not RunState.DYING:
                 return
             self.outstanding.remove(run)
         self.outstanding.add(run := Run(offset, offset + 1, key=key))
-        self._note(Happening.RESENT, run, "")
+        self._note(EventKind.RESENT, run, "")
 
     def _note(
-        self, what: Happening, run: Run, holder: str, reason: str = "", until_ms: int = 0
+        self, what: EventKind, run: Run, holder: str, reason: str = "", until_ms: int = 0
     ) -> None:
         self.events.append(
-            Event(what, run.start, run.end, run.deliveries, holder, reason, until_ms)
+            WorkEvent(what, run.start, run.end, run.deliveries, holder, reason, until_ms)
         )

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.groups.bookmarks import MAX_PARTITIONS, SHARE, Standing, missing_group
+from siltmq._broker.groups.offsets.bookmarks import MAX_PARTITIONS, SHARE, Standing, missing_group
 from siltmq._broker.inventory.values import GroupOrder
 from siltmq._errors import RefusedError
 from siltmq._http.dashboard.frame import page_router, render
@@ -172,7 +172,7 @@ async def _preview(
     core: BrokerCore, caller: Caller, group: str, wanted: Resetting
 ) -> dict[str, object]:
     scope = scope_of(caller, Operation.READ, wanted.topic, wanted.partitions)
-    done = await core.replay.reset(caller.qualify(group), scope, wanted.target(), is_dry_run=True)
+    done = await core.resetter.reset(caller.qualify(group), scope, wanted.target(), is_dry_run=True)
     steps = [
         each.new_offset - each.old_offset for each in done.moves if each.old_offset is not None
     ]

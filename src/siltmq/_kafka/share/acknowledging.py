@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from uuid import UUID
 
-from siltmq._broker.groups.offsets import TopicPartition
+from siltmq._broker.groups.offsets.position import TopicPartition
 from siltmq._broker.work import Acknowledgement, Verdict
 from siltmq._config import resolve_share_settings
 from siltmq._errors import ErrorCode, RefusedError

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from siltmq._broker.access.caller import Operation
-from siltmq._broker.groups.offsets import TopicPartition
+from siltmq._broker.groups.offsets.position import TopicPartition
 from siltmq._broker.work import Acquired
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from siltmq._broker.access.caller import Operation, Resource, refusal
-from siltmq._broker.groups.offsets import TopicPartition
+from siltmq._broker.groups.offsets.position import TopicPartition
 from siltmq._broker.placement.nodes import NO_EPOCH, NO_LEADER
 from siltmq._broker.topics.scoped import own_topic_with_id
 from siltmq._errors import ErrorCode, RefusedError

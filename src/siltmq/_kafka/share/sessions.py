@@ -13,7 +13,7 @@ from uuid import UUID
 from siltmq._broker.access.names import strip
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.groups.limits import MAX_ID_BYTES
-from siltmq._broker.groups.offsets import TopicPartition
+from siltmq._broker.groups.offsets.position import TopicPartition
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context
 from siltmq._kafka.fair_shares import FairShares

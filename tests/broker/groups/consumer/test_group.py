@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from siltmq._broker.groups import ConsumerState, Identity
-from siltmq._broker.groups.consumer import planner
-from siltmq._broker.groups.consumer.messages import MAX_SUBSCRIBED_NAMES
+from siltmq._broker.groups.assigned import planner
+from siltmq._broker.groups.assigned.messages import MAX_SUBSCRIBED_NAMES
 from siltmq._broker.groups.limits import MAX_GROUP_BYTES, MAX_ID_BYTES
 from siltmq._errors import ErrorCode
 from tests.support.consumer_stories import beat_for, client_of, converge, queues_of

@@ -3,9 +3,9 @@
 import pytest
 
 from siltmq._broker.groups import ClassicGroup, ConsumerGroup
-from siltmq._broker.groups.ledger import Kind
+from siltmq._broker.groups.store import RecordKind
 from siltmq._errors import ErrorCode
-from tests.broker.groups.test_consumed import consumed
+from tests.broker.groups.offsets.test_consumed import consumed
 from tests.support.consumer_stories import client_of
 from tests.support.group_stories import moment, refused, story
 
@@ -13,7 +13,7 @@ WEEK_MINUTES = 7 * 24 * 60
 
 
 def stored_kinds(scene):
-    return {kind for kind in Kind if scene.groups.ledger.stored(kind)}
+    return {kind for kind in RecordKind if scene.groups.store.stored(kind)}
 
 
 @pytest.mark.parametrize("restarts", [False, True])
@@ -42,11 +42,11 @@ async def test_an_empty_group_changes_its_protocol_and_keeps_its_offsets(scene, 
     with refused(ErrorCode.UNKNOWN_MEMBER_ID):
         await old.join()
     await check(ConsumerGroup, 2)
-    assert stored_kinds(scene) == {Kind.CONSUMER_GROUP}
+    assert stored_kinds(scene) == {RecordKind.CONSUMER_GROUP}
 
     await scene.stable("back")
     await check(ClassicGroup, 2)
-    assert stored_kinds(scene) == {Kind.GENERATION}
+    assert stored_kinds(scene) == {RecordKind.GENERATION}
 
 
 @story()

@@ -8,8 +8,8 @@ from random import Random
 import pytest
 
 from siltmq._broker.groups import ConsumerState
-from siltmq._broker.groups.consumer import steps
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop import steps
 from tests.support.consumer_stories import Client, assert_one_owner_each, converge, queues_of
 from tests.support.group_stories import story
 

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq._broker.groups.consumer.pools import Pool
+from siltmq._broker.groups.assigned.pools import Pool
 from siltmq._broker.groups.share.assignor import assign
 
 

@@ -18,9 +18,9 @@ from siltmq._broker.doctor.rules.groups import (
     TRAILING_S,
     is_behind,
 )
-from siltmq._broker.doctor.sight import Sight
-from siltmq._broker.groups.bookmarks import SHARE, Bookmark, Scope, as_leader_refusal
-from siltmq._broker.groups.offsets import STEP_ROWS
+from siltmq._broker.doctor.sight import Purview
+from siltmq._broker.groups.offsets.bookmarks import SHARE, Bookmark, Scope, as_leader_refusal
+from siltmq._broker.groups.offsets.position import STEP_ROWS
 from siltmq._broker.inventory.groups import GROUP_WORK
 from siltmq._broker.inventory.shared_scans import Scanned, SharedScans
 from siltmq._broker.statistics import largest_lags
@@ -69,7 +69,7 @@ class _Look(NamedTuple):
 
 class GroupWatch:
     def __init__(
-        self, core: "BrokerCore", sight: Sight, watch_s: float, surveys: SharedScans[Lags]
+        self, core: "BrokerCore", sight: Purview, watch_s: float, surveys: SharedScans[Lags]
     ) -> None:
         self._surveys = surveys
         self._core = core

@@ -16,7 +16,7 @@ from siltmq._broker.doctor.evidence import (
     Throttle,
 )
 from siltmq._broker.doctor.gathering.machine import read_open_files, read_swap
-from siltmq._broker.doctor.sight import Sight
+from siltmq._broker.doctor.sight import Purview
 from siltmq._broker.history.reading import Reading
 from siltmq._broker.history.window import Window
 from siltmq._loop.turns import Turns
@@ -102,7 +102,7 @@ async def _disks(core: "BrokerCore", readings: Sequence[Reading]) -> list[Disk]:
     return disks
 
 
-async def list_throttles(core: "BrokerCore", sight: Sight) -> list[Throttle]:
+async def list_throttles(core: "BrokerCore", sight: Purview) -> list[Throttle]:
     now_s, found, turns = asyncio.get_running_loop().time(), [], Turns(1024)
     for tenant, account in core.limits.accounts():
         for direction, flow in (("produce", account.produced), ("fetch", account.fetched)):

@@ -24,12 +24,12 @@ _SAMPLE_BYTES = 256 << 10
 _KEY_BYTES = 1024
 
 
-class Place(NamedTuple):
+class ShardQueue(NamedTuple):
     shard_id: int
     queue: int
 
 
-async def waiting_since_ms(shards: LocalShards, place: Place, offset: int) -> int | None:
+async def waiting_since_ms(shards: LocalShards, place: ShardQueue, offset: int) -> int | None:
     """The timestamp of the message there. None if there is none, or a transaction withholds it."""
     shard = led_here(shards, place.shard_id)
     if shard.ledger.stable_offset(place.queue) <= offset:
@@ -37,13 +37,15 @@ async def waiting_since_ms(shards: LocalShards, place: Place, offset: int) -> in
     return await _timestamp_at(shard, place.queue, offset)
 
 
-async def count_since(shards: LocalShards, place: Place, time_ms: int) -> int:
+async def count_since(shards: LocalShards, place: ShardQueue, time_ms: int) -> int:
     shard = led_here(shards, place.shard_id)
     found = await seeking.first_at_or_after(shard, place.queue, time_ms)
     return shard.ledger.bounds(place.queue)[1] - found.offset if found else 0
 
 
-async def sample(shards: LocalShards, place: Place, partition: int, messages: int) -> HotPartition:
+async def sample(
+    shards: LocalShards, place: ShardQueue, partition: int, messages: int
+) -> HotPartition:
     """Of its newest `messages`."""
     shard = led_here(shards, place.shard_id)
     start, end = shard.ledger.bounds(place.queue)
@@ -67,7 +69,7 @@ async def sample(shards: LocalShards, place: Place, partition: int, messages: in
     )
 
 
-async def probe(shards: LocalShards, place: Place, offset: int, node: int) -> Probe:
+async def probe(shards: LocalShards, place: ShardQueue, offset: int, node: int) -> Probe:
     """The quicker of two reads, from well past `offset`, which its consumer has just cached."""
     shard, now_s = led_here(shards, place.shard_id), asyncio.get_running_loop().time
     start, end = shard.ledger.bounds(place.queue)

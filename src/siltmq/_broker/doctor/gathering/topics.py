@@ -9,7 +9,7 @@ from siltmq._broker.catalog.state import pages
 from siltmq._broker.doctor.evidence import WINDOW_S, HotPartition, TopicEvidence
 from siltmq._broker.doctor.gathering.questions import Questions
 from siltmq._broker.doctor.rules.topics import LEAST_HOT_MESSAGES, is_uneven
-from siltmq._broker.doctor.sight import Sight
+from siltmq._broker.doctor.sight import Purview
 from siltmq._broker.inventory.shared_scans import Scanned
 from siltmq._broker.inventory.surveying import routes_at, survey_of, walk_surveys
 from siltmq._broker.topics.scoped import tenant_pages
@@ -42,7 +42,7 @@ class Part(NamedTuple):
     stored: Amount
 
 
-async def rank_topics(core: "BrokerCore", sight: Sight) -> Scanned[list[int]]:
+async def rank_topics(core: "BrokerCore", sight: Purview) -> Scanned[list[int]]:
     """On each node. They are given by their first queues."""
     surveys = [survey_of(core.shards, TOP_TOPICS, by_traffic=each) for each in (True, False)]
     work = await walk_surveys(surveys, _pages_in_sight(core, sight))
@@ -63,7 +63,7 @@ async def measure_topics(core: "BrokerCore", first_queues: Sequence[int]) -> lis
     return parts
 
 
-def _pages_in_sight(core: "BrokerCore", sight: Sight) -> Iterator[list[Route]]:
+def _pages_in_sight(core: "BrokerCore", sight: Purview) -> Iterator[list[Route]]:
     routes = core.catalog.routes
     if sight.tenant is None:
         return pages(routes, "")
@@ -71,7 +71,7 @@ def _pages_in_sight(core: "BrokerCore", sight: Sight) -> Iterator[list[Route]]:
     return ([route for route in page if sight.has_topic(route.name)] for page in found)
 
 
-async def gather_topics(core: "BrokerCore", sight: Sight, ask: Questions) -> list[TopicEvidence]:
+async def gather_topics(core: "BrokerCore", sight: Purview, ask: Questions) -> list[TopicEvidence]:
     ranked = await ask.of_nodes(Sequence[int], "rank topics", sight)
     first_queues = sorted({queue for queues in ranked.values() for queue in queues})
     parts: dict[int, dict[int, Part]] = {}

@@ -14,8 +14,8 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from siltmq._broker.groups.classic.messages import Profile
-from siltmq._broker.groups.classic.roster import Member
+from siltmq._broker.groups.classic.messages import ClassicProfile
+from siltmq._broker.groups.classic.roster import ClassicMember
 from siltmq._broker.groups.identity import Identity
 
 _INT = struct.Struct(">i")
@@ -29,7 +29,7 @@ class Generation:
     protocol_type: str = ""
     protocol: str = ""
     leader_id: str = ""
-    members: Sequence[Member] = ()
+    members: Sequence[ClassicMember] = ()
 
 
 def encode_generation(generation: Generation) -> bytes:
@@ -49,7 +49,7 @@ def decode_generation(value: bytes) -> Generation:
     return Generation(number, time_ms, protocol_type, protocol, leader_id, members)
 
 
-def _encode_member(member: Member) -> Iterator[bytes]:
+def _encode_member(member: ClassicMember) -> Iterator[bytes]:
     profile = member.profile
     yield from map(_text, (*member.identity, profile.client_id, profile.client_host))
     yield _INT.pack(profile.session_timeout_ms)
@@ -61,14 +61,16 @@ def _encode_member(member: Member) -> Iterator[bytes]:
         yield _blob(metadata)
 
 
-def _decode_member(reader: "_Reader") -> Member:
+def _decode_member(reader: "_Reader") -> ClassicMember:
     identity = Identity(reader.text(), reader.optional_text())
     client_id, client_host = reader.text(), reader.text()
     session_timeout_ms, rebalance_timeout_ms = reader.integer(), reader.integer()
     assignment = reader.blob()
     protocols = {reader.text(): reader.blob() for _ in range(reader.integer())}
-    profile = Profile(client_id, client_host, session_timeout_ms, rebalance_timeout_ms, protocols)
-    return Member(identity, profile, assignment)
+    profile = ClassicProfile(
+        client_id, client_host, session_timeout_ms, rebalance_timeout_ms, protocols
+    )
+    return ClassicMember(identity, profile, assignment)
 
 
 def _blob(value: bytes) -> bytes:

@@ -19,6 +19,7 @@ from enum import StrEnum
 from functools import partial
 from random import Random
 
+from siltmq._broker.groups.classic.consumer_format import find_subscribed
 from siltmq._broker.groups.classic.generation import Generation
 from siltmq._broker.groups.classic.messages import (
     Assigned,
@@ -28,11 +29,10 @@ from siltmq._broker.groups.classic.messages import (
     Sync,
 )
 from siltmq._broker.groups.classic.pending import PendingIds
-from siltmq._broker.groups.classic.roster import Member, Roster
-from siltmq._broker.groups.classic.subscription import find_subscribed
+from siltmq._broker.groups.classic.roster import ClassicMember, ClassicRoster
 from siltmq._broker.groups.identity import Identity
 from siltmq._broker.groups.limits import MAX_GROUP_BYTES, MAX_ID_BYTES
-from siltmq._broker.groups.reading import CONSUMER_PROTOCOL_TYPE, Subscribed
+from siltmq._broker.groups.subscribed import CONSUMER_PROTOCOL_TYPE, Subscribed
 from siltmq._broker.groups.waiting import Timer
 from siltmq._broker.topics.service import Topics
 from siltmq._clock import Clock
@@ -73,12 +73,12 @@ class ClassicGroup:
         self.generation_time_ms = saved.time_ms
         self.protocol_type = saved.protocol_type
         self.protocol = saved.protocol
-        self.members = Roster()
+        self.members = ClassicRoster()
         self._leader_id = saved.leader_id
         self._surroundings = surroundings
         self._pending = PendingIds(on_lapse=self._complete_join_if_ready)
-        self._joined: set[Member] = set()  # those waiting for the next generation
-        self._unsynced: set[Member] = set()  # those yet to ask for this generation's assignment
+        self._joined: set[ClassicMember] = set()  # those waiting for the next generation
+        self._unsynced: set[ClassicMember] = set()
         self._is_gathering = False  # within the initial rebalance delay
         self._is_assigned = False  # this generation's leader has sent the assignment
         self._deadline = Timer()  # for joins while preparing, and for syncs after that
@@ -209,13 +209,13 @@ class ClassicGroup:
         return f"{prefix}-{uuid.UUID(int=self._surroundings.random.getrandbits(128), version=4)}"
 
     def _admit(self, identity: Identity, request: Join) -> asyncio.Future[Joined]:
-        member = Member(identity, request.profile, is_new=True)
+        member = ClassicMember(identity, request.profile, is_new=True)
         self.protocol_type = request.protocol_type
         self.members.add(member)
         member.session.start(NEW_MEMBER_TIMEOUT_MS, partial(self._on_session_timeout, member))
         return self._await_next_generation(member, "a member joined")
 
-    def _rejoin(self, member: Member, request: Join) -> asyncio.Future[Joined]:
+    def _rejoin(self, member: ClassicMember, request: Join) -> asyncio.Future[Joined]:
         is_changed = [*member.profile.protocols.items()] != [*request.profile.protocols.items()]
         # Rejoining is how a leader asks for a rebalance, as when a topic has grown.
         leader_asks = self.state is GroupState.STABLE and member.id == self._leader_id
@@ -227,9 +227,11 @@ class ClassicGroup:
         member.join_reply.send(self._joined_answer(member))
         return reply
 
-    def _replace(self, old: Member, identity: Identity, request: Join) -> asyncio.Future[Joined]:
+    def _replace(
+        self, old: ClassicMember, identity: Identity, request: Join
+    ) -> asyncio.Future[Joined]:
         """A static member has restarted: fence its old self, and hand over its assignment."""
-        member = Member(identity, request.profile, old.assignment)
+        member = ClassicMember(identity, request.profile, old.assignment)
         self._remove(old, ErrorCode.FENCED_INSTANCE_ID)
         self.members.add(member)
         self._renew_session(member)
@@ -249,7 +251,7 @@ class ClassicGroup:
         return member.join_reply.park()
 
     def _on_replacement_saved(
-        self, member: Member, answer: Joined, saved: asyncio.Future[ErrorCode]
+        self, member: ClassicMember, answer: Joined, saved: asyncio.Future[ErrorCode]
     ) -> None:
         if member in self._joined:
             return  # a rebalance began meanwhile, and will answer
@@ -260,17 +262,17 @@ class ClassicGroup:
 
     # Staying and going
 
-    def _verify(self, identity: Identity, generation: int) -> Member:
+    def _verify(self, identity: Identity, generation: int) -> ClassicMember:
         member = self.members.verify(identity)
         if generation != self.generation:
             raise RefusedError(ErrorCode.ILLEGAL_GENERATION)
         return member
 
-    def _renew_session(self, member: Member) -> None:
+    def _renew_session(self, member: ClassicMember) -> None:
         timeout_ms = member.profile.session_timeout_ms
         member.session.start(timeout_ms, partial(self._on_session_timeout, member))
 
-    def _on_session_timeout(self, member: Member) -> None:
+    def _on_session_timeout(self, member: ClassicMember) -> None:
         # A parked request blocks the member's connection, so its silence means nothing.
         if not member.is_new and (member.join_reply.is_due or member.sync_reply.is_due):
             self._renew_session(member)
@@ -289,7 +291,7 @@ class ClassicGroup:
             return refusal.code
         return ErrorCode.NONE
 
-    def _remove(self, member: Member, code: ErrorCode = ErrorCode.UNKNOWN_MEMBER_ID) -> None:
+    def _remove(self, member: ClassicMember, code: ErrorCode = ErrorCode.UNKNOWN_MEMBER_ID) -> None:
         member.dismiss(code)
         self.members.remove(member)
         self._joined.discard(member)
@@ -297,7 +299,7 @@ class ClassicGroup:
 
     # The join phase
 
-    def _await_next_generation(self, member: Member, reason: str) -> asyncio.Future[Joined]:
+    def _await_next_generation(self, member: ClassicMember, reason: str) -> asyncio.Future[Joined]:
         reply = member.join_reply.park()
         self._joined.add(member)
         self._rebalance(reason)
@@ -363,7 +365,7 @@ class ClassicGroup:
         size = len(self.members)
         log.info("group %r is at generation %d with %d members", self.id, self.generation, size)
 
-    def _joined_answer(self, member: Member) -> Joined:
+    def _joined_answer(self, member: ClassicMember) -> Joined:
         shown = self.members if member.id == self._leader_id else ()
         members = [(other.identity, other.profile.protocols[self.protocol]) for other in shown]
         return Joined(
@@ -412,12 +414,12 @@ class ClassicGroup:
             for member in self.members:
                 self._send_assignment(member)
 
-    def _send_assignment(self, member: Member) -> None:
+    def _send_assignment(self, member: ClassicMember) -> None:
         if member.sync_reply.is_due:
             member.sync_reply.send(Assigned(self.protocol_type, self.protocol, member.assignment))
             self._renew_session(member)
 
-    def _refuse_sync(self, member: Member, code: ErrorCode) -> None:
+    def _refuse_sync(self, member: ClassicMember, code: ErrorCode) -> None:
         if member.sync_reply.is_due:
             member.sync_reply.refuse(code)
             self._renew_session(member)

@@ -9,7 +9,7 @@ from siltmq._errors import ErrorCode, RefusedError
 
 
 @dataclass(frozen=True, slots=True)
-class Profile:
+class ClassicProfile:
     """What a member says about itself each time it joins."""
 
     client_id: str
@@ -30,7 +30,7 @@ class Profile:
 class Join:
     identity: Identity
     protocol_type: str
-    profile: Profile
+    profile: ClassicProfile
     confirms_member_id: bool = True
     """The client can take a new id and ask again, so its lost requests leave no ghost members."""
     can_skip_assignment: bool = True

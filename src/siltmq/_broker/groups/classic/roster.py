@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from siltmq._broker.groups.classic.messages import Assigned, Joined, Profile
+from siltmq._broker.groups.classic.messages import Assigned, ClassicProfile, Joined
 from siltmq._broker.groups.identity import Identity
 from siltmq._broker.groups.waiting import Reply, Timer
 from siltmq._errors import ErrorCode, RefusedError
 
 
 @dataclass(eq=False, slots=True)
-class Member:
+class ClassicMember:
     identity: Identity
-    profile: Profile
+    profile: ClassicProfile
     assignment: bytes = b""
     is_new: bool = False
     """It has not been part of a generation yet, so it can't send heartbeats."""
@@ -35,44 +35,44 @@ class Member:
         self.sync_reply.refuse(code)
 
 
-class Roster:
+class ClassicRoster:
     def __init__(self) -> None:
         self.size_bytes = 0
         self.changes = 0
-        self._by_id: dict[str, Member] = {}
-        self._by_instance_id: dict[str, Member] = {}
+        self._by_id: dict[str, ClassicMember] = {}
+        self._by_instance_id: dict[str, ClassicMember] = {}
         self._speakers: Counter[str] = Counter()
 
     def __len__(self) -> int:
         return len(self._by_id)
 
-    def __iter__(self) -> Iterator[Member]:
+    def __iter__(self) -> Iterator[ClassicMember]:
         return iter(self._by_id.values())
 
-    def add(self, member: Member) -> None:
+    def add(self, member: ClassicMember) -> None:
         self._by_id[member.id] = member
         if member.identity.instance_id is not None:
             self._by_instance_id[member.identity.instance_id] = member
         self._count_in(member.profile)
 
-    def remove(self, member: Member) -> None:
+    def remove(self, member: ClassicMember) -> None:
         del self._by_id[member.id]
         if member.identity.instance_id is not None:
             del self._by_instance_id[member.identity.instance_id]
         self._count_out(member.profile)
 
-    def update(self, member: Member, profile: Profile) -> None:
+    def update(self, member: ClassicMember, profile: ClassicProfile) -> None:
         self._count_out(member.profile)
         member.profile = profile
         self._count_in(profile)
 
-    def find(self, identity: Identity) -> Member | None:
+    def find(self, identity: Identity) -> ClassicMember | None:
         """Look up by member id, or by instance id if the member id is blank."""
         if not identity.member_id and identity.instance_id is not None:
             return self._by_instance_id.get(identity.instance_id)
         return self._by_id.get(identity.member_id)
 
-    def verify(self, identity: Identity) -> Member:
+    def verify(self, identity: Identity) -> ClassicMember:
         """Return the sender of a request, unless it is a stranger or has been replaced."""
         if identity.instance_id is None:
             member = self._by_id.get(identity.member_id)
@@ -96,12 +96,12 @@ class Roster:
     def rebalance_timeout_ms(self) -> int:
         return max((member.profile.rebalance_timeout_ms for member in self), default=0)
 
-    def _count_in(self, profile: Profile) -> None:
+    def _count_in(self, profile: ClassicProfile) -> None:
         self.changes += 1
         self.size_bytes += profile.size_bytes
         self._speakers.update(profile.protocols.keys())
 
-    def _count_out(self, profile: Profile) -> None:
+    def _count_out(self, profile: ClassicProfile) -> None:
         self.changes += 1
         self.size_bytes -= profile.size_bytes
         self._speakers -= Counter(profile.protocols.keys())

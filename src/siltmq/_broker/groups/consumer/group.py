@@ -14,22 +14,29 @@ from enum import StrEnum
 from functools import partial
 from random import Random
 
+from siltmq._broker.groups.assigned.member import (
+    AWAY,
+    JOINING,
+    LEAVING,
+    Member,
+    PartitionHolding,
+    Profile,
+)
+from siltmq._broker.groups.assigned.messages import Answer, Heartbeat
+from siltmq._broker.groups.assigned.planner import ASSIGNORS, Planner
+from siltmq._broker.groups.assigned.roster import Roster
+from siltmq._broker.groups.assigned.saver import Saver
 from siltmq._broker.groups.consumer import records
-from siltmq._broker.groups.consumer.member import AWAY, JOINING, LEAVING, Holding, Member, Profile
-from siltmq._broker.groups.consumer.messages import Answer, Heartbeat
-from siltmq._broker.groups.consumer.planner import ASSIGNORS, Planner
 from siltmq._broker.groups.consumer.reconciliation import next_holding
 from siltmq._broker.groups.consumer.records import Summary
-from siltmq._broker.groups.consumer.roster import Roster
-from siltmq._broker.groups.consumer.saver import Saver
-from siltmq._broker.groups.consumer.steps import Jobs, Steps, finish
 from siltmq._broker.groups.identity import Identity
-from siltmq._broker.groups.ledger import Kind, Ledger, Written
-from siltmq._broker.groups.reading import CONSUMER_PROTOCOL_TYPE, Subscribed
+from siltmq._broker.groups.store import GroupStore, RecordKind, Written
+from siltmq._broker.groups.subscribed import CONSUMER_PROTOCOL_TYPE, Subscribed
 from siltmq._broker.topics.service import Topics
 from siltmq._clock import Clock
 from siltmq._config import GroupTiming, Settings, resolve_group_timing
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.steps import Jobs, Steps, finish
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +60,7 @@ class Surroundings:
 
     settings: Settings
     topics: Topics
-    ledger: Ledger
+    store: GroupStore
     clock: Clock
     random: Random
     jobs: Jobs
@@ -75,7 +82,7 @@ class ConsumerGroup:
         self._surroundings = surroundings
         self._planner = Planner(group_id, surroundings.topics)
         self._planning: Steps[None] | None = None
-        self._saver = Saver(surroundings.ledger.save)
+        self._saver = Saver(surroundings.store.save)
 
     @property
     def state(self) -> ConsumerState:
@@ -202,7 +209,7 @@ class ConsumerGroup:
         if profile.subscription != member.profile.subscription:
             member.target = frozenset()
         self._update(member, member_id, profile)
-        self._hold(member, Holding(assigned=member.holding.assigned))
+        self._hold(member, PartitionHolding(assigned=member.holding.assigned))
         return member
 
     def _new_member_id(self) -> str:
@@ -210,7 +217,7 @@ class ConsumerGroup:
 
     def _add(self, member: Member) -> Member:
         if not self.members:
-            self._saver.put((Kind.GENERATION.key(self.id), None))  # it may have been classic
+            self._saver.put((RecordKind.GENERATION.key(self.id), None))  # it may have been classic
         self.members.add(member)
         self._saver.put(records.profile_record(self.id, member))
         self._raise_epoch(f"{member.id!r} joined")
@@ -249,7 +256,7 @@ class ConsumerGroup:
     def _depart(self, beat: Heartbeat) -> Answer:
         member = self.members.verify(Identity(beat.member_id, beat.instance_id))
         if beat.epoch == AWAY:
-            self._hold(member, Holding(AWAY, AWAY, member.holding.assigned))
+            self._hold(member, PartitionHolding(AWAY, AWAY, member.holding.assigned))
         else:
             self._remove(member, "left")
         return Answer(member.id, beat.epoch)
@@ -336,7 +343,7 @@ class ConsumerGroup:
         if holding is not member.holding:
             self._hold(member, holding)
 
-    def _hold(self, member: Member, holding: Holding) -> None:
+    def _hold(self, member: Member, holding: PartitionHolding) -> None:
         self.members.hold(member, holding)
         self._saver.put(records.holding_record(self.id, member))
         self._watch_revocation(member)

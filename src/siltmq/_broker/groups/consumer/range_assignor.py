@@ -5,8 +5,8 @@ Topics of one size and with the same readers are cut alike, which is what a join
 
 from collections.abc import Collection, Sequence
 
-from siltmq._broker.groups.consumer.pools import Pool
-from siltmq._broker.groups.consumer.steps import Steps
+from siltmq._broker.groups.assigned.pools import Pool
+from siltmq._loop.steps import Steps
 
 
 def assign(pools: Sequence[Pool], previous: Sequence[Collection[int]]) -> Steps[list[list[int]]]:

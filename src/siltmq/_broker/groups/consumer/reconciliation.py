@@ -6,7 +6,7 @@ each new partition as soon as no other member holds it. So no partition ever has
 
 from collections.abc import Callable, Collection, Mapping
 
-from siltmq._broker.groups.consumer.member import Holding, Member
+from siltmq._broker.groups.assigned.member import Member, PartitionHolding
 
 
 def next_holding(
@@ -15,7 +15,7 @@ def next_holding(
     owned: Collection[int] | None,
     held: set[int],
     exists: Callable[[int], bool],
-) -> Holding:
+) -> PartitionHolding:
     """`owned` is what the member has just reported, if anything, and `held` what all hold."""
     old, target = member.holding, member.target
     if _may_own(old.revoking, owned):
@@ -28,8 +28,8 @@ def next_holding(
     # A member can't be told of a deleted partition, and so would never report that it has gone.
     lost = {queue: epoch for queue, epoch in lost.items() if exists(queue)}
     if _may_own(lost, owned):
-        return Holding(old.epoch, old.epoch, kept, lost)
-    return Holding(target_epoch, old.epoch, kept | dict.fromkeys(gained, target_epoch))
+        return PartitionHolding(old.epoch, old.epoch, kept, lost)
+    return PartitionHolding(target_epoch, old.epoch, kept | dict.fromkeys(gained, target_epoch))
 
 
 def _may_own(queues: Mapping[int, int], owned: Collection[int] | None) -> bool:

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import NamedTuple
 
-from siltmq._broker.groups.consumer.member import Holding, Member, Profile, Subscription
-from siltmq._broker.groups.consumer.steps import Steps
-from siltmq._broker.groups.ledger import Kind, Ledger
+from siltmq._broker.groups.assigned.member import Member, PartitionHolding, Profile, Subscription
+from siltmq._broker.groups.store import GroupStore, RecordKind
 from siltmq._broker.journal import Record
+from siltmq._loop.steps import Steps
 
 _SUMMARY = struct.Struct(">iq")
 _HOLDING = struct.Struct(">iiii")
@@ -29,7 +29,7 @@ class Summary(NamedTuple):
 
 
 def summary_record(group_id: str, summary: Summary) -> Record:
-    return Kind.CONSUMER_GROUP.key(group_id), _SUMMARY.pack(*summary)
+    return RecordKind.CONSUMER_GROUP.key(group_id), _SUMMARY.pack(*summary)
 
 
 def decode_summary(value: bytes) -> Summary:
@@ -44,7 +44,7 @@ def profile_record(group_id: str, member: Member) -> Record:
         *(list(profile.subscription.names), profile.subscription.pattern),
     )
     value = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
-    return Kind.CONSUMER_PROFILE.key(member_name(group_id, member.id)), value
+    return RecordKind.CONSUMER_PROFILE.key(member_name(group_id, member.id)), value
 
 
 def holding_record(group_id: str, member: Member) -> Record:
@@ -53,19 +53,22 @@ def holding_record(group_id: str, member: Member) -> Record:
     head = _HOLDING.pack(holding.epoch, holding.previous_epoch, len(assigned), len(revoking))
     columns = chain(assigned, revoking, assigned.values(), revoking.values())
     value = head + _columns(len(assigned) + len(revoking)).pack(*columns)
-    return Kind.CONSUMER_HOLDING.key(member_name(group_id, member.id)), value
+    return RecordKind.CONSUMER_HOLDING.key(member_name(group_id, member.id)), value
 
 
 def removal_records(group_id: str, member_id: str) -> list[Record]:
     name = member_name(group_id, member_id)
-    return [(Kind.CONSUMER_PROFILE.key(name), None), (Kind.CONSUMER_HOLDING.key(name), None)]
+    return [
+        (RecordKind.CONSUMER_PROFILE.key(name), None),
+        (RecordKind.CONSUMER_HOLDING.key(name), None),
+    ]
 
 
-def load_members(ledger: Ledger) -> Steps[Mapping[str, list[Member]]]:
+def load_members(store: GroupStore) -> Steps[Mapping[str, list[Member]]]:
     """By group."""
     members = defaultdict(list)
-    holdings = dict(ledger.stored(Kind.CONSUMER_HOLDING))
-    for name, value in dict(ledger.stored(Kind.CONSUMER_PROFILE)).items():
+    holdings = dict(store.stored(RecordKind.CONSUMER_HOLDING))
+    for name, value in dict(store.stored(RecordKind.CONSUMER_PROFILE)).items():
         group_id, member_id = split_member_name(name)
         holding = _decode_holding(holdings[name])
         members[group_id].append(Member(member_id, _decode_profile(value), holding))
@@ -92,12 +95,12 @@ def _decode_profile(value: bytes) -> Profile:
     return Profile(instance_id, rack_id, client_id, host, timeout_ms, assignor, subscription)
 
 
-def _decode_holding(value: bytes) -> Holding:
+def _decode_holding(value: bytes) -> PartitionHolding:
     epoch, previous_epoch, assigned, revoking = _HOLDING.unpack_from(value)
     count = assigned + revoking
     columns = _columns(count).unpack_from(value, _HOLDING.size)
     queues, epochs = columns[:count], columns[count:]
-    return Holding(
+    return PartitionHolding(
         epoch,
         previous_epoch,
         dict(zip(queues[:assigned], epochs[:assigned], strict=True)),

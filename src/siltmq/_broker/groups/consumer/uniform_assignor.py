@@ -10,8 +10,8 @@ from collections.abc import Collection, Sequence
 from heapq import heapify, heappop, heappush, heapreplace
 from itertools import chain, count, repeat
 
-from siltmq._broker.groups.consumer.pools import Pool
-from siltmq._broker.groups.consumer.steps import Steps, chunks
+from siltmq._broker.groups.assigned.pools import Pool
+from siltmq._loop.steps import Steps, chunks
 
 
 class _Division:

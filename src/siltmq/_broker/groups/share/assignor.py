@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from siltmq._broker.groups.consumer.pools import Pool
-from siltmq._broker.groups.consumer.steps import Steps
+from siltmq._broker.groups.assigned.pools import Pool
+from siltmq._loop.steps import Steps
 
 NAME = "simple"
 """As Kafka calls its own."""

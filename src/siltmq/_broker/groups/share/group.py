@@ -13,20 +13,26 @@ from enum import StrEnum
 from functools import partial
 
 from siltmq._broker.access.names import strip
+from siltmq._broker.groups.assigned.member import (
+    JOINING,
+    LEAVING,
+    Member,
+    PartitionHolding,
+    Profile,
+)
+from siltmq._broker.groups.assigned.messages import Answer, Heartbeat
+from siltmq._broker.groups.assigned.planner import Planner
+from siltmq._broker.groups.assigned.roster import Roster
+from siltmq._broker.groups.assigned.saver import Saver
 from siltmq._broker.groups.consumer.group import EAGER_INTERVAL_MS, Surroundings
-from siltmq._broker.groups.consumer.member import JOINING, LEAVING, Holding, Member, Profile
-from siltmq._broker.groups.consumer.messages import Answer, Heartbeat
-from siltmq._broker.groups.consumer.planner import Planner
-from siltmq._broker.groups.consumer.roster import Roster
-from siltmq._broker.groups.consumer.saver import Saver
-from siltmq._broker.groups.consumer.steps import Steps, finish
 from siltmq._broker.groups.identity import Identity
-from siltmq._broker.groups.ledger import Written
-from siltmq._broker.groups.reading import Subscribed
 from siltmq._broker.groups.share import assignor, records
 from siltmq._broker.groups.share.records import ShareSummary
+from siltmq._broker.groups.store import Written
+from siltmq._broker.groups.subscribed import Subscribed
 from siltmq._config import ShareSettings, resolve_share_settings
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.steps import Steps, finish
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +57,7 @@ class ShareGroup:
         self._surroundings = surroundings
         self._planner = Planner(group_id, surroundings.topics)
         self._planning: Steps[None] | None = None
-        self._saver = Saver(surroundings.ledger.save)
+        self._saver = Saver(surroundings.store.save)
 
     @property
     def state(self) -> ShareState:
@@ -206,7 +212,7 @@ class ShareGroup:
         tells = beat.epoch != before.epoch or beat.topic_names is not None
         if before.epoch != self.target_epoch:
             assigned = dict.fromkeys(member.target, self.target_epoch)
-            member.holding = Holding(self.target_epoch, beat.epoch, assigned)
+            member.holding = PartitionHolding(self.target_epoch, beat.epoch, assigned)
             tells = tells or assigned.keys() != before.assigned.keys()
         holding = member.holding
         waits = is_planning and not holding.assigned

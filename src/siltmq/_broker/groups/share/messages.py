@@ -1,8 +1,8 @@
 """What makes a share group's heartbeat wrong whatever the state of the group."""
 
 from siltmq._broker.access.names import strip
-from siltmq._broker.groups.consumer.member import JOINING, LEAVING
-from siltmq._broker.groups.consumer.messages import MAX_SUBSCRIBED_NAMES, Heartbeat, invalid
+from siltmq._broker.groups.assigned.member import JOINING, LEAVING
+from siltmq._broker.groups.assigned.messages import MAX_SUBSCRIBED_NAMES, Heartbeat, invalid
 from siltmq._broker.groups.limits import MAX_ID_BYTES
 
 

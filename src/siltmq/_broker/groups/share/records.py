@@ -10,11 +10,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from siltmq._broker.groups.consumer.member import Member, Profile, Subscription
+from siltmq._broker.groups.assigned.member import Member, Profile, Subscription
 from siltmq._broker.groups.consumer.records import member_name, split_member_name
-from siltmq._broker.groups.consumer.steps import Steps
-from siltmq._broker.groups.ledger import Kind, Ledger
+from siltmq._broker.groups.store import GroupStore, RecordKind
 from siltmq._broker.journal import Record
+from siltmq._loop.steps import Steps
 
 _SUMMARY = struct.Struct(">qi")
 
@@ -28,7 +28,7 @@ class ShareSummary(NamedTuple):
 
 
 def summary_record(group_id: str, summary: ShareSummary) -> Record:
-    return Kind.SHARE_GROUP.key(group_id), _SUMMARY.pack(*summary)
+    return RecordKind.SHARE_GROUP.key(group_id), _SUMMARY.pack(*summary)
 
 
 def decode_summary(value: bytes) -> ShareSummary:
@@ -39,17 +39,17 @@ def member_record(group_id: str, member: Member) -> Record:
     profile = member.profile
     fields = profile.rack_id, profile.client_id, profile.client_host, [*profile.subscription.names]
     value = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
-    return Kind.SHARE_MEMBER.key(member_name(group_id, member.id)), value
+    return RecordKind.SHARE_MEMBER.key(member_name(group_id, member.id)), value
 
 
 def removal_record(group_id: str, member_id: str) -> Record:
-    return Kind.SHARE_MEMBER.key(member_name(group_id, member_id)), None
+    return RecordKind.SHARE_MEMBER.key(member_name(group_id, member_id)), None
 
 
-def load_members(ledger: Ledger) -> Steps[Mapping[str, list[Member]]]:
+def load_members(store: GroupStore) -> Steps[Mapping[str, list[Member]]]:
     """By group."""
     members = defaultdict(list)
-    for name, value in dict(ledger.stored(Kind.SHARE_MEMBER)).items():
+    for name, value in dict(store.stored(RecordKind.SHARE_MEMBER)).items():
         group_id, member_id = split_member_name(name)
         rack_id, client_id, host, names = json.loads(value)
         profile = Profile(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.access.names import strip
-from siltmq._broker.topics.topic import Profile
+from siltmq._broker.topics.topic import TopicProfile
 from siltmq._config import SettingView, describe_broker, describe_group, describe_topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
@@ -82,7 +82,9 @@ async def describe_configs(context: Context, request: Request, version: int) -> 
 
     # Tools ask about every topic at once, and most topics are set up alike.
     @cache
-    def topic_configs(own: Profile, source: Profile, keys: frozenset[str]) -> Shared[Config]:
+    def topic_configs(
+        own: TopicProfile, source: TopicProfile, keys: frozenset[str]
+    ) -> Shared[Config]:
         views = describe_topic(broker.settings, own.overrides, source.overrides)
         return _configs(request, views, keys)
 

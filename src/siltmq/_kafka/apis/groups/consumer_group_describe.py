@@ -8,8 +8,7 @@ from uuid import UUID
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import strip
 from siltmq._broker.groups import ConsumerGroup
-from siltmq._broker.groups.consumer.partitions import sort_by_topic
-from siltmq._broker.groups.consumer.steps import finish
+from siltmq._broker.groups.assigned.partitions import sort_by_topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
@@ -25,6 +24,7 @@ from siltmq._kafka.codec import (
 )
 from siltmq._kafka.pieces import Pieces
 from siltmq._kafka.rights import NOT_ASKED, Rule, on_group, on_topic
+from siltmq._loop.steps import finish
 from siltmq._loop.turns import Turns
 
 _DESCRIBE_GROUP = on_group(Operation.DESCRIBE)

@@ -6,10 +6,9 @@ from typing import Annotated
 from uuid import UUID
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
-from siltmq._broker.groups.consumer.member import JOINING
-from siltmq._broker.groups.consumer.messages import Answer, Heartbeat, invalid
-from siltmq._broker.groups.consumer.partitions import find_queues, sort_by_topic
-from siltmq._broker.groups.consumer.steps import finish
+from siltmq._broker.groups.assigned.member import JOINING
+from siltmq._broker.groups.assigned.messages import Answer, Heartbeat, invalid
+from siltmq._broker.groups.assigned.partitions import find_queues, sort_by_topic
 from siltmq._broker.topics.scoped import own_topic_with_id
 from siltmq._broker.topics.service import Topics
 from siltmq._errors import ErrorCode, RefusedError
@@ -18,6 +17,7 @@ from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import NO_UUID, Encoded, Int32, Name, Since, encode
 from siltmq._kafka.pieces import Pieces
 from siltmq._kafka.rights import Rule, on_group, on_topic
+from siltmq._loop.steps import finish
 from siltmq._loop.turns import Turns
 
 _DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)

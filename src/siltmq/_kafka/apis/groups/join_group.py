@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from siltmq._broker.access.caller import Operation
-from siltmq._broker.groups import Identity, Join, MemberIdRequiredError, Profile
+from siltmq._broker.groups import ClassicProfile, Identity, Join, MemberIdRequiredError
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Name, NullableSince, Since
@@ -92,9 +92,9 @@ async def join_group(context: Context, request: Request, version: int) -> Respon
     )
 
 
-def _profile(context: Context, request: Request) -> Profile:
+def _profile(context: Context, request: Request) -> ClassicProfile:
     session_ms, rebalance_ms = request.session_timeout_ms, request.rebalance_timeout_ms
-    return Profile(
+    return ClassicProfile(
         client_id=context.client_id,
         client_host=context.client_host,
         session_timeout_ms=session_ms,

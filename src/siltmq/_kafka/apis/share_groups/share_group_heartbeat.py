@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from siltmq._broker.access.caller import Operation
-from siltmq._broker.groups.consumer.messages import Heartbeat
+from siltmq._broker.groups.assigned.messages import Heartbeat
 from siltmq._errors import RefusedError
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.groups.consumer_group_heartbeat import Response, check_subscription, respond

@@ -9,7 +9,7 @@ from siltmq._broker.access.caller import Operation
 from siltmq._broker.access.names import strip
 from siltmq._broker.access.setting_rights import check_new_topic
 from siltmq._broker.topics.service import Draft, Topics
-from siltmq._broker.topics.topic import Assignments, Profile, Topic, check_name, existing_topic
+from siltmq._broker.topics.topic import Assignments, Topic, TopicProfile, check_name, existing_topic
 from siltmq._config import SettingView, describe_topic, normalize_topic_overrides
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
@@ -110,7 +110,7 @@ async def create_topics(context: Context, request: Request, version: int) -> Res
     with_configs = len(request.topics) <= _MAX_TOPICS_WITH_CONFIGS
 
     @cache
-    def configs(profile: Profile) -> Shared[Config]:
+    def configs(profile: TopicProfile) -> Shared[Config]:
         views = describe_topic(broker.settings, profile.overrides)
         return Shared([_config(view) for view in views])
 

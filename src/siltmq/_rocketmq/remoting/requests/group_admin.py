@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from siltmq._broker.access.caller import Operation, Resource
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.groups.bookmarks import SHARE
+from siltmq._broker.groups.offsets.bookmarks import SHARE
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq import names, rights
 from siltmq._rocketmq.remoting import fastjson

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from siltmq._broker.access.caller import Operation, Resource
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.groups.bookmarks import MAX_PARTITIONS, Bookmark, Scope
+from siltmq._broker.groups.offsets.bookmarks import MAX_PARTITIONS, Bookmark, Scope
 from siltmq._broker.messages.reading import Want
 from siltmq._broker.topics.topic import Topic
 from siltmq._config.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS

@@ -1,7 +1,7 @@
 """mqadmin's resetOffsetByTime and skipAccumulatedMessage, for groups of any kind."""
 
-from siltmq._broker.groups.bookmarks import SHARE, Bookmark, Scope, missing_group
-from siltmq._broker.groups.resetting import Target
+from siltmq._broker.groups.offsets.bookmarks import SHARE, Bookmark, Scope, missing_group
+from siltmq._broker.groups.offsets.resetting import Target
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq.remoting import fastjson
 from siltmq._rocketmq.remoting.codes import RequestCode

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from siltmq._broker.catalog import topic_changes
-from siltmq._broker.groups.consumer.patterns import match_topics
-from siltmq._broker.groups.consumer.roster import MAX_PATTERN_SUBSCRIPTIONS
-from siltmq._broker.groups.consumer.steps import finish
+from siltmq._broker.groups.assigned.patterns import match_topics
+from siltmq._broker.groups.assigned.roster import MAX_PATTERN_SUBSCRIPTIONS
 from siltmq._broker.topics.regexes import MAX_PATTERN_BYTES, compile_pattern
 from siltmq._broker.topics.service import Draft
 from siltmq._errors import ErrorCode
+from siltmq._loop.steps import finish
 from tests.support.consumer_stories import client_of, converge, queues_of
 from tests.support.group_stories import refused, story
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from siltmq._broker.groups.consumer.steps import Steps, chunks
+from siltmq._loop.steps import Steps, chunks
 
 
 @dataclass(slots=True)

@@ -7,12 +7,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from siltmq._broker.access.reach import Reach
+from siltmq._broker.groups.assigned.member import Member, Subscription
+from siltmq._broker.groups.assigned.patterns import Matches, match_topics
+from siltmq._broker.groups.assigned.pools import Assignor, gather_pools
 from siltmq._broker.groups.consumer import range_assignor, uniform_assignor
-from siltmq._broker.groups.consumer.member import Member, Subscription
-from siltmq._broker.groups.consumer.patterns import Matches, match_topics
-from siltmq._broker.groups.consumer.pools import Assignor, gather_pools
-from siltmq._broker.groups.consumer.steps import Steps
 from siltmq._broker.topics.service import Topics
+from siltmq._loop.steps import Steps
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ MAX_MEMBER_PARTITIONS = 100_000
 _Search = tuple[str, Reach | None]
 
 
-class Share(NamedTuple):
+class Allotment(NamedTuple):
     member: Member
     subscription: Subscription
     """The member may have changed it since."""
@@ -61,7 +61,7 @@ class Planner:
             for search, matches in self._matches.items()
         )
 
-    def plan(self, members: Sequence[Member], assign: Assignor) -> Steps[list[Share]]:
+    def plan(self, members: Sequence[Member], assign: Assignor) -> Steps[list[Allotment]]:
         """The shares that differ from the members' targets."""
         # By instance id, so that a static member's restart leaves it in its place.
         members = sorted(members, key=lambda member: member.profile.instance_id or member.id)
@@ -86,7 +86,7 @@ class Planner:
         for member, subscription, share in zip(members, subscriptions, queues, strict=True):
             left_out += max(0, len(share) - MAX_MEMBER_PARTITIONS)
             if (target := frozenset(share[:MAX_MEMBER_PARTITIONS])) != member.target:
-                shares.append(Share(member, subscription, target))
+                shares.append(Allotment(member, subscription, target))
             yield 2 + len(target) // 8
         if left_out:
             log.warning("group %r has too few members for %d partitions", self._group_id, left_out)

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from uuid import UUID
 
-from siltmq._broker.groups.consumer.steps import Steps, chunks
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.topics.topic import Topic
+from siltmq._loop.steps import Steps, chunks
 
 
 def find_queues(topics: Topics, named: Iterable[tuple[UUID, Sequence[int]]]) -> Steps[set[int]]:

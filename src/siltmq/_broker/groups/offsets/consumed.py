@@ -3,9 +3,9 @@
 import io
 from collections.abc import Iterable
 
-from siltmq._broker.groups.ledger import Ledger
-from siltmq._broker.groups.offsets import STEP_ROWS
+from siltmq._broker.groups.offsets.position import STEP_ROWS
 from siltmq._broker.groups.registry import Registry
+from siltmq._broker.groups.store import GroupStore
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.topics.topic import Topic
 from siltmq._kernels.consumed import ConsumedSurvey
@@ -14,11 +14,11 @@ from siltmq._loop.turns import Turns
 
 
 async def survey_consumed(
-    wanted: Iterable[Topic], topics: Topics, groups: Registry, ledger: Ledger, policies: Policies
+    wanted: Iterable[Topic], topics: Topics, groups: Registry, store: GroupStore, policies: Policies
 ) -> bytes:
-    survey, turns = ConsumedSurvey(ledger.offsets, policies, STEP_ROWS), Turns()
+    survey, turns = ConsumedSurvey(store.offsets, policies, STEP_ROWS), Turns()
     every_step, is_wanted = Turns(1), False
-    with ledger.watching_commits(survey.add_commits):
+    with store.watching_commits(survey.add_commits):
         for topic in wanted:
             survey.want(topic.route.first_queue)
             is_wanted = True

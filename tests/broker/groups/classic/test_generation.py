@@ -1,20 +1,20 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq._broker.groups import Identity, Profile
+from siltmq._broker.groups import ClassicProfile, Identity
 from siltmq._broker.groups.classic.generation import (
     Generation,
     decode_generation,
     encode_generation,
 )
-from siltmq._broker.groups.classic.roster import Member
+from siltmq._broker.groups.classic.roster import ClassicMember
 
 int32 = st.integers(0, 2**31 - 1)
 text = st.text()
 members = st.builds(
-    Member,
+    ClassicMember,
     st.builds(Identity, text, st.none() | text),
-    st.builds(Profile, text, text, int32, int32, st.dictionaries(text, st.binary())),
+    st.builds(ClassicProfile, text, text, int32, int32, st.dictionaries(text, st.binary())),
     st.binary(),
 )
 

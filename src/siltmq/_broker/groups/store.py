@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from enum import IntEnum
 
-from siltmq._broker.groups.offsets import STEP_ROWS
+from siltmq._broker.groups.offsets.position import STEP_ROWS
 from siltmq._broker.journal import Journal, Record, in_batches
 from siltmq._clock import Clock
 from siltmq._errors import DamageError, ErrorCode, RefusedError
@@ -24,7 +24,7 @@ _DUMP_BATCH_BYTES = 256 << 10
 Written = asyncio.Future[ErrorCode]
 
 
-class Kind(IntEnum):
+class RecordKind(IntEnum):
     """Of the records that are kept by name, as they were written. Offsets are kind 1."""
 
     GENERATION = 2
@@ -40,14 +40,14 @@ class Kind(IntEnum):
         return bytes([self]) + name.encode()
 
 
-class Ledger:
+class GroupStore:
     def __init__(self, clock: Clock) -> None:
         self.offsets = OffsetTable()
         self.journal: Journal | None = None
         self.traced_topics: Collection[str] = ()
         self.trace_commit: Callable[[str, Commits, Written], None]
         self._clock = clock
-        self._tables: dict[int, dict[str, bytes]] = {kind: {} for kind in Kind}
+        self._tables: dict[int, dict[str, bytes]] = {kind: {} for kind in RecordKind}
         self._commits_in_flight: dict[str, dict[Written, Commits]] = {}
         self._watchers: list[Callable[[str, Commits], None]] = []
 
@@ -64,7 +64,7 @@ class Ledger:
                 table[key[1:].decode()] = value
 
     def clear(self) -> None:
-        self.offsets, self._tables = OffsetTable(), {kind: {} for kind in Kind}
+        self.offsets, self._tables = OffsetTable(), {kind: {} for kind in RecordKind}
 
     def finish_loading(self) -> None:
         pass
@@ -76,13 +76,13 @@ class Ledger:
             yield records.to_batch(0)
 
     def _named_records(self) -> Iterator[Record]:
-        for kind in Kind:
+        for kind in RecordKind:
             table = self._tables[kind]
             for name in list(table):
                 if (value := table.get(name)) is not None:
                     yield kind.key(name), value
 
-    def stored(self, kind: Kind) -> Mapping[str, bytes]:
+    def stored(self, kind: RecordKind) -> Mapping[str, bytes]:
         """The committed records of one kind, by name."""
         return self._tables[kind]
 
@@ -152,9 +152,9 @@ class Ledger:
         count = self.offsets.count(group_id)
         records = self.offsets.removals(self.offsets.walk(count, group_id), None)
         records.remove_offsets(group_id, self.queues_in_flight(group_id))
-        records.put(Kind.GENERATION.key(group_id), None)
-        records.put(Kind.CONSUMER_GROUP.key(group_id), None)
-        records.put(Kind.SHARE_GROUP.key(group_id), None)
+        records.put(RecordKind.GENERATION.key(group_id), None)
+        records.put(RecordKind.CONSUMER_GROUP.key(group_id), None)
+        records.put(RecordKind.SHARE_GROUP.key(group_id), None)
         return self.write(records)
 
     def write(self, records: OffsetRecords) -> Written:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from siltmq._broker.groups.classic.group import GroupState
 from siltmq._broker.groups.consumer.group import ConsumerGroup
-from siltmq._broker.groups.ledger import Ledger, Written, durable
-from siltmq._broker.groups.offsets import STEP_ROWS
+from siltmq._broker.groups.offsets.position import STEP_ROWS
 from siltmq._broker.groups.registry import Group, Registry, Resting
 from siltmq._broker.groups.share.group import ShareGroup
 from siltmq._broker.groups.share.records import ShareSummary
+from siltmq._broker.groups.store import GroupStore, Written, durable
 from siltmq._clock import Clock
 from siltmq._kernels.policies import Policies
 
@@ -31,13 +31,13 @@ class Expiry:
     def __init__(
         self,
         groups: Registry,
-        ledger: Ledger,
+        store: GroupStore,
         policies: Policies,
         clock: Clock,
         retention_ms: int,
     ) -> None:
         self._groups = groups
-        self._ledger = ledger
+        self._store = store
         self._policies = policies
         self._clock = clock
         self._retention_ms = retention_ms
@@ -52,7 +52,7 @@ class Expiry:
         await durable(*self._writes)
 
     async def _sweep(self, group_id: str) -> None:
-        group, offsets = self._groups.peek(group_id), self._ledger.offsets
+        group, offsets = self._groups.peek(group_id), self._store.offsets
         if (use := _use_of(group)) is None or self._groups.is_pulled(group_id):
             return
         spared, is_known = (
@@ -67,11 +67,11 @@ class Expiry:
                 walk, self._policies, spared, self._clock(), self._retention_ms, use.until_ms
             )
             if old or not count:
-                in_flight = self._ledger.queues_in_flight(group_id)
+                in_flight = self._store.queues_in_flight(group_id)
                 if isinstance(group, Resting) and len(old) == count and not in_flight:
                     self._writes.append(self._groups.remove(group_id))
                 elif old := old - in_flight:
-                    self._writes.append(self._ledger.remove_offsets(group_id, old))
+                    self._writes.append(self._store.remove_offsets(group_id, old))
             await self._pace(min(count, STEP_ROWS))
 
     async def _pace(self, rows: int) -> None:

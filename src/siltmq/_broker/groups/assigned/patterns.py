@@ -8,9 +8,9 @@ import re2
 
 from siltmq._broker.access.names import prefix_of, strip, tenant_of, topic_ranges
 from siltmq._broker.access.reach import Reach
-from siltmq._broker.groups.consumer.steps import Steps, chunks
 from siltmq._broker.topics.regexes import compile_pattern
 from siltmq._broker.topics.service import Topics
+from siltmq._loop.steps import Steps, chunks
 
 _SMALL_PROGRAM = 500
 _RANGE_BYTES = 32

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from siltmq._broker.groups.consumer.member import Holding, Member, Profile, Subscription
+from siltmq._broker.groups.assigned.member import Member, PartitionHolding, Profile, Subscription
 from siltmq._broker.groups.identity import Identity
 from siltmq._broker.groups.limits import MAX_GROUP_BYTES
 from siltmq._errors import ErrorCode, RefusedError
@@ -70,14 +70,14 @@ class Roster:
 
     def remove(self, member: Member) -> None:
         self._count_out(member)
-        self.hold(member, Holding())
+        self.hold(member, PartitionHolding())
 
     def update(self, member: Member, member_id: str, profile: Profile) -> None:
         self._count_out(member)
         member.id, member.profile = member_id, profile
         self._count_in(member)
 
-    def hold(self, member: Member, holding: Holding) -> None:
+    def hold(self, member: Member, holding: PartitionHolding) -> None:
         self.held.difference_update(member.holding.assigned, member.holding.revoking)
         self.held.update(holding.assigned, holding.revoking)
         member.holding = holding

@@ -7,23 +7,23 @@ import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 
-from siltmq._broker.groups.ledger import Ledger, Written, durable
-from siltmq._broker.groups.offsets import (
+from siltmq._broker.groups.offsets.position import (
     DEFAULT_RETENTION,
     NO_POSITION,
     STEP_ROWS,
     Position,
     TopicPartition,
 )
-from siltmq._broker.groups.reading import Subscribed
 from siltmq._broker.groups.registry import Registry
+from siltmq._broker.groups.store import GroupStore, Written, durable
+from siltmq._broker.groups.subscribed import Subscribed
 from siltmq._broker.journal import Record
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode
 from siltmq._kernels.commits import Commits
 from siltmq._kernels.lag import LagSurvey, QueueBounds
-from siltmq._kernels.ledger import Ledger as QueueLedger
+from siltmq._kernels.ledger import Ledger
 from siltmq._kernels.offset_records import OffsetRecords
 from siltmq._kernels.policies import Policies
 from siltmq._loop.turns import Turns
@@ -34,9 +34,9 @@ _QUEUE_RANGE = struct.Struct("<QQ")
 
 
 class StoredOffsets:
-    def __init__(self, groups: Registry, ledger: Ledger, topics: Topics) -> None:
+    def __init__(self, groups: Registry, store: GroupStore, topics: Topics) -> None:
         self._groups = groups
-        self._ledger = ledger
+        self._store = store
         self._topics = topics
 
     def commit_transaction(
@@ -54,12 +54,12 @@ class StoredOffsets:
                 self._groups.ensure(group_id)
                 by_group[group_id] = commits
         records.put(*decision)
-        return self._ledger.commit_together(by_group, DEFAULT_RETENTION, records)
+        return self._store.commit_together(by_group, DEFAULT_RETENTION, records)
 
     def fetch(
         self, group_id: str, partitions: Iterable[TopicPartition] | None
     ) -> dict[str, dict[int, Position]]:
-        offsets = self._ledger.offsets
+        offsets = self._store.offsets
         found: dict[str, dict[int, Position]] = {}
         if partitions is None:
             walk = offsets.walk(offsets.count(group_id), group_id)
@@ -75,7 +75,7 @@ class StoredOffsets:
         return found
 
     async def topics_of(self, group_id: str, policies: Policies) -> AsyncIterator[Topic]:
-        offsets, seen, turns = self._ledger.offsets, set(), Turns()
+        offsets, seen, turns = self._store.offsets, set(), Turns()
         walk = offsets.walk(STEP_ROWS, group_id)
         while not walk.done:
             for first_queue in offsets.topics(walk, policies):
@@ -97,29 +97,29 @@ class StoredOffsets:
                 refused[name, index] = ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC
             else:
                 doomed.add(queue_id)
-        offsets, in_flight = self._ledger.offsets, self._ledger.queues_in_flight(group_id)
+        offsets, in_flight = self._store.offsets, self._store.queues_in_flight(group_id)
         if doomed := {q for q in doomed if q in in_flight or offsets.get(group_id, q)}:
-            await durable(self._ledger.remove_offsets(group_id, doomed))
+            await durable(self._store.remove_offsets(group_id, doomed))
         return refused
 
     async def forget_queues(self, ranges: Sequence[range]) -> None:
-        await self._ledger.land_commits()
+        await self._store.land_commits()
         doomed = b"".join(_QUEUE_RANGE.pack(*r) for r in sorted((r.start, r.stop) for r in ranges))
-        walk = self._ledger.offsets.walk(STEP_ROWS)
+        walk = self._store.offsets.walk(STEP_ROWS)
         while self._groups.is_open and not walk.done:
-            if records := self._ledger.offsets.removals(walk, doomed):
-                await durable(self._ledger.write(records))
+            if records := self._store.offsets.removals(walk, doomed):
+                await durable(self._store.write(records))
             await asyncio.sleep(0)
 
     async def survey_lags(
         self,
-        ledgers: Iterable[QueueLedger],
+        ledgers: Iterable[Ledger],
         policies: Policies,
         limit: int,
         is_wanted: Callable[[str], bool] | None,
     ) -> tuple[list[tuple[str, Topic, int]], dict[str, int]]:
         bounds = await bounds_of(ledgers)
-        survey = LagSurvey(self._ledger.offsets, policies, bounds, limit, STEP_ROWS, is_wanted)
+        survey = LagSurvey(self._store.offsets, policies, bounds, limit, STEP_ROWS, is_wanted)
         every_step = Turns(1)
         while self._groups.is_open and survey.step():
             await every_step.step()
@@ -130,10 +130,8 @@ class StoredOffsets:
             await turns.step()
         return lags, survey.by_tenant()
 
-    async def clamp(
-        self, ledgers: Iterable[QueueLedger], limit: Callable[[int], int | None]
-    ) -> None:
-        offsets, bounds = self._ledger.offsets, await bounds_of(ledgers)
+    async def clamp(self, ledgers: Iterable[Ledger], limit: Callable[[int], int | None]) -> None:
+        offsets, bounds = self._store.offsets, await bounds_of(ledgers)
         lowered: defaultdict[str, Commits] = defaultdict(Commits)
         walk = offsets.walk(STEP_ROWS)
         while self._groups.is_open and not walk.done:
@@ -149,11 +147,11 @@ class StoredOffsets:
         for group_id, commits in lowered.items():
             count = commits.route(self._topics.route_of, sys.maxsize)
             log.warning("group %r was past the end of %d queues", group_id, count)
-            writes.append(self._ledger.commit(group_id, commits, DEFAULT_RETENTION))
+            writes.append(self._store.commit(group_id, commits, DEFAULT_RETENTION))
         await durable(*writes)
 
 
-async def bounds_of(ledgers: Iterable[QueueLedger]) -> QueueBounds:
+async def bounds_of(ledgers: Iterable[Ledger]) -> QueueBounds:
     bounds, turns = QueueBounds(), Turns(1024)
     for ledger in ledgers:
         bounds.add(ledger)

@@ -6,7 +6,13 @@ from typing import Literal, NamedTuple
 
 from siltmq._broker.access.names import strip
 from siltmq._broker.groups import Identity, Position
-from siltmq._broker.groups.bookmarks import SHARE, Bookmark, Bookmarks, Scope, as_leader_refusal
+from siltmq._broker.groups.offsets.bookmarks import (
+    SHARE,
+    Bookmark,
+    Bookmarks,
+    Scope,
+    as_leader_refusal,
+)
 from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode, RefusedError
@@ -31,7 +37,7 @@ class Target(NamedTuple):
                 return bookmark.time_offset
 
 
-class Move(NamedTuple):
+class OffsetMove(NamedTuple):
     topic: str
     partition: int
     old_offset: int | None
@@ -41,10 +47,10 @@ class Move(NamedTuple):
 class Reset(NamedTuple):
     type: str
     members: int
-    moves: list[Move]
+    moves: list[OffsetMove]
 
 
-class Replay:
+class Resetter:
     def __init__(self, parts: Parts, bookmarks: Bookmarks) -> None:
         self._leaders = leaders = parts.leaders
         self._groups = parts.groups
@@ -79,7 +85,7 @@ class Replay:
             why = f"group {strip(group_id)!r} has no offsets; name a topic"
             raise RefusedError(ErrorCode.INVALID_REQUEST, why)
         moves = [
-            Move(each.topic, each.partition, each.offset, target.offset_in(each))
+            OffsetMove(each.topic, each.partition, each.offset, target.offset_in(each))
             for each in standing.bookmarks
         ]
         if not is_dry_run:
@@ -91,7 +97,7 @@ class Replay:
                 await self._leaders.ask(COORDINATOR_SHARD, "reset offsets", group_id, offsets)
         return Reset(kind, standing.members, moves)
 
-    async def _reset_share(self, group_id: str, moves: Sequence[Move]) -> None:
+    async def _reset_share(self, group_id: str, moves: Sequence[OffsetMove]) -> None:
         by_topic: dict[str, dict[int, int]] = defaultdict(dict)
         for move in moves:
             by_topic[move.topic][move.partition] = move.new_offset

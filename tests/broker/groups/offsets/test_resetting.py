@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from siltmq._broker.groups import bookmarks
-from siltmq._broker.groups.bookmarks import Scope
-from siltmq._broker.groups.resetting import Target
+from siltmq._broker.groups.offsets import bookmarks
+from siltmq._broker.groups.offsets.bookmarks import Scope
+from siltmq._broker.groups.offsets.resetting import Target
 from siltmq._errors import ErrorCode, RefusedError
 from tests.support import consumer_stories, direct, transactions
 from tests.support.batches import Record
@@ -25,7 +25,7 @@ async def fill(scene, topic="orders", partition=0, count=10):
 
 
 async def reset(scene, target, scope=ORDERS, **options):
-    return (await scene.core.replay.reset("billing", scope, target, **options)).moves
+    return (await scene.core.resetter.reset("billing", scope, target, **options)).moves
 
 
 async def received(core):
@@ -97,7 +97,7 @@ async def test_a_group_with_members_allows_only_a_dry_run(scene, kind):
     await fill(scene)
     await scene.commit(7)
     await (scene.stable("ann") if kind == "classic" else consumer_stories.Client(call, "a").beat())
-    planned = await scene.core.replay.reset("billing", ORDERS, START, is_dry_run=True)
+    planned = await scene.core.resetter.reset("billing", ORDERS, START, is_dry_run=True)
     assert planned == (kind, 1, [("orders", 0, 7, 0)])
     with pytest.raises(RefusedError, match=r"has 1 member\(s\).*stop them first"):
         await reset(scene, START)
@@ -171,7 +171,7 @@ async def test_any_node_resets_a_group_even_while_the_coordinator_fails_over(kin
 
     def reset_on(node, target):
         return world.on(
-            node, lambda core: core.replay.reset("billing", ORDERS, target, create_as=kind), 60
+            node, lambda core: core.resetter.reset("billing", ORDERS, target, create_as=kind), 60
         )
 
     for node in world.brokers:

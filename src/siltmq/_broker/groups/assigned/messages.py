@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from siltmq._broker.access.names import strip
 from siltmq._broker.access.reach import Reach
-from siltmq._broker.groups.consumer.member import AWAY, JOINING, LEAVING, Profile
+from siltmq._broker.groups.assigned.member import AWAY, JOINING, LEAVING, Profile
 from siltmq._broker.groups.limits import MAX_GROUP_BYTES, MAX_ID_BYTES
 from siltmq._broker.topics.regexes import compile_pattern
 from siltmq._errors import ErrorCode, RefusedError

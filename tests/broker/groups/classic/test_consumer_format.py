@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq._broker.groups.classic.subscription import topic_names
+from siltmq._broker.groups.classic.consumer_format import topic_names
 from tests.support.group_requests import subscription
 
 

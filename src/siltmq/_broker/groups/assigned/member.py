@@ -48,7 +48,7 @@ class Profile:
 
 
 @dataclass(frozen=True, slots=True)
-class Holding:
+class PartitionHolding:
     """The partitions that nobody else may have, each with the epoch in which it was given."""
 
     epoch: int = JOINING
@@ -67,7 +67,7 @@ class Holding:
 class Member:
     id: str
     profile: Profile
-    holding: Holding = field(default_factory=Holding)
+    holding: PartitionHolding = field(default_factory=PartitionHolding)
     target: frozenset[int] = frozenset()
     """What it is to have in the end."""
     session: Timer = field(default_factory=Timer)

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from siltmq._broker.groups import Identity, Position
-from siltmq._broker.groups.offsets import STEP_ROWS
-from tests.broker.groups.test_consumed import consumed
+from siltmq._broker.groups.offsets.position import STEP_ROWS
+from tests.broker.groups.offsets.test_consumed import consumed
 from tests.support.group_stories import story
 
 WIDE = 3 * STEP_ROWS

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from siltmq._broker.groups.ledger import Written
+from siltmq._broker.groups.store import Written
 from siltmq._broker.groups.waiting import Timer
 from siltmq._broker.journal import Record
 from siltmq._errors import ErrorCode

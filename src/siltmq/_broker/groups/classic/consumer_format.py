@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable, Iterator
 
 from siltmq._broker.access.names import beside
-from siltmq._broker.groups.reading import Subscribed
+from siltmq._broker.groups.subscribed import Subscribed
 from siltmq._broker.topics.service import Topics
 from siltmq._loop.turns import Turns
 

@@ -1,0 +1,1 @@
+"""What consumer and share groups have in common: the broker assigns their partitions."""

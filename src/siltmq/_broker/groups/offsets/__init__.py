@@ -1,0 +1,1 @@
+"""How far groups have read: committing, showing, resetting and expiring that."""
