@@ -9,6 +9,7 @@ from siltmq._kernels.plan import Plan, Source
 from siltmq._kernels.policies import Policies
 from siltmq._kernels.route import Route
 from siltmq._kernels.spans import SPAN_BYTES, index_frame
+from siltmq._kernels.validation import validate
 from siltmq._kernels.writes import Writes
 from siltmq._records.batch import Batch
 from siltmq._records.compression import inflate
@@ -113,7 +114,7 @@ class SmallShard:
 
     def store(self, writes, time_ms=0, commit=True):
         writes.route(self.routes, False)
-        writes.validate(inflate_a_little)
+        validate(writes, inflate_a_little)
         self.admit(writes, time_ms, commit)
 
     def admit(self, writes, time_ms=0, commit=True):
@@ -159,3 +160,7 @@ class SmallShard:
         self.gather(plan)
         assert self.load(plan) == []
         return plan
+
+
+def errors_of(writes, count):
+    return [writes.outcome(index)[0] for index in range(count)]

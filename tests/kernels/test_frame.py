@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from siltmq._kernels.frame import HEADER_BYTES, FrameBuffer, checksum_batches, list_batches
 from siltmq._kernels.ledger import Ledger
+from siltmq._kernels.validation import validate
 from tests.kernels.garbage import mangle
 from tests.kernels.small_shard import LOTS, inflate_a_little, payload_of, route_of, writes_of
 from tests.support import batches
@@ -21,7 +22,7 @@ contents = st.lists(
 def fill(frame, batch):
     writes = writes_of([(0, batch)])
     writes.route({"t": route_of(1, first_queue=9)}, False)
-    writes.validate(inflate_a_little)
+    validate(writes, inflate_a_little)
     Ledger().admit(writes, 0, 0, frame, LOTS, 0, 0)
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from siltmq._kernels.frame import FrameBuffer, list_batches
 from siltmq._kernels.ledger import Ledger
+from siltmq._kernels.validation import validate
 from tests.kernels.small_shard import (
     LOTS,
     SmallShard,
@@ -158,7 +159,7 @@ def test_admission_takes_one_shards_batches_and_pauses_at_a_full_frame():
     ledger, frame = Ledger(), FrameBuffer()
     writes = writes_of([(partition, BATCH) for partition in range(6)])
     writes.route({"t": route_of(6, shards=[0, 1])}, False)
-    writes.validate(inflate_a_little)
+    validate(writes, inflate_a_little)
     assert ledger.admit(writes, 0, 1, frame, frame.size + 2 * len(BATCH), 0, 0) == 4
     assert ledger.admit(writes, 4, 1, frame, LOTS, 0, 0) is None
     assert ledger.commit(1, dict.fromkeys(range(6))) == [1, 3, 5]
@@ -168,7 +169,7 @@ def test_batches_are_admitted_only_between_validation_and_release():
     writes = writes_of([(0, BATCH)])
     with pytest.raises(ValueError, match="not validated"):
         Ledger().admit(writes, 0, 0, FrameBuffer(), LOTS, 0, 0)
-    writes.validate(inflate_a_little)
+    validate(writes, inflate_a_little)
     writes.release()
     with pytest.raises(ValueError, match="not validated"):
         Ledger().admit(writes, 0, 0, FrameBuffer(), LOTS, 0, 0)

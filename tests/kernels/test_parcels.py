@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from siltmq._kernels.parcels import Parcels, word_of_key
+from siltmq._kernels.validation import validate
 from tests.kernels.garbage import mangle
 from tests.kernels.small_shard import inflate_a_little, route_of, writes_of
 from tests.support.batches import Record, build_batch, parse_records
@@ -31,7 +32,7 @@ def parcels_of(sent):
     writes = writes_of([(0, build_batch(sent))])
     writes.may_hold, writes.arrival_ms, writes.max_delay_ms = True, NOW_MS, 10**9
     writes.route({"t": route_of(1)}, False)
-    writes.validate(inflate_a_little)
+    validate(writes, inflate_a_little)
     assert not writes.refused
     parcels = writes.parcels or Parcels()
     parcels.address(0, len(parcels), TOPIC, QUEUE, OFFSET)

@@ -5,6 +5,7 @@ import pytest
 
 from siltmq._kernels import stock
 from siltmq._kernels.route import Route
+from siltmq._kernels.validation import validate
 from siltmq._kernels.writes import Writes
 from siltmq._storage.policy import Policy, new_policies
 from tests.kernels.small_shard import SmallShard
@@ -50,7 +51,7 @@ def test_batches_are_refused_as_a_model_refuses_them(seed):
         writes.add(str(queue), 0, start, len(batch))
         start += len(batch)
     writes.route(routes, True)
-    writes.validate(None)
+    validate(writes, None)
     size, timers = room = rng.choice((0, 1, 1 << 30, 1 << 30)), rng.randrange(6)
 
     refusals, errors, blocked = [], [], set()

@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from siltmq._kernels.ledger import Ledger
+from siltmq._kernels.validation import validate
 from siltmq._kernels.writes import Writes
 from siltmq._records.batch import Marker, build_marker
 from tests.kernels.small_shard import SmallShard, inflate_a_little, writes_of
@@ -48,7 +49,7 @@ def write(shard, producer, sequence, serial):
     )
     writes = writes_of([(QUEUE, batch)])
     writes.route(shard.routes, False)
-    writes.validate(inflate_a_little)
+    validate(writes, inflate_a_little)
     assert writes.transactional() == [(0, 0, QUEUE, producer, 0)]
     writes.clear(0, serial, False)
     shard.store(writes, commit=False)

@@ -9,6 +9,7 @@ from typing import Protocol, Self
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels import Bytes
 from siltmq._kernels.route import Route
+from siltmq._kernels.validation import validate
 from siltmq._kernels.writes import Writes
 from siltmq._records.batch import Batch, build_batch
 from siltmq._storage.log.frames import MAX_FRAME_BYTES, FrameKind
@@ -126,7 +127,7 @@ class Journal:
         writes = Writes(data)
         writes.add("", 0, 0, len(data))
         writes.route({"": self._route}, True)
-        writes.validate(lambda codec, records: records)
+        validate(writes, lambda codec, records: records)
 
         def settled(committed: bool) -> None:
             stored = committed and not writes.refused

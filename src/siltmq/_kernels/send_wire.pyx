@@ -124,7 +124,7 @@ cdef class Sends:
         cdef Vector out = Vector.__new__(Vector, 1)
         cdef list refused = []
         cdef Request* asked
-        cdef Write* write
+        cdef const Write* write
         cdef Receipt receipt
         cdef size_t index
         for index in range(self.requests.count):

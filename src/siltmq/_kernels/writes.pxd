@@ -1,10 +1,10 @@
 cimport cython
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t
 
 from .key_hash cimport Sightings
 from .memory cimport Vector, View
 from .parcels cimport Parcels
-from .policies cimport Policies, Rule
+from .policies cimport Policies
 from .route cimport Place
 
 
@@ -65,13 +65,6 @@ cdef class Writes:
     cdef public int64_t max_delay_ms, first_check_ms
     cdef readonly Parcels parcels
 
-    cdef int validate_batch(self, Write* write, object inflate, object deflate) except -1
-    cdef int judge_records(
-        self, Write* write, const uint8_t* records, size_t size, const Rule* rule
-    ) except -1
-    cdef Vector hold_back(self, Write* write, const uint8_t* records, size_t size)
-    cdef int replace_records(self, Write* write, View packed, int codec) except -1
-    cdef tuple sender_of(self, Write* write)
     cdef Write* row(self, size_t index) except NULL
 
 
@@ -79,3 +72,8 @@ cdef inline int refuse(Write* write, int16_t error, const char* reason) noexcept
     write.error = error
     write.reason = reason
     return 0
+
+
+cdef inline bint is_emptied(const Write* write) noexcept:
+    """Such a batch has no time, or a search by time would look for a record in it."""
+    return write.parcel_count != 0 and write.parcel_count == write.record_count

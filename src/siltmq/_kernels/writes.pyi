@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Self, final
 
 from . import Bytes
@@ -77,17 +77,6 @@ class Writes:
         needed key or is too far from `arrival_ms`, and puts a batch into the queue's codec.
         """
 
-    def validate(
-        self,
-        inflate: Callable[[int, memoryview], Bytes],
-        deflate: Callable[[int, memoryview], Bytes] | None = None,
-    ) -> None:
-        """Check every batch and record. Each function takes a codec and a batch's records.
-
-        A RefusedError from them refuses that batch. Any other exception passes through, and the
-        next call goes on from the same batch.
-        """
-
     def transactional(self) -> list[tuple[int, int, int, int, int]]:
         """The index, shard, queue, producer id and epoch of each transactional batch."""
 
@@ -108,17 +97,6 @@ class Writes:
 
     def require_in_sync(self, shard: int, count: int, error: int) -> None:
         """Refuse the shard's batches that ask for more in-sync replicas than this."""
-
-    def note_refusals(
-        self, awaited: dict[object, tuple[int, int, int]], errors: frozenset[int]
-    ) -> bool:
-        """Note the lowest sequence that got one of these errors, by producer and partition.
-
-        A batch that is out of order, and directly follows the last one noted, gets its error.
-        """
-
-    def mark_overtakers(self, awaited: dict[object, tuple[int, int, int]]) -> None:
-        """A shard that doesn't know a producer refuses its batches past the noted sequence."""
 
     def outcome(self, index: int) -> tuple[int, int]:
         """A batch's error code and base offset."""

@@ -14,6 +14,7 @@ from typing import Any
 from siltmq._broker.access.names import tenant_of
 from siltmq._clock import Clock
 from siltmq._errors import ErrorCode
+from siltmq._kernels.overtaking import mark_overtakers, note_refusals
 from siltmq._kernels.writes import Writes
 
 _PASSING = frozenset(
@@ -43,11 +44,11 @@ class Refusals:
                 self._awaited.clear()
             elif len(self._awaited) > _MAX_PRODUCERS:
                 self._make_room()
-            writes.mark_overtakers(self._awaited)
+            mark_overtakers(writes, self._awaited)
 
     def note(self, writes: Writes) -> None:
         known = len(self._awaited)
-        if writes.note_refusals(self._awaited, _PASSING):
+        if note_refusals(writes, self._awaited, _PASSING):
             self._last_ms = self._clock()
             for key in list(islice(reversed(self._awaited), len(self._awaited) - known)):
                 if len(key[0]) > _MAX_NAME_CHARACTERS:

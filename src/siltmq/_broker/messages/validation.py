@@ -9,6 +9,7 @@ from siltmq._config.units import DAY_MS
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels import Bytes
 from siltmq._kernels.policies import Policies
+from siltmq._kernels.validation import validate
 from siltmq._kernels.writes import Writes
 from siltmq._priority.line import Turnstile
 from siltmq._priority.share import Share
@@ -61,7 +62,7 @@ class Validator:
         writes.max_delay_ms, writes.first_check_ms = MAX_DELAY_MS, self._first_check_ms
         writes.collect_keys(self._policies, _MAX_KEYS)
         try:
-            writes.validate(self._inflate_on_loop, self._deflate_on_loop)
+            validate(writes, self._inflate_on_loop, self._deflate_on_loop)
         except _TurnOverError:
             writes.detach()
             return False
@@ -142,7 +143,7 @@ class _ThreadWork:
             return deflate(codec, records)
 
         try:
-            self._writes.validate(inflate_in_turn, deflate_in_turn)
+            validate(self._writes, inflate_in_turn, deflate_in_turn)
         except _TurnOverError:
             return False
         finally:
