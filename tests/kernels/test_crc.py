@@ -1,21 +1,24 @@
 import random
+from functools import partial
 
 import pytest
 from crc32c import crc32c as reference
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq._kernels.crc import crc32c, crc32c_by_table
+from siltmq._kernels.crc import METHOD_COUNT, crc32c, crc32c_by
 
-both_ways = pytest.mark.parametrize("checksum", [crc32c, crc32c_by_table])
+every_way = pytest.mark.parametrize(
+    "checksum", [crc32c, *(partial(crc32c_by, n) for n in range(METHOD_COUNT))]
+)
 
 
-@both_ways
+@every_way
 def test_the_standard_check_value_comes_out(checksum):
     assert checksum(b"123456789") == 0xE3069283
 
 
-@both_ways
+@every_way
 @pytest.mark.parametrize("alignment", range(8))
 def test_every_length_over_three_rounds_of_lanes_is_right(checksum, alignment):
     data = memoryview(random.Random(1).randbytes(3000))[alignment:]
@@ -23,7 +26,7 @@ def test_every_length_over_three_rounds_of_lanes_is_right(checksum, alignment):
         assert checksum(data[:size]) == reference(data[:size]), size
 
 
-@both_ways
+@every_way
 @given(seed=st.integers(), size=st.integers(0, 100_000), cut=st.integers(0, 100_000))
 def test_a_checksum_continues_from_any_cut(checksum, seed, size, cut):
     data = random.Random(seed).randbytes(size)

@@ -1,10 +1,10 @@
 from . import Bytes
 
-HARDWARE: bool
-"""Whether `crc32c` uses the processor's instruction."""
+METHOD_COUNT: int
+"""How many this processor has of: tables, the CRC instruction, and carry-less multiplication."""
 
 def crc32c(data: Bytes, crc: int = 0) -> int:
     """The checksum of `data`, continuing from the checksum `crc` of what came before."""
 
-def crc32c_by_table(data: Bytes, crc: int = 0) -> int:
-    """The fallback for processors without the instruction."""
+def crc32c_by(method: int, data: Bytes, crc: int = 0) -> int:
+    """`crc32c` takes the last method. This lets a test reach those of other processors."""

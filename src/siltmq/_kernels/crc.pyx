@@ -2,18 +2,20 @@
 
 from .memory cimport View
 
+ctypedef uint32_t (*Method)(uint32_t crc, const uint8_t* data, size_t size) noexcept nogil
+
 
 cdef extern from "castagnoli.h" nogil:
     int crc_prepare()
-    uint32_t crc_fastest(uint32_t crc, const uint8_t* data, size_t size)
-    uint32_t crc_by_table(uint32_t crc, const uint8_t* data, size_t size)
+    Method crc_methods[]
 
 
-HARDWARE = bool(crc_prepare())
+METHOD_COUNT = crc_prepare()
+cdef Method fastest = crc_methods[<int>METHOD_COUNT - 1]
 
 
 cdef uint32_t extend_crc(uint32_t crc, const uint8_t* data, size_t size) noexcept nogil:
-    return ~crc_fastest(~crc, data, size)
+    return ~fastest(~crc, data, size)
 
 
 def crc32c(data, uint32_t crc=0):
@@ -21,6 +23,8 @@ def crc32c(data, uint32_t crc=0):
     return extend_crc(crc, view.data, view.size)
 
 
-def crc32c_by_table(data, uint32_t crc=0):
+def crc32c_by(size_t method, data, uint32_t crc=0):
+    if method >= METHOD_COUNT:
+        raise IndexError(method)
     cdef View view = View(data)
-    return <uint32_t>~crc_by_table(~crc, view.data, view.size)
+    return <uint32_t>~crc_methods[method](~crc, view.data, view.size)
