@@ -1,11 +1,15 @@
 import errno
 import os
+import random
 import struct
+from array import array
+
+import pytest
 
 from siltmq._kernels.chunk import Chunk
 from siltmq._kernels.disk_jobs import address_of, serve
 
-JOB = struct.Struct("qqPqq")
+JOB = struct.Struct("qqPPq")
 
 
 def results_of(jobs):
@@ -28,10 +32,19 @@ def test_each_sync_gets_its_own_result_until_the_pipe_closes(tmp_path):
     assert failed == -errno.EBADF
 
 
-def test_a_read_fills_its_buffer_up_to_the_end_of_the_file(tmp_path):
-    content, memory = bytes(range(250)) * 40, Chunk(1 << 16).view()
-    (tmp_path / "file").write_bytes(content)
+@pytest.mark.parametrize("count", [1, 2, 64, 65, 150])
+@pytest.mark.parametrize("unit", [4096, 100])
+@pytest.mark.parametrize("last", [None, 39, 41])
+def test_a_read_lays_its_ranges_side_by_side_up_to_the_end_of_the_file(tmp_path, count, unit, last):
+    rng, memory = random.Random(count), Chunk(2 << 20).view()
+    (tmp_path / "file").write_bytes(content := rng.randbytes(40 * unit + 7))
+    ranges = [(unit * rng.randrange(38), unit * rng.randint(1, 2)) for _ in range(count)]
+    expected = b"".join(content[offset : offset + size] for offset, size in ranges)
+    if last:
+        ranges += [(last * unit, 2 * unit), (0, unit)]
+        expected += content[last * unit :]
+    numbers = array("q", [number for pair in ranges for number in pair])
     with (tmp_path / "file").open("rb") as file:
-        jobs = [(number, address_of(memory), 4096, 8192) for number in (file.fileno(), -1)]
-        assert results_of(jobs) == [len(content) - 4096, -errno.EBADF]
-    assert memory[: len(content) - 4096] == content[4096:]
+        read = address_of(memory), address_of(numbers), len(ranges)
+        assert results_of([(file.fileno(), *read), (-1, *read)]) == [len(expected), -errno.EBADF]
+    assert memory[: len(expected)] == expected

@@ -12,8 +12,16 @@ from .memory cimport View
 
 
 cdef extern from "disk_calls.h" nogil:
+    ctypedef struct Range:
+        pass
+
+    ctypedef struct Reader:
+        unsigned long context
+        int lacks_context
+
     int sync_file(int descriptor)
-    int64_t read_uncached(int descriptor, char* to, int64_t size, int64_t offset)
+    int64_t read_uncached(Reader* reader, int file, char* to, const Range* ranges, int64_t count)
+    void close_reader(Reader* reader)
 
 
 # Smaller than PIPE_BUF, so threads that share the pipes never see half of one.
@@ -21,8 +29,8 @@ cdef struct Job:
     int64_t ticket
     int64_t descriptor
     uintptr_t address  # zero for a sync
-    int64_t offset
-    int64_t size  # on return: minus the error, the bytes read, or the nanoseconds of a sync
+    const Range* ranges
+    int64_t count  # on return: minus the error, the bytes read, or the nanoseconds of a sync
 
 
 cdef int64_t now_ns() noexcept nogil:
@@ -31,9 +39,9 @@ cdef int64_t now_ns() noexcept nogil:
     return now.tv_sec * 1_000_000_000LL + now.tv_nsec
 
 
-cdef int64_t run(Job* job) noexcept nogil:
+cdef int64_t run(Job* job, Reader* reader) noexcept nogil:
     if job.address:
-        return read_uncached(job.descriptor, <char*>job.address, job.size, job.offset)
+        return read_uncached(reader, job.descriptor, <char*>job.address, job.ranges, job.count)
     cdef int64_t began_ns = now_ns()
     return -errno if sync_file(job.descriptor) else now_ns() - began_ns
 
@@ -47,6 +55,7 @@ def address_of(buffer):
 
 def serve(int jobs, int results):
     cdef Job job
+    cdef Reader reader = Reader(0, False)
     cdef ssize_t size
     with nogil:
         while True:
@@ -55,6 +64,7 @@ def serve(int jobs, int results):
                 continue
             if size != sizeof(Job):
                 break
-            job.size = run(&job)
+            job.count = run(&job, &reader)
             while write(results, &job, sizeof(Job)) < 0 and errno == EINTR:
                 pass
+        close_reader(&reader)

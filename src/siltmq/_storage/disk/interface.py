@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import Protocol, TypeVar
 from siltmq._kernels import Bytes
 
 T = TypeVar("T")
+Ranges = Sequence[tuple[int, int]]
+"""Of a file, each as its offset and size."""
 
 _WRITE_STEP_BYTES = 1 << 20
 _DESCRIPTOR_ATTEMPTS = 60
@@ -33,6 +36,13 @@ class Readable(Protocol):
 
     def drop_cache(self, offset: int, size: int) -> None:
         """Let the system forget the synced pages in this range. Size 0 reaches to the end."""
+
+
+class RangeReader(ABC):
+    """A file that has a cheaper way to `read_ranges` than a read for each."""
+
+    @abstractmethod
+    async def read_ranges(self, buffer: memoryview, ranges: Ranges) -> int: ...
 
 
 class File(Readable, Protocol):
@@ -114,6 +124,25 @@ async def read_bytes(file: Readable, offset: int, size: int) -> bytearray:
     if not file.read_cached(memoryview(data), offset):
         return data[: await file.read_into(memoryview(data), offset)]
     return data
+
+
+async def read_ranges(file: Readable, buffer: memoryview, ranges: Ranges) -> int:
+    """Fill the buffer with aligned ranges, side by side. Returns how far it has no hole."""
+    if isinstance(file, RangeReader):
+        return await file.read_ranges(buffer, ranges)
+    reads, start = [], 0
+    for offset, size in ranges:
+        reads.append(file.read_into(buffer[start : start + size], offset))
+        start += size
+    # The buffer is in use until the last has ended, whatever becomes of the others.
+    outcomes, filled = await asyncio.gather(*reads, return_exceptions=True), 0
+    for outcome, (_, size) in zip(outcomes, ranges, strict=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        filled += outcome
+        if outcome < size:
+            break
+    return filled
 
 
 async def read_whole(disk: Disk, path: Path) -> bytearray:

@@ -5,14 +5,16 @@ import itertools
 import os
 import struct
 import threading
+from array import array
 from collections import deque
 from typing import Any, NamedTuple, cast
 
 from siltmq._kernels import disk_jobs
 from siltmq._loop.threads import wake_promptly
 from siltmq._records.file_slice import HasDescriptor
+from siltmq._storage.disk.interface import Ranges
 
-_WIRE = struct.Struct("qqPqq")
+_WIRE = struct.Struct("qqPPq")
 
 
 class _Job(NamedTuple):
@@ -20,7 +22,7 @@ class _Job(NamedTuple):
 
     file: HasDescriptor
     buffer: memoryview | None
-    offset: int
+    ranges: "array[int]"
     done: asyncio.Future[Any]
 
 
@@ -44,10 +46,13 @@ class JobPool:
 
     def sync(self, file: HasDescriptor) -> asyncio.Future[float]:
         """Gives the seconds that it took."""
-        return self._submit(_Job(file, None, 0, self._loop.create_future()))
+        return self._submit(_Job(file, None, array("q"), self._loop.create_future()))
 
-    def read(self, file: HasDescriptor, buffer: memoryview, offset: int) -> asyncio.Future[int]:
-        return self._submit(_Job(file, buffer[:], offset, self._loop.create_future()))
+    def read(self, file: HasDescriptor, buffer: memoryview, ranges: Ranges) -> asyncio.Future[int]:
+        numbers = array("q", itertools.chain.from_iterable(ranges))
+        if sum(numbers[1::2]) != len(buffer):
+            raise ValueError("the ranges and the buffer differ in size")
+        return self._submit(_Job(file, buffer[:], numbers, self._loop.create_future()))
 
     def make_prompt(self) -> None:
         self._is_prompt = True
@@ -81,8 +86,8 @@ class JobPool:
             if self._is_prompt:
                 wake_promptly(cast(int, thread.native_id))
         address = 0 if job.buffer is None else disk_jobs.address_of(job.buffer)
-        size = len(job.buffer or b"")
-        os.write(self._jobs_in, _WIRE.pack(ticket, job.file.fileno(), address, job.offset, size))
+        ranges = disk_jobs.address_of(job.ranges), len(job.ranges) // 2
+        os.write(self._jobs_in, _WIRE.pack(ticket, job.file.fileno(), address, *ranges))
 
     def _collect(self) -> None:
         results = os.read(self._results_out, self._max_threads * _WIRE.size)

@@ -15,7 +15,7 @@ from siltmq._kernels import Bytes
 from siltmq._kernels.disk_jobs import address_of
 from siltmq._loop.threads import yield_to_loop
 from siltmq._storage.disk.closer import Closer
-from siltmq._storage.disk.interface import ALIGNMENT_BYTES
+from siltmq._storage.disk.interface import ALIGNMENT_BYTES, RangeReader, Ranges
 from siltmq._storage.disk.job_pool import JobPool
 
 _IO_THREADS = 8
@@ -33,7 +33,7 @@ class _Threads(NamedTuple):
     others: ThreadPoolExecutor
 
 
-class LocalFile:
+class LocalFile(RangeReader):
     _descriptor = -1
 
     def __init__(self, path: Path, flags: int, threads: _Threads) -> None:
@@ -89,9 +89,12 @@ class LocalFile:
         """A read whose offset, size and memory are all aligned bypasses the page cache."""
         is_aligned = not (offset | len(buffer) | address_of(buffer)) % ALIGNMENT_BYTES
         if is_aligned and self._reads.has_room:
-            return await self._reads.read(self, buffer, offset)
+            return await self._reads.read(self, buffer, [(offset, len(buffer))])
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._pool, self._read_blocking, buffer, offset)
+
+    async def read_ranges(self, buffer: memoryview, ranges: Ranges) -> int:
+        return await self._reads.read(self, buffer, ranges)
 
     def sync(self) -> asyncio.Future[float]:
         return self._syncs.sync(self)
