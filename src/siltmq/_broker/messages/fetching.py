@@ -21,8 +21,10 @@ from siltmq._storage.reading.prefetching import read_ahead
 if TYPE_CHECKING:
     from siltmq._kernels.route import Routes
 
-# A reader of more queues wakes whenever any queue grows, which is cheaper than watching each.
-_MAX_WATCHED_QUEUES = 32
+# Watching this many queues by name costs about as much as being woken once for nothing. A reader
+# of more wakes whenever any queue grows, and its allowance doubles each time that was in vain.
+_WATCHED_QUEUES = 64
+_MAX_WATCHED_QUEUES = 16_384
 # From this size, sendfile costs less than a copy.
 _SLICE_BYTES = 64 << 10
 # The longest that the object store delays a fetch which has something else to give.
@@ -65,7 +67,7 @@ class Fetcher:
         deadline = began + max_wait_ms / 1000
         max_bytes = min(max_bytes, self._max_fetch_bytes)
         pool.apply_limits()
-        woken_s = perf_counter()
+        woken_s, seen_bytes, max_watched = perf_counter(), -1, _WATCHED_QUEUES
         while True:
             allowed, notifications = max_copied_bytes(), self._watchers.notifications
             # These two lists go together, even if a shard is replaced meanwhile.
@@ -92,10 +94,15 @@ class Fetcher:
                 if plan.is_outdated:
                     continue
                 break
+            was_in_vain, seen_bytes = plan.size == seen_bytes, plan.size
+            max_watched = (
+                min(2 * max_watched, _MAX_WATCHED_QUEUES) if was_in_vain else _WATCHED_QUEUES
+            )
+            queues = reads.queues(routes) if len(reads) <= max_watched else None
             if visit.is_pending:
-                await self._wait_for_store(reads, routes, notifications, wait_s, visit)
+                await self._wait_for_store(queues, notifications, wait_s, visit)
             else:
-                await self._wait_for_messages(reads, routes, notifications, wait_s)
+                await self._wait_for_messages(queues, notifications, wait_s)
                 woken_s = perf_counter()
         if plan.size:
             self.note_fetched(plan.records, plan.size, woken_s)
@@ -112,21 +119,18 @@ class Fetcher:
         self._watchers.notify_all()
 
     async def _wait_for_messages(
-        self, reads: Reads, routes: "Routes", notifications: int, wait_s: float
+        self, queues: list[int] | None, notifications: int, wait_s: float
     ) -> None:
         # A queue may have grown while this reader waited for the index.
         if notifications == self._watchers.notifications:
-            queues = reads.queues(routes) if len(reads) <= _MAX_WATCHED_QUEUES else None
             await self._watchers.wait(queues, wait_s)
 
     async def _wait_for_store(
-        self, reads: Reads, routes: "Routes", notifications: int, wait_s: float, visit: Visit
+        self, queues: list[int] | None, notifications: int, wait_s: float, visit: Visit
     ) -> None:
         """Or for messages, whichever comes first."""
         wait_s = wait_s if visit.flights else min(wait_s, _STORE_POLL_S)
-        messages = asyncio.create_task(
-            self._wait_for_messages(reads, routes, notifications, wait_s)
-        )
+        messages = asyncio.create_task(self._wait_for_messages(queues, notifications, wait_s))
         try:
             events = [messages, *(flight.done for flight in visit.flights)]
             await asyncio.wait(events, return_when=asyncio.FIRST_COMPLETED)
