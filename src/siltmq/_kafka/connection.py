@@ -1,4 +1,4 @@
-"""One client's connection: requests in, and replies out in the same order.
+"""One client's connection: who it is, and when each of its requests starts.
 
 As in Kafka, a request starts when the one before is answered. Produce requests alone overlap, so
 that those in flight share an fsync.
@@ -6,9 +6,9 @@ that those in flight share an fsync.
 
 import asyncio
 import struct
-from collections import deque
+from collections.abc import Awaitable
+from functools import partial
 from time import perf_counter
-from typing import NamedTuple
 
 from siltmq._broker.access.caller import Caller
 from siltmq._config import Address
@@ -17,36 +17,21 @@ from siltmq._kafka.apis.access import sasl_authenticate
 from siltmq._kafka.apis.messages import produce
 from siltmq._kafka.commons import Commons
 from siltmq._kafka.dispatch import find_api
+from siltmq._kafka.replies import FLEXIBLE_HEADER, HEADER, SIZE_BYTES, InFlight, Replies
 from siltmq._kernels.produce_wire import Requests
 from siltmq._kernels.stopwatch import Stopwatch
 from siltmq._kernels.wire import read_client_id
-from siltmq._records.file_slice import FileSlice
 from siltmq._records.greeting import GREETING, PEER_API_KEY
 from siltmq._serving.encrypted import Adopter, detach
 from siltmq._serving.inbox import MIN_REQUEST_BYTES
 from siltmq._serving.link import Link
 from siltmq._serving.lobby import MAX_REQUEST_BYTES
-from siltmq._serving.outbox import Piece
 from siltmq._tls.secrecy import secrecy_of
 
-_SIZE_BYTES = 4
 _REQUEST_HEADER = struct.Struct(">ihhi")
-_REPLY_HEADER = struct.Struct(">ii")
-_FLEXIBLE_REPLY_HEADER = struct.Struct(">iix")
 _API_VERSIONS = 18
 _MAX_IN_FLIGHT = 1024
 _MAX_IN_FLIGHT_BYTES = 32 << 20
-
-
-class _InFlight(NamedTuple):
-    reply: asyncio.Future[Reply]
-    api: Api
-    header: struct.Struct | None
-    """None if the reply has its headers already."""
-    correlation_id: int
-    size: int
-    request_count: int
-    stopwatch: Stopwatch
 
 
 class Connection:
@@ -55,9 +40,12 @@ class Connection:
         self._scheduler = commons.broker.priorities.scheduler
         max_bytes = self._max_request_bytes = commons.broker.settings.socket_request_max_bytes
         self.link = Link(self, commons.broker, commons.buffers, commons.budget, max_bytes)
-        self.in_flight: deque[_InFlight] = deque()
-        self._in_flight_bytes = 0
-        self._running_alone = False
+        # A client that left counts against max.connections until its requests have ended.
+        self._replies = Replies(self.link, commons.request_times, partial(commons.forget, self))
+        self.in_flight = self._replies.in_flight
+        self._loop = asyncio.get_running_loop()
+        self._allows_overlap = False
+        """The last request was a Produce, and its batches are in the log."""
 
     @property
     def caller(self) -> Caller:
@@ -123,10 +111,7 @@ class Connection:
         self._login.close()
         self._throttle.close()
         self._commons.share_sessions.disconnect(self._context)
-        for request in self.in_flight:
-            if request.api.only_reads:
-                request.reply.cancel()
-        self._send_replies()
+        self._replies.abandon()
 
     def close(self, reason: str | None = None) -> None:
         self.link.close(reason)
@@ -148,110 +133,77 @@ class Connection:
             inbox.advance(size)
         return not inbox  # to notice a client that leaves meanwhile
 
-    def _start_raw_token(self, unread: memoryview) -> int:
-        size = _SIZE_BYTES + int.from_bytes(unread[:_SIZE_BYTES])
-        stopwatch, api = Stopwatch.paused(), sasl_authenticate.API
-        work = sasl_authenticate.answer_raw(self._context, bytes(unread[_SIZE_BYTES:size]))
-        reply = asyncio.ensure_future(stopwatch.run(work))
-        return self._follow(_InFlight(reply, api, None, 0, size, 1, stopwatch))
-
     def _start(self, unread: memoryview) -> int:
         """Start what comes next, if it may start, and return how many bytes that took."""
-        size: int
+        commons = self._commons
         size, key, version, correlation_id = _REQUEST_HEADER.unpack_from(unread)
-        if key == PEER_API_KEY and self._commons.adopt:
-            self._hand_over(self._commons.adopt)
+        if key == PEER_API_KEY and commons.adopt:
+            self._hand_over(commons.adopt)
             return 0
-        if not self._commons.may_serve(self):
+        if not commons.may_serve(self):
             return 0
         api = find_api(key, version)
         if self.in_flight and not self._may_overlap(api):
             return 0
-        if not self.link.may_start(began := perf_counter()):
+        if not self.link.may_start(began_s := perf_counter()):
             return 0
         if self._login.is_watchful:
             self._login.check(api)
-        if key in self._throttle.untried_keys:
-            self._context.client_id = read_client_id(unread[_SIZE_BYTES:], False)[0]
-            if self._throttle.inherit_debt(key):
-                return 0
-        if api.handle is None:
-            requests = Requests(unread, self._max_request_bytes)
-            size, count, header = requests.size, len(requests), None
-            self._context.client_id = read_client_id(unread[_SIZE_BYTES:], False)[0]
-            work = produce.handle_together(self._context, requests, self._allow_overlap)
-        else:
-            size, count = _SIZE_BYTES + size, 1
-            request = unread[_SIZE_BYTES:size]
-            flexible = api.flexible_from is not None and version >= api.flexible_from
-            self._context.client_id, body_start = read_client_id(request, flexible)
-            # A client reads an ApiVersions reply before it knows which versions we speak.
-            header = _FLEXIBLE_REPLY_HEADER if flexible and key != _API_VERSIONS else _REPLY_HEADER
-            work = api.handle(self._context, request[body_start:], version)
-        stopwatch = Stopwatch(self.link.ready_s, began)
-        if isinstance(work, asyncio.Future):
-            reply, self._running_alone = work, api is not produce.API
-        else:
-            rest = self._scheduler.run(self.link.outbox.share, stopwatch.run(work))
-            reply, self._running_alone = asyncio.ensure_future(rest), True
-        stopwatch.pause()
-        return self._follow(_InFlight(reply, api, header, correlation_id, size, count, stopwatch))
+        context, request = self._context, unread[SIZE_BYTES : SIZE_BYTES + size]
+        flexible = api.flexible_from is not None and version >= api.flexible_from
+        context.client_id, body_start = read_client_id(request, flexible)
+        if key in self._throttle.untried_keys and self._throttle.inherit_debt(key):
+            return 0
 
-    def _follow(self, request: _InFlight) -> int:
-        self.in_flight.append(request)
-        self._in_flight_bytes += request.size
-        if len(self.in_flight) == 1:
-            request.reply.add_done_callback(self._on_first_done)
-        return request.size
+        stopwatch = Stopwatch(self.link.ready_s, began_s)
+        if api.handle is None:
+            started = self._start_produce(unread, stopwatch)
+        else:
+            reply = self._run(api.handle(context, request[body_start:], version), stopwatch)
+            # A client reads an ApiVersions reply before it knows which versions we speak.
+            header = FLEXIBLE_HEADER if flexible and key != _API_VERSIONS else HEADER
+            started = InFlight(api, reply, stopwatch, SIZE_BYTES + size, 1, header, correlation_id)
+        stopwatch.pause()
+        self._replies.expect(started)
+        return started.size_bytes
+
+    def _start_produce(self, unread: memoryview, stopwatch: Stopwatch) -> InFlight:
+        """With any others that arrived with it."""
+        requests = Requests(unread, self._max_request_bytes)
+        work = produce.handle_together(self._context, requests, self._on_stored)
+        if isinstance(work, asyncio.Future):
+            reply, self._allows_overlap = work, True
+        else:
+            reply = self._run(work, stopwatch)
+        return InFlight(produce.API, reply, stopwatch, requests.size, len(requests))
+
+    def _start_raw_token(self, unread: memoryview) -> int:
+        size, stopwatch = SIZE_BYTES + int.from_bytes(unread[:SIZE_BYTES]), Stopwatch.paused()
+        work = sasl_authenticate.answer_raw(self._context, bytes(unread[SIZE_BYTES:size]))
+        reply = self._loop.create_task(stopwatch.run(work))
+        self._replies.expect(InFlight(sasl_authenticate.API, reply, stopwatch, size))
+        return size
+
+    def _run(self, work: Awaitable[Reply], stopwatch: Stopwatch) -> asyncio.Future[Reply]:
+        self._allows_overlap = False
+        steps = self._scheduler.run(self.link.outbox.share, stopwatch.run(work))
+        return self._loop.create_task(steps)
+
+    def _on_stored(self) -> None:
+        """At once, so that what has waited behind those batches shares their fsync."""
+        self._allows_overlap = True
+        self.link.serve()
+
+    def _may_overlap(self, api: Api) -> bool:
+        return (
+            api is produce.API
+            and self._allows_overlap
+            and len(self.in_flight) < _MAX_IN_FLIGHT
+            and self._replies.in_flight_bytes < _MAX_IN_FLIGHT_BYTES
+        )
 
     def _hand_over(self, adopt: Adopter) -> None:
         """A node sends nothing more until it is challenged, so none of its bytes are lost."""
         sock, cipher = detach(self.link.transport)
         self.close()
         adopt(sock, cipher)
-
-    def _allow_overlap(self) -> None:
-        self._running_alone = False
-        self.link.serve_soon()
-
-    def _may_overlap(self, api: Api) -> bool:
-        return (
-            api is produce.API
-            and not self._running_alone
-            and len(self.in_flight) < _MAX_IN_FLIGHT
-            and self._in_flight_bytes < _MAX_IN_FLIGHT_BYTES
-        )
-
-    def _on_first_done(self, reply: asyncio.Future[Reply]) -> None:
-        self._send_replies()
-        if self.in_flight:
-            self.in_flight[0].reply.add_done_callback(self._on_first_done)
-        if not self.link.is_reading:
-            self.link.serve()
-
-    def _send_replies(self) -> None:
-        """Send, in one write, the replies that are ready and have none unready before them."""
-        pieces: list[Piece] = []
-        has_slices, failure = False, None
-        while self.in_flight and self.in_flight[0].reply.done():
-            reply, api, header, correlation_id, size, count, stopwatch = self.in_flight.popleft()
-            self._in_flight_bytes -= size
-            if reply.cancelled() or (failure := reply.exception() or failure):
-                continue
-            stopwatch.stop(self._commons.request_times[api.name], count)
-            body = reply.result()
-            parts: list[Piece] = [body] if isinstance(body, bytes) else body
-            if header:
-                size = header.size - _SIZE_BYTES + sum(map(len, parts))
-                pieces.append(header.pack(size, correlation_id))
-                has_slices |= FileSlice in map(type, parts)
-            pieces += parts
-        if not self.in_flight:  # Kafka would read the next request only now
-            self.link.ready_s = perf_counter()
-        if pieces and self.link.is_open and not self.link.transport.is_closing():
-            self.link.outbox.send(pieces, has_slices)
-        if failure:
-            self.link.fail(failure)
-        # A client that left counts against max.connections until its requests have ended.
-        if not self.link.is_open and not self.in_flight:
-            self._commons.forget(self)

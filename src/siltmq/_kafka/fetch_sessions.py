@@ -9,7 +9,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from siltmq._broker.access.caller import Caller
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, MalformedError, RefusedError
 from siltmq._kafka.fair_shares import FairShares
 from siltmq._kernels.fetch_wire import Request
 from siltmq._kernels.reads import Reads
@@ -30,7 +30,7 @@ class _Session:
     has_topic_ids: bool
     reads: Reads = field(default_factory=Reads)
     next_epoch: int = 1
-    used_at: float = 0
+    used_at_s: float = 0
     memory_bytes: int = 0
 
 
@@ -38,6 +38,7 @@ class FetchSessions:
     def __init__(self, slots: int, rng: random.Random) -> None:
         self._slots = slots
         self._rng = rng
+        self._now_s = asyncio.get_running_loop().time
         self._sessions: OrderedDict[int, _Session] = OrderedDict()
         self._seats, self._memory = FairShares(), FairShares()
 
@@ -59,19 +60,31 @@ class FetchSessions:
         if code := _objection(request, known):
             request.apply_to(Reads())  # a malformed request still closes its connection
             raise RefusedError(code)
+        return self._resume(session_id, request)
+
+    def _resume(self, session_id: int, request: Request) -> tuple[int, Reads]:
         session = self._sessions[session_id]
-        # Out first, so that a malformed request ends the session and doesn't half change it.
+        reads = session.reads
+        try:
+            request.apply_to(reads)
+        except MalformedError:
+            self._remove(session_id)  # it is half changed
+            raise
+        session.next_epoch = session.next_epoch % _MAX_INT32 + 1
+        if not reads:
+            self._remove(session_id)
+            return NO_SESSION, reads
+        if reads.memory_bytes == session.memory_bytes:
+            session.used_at_s = self._now_s()
+            self._sessions.move_to_end(session_id)
+            return session_id, reads
         self._remove(session_id)
-        request.apply_to(session.reads)
-        if not session.reads:
-            return NO_SESSION, session.reads
-        session.next_epoch = epoch % _MAX_INT32 + 1
         if not self._keep(session_id, session):
             raise RefusedError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
-        return session_id, session.reads
+        return session_id, reads
 
     def _keep(self, session_id: int, session: _Session) -> bool:
-        session.used_at = asyncio.get_running_loop().time()
+        session.used_at_s = self._now_s()
         session.memory_bytes = session.reads.memory_bytes
         while (
             len(self._sessions) >= self._slots
@@ -88,7 +101,7 @@ class FetchSessions:
     def _making_way_for(self, session: _Session) -> int | None:
         """One that is idle, or else one of a tenant that has more than its share."""
         oldest_id, oldest = next(iter(self._sessions.items()), (None, session))
-        if session.used_at - oldest.used_at >= _EVICTABLE_AFTER_S:
+        if session.used_at_s - oldest.used_at_s >= _EVICTABLE_AFTER_S:
             return oldest_id
         if len(self._sessions) >= self._slots:
             hog = self._seats.hog(session.tenant, 1)
