@@ -212,7 +212,7 @@ async def busy_cluster(seed):
 async def back_up_and_check(make, seed, rounds):
     rng, (site, transacting_site) = random.Random(seed), await make(seed)
     await site.on_any(lambda b: work.configure(b, {"share.auto.offset.reset": "earliest"}))
-    await site.on_coordinator(lambda broker: broker.groups.open_share("g"))
+    await site.on_coordinator(lambda broker: broker.groups.membership.open_share("g"))
     busy, taken = Busy(site, transacting_site, rng), []
     await until(lambda: busy.told()[0].commits)
     for _ in range(rounds):

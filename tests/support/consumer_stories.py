@@ -40,7 +40,9 @@ class Client:
             "instance_id": self.instance_id,
         } | fields
         beat = Heartbeat(**fields)
-        return await self.call(lambda broker: broker.groups.consumer_heartbeat(self.group_id, beat))
+        return await self.call(
+            lambda broker: broker.groups.membership.consumer_heartbeat(self.group_id, beat)
+        )
 
     async def beat(self, *, obeys=True, loses_reply=False):
         state = {
@@ -77,7 +79,9 @@ class Client:
     async def commit(self, offset, partition=0, topic="orders", epoch=None):
         positions = {(topic, partition): Position(offset)}
         sender = Identity(self.id), self.epoch if epoch is None else epoch
-        refused = await self.call(lambda b: b.groups.commit(self.group_id, *sender, positions))
+        refused = await self.call(
+            lambda b: b.groups.offsets.commit(self.group_id, *sender, positions)
+        )
         return refused.get((topic, partition), ErrorCode.NONE)
 
 

@@ -86,8 +86,10 @@ async def values_of(broker, topic, partition=0):
 
 
 async def commit_offset(broker, group, topic, offset, partition=0):
-    return await broker.groups.commit(group, Identity(), -1, {(topic, partition): Position(offset)})
+    return await broker.groups.offsets.commit(
+        group, Identity(), -1, {(topic, partition): Position(offset)}
+    )
 
 
 def committed_offset(broker, group, topic, partition=0):
-    return broker.groups.fetch(group, [(topic, partition)])[topic][partition].offset
+    return broker.groups.offsets.fetch(group, [(topic, partition)])[topic][partition].offset

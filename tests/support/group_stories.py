@@ -102,12 +102,14 @@ class Scene:
         return [member.id for member in self.group.members]
 
     def offsets(self, group_id="billing"):
-        return {topic: found[0].offset for topic, found in self.groups.fetch(group_id).items()}
+        return {
+            topic: found[0].offset for topic, found in self.groups.offsets.fetch(group_id).items()
+        }
 
     def commit(self, offset, topic="orders", group_id="billing"):
         """Commit from outside the group, as an operator does."""
         positions = {(topic, 0): Position(offset)}
-        return asyncio.create_task(self.groups.commit(group_id, Identity(), -1, positions))
+        return asyncio.create_task(self.groups.offsets.commit(group_id, Identity(), -1, positions))
 
     def consumer(self, name, **traits):
         return Consumer(self, name, **traits)
@@ -153,7 +155,7 @@ class Consumer:
         request = Join(self.identity, self.protocol_type, profile, confirms_member_id)
 
         async def join():
-            joined = await self.scene.groups.join(self.group_id, request)
+            joined = await self.scene.groups.membership.join(self.group_id, request)
             self.id, self.generation = joined.member_id, joined.generation
             return joined
 
@@ -162,11 +164,11 @@ class Consumer:
     def sync(self, shares=None):
         assignments = {member.id: share for member, share in (shares or {}).items()}
         request = Sync(self.identity, self.generation, assignments)
-        return _unattended(self.scene.groups.sync(self.group_id, request))
+        return _unattended(self.scene.groups.membership.sync(self.group_id, request))
 
     def heartbeat(self):
         try:
-            self.scene.groups.heartbeat(self.group_id, self.identity, self.generation)
+            self.scene.groups.membership.heartbeat(self.group_id, self.identity, self.generation)
         except RefusedError as refusal:
             return refusal.code
         return ErrorCode.NONE
@@ -179,12 +181,12 @@ class Consumer:
         return answer
 
     def leave(self):
-        return self.scene.groups.leave(self.group_id, [self.identity])[0]
+        return self.scene.groups.membership.leave(self.group_id, [self.identity])[0]
 
     async def commit(self, offset):
         positions = {("orders", 0): Position(offset)}
         groups = self.scene.groups
-        return await groups.commit(self.group_id, self.identity, self.generation, positions)
+        return await groups.offsets.commit(self.group_id, self.identity, self.generation, positions)
 
 
 def _unattended(request):

@@ -20,7 +20,7 @@ async def working(settings=None, *, partitions=1, topic=None, disk=None, broker=
     broker = await open_broker(disk or SimulatedDisk(seed=1), broker)
     await broker.topics.create("t", partitions, None, topic or {})
     await configure(broker, {"share.auto.offset.reset": "earliest", **(settings or {})})
-    await broker.groups.open_share("g")
+    await broker.groups.membership.open_share("g")
     return broker
 
 

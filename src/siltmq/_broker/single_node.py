@@ -40,14 +40,8 @@ async def assemble(settings: Settings, shards: LocalShards, rng: random.Random) 
     journal = await Journal.open(await shards.start(), catalog)
     topics = Topics(settings, catalog)
     tracer = Tracer(catalog, shards.environment.clock)
-    groups = await GroupCoordinator.open(
-        shards.by_id[COORDINATOR_SHARD],
-        settings,
-        topics,
-        catalog.group_overrides,
-        shards.environment.clock,
-        rng,
-    )
+    groups = GroupCoordinator(settings, topics, catalog.group_overrides, shards.environment, rng)
+    await groups.open(shards.by_id[COORDINATOR_SHARD])
     nodes, placement = SingleNode(settings, shards, groups), Placement(catalog, journal, shards)
     dedicated = DedicatedShards(catalog, journal, shards, placement)
     purger = Purger(catalog, journal, placement, dedicated, groups.forget_queues)

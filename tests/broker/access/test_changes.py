@@ -252,13 +252,13 @@ async def inhabit(core, prefix):
     """Groups of every kind with live members, an open transaction, and a group's settings."""
     topic, joining = f"{prefix}orders", {"topic_names": [f"{prefix}orders"], "owned": ()}
     await core.topics.create(topic, 1, None, {})
-    await core.groups.commit(f"{prefix}idle", Identity(), -1, {(topic, 0): Position(0)})
+    await core.groups.offsets.commit(f"{prefix}idle", Identity(), -1, {(topic, 0): Position(0)})
     classic = Consumer(core, "member", f"{prefix}classic")
     await classic.join()
     await classic.sync({classic: b""})
     beat = Heartbeat(member_id="member", epoch=0, rebalance_timeout_ms=1000, **joining)
-    await core.groups.consumer_heartbeat(f"{prefix}consumer", beat)
-    await core.groups.share_heartbeat(f"{prefix}share", beat)
+    await core.groups.membership.consumer_heartbeat(f"{prefix}consumer", beat)
+    await core.groups.membership.share_heartbeat(f"{prefix}share", beat)
     producer = await core.transactions.init(f"{prefix}payments", 600_000, None)
     await core.transactions.add_queues(
         f"{prefix}payments", producer, [core.topics.get(topic).queue_id(0)]

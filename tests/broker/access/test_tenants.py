@@ -66,10 +66,10 @@ async def test_a_name_is_judged_without_its_tenant_and_fits_a_directory():
         for tenant in TENANTS:
             with refused(ErrorCode.INVALID_TOPIC_EXCEPTION):
                 await broker.topics.create(qualify(tenant, name), 1, None, {})
-    await broker.groups.open_share(qualify(LONGEST_TENANT, "g" * MAX_ID_BYTES))
+    await broker.groups.membership.open_share(qualify(LONGEST_TENANT, "g" * MAX_ID_BYTES))
     for group in "", "g" * (MAX_ID_BYTES + 1):
         with refused(ErrorCode.INVALID_GROUP_ID):
-            await broker.groups.open_share(qualify("acme", group))
+            await broker.groups.membership.open_share(qualify("acme", group))
     broker = await open_broker(disk.after_power_cut(), LOCKED)
     assert [record.value for record in await records_in(broker, longest)] == [b"one"]
 
@@ -141,7 +141,7 @@ async def test_dead_letters_stay_in_their_tenant_and_spell_names_as_it_does():
 @simulated
 async def test_a_forged_dead_letter_is_republished_only_where_its_sender_may_write():
     broker = await broker_with("t", "u", "dlq.g")
-    await broker.groups.open_share("g")
+    await broker.groups.membership.open_share("g")
     for name in "t", "u", qualify("default", "@acme:t"):
         death = Death(name, 0, 0, "g", 1, "", "no id", 0)
         letter = write_letter(NewRecord(0, None, b"x"), death, virtual_clock(), is_copy=True)

@@ -199,7 +199,7 @@ async def test_a_tenants_rocketmq_consumers_that_outnumber_its_queues_are_named(
     await send(core, "@acme:orders", 500)
     for client_id in "abc":
         await pulling.attend(core, client_id, "@acme:billing", "@acme:orders")
-    await core.groups.commit_pulled("@acme:billing", {("@acme:orders", 0): Position(500)})
+    await core.groups.offsets.commit_pulled("@acme:billing", {("@acme:orders", 0): Position(500)})
     finding, evidence = the_only(await examine(core), "too_few_partitions")
     assert "3 members for 1 partition" in evidence
     assert "`siltmq topic alter orders --tenant acme --partitions 3`" in finding.remedy

@@ -76,7 +76,7 @@ async def test_closing_releases_parked_requests(scene):
 @story()
 async def test_a_commit_in_flight_does_not_outlive_the_deletion_of_its_group(scene):
     committing = scene.commit(5)
-    deleting = asyncio.create_task(scene.groups.delete(["billing"]))
+    deleting = asyncio.create_task(scene.groups.membership.delete(["billing"]))
     assert (await committing, await deleting) == ({}, {"billing": ErrorCode.NONE})
     await scene.cut_power()
     assert (len(scene.groups), scene.offsets()) == (0, {})
@@ -86,7 +86,7 @@ async def test_a_commit_in_flight_does_not_outlive_the_deletion_of_its_group(sce
 async def test_a_commit_just_after_a_deletion_starts_a_new_group(scene):
     await scene.create_topic("refunds")
     await scene.commit(5)
-    deleting = asyncio.create_task(scene.groups.delete(["billing"]))
+    deleting = asyncio.create_task(scene.groups.membership.delete(["billing"]))
     await asyncio.gather(deleting, scene.commit(9, "refunds"))
     assert (len(scene.groups), scene.offsets()) == (1, {"refunds": 9})
     await scene.cut_power()
@@ -115,7 +115,7 @@ async def test_a_commit_in_flight_saves_an_offset_from_expiry(scene):
 @story()
 async def test_a_client_that_hangs_up_does_not_stop_its_commit_or_its_deletion(scene):
     await scene.commit(1, group_id="old")
-    requests = [scene.commit(5), asyncio.create_task(scene.groups.delete(["old"]))]
+    requests = [scene.commit(5), asyncio.create_task(scene.groups.membership.delete(["old"]))]
     await asyncio.sleep(0)
     for request in requests:
         request.cancel()
@@ -130,14 +130,16 @@ async def test_a_client_that_hangs_up_does_not_stop_its_commit_or_its_deletion(s
 @story()
 async def test_offsets_past_the_end_of_a_queue_are_pulled_back_for_good(scene):
     await scene.create_topic("refunds")
-    await scene.groups.commit("ahead", Identity(), -1, {("orders", 0): Position(50, 3, "note")})
+    await scene.groups.offsets.commit(
+        "ahead", Identity(), -1, {("orders", 0): Position(50, 3, "note")}
+    )
     await scene.commit(50, "refunds", group_id="ahead")
     await scene.commit(10, group_id="behind")
 
     await scene.groups.clamp_offsets([], {scene.queue_id("orders"): 20}.get)
     await scene.cut_power()
 
-    assert scene.groups.fetch("ahead") == {
+    assert scene.groups.offsets.fetch("ahead") == {
         "orders": {0: Position(20, -1, "note")},
         "refunds": {0: Position(50)},
     }
@@ -198,7 +200,7 @@ async def test_a_live_group_whose_topics_are_unknown_loses_nothing(scene, oddity
 @story(ONE_HOUR_RETENTION)
 async def test_an_old_client_may_choose_its_own_retention(scene):
     positions = {("orders", 0): Position(5)}
-    await scene.groups.commit("billing", Identity(), -1, positions, retention_ms=7_200_000)
+    await scene.groups.offsets.commit("billing", Identity(), -1, positions, retention_ms=7_200_000)
     assert await expire_after(scene, 119) == {"orders": 5}
     assert await expire_after(scene, 2) == {}
 
@@ -259,27 +261,30 @@ async def test_a_static_member_whose_new_id_cannot_be_synced_is_not_given_it(sce
 async def test_a_group_whose_deletion_cannot_be_synced_is_still_there(scene):
     await scene.commit(5)
     scene.break_disk()
-    assert await scene.groups.delete(["billing"]) == {"billing": ErrorCode.NOT_COORDINATOR}
+    assert await scene.groups.membership.delete(["billing"]) == {
+        "billing": ErrorCode.NOT_COORDINATOR
+    }
     assert (len(scene.groups), scene.offsets()) == (1, {"orders": 5})
 
 
 @story()
 async def test_without_its_journal_the_coordinator_is_unavailable_and_upkeep_does_nothing(scene):
     core = scene.core
-    groups = await GroupCoordinator.open(None, core.settings, core.topics, {}, lambda: 0, Random(0))
+    groups = GroupCoordinator(core.settings, core.topics, {}, core.shards.environment, Random(0))
+    await groups.open(None)
     unavailable = ErrorCode.COORDINATOR_NOT_AVAILABLE
 
     await groups.expire()
     await groups.clamp_offsets([], lambda _: 0)
     await groups.forget_queues([range(10)])
 
-    assert await groups.delete(["billing"]) == {"billing": unavailable}
-    refusals = await groups.commit("billing", Identity(), -1, {("orders", 0): Position(1)})
+    assert await groups.membership.delete(["billing"]) == {"billing": unavailable}
+    refusals = await groups.offsets.commit("billing", Identity(), -1, {("orders", 0): Position(1)})
     assert refusals == {("orders", 0): unavailable}
     with refused(unavailable):
-        groups.fetch("billing")
+        groups.offsets.fetch("billing")
     with refused(unavailable):
-        groups.heartbeat("billing", Identity("ann"), 1)
+        groups.membership.heartbeat("billing", Identity("ann"), 1)
     with refused(unavailable):
         groups.all()
 

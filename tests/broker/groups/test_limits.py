@@ -87,12 +87,14 @@ async def test_no_group_is_created_past_the_limit_until_one_is_deleted(scene):
         await scene.consumer("ann").join()
     assert set((await scene.commit(1)).values()) == {ErrorCode.POLICY_VIOLATION}
 
-    await scene.groups.delete(["first"])
+    await scene.groups.membership.delete(["first"])
     assert await scene.commit(1) == {}
 
 
 @story()
 async def test_a_commit_of_nothing_valid_creates_no_group(scene):
-    refusals = await scene.groups.commit("billing", Identity(), -1, {("nope", 0): Position(1)})
+    refusals = await scene.groups.offsets.commit(
+        "billing", Identity(), -1, {("nope", 0): Position(1)}
+    )
     assert refusals == {("nope", 0): ErrorCode.UNKNOWN_TOPIC_OR_PARTITION}
     assert len(scene.groups) == 0

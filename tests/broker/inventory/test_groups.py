@@ -109,7 +109,7 @@ async def test_a_deleted_work_queue_starts_afresh():
     await broker.inventory.delete_group(admin_of(broker), "g")
 
     assert names((await broker.inventory.groups(admin_of(broker))).groups) == []
-    await broker.groups.open_share("g")
+    await broker.groups.membership.open_share("g")
     assert [each.deliveries for each in await work.receive(broker)] == [1]
 
 
@@ -118,7 +118,7 @@ async def test_dead_letters_are_counted_until_they_are_resent_and_are_no_lag():
     broker = await work.working()
     inventory, admin = broker.inventory, admin_of(broker)
     await work.configure(broker, {"share.auto.offset.reset": "earliest"}, "h")
-    await broker.groups.open_share("h")
+    await broker.groups.membership.open_share("h")
     await produce(broker, "t", work.numbered(4))
     for group, rejected in ("g", 3), ("h", 4):
         got = await work.receive(broker, group=group)

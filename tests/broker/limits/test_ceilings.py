@@ -72,7 +72,7 @@ async def test_a_tenant_has_only_so_many_groups_and_transactional_ids():
 
     broker = await open_broker(disk)
     assert not await commit("@acme:c")
-    await broker.groups.delete(["@acme:a"])
+    await broker.groups.membership.delete(["@acme:a"])
     assert await commit("@acme:c")
     await broker.transactions.init("@acme:0", 1000, None)
     await broker.transactions.init("others", 1000, None)

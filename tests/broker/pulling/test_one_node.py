@@ -167,14 +167,16 @@ async def test_nobody_else_joins_moves_or_deletes_a_group_while_it_is_pulled(sce
     with refused(ErrorCode.INCONSISTENT_GROUP_PROTOCOL):
         await scene.consumer("kafka").join()
     assert await scene.commit(0) == {ORDERS: ErrorCode.UNKNOWN_MEMBER_ID}
-    assert await scene.groups.delete(["billing"]) == {"billing": ErrorCode.NON_EMPTY_GROUP}
+    assert await scene.groups.membership.delete(["billing"]) == {
+        "billing": ErrorCode.NON_EMPTY_GROUP
+    }
     with refused(ErrorCode.NON_EMPTY_GROUP):
-        await scene.groups.delete_offsets("billing", [ORDERS])
+        await scene.groups.offsets.delete("billing", [ORDERS])
     with refused(ErrorCode.NON_EMPTY_GROUP):
         await scene.core.pulling.delete("billing")
     await attend(scene.core, "ann", "new")
     with refused(ErrorCode.GROUP_ID_NOT_FOUND):
-        await scene.groups.open_share("new")
+        await scene.groups.membership.open_share("new")
 
     await scene.core.pulling.leave("billing", "ann")
     await scene.stable("kafka")
@@ -184,7 +186,7 @@ async def test_nobody_else_joins_moves_or_deletes_a_group_while_it_is_pulled(sce
 @story()
 async def test_a_group_of_another_kind_is_not_disturbed_by_members_that_pull(scene):
     (kafka,) = await scene.stable("kafka")
-    await scene.groups.open_share("work")
+    await scene.groups.membership.open_share("work")
     for group in ("billing", "work"):
         await attend(scene.core, "ann", group)
         with refused(ErrorCode.INCONSISTENT_GROUP_PROTOCOL):

@@ -235,7 +235,7 @@ async def test_a_topic_that_is_deleted_meanwhile_gets_no_marker_and_holds_nothin
     assert (await producer.describe()).transaction_state == "CompleteCommit"
     assert (len(shard.ledger), shard.ledger.transactions.count()) == (0, (0, 0))
     assert await read(story, "b") == [b"kept"]
-    assert story.broker.groups.fetch("g") == {}
+    assert story.broker.groups.offsets.fetch("g") == {}
 
 
 @simulated

@@ -53,7 +53,7 @@ async def test_a_bad_offset_is_refused_and_not_committed():
     assert await producer.stage("g", "a", 1, metadata="m" * 4097) == "offset_metadata_too_large"
     assert await producer.stage("h", "a", 1, generation_id=1, member_id="m") == "illegal_generation"
     await producer.commit()
-    assert story.broker.groups.fetch("g") == story.broker.groups.fetch("h") == {}
+    assert story.broker.groups.offsets.fetch("g") == story.broker.groups.offsets.fetch("h") == {}
 
 
 @simulated

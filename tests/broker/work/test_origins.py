@@ -103,7 +103,7 @@ async def test_a_leader_that_was_not_told_of_a_deletion_finds_out():
     await produce(broker, "t", numbered(2))
     await receive(broker, lease_ms=1_000_000)
     await asyncio.sleep(3)
-    await broker.groups.delete(["g"])
+    await broker.groups.membership.delete(["g"])
     await asyncio.sleep(31)
     assert (shard_of(broker, "t").state.notes.queues(), broker.groups.find("g")) == ([], None)
     with pytest.raises(RefusedError, match="does not exist"):

@@ -166,7 +166,7 @@ async def picture(core, tenant, scene):
     return {
         "topics": [_topic(core, qualify(tenant, name)) for name in (scene.topic, scene.fresh)],
         "members": group and sorted(member.id for member in group.members),
-        "offsets": core.groups.fetch(group_id),
+        "offsets": core.groups.offsets.fetch(group_id),
         "leases": core.groups.is_share(group_id) and await core.work.progress(group_id),
         "group settings": core.catalog.group_overrides.get(group_id),
         "transaction": transaction,

@@ -76,7 +76,7 @@ async def test_a_request_is_refused_only_for_the_topics_that_are_denied(scene):
     reply = await ann.ask("offset_commit", 9, group_id="g", topics=topics)
     found = [(each.name, *codes(each.partitions)) for each in reply.topics]
     assert found == [("x", "none"), ("y", DENIED), ("z", "none")]
-    assert scene.core.groups.fetch("@a:g").keys() == {"@a:x", "@a:z"}
+    assert scene.core.groups.offsets.fetch("@a:g").keys() == {"@a:x", "@a:z"}
 
 
 @story(LOCKED)

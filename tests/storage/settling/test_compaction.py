@@ -645,14 +645,14 @@ async def test_offset_commits_leave_a_small_directory_and_the_same_state():
     await broker.topics.create("t", 100, None, {})
     for offset in range(300):
         positions = {("t", index): Position(offset + index) for index in range(100)}
-        await broker.groups.commit(f"g{offset % 3}", Identity(), -1, positions)
+        await broker.groups.offsets.commit(f"g{offset % 3}", Identity(), -1, positions)
         await asyncio.sleep(1)
-    assert await broker.groups.delete(["g0"]) == {"g0": ErrorCode.NONE}
+    assert await broker.groups.membership.delete(["g0"]) == {"g0": ErrorCode.NONE}
     await asyncio.sleep(60)
     assert sum(map(len, disk.files("/data/coordinator").values())) < 150_000
 
     broker = await open_broker(disk.after_power_cut(), settings)
-    assert broker.groups.fetch("g0") == {}
+    assert broker.groups.offsets.fetch("g0") == {}
     for group, last in (("g1", 298), ("g2", 299)):
         offsets = [committed_offset(broker, group, "t", index) for index in range(100)]
         assert offsets == list(range(last, last + 100))

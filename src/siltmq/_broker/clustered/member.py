@@ -93,12 +93,10 @@ class Member:
         nodes, topics = ClusterNodes(settings, cluster), Topics(settings, catalog)
         tracer = Tracer(catalog, shards.environment.clock)
         groups = GroupCoordinator(
-            settings, topics, catalog.group_overrides, shards.environment.clock, rng
+            settings, topics, catalog.group_overrides, shards.environment, rng
         )
         office = Office(cluster, CATALOG_SHARD, Journal(catalog))
-        groups_office = Office(
-            cluster, COORDINATOR_SHARD, groups.follow(shards.environment.policies)
-        )
+        groups_office = Office(cluster, COORDINATOR_SHARD, groups.follow())
         errands = Errands(cluster, catalog, office, groups)
         controller = Controller(
             settings, cluster, catalog, office, nodes, errands.forget_queues, rng

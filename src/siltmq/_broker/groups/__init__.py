@@ -1,6 +1,7 @@
 """Consumer groups: who belongs to them, and how far they have read."""
 
-from siltmq._broker.groups.classic.group import ClassicGroup, GroupState
+from siltmq._broker.groups.classic.cycle import GroupState
+from siltmq._broker.groups.classic.group import ClassicGroup
 from siltmq._broker.groups.classic.messages import (
     Assigned,
     ClassicProfile,

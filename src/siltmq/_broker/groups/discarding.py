@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-from siltmq._broker.groups.consumer.records import split_member_name
 from siltmq._broker.groups.registry import Registry
-from siltmq._broker.groups.store import GroupStore, RecordKind, durable
+from siltmq._broker.groups.store import GroupStore, RecordKind, durable, split_member_name
 from siltmq._broker.journal import Record
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._loop.turns import Turns

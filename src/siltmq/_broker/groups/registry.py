@@ -4,32 +4,24 @@ A group without members takes the protocol of whoever joins it next, and keeps i
 But a share group never becomes another kind, nor another kind a share group.
 """
 
-from random import Random
-
 from siltmq._broker.access.names import strip, tenant_of
 from siltmq._broker.groups.attendance import Attendance
-from siltmq._broker.groups.classic import group as classic
 from siltmq._broker.groups.classic.generation import (
     Generation,
     decode_generation,
-    encode_generation,
 )
 from siltmq._broker.groups.classic.group import ClassicGroup
-from siltmq._broker.groups.consumer import group as consumer
 from siltmq._broker.groups.consumer.group import ConsumerGroup
 from siltmq._broker.groups.consumer.records import Summary, decode_summary, load_members
+from siltmq._broker.groups.context import GroupContext
 from siltmq._broker.groups.limits import check_group_id
 from siltmq._broker.groups.share import records as share_records
 from siltmq._broker.groups.share.group import ShareGroup
 from siltmq._broker.groups.share.records import ShareSummary
-from siltmq._broker.groups.store import GroupStore, RecordKind, Written
-from siltmq._broker.journal import Record
+from siltmq._broker.groups.store import RecordKind, Written
 from siltmq._broker.limits.ceilings import TenantTally
-from siltmq._broker.topics.service import Topics
-from siltmq._clock import Clock
-from siltmq._config import Settings
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._loop.steps import Jobs, finish
+from siltmq._loop.steps import finish
 from siltmq._loop.turns import Turns
 
 Group = ClassicGroup | ConsumerGroup | ShareGroup
@@ -41,25 +33,14 @@ _PARTITIONS_PER_STEP = 256
 
 
 class Registry:
-    def __init__(
-        self,
-        store: GroupStore,
-        settings: Settings,
-        topics: Topics,
-        overrides: consumer.GroupOverrides,
-        clock: Clock,
-        random: Random,
-    ) -> None:
+    def __init__(self, context: GroupContext) -> None:
         self.is_open = False
+        self.absence = ErrorCode.COORDINATOR_NOT_AVAILABLE
+        """What requests are told while it is not open."""
         self.attendance = Attendance()
         self.tally = TenantTally()
-        self._ceilings = topics.ceilings
-        self._store = store
-        self._max_groups = settings.max_groups
-        self._classic = classic.Surroundings(settings, topics, clock, random, self._save_generation)
-        self._consumer = consumer.Surroundings(
-            settings, topics, store, clock, random, Jobs(), overrides
-        )
+        self._context = context
+        self._store = context.store
         self._active: dict[str, Group] = {}
         self._resting: dict[str, Resting] = {}
 
@@ -107,19 +88,44 @@ class Registry:
         """They include every group that has a member."""
         return list(self._active.values())
 
+    def check_open(self) -> None:
+        if not self.is_open:
+            raise RefusedError(self.absence)
+
     def peek(self, group_id: str) -> Group | Resting | None:
         return self._active.get(group_id) or self._resting.get(group_id)
 
     def find(self, group_id: str) -> Group | None:
-        """For anything but a join, which is all that can change a resting group."""
+        """For anything but a join, which is all that can change a resting group.
+
+        Raises RefusedError unless it is open, as do the next three.
+        """
+        self.check_open()
         found = self.peek(group_id)
         if isinstance(found, Generation):
-            return ClassicGroup(group_id, self._classic, found)
+            return ClassicGroup(group_id, self._context, found)
         if isinstance(found, Summary):
-            return ConsumerGroup(group_id, self._consumer, found)
+            return ConsumerGroup(group_id, self._context, found)
         if isinstance(found, ShareSummary):
-            return ShareGroup(group_id, self._consumer, found)
+            return ShareGroup(group_id, self._context, found)
         return found
+
+    def find_named(self, group_id: str) -> Group | None:
+        """Like `find`, for the requests in which Kafka doesn't allow the empty group id."""
+        group = self.find(group_id)
+        if not strip(group_id):
+            raise RefusedError(ErrorCode.INVALID_GROUP_ID)
+        return group
+
+    def require_consumer(self, group_id: str) -> ConsumerGroup:
+        if isinstance(group := self.find(group_id), ConsumerGroup):
+            return group
+        raise wrong_kind(group_id, f"uses the {group.type} protocol" if group else "does not exist")
+
+    def require_share(self, group_id: str) -> ShareGroup:
+        if isinstance(group := self.find(group_id), ShareGroup):
+            return group
+        raise wrong_kind(group_id, "is not a share group" if group else "does not exist")
 
     def is_share(self, group_id: str) -> bool:
         return isinstance(self.peek(group_id), ShareGroup | ShareSummary)
@@ -138,12 +144,19 @@ class Registry:
             why = f"group {strip(group_id)!r} has RocketMQ consumers; stop them first"
             raise RefusedError(code, why)
 
+    def check_open_to_pulling(self, group_id: str) -> None:
+        group = self.find(group_id)
+        if isinstance(group, ShareGroup) or (group and not group.is_empty):
+            what = "is a work queue" if isinstance(group, ShareGroup) else "has Kafka consumers"
+            why = f"group {strip(group_id)!r} {what}; use another name"
+            raise RefusedError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, why)
+
     def create(self, group_id: str) -> None:
         check_group_id(group_id)
-        if len(self) >= self._max_groups:
+        if len(self) >= self._context.settings.max_groups:
             raise RefusedError(ErrorCode.POLICY_VIOLATION, "the broker has max.groups groups")
         tenant = tenant_of(group_id)
-        self._ceilings.check(tenant, "groups", self.tally[tenant] + 1)
+        self._context.topics.ceilings.check(tenant, "groups", self.tally[tenant] + 1)
         self.ensure(group_id)
 
     def ensure(self, group_id: str) -> None:
@@ -163,7 +176,7 @@ class Registry:
         assert not isinstance(saved, ShareSummary)
         if isinstance(saved, Summary):
             saved = Generation(time_ms=saved.time_ms)
-        self._active[group_id] = group = ClassicGroup(group_id, self._classic, saved)
+        self._active[group_id] = group = ClassicGroup(group_id, self._context, saved)
         return group
 
     def for_consumer_join(self, group_id: str) -> ConsumerGroup:
@@ -183,7 +196,7 @@ class Registry:
         assert not isinstance(saved, ShareSummary)
         if isinstance(saved, Generation):
             saved = Summary(time_ms=saved.time_ms)
-        self._active[group_id] = group = ConsumerGroup(group_id, self._consumer, saved)
+        self._active[group_id] = group = ConsumerGroup(group_id, self._context, saved)
         return group
 
     def for_share_join(self, group_id: str) -> ShareGroup:
@@ -195,8 +208,8 @@ class Registry:
         if found is not None and not isinstance(found, ShareSummary):
             raise wrong_kind(group_id, "is not a share group; delete it, or use another name")
         self._take(group_id)
-        saved = found or ShareSummary(self._consumer.random.getrandbits(63))
-        self._active[group_id] = group = ShareGroup(group_id, self._consumer, saved)
+        saved = found or ShareSummary(self._context.random.getrandbits(63))
+        self._active[group_id] = group = ShareGroup(group_id, self._context, saved)
         if found is None:
             group.save_summary()
         return group
@@ -237,14 +250,6 @@ class Registry:
             raise RefusedError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS)
         self._active.pop(group_id).close()
         return group.to_generation() if isinstance(group, ClassicGroup) else group.to_summary()
-
-    def _save_generation(self, group_id: str, generation: Generation) -> Written:
-        records: list[Record] = [
-            (RecordKind.GENERATION.key(group_id), encode_generation(generation))
-        ]
-        if group_id in self._store.stored(RecordKind.CONSUMER_GROUP):
-            records.append((RecordKind.CONSUMER_GROUP.key(group_id), None))
-        return self._store.save(records)
 
 
 def wrong_kind(group_id: str, why: str) -> RefusedError:

@@ -179,3 +179,13 @@ async def durable(*writes: Written) -> None:
     for written in writes:
         if failure := await asyncio.shield(written):
             raise RefusedError(failure)
+
+
+def member_name(group_id: str, member_id: str) -> str:
+    """In the keys of a member's records."""
+    return f"{len(group_id)}:{group_id}{member_id}"
+
+
+def split_member_name(name: str) -> tuple[str, str]:
+    length, _, ids = name.partition(":")
+    return ids[: int(length)], ids[int(length) :]

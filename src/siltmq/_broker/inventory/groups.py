@@ -7,10 +7,9 @@ from typing import Any, get_args
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import qualify, strip
-from siltmq._broker.groups import ClassicGroup, GroupState
 from siltmq._broker.groups.offsets.bookmarks import as_leader_refusal, missing_group
 from siltmq._broker.groups.offsets.position import STEP_ROWS
-from siltmq._broker.groups.offsets.stored import bounds_of
+from siltmq._broker.groups.offsets.sweeps import bounds_of
 from siltmq._broker.inventory.asking import Sight, covers_all_shards
 from siltmq._broker.inventory.paging import (
     DEFAULT_LIMIT,
@@ -121,7 +120,7 @@ class GroupListing:
         except RefusedError as refusal:
             raise as_leader_refusal(refusal) from None
         is_share = self._groups.is_share(group_id)
-        code = (await self._groups.delete([group_id]))[group_id]
+        code = (await self._groups.membership.delete([group_id]))[group_id]
         if code == ErrorCode.GROUP_ID_NOT_FOUND:
             raise missing_group(group_id)
         if code == ErrorCode.NON_EMPTY_GROUP:
@@ -147,14 +146,16 @@ class GroupListing:
                 return await self._rank(sight, topics, topic, by_lag, after, count)
 
         def has_no_deleted(ranking: _Ranking) -> bool:
-            return all(self._standing(qualify(sight.tenant, name)) for name, _ in ranking[0])
+            return all(
+                self._groups.glance_at(qualify(sight.tenant, name)) for name, _ in ranking[0]
+            )
 
         topic_id = topic and self._parts.topics.require(topic).id
         key = sight, topics, topic_id, by_lag, after, count
         ranked, is_complete = await self._scans.result(key, scan, has_no_deleted)
         rows, turns = [], Turns(256)
         for name, lag in ranked:
-            if standing := self._standing(qualify(sight.tenant, name)):
+            if standing := self._groups.glance_at(qualify(sight.tenant, name)):
                 rows.append((name, *standing, lag))
             await turns.step()
         return rows, is_complete
@@ -172,7 +173,7 @@ class GroupListing:
         bounds = await bounds_of(ledgers.values())
         counts, turns = self._counted(topics, topic), Turns(STEP_ROWS, 16)
         # The tables of other nodes' shards may have had to be fetched.
-        here, table = node_of(COORDINATOR_SHARD), self._groups.offset_table()
+        here, table = node_of(COORDINATOR_SHARD), self._groups.offsets.table()
         work = len(self._groups) + sum(len(t) for n, t in ledgers.items() if node_of(n) != here)
         best: list[tuple[int, str]] = []
         worst: tuple[int, str] | None = None
@@ -219,7 +220,7 @@ class GroupListing:
         """And the number of offsets that it comes from."""
         if is_overall and self._groups.is_share(group_id):
             counts = self._without_dead_letters(group_id, counts)
-        table = self._groups.offset_table()
+        table = self._groups.offsets.table()
         # A judge in Python may be asked about every row.
         step_rows = STEP_ROWS if counts is None else STEP_ROWS // 8
         walk, lag, offsets = table.walk(step_rows, group_id), 0, 0
@@ -236,9 +237,3 @@ class GroupListing:
         if route is None:
             return counts
         return lambda queue: queue != route.first_queue and (counts is None or counts(queue))
-
-    def _standing(self, group_id: str) -> tuple[str, str, int] | None:
-        if pulling := self._groups.count_pulling(group_id):
-            return ClassicGroup.type, GroupState.STABLE.value, pulling
-        group = self._groups.find(group_id)
-        return None if group is None else (group.type, group.state.value, len(group.members))

@@ -149,7 +149,7 @@ class Positions:
     async def _store_here(self, group: str, rows: Sequence[tuple[int, int]]) -> None:
         found = ((self._topics.locate(queue), offset) for queue, offset in rows)
         positions = {(at[0].name, at[1]): Position(offset) for at, offset in found if at}
-        await self._groups.commit_pulled(group, positions)
+        await self._groups.offsets.commit_pulled(group, positions)
 
     async def _tell_offsets(
         self, group: str, name: str | None, partition: int | None
@@ -171,7 +171,7 @@ class Positions:
     ) -> list[tuple[str, int, int]]:
         return [
             (name, index, position.offset)
-            for name, positions in self._groups.fetch(group, wanted).items()
+            for name, positions in self._groups.offsets.fetch(group, wanted).items()
             for index, position in positions.items()
             if position.offset >= 0
         ]

@@ -52,7 +52,7 @@ class Pulling:
         if self._groups.is_share(group):
             why = f"{strip(group)!r} is a work queue"
             raise RefusedError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL, why)
-        code = (await self._groups.delete([group]))[group]
+        code = (await self._groups.membership.delete([group]))[group]
         if code == ErrorCode.NON_EMPTY_GROUP:
             raise RefusedError(code, f"group {strip(group)!r} has members; stop them first")
         if code not in (ErrorCode.NONE, ErrorCode.GROUP_ID_NOT_FOUND):

@@ -117,7 +117,7 @@ class Book:
                 if transaction.marker:
                     self.on_decided(name, transaction)
 
-        written = self._groups.commit_transaction(
+        written = self._groups.offsets.commit_transaction(
             commits or {}, (RecordKind.TRANSACTION.key(name), value)
         )
         self._saving[name], self._writes[name] = transaction, written

@@ -127,7 +127,7 @@ class TransactionCoordinator:
                 raise RefusedError(ErrorCode.TRANSACTION_ABORTABLE)
             # No wait between this and the write, so a member's successor finds these unstable.
             try:
-                self._groups.allow_transactional_commit(group_id, *member, positions)
+                self._groups.offsets.allow_transactional_commit(group_id, *member, positions)
             except RefusedError:
                 # As in Kafka, the transaction has begun all the same.
                 await _save(book, name, transaction.adding((), {}, self._clock()))

@@ -66,7 +66,7 @@ class Origins:
     ) -> list[Origin]:
         if not may_create:
             self._groups.require_share(group)
-        await self._groups.open_share(group)
+        await self._groups.membership.open_share(group)
         topic = self._parts.topics.require(name)
         if not all(self._origin(group, queue) for queue in queues):
             await self._begin(group, topic, start, {})
@@ -77,7 +77,7 @@ class Origins:
         raise RefusedError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "the topic has been deleted")
 
     async def _reset(self, group: str, name: str, offsets: Sequence[tuple[int, int]]) -> None:
-        await self._groups.open_share(group)
+        await self._groups.membership.open_share(group)
         start = self._parts.start_without_consumer(group)
         await self._begin(group, self._parts.topics.require(name), start, dict(offsets))
 
@@ -102,7 +102,7 @@ class Origins:
         mark = f"{self._incarnation(group)}{parts.rng.getrandbits(63):x}"
         positions = {(topic.name, p): Position(offset, -1, mark) for p, offset in offsets.items()}
         if (now := parts.topics.get(topic.name)) and now.id == topic.id:
-            await self._groups.commit_share(group, positions)
+            await self._groups.offsets.commit_share(group, positions)
 
     async def _find_starts(
         self, queues: Sequence[int], time_ms: int | None, start: str = ""
@@ -135,7 +135,7 @@ class Origins:
                 mark = f"{self._incarnation(group)}{generation:x}"
                 positions[found[0].name, found[1]] = Position(offset, -1, mark)
         if positions:
-            await self._groups.commit_share(group, positions)
+            await self._groups.offsets.commit_share(group, positions)
         if not all(standing):
             await self._groups.confirm()  # one that has been replaced may not know of it
         return standing
@@ -144,8 +144,8 @@ class Origins:
         self._groups.require_share(group)
         if name is not None:
             count = self._parts.topics.require(name).partition_count
-            await self._groups.delete_share_offsets(group, [(name, p) for p in range(count)])
-        elif code := (await self._groups.delete([group]))[group]:
+            await self._groups.offsets.delete_share(group, [(name, p) for p in range(count)])
+        elif code := (await self._groups.membership.delete([group]))[group]:
             raise RefusedError(code)
 
     async def _list(self, group: str, name: str | None) -> list[tuple[int, int, int]]:
@@ -154,7 +154,7 @@ class Origins:
         parts, rows, turns = self._parts, [], Turns(1024)
         if name is None:
             spared = parts.dead_letter_topic_of(group)
-            topics = [t async for t in self._groups.topics_with_offsets(group) if t.name != spared]
+            topics = [t async for t in self._groups.offsets.topics_of(group) if t.name != spared]
         else:
             topics = [parts.topics.require(name)]
         for topic in sorted(topics, key=lambda topic: topic.name):
@@ -166,7 +166,7 @@ class Origins:
         return rows
 
     def _origin(self, group: str, queue: int) -> Origin | None:
-        stored = self._groups.offset_table().get(group, queue)
+        stored = self._groups.offsets.table().get(group, queue)
         if stored is None:
             return None
         incarnation, dot, generation = stored[2].partition(".")

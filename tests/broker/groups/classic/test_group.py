@@ -159,7 +159,9 @@ async def test_when_the_leader_leaves_another_member_leads(scene):
 async def test_a_batch_of_members_leaves_in_one_rebalance(scene):
     ann, bob, cat = await scene.stable("ann", "bob", "cat")
     generation = ann.generation
-    outcomes = scene.groups.leave("billing", [bob.identity, Identity("stranger"), cat.identity])
+    outcomes = scene.groups.membership.leave(
+        "billing", [bob.identity, Identity("stranger"), cat.identity]
+    )
     assert outcomes == [ErrorCode.NONE, ErrorCode.UNKNOWN_MEMBER_ID, ErrorCode.NONE]
     assert (await ann.join()).generation == generation + 1
 

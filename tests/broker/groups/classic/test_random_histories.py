@@ -42,7 +42,7 @@ async def test_every_request_is_answered_and_the_group_can_always_settle_again(s
                 for request in requests[-1:]:
                     request.cancel()
             case "delete":
-                await scene.groups.delete(["billing"])
+                await scene.groups.membership.delete(["billing"])
             case "cut_power":
                 await scene.cut_power()
         await asyncio.sleep(pause_s)

@@ -93,7 +93,9 @@ async def test_a_rebalance_that_nobody_attends_ends_when_their_sessions_do(scene
 @story()
 async def test_an_operator_removes_a_member_by_its_instance_id(scene):
     ann, bob = await static_pair(scene)
-    outcomes = scene.groups.leave("billing", [Identity("", "bob"), Identity("", "eve"), Identity()])
+    outcomes = scene.groups.membership.leave(
+        "billing", [Identity("", "bob"), Identity("", "eve"), Identity()]
+    )
     assert outcomes == [ErrorCode.NONE, ErrorCode.UNKNOWN_MEMBER_ID, ErrorCode.UNKNOWN_MEMBER_ID]
     await moment()
     assert ann.heartbeat() == ErrorCode.REBALANCE_IN_PROGRESS

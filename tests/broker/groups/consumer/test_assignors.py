@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq._broker.groups.assigned.planner import ASSIGNORS
 from siltmq._broker.groups.assigned.pools import gather_pools
+from siltmq._broker.groups.consumer.group import ASSIGNORS
 
 TOPICS = "abcde"
 sizes = st.fixed_dictionaries({name: st.integers(0, 12) for name in TOPICS})

@@ -168,7 +168,7 @@ async def test_a_large_group_is_planned_over_many_turns_while_members_come_and_g
     joins = [asyncio.create_task(each.beat()) for each in (ann, bob, cat)]
     await asyncio.sleep(0)
     assert scene.group.state is ConsumerState.ASSIGNING
-    assert scene.groups.leave("billing", [Identity("ann")]) == [ErrorCode.NONE]
+    assert scene.groups.membership.leave("billing", [Identity("ann")]) == [ErrorCode.NONE]
     await asyncio.gather(*joins)
     assert (bob.epoch, bob.owned, bob.interval_ms) == (1, set(), 1000)
     await converge(bob, cat)
@@ -235,7 +235,7 @@ async def test_an_earlier_epoch_commits_only_partitions_that_the_member_has_had_
 @story()
 async def test_a_transaction_is_told_of_a_stale_epoch_in_the_classic_way(scene):
     ann, bob = await pair(scene)
-    allow = scene.groups.allow_transactional_commit
+    allow = scene.groups.offsets.allow_transactional_commit
     allow("billing", Identity(), -1, bob.owned)
     allow("billing", Identity("ann"), ann.epoch, ann.owned)
     allow("billing", Identity("ann"), ann.epoch - 1, ann.owned)
@@ -304,9 +304,9 @@ async def test_a_group_is_not_deleted_before_its_last_departure_is_stored(scene,
         patch.setattr(scene.groups.journal, "is_open", False)
         with refused(ErrorCode.NOT_COORDINATOR):
             await ann.leave()
-        outcome = await scene.groups.delete(["billing"])
+        outcome = await scene.groups.membership.delete(["billing"])
     assert outcome == {"billing": ErrorCode.COORDINATOR_LOAD_IN_PROGRESS}
-    assert await scene.groups.delete(["billing"]) == {"billing": ErrorCode.NONE}
+    assert await scene.groups.membership.delete(["billing"]) == {"billing": ErrorCode.NONE}
     await scene.cut_power()
     assert scene.group is None
 

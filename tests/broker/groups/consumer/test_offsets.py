@@ -85,5 +85,5 @@ async def test_a_topic_is_unread_from_the_moment_that_a_members_pattern_matches_
 async def test_an_offset_in_a_topic_that_a_pattern_matches_is_not_deleted(scene):
     ann = await client_of(scene, "ann", topics=(), pattern="ord.*").beat()
     await ann.commit(1)
-    refusals = await scene.groups.delete_offsets("billing", [("orders", 0)])
+    refusals = await scene.groups.offsets.delete("billing", [("orders", 0)])
     assert refusals == {("orders", 0): ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC}

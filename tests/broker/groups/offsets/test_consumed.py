@@ -21,7 +21,7 @@ async def consumed(scene, *names):
 
 async def commit(scene, group_id, offsets):
     positions = {("orders", partition): Position(offset) for partition, offset in offsets.items()}
-    assert await scene.groups.commit(group_id, Identity(), -1, positions) == {}
+    assert await scene.groups.offsets.commit(group_id, Identity(), -1, positions) == {}
 
 
 @story()
@@ -39,7 +39,7 @@ async def test_the_slowest_group_decides_for_each_partition(scene):
     await commit(scene, "billing", {0: 5, 1: 20})
     await commit(scene, "audit", {0: 8, 1: 7})
     assert await consumed(scene) == {("orders", 0): 5, ("orders", 1): 7}
-    await scene.groups.delete(["audit"])
+    await scene.groups.membership.delete(["audit"])
     assert await consumed(scene) == {("orders", 0): 5, ("orders", 1): 20}
 
 

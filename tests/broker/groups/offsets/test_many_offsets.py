@@ -15,7 +15,7 @@ ONE_HOUR_RETENTION = {"offsets.retention.minutes": 60}
 
 async def commit(scene, partitions, offset, group_id="billing"):
     positions = {("orders", partition): Position(offset) for partition in partitions}
-    assert await scene.groups.commit(group_id, Identity(), -1, positions) == {}
+    assert await scene.groups.offsets.commit(group_id, Identity(), -1, positions) == {}
 
 
 async def widen(scene):
@@ -24,7 +24,7 @@ async def widen(scene):
 
 
 def offsets(scene, group_id="billing"):
-    positions = scene.groups.fetch(group_id).get("orders", {})
+    positions = scene.groups.offsets.fetch(group_id).get("orders", {})
     return {partition: position.offset for partition, position in positions.items()}
 
 
@@ -52,7 +52,7 @@ async def test_a_deleted_topic_takes_all_of_its_offsets_and_no_others(scene):
     queues = [extent.queues for extent in scene.core.topics.get("orders").extents]
     await scene.groups.forget_queues(queues[::-1])
     await scene.cut_power()
-    assert scene.groups.fetch("billing") == {"refunds": {0: Position(9)}}
+    assert scene.groups.offsets.fetch("billing") == {"refunds": {0: Position(9)}}
 
 
 @story(ONE_HOUR_RETENTION)

@@ -133,8 +133,8 @@ async def test_a_bad_join_makes_no_group(scene, flaw):
 
 @story()
 async def test_an_empty_share_group_stays_one_and_keeps_its_offsets_for_ever(scene):
-    await scene.groups.open_share("billing")
-    await scene.groups.commit_share("billing", {("orders", 0): Position(0)})
+    await scene.groups.membership.open_share("billing")
+    await scene.groups.offsets.commit_share("billing", {("orders", 0): Position(0)})
     await scene.cut_power()
     scene.skip_minutes(10_000_000)
     await scene.groups.expire()
@@ -146,9 +146,9 @@ async def test_an_empty_share_group_stays_one_and_keeps_its_offsets_for_ever(sce
     with refused(ErrorCode.GROUP_ID_NOT_FOUND):
         await client_of(scene, "ann").beat()
     with refused(ErrorCode.GROUP_ID_NOT_FOUND):
-        await scene.groups.delete_offsets("billing", [("orders", 0)])
+        await scene.groups.offsets.delete("billing", [("orders", 0)])
     with refused(ErrorCode.GROUP_ID_NOT_FOUND):
-        scene.groups.allow_transactional_commit("billing", Identity(), -1, [])
+        scene.groups.offsets.allow_transactional_commit("billing", Identity(), -1, [])
     assert await scene.commit(5) == {("orders", 0): ErrorCode.GROUP_ID_NOT_FOUND}
 
 
@@ -156,15 +156,17 @@ async def test_an_empty_share_group_stays_one_and_keeps_its_offsets_for_ever(sce
 async def test_a_name_serves_another_kind_of_group_only_once_it_is_deleted(scene):
     await scene.commit(0)
     with refused(ErrorCode.GROUP_ID_NOT_FOUND):
-        await scene.groups.open_share("billing")
-    await scene.groups.delete(["billing"])
+        await scene.groups.membership.open_share("billing")
+    await scene.groups.membership.delete(["billing"])
     (ann,) = await joined(scene, "ann")
     first = scene.group.incarnation
-    assert await scene.groups.delete(["billing"]) == {"billing": ErrorCode.NON_EMPTY_GROUP}
+    assert await scene.groups.membership.delete(["billing"]) == {
+        "billing": ErrorCode.NON_EMPTY_GROUP
+    }
     await ann.leave()
-    assert await scene.groups.delete(["billing"]) == {"billing": ErrorCode.NONE}
+    assert await scene.groups.membership.delete(["billing"]) == {"billing": ErrorCode.NONE}
     with refused(ErrorCode.GROUP_ID_NOT_FOUND):
-        await scene.groups.commit_share("billing", {("orders", 0): Position(0)})
+        await scene.groups.offsets.commit_share("billing", {("orders", 0): Position(0)})
     await scene.cut_power()
     assert scene.group is None
-    assert (await scene.groups.open_share("billing")).incarnation != first
+    assert (await scene.groups.membership.open_share("billing")).incarnation != first

@@ -101,7 +101,7 @@ class GroupWatch:
         for group in {each.id: each for each in (*groups.active(), *pulled) if each}.values():
             await turns.step()
             members = len(group.members) or groups.count_pulling(group.id)
-            is_new = not groups.offset_table().count(group.id) and len(uncommitted) < _MAX_LISTED
+            is_new = not groups.offsets.table().count(group.id) and len(uncommitted) < _MAX_LISTED
             if not members or group.type == SHARE or not self._sight.has_group(group.id):
                 continue
             topics = await self._subscribed(group.id) if members > 1 or is_new else []
@@ -135,7 +135,7 @@ class GroupWatch:
             await turns.step()
             if lag < LEAST_LAG or not sight.has_topic(name):
                 continue
-            group, offsets = core.groups.find(group_id), core.groups.offset_table()
+            group, offsets = core.groups.find(group_id), core.groups.offsets.table()
             if core.groups.is_share(group_id) and name == core.work.dead_letter_topic(group_id):
                 continue
             idle_ms = core.clock() - offsets.last_commit_ms(offsets.walk(STEP_ROWS, group_id))
@@ -148,7 +148,7 @@ class GroupWatch:
         groups, is_wanted = self._core.groups, self._sight.has_group if self._sight.tenant else None
         lags = await largest_lags(self._core, _SURVEYED_LAGS, is_wanted)
         return Scanned(
-            lags, len(groups.offset_table()) + (GROUP_WORK * len(groups) if is_wanted else 0)
+            lags, len(groups.offsets.table()) + (GROUP_WORK * len(groups) if is_wanted else 0)
         )
 
     def _is_suspect(self, group: GroupEvidence) -> bool:
@@ -192,7 +192,7 @@ class GroupWatch:
             if each.offset is not None and (queue := topic.queue_id(each.partition)) is not None:
                 # What waits for its retry is not for the group to read yet.
                 bookmarks[each.partition] = each._replace(lag=_lag(each) - (each.waiting or 0))
-                commit_ms = core.groups.offset_table().commit_ms(group_id, queue)
+                commit_ms = core.groups.offsets.table().commit_ms(group_id, queue)
                 commits[each.partition] = now_ms if is_share else commit_ms or now_ms
             await turns.step()
         if not (lagging := [b for b in bookmarks.values() if _lag(b) >= LEAST_PARTITION_LAG]):

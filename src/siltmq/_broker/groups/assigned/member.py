@@ -1,4 +1,4 @@
-"""A member of a group under the consumer protocol. A partition is named by its queue id."""
+"""A member of a consumer or share group. A partition is named by its queue id."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

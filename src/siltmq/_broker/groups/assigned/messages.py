@@ -1,11 +1,10 @@
-"""What a member sends under the consumer protocol, and what it is told."""
+"""What a member of a consumer or share group sends, and what it is told."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from siltmq._broker.access.names import strip
 from siltmq._broker.access.reach import Reach
-from siltmq._broker.groups.assigned.member import AWAY, JOINING, LEAVING, Profile
+from siltmq._broker.groups.assigned.member import Profile
 from siltmq._broker.groups.limits import MAX_GROUP_BYTES, MAX_ID_BYTES
 from siltmq._broker.topics.regexes import compile_pattern
 from siltmq._errors import ErrorCode, RefusedError
@@ -73,27 +72,13 @@ class Answer:
     """None if the member knows it already."""
 
 
-def check_heartbeat(group_id: str, beat: Heartbeat, assignors: Sequence[str]) -> None:
-    """Refuse what is wrong whatever the state of the group."""
-    ids = {"group id": strip(group_id), "instance id": beat.instance_id, "rack id": beat.rack_id}
-    if beat.member_id or beat.epoch == LEAVING or beat.epoch > JOINING:
-        ids["member id"] = beat.member_id
+def check_sizes(beat: Heartbeat, ids: Mapping[str, str | None]) -> None:
+    """`ids` are by what they are called."""
     for what, text in ids.items():
         if text is not None and (not text.strip() or len(text.encode()) > MAX_ID_BYTES):
             raise invalid(f"the {what} must have 1 to {MAX_ID_BYTES} bytes, and not be blank")
-    if beat.epoch < AWAY:
-        raise invalid(f"there is no member epoch {beat.epoch}")
-    if beat.epoch == AWAY and beat.instance_id is None:
-        raise invalid("only a static member can leave and keep its partitions")
-    if beat.epoch == JOINING and not beat.is_full:
-        raise invalid("a join needs a rebalance timeout, a subscription and a list of partitions")
     if len(beat.topic_names or ()) > MAX_SUBSCRIBED_NAMES:
         raise invalid(f"a member names at most {MAX_SUBSCRIBED_NAMES:,} topics")
-    if beat.assignor is not None and beat.assignor not in assignors:
-        raise RefusedError(
-            ErrorCode.UNSUPPORTED_ASSIGNOR,
-            f"the assignor must be {' or '.join(assignors)}, not {beat.assignor!r}",
-        )
 
 
 def invalid(message: str) -> RefusedError:

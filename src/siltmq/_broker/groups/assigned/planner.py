@@ -10,16 +10,11 @@ from siltmq._broker.access.reach import Reach
 from siltmq._broker.groups.assigned.member import Member, Subscription
 from siltmq._broker.groups.assigned.patterns import Matches, match_topics
 from siltmq._broker.groups.assigned.pools import Assignor, gather_pools
-from siltmq._broker.groups.consumer import range_assignor, uniform_assignor
 from siltmq._broker.topics.service import Topics
 from siltmq._loop.steps import Steps
 
 log = logging.getLogger(__name__)
 
-ASSIGNORS: dict[str, Assignor] = {
-    "uniform": uniform_assignor.assign,
-    "range": range_assignor.assign,
-}
 MAX_MEMBER_PARTITIONS = 100_000
 """A heartbeat that listed many more would be too large to be read."""
 
@@ -62,7 +57,7 @@ class Planner:
         )
 
     def plan(self, members: Sequence[Member], assign: Assignor) -> Steps[list[Allotment]]:
-        """The shares that differ from the members' targets."""
+        """Those that differ from the members' targets."""
         # By instance id, so that a static member's restart leaves it in its place.
         members = sorted(members, key=lambda member: member.profile.instance_id or member.id)
         subscriptions = [member.profile.subscription for member in members]
@@ -82,15 +77,15 @@ class Planner:
         pools = yield from gather_pools(demand, partial(_queues_of, self._topics))
         queues = yield from assign(pools, [member.target for member in members])
 
-        shares, left_out = [], 0
+        allotments, left_out = [], 0
         for member, subscription, share in zip(members, subscriptions, queues, strict=True):
             left_out += max(0, len(share) - MAX_MEMBER_PARTITIONS)
             if (target := frozenset(share[:MAX_MEMBER_PARTITIONS])) != member.target:
-                shares.append(Allotment(member, subscription, target))
+                allotments.append(Allotment(member, subscription, target))
             yield 2 + len(target) // 8
         if left_out:
             log.warning("group %r has too few members for %d partitions", self._group_id, left_out)
-        return shares
+        return allotments
 
     def find_topics(self, subscriptions: Sequence[Subscription]) -> Steps[set[int]]:
         """Those that exist now, each by its first queue. It may run beside the other methods."""

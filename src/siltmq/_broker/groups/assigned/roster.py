@@ -1,4 +1,4 @@
-"""The members of one group under the consumer protocol, and the partitions that they hold."""
+"""The members of one consumer or share group, and the partitions that they hold."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

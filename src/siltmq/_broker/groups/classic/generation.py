@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from siltmq._broker.groups.classic.messages import ClassicProfile
 from siltmq._broker.groups.classic.roster import ClassicMember
 from siltmq._broker.groups.identity import Identity
+from siltmq._broker.groups.store import GroupStore, RecordKind, Written
+from siltmq._broker.journal import Record
 
 _INT = struct.Struct(">i")
 _HEAD = struct.Struct(">iq")
@@ -30,6 +32,14 @@ class Generation:
     protocol: str = ""
     leader_id: str = ""
     members: Sequence[ClassicMember] = ()
+
+
+def save_generation(store: GroupStore, group_id: str, generation: Generation) -> Written:
+    """It replaces what the consumer protocol has left of the group."""
+    records: list[Record] = [(RecordKind.GENERATION.key(group_id), encode_generation(generation))]
+    if group_id in store.stored(RecordKind.CONSUMER_GROUP):
+        records.append((RecordKind.CONSUMER_GROUP.key(group_id), None))
+    return store.save(records)
 
 
 def encode_generation(generation: Generation) -> bytes:

@@ -1,19 +1,14 @@
 """One group under the consumer protocol (KIP-848), in which the broker assigns the partitions.
 
-A change of members, subscriptions or topics raises the group's epoch. The next heartbeat starts
-the planning of a target for that epoch, and each member moves towards it at its own heartbeats.
-
-A request changes the group at once, and is answered when `flush` says so.
+Each member moves towards its target at its own heartbeats, and gets no partition that another
+still holds.
 """
 
-import logging
-import uuid
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from functools import partial
-from random import Random
 
+from siltmq._broker.groups.assigned.group import EAGER_INTERVAL_MS, AssignedGroup
 from siltmq._broker.groups.assigned.member import (
     AWAY,
     JOINING,
@@ -23,28 +18,22 @@ from siltmq._broker.groups.assigned.member import (
     Profile,
 )
 from siltmq._broker.groups.assigned.messages import Answer, Heartbeat
-from siltmq._broker.groups.assigned.planner import ASSIGNORS, Planner
-from siltmq._broker.groups.assigned.roster import Roster
-from siltmq._broker.groups.assigned.saver import Saver
-from siltmq._broker.groups.consumer import records
+from siltmq._broker.groups.assigned.pools import Assignor
+from siltmq._broker.groups.consumer import range_assignor, records, uniform_assignor
 from siltmq._broker.groups.consumer.reconciliation import next_holding
 from siltmq._broker.groups.consumer.records import Summary
+from siltmq._broker.groups.context import GroupContext
 from siltmq._broker.groups.identity import Identity
-from siltmq._broker.groups.store import GroupStore, RecordKind, Written
-from siltmq._broker.groups.subscribed import CONSUMER_PROTOCOL_TYPE, Subscribed
-from siltmq._broker.topics.service import Topics
-from siltmq._clock import Clock
-from siltmq._config import GroupTiming, Settings, resolve_group_timing
+from siltmq._broker.groups.store import RecordKind
+from siltmq._broker.groups.subscribed import CONSUMER_PROTOCOL_TYPE
+from siltmq._broker.journal import Record
+from siltmq._config import GroupTiming, resolve_group_timing
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._loop.steps import Jobs, Steps, finish
 
-log = logging.getLogger(__name__)
-
-GroupOverrides = Mapping[str, Mapping[str, str]]
-"""The settings that groups have for themselves, by group id."""
-
-EAGER_INTERVAL_MS = 1000
-"""Between the heartbeats of a member that waits for partitions."""
+ASSIGNORS: dict[str, Assignor] = {
+    "uniform": uniform_assignor.assign,
+    "range": range_assignor.assign,
+}
 
 
 class ConsumerState(StrEnum):
@@ -54,35 +43,13 @@ class ConsumerState(StrEnum):
     STABLE = "Stable"
 
 
-@dataclass(frozen=True, slots=True)
-class Surroundings:
-    """All that a group needs from outside."""
-
-    settings: Settings
-    topics: Topics
-    store: GroupStore
-    clock: Clock
-    random: Random
-    jobs: Jobs
-    overrides: GroupOverrides
-
-    def timing_of(self, group_id: str) -> GroupTiming:
-        return resolve_group_timing(self.settings, self.overrides.get(group_id, {}))
-
-
-class ConsumerGroup:
+class ConsumerGroup(AssignedGroup):
     type = "consumer"
     protocol_type = CONSUMER_PROTOCOL_TYPE
 
-    def __init__(self, group_id: str, surroundings: Surroundings, saved: Summary) -> None:
-        self.id = group_id
-        self.epoch = self.target_epoch = saved.epoch
-        self.members = Roster()
+    def __init__(self, group_id: str, context: GroupContext, saved: Summary) -> None:
+        super().__init__(group_id, context, saved.epoch)
         self._emptied_ms = saved.time_ms
-        self._surroundings = surroundings
-        self._planner = Planner(group_id, surroundings.topics)
-        self._planning: Steps[None] | None = None
-        self._saver = Saver(surroundings.store.save)
 
     @property
     def state(self) -> ConsumerState:
@@ -97,23 +64,13 @@ class ConsumerGroup:
     @property
     def assignor(self) -> str:
         return self.members.elect_assignor(
-            self._surroundings.settings.group_consumer_assignors.split(",")
+            self._context.settings.group_consumer_assignors.split(",")
         )
 
-    @property
-    def is_empty(self) -> bool:
-        return not self.members
-
-    @property
-    def is_vacant(self) -> bool:
-        """It has no member, in the journal either."""
-        return self.is_empty and self._saver.is_idle
-
     def restore(self, member: Member) -> None:
-        """A stored member goes on in its epoch, with its timeouts counted from now."""
+        """It stays in its epoch."""
         member.target = frozenset(member.holding.assigned)
-        self.members.add(member)
-        self._renew_session(member)
+        super().restore(member)
         self._watch_revocation(member)
 
     def join(self, beat: Heartbeat, profile: Profile) -> Answer:
@@ -137,10 +94,6 @@ class ConsumerGroup:
                 outcomes.append(refusal.code)
         self.flush()
         return outcomes
-
-    def flush(self) -> Written | None:
-        """The write that must succeed before anyone is told of the group as it is now."""
-        return self._saver.flush()
 
     def allow_commit(
         self, member_id: str, epoch: int, queues: Callable[[], Iterable[int]], knows_epochs: bool
@@ -172,27 +125,31 @@ class ConsumerGroup:
         if epoch != self.members.verify(Identity(member_id)).holding.epoch:
             raise RefusedError(ErrorCode.STALE_MEMBER_EPOCH)
 
-    async def find_subscribed(self) -> Subscribed:
-        subscriptions = list(self.members.subscriptions)
-        return Subscribed(await finish(self._planner.find_topics(subscriptions)), True)
-
     def to_summary(self) -> Summary:
         return Summary(self.epoch, self._emptied_ms)
 
-    def close(self) -> None:
-        for member in self.members:
-            member.stop_timers()
-        self.members = Roster()
-        self._stop_planning()
-        self._saver.close()
+    def save_summary(self) -> None:
+        self._saver.put(records.summary_record(self.id, self.to_summary()))
+
+    def _removal_records(self, member_id: str) -> list[Record]:
+        return records.removal_records(self.id, member_id)
+
+    def _session_timeout_ms(self) -> int:
+        return self._timing().session_timeout_ms
+
+    def _choose_assignor(self) -> Assignor:
+        return ASSIGNORS[self.assignor]
+
+    def _timing(self) -> GroupTiming:
+        context = self._context
+        return resolve_group_timing(context.settings, context.overrides.get(self.id, {}))
 
     # Coming and going
 
     def _admit(self, beat: Heartbeat, profile: Profile) -> Member:
         """A member that joins owns nothing, even if the group knows it."""
-        if self._saver.failure:
-            raise RefusedError(self._saver.failure)  # or unsaved records would pile up
-        member_id = beat.member_id or self._new_member_id()
+        self._check_saving()
+        member_id = beat.member_id or self._context.new_uuid()
         namesake, static = (
             self.members.get(member_id),
             self.members.with_instance_id(beat.instance_id),
@@ -211,9 +168,6 @@ class ConsumerGroup:
         self._update(member, member_id, profile)
         self._hold(member, PartitionHolding(assigned=member.holding.assigned))
         return member
-
-    def _new_member_id(self) -> str:
-        return str(uuid.UUID(int=self._surroundings.random.getrandbits(128), version=4))
 
     def _add(self, member: Member) -> Member:
         if not self.members:
@@ -241,13 +195,13 @@ class ConsumerGroup:
         return member
 
     def _check_room(self, profile: Profile, member: Member | None) -> None:
-        max_size = self._surroundings.settings.group_consumer_max_size
+        max_size = self._context.settings.group_consumer_max_size
         self.members.check_room(profile, member.profile if member else None, max_size)
 
     def _update(self, member: Member, member_id: str, profile: Profile) -> None:
         assignor, subscription = self.assignor, member.profile.subscription
         if member_id != member.id:
-            self._saver.put(*records.removal_records(self.id, member.id))
+            self._saver.put(*self._removal_records(member.id))
         self.members.update(member, member_id, profile)
         self._saver.put(records.profile_record(self.id, member))
         if profile.subscription != subscription or self.assignor != assignor:
@@ -261,66 +215,18 @@ class ConsumerGroup:
             self._remove(member, "left")
         return Answer(member.id, beat.epoch)
 
-    def _expel(self, member: Member, why: str) -> None:
-        self._remove(member, why)
-        self.flush()
-
     def _remove(self, member: Member, why: str) -> None:
-        member.stop_timers()
-        self.members.remove(member)
-        self._saver.put(*records.removal_records(self.id, member.id))
-        if not self.members:
-            self._emptied_ms = self._surroundings.clock()
-            self._stop_planning()
-        self._raise_epoch(f"{member.id!r} {why}")
-        if not self.members:
-            self.target_epoch = self.epoch
-
-    def _renew_session(self, member: Member) -> None:
-        timeout_ms = self._surroundings.timing_of(self.id).session_timeout_ms
-        member.session.start(timeout_ms, partial(self._expel, member, "timed out"))
+        if len(self.members) == 1:
+            self._emptied_ms = self._context.clock()
+        super()._remove(member, why)
 
     def _interval_ms(self, member: Member) -> int:
-        interval_ms = self._surroundings.timing_of(self.id).heartbeat_interval_ms
+        interval_ms = self._timing().heartbeat_interval_ms
         holding, is_planned = member.holding, self.epoch == self.target_epoch
         waits = len(holding.assigned) < len(member.target) or not (is_planned or holding.assigned)
         return min(interval_ms, EAGER_INTERVAL_MS) if waits else interval_ms
 
-    # The target
-
-    def _raise_epoch(self, reason: str) -> None:
-        self.epoch += 1
-        self._saver.put(records.summary_record(self.id, self.to_summary()))
-        log.info("group %r is at epoch %d: %s", self.id, self.epoch, reason)
-
-    def _start_planning(self) -> None:
-        jobs = self._surroundings.jobs
-        if (
-            self.epoch > self.target_epoch or self._planner.is_behind
-        ) and self._planning not in jobs:
-            self._planning = self._plan()
-            jobs.start(self._planning)
-
-    def _stop_planning(self) -> None:
-        if self._planning:
-            self._surroundings.jobs.cancel(self._planning)
-        self._planning, self._planner = None, Planner(self.id, self._surroundings.topics)
-
-    def _plan(self) -> Steps[None]:
-        """Members may come and go meanwhile. The result still serves, until the next is ready."""
-        have_topics_changed = yield from self._planner.catch_up(list(self.members.subscriptions))
-        epoch = self.epoch
-        if epoch == self.target_epoch and not have_topics_changed:
-            return
-        shares = yield from self._planner.plan(list(self.members), ASSIGNORS[self.assignor])
-        if shares and epoch == self.target_epoch:
-            self._raise_epoch("its partitions have changed")
-            self.flush()
-            epoch += 1
-        for member, subscription, target in shares:
-            if member.profile.subscription == subscription:
-                member.target = target
-        self.target_epoch = epoch
+    # Towards the target
 
     def _answer(self, member: Member, beat: Heartbeat) -> Answer:
         self._renew_session(member)
@@ -338,7 +244,7 @@ class ConsumerGroup:
         )
 
     def _reconcile(self, member: Member, beat: Heartbeat) -> None:
-        exists = self._surroundings.topics.has_queue
+        exists = self._context.topics.has_queue
         holding = next_holding(member, self.target_epoch, beat.owned, self.members.held, exists)
         if holding is not member.holding:
             self._hold(member, holding)

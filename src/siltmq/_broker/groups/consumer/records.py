@@ -11,7 +11,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from siltmq._broker.groups.assigned.member import Member, PartitionHolding, Profile, Subscription
-from siltmq._broker.groups.store import GroupStore, RecordKind
+from siltmq._broker.groups.store import GroupStore, RecordKind, member_name, split_member_name
 from siltmq._broker.journal import Record
 from siltmq._loop.steps import Steps
 
@@ -74,15 +74,6 @@ def load_members(store: GroupStore) -> Steps[Mapping[str, list[Member]]]:
         members[group_id].append(Member(member_id, _decode_profile(value), holding))
         yield 20 + (len(value) + len(holdings[name])) // 64
     return members
-
-
-def member_name(group_id: str, member_id: str) -> str:
-    return f"{len(group_id)}:{group_id}{member_id}"
-
-
-def split_member_name(name: str) -> tuple[str, str]:
-    length, _, ids = name.partition(":")
-    return ids[: int(length)], ids[int(length) :]
 
 
 def _columns(count: int) -> struct.Struct:

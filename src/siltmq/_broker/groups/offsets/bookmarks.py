@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from siltmq._broker.access.names import strip
 from siltmq._broker.access.reach import Reach
-from siltmq._broker.groups import ClassicGroup, GroupState, ShareGroup
+from siltmq._broker.groups import ShareGroup
 from siltmq._broker.leaders import led_here
 from siltmq._broker.parts import Parts
 from siltmq._broker.topics.partitions import Partition
@@ -101,7 +101,7 @@ class Bookmarks:
         try:
             await self._groups.confirm()
             for group in self._groups.all():
-                async for topic in self._groups.topics_with_offsets(group.id):
+                async for topic in self._groups.offsets.topics_of(group.id):
                     if topic.name == topic_name:
                         found.append(group.id)
                 await turns.step()
@@ -175,20 +175,16 @@ class Bookmarks:
         try:
             await self._groups.confirm()
             rows = await self._rows(group_id, Scope(topic_name, partitions))
-            group = self._groups.find(group_id)
+            glance = self._groups.glance_at(group_id)
         except RefusedError as refusal:
             raise as_leader_refusal(refusal) from None
-        if pulling := self._groups.count_pulling(group_id):
-            return ClassicGroup.type, GroupState.STABLE.value, pulling, rows
-        if group is None:
-            return "", "", 0, rows
-        return group.type, group.state.value, len(group.members), rows
+        return *(glance or ("", "", 0)), rows
 
     async def _rows(
         self, group_id: str, scope: Scope
     ) -> list[tuple[str, int, int, int, int | None]]:
         if scope.topic is None:
-            topics = [topic async for topic in self._groups.topics_with_offsets(group_id)]
+            topics = [topic async for topic in self._groups.offsets.topics_of(group_id)]
             if isinstance(self._groups.find(group_id), ShareGroup):
                 # Its offsets there only say which dead letters have been resent.
                 spared = self._work.dead_letter_topic(group_id)
@@ -206,7 +202,9 @@ class Bookmarks:
         for topic in sorted(topics, key=lambda topic: topic.name):
             every = range(topic.partition_count)
             for index in every if scope.partitions is None else sorted(set(scope.partitions)):
-                stored = self._groups.fetch(group_id, [(topic.name, index)])[topic.name][index]
+                stored = self._groups.offsets.fetch(group_id, [(topic.name, index)])[topic.name][
+                    index
+                ]
                 offset = stored.offset if stored.offset >= 0 else None
                 rows.append((topic.name, index, *_place(topic, index), offset))
                 await turns.step(4)

@@ -3,7 +3,7 @@
 import asyncio
 from typing import NamedTuple
 
-from siltmq._broker.groups.classic.group import GroupState
+from siltmq._broker.groups.classic.cycle import GroupState
 from siltmq._broker.groups.consumer.group import ConsumerGroup
 from siltmq._broker.groups.offsets.position import STEP_ROWS
 from siltmq._broker.groups.registry import Group, Registry, Resting
@@ -92,7 +92,7 @@ def _use_of(group: Group | Resting | None) -> _Use | None:
     if isinstance(group, ConsumerGroup):
         return _Use(0 if group.members else group.to_summary().time_ms, group.members.changes)
     if group and group.state is GroupState.EMPTY:
-        return _Use(group.generation_time_ms, 0)
+        return _Use(group.to_generation().time_ms, 0)
     if group and group.state is GroupState.STABLE:
         return _Use(0, group.members.changes)
     return None

@@ -122,7 +122,7 @@ class Resetter:
                 ErrorCode.UNSTABLE_OFFSET_COMMIT, f"{why}, which could undo the reset"
             )
         positions = {(topic, index): Position(offset) for topic, index, offset in offsets}
-        if refused := await self._groups.commit(group_id, Identity(), -1, positions):
+        if refused := await self._groups.offsets.commit(group_id, Identity(), -1, positions):
             (topic, index), code = next(iter(refused.items()))
             raise RefusedError(
                 code, f"the offset in {strip(topic)}, partition {index}: {code.name}"

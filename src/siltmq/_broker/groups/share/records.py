@@ -11,8 +11,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from siltmq._broker.groups.assigned.member import Member, Profile, Subscription
-from siltmq._broker.groups.consumer.records import member_name, split_member_name
-from siltmq._broker.groups.store import GroupStore, RecordKind
+from siltmq._broker.groups.store import GroupStore, RecordKind, member_name, split_member_name
 from siltmq._broker.journal import Record
 from siltmq._loop.steps import Steps
 

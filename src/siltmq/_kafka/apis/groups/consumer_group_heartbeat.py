@@ -75,7 +75,7 @@ async def consumer_group_heartbeat(context: Context, request: Request, version: 
     broker = context.broker
     try:
         beat = await _read(context, request, version)
-        answer = await broker.groups.consumer_heartbeat(request.group_id, beat)
+        answer = await broker.groups.membership.consumer_heartbeat(request.group_id, beat)
     except RefusedError as refusal:
         return Response(error_code=refusal.code, error_message=str(refusal))
     return await respond(broker.topics, answer, version)

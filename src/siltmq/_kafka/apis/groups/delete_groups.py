@@ -44,7 +44,7 @@ async def delete_groups(context: Context, request: Request, version: int) -> Res
     denied = await rights.denied_among(context.caller, _DELETE_GROUP, outcomes)
     allowed = [group_id for group_id in outcomes if group_id not in denied]
     share_groups = list(filter(broker.groups.is_share, allowed))
-    outcomes |= await broker.groups.delete(allowed)
+    outcomes |= await broker.groups.membership.delete(allowed)
     for group_id in share_groups:
         if not outcomes[group_id]:
             await broker.work.refresh(group_id)

@@ -37,7 +37,9 @@ class Response:
 async def heartbeat(context: Context, request: Request, version: int) -> Response:
     identity = Identity(request.member_id, request.group_instance_id)
     try:
-        context.broker.groups.heartbeat(request.group_id, identity, request.generation_id)
+        context.broker.groups.membership.heartbeat(
+            request.group_id, identity, request.generation_id
+        )
     except RefusedError as refusal:
         return Response(error_code=refusal.code)
     return Response()

@@ -73,7 +73,7 @@ async def join_group(context: Context, request: Request, version: int) -> Respon
         can_skip_assignment=version >= 9,
     )
     try:
-        joined = await context.broker.groups.join(request.group_id, join)
+        joined = await context.broker.groups.membership.join(request.group_id, join)
     except MemberIdRequiredError as refusal:
         return Response(error_code=refusal.code, member_id=refusal.member_id)
     except RefusedError as refusal:

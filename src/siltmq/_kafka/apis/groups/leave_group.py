@@ -54,9 +54,9 @@ async def leave_group(context: Context, request: Request, version: int) -> Respo
     leavers = [Identity(leaver.member_id, leaver.group_instance_id) for leaver in request.members]
     try:
         if version < 3:
-            (code,) = groups.leave(request.group_id, [Identity(request.member_id)])
+            (code,) = groups.membership.leave(request.group_id, [Identity(request.member_id)])
             return Response(error_code=code)
-        codes = groups.leave(request.group_id, leavers)
+        codes = groups.membership.leave(request.group_id, leavers)
     except RefusedError as refusal:
         return Response(error_code=refusal.code)
     return Response(

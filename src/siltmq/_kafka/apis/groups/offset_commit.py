@@ -24,7 +24,7 @@ async def _answer(context: Context, request: Request, version: int) -> Reply:
         return request.write_response()
     group_id = caller.qualify(request.group_id)
     request.qualify(context.routes_to(_READ_TOPIC.operation))
-    refusal = await groups.commit_all(
+    refusal = await groups.offsets.commit_all(
         group_id,
         Identity(request.member_id, request.instance_id),
         request.generation,

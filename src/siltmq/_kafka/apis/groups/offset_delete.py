@@ -68,7 +68,7 @@ async def offset_delete(context: Context, request: Request, version: int) -> Res
         for partition in topic.partitions
     )
     try:
-        refused = await context.broker.groups.delete_offsets(request.group_id, partitions)
+        refused = await context.broker.groups.offsets.delete(request.group_id, partitions)
     except RefusedError as refusal:
         return Response(error_code=refusal.code)
     return Response(

@@ -119,14 +119,14 @@ async def _fetch(
     group_id, topics = wanted.group_id, wanted.topics
     try:
         rights.require(caller, _DESCRIBE_GROUP, group_id)
-        broker.groups.allow_fetch(group_id, wanted.member_id, wanted.member_epoch)
+        broker.groups.offsets.allow_fetch(group_id, wanted.member_id, wanted.member_epoch)
         unstable: Collection[int] = ()
         if require_stable:
             await broker.groups.confirm()
             unstable = broker.transactions.unstable_queues(group_id)
-        writer = PositionWriter(broker.groups.offset_table(), group_id, version, unstable)
+        writer = PositionWriter(broker.groups.offsets.table(), group_id, version, unstable)
         if topics is None:
-            async for topic in broker.groups.topics_with_offsets(group_id):
+            async for topic in broker.groups.offsets.topics_of(group_id):
                 is_seen = rights.may(caller, _DESCRIBE_TOPIC, topic.name)
                 if is_seen and (stored := writer.stored(strip(topic.name), topic.route)):
                     pieces.add(stored)

@@ -57,7 +57,7 @@ async def sync_group(context: Context, request: Request, version: int) -> Respon
         request.protocol_name,
     )
     try:
-        assigned = await context.broker.groups.sync(request.group_id, sync)
+        assigned = await context.broker.groups.membership.sync(request.group_id, sync)
     except RefusedError as refusal:
         return Response(error_code=refusal.code)
     return Response(

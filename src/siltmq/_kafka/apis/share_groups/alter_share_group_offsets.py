@@ -67,7 +67,7 @@ class Response:
 async def alter_share_group_offsets(context: Context, request: Request, version: int) -> Response:
     broker, group_id, turns = context.broker, request.group_id, Turns()
     try:
-        (await broker.groups.open_share(group_id)).check_empty()
+        (await broker.groups.membership.open_share(group_id)).check_empty()
     except RefusedError as refusal:
         return Response(error_code=refusal.code, error_message=str(refusal))
     wanted: dict[str, dict[int, int]] = {}

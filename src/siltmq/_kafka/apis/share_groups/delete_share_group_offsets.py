@@ -57,7 +57,7 @@ async def delete_share_group_offsets(context: Context, request: Request, version
         if not strip(group_id):
             raise RefusedError(ErrorCode.INVALID_GROUP_ID, "the group id is empty")
         broker.groups.require_share(group_id).check_empty()
-        read = {topic.name async for topic in broker.groups.topics_with_offsets(group_id)}
+        read = {topic.name async for topic in broker.groups.offsets.topics_of(group_id)}
     except RefusedError as refusal:
         return Response(error_code=refusal.code, error_message=str(refusal))
     response, turns = Response(), Turns()

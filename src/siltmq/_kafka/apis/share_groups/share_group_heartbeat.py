@@ -43,7 +43,7 @@ async def share_group_heartbeat(context: Context, request: Request, version: int
     )
     try:
         await check_subscription(context.caller, request.subscribed_topic_names)
-        answer = await context.broker.groups.share_heartbeat(request.group_id, beat)
+        answer = await context.broker.groups.membership.share_heartbeat(request.group_id, beat)
     except RefusedError as refusal:
         return Response(error_code=refusal.code, error_message=str(refusal))
     return await respond(context.broker.topics, answer, version)
