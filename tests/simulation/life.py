@@ -170,7 +170,7 @@ class Clients:
         partitions = [p for topic in self._model.topics.values() for p in topic.partitions]
         for partition in partitions:
             partition.offsets.add(-1)
-        await self._broker.groups.delete([GROUP])
+        await self._broker.groups.membership.delete([GROUP])
         for partition in partitions:
             partition.offsets = {-1}
 
