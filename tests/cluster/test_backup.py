@@ -94,7 +94,7 @@ async def test_a_restored_file_that_was_adopted_under_another_number_can_be_adop
     for number in range(4):
         await fill(old, [number])
         await old.produce("t", [b"between"], 1)
-    await old.on(1, lambda broker: direct.shard_of(broker, "t").roll())
+    await old.on(1, lambda broker: direct.shard_of(broker, "t").rolling.roll())
     await asyncio.sleep(2)
     await adopt_under_another_number(old, 2)
     await old.stop(1)

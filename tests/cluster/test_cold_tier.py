@@ -123,7 +123,7 @@ class Lake(World):
                 assert self.in_store(needle) == 1, needle
             assert not any(holds(self, n, f"<{topic}:".encode()) for n in self.brokers)
         for shard in self.copies():
-            assert shard.damage == []
+            assert list(shard.damage) == []
 
     async def depose(self, topic):
         """The leader is stopped, and comes back as a follower."""

@@ -117,5 +117,5 @@ async def test_a_reader_whose_shard_is_closed_under_it_skips_nothing_and_sees_no
         await shard.close(clean=False)
         for error, records in (await reading, await fetch(broker, "t", 0)):
             outcomes.add((error, records[0].offset if records else None))
-        assert shard.damage == []
+        assert list(shard.damage) == []
     assert outcomes == {(ErrorCode.NOT_LEADER_OR_FOLLOWER, None), (ErrorCode.NONE, 0)}

@@ -12,7 +12,8 @@ from siltmq._kernels.route import Route
 from siltmq._kernels.validation import validate
 from siltmq._kernels.writes import Writes
 from siltmq._records.batch import Batch, build_batch
-from siltmq._storage.log.frames import MAX_FRAME_BYTES, FrameKind
+from siltmq._storage import admission
+from siltmq._storage.log.frames import MAX_FRAME_BYTES
 from siltmq._storage.log.milestone import shard_failed
 from siltmq._storage.policy import INTERNAL_QUEUE
 from siltmq._storage.reading.queues import read_batches
@@ -108,7 +109,7 @@ class Journal:
 
     @property
     def writable(self) -> bool:
-        return self.is_open and self.shard is not None and self.shard.takes_records
+        return self.is_open and self.shard is not None and admission.takes_records(self.shard)
 
     @property
     def is_behind(self) -> bool:
@@ -142,19 +143,18 @@ class Journal:
             else:
                 done.set_exception(shard_failed())
 
-        self.shard.append(writes, settled)
+        admission.append(self.shard, writes, settled)
         return done
 
     async def confirm(self) -> None:
         """Raises RefusedError unless this node still leads, as a commit shows."""
         assert self.shard
-        self.shard.change(FrameKind.MARK)
-        await self.shard.sync()
+        await self.shard.prove_leadership()
 
     async def resume(self, shard: Shard) -> None:
         """Catch up with a shard that has just been opened, and append to it from now on."""
         if shard.lost_frames:
-            raise DamageError(shard.damage[0])
+            raise DamageError(shard.damage.first)
         snapshot = shard.state.attachment
         # A replica that was rebuilt may lack tombstones from before its snapshot.
         if snapshot and _NEXT_OFFSET.unpack_from(snapshot)[0] > self.next_offset:

@@ -212,7 +212,7 @@ class LocalShards:
     def configure(self, shard_id: int, topic: TopicSettings) -> None:
         """Give a dedicated shard its topic's settings."""
         if shard := self.get(shard_id):
-            shard.options = self._with_segments_of(topic, shard.options)
+            shard.configure(self._with_segments_of(topic, shard.options))
 
     async def take_offline(self, directory: Directory, fault: Exception) -> None:
         """Close the shards of a disk that has failed, and let go of it."""

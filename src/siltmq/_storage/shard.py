@@ -7,7 +7,6 @@ shown the batch. A follower is given whole frames instead.
 """
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +20,7 @@ from siltmq._kernels.writes import Writes
 from siltmq._records.file_slice import FileSlice
 from siltmq._storage.chore import ShieldedTasks
 from siltmq._storage.disk.interface import remove_tree
+from siltmq._storage.files.damage import DamageReports
 from siltmq._storage.files.manifest import Settled
 from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.holding.move import admit_holding
@@ -35,8 +35,9 @@ from siltmq._storage.log.frames import (
     with_header_room,
 )
 from siltmq._storage.log.milestone import Callback, Milestone
-from siltmq._storage.log.mishaps import changing_files, persistent
+from siltmq._storage.log.mishaps import changing_files
 from siltmq._storage.log.recovery import Recovery, examine, make_durable
+from siltmq._storage.log.rolling import FRAME_BYTES, Rolling
 from siltmq._storage.log.writer import Contents, Log
 from siltmq._storage.options import Environment, ShardOptions
 from siltmq._storage.positions import is_settled, offset_of, position_in, segment_of
@@ -46,18 +47,9 @@ from siltmq._storage.state.objects import payload_of
 from siltmq._storage.tiers.adopted import AdoptedObjects
 from siltmq._storage.tiers.strays import delete_elsewhere
 
-log = logging.getLogger(__name__)
-
-# A frame this large is written at once, while it is still in the processor's cache.
-_FRAME_BYTES = 1 << 20
 # A batch this large is written from the buffer that it arrived in, which saves a copy.
 _BORROW_BYTES = 96 << 10
 _NO_BATCHES = Contents()
-_PREPARE_SEGMENT_BYTES = 128 << 20
-_MAX_DAMAGE_REPORTS = 100
-# Past this, even writers that ask for one replica wait for the others.
-_MAX_UNCOMMITTED_BYTES = 128 << 20
-_MAX_VAIN_ATTEMPTS = 4
 
 
 class Shard:
@@ -78,15 +70,16 @@ class Shard:
         self.environment = environment
         self.stopped_cleanly = recovery.clean
         self.lost_frames = not recovery.writable
-        self.damage: list[str] = []
+        self.damage = DamageReports(files)
         self.compactions = 0
         self.last_compaction_ms = 0
         """How long the last round took to rewrite its files."""
         self.source = Source(self.ledger, index.tables, self.open_slice)
         self.log = Log(files, recovery.end, options, environment, self._report_progress)
-        self._options = options
-        self.segment_bytes = self._frame_limit = 0
+        self.options = options
         self.committed = Milestone(files.manifest.snapshot)
+        self.answered = Milestone(files.manifest.snapshot)
+        """The commit point too, but it gives up on those who wait while none can be expected."""
         self.durable = Milestone(recovery.end)
         """On this replica."""
         self.known_committed = max(files.manifest.snapshot, recovery.vouched)
@@ -101,20 +94,16 @@ class Shard:
         self.state.activity.begin()
         self.ledger.producers.limit = options.max_producers
         self.log.space.held_bytes += self.size_bytes()
-        index.on_damage = self.report_damage
+        index.on_damage = self.damage.report
         self._loop = asyncio.get_running_loop()
-        self._answered = Milestone(files.manifest.snapshot)
         self._frame = FrameBuffer(_BORROW_BYTES)
         self._flush_due = False
         self._flushed_records = 0
-        self._counted_records = self._counted_bytes = 0
         self._vouched_for = self._needs_vouching = recovery.end
         self._is_stopping = False
         self.checkpoints = Checkpoints(self, recovery)
-        self._next_segment = persistent(self.log, self.prepare_segment)
-        self._preparing = asyncio.Lock()
+        self.rolling = Rolling(self)
         self._swaps = ShieldedTasks()
-        self._limit_segment()
 
     @classmethod
     async def open(
@@ -129,8 +118,8 @@ class Shard:
         )
         shard = cls(shard_id, files, recovery, index, options, environment)
         await shard.keys.load()
-        for report in recovery.damage:
-            shard.report_damage(report)
+        for damage in recovery.damage:
+            shard.damage.report(damage)
         if not recovery.writable:
             shard.log.fail("frames are lost, so offsets could be given out twice")
         return shard
@@ -149,7 +138,7 @@ class Shard:
         await self.log.close()
         self._report_progress()
         await self.checkpoints.close()
-        await self._next_segment.cancel()
+        await self.rolling.close()
         await self.keys.close()
         await self.index.close()
         await self.files.close()
@@ -163,14 +152,10 @@ class Shard:
         await remove_tree(self.files.disk, self.files.directory)
         await self.files.disk.sync_directory(self.files.directory.parent)
 
-    @property
-    def options(self) -> ShardOptions:
-        return self._options
-
-    @options.setter
-    def options(self, options: ShardOptions) -> None:
-        self._options = options
-        self._limit_segment()
+    def configure(self, options: ShardOptions) -> None:
+        """Only those of its segments take effect."""
+        self.options = options
+        self.rolling.limit_size()
 
     @property
     def writable(self) -> bool:
@@ -182,69 +167,42 @@ class Shard:
 
     @property
     def is_damaged(self) -> bool:
-        """In its own files. A report with a URL is about an object, which all replicas share.
-
-        But of an object that is retired, the others have taken out what this one cannot.
-        """
+        """In its own files, or in a retired object, of which the others have their own copies."""
         return (
             self.lost_frames
-            or any("://" not in report for report in self.damage)
+            or self.damage.has_local
             or not self.adopted.retired.isdisjoint(self.files.unsound)
         )
-
-    @property
-    def uses_retired_objects(self) -> bool:
-        """As of the log's end, committed or not."""
-        return self.adopted.uses_retired
-
-    @property
-    def is_stuck_with_retired_objects(self) -> bool:
-        """It cannot read them, or has no room. Copying the leader's files needs no store."""
-        return self.adopted.vain_attempts >= _MAX_VAIN_ATTEMPTS and self.uses_retired_objects
 
     @property
     def takes_changes(self) -> bool:
         return self.standing.is_leader and self.log.failure is None
 
-    @property
-    def takes_records(self) -> bool:
-        """By `append`."""
-        is_leading = self.standing.refusal != ErrorCode.NOT_LEADER_OR_FOLLOWER
-        return is_leading and not self.standing.is_stranded and self.log.failure is None
+    def add(self, writes: Writes, milestone: Milestone, done: Callback) -> None:
+        """Append this shard's validated batches, and call `done` when `milestone` has passed them.
 
-    @property
-    def failure_code(self) -> ErrorCode:
-        """For a writer whose batch was appended, and then given up on."""
-        if not self.writable or self.log.stall:
-            return ErrorCode.KAFKA_STORAGE_ERROR
-        if self.standing.is_leader:
-            return ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND
-        return ErrorCode.NOT_LEADER_OR_FOLLOWER
-
-    def produce(self, writes: Writes, all_replicas: bool, done: Callback) -> None:
-        """`append` for clients, who may neither use the disk's reserve nor outrun settling."""
-        standing, brake = self.standing, self.environment.brake
-        waits = all_replicas or self.bytes_since(self.committed.position) > _MAX_UNCOMMITTED_BYTES
-        if standing.refusal:
-            self._refuse(writes, done, standing.refusal)
-        elif waits and standing.is_stranded:
-            self._refuse(writes, done, ErrorCode.NOT_ENOUGH_REPLICAS)
-        elif not self.log.space.admits_producers():
-            self._refuse(writes, done)
+        `admission` decides who may, and what they wait for.
+        """
+        if writes.parcels is None:
+            self._admit(writes)
         else:
-            milestone = self._answered if waits else self.durable
-            self._append(writes, brake.hold(done) if brake.is_on else done, milestone)
-            self._count_produced()
-
-    def append(self, writes: Writes, done: Callback) -> None:
-        """Take this shard's validated batches, and call `done` when their fate is known."""
-        if self.takes_records:
-            self._append(writes, done, self.committed)
+            with suppress(RefusedError):
+                admit_holding(self, writes, writes.parcels, self.rolling.frame_bytes)
+        if not self.writable:
+            writes.refuse(ErrorCode.KAFKA_STORAGE_ERROR, self.id)
+            done(False)
+        elif self._frame.count:
+            if not self._flush_due:
+                self._flush_due = True
+                self._loop.call_soon(self._flush_turn)
+            # The commit point stands between frames, so any position inside this one will do.
+            milestone.when(self.log.end + 1, done)
         else:
-            self._refuse(writes, done, self.failure_code)
+            # Also for a duplicate, whose first copy may not be committed yet.
+            milestone.when(self.log.end, done)
 
     def copy(self, frame: Frame, data: memoryview) -> None:
-        """Add the leader's next frame. Before a seal, `has_next_segment` must be true."""
+        """Add the leader's next frame. Before a seal, the next segment must be ready."""
         self.log.add(frame, [data])
         self.state.replay(frame)
         self.keys.add_copied(frame)
@@ -254,7 +212,7 @@ class Shard:
         """Writers are told to try elsewhere. What they wrote may yet be committed."""
         self.flush()
         self.standing.follow()
-        for milestone in (self._answered, self.committed, self.durable):
+        for milestone in (self.answered, self.committed, self.durable):
             milestone.give_up()
 
     def hold(self, position: int) -> None:
@@ -267,7 +225,7 @@ class Shard:
         """While no commit can be expected, nobody waits for one but the internal queues."""
         self.standing.is_stranded = is_stranded
         if is_stranded:
-            self._answered.give_up()
+            self.answered.give_up()
 
     def cut(self, position: int) -> None:
         """See `Standing.cut_at`. Writes go on, and NOT_HELD lets their answers go."""
@@ -280,7 +238,7 @@ class Shard:
         grown = self.ledger.commit(position, watchers.by_queue)
         if grown is not None:
             watchers.notify(grown)
-        self._answered.advance(position)
+        self.answered.advance(position)
         self.committed.advance(position)
 
     def begin_epoch(self, epoch: int) -> None:
@@ -323,15 +281,20 @@ class Shard:
         self.flush()
         end = self.log.end
         self.log.request_sync()
-        await self.confirm()
+        await self.await_commit()
         await self.log.synced.reach(end)
 
-    async def confirm(self) -> None:
+    async def prove_leadership(self) -> None:
+        """Raises RefusedError unless this node still leads, as a new commit shows."""
+        self.change(FrameKind.MARK)
+        await self.sync()
+
+    async def await_commit(self) -> None:
         """As `sync`, but only as durably as the flush mode asks."""
         self.flush()
         if self.standing.is_stranded and self.committed.position < self.log.end:
             raise RefusedError(ErrorCode.NOT_ENOUGH_REPLICAS, "too few replicas are in sync")
-        await self._answered.reach(self.log.end)
+        await self.answered.reach(self.log.end)
 
     def flush(self) -> None:
         """Write and index the open frame."""
@@ -339,7 +302,7 @@ class Shard:
             records, self._flushed_records = self.unflushed_records, self.ledger.records_admitted
             frame = self._frame
             contents = Contents(batches, records, frame.loans)
-            if frame.size > 4 * _FRAME_BYTES:
+            if frame.size > 4 * FRAME_BYTES:
                 # One huge batch shouldn't hold its memory for good.
                 self._frame = FrameBuffer(_BORROW_BYTES)
             try:
@@ -350,19 +313,12 @@ class Shard:
     def tick(self) -> None:
         """Call it about twice a second."""
         self.log.hot.age(self.log.end, self.environment.clock())
-        self._limit_segment()
+        self.rolling.limit_size()
         self._mind_buckets()
         # Record that the newest frames are synced, if no later frame has said so.
         if self.takes_changes and self._vouched_for < self._needs_vouching <= self.log.vouched:
             with suppress(RefusedError):
                 self.change(FrameKind.MARK)
-
-    async def roll(self) -> None:
-        """Seal the active segment now."""
-        number = segment_of(self.log.end)
-        await self.prepare_segment()
-        if number == segment_of(self.log.end):
-            self.change(FrameKind.SEAL)
 
     async def checkpoint(self, *, clean: bool = False) -> None:
         await self.checkpoints.take(clean=clean)
@@ -396,55 +352,16 @@ class Shard:
             size += sum(seal.segment_bytes for n, seal in self.state.seals.items() if n >= first)
         return max(0, size)
 
-    def report_damage(self, report: str) -> None:
-        if report not in self.damage and len(self.damage) < _MAX_DAMAGE_REPORTS:
-            self.damage.append(report)
-            log.error("%s", report)
-
-    def _append(self, writes: Writes, done: Callback, milestone: Milestone) -> None:
-        if self.log.stall:
-            self._refuse(writes, done)
-            return
-        if writes.parcels is None:
-            self._admit(writes)
-        else:
-            with suppress(RefusedError):
-                admit_holding(self, writes, writes.parcels, self._frame_limit)
-        if not self.writable:
-            self._refuse(writes, done)
-        elif self._frame.count:
-            if not self._flush_due:
-                self._flush_due = True
-                self._loop.call_soon(self._flush_turn)
-            # The commit point stands between frames, so any position inside this one will do.
-            milestone.when(self.log.end + 1, done)
-        else:
-            # Also for a duplicate, whose first copy may not be committed yet.
-            milestone.when(self.log.end, done)
-
     def _admit(self, writes: Writes) -> None:
         index: int | None = 0
         while index is not None and self.writable:
             now = self.environment.clock()
             index = self.ledger.admit(
-                writes, index, self.id, self._frame, self._frame_limit, self.log.end, now
+                writes, index, self.id, self._frame, self.rolling.frame_bytes, self.log.end, now
             )
             if index is not None or self._frame.loans:
                 self.flush()
         self.keys.add(writes)
-
-    def _count_produced(self) -> None:
-        """For the whole node, since its figures outlast any shard."""
-        counters, ledger = self.environment.counters, self.ledger
-        counters.produced_records += ledger.records_admitted - self._counted_records
-        counters.produced_bytes += ledger.bytes_admitted - self._counted_bytes
-        self._counted_records, self._counted_bytes = ledger.records_admitted, ledger.bytes_admitted
-
-    def _refuse(
-        self, writes: Writes, done: Callback, code: ErrorCode = ErrorCode.KAFKA_STORAGE_ERROR
-    ) -> None:
-        writes.refuse(code, self.id)
-        done(False)
 
     def _flush_turn(self) -> None:
         self._flush_due = False
@@ -472,12 +389,7 @@ class Shard:
         if header.kind == FrameKind.SEAL:
             self.environment.on_seal(self)
 
-        limit = self.segment_bytes
-        if offset_of(self.log.end) >= max(limit // 2, limit - _PREPARE_SEGMENT_BYTES):
-            if not self.has_next_segment():
-                self._next_segment.start()
-            elif self._is_segment_full():
-                self.change(FrameKind.SEAL)
+        self.rolling.note_growth()
         self.checkpoints.count_frame(header.size)
         self._report_progress()
 
@@ -485,58 +397,27 @@ class Shard:
         if self.state.buckets and self.standing.is_established:
             self.environment.on_buckets(self)
 
-    def _is_segment_full(self) -> bool:
-        """The leader alone decides that."""
-        return self.standing.is_leader and offset_of(self.log.end) >= self.segment_bytes
-
-    def _limit_segment(self) -> None:
-        was, limit = self.segment_bytes, self.log.space.limit_file(self._options.segment_bytes)
-        self.segment_bytes, self._frame_limit = limit, min(_FRAME_BYTES, limit)
-        if limit <= offset_of(self.log.end) < was:
-            self._next_segment.start()
-
-    def has_next_segment(self) -> bool:
-        return self.files.manifest.segments[-1] > segment_of(self.log.end)
-
-    async def prepare_segment(self) -> None:
-        """The manifest lists a segment before it is written to, or a crash would discard it."""
-        try:
-            async with self._preparing, changing_files(self.log):
-                if not self.has_next_segment():
-                    await self.files.add_segment(segment_of(self.log.end) + 1)
-        except RefusedError as refusal:
-            if self._is_segment_full():
-                self.log.obstruct(str(refusal))
-            raise
-        self.log.obstruct(None)
-        self.flush()
-        if self._is_segment_full():
-            self.change(FrameKind.SEAL)
-
     async def _swap(self, old: Collection[int], new: Sequence[Settled]) -> None:
-        places = [self.files.locate(number) for number in old]
         self.index.forget_segments([number for number in old if not is_settled(number)])
         async with changing_files(self.log):
             await self.files.swap(old, new)
         for number in old:
             self.state.seals.pop(number, None)
-        # A hole in the index is blamed on no file. Its next reader reports it again if it is there.
-        places.append(f"{self.files.directory} is damaged")
-        self.damage = [each for each in self.damage if not any(p in each for p in places)]
+        self.damage.forget_files(old)
 
     def _report_progress(self) -> None:
         if self.log.stall and self._is_stopping:
             self.log.fail(self.log.stall)
         if not self.writable:
-            for milestone in (self._answered, self.committed, self.durable):
+            for milestone in (self.answered, self.committed, self.durable):
                 milestone.fail()
         # Writers wait while a full segment has no successor, so it cannot grow without bound.
-        elif self.log.stall or not self._is_segment_full():
+        elif self.log.stall or not self.rolling.is_full():
             durable = min(self.log.durable, self.standing.cut_at)
             self.durable.advance(max(durable, self.durable.position))
         self.on_progress()
         if self.log.stall:
-            self._answered.give_up()
+            self.answered.give_up()
             self.durable.give_up()
 
     def open_slice(self, position: int, size: int) -> FileSlice | None:

@@ -63,7 +63,7 @@ async def test_a_snapshot_that_forgets_an_abort_does_not_replace_the_pinned_one(
         await producer.send("t", [Record(text, text, virtual_clock())])
         await end()
     shard = shard_of(broker, "t")
-    await shard.roll()
+    await shard.rolling.roll()
     await asyncio.sleep(2)
     await shard.checkpoint()
     path, disk = shard.files.snapshot_path, shard.files.disk

@@ -17,7 +17,7 @@ async def test_the_map_adds_up_to_the_files_on_every_tier():
     shard = shard_of(broker, "t")
     await until(lambda: broker.statistics().size_by_tier["warm"], 600)
     await produce(broker, "t", [bytes(100_000)])
-    await shard.roll()
+    await shard.rolling.roll()
     await produce(broker, "t", [bytes(50_000)])
 
     (node,) = (await inventory.storage(admin)).nodes

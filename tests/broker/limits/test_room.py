@@ -167,7 +167,7 @@ async def test_what_has_moved_to_the_object_store_still_counts():
     await make_tenant(site.broker, "acme", max_stored_bytes=45 * KB)
     await site.broker.topics.create(T, 1, None, {})
     assert await fill(site.broker) == 5
-    await direct.shard_of(site.broker, T).roll()
+    await direct.shard_of(site.broker, T).rolling.roll()
     await asyncio.sleep(UNTIL_COLD_S)
     await site.restart()
     settled = direct.shard_of(site.broker, T).files.manifest.settled

@@ -10,7 +10,7 @@ from siltmq import Broker
 from siltmq._broker.messages import reading
 from siltmq._rocketmq import ids
 from siltmq._serving.budget import Budget
-from siltmq._storage.shard import Shard
+from siltmq._storage import admission
 from tests.support.classic_consumers import heartbeat_body, outcome, pull, pull_fields
 from tests.support.observation import eventually
 from tests.support.remoting import RemotingClient, send_fields
@@ -70,7 +70,7 @@ def test_inflated_bodies_that_wait_for_the_disk_are_bounded_and_counted(
     broker, client, monkeypatch, body_bytes
 ):
     before = int(client.send("inflated", b"v").fields["queueOffset"]) + 1
-    produce, charge, late, budgets = Shard.produce, Budget.charge, [], set()
+    produce, charge, late, budgets = admission.produce, Budget.charge, [], set()
 
     def stall(shard, writes, all_replicas, settled):
         loop = asyncio.get_running_loop()
@@ -83,7 +83,7 @@ def test_inflated_bodies_that_wait_for_the_disk_are_bounded_and_counted(
     with RemotingClient(broker.rocketmq_address) as other:
         monkeypatch.setattr(Budget, "charge", lambda it, *a: budgets.add(it) or charge(it, *a))
         with monkeypatch.context() as patch:
-            patch.setattr(Shard, "produce", stall)
+            patch.setattr(admission, "produce", stall)
             sends = client.start_together([(310, send_fields("inflated", f=1), packed)] * count)
             eventually(lambda: stored() * body_bytes >= 30 * MIB)
             time.sleep(_SETTLE_S)

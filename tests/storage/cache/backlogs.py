@@ -22,7 +22,7 @@ async def backlog(layout, size_bytes, settings=None, *, topics=None, message_byt
     for topic, (partitions, configs) in topics.items():
         await site.create(topic, partitions, configs)
     await site.write(topics, size_bytes // message_bytes // len(site.sent), message_bytes)
-    await shard_of(site.broker, next(iter(topics))).roll()
+    await shard_of(site.broker, next(iter(topics))).rolling.roll()
     await asyncio.sleep(UNTIL_COLD_S if layout == "cold" else 30)
     tiers = {record.tier for record in site.manifest().settled.values()}
     assert tiers == {"unsettled": set(), "settled": {"hot"}, "cold": {"cold"}}[layout]

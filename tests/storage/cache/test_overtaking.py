@@ -53,7 +53,7 @@ async def test_a_fetch_that_is_overtaken_gives_sound_messages(change, monkeypatc
             sent.append(bytes([partition, offset]) * 4 * KIB)
             record = Record(sent[-1], key=bytes([offset % 2]), timestamp=virtual_clock())
             await produce(site.broker, "t", [record], partition)
-        await shard_of(site.broker, "t").roll()
+        await shard_of(site.broker, "t").rolling.roll()
         await asyncio.sleep(before_s)
         await site.restart()
         files = shard_of(site.broker, "t").files

@@ -58,7 +58,7 @@ class Story:
 
     async def settle(self):
         upkeep = self.broker.housekeeping.upkeep
-        await self.shard.roll()
+        await self.shard.rolling.roll()
         await upkeep.enforce_retention()
         while self.shard.state.seals:
             await upkeep.settle()
@@ -395,7 +395,7 @@ async def test_nothing_is_written_once_nothing_changes(overrides):
         await story.write(*(random_record(rng, 50) for _ in range(5)), partition=rng.randrange(2))
     await story.write(parsed("future=1", 2**63 - 1))
     await story.write(parsed("timeless", -1))
-    await story.shard.roll()
+    await story.shard.rolling.roll()
     await asyncio.sleep(60)
     assert story.shard.compactions
     story.disk.history.clear()
@@ -510,7 +510,7 @@ async def test_a_topic_can_switch_from_deleting_to_compacting_and_back():
     for record in (Record(b"keyless", None, virtual_clock()), "a=1", "a=2"):
         await story.write(record)
         await produce(story.broker, "other", [parsed("same=value")])
-    await story.shard.roll()
+    await story.shard.rolling.roll()
     await story.broker.housekeeping.upkeep.settle()
     await story.clean()
     assert await story.records() == story.sent[0]
@@ -524,7 +524,7 @@ async def test_a_topic_can_switch_from_deleting_to_compacting_and_back():
     await story.configure({"cleanup.policy": "delete"})
     await asyncio.sleep(50)
     await story.write("a=3", "a=4")
-    await story.shard.roll()
+    await story.shard.rolling.roll()
     await story.clean()
     assert await story.records() == [keyless, *story.sent[0][2:]]
     await asyncio.sleep(51)

@@ -25,7 +25,7 @@ async def test_a_file_that_is_trimmed_inside_a_large_batch_is_not_rewritten_for_
     for _ in range(50):
         await produce(broker, "t", [VALUE])
         await produce(broker, "other", [b"x"])
-    await shard_of(broker, "t").roll()
+    await shard_of(broker, "t").rolling.roll()
     await asyncio.sleep(5)
     await partition_of(broker, "t").delete_before(900)
     await asyncio.sleep(30)
@@ -54,7 +54,7 @@ async def test_a_damaged_segment_is_settled_once_its_damage_is_dead(way):
         await produce(broker, "t", [b"<%d>" % number + bytes(2000)])
         await produce(broker, "other", [b"x"])
     shard = shard_of(broker, "t")
-    await shard.roll()
+    await shard.rolling.roll()
     await shard.sync()
     path, at = locate(disk, b"<3>")
     flip(disk, path, at)
@@ -105,7 +105,10 @@ async def test_a_roll_that_is_cancelled_lists_its_segment_once():
     disk.sync_latency_s = 0.01
     await produce(broker, "t", [b"x"])
     shard = shard_of(broker, "t")
-    first, second = asyncio.create_task(shard.roll()), asyncio.create_task(shard.roll())
+    first, second = (
+        asyncio.create_task(shard.rolling.roll()),
+        asyncio.create_task(shard.rolling.roll()),
+    )
     await asyncio.sleep(0.012)
     first.cancel()
     await second

@@ -45,7 +45,7 @@ async def interleaved(settings, count=100, overrides=None, disk=None):
 
 async def unsettled_disk():
     disk, broker = await interleaved(HELD)
-    await shard_of(broker, "t").roll()
+    await shard_of(broker, "t").rolling.roll()
     await broker.close()
     return disk
 
@@ -368,7 +368,7 @@ async def test_a_segment_that_is_mostly_dead_is_not_read_whole(monkeypatch):
     for offset in range(10):
         await send(broker, "t", [Record(value(0, offset), timestamp=virtual_clock())])
         await send(broker, "flood", [Record(bytes(50_000), timestamp=virtual_clock())])
-    await shard_of(broker, "t").roll()
+    await shard_of(broker, "t").rolling.roll()
     sealed = segments(disk)[0]
     disk.reads.clear()
     await broker.topics.delete("flood")

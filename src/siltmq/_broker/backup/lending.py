@@ -163,7 +163,7 @@ class Lending:
             message = f"{shard.files.directory.name} has too few replicas in sync"
             raise RefusedError(ErrorCode.NOT_ENOUGH_REPLICAS, message)
         if shard.lost_frames:
-            raise RefusedError(ErrorCode.CORRUPT_MESSAGE, shard.damage[0])
+            raise RefusedError(ErrorCode.CORRUPT_MESSAGE, shard.damage.first)
         return shard
 
     def _cut(self, shard: Shard, position: int) -> None:
@@ -191,7 +191,7 @@ class Lending:
         if shard.standing.is_replicated:
             try:
                 shard.change(FrameKind.MARK)
-                await shard.confirm()
+                await shard.await_commit()
             except RefusedError:
                 raise _moved(shard, "lost its leader or its replicas") from None
         if shard.ledger.epoch != loan.epoch:

@@ -89,7 +89,7 @@ class Office:
                     return
             except DamageError as damage:
                 if shard is shards.get(self._shard_id):
-                    shard.report_damage(str(damage))  # so that it is rebuilt
+                    shard.damage.report(damage)  # so that it is rebuilt
                     return
             except (RefusedError, OSError):
                 if self._cluster.host.has_left:

@@ -38,7 +38,7 @@ async def take_checks(
     buckets, checks = shard.state.buckets, list[Held]()
     tenant = tenant_of(group.decode("latin-1"))
     while not checks and (bucket := buckets.by_slot.get(asking_slot(group))) and may_move(shard):
-        await shard.confirm()
+        await shard.await_commit()
         if (front := max(bucket.front, bucket.detour)) >= bucket.end:
             break
         try:
@@ -68,7 +68,7 @@ async def take_checks(
         if front > bucket.front:
             bucket.detour = max(bucket.detour, offsets.stop)
     if checks:
-        await shard.confirm()
+        await shard.await_commit()
     return checks
 
 

@@ -134,7 +134,7 @@ async def _scan(shard: Shard, topic: Topic, selection: HeldQuery) -> Listing:
         for each in shard.state.buckets.by_queue.values()
         if each.topic_bits & bit and _may_have(each, selection)
     ]
-    await shard.confirm()
+    await shard.await_commit()
     listing, turns = Listing(selection.limit), Turns(16)
     for bucket in sorted(drafts, key=lambda each: times_of(each.slot)):
         if times_of(bucket.slot)[0] > listing.cutoff[0]:

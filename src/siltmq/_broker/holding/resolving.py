@@ -48,7 +48,7 @@ async def resolve(
                 raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, "the disk is full")
             _settle(move := Move(shard, parcels), bucket, index, verdict)
             move.write()
-            await shard.confirm()
+            await shard.await_commit()
             return
         elif refusal:
             refusal = _conflict(facts)
@@ -114,4 +114,4 @@ async def _prove_leadership(shard: Shard) -> None:
     """A leader that has been replaced may not know of the message."""
     if shard.standing.is_replicated:
         shard.change(FrameKind.MARK)
-    await shard.confirm()
+    await shard.await_commit()

@@ -17,6 +17,7 @@ from siltmq._config import Settings
 from siltmq._errors import ErrorCode
 from siltmq._kernels.writes import Writes
 from siltmq._priority.share import Share
+from siltmq._storage import admission
 from siltmq._storage.shard import Shard
 
 _NO_CLAIM = Claim()
@@ -150,7 +151,7 @@ class Messages:
 
         def settled(shard: Shard, committed: bool) -> None:
             if not committed:
-                writes.refuse(shard.failure_code, shard.id)
+                writes.refuse(admission.failure_code(shard), shard.id)
             elif writes.min_in_sync > shard.standing.in_sync:
                 code = ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND
                 writes.require_in_sync(shard.id, shard.standing.in_sync, code)
@@ -167,7 +168,7 @@ class Messages:
             if writes.min_in_sync > shard.standing.in_sync and shard.standing.is_leader:
                 code = ErrorCode.NOT_ENOUGH_REPLICAS
                 writes.require_in_sync(shard_id, shard.standing.in_sync, code)
-            shard.produce(writes, all_replicas, partial(settled, shard))
+            admission.produce(shard, writes, all_replicas, partial(settled, shard))
         if room:
             room.note_stored(writes)
         if passage:

@@ -8,6 +8,7 @@ from siltmq._broker.catalog.state import Catalog
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._kernels.writes import Writes
 from siltmq._records.batch import Marker, build_marker
+from siltmq._storage import admission
 
 QUEUES_PER_TURN = 1024
 
@@ -51,7 +52,7 @@ class MarkerWriter:
                 is_stored.set_result(committed and not writes.refused)
 
         if shard := self._shards.get(shard_id):
-            shard.append(writes, settle)
+            admission.append(shard, writes, settle)
         else:
             settle(False)
         return is_stored

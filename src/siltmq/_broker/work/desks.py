@@ -20,6 +20,7 @@ from siltmq._broker.work.worklist import Worklist
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._loop.turns import Turns
+from siltmq._storage import admission
 from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.shard import Shard
 from siltmq._storage.state.notes import Note, encode_notes
@@ -131,12 +132,12 @@ class Desks:
             if desk.is_current and shard not in confirmed:
                 confirmed[shard] = None
                 try:
-                    await shard.confirm()
+                    await shard.await_commit()
                 except RefusedError as refusal:
-                    confirmed[shard] = RefusedError(shard.failure_code, str(refusal))
+                    confirmed[shard] = RefusedError(admission.failure_code(shard), str(refusal))
             try:
                 if not shard.writable:
-                    raise RefusedError(shard.failure_code, "the storage takes no writes")
+                    raise RefusedError(admission.failure_code(shard), "the storage takes no writes")
                 desk.check_current()
                 if failure := confirmed[shard]:
                     raise failure

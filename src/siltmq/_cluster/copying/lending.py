@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._storage.disk.interface import File, Readable, read_bytes
 from siltmq._storage.files.manifest import Manifest, snapshot_name
+from siltmq._storage.files.settled import FileDamageError
 from siltmq._storage.files.soundness import flaw_in
 from siltmq._storage.positions import offset_of, segment_of
 from siltmq._storage.shard import Shard
@@ -69,7 +70,7 @@ class Loan:
             except FileNotFoundError:
                 flaw = "is missing"
             if flaw and number in files.live:
-                self._shard.report_damage(f"{files.locate(number)} {flaw}")
+                self._shard.damage.report(FileDamageError(number, f"{files.locate(number)} {flaw}"))
 
 
 class FixedLoan:

@@ -11,7 +11,9 @@ from siltmq._cluster.links.messages import Decision, Frames
 from siltmq._kernels import Bytes
 from siltmq._records.file_slice import FileSlice
 from siltmq._storage.chore import Chore
+from siltmq._storage.files.damage import damage_at
 from siltmq._storage.files.soundness import read_frames
+from siltmq._storage.log.frames import UnsoundFrameError
 from siltmq._storage.positions import offset_of, position_in, segment_of
 from siltmq._storage.shard import Shard
 
@@ -125,9 +127,9 @@ class Feed:
         try:
             file, size = files.segment(number), throttle.step_bytes(size) if throttle else size
             frames = await read_frames(file, files.manifest.tag, self._cursor, size)
-        except ValueError as flaw:
+        except UnsoundFrameError as flaw:
             if not self._is_closed and number in files.live:
-                self._shard.report_damage(f"{files.describe(flaw.args[0])} is damaged")
+                self._shard.damage.report(damage_at(files, flaw.position))
             frames = None
         except FileNotFoundError:
             frames = None

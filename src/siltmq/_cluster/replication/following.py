@@ -118,7 +118,7 @@ class Following:
         shard, size = self._shard, 0
         try:
             for frame, whole in sound_frames(data, shard.files.manifest.tag, shard.log.end):
-                if frame.header.kind == FrameKind.SEAL and not shard.has_next_segment():
+                if frame.header.kind == FrameKind.SEAL and not shard.rolling.has_next_segment():
                     return Need.SEGMENT
                 shard.copy(frame, whole)
                 size += len(whole)
@@ -142,7 +142,7 @@ class Following:
             if self._on_commit:
                 self._on_commit()
         # The leader may delete an object as soon as the frame that retires it is acknowledged.
-        condition = self._condition | Condition.USES_RETIRED * shard.uses_retired_objects
+        condition = self._condition | Condition.USES_RETIRED * shard.adopted.uses_retired
         news = shard.durable.position, shard.log.synced.position, condition
         if news != self._told:
             self._told = news

@@ -221,7 +221,7 @@ class Replica:
         following.review()
         if is_member:
             self._stuck_copy = None
-        elif custody.shard and custody.shard.is_stuck_with_retired_objects:
+        elif custody.shard and custody.shard.adopted.is_stuck:
             # Only once, since the leader's manifest may list those objects too.
             if self._stuck_copy is None:
                 self._stuck_copy = me.copy
@@ -237,7 +237,7 @@ class Replica:
         custody = self.custody
         assert custody.shard
         if ended.need is Need.SEGMENT:
-            self._start(custody.shard.prepare_segment)
+            self._start(custody.shard.rolling.prepare_segment)
         elif ended.need is Need.TRUNCATION:
             self._start(partial(custody.truncate, record, ended.position or 0))
         elif ended.need is Need.REBUILD:

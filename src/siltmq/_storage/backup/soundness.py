@@ -4,7 +4,7 @@ from typing import Protocol
 
 from siltmq._kernels.crc import crc32c
 from siltmq._kernels.frame import HEADER_BYTES
-from siltmq._storage.log.frames import FrameHeader, sound_frames
+from siltmq._storage.log.frames import FrameHeader, UnsoundFrameError, sound_frames
 from siltmq._storage.positions import offset_of
 
 # What the CRC-32C of anything comes to when its own is appended.
@@ -47,8 +47,8 @@ class FramesCheck:
         data = memoryview(b"".join(self._pending))
         try:
             whole = sum(len(frame) for _, frame in sound_frames(data, self._tag, self._position))
-        except ValueError as flaw:
-            raise ValueError(f"has a bad frame at byte {offset_of(flaw.args[0])}") from None
+        except UnsoundFrameError as flaw:
+            raise ValueError(f"has a bad frame at byte {offset_of(flaw.position)}") from None
         rest = data[whole:]
         self._position += whole
         self._pending = [bytes(rest)] if rest else []

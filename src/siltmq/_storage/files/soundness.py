@@ -6,20 +6,20 @@ from siltmq._kernels.crc import crc32c
 from siltmq._kernels.frame import HEADER_BYTES
 from siltmq._storage.disk.interface import Readable, read_bytes
 from siltmq._storage.files.manifest import Manifest
-from siltmq._storage.log.frames import FrameHeader, sound_frames
+from siltmq._storage.log.frames import FrameHeader, UnsoundFrameError, sound_frames
 from siltmq._storage.positions import offset_of, position_in
 
 _STEP_BYTES = 1 << 20
 
 
 async def read_frames(file: Readable, tag: int, position: int, size: int) -> memoryview:
-    """The whole frames in so many bytes, and at least one. A ValueError has a flaw's place."""
+    """The whole frames in so many bytes, and at least one. Raises UnsoundFrameError."""
     size = max(size, HEADER_BYTES)
     while len(data := memoryview(await read_bytes(file, offset_of(position), size))) == size:
         if whole := sum(len(frame) for _, frame in sound_frames(data, tag, position)):
             return data[:whole]
         size = FrameHeader.read(data).size
-    raise ValueError(position)
+    raise UnsoundFrameError(position)
 
 
 async def flaw_in(
@@ -37,6 +37,6 @@ async def flaw_in(
             step = min(_STEP_BYTES, size - start)
             start += len(await read_frames(file, manifest.tag, position_in(number, start), step))
             await asyncio.sleep(0)
-    except ValueError as flaw:
-        return f"at byte {offset_of(flaw.args[0])} is damaged"
+    except UnsoundFrameError as flaw:
+        return f"at byte {offset_of(flaw.position)} is damaged"
     return None

@@ -83,7 +83,7 @@ class Courier:
     async def _empty(self, slots: Slots) -> None:
         shard = self._shard
         while may_move(shard) and shard.log.space.admits_producers():
-            await shard.confirm()  # only what is committed can be read
+            await shard.await_commit()  # only what is committed can be read
             if not (chosen := self._choose(slots(self._buckets, now_ms := self._clock()))):
                 self._set_timer(now_ms)
                 return

@@ -66,7 +66,7 @@ class Search:
         """And whether none has left its place meanwhile, and where to go on."""
         shard, holding = self._shard, self._shard.state.buckets.holding
         before = self._signs_of_change()
-        await shard.confirm()
+        await shard.await_commit()
         places = await self._live_places(start)
         is_steady = self._signs_of_change() == before
         read = await self._read_places(places[:_MAX_MESSAGES])

@@ -40,7 +40,7 @@ class Sweeper:
             await turns.step()
         for bucket in list(self._buckets.by_queue.values()) if doubted else ():
             if bucket.topic_bits & doubted and bucket.slot[0] != Shelf.RECEIPTS:
-                await shard.confirm()
+                await shard.await_commit()
                 with suppress(DamageError):  # it is reported, and the rest goes when it is due
                     async for parcels in contents(shard, bucket):
                         if not may_move(shard):

@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
 from contextlib import aclosing
 from typing import NoReturn, Self, TypeVar
 
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels import Bytes
 from siltmq._kernels.entries import lower_bound
 from siltmq._kernels.memtable import MemTable
@@ -44,9 +44,9 @@ class QueueIndex:
     def __init__(self, source: LogSource) -> None:
         self.tables = [MemTable(SPAN_BYTES)]
         """Oldest first. The last one fills; the one before stays, for readers a little behind."""
-        self.on_damage: Callable[[str], None] = log.error
+        self.on_damage: Callable[[DamageError], None] = log.error
         self.log_runs = RunSet(source)
-        self.shares = ShareIndex(source.files, lambda report: self.on_damage(report))
+        self.shares = ShareIndex(source.files, lambda damage: self.on_damage(damage))
         self._source = source
         self._files = source.files
         self._table_start = self._kept_start = 0
@@ -163,7 +163,7 @@ class QueueIndex:
                 continue
             except FileDamageError as damage:
                 if not self.is_closed:
-                    self.on_damage(str(damage))
+                    self.on_damage(damage)
                     raise
             except OSError as error:
                 raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, str(error)) from error

@@ -22,7 +22,7 @@ _STEP_BLOCKS = 64
 
 
 class ShareIndex(RunSource):
-    def __init__(self, files: ShardFiles, on_damage: Callable[[str], None]) -> None:
+    def __init__(self, files: ShardFiles, on_damage: Callable[[DamageError], None]) -> None:
         super().__init__(files, files.directory / INDEX_DIRECTORY / "shares", SPAN_BYTES)
         self.set = RunSet(self)
         self.unindexed: set[int] = set()
@@ -102,7 +102,7 @@ class ShareIndex(RunSource):
                     shares = chunks(await open_shares(self.files, number))
                     return [await self.write(position_in(number), position_in(number + 1), shares)]
             except DamageError as damage:
-                self._on_damage(str(damage))
+                self._on_damage(damage)
                 break
         return []
 

@@ -44,6 +44,14 @@ class FrameKind(IntEnum):
     """Batches, and the changes to the buckets of held messages that go with them."""
 
 
+class UnsoundFrameError(ValueError):
+    """The bytes at a position are no frame that belongs there, or fail a checksum."""
+
+    def __init__(self, position: int) -> None:
+        super().__init__(position)
+        self.position = position
+
+
 class FrameHeader(NamedTuple):
     tag: int
     position: int
@@ -143,18 +151,18 @@ def verified(data: memoryview, header: FrameHeader) -> Frame | None:
 
 
 def sound_frames(data: memoryview, tag: int, position: int) -> Iterator[tuple[Frame, memoryview]]:
-    """Each frame with its bytes, up to one that is cut short. Any other flaw is a ValueError."""
+    """Each frame with its bytes, up to one that is cut short. Raises UnsoundFrameError."""
     while len(data) >= HEADER_BYTES:
         header = FrameHeader.read(data)
         if (header.tag, header.position) != (tag, position) or not (
             HEADER_BYTES <= header.size <= MAX_FRAME_BYTES
         ):
-            raise ValueError(position)
+            raise UnsoundFrameError(position)
         if header.size > len(data):
             return
         frame = verified(whole := data[: header.size], header)
         if frame is None or frame.corrupt_batches():
-            raise ValueError(position)
+            raise UnsoundFrameError(position)
         yield frame, whole
         data, position = data[header.size :], frame.end
 

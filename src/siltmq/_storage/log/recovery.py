@@ -15,6 +15,8 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 from siltmq._errors import DamageError
+from siltmq._storage.files.damage import damage_at
+from siltmq._storage.files.settled import FileDamageError
 from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.log.frames import Frame
 from siltmq._storage.log.scanner import Gap, Scanner
@@ -35,7 +37,7 @@ class Recovery:
     """The most that a frame of the tail calls synced, which was committed as well."""
     replayed_bytes: int = 0
     replayed_frames: int = 0
-    damage: list[str] = field(default_factory=list)
+    damage: list[DamageError] = field(default_factory=list)
 
 
 async def examine(files: ShardFiles) -> Recovery:
@@ -50,7 +52,7 @@ async def examine(files: ShardFiles) -> Recovery:
                 synced = await _last_synced(files, recovery.end)
             if flaws[0] >= synced:
                 break
-            recovery.damage += [f"{files.describe(flaw)} is damaged" for flaw in flaws]
+            recovery.damage += [damage_at(files, flaw) for flaw in flaws]
         if isinstance(found, Gap):
             recovery.writable = False
             recovery.end = found.end
@@ -97,7 +99,9 @@ async def _load_snapshot(files: ShardFiles) -> Recovery:
     except DamageError as error:
         if manifest.segments != tuple(range(len(manifest.segments))):
             raise
-        return Recovery(ShardState(), end=0, damage=[f"{error}; the whole log replaces it"])
+        return Recovery(
+            ShardState(), end=0, damage=[DamageError(f"{error}; the whole log replaces it")]
+        )
     return Recovery(state, end=manifest.snapshot)
 
 
@@ -108,9 +112,9 @@ def _check_files(files: ShardFiles, recovery: Recovery) -> None:
         synced_bytes = offset_of(snapshot) if number == segment_of(snapshot) else 0
         size, path = _size(files, number), files.segment_path(number)
         if size is None:
-            recovery.damage.append(f"{path} is missing")
+            recovery.damage.append(FileDamageError(number, f"{path} is missing"))
         elif size < (seal.segment_bytes if seal else synced_bytes):
-            recovery.damage.append(f"{path} ends early, at byte {size}")
+            recovery.damage.append(FileDamageError(number, f"{path} ends early, at byte {size}"))
         else:
             continue
         if seal is None:
@@ -118,7 +122,8 @@ def _check_files(files: ShardFiles, recovery: Recovery) -> None:
     for record in files.manifest.settled.values():
         if record.tier == "hot" and (size := _size(files, record.number)) != record.size:
             flaw = "is missing" if size is None else f"has {size} bytes, and not {record.size}"
-            recovery.damage.append(f"{files.segment_path(record.number)} {flaw}")
+            path = files.segment_path(record.number)
+            recovery.damage.append(FileDamageError(record.number, f"{path} {flaw}"))
 
 
 async def _walk(files: ShardFiles, position: int) -> AsyncIterator[Frame | Gap]:

@@ -84,7 +84,7 @@ def _ready_spans(shard: Shard, entries: Bytes, visit: Visit, room_bytes: int) ->
             file = shard.files.cached(number)
             end = file.require(offset, end_of(0), first.queue, visit, end_of(-1), room_bytes)
     except DamageError as damage:
-        shard.report_damage(str(damage))
+        shard.damage.report(damage)
         raise
     except OSError as error:
         raise RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, str(error)) from error

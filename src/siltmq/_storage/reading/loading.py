@@ -3,14 +3,15 @@
 import asyncio
 import errno
 
-from siltmq._errors import DamageError, ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.plan import Plan
 from siltmq._loop.pace import STEP_BYTES
 from siltmq._storage.cache.cached_file import CachedFile
 from siltmq._storage.cache.lane import Flight
 from siltmq._storage.cache.pool import Pool
 from siltmq._storage.disk.interface import File
-from siltmq._storage.files.settled import ReplacedError
+from siltmq._storage.files.damage import HoleError
+from siltmq._storage.files.settled import FileDamageError, ReplacedError
 from siltmq._storage.log.milestone import shard_closed
 from siltmq._storage.positions import offset_of, segment_of
 from siltmq._storage.reading.gathering import READ_COST_BYTES, code_for_damage
@@ -160,9 +161,10 @@ class Loading:
                 self._plan.refuse(shard_id, queue, ErrorCode.KAFKA_STORAGE_ERROR)
                 return RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, message)
         message = f"{place} is damaged: offset {offset} of queue {queue} cannot be read"
-        shard.report_damage(message)
+        damage = HoleError(message) if found_at is None else FileDamageError(number, message)
+        shard.damage.report(damage)
         self._plan.refuse(shard_id, queue, code_for_damage(shard))
-        return DamageError(message)
+        return damage
 
 
 def _may_pass(obstacle: OSError | None, is_remote: bool) -> bool:

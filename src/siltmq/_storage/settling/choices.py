@@ -42,7 +42,9 @@ def should_seal(shard: Shard, usage: Usage, now_ms: int) -> bool:
     if usage.overdue_ms <= now_ms or (usage.size and not usage.live):
         return True
     waste = usage.size - usage.live
-    return is_wasteful(usage) and waste >= min(_LEAST_WASTE_BYTES, shard.segment_bytes // 16)
+    return is_wasteful(usage) and waste >= min(
+        _LEAST_WASTE_BYTES, shard.rolling.segment_bytes // 16
+    )
 
 
 def is_misfiled(record: Settled | None, usage: Usage) -> bool:

@@ -104,7 +104,7 @@ class Keeper:
         active, now_ms = findings.active_segment, self._environment.clock()
         is_due = choices.should_seal(self.shard, findings.files[active], now_ms)
         if is_due and may_seal and self.shard.standing.is_leader:
-            await self.shard.roll()
+            await self.shard.rolling.roll()
             if findings.files[active].overdue_ms <= now_ms:
                 self.overdue = active
             findings = await self._count()
@@ -194,7 +194,7 @@ class Keeper:
                 yield
             except FileDamageError as damage:
                 self._files.unsound.add(damage.number)
-                self.shard.report_damage(str(damage))
+                self.shard.damage.report(damage)
 
     async def _compact_if_due(self, *, may_seal: bool) -> bool:
         if not self._is_review_due():

@@ -42,7 +42,7 @@ async def enforce_retention(shard: Shard, consumed: Bytes) -> None:
         except ReplacedError:
             continue  # the next check finds its successor
         except FileDamageError as damage:
-            shard.report_damage(str(damage))
+            shard.damage.report(damage)
         except StoreError:
             if shard.files.is_remote(number):
                 break
@@ -52,7 +52,7 @@ async def enforce_retention(shard: Shard, consumed: Bytes) -> None:
 async def roll_if_old(shard: Shard, before_ms: int) -> None:
     began_ms = shard.state.segment_began_ms
     if shard.standing.is_leader and began_ms is not None and began_ms < before_ms:
-        await shard.roll()
+        await shard.rolling.roll()
 
 
 async def expire_producers(shard: Shard, before_ms: int) -> None:

@@ -33,7 +33,7 @@ _OUTRANKED_SYNC_BYTES = 512 << 10
 
 def file_bytes(shard: Shard) -> int:
     """The size that the shard's settled files aim at."""
-    return shard.log.space.limit_file(max(shard.segment_bytes, _LEAST_FILE_BYTES))
+    return shard.log.space.limit_file(max(shard.rolling.segment_bytes, _LEAST_FILE_BYTES))
 
 
 async def settle(shard: Shard, segments: Sequence[int], throttle: Throttle) -> None:

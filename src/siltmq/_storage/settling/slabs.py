@@ -17,12 +17,13 @@ from siltmq._kernels.spans import SPAN_BYTES, index_frame
 from siltmq._loop.turns import Turns
 from siltmq._records.compression import scratch_buffer
 from siltmq._storage.disk.interface import TEMPORARY_SUFFIX, File, discard
+from siltmq._storage.files.damage import damage_at
 from siltmq._storage.files.settled import FileDamageError, blaming
 from siltmq._storage.index.merging import sorted_chunks
 from siltmq._storage.index.run import Run
 from siltmq._storage.log.frames import Frame, FrameKind
 from siltmq._storage.log.scanner import Gap, Scanner
-from siltmq._storage.positions import offset_of, position_in, segment_of
+from siltmq._storage.positions import offset_of, position_in
 from siltmq._storage.settling.inputs import Inputs, step_bytes
 from siltmq._storage.settling.output import Output
 from siltmq._storage.shard import Shard
@@ -129,6 +130,4 @@ class _Slabs:
 
     def _damage_at(self, start: int) -> FileDamageError:
         frame = bisect_right(self._starts, start) - 1
-        position = self._positions[frame] + start - self._starts[frame]
-        report = f"{self._shard.files.describe(position)} is damaged"
-        return FileDamageError(segment_of(position), report)
+        return damage_at(self._shard.files, self._positions[frame] + start - self._starts[frame])

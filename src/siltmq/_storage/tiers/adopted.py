@@ -9,6 +9,8 @@ from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.state.objects import Entry, ObjectTable
 from siltmq._storage.tiers.places import name_of
 
+_MAX_VAIN_ATTEMPTS = 4
+
 
 class AdoptedObjects:
     def __init__(self, table: ObjectTable, files: ShardFiles) -> None:
@@ -37,8 +39,14 @@ class AdoptedObjects:
 
     @property
     def uses_retired(self) -> bool:
+        """As of the log's end, committed or not."""
         is_adopting = self._adopting is not None and self._adopting not in self._table.announced
         return is_adopting or bool(self.retired)
+
+    @property
+    def is_stuck(self) -> bool:
+        """With retired ones that it can't read or has no room for. A rebuild needs no store."""
+        return self.vain_attempts >= _MAX_VAIN_ATTEMPTS and self.uses_retired
 
     def holds(self, name: str) -> bool:
         self._refresh()

@@ -100,8 +100,7 @@ class ColdBooks:
     async def may_finish(self, shard: Shard, record: Settled, location: str) -> bool:
         # A commit shows that no successor can have deleted the name before the put landed.
         try:
-            shard.change(FrameKind.MARK)
-            await shard.sync()
+            await shard.prove_leadership()
         except RefusedError:
             return False
         begun = shard.state.objects.begun.get(name_of(location))

@@ -61,7 +61,7 @@ async def check_shard(
     except DamageError as error:
         report.add_damage(str(error))
         return
-    report.add_damage(*recovery.damage)
+    report.add_damage(*map(str, recovery.damage))
     for position, size in torn_tails(files, recovery.end):
         report.notices.append(f"{files.describe(position)} starts a torn tail of {size} bytes")
     for number in files.manifest.segments:
