@@ -1,12 +1,12 @@
 """Rewrites records in the layout in which RocketMQ's classic clients get them."""
 
-from zlib import crc32
+from zlib_ng.zlib_ng import crc32
 
 cimport cython
 from cpython.buffer cimport PyBUF_READ
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memchr, strlen
+from libc.string cimport memchr, memcmp, strlen
 
 from . cimport batch as b
 from .growing cimport Growing
@@ -141,7 +141,7 @@ cdef class Writer:
     cdef PullEncoder rules
     cdef object source
     cdef Growing out
-    cdef bytes topic, store_host, id_prefix
+    cdef bytes topic, store_host, id_prefix, last_born_host, last_packed
     cdef int64_t queue_id, physical_base, period, headers_passed_on
     # Of the record at hand.
     cdef HeaderList headers
@@ -151,7 +151,7 @@ cdef class Writer:
         self.rules, self.source, self.out = rules, source, Growing.__new__(Growing)
         self.topic, self.id_prefix = source.wire_topic.encode(), source.id_prefix.encode()
         self.queue_id, self.store_host = source.queue_id, source.store_host
-        self.physical_base, self.period = physical_base, period
+        self.physical_base, self.period, self.last_born_host = physical_base, period, b""
         if period < 1 or len(self.id_prefix) > MAX_ID_PREFIX_BYTES:
             raise ValueError("bad source")
 
@@ -173,7 +173,7 @@ cdef class Writer:
             self.read_delivery()
             end = self.put_properties(properties, record, offset)
         if end != NULL and facts.born_host.size:
-            born_host = self.rules.pack_born_host(bytes_of(facts.born_host))
+            born_host = self.packed(facts.born_host)
             if born_host is None and not facts.has_host_property:
                 end = put_named(end, b"__BORNHOST", facts.born_host)
         if end == NULL:
@@ -184,6 +184,14 @@ cdef class Writer:
         return self.put_record(
             record.value, offset, stored_ms, born_host, Field(properties, end - properties)
         )
+
+    cdef bytes packed(self, Field born_host):
+        """Neighbours mostly have the same."""
+        cdef bytes last = self.last_born_host
+        if len(last) != born_host.size or memcmp(<char*>last, born_host.data, born_host.size):
+            self.last_born_host = bytes_of(born_host)
+            self.last_packed = self.rules.pack_born_host(self.last_born_host)
+        return self.last_packed
 
     cdef int pass_on(self, const Record* record, int64_t offset) except -1:
         cdef Cursor cursor = record.headers

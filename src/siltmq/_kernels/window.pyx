@@ -8,8 +8,14 @@ from .growing cimport Growing
 from .memory cimport View, load16, load64, store32
 from .record cimport Cursor, Record, read_record
 
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) nogil
+
+
 cdef enum:
-    RECORDS_PER_MARK = 32
+    RECORDS_PER_MARK = 8
+    CACHE_LINE_BYTES = 64
 
 
 cdef struct Mark:
@@ -79,6 +85,12 @@ cdef class Window:
         cdef Growing kept = Growing()
         cdef size_t total = 0, count
         cdef int64_t offset
+        cdef size_t ahead, likely_bytes = self.view.size // self.count * min(max_records, self.count)
+        likely_bytes = min(likely_bytes, max_bytes, <size_t>(end - at))
+        kept.reserve(likely_bytes + likely_bytes // 8)
+        # A window has left the processor's cache by its next cut, and the walk would miss often.
+        for ahead in range(0, likely_bytes, CACHE_LINE_BYTES):
+            prefetch(at + ahead)
         following = None
         while batch < end and following is None:
             cursor, first, count = Cursor(at, records_in(batch, end).end), at, 0

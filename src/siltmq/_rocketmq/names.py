@@ -33,6 +33,7 @@ def topic_of(wire_name: str) -> str:
     return name
 
 
+@lru_cache(1 << 14)
 def wire_topic(name: str) -> str:
     """It may be qualified, as may the next."""
     return _unescape(_swap_prefix(strip(name)))

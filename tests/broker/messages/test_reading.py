@@ -1,10 +1,11 @@
 """Reading one partition a few messages at a time."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
-from siltmq._broker.messages import read_ahead as windows
+from siltmq._broker.messages import read_ahead
 from siltmq._broker.messages.reading import Consumer, Selection, Want
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._storage.reading import filtering
@@ -63,7 +64,7 @@ async def test_a_large_batch_is_read_once_for_all_its_pages(codec, monkeypatch):
 
 @simulated
 async def test_what_readers_leave_behind_is_bounded_and_then_forgotten(monkeypatch):
-    monkeypatch.setattr(windows, "MAX_BYTES", 50_000)
+    monkeypatch.setattr(read_ahead, "MAX_BYTES", 50_000)
     broker = await broker_with_topic()
     for _ in range(6):
         await produce(broker, "t", [bytes(200)] * 100)
@@ -76,7 +77,7 @@ async def test_what_readers_leave_behind_is_bounded_and_then_forgotten(monkeypat
 
 @simulated
 async def test_many_backlogs_at_once_do_not_push_out_each_others_reads(monkeypatch):
-    monkeypatch.setattr(windows, "MAX_BYTES", 400_000)
+    monkeypatch.setattr(read_ahead, "MAX_BYTES", 400_000)
     broker, sizes, read_one = await open_broker(SimulatedDisk()), [], filtering.read_one
     names = [f"t{n}" for n in range(10)]
     for name in names:
@@ -95,6 +96,30 @@ async def test_many_backlogs_at_once_do_not_push_out_each_others_reads(monkeypat
 
     assert sum(sizes) < 1.4 * 10 * 320 * 1000
     assert len(sizes) < 32 * 10 / 2
+
+
+def test_very_many_readers_that_hold_on_to_their_windows_get_about_equal_shares():
+    kept, readers = read_ahead.Windows(), 1000
+    sizes = [0] * readers
+    for reader in list(range(readers)) * 20:
+        kept.size_bytes -= sizes[reader]
+        sizes[reader] = kept.share_bytes(readers)
+        kept.size_bytes += sizes[reader]
+        assert kept.size_bytes <= read_ahead.MAX_BYTES
+    assert min(sizes) > 0.7 * read_ahead.MAX_BYTES / readers
+
+
+@simulated
+async def test_what_was_read_ahead_is_at_hand_until_it_is_trimmed():
+    broker = await broker_with_topic()
+    await produce(broker, "t", numbered(100))
+    at_hand = partial(broker.reader.read_at_hand, broker.topics.require("t"), 0)
+    assert at_hand(Want(2, 2, 1000)) is None
+    await read(broker, 0, 2)
+    assert at_hand(Want(2, 2, 1000)) == await read(broker, 2, 2)
+    assert at_hand(Want(2, 2, 1000, selection=Selection("tags", "a"))) is None
+    await partition_of(broker, "t").delete_before(4)
+    assert at_hand(Want(2, 2, 1000)) is None
 
 
 @simulated
@@ -180,6 +205,17 @@ async def test_only_what_is_delivered_is_traced():
     await read(broker, 0, topic="orders", **options)
     assert await told(broker, b"x") == ["stored", "delivered g"]
     assert await told(broker, b"y") == ["stored"]
+
+
+@simulated
+async def test_what_is_delivered_from_a_window_is_traced_too():
+    broker = await traced_broker()
+    await produce(broker, "orders", [keyed(key) for key in (b"x", b"y", b"z")])
+    await read(broker, 0, 1, topic="orders")
+    want = Want(1, 1, 1000, consumer=Consumer("g", "c", "h"))
+    assert broker.reader.read_at_hand(broker.topics.require("orders"), 0, want).records == 1
+    assert await told(broker, b"y") == ["stored", "delivered g"]
+    assert await told(broker, b"z") == ["stored"]
 
 
 @clustered.simulated

@@ -92,6 +92,16 @@ def test_consumers_over_the_rate_wait_or_back_off_and_miss_nothing(site, tenant,
         assert [each.body for each in stubs.messages_of(poll)] == [b"0", b"1", b"2"]
 
 
+def test_what_was_read_ahead_counts_against_the_rate(site, tenant):
+    with site.classic(key_of(tenant)) as client:
+        for number in range(4):
+            client.send("t", b"%d" % number)
+        consumers.pull(client, "t", maxMsgNums=1)
+        site.set_limits(tenant, fetch_bytes_per_s=1)
+        assert consumers.outcome(consumers.pull(client, "t", 1)) == (0, [b"1"], 2)
+        assert consumers.pull(client, "t", 2).code == FLOW_CONTROL
+
+
 def test_connections_count_against_their_tenant(site, tenant):
     site.set_limits(tenant, max_connections=2)
     key = key_of(tenant)

@@ -34,6 +34,15 @@ def test_a_right_that_is_taken_away_stops_waiting_polls(site, user, topic, kind)
         assert [code_of(each) for each in poll] == ["FORBIDDEN"]
 
 
+def test_what_was_read_ahead_is_refused_to_one_who_has_lost_the_right(site, user, topic):
+    with site.classic(key_of(user)) as client:
+        for _ in range(3):
+            client.send(topic, b"v")
+        assert consumers.pull(client, topic, maxMsgNums=1).code == 0
+        site.set_rights(user, without(user, READ, TOPIC))
+        assert consumers.pull(client, topic, 1).code == 16
+
+
 def test_a_member_that_loses_its_right_is_asked_nothing_and_leaves_at_its_heartbeat(
     site, user, topic
 ):

@@ -9,6 +9,7 @@ from siltmq._storage.shard import Shard
 
 MAX_BYTES = 128 << 20
 _MAX_PER_KEY = 8
+_EQUAL_SHARES = 256
 _IDLE_S = 5.0
 _OVERHEAD_BYTES = 1024
 
@@ -34,7 +35,13 @@ class Windows:
         self._sweeping: asyncio.TimerHandle | None = None
 
     def share_bytes(self, readers: int) -> int:
-        """What each may read ahead, if none is to push out what another still needs."""
+        """What one may read ahead, if none is to push out what another still needs.
+
+        Very many get a part of what is free, since most of them are then waiting for a read, and
+        hold nothing. If they do hold on, that tends to an equal share too.
+        """
+        if readers > _EQUAL_SHARES:
+            return max(0, MAX_BYTES - self.size_bytes) // _EQUAL_SHARES
         return MAX_BYTES * 7 // 8 // max(1, readers)
 
     def find(self, key: Key, offset: int) -> Kept | None:

@@ -108,6 +108,22 @@ class Reader:
         )
         return Excerpt._make(told)
 
+    def read_at_hand(self, topic: Topic, partition: int, want: Want) -> Excerpt | None:
+        """What `read` would give, if that has records which were read ahead."""
+        shard_id, queue = topic.source_place(partition)
+        if not ((shard := self._shards.get(shard_id)) and shard.standing.is_established):
+            return None
+        kept = self.windows.find(_key_of(topic, shard, queue, want.selection), want.offset)
+        start, end = readable_bounds(shard, queue)
+        if not (kept and want.max_records and start <= want.offset < end):
+            return None
+        began_s = perf_counter()
+        excerpt = Excerpt(*self._cut(kept, want.offset, want), start, end)
+        if not excerpt.records:
+            return None
+        self._note_delivered(topic, queue, excerpt, want, began_s)
+        return excerpt
+
     async def bounds(self, topic: Topic, partition: int) -> Bounds:
         place = topic.source_place(partition)
         return Bounds._make(await self._leaders.ask(place[0], "readable bounds", *place))
@@ -161,17 +177,13 @@ class Reader:
                 continue
             if not want.max_records:
                 return Excerpt(b"", 0, offset, start, end)
-            wanted = want.selection.compile()
-            wanted = _both(topic.filter, wanted) if topic.filter else wanted
-            key = shard, shard.ledger.epoch, queue, wanted
-            began_s = perf_counter()
+            key, began_s = _key_of(topic, shard, queue, want.selection), perf_counter()
             batches, records, offset = await self._take(key, offset, want, vain_steps)
             vain_steps += 1
             if records or vain_steps == _MAX_VAIN_STEPS:
-                self._messages.fetcher.note_fetched(records, len(batches), began_s)
-                if want.consumer and topic.source.name in self._tracer.topics:
-                    self._trace(topic, queue, batches, want.consumer)
-                return Excerpt(batches, records, offset, *readable_bounds(shard, queue))
+                excerpt = Excerpt(batches, records, offset, *readable_bounds(shard, queue))
+                self._note_delivered(topic, queue, excerpt, want, began_s)
+                return excerpt
 
     async def _take(
         self, key: Key, offset: int, want: Want, vain_steps: int
@@ -191,6 +203,9 @@ class Reader:
                 return found
             window = await walk(len(batches), partial(Window, batches))
             self.windows.keep(kept := Kept(key, range(offset, end), window, len(batches)))
+        return self._cut(kept, offset, want)
+
+    def _cut(self, kept: Kept, offset: int, want: Want) -> tuple[bytes, int, int]:
         batches, records, following = kept.window.cut(offset, want.max_records, want.max_bytes)
         if following is None:
             self.windows.drop(kept)
@@ -213,6 +228,13 @@ class Reader:
             raise unknown_topic()
         return topic
 
+    def _note_delivered(
+        self, topic: Topic, queue: int, excerpt: Excerpt, want: Want, began_s: float
+    ) -> None:
+        self._messages.fetcher.note_fetched(excerpt.records, len(excerpt.batches), began_s)
+        if want.consumer and (traced := self._tracer.topics) and topic.source.name in traced:
+            self._trace(topic, queue, excerpt.batches, want.consumer)
+
     def _trace(self, topic: Topic, queue: int, batches: bytes, consumer: Consumer) -> None:
         group, client_id, host = (text[:MAX_TEXT_CHARACTERS] for text in consumer)
         detail = Detail(Step.DELIVERED, group, client_id, host).through(topic)
@@ -225,6 +247,11 @@ class Reader:
 def readable_bounds(shard: Shard, queue: int) -> tuple[int, int]:
     start = shard.ledger.bounds(queue)[0]
     return start, max(start, shard.ledger.stable_offset(queue))
+
+
+def _key_of(topic: Topic, shard: Shard, queue: int, selection: Selection) -> Key:
+    wanted = selection.compile()
+    return shard, shard.ledger.epoch, queue, _both(own, wanted) if (own := topic.filter) else wanted
 
 
 @lru_cache(1024)

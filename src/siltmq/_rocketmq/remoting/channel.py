@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
@@ -16,17 +17,12 @@ from siltmq._kernels.stopwatch import PhaseTimes, Stopwatch
 from siltmq._rocketmq.remoting import frames
 from siltmq._rocketmq.remoting.admission import Admission
 from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import IS_ONE_WAY, Command, Encoding, Response
+from siltmq._rocketmq.remoting.command import IS_ONE_WAY, Command, Encoding, Response, Rest
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.dispatch import (
-    HANDLERS,
-    Handler,
-    name_of,
-    skips_at_refusal,
-)
+from siltmq._rocketmq.remoting.dispatch import HANDLERS, Answer, Handler, name_of, skips_at_refusal
 from siltmq._rocketmq.remoting.plain_sends import PlainSends
 from siltmq._rocketmq.remoting.replies import Replies
-from siltmq._rocketmq.remoting.requests.send import Rest, Sends
+from siltmq._rocketmq.remoting.requests.send import Sends
 from siltmq._rocketmq.remoting.services import Services
 from siltmq._serving.budget import Budget
 from siltmq._serving.crowd import Crowd
@@ -75,6 +71,8 @@ class Channel:
         """With the size of each one's request."""
         self._polls: set[asyncio.Task[None]] = set()
         self._in_flight_bytes = self._poll_bytes = self._plain_runs = 0
+        self._unstarted = 0
+        """The tasks whose handlers have yet to look at their requests."""
         self._is_stranger = commons.core.access.is_required
         self._loop = asyncio.get_running_loop()
 
@@ -131,10 +129,11 @@ class Channel:
 
     def start_requests(self) -> bool:
         link = self.link
-        while (unread := self._peek()) is not None:
-            if not (size := self._start(unread)):
-                return False
-            link.inbox.advance(size)
+        with self._replies:
+            while (unread := self._peek()) is not None:
+                if not (size := self._start(unread)):
+                    return False
+                link.inbox.advance(size)
         return link.is_open and not self._admission.is_waiting and link.inbox.make_room()
 
     def _peek(self) -> memoryview | None:
@@ -185,10 +184,11 @@ class Channel:
             if (handler := HANDLERS.get(request.code)) is None:
                 why = f" request type {request.code} not supported"
                 raise RemotingError(ResponseCode.REQUEST_CODE_NOT_SUPPORTED, why)
+            if handler.begin and self._unstarted:  # it would overtake a heartbeat or a commit
+                self.link.serve_soon()
+                return False
             try:
-                is_admitted = self._admission.admits(
-                    request, is_send=handler.answer is None or handler.stores
-                )
+                is_admitted = self._admission.admits(request, is_send=handler.stores)
             finally:
                 if self._is_stranger and connection.visit.is_proven:
                     self._join_crowd()
@@ -222,10 +222,15 @@ class Channel:
         return len(self._polls) < _MAX_POLLS and self._poll_bytes < _MAX_POLL_BYTES
 
     def _begin(self, handler: Handler, request: Command, size: int, began: float) -> None:
-        answer, connection = handler.answer, self._connection
-        rest = partial(answer, connection, request) if answer else self.sends.begin(request, size)
         stopwatch = Stopwatch(self.link.ready_s, began)
-        work = self._priorities.run(connection.caller, self._answer(rest, request, stopwatch))
+        try:
+            rest = self._first_step(handler, request, size)
+        except Exception as error:
+            rest = _response_to(error, request)
+        if isinstance(rest, Response):
+            self._finish(request, rest, stopwatch)
+            return
+        work = self._priorities.run(request.caller, self._answer(rest, request, stopwatch))
         stopwatch.pause()
         task = self._loop.create_task(work)
         task.add_done_callback(self._on_done)
@@ -238,15 +243,26 @@ class Channel:
         if size > _UNCOUNTED_BYTES:
             self._commons.budget.charge(task, size)
 
+    def _first_step(self, handler: Handler, request: Command, size: int) -> Response | Rest:
+        if handler.answer:
+            self._unstarted += 1
+            return partial(self._call, handler.answer, request)
+        if handler.begin:
+            return handler.begin(self._connection, request)
+        return self.sends.begin(request, size)
+
+    def _call(self, answer: Answer, request: Command) -> Awaitable[Response]:
+        self._unstarted -= 1
+        return answer(self._connection, request)
+
     async def _answer(self, rest: Rest, request: Command, stopwatch: Stopwatch) -> None:
         try:
             response = await stopwatch.run(rest())
-        except (RefusedError, RemotingError) as error:
-            response = Response.refusing(error)
-        except Exception:
-            log.exception("A %s request failed", name_of(request.code))
-            remark = "the request failed; the broker's log says why"
-            response = Response(code=ResponseCode.SYSTEM_ERROR, remark=remark)
+        except Exception as error:
+            response = _response_to(error, request)
+        self._finish(request, response, stopwatch)
+
+    def _finish(self, request: Command, response: Response, stopwatch: Stopwatch) -> None:
         stopwatch.stop(self._commons.request_times[name_of(request.code)])
         self._replies.answer(request, response)
 
@@ -286,3 +302,11 @@ class Channel:
         """A client that left counts against max.connections until its requests have ended."""
         if not self.link.is_open and not self.is_busy:
             self._commons.crowd.forget(self)
+
+
+def _response_to(error: Exception, request: Command) -> Response:
+    if isinstance(error, RefusedError | RemotingError):
+        return Response.refusing(error)
+    log.error("A %s request failed", name_of(request.code), exc_info=error)
+    remark = "the request failed; the broker's log says why"
+    return Response(code=ResponseCode.SYSTEM_ERROR, remark=remark)

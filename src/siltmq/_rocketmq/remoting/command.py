@@ -1,7 +1,7 @@
 """A request or a response, as handlers see it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -113,6 +113,10 @@ class Response:
     def refusing(cls, error: RefusedError | RemotingError) -> "Response":
         code = error.code if isinstance(error, RemotingError) else response_code(error.code)
         return cls(code=code, remark=str(error))
+
+
+Rest = Callable[[], Awaitable[Response]]
+"""What is left to do for a request that has begun."""
 
 
 def _invalid(why: str) -> RemotingError:

@@ -25,6 +25,7 @@ _MAX_UNREAD_REQUESTS = 1024
 _ASK_TIMEOUT_S = 10.0
 # As many as Java's consumer has threads, each of which may send a message back.
 _LOOKUPS_AT_ONCE = 20
+_PULLS_AT_ONCE = 32
 _SERIALS = count()
 
 
@@ -61,6 +62,8 @@ class Connection:
         self.is_closed = False
         self.lookup_slots = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
         """For short requests that read stored messages, which may be large."""
+        self.pull_slots = asyncio.Semaphore(_PULLS_AT_ONCE)
+        """A client may pull from thousands of queues at once, and each read takes memory."""
         self._outbox = outbox
         self._hooks: dict[Callable[[Connection], None], None] = {}
         self._asked: dict[int, asyncio.Future[Command | None]] = {}

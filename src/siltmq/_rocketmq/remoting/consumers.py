@@ -1,6 +1,5 @@
-"""Reaches a group's member on whichever node it is connected to, and paces each one's pulls."""
+"""Reaches a group's member on whichever node it is connected to."""
 
-import asyncio
 from typing import Any, NamedTuple
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
@@ -11,7 +10,6 @@ from siltmq._rocketmq.remoting.codes import RemotingError, RequestCode, Response
 from siltmq._rocketmq.remoting.command import Command, Fields
 from siltmq._rocketmq.remoting.connection import Connection
 
-_READS_AT_ONCE = 32
 _RELAY = "relay to consumer"
 
 
@@ -33,7 +31,6 @@ class Consumers:
     def __init__(self, core: BrokerCore) -> None:
         self._core = core
         self._members = core.pulling.members
-        self._slots: dict[Connection, asyncio.Semaphore] = {}
         self._lines: dict[Connection, set[Line]] = {}
         core.leaders.serve(_RELAY, self._relay_here)
 
@@ -42,13 +39,6 @@ class Consumers:
         line.connection.on_close(self._forget)
         self._lines.setdefault(line.connection, set()).add(line)
         self._members.join(line, group, member)
-
-    def read_slots(self, connection: Connection) -> asyncio.Semaphore:
-        """A client may pull from thousands of queues at once, and each read takes memory."""
-        if (slots := self._slots.get(connection)) is None:
-            connection.on_close(self._forget)
-            slots = self._slots[connection] = asyncio.Semaphore(_READS_AT_ONCE)
-        return slots
 
     async def ask(
         self, group: str, member: Member, code: int, fields: Fields, body: bytes = b""
@@ -87,6 +77,5 @@ class Consumers:
         return response.code, response.fields, response.body, response.remark
 
     def _forget(self, connection: Connection) -> None:
-        self._slots.pop(connection, None)
         for line in self._lines.pop(connection, ()):
             self._members.hang_up(line)

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from siltmq._rocketmq.remoting.codes import RequestCode
-from siltmq._rocketmq.remoting.command import Command, Response
+from siltmq._rocketmq.remoting.command import Command, Response, Rest
 from siltmq._rocketmq.remoting.connection import Connection
 from siltmq._rocketmq.remoting.requests import (
     broker_admin,
@@ -30,13 +30,19 @@ _FIRST_OF_VERSION_5 = 413
 
 
 class Handler(NamedTuple):
-    answer: Answer | None
-    """It may raise RefusedError or RemotingError. A connection's requests start in order.
-    Sends have none, since `requests/send.py` takes several at once."""
+    """Both functions may raise RefusedError or RemotingError. Requests start in order.
+
+    Sends have neither, since each connection's `Sends` takes several at once.
+    """
+
+    answer: Answer | None = None
+    """It runs in a task."""
+    begin: Callable[[Connection, Command], Response | Rest] | None = None
+    """In its place, for requests that are often done without any wait."""
     is_poll: bool = False
     """It may wait for long, and is cancelled when its client leaves. Others run to their end."""
     stores: bool = False
-    """It is held to the same rate as sends."""
+    """It is held to the rate of sends."""
 
 
 def _in_slot(answer: Answer) -> Answer:
@@ -66,14 +72,14 @@ HANDLERS: dict[int, Handler] = {
     RequestCode.GET_CONSUMER_LIST_BY_GROUP: Handler(sessions.list_members),
     RequestCode.CHECK_CLIENT_CONFIG: Handler(sessions.check_filter),
     # Sending
-    RequestCode.SEND_MESSAGE: Handler(None),
-    RequestCode.SEND_MESSAGE_V2: Handler(None),
-    RequestCode.SEND_BATCH_MESSAGE: Handler(None),
+    RequestCode.SEND_MESSAGE: Handler(stores=True),
+    RequestCode.SEND_MESSAGE_V2: Handler(stores=True),
+    RequestCode.SEND_BATCH_MESSAGE: Handler(stores=True),
     RequestCode.END_TRANSACTION: Handler(held.end_transaction),
     RequestCode.RECALL_MESSAGE: Handler(held.recall),
     # Consuming
-    RequestCode.PULL_MESSAGE: Handler(pull.pull, is_poll=True),
-    RequestCode.LITE_PULL_MESSAGE: Handler(pull.pull, is_poll=True),
+    RequestCode.PULL_MESSAGE: Handler(begin=pull.begin, is_poll=True),
+    RequestCode.LITE_PULL_MESSAGE: Handler(begin=pull.begin, is_poll=True),
     RequestCode.QUERY_CONSUMER_OFFSET: Handler(offsets.query_offset),
     RequestCode.UPDATE_CONSUMER_OFFSET: Handler(offsets.update_offset),
     RequestCode.SEARCH_OFFSET_BY_TIMESTAMP: Handler(offsets.search_offset),

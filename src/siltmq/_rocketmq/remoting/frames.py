@@ -5,6 +5,7 @@ import struct
 from typing import Any
 
 from siltmq._errors import MalformedError
+from siltmq._kernels.binary_fields import read_fields, write_fields
 from siltmq._rocketmq.remoting.command import Body, Command, Encoding, Fields
 
 VERSION = 477
@@ -15,7 +16,7 @@ MAX_HEADER_BYTES = 256 << 10
 _PREFIX = struct.Struct(">II")
 PREFIX_BYTES = _PREFIX.size
 _FIXED = struct.Struct(">hBhiiI")
-_SHORT, _INT = struct.Struct(">H"), struct.Struct(">I")
+_INT = struct.Struct(">I")
 _TLS_HELLO = b"\x16\x03"
 _MAX_REMARK_CHARACTERS = 2000
 _LANGUAGES = (
@@ -124,23 +125,13 @@ def _int32(found: dict[str, Any], name: str) -> int:
 
 
 def _read_binary(header: memoryview) -> Command:
-    code, language, version, opaque, flag, _ = _FIXED.unpack_from(header)
-    remark, at = _read_text(header, _FIXED.size - _INT.size, _INT)
+    code, language, version, opaque, flag, remark_bytes = _FIXED.unpack_from(header)
+    at = _FIXED.size + remark_bytes
     if at + _INT.size + _INT.unpack_from(header, at)[0] != len(header):
         raise ValueError("its fields don't end where it does")
-    fields, at = {}, at + _INT.size
-    while at < len(header):
-        name, at = _read_text(header, at, _SHORT)
-        fields[name], at = _read_text(header, at, _INT)
+    remark, fields = str(header[_FIXED.size : at], "utf-8"), read_fields(header[at + _INT.size :])
     spoken = _LANGUAGES[language] if language < len(_LANGUAGES) else "OTHER"
     return Command(code, fields, b"", opaque, flag, remark, spoken, version, Encoding.BINARY)
-
-
-def _read_text(header: memoryview, at: int, length: struct.Struct) -> tuple[str, int]:
-    end = at + length.size + length.unpack_from(header, at)[0]
-    if end > len(header):
-        raise ValueError("a text runs past its end")
-    return str(header[at + length.size : end], "utf-8"), end
 
 
 def _write_json(code: int, opaque: int, flag: int, fields: dict[str, str], remark: str) -> bytes:
@@ -152,10 +143,6 @@ def _write_json(code: int, opaque: int, flag: int, fields: dict[str, str], remar
 
 
 def _write_binary(code: int, opaque: int, flag: int, fields: dict[str, str], remark: str) -> bytes:
-    parts = []
-    for name, value in fields.items():
-        key, text = name.encode(), value.encode(errors="replace")
-        parts += [_SHORT.pack(len(key)), key, _INT.pack(len(text)), text]
-    remarked, written = remark.encode(errors="replace"), b"".join(parts)
+    remarked, written = remark.encode(errors="replace"), write_fields(fields)
     fixed = _FIXED.pack(code, 0, VERSION, opaque, flag, len(remarked))
     return b"".join([fixed, remarked, _INT.pack(len(written)), written])

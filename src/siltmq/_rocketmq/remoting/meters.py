@@ -22,18 +22,17 @@ _PEER_TIMEOUT_S = 2.0
 class Meter:
     """Counts by the minute, hour and day. The oldest step of each may be left out."""
 
-    __slots__ = "_marks", "total"
+    __slots__ = "_marks", "_next_mark_ms", "total"
 
     def __init__(self) -> None:
-        self.total = 0
+        self.total = self._next_mark_ms = 0
         self._marks = [
             deque[tuple[int, int]](maxlen=span // step + 1) for span, step in _WINDOWS_MS
         ]
 
     def add(self, now_ms: int, count: int) -> None:
-        for marks, (_, step_ms) in zip(self._marks, _WINDOWS_MS, strict=True):
-            if not marks or now_ms - marks[-1][0] >= step_ms:
-                marks.append((now_ms, self.total))
+        if now_ms >= self._next_mark_ms:
+            self._mark(now_ms)
         self.total += count
 
     def count(self, now_ms: int, span_ms: int) -> int:
@@ -41,6 +40,14 @@ class Meter:
             m for m, (most, _) in zip(self._marks, _WINDOWS_MS, strict=True) if span_ms <= most
         )
         return next((self.total - total for at_ms, total in marks if at_ms > now_ms - span_ms), 0)
+
+    def _mark(self, now_ms: int) -> None:
+        next_ms = []
+        for marks, (_, step_ms) in zip(self._marks, _WINDOWS_MS, strict=True):
+            if not marks or now_ms - marks[-1][0] >= step_ms:
+                marks.append((now_ms, self.total))
+            next_ms.append(marks[-1][0] + step_ms)
+        self._next_mark_ms = min(next_ms)
 
 
 class Flow:

@@ -11,16 +11,29 @@ from siltmq._serving.outbox import Outbox, Piece
 log = logging.getLogger(__name__)
 
 _SHORT_BYTES = 16 << 10
+_GATHERED_BYTES = 192 << 10
 
 
 class Replies:
+    """Within `with`, which must not wait, longer ones share a write too."""
+
     def __init__(self, transport: asyncio.Transport, outbox: Outbox, host: str) -> None:
         self._transport = transport
         self._outbox = outbox
         self._host = host
         self._pieces: list[Piece] = []
-        self._has_warned = False
+        self._size_bytes = 0
+        self._max_bytes = _SHORT_BYTES
+        self._has_warned = self._will_flush = False
         self._loop = asyncio.get_running_loop()
+
+    def __enter__(self) -> None:
+        self._max_bytes = _GATHERED_BYTES
+
+    def __exit__(self, *exception: object) -> None:
+        self._max_bytes = _SHORT_BYTES
+        if self._size_bytes > _SHORT_BYTES:
+            self._flush()
 
     def answer(self, request: Command, response: Response) -> None:
         if response.code and (request.is_one_way or takes_refusal_for_success(request)):
@@ -37,14 +50,19 @@ class Replies:
             log.warning("Refused a %s, which is not told: %s", what, refusal.remark)
 
     def queue(self, pieces: list[bytes | memoryview]) -> None:
-        is_first = not self._pieces
         self._pieces += pieces
-        if sum(map(len, pieces)) > _SHORT_BYTES:
+        self._size_bytes += sum(map(len, pieces))
+        if self._size_bytes > self._max_bytes:
             self._flush()
-        elif is_first:
-            self._loop.call_soon(self._flush)
+        elif not self._will_flush:
+            self._will_flush = True
+            self._loop.call_soon(self._end_turn)
+
+    def _end_turn(self) -> None:
+        self._will_flush = False
+        self._flush()
 
     def _flush(self) -> None:
-        pieces, self._pieces = self._pieces, []
+        pieces, self._pieces, self._size_bytes = self._pieces, [], 0
         if pieces and not self._transport.is_closing():
             self._outbox.send(pieces, has_slices=False)

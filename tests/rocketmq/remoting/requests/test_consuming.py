@@ -1,5 +1,6 @@
 """What a classic consumer asks of one node, over a socket."""
 
+import json
 import uuid
 
 import httpx
@@ -108,6 +109,33 @@ def test_a_pull_tells_what_it_found_and_where_to_go_on(broker, client, topic):
     assert outcome(moved) == (MOVED, [], 2)
     assert (moved.fields["minOffset"], moved.fields["maxOffset"]) == ("2", "4")
     assert pull(client, "missing").code == pull(client, topic, queue=2).code == 17
+
+
+def test_a_pull_of_what_was_read_ahead_takes_no_task_and_still_commits(
+    client, topic, group, monkeypatch
+):
+    send_tagged(client, topic, "a" * 6)
+    pull(client, topic, maxMsgNums=2)
+    monkeypatch.delattr(pull_request._Pull, "answer")
+    answer = pull(client, topic, 2, maxMsgNums=2, group=group, commit=1)
+    assert outcome(answer) == (FOUND, [b"2", b"3"], 4)
+    assert stored_offset(client, group, topic) == 1
+
+
+def test_a_pull_overtakes_no_commit_and_no_heartbeat(client, topic, group):
+    send_tagged(client, topic, "abab")
+    join(client, "c", group, {topic: "*"})
+    pull(client, topic, maxMsgNums=1)
+    narrower = json.dumps(heartbeat_body("c", consumer_data(group, {topic: "a"}))).encode()
+    *_, asked = client.start_together(
+        [
+            (15, commit_fields(group, topic, 0), b""),
+            (34, {}, narrower),
+            (11, pull_fields(topic, 1, group=group, wanted=None, commit=1), b""),
+        ]
+    )
+    assert outcome(client.response(asked)) == (FOUND, [b"2"], 4)
+    assert stored_offset(client, group, topic) == 1
 
 
 def test_a_waiting_pull_holds_up_nothing_and_ends_at_its_first_match(client, topic):

@@ -5,7 +5,6 @@ it must wait for a topic or a thread. Then those behind it line up.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from siltmq._broker.access.caller import Caller
@@ -16,7 +15,7 @@ from siltmq._rocketmq import ids, rights
 from siltmq._rocketmq.creation import auto_create
 from siltmq._rocketmq.message import to_record
 from siltmq._rocketmq.remoting.backlog import Backlog
-from siltmq._rocketmq.remoting.command import Command, Fields, Response
+from siltmq._rocketmq.remoting.command import Command, Fields, Response, Rest
 from siltmq._rocketmq.remoting.connection import Connection
 from siltmq._rocketmq.remoting.recall_handles import RecallHandle
 from siltmq._rocketmq.remoting.records import MAX_BODY_BYTES
@@ -27,9 +26,6 @@ from siltmq._rocketmq.remoting.send_request import (
     SendRequest,
     Sent,
 )
-
-Rest = Callable[[], Awaitable[Response]]
-"""What is left to do."""
 
 
 class Sends:
