@@ -3,11 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+from siltmq._broker.groups.store import RecordKind
 from siltmq._broker.transactions import Producer as Identity
 from siltmq._broker.transactions.transaction import LAST_EPOCH
 from tests.broker.transactions.stories import Story
 from tests.support.simulation import simulated
-from tests.support.transactions import OK, Producer, read, started
+from tests.support.transactions import OK, Producer, fetch, read, started
 
 both_protocols = pytest.mark.parametrize("bumps", [False, True])
 
@@ -253,3 +254,31 @@ async def test_a_commit_waits_for_a_failed_shard_and_is_finished_after_a_restart
     await story.restart()
     await producer.send("a", [b"next"])
     assert (await read(story, "a"), await read(story, "b")) == ([b"a"], [b"b"])
+
+
+@pytest.mark.parametrize("pause_s", [0, 1])
+@pytest.mark.parametrize("ending", ["stop", "power cut"])
+@simulated
+async def test_a_completion_is_saved_late_and_never_over_the_next_transaction(ending, pause_s):
+    story = await Story.begin()
+    producer = await started(story)
+    journal = story.broker.groups.journal
+    before = journal.next_offset
+    for value in (b"1", b"2"):
+        await producer.send("a", [value])
+        await producer.commit()
+    await producer.send("a", [b"3"])
+    await asyncio.sleep(1)
+    assert journal.next_offset - before == 2 + 2 + 1
+    await story.restart(ending)
+    assert (await producer.describe()).transaction_state == "Ongoing"
+
+    await producer.commit()
+    await asyncio.sleep(pause_s)
+    await story.restart(ending)
+    stored = story.broker.groups.store.stored(RecordKind.TRANSACTION)["payments"]
+    assert (b"CompleteCommit" in stored) == (ending == "stop" or pause_s > 0)
+    await producer.send("a", [b"4"])
+    await producer.commit()
+    assert await read(story, "a") == [b"1", b"2", b"3", b"4"]
+    assert (await fetch(story, "a")).high_watermark == 4 + 4

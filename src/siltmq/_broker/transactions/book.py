@@ -15,6 +15,9 @@ from siltmq._loop.turns import Turns
 
 MAX_RECORD_BYTES = 4 << 20
 _PATIENCE_S = 5.0
+# A busy producer's next record comes sooner, and makes that of a completion and its fsync needless.
+_COMPLETION_DELAY_S = 0.25
+_COMPLETIONS_PER_BATCH = 256
 
 
 @dataclass(slots=True)
@@ -35,12 +38,18 @@ class Book:
         self._saving: dict[str, Transaction] = {}
         self._writes: dict[str, Written] = {}
         self._holds: dict[str, _Hold] = {}
+        self._unsaved_completions: dict[str, Transaction] = {}
+        self._completions_timer: asyncio.TimerHandle | None = None
 
     async def load(self) -> None:
         turns = Turns()
         for name, value in list(self._groups.store.stored(RecordKind.TRANSACTION).items()):
             self._put(name, Transaction.decode(value))
             await turns.step()
+
+    def close(self) -> None:
+        self._save_completions()
+        self.is_open = False
 
     def __len__(self) -> int:
         return len(self._all) + sum(name not in self._all for name in self._saving)
@@ -81,12 +90,15 @@ class Book:
         hold = self._holds.setdefault(name, _Hold())
         hold.requests += 1
         try:
-            async with _patiently(hold.lock):
+            await (_acquire_patiently(hold.lock) if hold.requests > 1 else hold.lock.acquire())
+            try:
                 if written := self._writes.get(name):  # of a request that was cancelled
                     await asyncio.wait([written])
                 hold.has_saved = False
                 yield
                 needs_proof = confirms and not hold.has_saved
+            finally:
+                hold.lock.release()
         except RefusedError:
             await self.confirm()
             raise
@@ -117,6 +129,7 @@ class Book:
                 if transaction.marker:
                     self.on_decided(name, transaction)
 
+        self._unsaved_completions.pop(name, None)
         written = self._groups.offsets.commit_transaction(
             commits or {}, (RecordKind.TRANSACTION.key(name), value)
         )
@@ -129,15 +142,28 @@ class Book:
         """Nobody need wait for this record: without it, the markers are only sent again."""
         self.check_open()
         self._put(name, transaction)
-        self._groups.store.save([(RecordKind.TRANSACTION.key(name), transaction.encode())])
+        self._unsaved_completions[name] = transaction
+        if self._completions_timer is None:
+            loop = asyncio.get_running_loop()
+            self._completions_timer = loop.call_later(_COMPLETION_DELAY_S, self._save_completions)
 
     def forget(self, name: str) -> None:
         """Nor for this: without it, the id expires again."""
         self.check_open()
         if name not in self._holds and name not in self._writes:
             del self._all[name]
+            self._unsaved_completions.pop(name, None)
             self._tally.note(name, -1)
             self._groups.store.save([(RecordKind.TRANSACTION.key(name), None)])
+
+    def _save_completions(self) -> None:
+        if self._completions_timer:
+            self._completions_timer.cancel()
+        unsaved, key = self._unsaved_completions, RecordKind.TRANSACTION.key
+        self._unsaved_completions, self._completions_timer = {}, None
+        records = [(key(name), each.encode()) for name, each in unsaved.items()]
+        for start in range(0, len(records), _COMPLETIONS_PER_BATCH):
+            self._groups.store.save(records[start : start + _COMPLETIONS_PER_BATCH])
 
     def _put(self, name: str, transaction: Transaction) -> None:
         if name not in self._all:
@@ -149,14 +175,9 @@ class Book:
             self.unfinished[name] = transaction
 
 
-@asynccontextmanager
-async def _patiently(lock: asyncio.Lock) -> AsyncIterator[None]:
+async def _acquire_patiently(lock: asyncio.Lock) -> None:
     try:
         async with asyncio.timeout(_PATIENCE_S):
             await lock.acquire()
     except TimeoutError:
         raise RefusedError(ErrorCode.CONCURRENT_TRANSACTIONS) from None
-    try:
-        yield
-    finally:
-        lock.release()

@@ -59,7 +59,7 @@ class TransactionCoordinator:
                 self._finisher.start(name, transaction)
 
     def close(self) -> None:
-        self._book.is_open = False
+        self._book.close()
         self._finisher.close()
         self._start_book()
 

@@ -90,15 +90,19 @@ class Transaction:
                 raise RefusedError(ErrorCode.POLICY_VIOLATION, why)
             merged[group_id] = {**merged.get(group_id, {}), **positions}
         if self.state is not State.ONGOING:
-            serial = (self.serial + 1) % _SERIALS
-            begun = replace(
-                self, state=State.ONGOING, serial=serial, began_ms=now_ms, previous=None
+            return replace(
+                self,
+                previous=None,
+                updated_ms=now_ms,
+                state=State.ONGOING,
+                serial=(self.serial + 1) % _SERIALS,
+                began_ms=now_ms,
+                queues=self.queues.union(queues),
+                offsets=merged,
             )
-        elif merged == self.offsets and self.queues.issuperset(queues):
+        if merged == self.offsets and self.queues.issuperset(queues):
             return self
-        else:
-            begun = self
-        return replace(begun, queues=self.queues.union(queues), offsets=merged, updated_ms=now_ms)
+        return replace(self, queues=self.queues.union(queues), offsets=merged, updated_ms=now_ms)
 
     def deciding(self, commits: bool, successor: Producer | None, now_ms: int) -> Self:
         """With a successor, the markers fence whatever the producer has still in flight."""
