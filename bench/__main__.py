@@ -153,7 +153,11 @@ def _run(workload: Workload, plan: Plan) -> list[report.Result]:
         if not warm_up:
             samples[side].append(sample)
         figures = [f"{name} {report.figure(sample[name])}" for name in metrics if name in sample]
-        figures += [f"{name} {sample[name]:.0%}" for name in report.SHARES if name in sample]
+        figures += [
+            f"{name} {sample[name]:.0%}"
+            for name in (*report.SHARES, "loop_user", "loop_system")
+            if name in sample
+        ]
         label = f"{side} warm-up" if warm_up else side
         print(
             f"{time.monotonic() - start:5.0f} s  {label:17} {', '.join(figures)}", file=sys.stderr

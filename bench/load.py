@@ -29,6 +29,14 @@ class Load:
     transaction_messages: int = 0  # of each producer; 0 is without transactions
     kafka_settings: Mapping[str, int | str] = field(default_factory=dict)
 
+    @contextmanager
+    def generating(self, protocol: WireProtocol = WireProtocol.KAFKA) -> Iterator["Generator"]:
+        fields = asdict(self)
+        kafka_settings = fields.pop("kafka_settings")
+        program = ["Generator", *(f"{name}={value}" for name, value in fields.items())]
+        with jvm.running("load generator", protocol, program, kafka_settings) as process:
+            yield Generator(self, process)
+
 
 @dataclass(frozen=True)
 class Generator:
@@ -81,12 +89,3 @@ class Generator:
 
     def _ask(self, command: str, broker: Target) -> None:
         self.process.ask(f"{command} {broker.address}")
-
-
-@contextmanager
-def generating(load: Load, protocol: WireProtocol = WireProtocol.KAFKA) -> Iterator[Generator]:
-    fields = asdict(load)
-    kafka_settings = fields.pop("kafka_settings")
-    program = ["Generator", *(f"{name}={value}" for name, value in fields.items())]
-    with jvm.running("load generator", protocol, program, kafka_settings) as process:
-        yield Generator(load, process)

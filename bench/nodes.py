@@ -15,6 +15,7 @@ from bench.clusters import Cluster, Commands, Site, Sites
 from bench.layout import Layout
 from bench.pinned import BOTH_CORES, BROKER_CORE, BenchError, Pinned, Together, pinned
 from bench.plan import Plan
+from bench.raw.connection import Connection
 from tests.support.ports import free_port
 
 _PATIENCE_SECONDS = 300
@@ -71,6 +72,9 @@ class Nodes:
     @property
     def process(self) -> Together:
         return Together([each for node in self.nodes.values() for each in node.processes])
+
+    def connect(self) -> Connection:
+        return Connection(next(iter(self.sites.values())).address)
 
     def drop_page_cache(self, *, above_bytes: int = 0) -> None:
         page_cache.drop(self.directory, above_bytes)

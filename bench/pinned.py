@@ -17,6 +17,7 @@ CLIENT_CORE = min(os.sched_getaffinity(0))
 BOTH_CORES = frozenset({BROKER_CORE, CLIENT_CORE})
 
 _PR_SET_PDEATHSIG = 1
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
 class BenchError(Exception):
@@ -28,9 +29,21 @@ class Pinned:
     name: str
     child: subprocess.Popen[str]
 
+    @property
+    def members(self) -> Sequence["Pinned"]:
+        return (self,)
+
+    @property
+    def is_siltmq(self) -> bool:
+        return self.name.startswith("siltmq")
+
     def cpu_seconds(self) -> float:
         """User and system time of all threads, ended ones included."""
-        return _cpu_seconds(self._read_proc("stat"))
+        return sum(_cpu_seconds(self._read_proc("stat")))
+
+    def main_thread_seconds(self) -> tuple[float, float]:
+        """User and system time. In siltmq that thread runs the event loop."""
+        return _cpu_seconds(self._read_proc(f"task/{self.child.pid}/stat"))
 
     def compiler_seconds(self) -> float:
         """The part of that which went to a JVM's JIT compiler."""
@@ -38,7 +51,7 @@ class Pinned:
         for stat_file in Path(f"/proc/{self.child.pid}/task").glob("*/stat"):
             with suppress(FileNotFoundError, ProcessLookupError):  # the thread has just ended
                 stat = stat_file.read_text()
-                seconds += _cpu_seconds(stat) if " CompilerThre" in stat else 0
+                seconds += sum(_cpu_seconds(stat)) if " CompilerThre" in stat else 0
         return seconds
 
     def rss_mb(self) -> float:
@@ -116,9 +129,9 @@ class Together:
             each.check_alive()
 
 
-def _cpu_seconds(stat: str) -> float:
+def _cpu_seconds(stat: str) -> tuple[float, float]:
     user_ticks, system_ticks = stat.rpartition(")")[2].split()[11:13]
-    return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+    return int(user_ticks) / _TICKS_PER_SECOND, int(system_ticks) / _TICKS_PER_SECOND
 
 
 @contextmanager

@@ -2,10 +2,24 @@
 
 import time
 from operator import sub
+from typing import NamedTuple
 
 from bench.pinned import Pinned, Together
 
 Sample = dict[str, float]
+
+
+class _Readings(NamedTuple):
+    seconds: float
+    broker_cpu: float
+    client_cpu: float
+    broker_compiler: float
+    client_compiler: float
+    read_bytes: float
+    written_bytes: float
+    siltmq_cpu: float
+    loop_user: float
+    loop_system: float
 
 
 class Stopwatch:
@@ -18,27 +32,53 @@ class Stopwatch:
 
     def sample(self, messages: float, message_bytes: int, seconds: float) -> Sample:
         """The costs until now, and the rates of `messages` in `seconds`."""
-        elapsed, broker_cpu, client_cpu, read_bytes, written_bytes, *compilers = map(
-            sub, self._readings(), self._start
-        )
-        payload_bytes = messages * message_bytes
-        return {
-            "mb_per_s": payload_bytes / 1e6 / seconds,
+        spent = self._spent()
+        return self.costs(messages, message_bytes) | {
+            "messages": messages,
+            "message_bytes": message_bytes,
+            "mb_per_s": messages * message_bytes / 1e6 / seconds,
             "msgs_per_s": messages / seconds,
-            "cpu_s_per_gb": broker_cpu / (payload_bytes / 1e9),
-            "disk_read_ratio": read_bytes / payload_bytes,
-            "disk_write_ratio": written_bytes / payload_bytes,
-            "broker_busy": broker_cpu / elapsed,
-            "client_busy": client_cpu / elapsed,
-            **({"compiling": max(compilers) / elapsed} if compilers else {}),
+            "broker_busy": spent.broker_cpu / spent.seconds,
+            "client_busy": spent.client_cpu / spent.seconds,
+            "compiling": _compiling_share(spent),
         }
 
-    def _readings(self) -> list[float]:
+    def costs(self, messages: float, message_bytes: float) -> Sample:
+        spent, payload_bytes = self._spent(), messages * message_bytes
+        costs = {
+            "cpu_s_per_gb": spent.broker_cpu / (payload_bytes / 1e9),
+            "cpu_us_per_msg": spent.broker_cpu * 1e6 / messages,
+            "disk_read_ratio": spent.read_bytes / payload_bytes,
+            "disk_write_ratio": spent.written_bytes / payload_bytes,
+        }
+        if spent.siltmq_cpu:
+            costs["loop_user"] = spent.loop_user / spent.siltmq_cpu
+            costs["loop_system"] = spent.loop_system / spent.siltmq_cpu
+        return costs
+
+    def compiling_share(self) -> float:
+        return _compiling_share(self._spent())
+
+    def _spent(self) -> _Readings:
+        return _Readings(*map(sub, self._readings(), self._start))
+
+    def _readings(self) -> _Readings:
         broker, client = self._broker, self._client
-        return [
+        ours = [each for each in broker.members if each.is_siltmq]
+        loops = [each.main_thread_seconds() for each in ours]
+        return _Readings(
             time.monotonic(),
             broker.cpu_seconds(),
             client.cpu_seconds() if client else time.process_time(),
+            broker.compiler_seconds(),
+            client.compiler_seconds() if client else 0,
             *broker.disk_bytes(),
-            *((broker.compiler_seconds(), client.compiler_seconds()) if client else ()),
-        ]
+            siltmq_cpu=sum(each.cpu_seconds() for each in ours),
+            loop_user=sum(user for user, _ in loops),
+            loop_system=sum(system for _, system in loops),
+        )
+
+
+def _compiling_share(spent: _Readings) -> float:
+    """Of the time, in the JIT compiler of the busier side."""
+    return max(spent.broker_compiler, spent.client_compiler) / spent.seconds

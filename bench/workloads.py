@@ -7,6 +7,7 @@ from bench.brokers import Kafka, Rocketmq, Siltmq
 from bench.clusters import KafkaCluster, SiltmqCluster
 from bench.load import Load
 from bench.plan import Side, WireProtocol
+from bench.raw.generator import RawLoad
 from bench.raw.stream import Shape
 from bench.trials.cold import QUIET, UNSETTLED, Backlog, BesideReplay, ColdReplay
 from bench.trials.deep import BehindBacklog
@@ -61,14 +62,18 @@ def _beside(rocketmq: Rocketmq, workload: Workload) -> Workload:
         trial = replace(trial, backlog=replace(trial.backlog, theirs=rocketmq))
     else:
         trial = replace(trial, theirs=rocketmq)
+    name = workload.name.removesuffix("-java")
     comparison = replace(
-        workload.comparisons[0], peer=rocketmq.name, protocol=WireProtocol.ROCKETMQ
+        workload.comparisons[0], name=name, peer=rocketmq.name, protocol=WireProtocol.ROCKETMQ
     )
-    return replace(workload, trial=trial, comparisons=[comparison])
+    return replace(workload, name=name, trial=trial, comparisons=[comparison])
 
 
 SILTMQ = Siltmq()
 SILTMQ_ASYNC = Siltmq({"flush.mode": "async"})
+# Small batches are settled. That then falls into the round that wrote them, and not the peer's.
+PROMPT_SETTLING = {"log.cleaner.backoff.ms": "250ms"}
+SETTLING, SETTLING_ASYNC = (each.with_settings(PROMPT_SETTLING) for each in (SILTMQ, SILTMQ_ASYNC))
 KAFKA = Kafka()
 KAFKA_FSYNC = Kafka("kafka-fsync", {"log.flush.interval.messages": "1"})
 KAFKA_AS_SHIPPED = Kafka(heap=apache_kafka.DEFAULT_HEAP)
@@ -80,12 +85,12 @@ ROCKETMQ_STARTING = Rocketmq(heap=("-Xms1G", "-Xmx1G", "-XX:-AlwaysPreTouch"))
 SMALL_QUEUE_FILES = {"mappedFileSizeConsumeQueue": 60 * 1024}
 ROCKETMQ_WIDE = Rocketmq(settings=SMALL_QUEUE_FILES)
 
-STREAM = Load(
+TAILED_STREAM = Load(
     message_bytes=1024,
     partitions=6,
+    tail=True,
     kafka_settings={"batch.size": 256 * 1024, "linger.ms": 10},
 )
-TAILED_STREAM = replace(STREAM, tail=True)
 WIDE = Load(
     message_bytes=100,
     partitions=10_000,
@@ -95,6 +100,20 @@ WIDE = Load(
 )
 # Several connections, since Kafka serves one request per connection at a time.
 DURABLE = Load(message_bytes=1024, partitions=100, keyed=True, producers=4, window=2000)
+# The batches are those of the Java loads above when the broker sets the pace: full ones, or in
+# `durable` what its 2,000 messages make of five requests from each producer.
+RAW_STREAM = RawLoad(Shape("bench", partitions=6, message_bytes=1024, batch_messages=253))
+RAW_TAILED_STREAM = replace(RAW_STREAM, tail=True)
+RAW_WIDE = RawLoad(Shape("bench", 10_000, message_bytes=100, batch_messages=17, keyed=True))
+RAW_DURABLE = RawLoad(
+    Shape("bench", 100, message_bytes=1024, batch_messages=2, request_batches=50, keyed=True),
+    producers=4,
+)
+RAW_REPLICATED = replace(
+    RAW_TAILED_STREAM,
+    shape=replace(RAW_STREAM.shape, topic_settings={"min.insync.replicas": "2"}),
+    replicas=3,
+)
 PACED = Load(
     message_bytes=1024, partitions=6, tail=True, msgs_per_s=1000, kafka_settings={"linger.ms": 0}
 )
@@ -190,8 +209,9 @@ def _tenants(name: str, ours: Siltmq) -> Workload:
 
 
 _WITHOUT_ROCKETMQ = (
-    _pair("bulk", "kafka", RATE, UnderLoad(TAILED_STREAM, SILTMQ_ASYNC, KAFKA)),
-    _pair("defaults", "kafka", RATE, UnderLoad(TAILED_STREAM, SILTMQ, KAFKA)),
+    _pair("bulk", "kafka", RATE, UnderLoad(RAW_TAILED_STREAM, SILTMQ_ASYNC, KAFKA)),
+    _pair("bulk-java", "kafka", RATE, UnderLoad(TAILED_STREAM, SILTMQ_ASYNC, KAFKA)),
+    _pair("defaults", "kafka", RATE, UnderLoad(RAW_TAILED_STREAM, SILTMQ, KAFKA)),
     Workload(
         "tls",
         Encrypted(TAILED_STREAM, SILTMQ_ASYNC, KAFKA),
@@ -200,15 +220,17 @@ _WITHOUT_ROCKETMQ = (
             Comparison("tls", "siltmq-plaintext", RATE, theirs=PLAINTEXT),
         ],
     ),
-    _pair("wide", "kafka", COUNT, UnderLoad(WIDE, SILTMQ_ASYNC, KAFKA)),
-    _pair("durable", "kafka-fsync", COUNT, UnderLoad(DURABLE, SILTMQ, KAFKA_FSYNC)),
+    _pair("wide", "kafka", COUNT, UnderLoad(RAW_WIDE, SETTLING_ASYNC, KAFKA)),
+    _pair("wide-java", "kafka", COUNT, UnderLoad(WIDE, SETTLING_ASYNC, KAFKA)),
+    _pair("durable", "kafka-fsync", COUNT, UnderLoad(RAW_DURABLE, SETTLING, KAFKA_FSYNC)),
+    _pair("durable-java", "kafka-fsync", COUNT, UnderLoad(DURABLE, SETTLING, KAFKA_FSYNC)),
     _pair("transactions", "kafka", (*COUNT, "p99_ms"), UnderLoad(TRANSACTED, SILTMQ, KAFKA)),
     _pair("latency", "kafka", ("p99_ms", CPU), UnderLoad(PACED, SILTMQ_ASYNC, KAFKA)),
     _pair(
         "start", "kafka", ("seconds", "rss_mb"), Starting(FIRST_MESSAGE, SILTMQ, KAFKA_AS_SHIPPED)
     ),
-    _pair("ingest", "bare-loop", (CPU,), AgainstBareLoop(STREAM, SILTMQ_ASYNC)),
-    _pair("memory", "siltmq-2gb", ("rss_mb", CPU), Growing(STREAM, SILTMQ)),
+    _pair("ingest", "bare-loop", (CPU,), AgainstBareLoop(RAW_STREAM, SILTMQ_ASYNC)),
+    _pair("memory", "siltmq-2gb", ("rss_mb", CPU), Growing(RAW_STREAM, SILTMQ)),
     Workload(
         "backlog",
         ColdReplay(BACKLOG),
@@ -240,7 +262,7 @@ _WITHOUT_ROCKETMQ = (
     ),
     Workload(
         "replicated",
-        Replicated(replace(TAILED_STREAM, replicas=3), STEADY, CLUSTERS),
+        Replicated(RAW_REPLICATED, STEADY, CLUSTERS),
         [
             Comparison("replicated", "kafka", (*RATE, *PAUSES)),
             Comparison("replicated", KAFKA_3S.name, PAUSES, theirs=KAFKA_3S.name),
@@ -305,9 +327,9 @@ _WITHOUT_ROCKETMQ = (
     ),
 )
 _ROCKETMQ_PEERS = {
-    "bulk": ROCKETMQ,
-    "wide": ROCKETMQ_WIDE,
-    "durable": ROCKETMQ_FSYNC,
+    "bulk-java": ROCKETMQ,
+    "wide-java": ROCKETMQ_WIDE,
+    "durable-java": ROCKETMQ_FSYNC,
     "start": ROCKETMQ_STARTING,
     "backlog": ROCKETMQ_CAPPED,
 }

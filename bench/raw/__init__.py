@@ -1,1 +1,1 @@
-"""A lean Kafka client, for loads that a real one is too slow or too small for."""
+"""A lean Kafka client, for loads that the Java client is too slow for."""

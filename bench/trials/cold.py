@@ -1,15 +1,16 @@
 """Trials that read a backlog larger than the memory that the broker may use."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from statistics import median
 
 from bench.brokers import Broker, Launched, Siltmq, alone, launched
-from bench.load import Load, generating
-from bench.plan import Plan, Round, Side
+from bench.load import Load
+from bench.plan import Plan, Round, Side, WireProtocol
+from bench.raw import replayer as raw_replayer
 from bench.raw.stream import Shape, Stream
-from bench.replay import Replayer, replaying
+from bench.replay import replaying
 from bench.stopwatch import Sample
 from bench.trials.filling import HOLD_SETTLING, filled, settle_all
 from bench.trials.rounds import Measurement, alternate, wait_for_quiet, warm_up
@@ -46,7 +47,10 @@ class ColdReplay:
     consumers: int = 1
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
-        with replaying(plan.protocol) as replayer, ExitStack() as stack:
+        with ExitStack() as stack:
+            replay: Callable[..., Sample] = raw_replayer.replay
+            if plan.protocol is WireProtocol.ROCKETMQ:
+                replay = stack.enter_context(replaying(plan.protocol)).replay
             stored = {side: self.backlog.stored_by(side, plan, stack) for side in plan.sides}
             brokers = [broker for broker, _ in stored.values()]
 
@@ -56,9 +60,9 @@ class ColdReplay:
                     broker.restart()  # the only way to empty its cache pool
                 wait_for_quiet(*brokers)
                 with alone(broker, brokers):
-                    single = _read_single_partitions(replayer, broker, stream)
+                    single = _read_single_partitions(replay, broker, stream)
                     broker.drop_page_cache()
-                    return replayer.replay(broker, stream, consumers=self.consumers) | single
+                    return replay(broker, stream, consumers=self.consumers) | single
 
             # Only JVMs stay warm, so one side is enough: the peer, if it takes part.
             first = "theirs" if "theirs" in plan.sides else plan.sides[0]
@@ -66,14 +70,16 @@ class ColdReplay:
             yield from alternate(plan, measure)
 
 
-def _read_single_partitions(replayer: Replayer, broker: Launched, stream: Stream) -> Sample:
+def _read_single_partitions(
+    replay: Callable[..., Sample], broker: Launched, stream: Stream
+) -> Sample:
     step = stream.shape.partitions // _SINGLE_PARTITIONS
     if not step:
         return {}
     rates = []
     for partition in range(step // 2, stream.shape.partitions, step):
         broker.drop_page_cache()
-        rates.append(replayer.replay(broker, stream, range(partition, partition + 1))["mb_per_s"])
+        rates.append(replay(broker, stream, range(partition, partition + 1))["mb_per_s"])
     return {"one_mb_per_s": median(rates)}
 
 
@@ -88,7 +94,7 @@ class BesideReplay:
         owners = {side: "ours" if side == QUIET else side for side in plan.sides}
         distinct = sorted(set(owners.values()), reverse=True)
         with (
-            generating(self.load) as generator,
+            self.load.generating() as generator,
             # It shares the client's core, and must not be what delays the paced messages.
             replaying(yielding=True) as replayer,
             ExitStack() as stack,

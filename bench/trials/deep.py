@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from statistics import median, quantiles
 
 from bench.brokers import Launched, Siltmq, launched
+from bench.pinned import BenchError
 from bench.plan import Plan, Round, Side
-from bench.raw.loader import Loader
+from bench.raw import topics
+from bench.raw.connection import Connection
+from bench.raw.consumer import Consumer
 from bench.raw.stream import Shape, Stream
 from bench.stopwatch import Sample
 from bench.trials import filling
@@ -61,10 +64,29 @@ def _cold_seeks(broker: Launched, stream: Stream, chance: random.Random) -> Samp
     wait_for_quiet(broker)
     times_ms = []
     with broker.connect() as connection:
-        loader = Loader(connection, stream)
         for _ in range(_SEEKS):
             broker.drop_page_cache()
-            start = time.perf_counter()
-            loader.seek(chance.randrange(stream.shape.queues), chance.randrange(stream.laps))
-            times_ms.append((time.perf_counter() - start) * 1000)
+            queue, lap = chance.randrange(stream.shape.queues), chance.randrange(stream.laps)
+            times_ms.append(_seek_ms(connection, stream, queue, lap))
     return {"seek_ms": median(times_ms), "seek_p99_ms": quantiles(times_ms, n=100)[-1]}
+
+
+def _seek_ms(connection: Connection, stream: Stream, queue: int, lap: int) -> float:
+    """Find a batch by its time and fetch it."""
+    shape = stream.shape
+    consumer = Consumer(
+        connection,
+        [stream],
+        [queue],
+        first_lap=lap,
+        end_lap=lap + 1,
+        fetch_bytes=stream.batch_bytes,
+    )
+    start = time.perf_counter()
+    offset = topics.offset_at(connection, shape, queue, stream.timestamp(lap))
+    sum(consumer.read())
+    elapsed_ms = (time.perf_counter() - start) * 1000
+    consumer.close_session()
+    if offset != lap * shape.batch_messages:
+        raise BenchError(f"a seek in {shape.describe(queue)} to batch {lap} gave offset {offset}")
+    return elapsed_ms

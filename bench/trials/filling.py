@@ -5,14 +5,19 @@ import time
 from bench import http_api, jvm
 from bench.brokers import Launched, Siltmq
 from bench.plan import WireProtocol
-from bench.raw.loader import Loader
+from bench.raw import topics
+from bench.raw.consumer import Consumer
+from bench.raw.producer import Producer
 from bench.raw.stream import Shape, Stream
 from bench.stopwatch import Sample, Stopwatch
-from bench.trials.rounds import wait_for_quiet
+from bench.trials.rounds import wait_for_quiet, with_deferred_work
 
 HOLD_SETTLING = {"settle.after.ms": "365d", "settle.max.backlog.bytes": "1000GB"}
 HASTEN_SETTLING = {"log.roll.ms": "1s", "log.cleaner.backoff.ms": "500ms"}
 SEALED_WITHIN_SECONDS = 2  # under HASTEN_SETTLING
+
+_QUEUES_PER_CONSUMER = 1000
+_FETCH_BYTES = 8 * 2**20
 
 
 def filled(broker: Launched, shape: Shape, laps: int) -> Stream:
@@ -22,11 +27,10 @@ def filled(broker: Launched, shape: Shape, laps: int) -> Stream:
         stream.laps = laps
         return stream
     with broker.connect() as connection:
-        loader = Loader(connection, stream)
-        loader.create_topics()
+        topics.create(connection, shape)
         if not isinstance(broker.broker, Siltmq):
-            loader.await_leaders()
-        loader.write(laps)
+            topics.patiently(Consumer(connection, [stream]).verify)
+        Producer(connection, stream).write(laps)
     return stream
 
 
@@ -46,25 +50,23 @@ def settle_all(broker: Launched) -> None:
 
 
 def timed_write(broker: Launched, stream: Stream, laps: int) -> Sample:
-    """The requests are built beforehand, so that the broker sets the pace.
-
-    The rates last until the final answer, and the CPU time until the broker has fallen idle.
-    """
+    """The requests are built beforehand, so that the broker sets the pace."""
     shape = stream.shape
     messages = laps * shape.queues * shape.batch_messages
     with broker.connect() as connection:
-        loader = Loader(connection, stream)
-        writes = list(loader.next_laps(laps))
+        writes = list(stream.next_laps(laps))
+
+        def send() -> Sample:
+            stopwatch, start = Stopwatch(broker.process), time.monotonic()
+            Producer(connection, stream).send_all(writes)
+            return stopwatch.sample(messages, shape.message_bytes, time.monotonic() - start)
+
         wait_for_quiet(broker)
-        stopwatch, start = Stopwatch(broker.process), time.monotonic()
-        loader.send(writes)
-        figures = (messages, shape.message_bytes, time.monotonic() - start)
-    sample = stopwatch.sample(*figures)
-    wait_for_quiet(broker)
-    return sample | {"cpu_s_per_gb": stopwatch.sample(*figures)["cpu_s_per_gb"]}
+        return with_deferred_work(broker, send)
 
 
 def verify(broker: Launched, *streams: Stream) -> None:
     with broker.connect() as connection:
         for stream in streams:
-            Loader(connection, stream).verify()
+            for queues in topics.slices(stream.shape.queues, _QUEUES_PER_CONSUMER):
+                Consumer(connection, [stream], queues, fetch_bytes=_FETCH_BYTES).verify()

@@ -11,7 +11,8 @@ from bench import http_api
 from bench.brokers import Launched, Siltmq, launched
 from bench.pinned import CLIENT_CORE, BenchError, pinned
 from bench.plan import Plan, Round, Side
-from bench.raw.loader import EARLIEST, Loader
+from bench.raw import topics
+from bench.raw.producer import Producer
 from bench.raw.stream import Shape, Stream
 from bench.stopwatch import Sample
 from bench.trials import filling
@@ -95,14 +96,14 @@ def _recover(crowd: _Crowd, ours: Siltmq) -> float:
     wait_for_quiet()
     crowd.broker.start(ours)
     with crowd.broker.connect() as connection:
-        Loader(connection, crowd.busy).write(laps=1)
+        Producer(connection, crowd.busy).write(laps=1)
     return time.monotonic() - crowd.broker.launch_time
 
 
 def _longest_stall_ms(crowd: _Crowd) -> float:
     """Ping a broker that has just started, until all kinds of background work have been done."""
     broker = crowd.broker
-    command = [sys.executable, "-m", "bench.pinger", broker.address]
+    command = [sys.executable, "-m", "bench.raw.pinger", broker.address]
     with pinned("pinger", command, CLIENT_CORE, interactive=True) as pinger:
         time.sleep(filling.SEALED_WITHIN_SECONDS)
         while_sealing_ms = float(pinger.ask("report"))
@@ -119,13 +120,15 @@ def _write_until_snapshot_and_expiry(crowd: _Crowd) -> None:
     steady, fleeting = (filling.filled(broker, shape, laps=1) for shape in (_STEADY, _FLEETING))
     crowd.others.append(steady)
     with broker.connect() as connection:
-        steady_loader, fleeting_loader = Loader(connection, steady), Loader(connection, fleeting)
-        while not (_snapshots(broker) - first_snapshots and fleeting_loader.offset_at(0, EARLIEST)):
+        while not (
+            _snapshots(broker) - first_snapshots
+            and topics.offset_at(connection, _FLEETING, 0, topics.EARLIEST)
+        ):
             if time.monotonic() > deadline:
                 raise BenchError("no snapshot was taken, or retention never ran")
-            fleeting_loader.write(laps=1)
+            Producer(connection, fleeting).write(laps=1)
             for _ in range(_STEADY_WRITES_PER_SCRAPE):
-                steady_loader.write(laps=1)
+                Producer(connection, steady).write(laps=1)
                 time.sleep(_STEADY_PAUSE_SECONDS)
             http_api.metrics(broker)
             crowd.note_peaks()

@@ -6,10 +6,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from bench.clusters import Cluster
-from bench.load import Generator, Load, generating
+from bench.load import Generator, Load
 from bench.nodes import Node, Nodes, formed
 from bench.pinned import BROKER_CORE
 from bench.plan import SIDES, Plan, Round, Side
+from bench.raw.generator import RawLoad
 from bench.stopwatch import Sample
 from bench.trials.rounds import Measurement, take_turns, wait_for_quiet, warm_up
 from bench.trials.streaming import verified_round
@@ -27,7 +28,7 @@ _HEARTBEAT_CYCLE_SECONDS = 2.0  # Kafka's, which is a whole number of siltmq's
 class Replicated:
     """Two clusters take `load` in turn. Then each, alone and new, loses leaders under `steady`."""
 
-    load: Load
+    load: RawLoad
     steady: Load
     clusters: Mapping[Side, Cluster]
 
@@ -40,7 +41,7 @@ class Replicated:
             yield from self._failing(plan, side)
 
     def _flat_out(self, plan: Plan) -> Iterator[Measurement]:
-        with generating(self.load) as generator, ExitStack() as stack:
+        with self.load.generating() as generator, ExitStack() as stack:
             clusters = {
                 side: stack.enter_context(formed(self.clusters[side], plan, self.load.replicas))
                 for side in plan.sides
@@ -65,7 +66,7 @@ class Replicated:
 
     def _failing(self, plan: Plan, side: Side) -> Iterator[Measurement]:
         with (
-            generating(self.steady) as generator,
+            self.steady.generating() as generator,
             formed(self.clusters[side], plan, self.steady.replicas) as nodes,
         ):
             generator.create_topic(nodes)

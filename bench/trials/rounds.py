@@ -2,14 +2,16 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from bench.brokers import Target
 from bench.plan import Plan, Round, Side
-from bench.stopwatch import Sample
+from bench.stopwatch import Sample, Stopwatch
 
 _WARM_COMPILING_SHARE = 0.05  # of a round, spent in the JIT compiler of either JVM
+_IDLE_SECONDS, _IDLE_CPU_SECONDS = 0.3, 0.025
+_QUIET_PATIENCE_SECONDS, _DEFERRED_PATIENCE_SECONDS = 5, 60
 
 Measure = Callable[[Side, Round], Sample]
 
@@ -49,8 +51,22 @@ def alternate(plan: Plan, measure: Measure) -> Iterator[Measurement]:
 def wait_for_quiet(*brokers: Target) -> None:
     """Keep the last round's write-back, compiling and collecting out of the next one."""
     os.sync()
-    for _ in range(25):
+    _await_idle(brokers, _QUIET_PATIENCE_SECONDS)
+
+
+def with_deferred_work(broker: Target, work: Callable[[], Sample]) -> Sample:
+    """siltmq's costs run on until it is idle, since it settles and merges after it has answered."""
+    stopwatch = Stopwatch(broker.process)
+    sample = work()
+    if not any(each.is_siltmq for each in broker.process.members):
+        return sample
+    _await_idle([broker], _DEFERRED_PATIENCE_SECONDS)
+    return sample | stopwatch.costs(sample["messages"], sample["message_bytes"])
+
+
+def _await_idle(brokers: Sequence[Target], patience_seconds: float) -> None:
+    for _ in range(round(patience_seconds / _IDLE_SECONDS)):
         before = sum(broker.process.cpu_seconds() for broker in brokers)
-        time.sleep(0.2)
-        if sum(broker.process.cpu_seconds() for broker in brokers) - before < 0.015:
+        time.sleep(_IDLE_SECONDS)
+        if sum(broker.process.cpu_seconds() for broker in brokers) - before < _IDLE_CPU_SECONDS:
             return

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bench import http_api
 from bench.brokers import Launched, Siltmq, launched
 from bench.plan import Plan
-from bench.raw.loader import Loader
+from bench.raw.producer import Producer
 from bench.raw.stream import Shape
 from bench.stopwatch import Sample, Stopwatch
 from bench.trials import filling
@@ -51,7 +51,7 @@ class WhileSettling:
         stopwatch, start = Stopwatch(broker.process), time.monotonic()
         with broker.connect() as connection:
             for _ in range(_LOOKS):
-                Loader(connection, stream).write(laps_per_look)
+                Producer(connection, stream).write(laps_per_look)
                 unsettled += http_api.metrics(broker, http_api.UNSETTLED_BYTES)
         amount = (shape.queues * stream.messages_each, shape.message_bytes)
         producing = stopwatch.sample(*amount, time.monotonic() - start)

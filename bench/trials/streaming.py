@@ -1,4 +1,4 @@
-"""Trials in which the Java load generator writes, and perhaps reads along."""
+"""Trials in which a load generator writes, and perhaps reads along."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from bench import bare_loop
 from bench.brokers import Broker, Target, alone, launched
-from bench.load import Generator, Load, generating
+from bench.load import Generator, Load
 from bench.plan import HOUR_SECONDS, Plan, Round, Side
+from bench.raw.generator import RawGenerator, RawLoad
 from bench.stopwatch import Sample
-from bench.trials.rounds import Measurement, take_turns, wait_for_quiet
+from bench.trials.rounds import Measurement, take_turns, wait_for_quiet, with_deferred_work
 
 _LARGE_FILE_BYTES = 32 * 2**20
 
@@ -19,7 +20,7 @@ _LARGE_FILE_BYTES = 32 * 2**20
 class UnderLoad:
     """Two brokers, both up and warm, take the same load in turn."""
 
-    load: Load
+    load: Load | RawLoad
     ours: Broker
     theirs: Broker
 
@@ -31,11 +32,11 @@ class UnderLoad:
 class AgainstBareLoop:
     """A broker and the bare loop take the same number of bytes in turn."""
 
-    load: Load
+    load: RawLoad
     ours: Broker
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
-        with generating(self.load) as generator, launched(self.ours, plan) as broker:
+        with self.load.generating() as generator, launched(self.ours, plan) as broker:
             generator.create_topic(broker)
 
             def measure(side: Side, limits: Round) -> Sample:
@@ -57,7 +58,7 @@ class Starting:
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
         one_message = Round(HOUR_SECONDS, self.load.message_bytes)
-        with generating(self.load, plan.protocol) as generator:
+        with self.load.generating(plan.protocol) as generator:
 
             def measure(side: Side, _limits: Round) -> Sample:
                 wait_for_quiet()
@@ -75,12 +76,12 @@ class Starting:
 class Growing:
     """One broker after half of the plan's disk budget, against itself after a tenth of that."""
 
-    load: Load
+    load: RawLoad
     ours: Broker
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
         tenth = plan.disk_bytes // 20
-        with generating(self.load) as generator, launched(self.ours, plan) as broker:
+        with self.load.generating() as generator, launched(self.ours, plan) as broker:
             generator.create_topic(broker)
             wait_for_quiet(broker)
             yield Measurement("theirs", generator.produce(broker, Round(HOUR_SECONDS, tenth)))
@@ -88,8 +89,10 @@ class Growing:
             generator.verify(broker)
 
 
-def under_load(load: Load, by_side: Mapping[Side, Broker], plan: Plan) -> Iterator[Measurement]:
-    with generating(load, plan.protocol) as generator, ExitStack() as stack:
+def under_load(
+    load: Load | RawLoad, by_side: Mapping[Side, Broker], plan: Plan
+) -> Iterator[Measurement]:
+    with load.generating(plan.protocol) as generator, ExitStack() as stack:
         brokers = {side: stack.enter_context(launched(by_side[side], plan)) for side in plan.sides}
         for broker in brokers.values():
             generator.create_topic(broker)
@@ -102,11 +105,11 @@ def under_load(load: Load, by_side: Mapping[Side, Broker], plan: Plan) -> Iterat
         yield from take_turns(plan, measure)
 
 
-def verified_round(generator: Generator, broker: Target, limits: Round) -> Sample:
+def verified_round(generator: Generator | RawGenerator, broker: Target, limits: Round) -> Sample:
     # So that it writes into memory that has been used, as a long-running broker does. On a virtual
     # machine the first touch of a page can cost more than filling it, which would count against a
     # broker that lets the cache grow.
     broker.drop_page_cache(above_bytes=_LARGE_FILE_BYTES)
-    sample = generator.produce(broker, limits)
+    sample = with_deferred_work(broker, lambda: generator.produce(broker, limits))
     generator.verify(broker)
     return sample

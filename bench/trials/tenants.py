@@ -10,10 +10,12 @@ from dataclasses import asdict, dataclass
 
 from bench import http_api
 from bench.brokers import Launched, Siltmq, launched
-from bench.load import Load, generating
+from bench.load import Load
 from bench.pinned import CLIENT_CORE, Pinned, Together, pinned
 from bench.plan import Plan, Round, Side
-from bench.raw.loader import Loader
+from bench.raw import topics
+from bench.raw.connection import Connection
+from bench.raw.producer import Producer
 from bench.raw.stream import Shape, Stream
 from bench.stopwatch import Sample
 from bench.trials.cold import QUIET
@@ -41,6 +43,9 @@ class _LoggedIn:
     def process(self) -> Pinned | Together:
         return self.broker.process
 
+    def connect(self) -> Connection:
+        return self.broker.connect((self.user, _PASSWORD))
+
     def drop_page_cache(self, *, above_bytes: int = 0) -> None:
         self.broker.drop_page_cache(above_bytes=above_bytes)
 
@@ -56,7 +61,7 @@ class BesideTenant:
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
         with (
-            generating(self.load) as generator,
+            self.load.generating() as generator,
             launched(self.ours, plan, self.cap_bytes) as broker,
         ):
             backlog = self._prepare(broker, plan)
@@ -94,9 +99,10 @@ class BesideTenant:
             http_api.change(broker, "POST", "/api/v1/users", user)
         stream = Stream(self.backlog)
         with broker.connect((_NOISY, _PASSWORD)) as connection:
-            loader = Loader(connection, stream)
-            loader.create_topics()
-            loader.write(self.backlog.laps_for(self.backlog_bytes * plan.scale))
+            topics.create(connection, self.backlog)
+            Producer(connection, stream).write(
+                self.backlog.laps_for(self.backlog_bytes * plan.scale)
+            )
         settle_all(broker)
         return stream
 

@@ -1,7 +1,6 @@
 """Delayed messages, beside the same messages sent plainly to a topic that ignores their headers."""
 
 import random
-import struct
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,18 +8,21 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from statistics import quantiles
 
-from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
+import confluent_kafka
+from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from bench import http_api
 from bench.brokers import Launched, Siltmq, launched
 from bench.pinned import BenchError
 from bench.plan import Plan, Round, Side
-from bench.raw.connection import INT32, PRODUCE, Connection, array, request, text
-from bench.raw.loader import Loader
+from bench.raw import topics
+from bench.raw.connection import check
+from bench.raw.producer import Producer
 from bench.raw.stream import Shape, Stream
 from bench.stopwatch import Sample
 from bench.trials import filling
 from bench.trials.rounds import Measurement, alternate
+from tests.support import wire
 from tests.support.batches import Record, build_batch
 
 _HOUR_MS, _YEAR_MS = 3_600_000, 365 * 86_400_000
@@ -29,9 +31,6 @@ _DISTINCT_BATCHES = 50
 _IN_FLIGHT = 4
 _PROBES_PER_S = 200
 _PATIENCE_S = 120
-_LATEST = -1
-_PRODUCE_HEAD = struct.pack(">hhi", -1, -1, 60_000)
-_APPENDED = struct.Struct(">ih")
 _BYSTANDER = Shape("bystander", partitions=1, message_bytes=100, batch_messages=1)
 
 
@@ -120,49 +119,34 @@ def _batch(wishes: Sequence[tuple[str, int]]) -> bytes:
     return bytes(build_batch([Record(bytes(100), headers=((n, b"%d" % ms),)) for n, ms in wishes]))
 
 
-def _create(broker: Launched, name: str, *, takes_delays: bool) -> Stream:
+def _create(broker: Launched, name: str, *, takes_delays: bool) -> Shape:
     settings = {"delay.enable": str(takes_delays).lower()}
-    stream = Stream(Shape(name, 1, 100, _BATCH_MESSAGES, topic_settings=settings))
+    shape = Shape(name, 1, 100, _BATCH_MESSAGES, topic_settings=settings)
     with broker.connect() as connection:
-        Loader(connection, stream).create_topics()
-    return stream
+        topics.create(connection, shape)
+    return shape
 
 
 def _send(broker: Launched, name: str, batches: Sequence[bytes], count: int) -> float:
     """Returns the seconds that it took."""
+    data = ([{"name": name, "partition_data": [{"records": each}]}] for each in batches)
     requests = [
-        request(
-            PRODUCE,
-            _PRODUCE_HEAD,
-            array([text(_topic(name)) + array([bytes(4) + INT32.pack(len(each)) + each])]),
-        )
-        for each in batches
+        wire.request("produce", 12, acks=-1, timeout=60_000, topic_data=each) for each in data
     ]
     start = time.perf_counter()
     with broker.connect() as connection:
         for number in range(count + _IN_FLIGHT):
             if number >= _IN_FLIGHT:
-                _check_answer(connection)
+                check(f"write to {name}", *connection.receive().responses[0].partition_responses)
             if number < count:
                 connection.send(requests[number % len(requests)])
     return time.perf_counter() - start
 
 
-def _topic(name: str) -> str:
-    return Shape(name, 1, 100, 1).topic(0)
-
-
-def _check_answer(connection: Connection) -> None:
-    reply = connection.receive()
-    _, topic, _ = reply.count(), reply.text(), reply.count()
-    if error := reply.read(_APPENDED)[1]:
-        raise BenchError(f"a write to {topic} gave error {error}")
-
-
-def _await_end(broker: Launched, stream: Stream, end_offset: int) -> None:
+def _await_end(broker: Launched, shape: Shape, end_offset: int) -> None:
     deadline = time.monotonic() + _PATIENCE_S
     with broker.connect() as connection:
-        while Loader(connection, stream).offset_at(0, _LATEST) < end_offset:
+        while topics.offset_at(connection, shape, 0, topics.LATEST) < end_offset:
             if time.monotonic() > deadline:
                 raise BenchError(f"the flood is not delivered after {_PATIENCE_S} s")
             time.sleep(0.005)
@@ -171,14 +155,11 @@ def _await_end(broker: Launched, stream: Stream, end_offset: int) -> None:
 def _beside(broker: Launched, bystander: Stream, work: Callable[[], object]) -> Sample:
     waits_ms = []
     with broker.connect() as connection, ThreadPoolExecutor(1) as thread:
-        loader, start, working = (
-            Loader(connection, bystander),
-            time.perf_counter(),
-            thread.submit(work),
-        )
+        producer, start = Producer(connection, bystander), time.perf_counter()
+        working = thread.submit(work)
         while not working.done() or len(waits_ms) < 2:
             asked = time.perf_counter()
-            loader.write(laps=1)
+            producer.write(laps=1)
             waits_ms.append((time.perf_counter() - asked) * 1000)
             time.sleep(0.001)
         working.result()
@@ -195,7 +176,7 @@ def _consumer(broker: Launched, name: str, offset: int) -> closing[Consumer]:
             "fetch.queue.backoff.ms": 1,
         }
     )
-    partition = TopicPartition(_topic(name), 0)
+    partition = TopicPartition(name, 0)
     partition.offset = (
         consumer.get_watermark_offsets(partition)[1] if offset == OFFSET_END else offset
     )
@@ -214,16 +195,14 @@ def _check_count(broker: Launched, name: str, expected: int) -> None:
 
 def _lateness(broker: Launched, seconds: float, chance: random.Random) -> Sample:
     """From when a message is due until a consumer has it."""
-    producer, count = (
-        Producer({"bootstrap.servers": broker.address}),
-        round(_PROBES_PER_S * seconds),
-    )
+    producer = confluent_kafka.Producer({"bootstrap.servers": broker.address})
+    count = round(_PROBES_PER_S * seconds)
     late_ms = []
     with _consumer(broker, "near", OFFSET_END) as consumer:
         start_ms = time.time() * 1000 + 2000
         for _ in range(count):
             at_ms = b"%d" % (start_ms + chance.random() * 1000 * seconds)
-            producer.produce(_topic("near"), at_ms, headers={"silt-deliver-at": at_ms})
+            producer.produce("near", at_ms, headers={"silt-deliver-at": at_ms})
         producer.flush(_PATIENCE_S)
         while len(late_ms) < count:
             if (message := consumer.poll(_PATIENCE_S)) is None:

@@ -7,6 +7,7 @@ from bench.raw.stream import Shape
 from bench.replay import replaying
 from bench.trials.filling import filled
 from tests.support import data_requests, programs
+from tests.support.batches import build_batch
 from tests.support.wire import WireClient
 
 
@@ -18,8 +19,9 @@ def test_a_replay_passes_a_whole_backlog_and_fails_at_a_misplaced_message(tmp_pa
         assert replayer.replay(broker, stream, consumers=2)["mb_per_s"] > 0
 
         with WireClient(broker.address) as client:
-            data_requests.write(client, stream.batch(0, 5), "backlog", 0)
-            data_requests.write(client, stream.batch(1, 4), "backlog", 1)
+            for queue, first in ((0, 15), (1, 12)):
+                values = [stream.key(queue, first + n).encode().ljust(100) for n in range(3)]
+                data_requests.write(client, build_batch(values), "backlog", queue)
         stream.laps += 1
         replayer.replay(broker, stream, range(1))
         with pytest.raises(BenchError, match="replayer failed"):

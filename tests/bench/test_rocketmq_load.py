@@ -4,7 +4,7 @@ import pytest
 
 from bench import jvm
 from bench.brokers import Siltmq, launched
-from bench.load import Load, generating
+from bench.load import Load
 from bench.pinned import BenchError
 from bench.plan import Plan, Round, WireProtocol
 from bench.raw.stream import Shape
@@ -33,7 +33,7 @@ def test_a_load_is_verified_until_a_message_is_doubled(plan):
     load = Load(message_bytes=100, partitions=3, keyed=True, tail=True, producers=2)
     with (
         voided_by("306 messages sent, 307 stored"),
-        generating(load, ROCKETMQ) as generator,
+        load.generating(ROCKETMQ) as generator,
         launched(Siltmq(), plan) as broker,
     ):
         generator.create_topic(broker)
@@ -49,7 +49,7 @@ def test_a_first_message_waits_for_its_broker_and_a_refused_one_voids_the_run(pl
     one_message = Round(seconds=60, max_bytes=1000)
     with (
         voided_by("a message was not acknowledged"),
-        generating(load, ROCKETMQ) as generator,
+        load.generating(ROCKETMQ) as generator,
     ):
         with launched(Siltmq(), plan) as broker:
             generator.produce(broker, one_message)

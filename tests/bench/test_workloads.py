@@ -38,7 +38,7 @@ def test_both_sides_fsync_or_neither_does(name):
 
 
 def test_a_workload_differs_between_the_protocols_only_in_its_peer():
-    by_kafka, by_rocketmq = (workload.trial for workload in select(["durable"]))
+    by_kafka, by_rocketmq = (workload.trial for workload in select(["durable-java", "durable"])[1:])
     assert replace(by_rocketmq, theirs=by_kafka.theirs) == by_kafka
 
 

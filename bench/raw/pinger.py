@@ -5,7 +5,8 @@ import select
 import sys
 import time
 
-from bench.raw.connection import API_VERSIONS, Connection, request
+from bench.raw.connection import Connection
+from tests.support import wire
 
 _PAUSE_SECONDS = 0.001
 
@@ -13,13 +14,14 @@ _PAUSE_SECONDS = 0.001
 def main(address: str) -> None:
     """Answer each line of input with the longest wait since the last one, in milliseconds."""
     gc.disable()
-    ping = request(API_VERSIONS)
+    ping = wire.frame(wire.request("api_versions", 0))
     with Connection(address) as connection:
         while True:
             longest_seconds = 0.0
             while not select.select([sys.stdin], [], [], _PAUSE_SECONDS)[0]:
                 start = time.perf_counter()
-                connection.ask(ping)
+                connection.send_bytes(ping)
+                connection.receive_reply()
                 longest_seconds = max(longest_seconds, time.perf_counter() - start)
             if not sys.stdin.readline():
                 return
