@@ -9,6 +9,7 @@ from bench.load import Load
 from bench.plan import Side, WireProtocol
 from bench.raw.generator import RawLoad
 from bench.raw.stream import Shape
+from bench.trials import scale
 from bench.trials.cold import QUIET, UNSETTLED, Backlog, BesideReplay, ColdReplay
 from bench.trials.deep import BehindBacklog
 from bench.trials.encrypted import PLAINTEXT, Encrypted
@@ -208,6 +209,12 @@ def _tenants(name: str, ours: Siltmq) -> Workload:
     )
 
 
+def _ten_times(what: str, scene: scale.Scene, size: int, shape: Shape, steps: int) -> Workload:
+    ours = SETTLING_ASYNC.with_settings({"log.segment.bytes": "64MiB"})  # several in each round
+    comparison = Comparison(f"scale-{what}", "siltmq-tenth", ("cpu_us_per_msg",))
+    return Workload("scale", scale.TenTimes(scene, size, shape, steps, ours), [comparison], 16 * GB)
+
+
 _WITHOUT_ROCKETMQ = (
     _pair("bulk", "kafka", RATE, UnderLoad(RAW_TAILED_STREAM, SILTMQ_ASYNC, KAFKA)),
     _pair("bulk-java", "kafka", RATE, UnderLoad(TAILED_STREAM, SILTMQ_ASYNC, KAFKA)),
@@ -268,6 +275,12 @@ _WITHOUT_ROCKETMQ = (
             Comparison("replicated", KAFKA_3S.name, PAUSES, theirs=KAFKA_3S.name),
         ],
     ),
+    _ten_times("data", scale.data_behind, GB, INTERLEAVED, steps=2),
+    _ten_times(
+        "queues", scale.active_queues, 1000, replace(RAW_WIDE.shape, request_batches=250), steps=2
+    ),
+    _ten_times("connections", scale.connections, 100, Shape("small", 100, 100, 10), steps=4),
+    _ten_times("groups", scale.groups, 100, Shape("shared", 4, 100, 10), steps=1),
     Workload(
         "queues",
         AmongIdleQueues(BUSY, 500 * MB, {"theirs": None, **CROWDS}, SILTMQ_ASYNC),

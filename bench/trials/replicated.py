@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from bench.clusters import Cluster
 from bench.load import Generator, Load
 from bench.nodes import Node, Nodes, formed
-from bench.pinned import BROKER_CORE
 from bench.plan import SIDES, Plan, Round, Side
 from bench.raw.generator import RawLoad
 from bench.stopwatch import Sample
-from bench.trials.rounds import Measurement, take_turns, wait_for_quiet, warm_up
-from bench.trials.streaming import verified_round
+from bench.trials.rounds import Measurement, take_turns, warm_up
+from bench.trials.streaming import prepare_round, verified_round
 
 Fault = Callable[[Node], None]
 
@@ -51,13 +50,10 @@ class Replicated:
 
             def measure(side: Side, limits: Round) -> Sample:
                 clusters[side].heal()
-                if limits.warm_up:  # on both cores
-                    return verified_round(generator, clusters[side], limits)
-                wait_for_quiet(*clusters.values())
-                for nodes in clusters.values():
-                    nodes.process.move_to({BROKER_CORE})
+                prepare_round(clusters.values(), limits)
                 sample = verified_round(generator, clusters[side], limits)
-                clusters[side].check_in_sync()
+                if not limits.warm_up:
+                    clusters[side].check_in_sync()
                 return sample
 
             if "theirs" in clusters:  # each of its JVMs has to compile for itself

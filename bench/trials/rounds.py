@@ -60,8 +60,12 @@ def with_deferred_work(broker: Target, work: Callable[[], Sample]) -> Sample:
     sample = work()
     if not any(each.is_siltmq for each in broker.process.members):
         return sample
-    _await_idle([broker], _DEFERRED_PATIENCE_SECONDS)
+    await_deferred_work(broker)
     return sample | stopwatch.costs(sample["messages"], sample["message_bytes"])
+
+
+def await_deferred_work(*brokers: Target) -> None:
+    _await_idle(brokers, _DEFERRED_PATIENCE_SECONDS)
 
 
 def _await_idle(brokers: Sequence[Target], patience_seconds: float) -> None:

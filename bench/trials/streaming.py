@@ -1,13 +1,14 @@
 """Trials in which a load generator writes, and perhaps reads along."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from bench import bare_loop
 from bench.brokers import Broker, Target, alone, launched
 from bench.load import Generator, Load
+from bench.pinned import BOTH_CORES, BROKER_CORE
 from bench.plan import HOUR_SECONDS, Plan, Round, Side
 from bench.raw.generator import RawGenerator, RawLoad
 from bench.stopwatch import Sample
@@ -98,11 +99,19 @@ def under_load(
             generator.create_topic(broker)
 
         def measure(side: Side, limits: Round) -> Sample:
-            wait_for_quiet(*brokers.values())
+            prepare_round(brokers.values(), limits)
             with alone(brokers[side], brokers.values()):
                 return verified_round(generator, brokers[side], limits)
 
         yield from take_turns(plan, measure)
+
+
+def prepare_round(brokers: Collection[Target], limits: Round) -> None:
+    """A warm-up is on both cores, since a busy JVM on one leaves its compiler too little time."""
+    if not limits.warm_up:
+        wait_for_quiet(*brokers)
+    for broker in brokers:
+        broker.process.move_to(BOTH_CORES if limits.warm_up else {BROKER_CORE})
 
 
 def verified_round(generator: Generator | RawGenerator, broker: Target, limits: Round) -> Sample:
