@@ -22,5 +22,5 @@ def test_a_percentile_is_within_a_seventh_of_the_truth(median_s, share):
 
 
 def test_no_samples_have_no_percentile_and_endless_ones_the_last_bound():
-    assert (Durations().quantile_s(0.5), Durations().mean_s) == (None, None)
+    assert Durations().quantile_s(0.5) is None
     assert durations_of([3600]).quantile_s(0.5) == 30

@@ -107,6 +107,10 @@ class RefusedError(Exception):
         self.code = code
 
 
+def invalid_request(why: str) -> RefusedError:
+    return RefusedError(ErrorCode.INVALID_REQUEST, why)
+
+
 class MalformedError(Exception):
     """Bytes from a peer that break the protocol. The connection is closed."""
 

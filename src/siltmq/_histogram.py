@@ -51,10 +51,6 @@ class Durations(NamedTuple):
     def samples(self) -> int:
         return sum(self.counts)
 
-    @property
-    def mean_s(self) -> float | None:
-        return self.total_s / samples if (samples := self.samples) else None
-
     def quantile_s(self, share: float) -> float | None:
         """As Prometheus estimates it: evenly spread in its bucket, and at most the last bound."""
         if not (samples := self.samples):

@@ -44,7 +44,7 @@ def test_a_kafka_group_is_replayed_from_a_time_once_its_members_have_stopped(
         "orders          1    3    1      -2",
     ]
     assert planned.stderr == "Nothing was changed: this is a dry run. Stop its 1 member first.\n"
-    assert "'eu/billing' has 1 member(s)" in refusal(*command)
+    assert "'eu/billing' has 1 member," in refusal(*command)
     consumer.close()
 
     done = json.loads(siltmq(*command, "orders", "--partition", 1, "--json").stdout)

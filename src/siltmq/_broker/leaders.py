@@ -1,7 +1,9 @@
 """Has work done where a shard is led, so that a feature is written once for one node or many."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 from siltmq._cluster.local_shards import LocalShards
@@ -72,6 +74,45 @@ class OwnLeaders:
         return await self._methods[name](*arguments)
 
 
+async def call_each(
+    leaders: Leaders, nodes: Iterable[int], name: str, *arguments: object, timeout_s: float
+) -> dict[int, Any]:
+    """All at once. Returns the answers in the order of the nodes, without those that failed."""
+    answers = {}
+
+    async def call(node: int) -> None:
+        with suppress(RefusedError):
+            answers[node] = await leaders.call(node, name, *arguments, timeout_s=timeout_s)
+
+    await asyncio.gather(*map(call, nodes))
+    return dict(sorted(answers.items()))
+
+
+@contextmanager
+def deferring_to_next_coordinator() -> Iterator[None]:
+    """If this node turns out not to coordinate groups, `Leaders.ask` waits for the one that does.
+
+    So the block must be harmless to repeat.
+    """
+    try:
+        yield
+    except RefusedError as refusal:
+        if refusal.code != ErrorCode.NOT_COORDINATOR:
+            raise
+        why = "groups have no coordinator for now"
+        raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, why) from None
+
+
+def serve_as_coordinator(leaders: Leaders, name: str, method: Method) -> None:
+    """For a method that is harmless to repeat."""
+
+    async def answer(*arguments: object) -> Any:
+        with deferring_to_next_coordinator():
+            return await method(*arguments)
+
+    leaders.serve(name, answer)
+
+
 def by_node(leaders: Leaders, shard_ids: Iterable[int]) -> dict[int, list[int]]:
     found = defaultdict(list)
     for shard_id in shard_ids:
@@ -85,5 +126,9 @@ def led_here(shards: LocalShards, shard_id: int) -> Shard:
     if shard is None:
         raise RefusedError(shards.absence, "the partition's shard is offline or elsewhere")
     if not shard.standing.is_established:
-        raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "the partition has no leader for now")
+        raise no_leader()
     return shard
+
+
+def no_leader() -> RefusedError:
+    return RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "the partition has no leader for now")

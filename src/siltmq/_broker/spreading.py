@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from siltmq._broker.leaders import PATIENCE_S, Leaders
+from siltmq._broker.leaders import PATIENCE_S, Leaders, no_leader
 from siltmq._errors import ErrorCode, RefusedError
 
 _ITEMS_PER_CALL = 2000
@@ -66,10 +66,6 @@ def all_of(outcomes: list[Any]) -> list[Any]:
         if isinstance(outcome, RefusedError):
             raise outcome
     return outcomes
-
-
-def no_leader() -> RefusedError:
-    return RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "the partition has no leader for now")
 
 
 def _was_not_done(outcome: object) -> bool:

@@ -24,6 +24,10 @@ def spell_count(count: float) -> str:
     return _scaled(count, _COUNTS)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,d} {noun}{'s' * (count != 1)}"
+
+
 def spell_seconds(seconds: float) -> str:
     return _scaled(seconds, _TIMES) if seconds else "0 s"
 

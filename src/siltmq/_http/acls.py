@@ -20,6 +20,7 @@ from siltmq._broker.access.rules import (
     Resource,
 )
 from siltmq._broker.core import BrokerCore
+from siltmq._errors import invalid_request
 from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import Text
 from siltmq._http.refusals import REFUSALS
@@ -56,7 +57,7 @@ class Right(Body):
     def for_user(self, user: str) -> Acl:
         """Raises RefusedError. A forgotten name must not stand for every name."""
         if self.name is None and self.resource != "cluster":
-            raise checks.invalid(f"a rule on a {self.resource} needs a name, which may be {ANY}")
+            raise invalid_request(f"a rule on a {self.resource} needs a name, which may be {ANY}")
         acl = Acl(
             Resource[self.resource.upper()],
             CLUSTER_NAME if self.name is None else self.name,

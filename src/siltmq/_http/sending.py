@@ -10,7 +10,6 @@ from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag, mode
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.messages.dealing import Fate, Outgoing, send_all
-from siltmq._broker.work.stored import size_of
 from siltmq._http.bodies import Body, MessagesRoute
 from siltmq._http.fields import MAX_INT32, Bytes, MomentMs, SpanMs, Text
 from siltmq._http.rates import check_produce_rate
@@ -18,7 +17,7 @@ from siltmq._http.refusals import Refusal, refuse
 from siltmq._http.rules import caller_of, needs, require_create
 from siltmq._kernels.stopwatch import Stopwatch
 from siltmq._loop.turns import Turns
-from siltmq._records.batch import NewRecord
+from siltmq._records.batch import NewRecord, most_bytes_of
 
 MAX_MESSAGES = 1000
 _MAX_HEADERS = 1000
@@ -165,7 +164,7 @@ async def _send(
     now_ms, outgoing, turns, size_bytes = core.clock(), [], Turns(256), 0
     for message in messages:
         outgoing.append(message.outgoing(now_ms, more_headers))
-        size_bytes += size_of(outgoing[-1].record)
+        size_bytes += most_bytes_of(outgoing[-1].record)
         await turns.step(1 + len(message.headers))
     # Before they are stored, or requests that come meanwhile would all find the rate unspent.
     core.limits.note_produced(caller, size_bytes)

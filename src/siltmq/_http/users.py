@@ -6,11 +6,11 @@ from http import HTTPStatus
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
-from siltmq._broker.access import checks
 from siltmq._broker.access.credentials import token_id_of
 from siltmq._broker.access.model import User
 from siltmq._broker.access.rules import Acl, Operation, Resource
 from siltmq._broker.core import BrokerCore
+from siltmq._errors import invalid_request
 from siltmq._http.acls import MAX_RULES, Right, right_in
 from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import SpanMs, Text
@@ -121,7 +121,7 @@ def user_routes(core: BrokerCore) -> APIRouter:
         """Create a user. 409 if the name is taken, in any tenant."""
         name, acls = wanted.name, _acls(wanted.name, wanted.rights)
         if wanted.tenant == "":
-            raise checks.invalid("the tenant's name is empty")
+            raise invalid_request("the tenant's name is empty")
         return shown(
             await users.create(caller, name, wanted.password, wanted.tenant, wanted.is_admin, acls)
         )
@@ -148,7 +148,7 @@ def user_routes(core: BrokerCore) -> APIRouter:
         """Change what is named. A user may change its own password."""
         acls = _acls(user, changes.rights)
         if (changes.password, changes.is_admin, acls) == (None, None, None):
-            raise checks.invalid("give password, is_admin or rights")
+            raise invalid_request("give password, is_admin or rights")
         return shown(await users.change(caller, user, changes.password, changes.is_admin, acls))
 
     @router.delete("/users/{user}")

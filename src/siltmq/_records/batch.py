@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from siltmq._kernels.crc import crc32c
 from siltmq._records.compression import Codec, inflate_any_size
@@ -19,6 +19,8 @@ _TRANSACTIONAL = 0x10
 _CONTROL = 0x20
 _MARKER_KEY = struct.Struct(">hh")  # a version, and whether it commits
 _MARKER_VALUE = struct.Struct(">hi")  # a version, and the serial
+# The most that the lengths and deltas of a record, and of one of its headers, can take.
+_RECORD_FRAMING_BYTES, _HEADER_FRAMING_BYTES = 36, 10
 _SHORT_VARINTS = [bytes([value << 1]) for value in range(64)]
 
 
@@ -78,6 +80,21 @@ class NewRecord(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Sequence[tuple[bytes, bytes | None]] = ()
+
+
+class HasContent(Protocol):
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes | None: ...
+    @property
+    def headers(self) -> Sequence[tuple[bytes, bytes | None]]: ...
+
+
+def most_bytes_of(record: HasContent) -> int:
+    """No less than it takes in a batch."""
+    headers = sum([_HEADER_FRAMING_BYTES + len(k) + len(v or b"") for k, v in record.headers])
+    return _RECORD_FRAMING_BYTES + len(record.key or b"") + len(record.value or b"") + headers
 
 
 class Batch:

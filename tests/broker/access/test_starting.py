@@ -138,7 +138,7 @@ async def test_the_sealing_key_can_be_changed_and_its_absence_is_told(tmp_path, 
     for keys in (), (new,):
         core = await restart(*keys)
         assert not signs(core)
-        assert "1 access key(s) can't log in, since auth.secrets.key.file" in core.problems()[0]
+        assert "1 access key can't log in, since auth.secrets.key.file" in core.problems()[0]
     with refused(FAILED):
         await core.access.logins.with_signature("ann", lambda secret: True, HOST)
     assert "lacks the key that sealed its secret" in caplog.text

@@ -104,8 +104,8 @@ async def test_topics_that_come_or_go_together_share_commits_and_a_line_of_the_l
     await broker.topics.delete_many([(f"t{n}", None) for n in range(1, 1000)])
     assert sum(step == "sync" and path.suffix == ".log" for step, path in disk.history) < 50
     assert caplog.messages == [
-        "Created topic t0 with 1 partition(s), and 999 more",
-        "Deleted topic t1 with 2 partition(s), and 998 more",
+        "Created topic t0 with 1 partition, and 999 more",
+        "Deleted topic t1 with 2 partitions, and 998 more",
     ]
     assert ([each[0] for each in picture(broker)], broker.catalog.deleted) == (["t0"], {})
 

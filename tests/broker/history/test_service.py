@@ -19,6 +19,10 @@ async def sampling_broker(settings=None):
     return broker
 
 
+async def window_of(broker, seconds):
+    return (await broker.history.windows(seconds)).by_node[1]
+
+
 async def until_second(second):
     await asyncio.sleep(second - asyncio.get_running_loop().time())
 
@@ -31,13 +35,13 @@ async def test_a_window_has_what_happened_in_it_up_to_this_moment():
     await direct.produce(broker, "t", [bytes(1000)] * 3)
     await direct.fetch(broker, "t", 7)
     await direct.fetch(broker, "t", 10, wait_ms=100)
-    window = broker.history.window(10)
+    window = await window_of(broker, 10)
     assert (window.messages_in, window.messages_out, window.fetch.samples) == (3, 3, 1)
     assert 10 <= window.duration_s < 15
-    assert 1000 < window.mean_message_bytes < 1050
+    assert 3000 < window.bytes_in < 3150
     assert window.fsync.samples >= 1
     assert [(each.directory, each.utilisation) for each in window.disks] == [("/data", None)]
-    assert broker.history.window(3600).messages_in == 10
+    assert (await window_of(broker, 3600)).messages_in == 10
 
 
 @simulated
@@ -46,7 +50,7 @@ async def test_what_share_consumers_lease_counts_as_sent():
     await broker.work.receive("g", "t")  # the group starts here
     await direct.produce(broker, "t", [b"value"] * 3)
     await broker.work.acquire("g", "member", [("t", 0)], max_records=9, max_bytes=1000)
-    window = broker.history.window(10)
+    window = await window_of(broker, 10)
     assert (window.messages_out, window.bytes_out) == (3, window.bytes_in)
 
 
@@ -65,7 +69,7 @@ async def test_series_put_traffic_at_its_time_and_have_nothing_before_the_start(
 
 
 @simulated
-async def test_a_window_tells_a_group_that_falls_behind_from_one_that_keeps_up():
+async def test_the_lag_of_all_groups_is_summed_up_at_each_sample():
     broker = await sampling_broker()
     await direct.produce(broker, "t", [b"value"] * 5)
     for group in ("slow", "quick"):
@@ -73,9 +77,9 @@ async def test_a_window_tells_a_group_that_falls_behind_from_one_that_keeps_up()
     await until_second(30)
     await direct.produce(broker, "t", [b"value"] * 100)
     await direct.commit_offset(broker, "quick", "t", 105)
-    lag = (await broker.history.windows(20)).by_node[1].lag
-    assert (lag.total_before, lag.total) == (8, 104)
-    assert lag.largest == [("slow", "t", 4, 104), ("quick", "t", 4, 0)]
+    await until_second(46)
+    lags = (await broker.history.series(admin_of(broker), 30)).series["lag_messages"]
+    assert (lags[0], lags[-1]) == (8, 104)
 
 
 @simulated
@@ -131,7 +135,7 @@ async def test_any_node_joins_the_figures_of_all_and_names_one_that_is_silent():
     for node in (1, 2, 3):
         await world.produce(f"t{node}", [b"value"] * 10**node)
         await world.on_coordinator(lambda b, n=node: direct.commit_offset(b, "g", f"t{n}", 0))
-    await world.on(1, lambda broker: broker.history.windows(1))
+    await world.on(1, lambda broker: broker.history.series(admin_of(broker), 1))
     await asyncio.sleep(3)
 
     async def messages_in(asked, node=None):
@@ -148,7 +152,8 @@ async def test_any_node_joins_the_figures_of_all_and_names_one_that_is_silent():
             2: 100,
             3: 1000,
         }
-        assert [each.lag.total for each in windows.values() if each.lag] == [1110]
+        found = await world.on(asked, lambda b: b.history.series(admin_of(b), 20))
+        assert found.series["lag_messages"][-1] == 1110
     world.kill(3)
     assert await messages_in(1) == (110, [3])
     forecasts = await world.on(2, lambda broker: broker.history.forecasts(admin_of(broker)))

@@ -10,7 +10,7 @@ from siltmq._broker.access.records import acl_record
 from siltmq._broker.access.rules import USER_PREFIX, Acl, Operation, Permission, Resource
 from siltmq._broker.access.state import AccessState
 from siltmq._broker.journal import Record
-from siltmq._errors import RefusedError
+from siltmq._errors import RefusedError, invalid_request
 from siltmq._loop.turns import Turns
 
 MAX_ACLS = 200_000
@@ -33,7 +33,7 @@ def check_acl_room(state: AccessState, tenant: str, added: int) -> None:
 def check_same_tenant(state: AccessState, caller: Caller, name: str) -> None:
     """A rule or quota for another tenant's user does nothing. Only an administrator is told."""
     if caller.is_admin and (user := state.users.get(name)) and user.tenant != caller.tenant:
-        raise checks.invalid(
+        raise invalid_request(
             f"user {name} is of tenant {user.tenant}, and this would apply only in {caller.tenant}"
         )
 

@@ -8,7 +8,7 @@ from typing import get_args
 from siltmq._broker.access.caller import ANONYMOUS
 from siltmq._broker.access.model import Priority, Tenant
 from siltmq._broker.access.rules import ANY, CLUSTER_NAME, USER_PREFIX, Acl, Resource
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, invalid_request
 
 MAX_NAME_CHARACTERS = 255
 MAX_PASSWORD_BYTES = 1024
@@ -16,10 +16,6 @@ _TENANT_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,31}")
 _COUNTS = tuple(each.name for each in fields(Tenant) if each.name.startswith("max_"))
 _RATES = "produce_bytes_per_s", "fetch_bytes_per_s"
 _MAX_LIMIT = (1 << 63) - 1
-
-
-def invalid(message: str) -> RefusedError:
-    return RefusedError(ErrorCode.INVALID_REQUEST, message)
 
 
 def not_found(what: str) -> RefusedError:
@@ -38,31 +34,33 @@ def check_room(count: int, most: int, what: str) -> None:
 
 def check_text(text: str, what: str, min_characters: int = 1) -> None:
     if not (min_characters <= len(text) <= MAX_NAME_CHARACTERS and text.isprintable()):
-        raise invalid(f"{what} has {min_characters} to {MAX_NAME_CHARACTERS} printable characters")
+        raise invalid_request(
+            f"{what} has {min_characters} to {MAX_NAME_CHARACTERS} printable characters"
+        )
 
 
 def check_tenant(tenant: Tenant) -> None:
     if not _TENANT_NAME.fullmatch(tenant.name):
-        raise invalid(
+        raise invalid_request(
             "a tenant's name has 1 to 32 lower-case ASCII letters, digits, underscores and dashes,"
             " and begins with a letter or digit"
         )
     if tenant.priority not in get_args(Priority):
-        raise invalid("priority is high, normal or low")
+        raise invalid_request("priority is high, normal or low")
     for key in _RATES + _COUNTS:
         value, least = getattr(tenant, key), int(key in _RATES)
         if value is not None and not (type(value) is int and least <= value <= _MAX_LIMIT):
-            raise invalid(f"{key} is a whole number from {least}, or none for no limit")
+            raise invalid_request(f"{key} is a whole number from {least}, or none for no limit")
     share = tenant.cache_share
     if share is not None and not (type(share) in (int, float) and 0 < share <= 1):
-        raise invalid("cache_share is above 0 and at most 1, or none for no limit")
+        raise invalid_request("cache_share is above 0 and at most 1, or none for no limit")
 
 
 def check_user_name(name: str) -> None:
     check_text(name, "a user's name")
     # HTTP Basic ends a name at a colon, and a path at a slash.
     if name != name.strip() or ":" in name or "/" in name or name in (ANY, ANONYMOUS, ".", ".."):
-        raise invalid(
+        raise invalid_request(
             "a user's name has no colon, no slash and no space at either end,"
             f" and is not {ANY}, {ANONYMOUS}, '.' or '..'"
         )
@@ -72,7 +70,9 @@ def check_password(password: str) -> None:
     if re.search(r"[\x00\ud800-\udfff]", password) or not (
         0 < len(password.encode()) <= MAX_PASSWORD_BYTES
     ):
-        raise invalid(f"a password has 1 to {MAX_PASSWORD_BYTES:,} bytes of UTF-8, and no NUL")
+        raise invalid_request(
+            f"a password has 1 to {MAX_PASSWORD_BYTES:,} bytes of UTF-8, and no NUL"
+        )
 
 
 def plain_host(host: str) -> str:
@@ -90,14 +90,14 @@ def checked_acl(acl: Acl) -> Acl:
     """A rule that could never apply is refused, since it may be meant to deny."""
     check_text(acl.name, "a resource's name")
     if acl.kind == Resource.CLUSTER and acl.name != CLUSTER_NAME:
-        raise invalid(f"the only valid name for the cluster is {CLUSTER_NAME}")
+        raise invalid_request(f"the only valid name for the cluster is {CLUSTER_NAME}")
     if not acl.principal.startswith(USER_PREFIX):
-        raise invalid(f"a principal is {USER_PREFIX}NAME or {USER_PREFIX}{ANY}")
+        raise invalid_request(f"a principal is {USER_PREFIX}NAME or {USER_PREFIX}{ANY}")
     check_text(acl.principal.removeprefix(USER_PREFIX), "a user's name")
     host = plain_host(acl.host)
     if host != ANY:
         try:
             ipaddress.ip_address(host)
         except ValueError:
-            raise invalid(f"a rule's host is an IP address or {ANY}") from None
+            raise invalid_request(f"a rule's host is an IP address or {ANY}") from None
     return acl._replace(host=host)

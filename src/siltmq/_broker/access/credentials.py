@@ -17,6 +17,7 @@ from siltmq._broker.access.users import Users
 from siltmq._broker.journal import Record
 from siltmq._clock import Clock
 from siltmq._config.units import DAY_MS
+from siltmq._errors import invalid_request
 
 MAX_TOKENS = 32
 MAX_KEYS = 8
@@ -77,7 +78,7 @@ class Credentials:
         with caller.act("create token", user, token=token_id, expires_ms=expires_ms):
             checks.check_text(label, "a token's label", min_characters=0)
             if lifetime_ms is not None and not 0 < lifetime_ms <= _MAX_LIFETIME_MS:
-                raise checks.invalid("a token lasts from a millisecond to 100 years, or for ever")
+                raise invalid_request("a token lasts from a millisecond to 100 years, or for ever")
             await self._editor.change(plan)
         return Issued(token_id, text, expires_ms)
 
@@ -115,7 +116,7 @@ class Credentials:
         require_alter(caller)
         with caller.act("create key", user, key=issued.id):
             if not _KEY_ID.fullmatch(issued.id):
-                raise checks.invalid(
+                raise invalid_request(
                     "an access key has 1 to 128 ASCII letters, digits and . _ @ -,"
                     " and begins with a letter or digit"
                 )
@@ -134,10 +135,6 @@ class Credentials:
         require_alter(caller)
         with caller.act("remove key", user, key=key_id):
             await self._editor.change(plan)
-
-    @property
-    def has_keys(self) -> bool:
-        return bool(self._state.key_owners)
 
     def resealing(self) -> list[Record]:
         """A plan that puts every secret under the first key of the file."""

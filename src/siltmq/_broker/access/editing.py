@@ -14,7 +14,7 @@ from siltmq._broker.access import names
 from siltmq._broker.access.records import version_record
 from siltmq._broker.catalog.state import group_record, pages
 from siltmq._broker.journal import JournalWriter, Record
-from siltmq._broker.leaders import OwnLeaders
+from siltmq._broker.leaders import OwnLeaders, call_each
 from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import CATALOG_SHARD
 from siltmq._cluster.waiting import until
@@ -65,7 +65,8 @@ class AccessEditor:
         finally:
             self._waiting -= 1
         if version:
-            await asyncio.gather(*(self._spread(node, version) for node in self._other_nodes()))
+            leaders, nodes = self._parts.leaders, self._other_nodes()
+            await call_each(leaders, nodes, "reach access", version, timeout_s=_SPREAD_S)
 
     async def catch_up(self) -> None:
         """With the catalog's leader. Raises RefusedError."""
@@ -107,10 +108,6 @@ class AccessEditor:
             if refusal.code in _UNSETTLED and not isinstance(leaders, OwnLeaders):
                 raise RefusedError(ErrorCode.NOT_CONTROLLER, str(refusal)) from None
             raise
-
-    async def _spread(self, node: int, version: int) -> None:
-        with suppress(RefusedError):
-            await self._parts.leaders.call(node, "reach access", version, timeout_s=_SPREAD_S)
 
     async def _reach(self, version: int) -> None:
         if not await until(lambda: self._state.version >= version, _PATIENCE_S, _POLL_S):

@@ -1,15 +1,15 @@
 """Deletes the groups and transactional ids of a tenant that doesn't exist."""
 
 from siltmq._broker.access.names import tenant_of
+from siltmq._broker.leaders import serve_as_coordinator
 from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
-from siltmq._errors import ErrorCode, RefusedError
 
 
 class Leftovers:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        parts.leaders.serve("clear tenant", self._clear_here)
+        serve_as_coordinator(parts.leaders, "clear tenant", self._clear_here)
 
     async def clear(self, tenant: str) -> None:
         """Raises RefusedError if any may be left."""
@@ -22,11 +22,6 @@ class Leftovers:
             """Another node may make the tenant meanwhile."""
             return tenant_of(name) == tenant and tenant not in parts.catalog.access.tenants
 
-        try:
-            # Transactions go first, since a commit brings its groups back.
-            await parts.transactions.discard(is_doomed)
-            await parts.groups.discard(is_doomed)
-        except RefusedError as refusal:
-            if refusal.code == ErrorCode.NOT_COORDINATOR:  # it is harmless to ask its successor
-                raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "no coordinator") from None
-            raise
+        # Transactions go first, since a commit brings its groups back.
+        await parts.transactions.discard(is_doomed)
+        await parts.groups.discard(is_doomed)

@@ -13,6 +13,7 @@ from siltmq._broker.access.records import quota_record
 from siltmq._broker.access.rules import Operation, Resource
 from siltmq._broker.access.state import AccessState
 from siltmq._broker.journal import Record
+from siltmq._errors import invalid_request
 
 MAX_QUOTAS = 50_000
 MAX_QUOTAS_OF_TENANT = 5000
@@ -77,14 +78,14 @@ class Quotas:
 
 def _check(entity: QuotaEntity, changes: Mapping[str, float | None]) -> None:
     if entity == (None, None):
-        raise checks.invalid("a quota is for a user, a client id, or both")
+        raise invalid_request("a quota is for a user, a client id, or both")
     for part in entity:
         if isinstance(part, str):
             checks.check_text(part, "a quota's user or client id")
     for key, value in changes.items():
         if key not in QUOTA_KEYS:
-            raise checks.invalid(f"the quotas are {' and '.join(QUOTA_KEYS)}")
+            raise invalid_request(f"the quotas are {' and '.join(QUOTA_KEYS)}")
         if value is not None and not (
             math.isfinite(value) and 1 <= value < 2**63 and value % 1 == 0
         ):
-            raise checks.invalid(f"{key} is a whole number from 1")
+            raise invalid_request(f"{key} is a whole number from 1")

@@ -22,6 +22,7 @@ from siltmq._broker.access.users import Users
 from siltmq._broker.access.verifiers import Hasher
 from siltmq._broker.access.watching import Callback, Watches
 from siltmq._broker.parts import Parts
+from siltmq._charts.figures import counted
 from siltmq._clock import Clock
 from siltmq._config import Settings
 from siltmq._errors import RefusedError, StartupError
@@ -125,7 +126,7 @@ class Access:
         if keys := self.credentials.unreadable_keys():
             fault = "lacks" if self._settings.auth_secrets_key_file else "is not set to"
             found.append(
-                f"{len(keys)} access key(s) can't log in, since {SETTING} {fault}"
+                f"{counted(len(keys), 'access key')} can't log in, since {SETTING} {fault}"
                 " the key that sealed their secrets"
             )
         if self.is_required and not self._state.has_admin():
@@ -136,7 +137,7 @@ class Access:
         await self._first_admin.apply()
         if resealed := self.credentials.resealing():
             await self._editor.change(self.credentials.resealing)
-            log.info("Sealed the secrets of %d user(s) with the first key", len(resealed))
+            log.info("Sealed the secrets of %s with the first key", counted(len(resealed), "user"))
 
     async def _prepare_when_possible(self) -> None:
         pause_s = _FIRST_PAUSE_S

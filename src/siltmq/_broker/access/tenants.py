@@ -18,7 +18,7 @@ from siltmq._broker.access.names import DEFAULT_TENANT
 from siltmq._broker.access.rules import Permission
 from siltmq._broker.access.state import AccessState
 from siltmq._broker.journal import Record
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, invalid_request
 
 MAX_TENANTS = 10_000
 CHANGEABLE = tuple(each.name for each in fields(Tenant) if each.name not in ("name", "id"))
@@ -77,7 +77,7 @@ class Tenants:
 
         caller.require_admin("change a tenant")
         if not set(changes) <= set(CHANGEABLE):
-            raise checks.invalid(f"a tenant has {', '.join(CHANGEABLE)}")
+            raise invalid_request(f"a tenant has {', '.join(CHANGEABLE)}")
         with caller.act("change tenant", name, limits=dict(changes)):
             await self._editor.change(plan)
         return planned[-1]

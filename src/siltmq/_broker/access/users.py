@@ -22,7 +22,7 @@ from siltmq._broker.access.state import AccessState
 from siltmq._broker.access.verifiers import MAX_ITERATIONS, MIN_ITERATIONS, Hasher, verifier_of
 from siltmq._broker.journal import Record
 from siltmq._clock import Clock
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, invalid_request
 
 MAX_USERS = 50_000
 MAX_USERS_OF_TENANT = 5000
@@ -241,7 +241,7 @@ class Users:
         """The records of those that are new, and those that go."""
         checks.check_room(len(acls), _MAX_GIVEN_RULES, "rules given with a user")
         if any(acl.principal != USER_PREFIX + user.name for acl in acls):
-            raise checks.invalid("a user's rules must name that user")
+            raise invalid_request("a user's rules must name that user")
         old = self._state.acls.get(user.tenant, {}).get(USER_PREFIX + user.name, set())
         new = set(map(checks.checked_acl, acls))
         gone = old - new if replacing else set()

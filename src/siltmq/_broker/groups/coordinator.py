@@ -201,11 +201,9 @@ class GroupCoordinator:
         """For each group and topic, the messages past its offsets. The largest come first."""
         return (await self._sweeps.survey_lags(ledgers, limit, is_wanted))[0]
 
-    async def survey_lags(
-        self, ledgers: Iterable[Ledger], limit: int
-    ) -> tuple[list[tuple[str, Topic, int]], dict[str, int]]:
-        """The largest, and the sum of all by tenant. The default tenant's name is empty."""
-        return await self._sweeps.survey_lags(ledgers, limit, None)
+    async def lag_by_tenant(self, ledgers: Iterable[Ledger]) -> dict[str, int]:
+        """The default tenant's name is empty."""
+        return (await self._sweeps.survey_lags(ledgers, 1, None))[1]
 
     async def consumed_offsets(self, topics: Iterable[Topic]) -> bytes:
         """Rows of (queue id u64, offset i64): how far every group of its topic has read a queue.

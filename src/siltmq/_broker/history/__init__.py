@@ -4,13 +4,12 @@ from siltmq._broker.history.charting import Series
 from siltmq._broker.history.forecasting import Forecast
 from siltmq._broker.history.reading import Reading
 from siltmq._broker.history.service import Forecasts, History, NodeWindows
-from siltmq._broker.history.window import DiskWindow, GroupLag, Window
+from siltmq._broker.history.window import DiskWindow, Window
 
 __all__ = [
     "DiskWindow",
     "Forecast",
     "Forecasts",
-    "GroupLag",
     "History",
     "NodeWindows",
     "Reading",

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
@@ -19,8 +18,8 @@ from siltmq._broker.history.requests import Requests
 from siltmq._broker.history.ring import DAY_S, Ring
 from siltmq._broker.history.stocktaking import Stocktaking
 from siltmq._broker.history.tenant_trails import TenantTrails
-from siltmq._broker.history.window import GroupLag, Lag, Window
-from siltmq._broker.leaders import Method
+from siltmq._broker.history.window import Window
+from siltmq._broker.leaders import Method, call_each
 from siltmq._broker.limits.usage import Meter
 from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import LocalShards
@@ -93,28 +92,19 @@ class History:
         reading = take_reading(self._now_s(), self._shards, self._parts.messages, self.requests)
         return reading._replace(disks=read_disks(self._shards))
 
-    def window(self, seconds: float) -> Window:
-        """This node's, until now. Its lag is that of the last survey."""
-        return Window.between(self._node_id, *self._ends_of_window(seconds))
-
     def readings(self, seconds: float, most: int) -> list[Reading]:
-        """Those of `window`, and evenly chosen ones between them, up to about `most` in all."""
-        first, now, _ = self._ends_of_window(seconds)
+        """This node's, from a window's start until now, evenly chosen, and about `most`."""
+        first, now = self._ends_of_window(seconds)
         samples = self._samples.since(now.at_s - seconds)
         stride = len(samples) // most + 1
         return [first, *(Reading.unpack(each[0]) for _, each in samples[stride::stride]), now]
 
     async def windows(self, seconds: float) -> NodeWindows:
-        """Every node's, with a fresh survey of lag unless that would cost too much."""
+        """Every node's, until now."""
         answers, silent = await self._ask(self._all_nodes(), _WINDOW, seconds)
         by_node = {
-            node: Window.between(
-                node,
-                Reading.from_plain(before),
-                Reading.from_plain(now),
-                lag and Lag._make((*lag[:-1], list(map(GroupLag._make, lag[-1])))),
-            )
-            for node, (before, now, lag) in answers.items()
+            node: Window.between(node, *map(Reading.from_plain, ends))
+            for node, ends in answers.items()
         }
         return NodeWindows(by_node=by_node, silent_nodes=silent)
 
@@ -188,11 +178,11 @@ class History:
         if self._stocktaking.is_due(self._stock_gap_s):
             await self._stocktaking.refresh(rest, self._stock_gap_s)
 
-    def _ends_of_window(self, seconds: float) -> tuple[Reading, Reading, Lag | None]:
+    def _ends_of_window(self, seconds: float) -> tuple[Reading, Reading]:
         now = self.read()
         samples = self._samples.since(now.at_s - seconds)
         before = Reading.unpack(samples[0][1][0]) if samples else self._first
-        return before, now, self._lags.since(now.at_s - seconds)
+        return before, now
 
     def _layout(self, directories: Sequence[str], free_bytes: dict[str, int]) -> Layout:
         environment = self._shards.environment
@@ -219,24 +209,15 @@ class History:
         self, nodes: Sequence[int], name: str, *arguments: object
     ) -> tuple[dict[int, Any], list[int]]:
         """The answers by node, and the nodes that gave none."""
-        answers: dict[int, Any] = {}
-        alive, call = {each.id for each in self._parts.nodes.alive()}, self._parts.leaders.call
-
-        async def ask(node: int) -> None:
-            if node == self._node_id:
-                answers[node] = await self._methods[name](*arguments)
-            elif node in alive:
-                with suppress(RefusedError):
-                    answers[node] = await call(node, name, *arguments, timeout_s=_TIMEOUT_S)
-
-        await asyncio.gather(*map(ask, nodes))
+        alive = {each.id for each in self._parts.nodes.alive()} - {self._node_id}
+        leaders, others = self._parts.leaders, alive.intersection(nodes)
+        answers = await call_each(leaders, others, name, *arguments, timeout_s=_TIMEOUT_S)
+        if self._node_id in nodes:  # even while etcd doesn't list it as alive
+            answers[self._node_id] = await self._methods[name](*arguments)
         return dict(sorted(answers.items())), [node for node in nodes if node not in answers]
 
     async def _tell_window(self, seconds: float) -> Sequence[object]:
-        self._watched_until_s = self._now_s() + _WATCHED_S
-        await self._lags.refresh(_ASKED_REST)
-        before, now, lag = self._ends_of_window(seconds)
-        return before.plain(), now.plain(), lag and (*lag[:-1], list(map(tuple, lag.largest)))
+        return [reading.plain() for reading in self._ends_of_window(seconds)]
 
     async def _tell_cells(self, grid: Sequence[int], tenant: Sequence[str] | None) -> Cells:
         self._watched_until_s = self._now_s() + _WATCHED_S

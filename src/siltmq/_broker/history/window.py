@@ -3,30 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import sub
-from typing import NamedTuple, Self
+from typing import Self
 
 from siltmq._broker.history.reading import Counts, DiskReading, Reading, Times
 from siltmq._histogram import Durations
 from siltmq._storage.disk.devices import Activity
-
-
-class GroupLag(NamedTuple):
-    """The names are qualified."""
-
-    group: str
-    topic: str
-    before: int | None
-    """None if it was not among the largest then."""
-    now: int
-
-
-class Lag(NamedTuple):
-    """Messages past committed offsets, by the first and the last survey of a window."""
-
-    duration_s: float
-    total_before: int
-    total: int
-    largest: Sequence[GroupLag]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,11 +18,8 @@ class DiskWindow:
     tier: str
     total_bytes: int
     free_bytes: int
-    operations: int | None = None
     latency_s: float | None = None
     """The mean of reads and writes."""
-    read_latency_s: float | None = None
-    write_latency_s: float | None = None
     utilisation: float | None = None
 
     @classmethod
@@ -57,10 +35,7 @@ class DiskWindow:
             tier=tier,
             total_bytes=total_bytes,
             free_bytes=free_bytes,
-            operations=did.reads + did.writes,
             latency_s=ratio(did.reading_s + did.writing_s, did.reads + did.writes),
-            read_latency_s=ratio(did.reading_s, did.reads),
-            write_latency_s=ratio(did.writing_s, did.writes),
             utilisation=min(1.0, did.busy_s / duration_s) if duration_s else None,
         )
 
@@ -98,11 +73,9 @@ class Window:
     fsync: Durations
     cold_reads: Durations
     disks: Sequence[DiskWindow]
-    lag: Lag | None
-    """Only the node that coordinates groups knows it."""
 
     @classmethod
-    def between(cls, node: int, before: Reading, now: Reading, lag: Lag | None = None) -> Self:
+    def between(cls, node: int, before: Reading, now: Reading) -> Self:
         duration_s = now.at_s - before.at_s
         activities = {each.directory: each.activity for each in before.disks}
         return cls(
@@ -114,7 +87,6 @@ class Window:
                 DiskWindow.between(activities.get(each.directory), each, duration_s)
                 for each in now.disks
             ],
-            lag=lag,
         )
 
     def per_s(self, count: float) -> float:
@@ -125,21 +97,6 @@ class Window:
         return min(1.0, self.per_s(self.loop_busy_s))
 
     @property
-    def commit_wait_s(self) -> float | None:
-        """A produce request's mean wait for its write, the fsync and the followers."""
-        own_s = self.produce_queue.total_s + self.produce_local.total_s
-        return ratio(max(0.0, self.produce.total_s - own_s), self.produce.samples)
-
-    @property
-    def mean_message_bytes(self) -> float | None:
-        return ratio(self.bytes_in, self.messages_in)
-
-    @property
-    def mean_request_bytes(self) -> float | None:
-        """Of the batches in one produce request."""
-        return ratio(self.bytes_in, self.produce.samples)
-
-    @property
     def cache_hits(self) -> int:
         """Reads of messages that the page cache or the pool served."""
         return self.page_cache_hits + self.pool_hits
@@ -147,14 +104,6 @@ class Window:
     @property
     def cache_misses(self) -> int:
         return self.page_cache_misses + self.pool_misses
-
-    @property
-    def cache_hit_rate(self) -> float | None:
-        return ratio(self.cache_hits, self.cache_hits + self.cache_misses)
-
-    @property
-    def index_hit_rate(self) -> float | None:
-        return ratio(self.index_hits, self.index_hits + self.index_misses)
 
 
 def ratio(part: float, whole: float) -> float | None:

@@ -13,7 +13,7 @@ from siltmq._broker.holding.tracing import trace_move
 from siltmq._broker.leaders import Leaders, led_here
 from siltmq._broker.limits.seats import Seats
 from siltmq._broker.topics.service import Topics
-from siltmq._broker.topics.topic import Topic, unknown_topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._broker.tracing import Tracer
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import DamageError, ErrorCode, RefusedError
@@ -125,9 +125,7 @@ class HoldingDesk:
     async def _working(
         self, name: str, topic_id: bytes, shard_id: int
     ) -> AsyncIterator[tuple[Topic, Shard]]:
-        topic = self._topics.require(name)
-        if topic.route.id != topic_id:
-            raise unknown_topic()
+        topic = self._topics.require(name, topic_id)
         try:
             async with asyncio.timeout(_TIMEOUT_S):
                 yield topic, led_here(self._shards, shard_id)

@@ -8,7 +8,7 @@ from siltmq._broker.access.names import strip
 from siltmq._broker.access.reach import Reach
 from siltmq._broker.holding.desk import HoldingDesk
 from siltmq._broker.holding.listing import MAX_LIMIT, Held, HeldQuery, Listing
-from siltmq._broker.leaders import Leaders
+from siltmq._broker.leaders import Leaders, call_each
 from siltmq._broker.placement.nodes import Nodes
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.topics.topic import Topic
@@ -62,7 +62,7 @@ class Holding:
             for message in messages:
                 listing.offer(Held(*message))
 
-        await run_bounded(ask, _shards_of(topic), _SHARDS_AT_ONCE)
+        await run_bounded(ask, topic.distinct_shard_ids(), _SHARDS_AT_ONCE)
         return listing, counts
 
     async def find(self, topic: Topic, partition: int, offset: int) -> Held | None:
@@ -96,20 +96,14 @@ class Holding:
             arguments = name, topic.route.id, shard_id, key
             counts.append(await self._leaders.ask(shard_id, "cancel key", *arguments))
 
-        await run_bounded(ask, _shards_of(topic), _SHARDS_AT_ONCE)
+        await run_bounded(ask, topic.distinct_shard_ids(), _SHARDS_AT_ONCE)
         return sum(counts)
 
     async def groups_in_doubt(self) -> set[int]:
         """The `group_token` of each for which `take_checks` has messages."""
-        tokens = set[int]()
-
-        async def ask(node: int) -> None:
-            with suppress(RefusedError):
-                name = "groups in doubt"
-                tokens.update(await self._leaders.call(node, name, timeout_s=_DOUBT_TIMEOUT_S))
-
-        await asyncio.gather(*(ask(node.id) for node in self._nodes.alive()))
-        return tokens
+        nodes, name = [node.id for node in self._nodes.alive()], "groups in doubt"
+        answers = await call_each(self._leaders, nodes, name, timeout_s=_DOUBT_TIMEOUT_S)
+        return set().union(*answers.values())
 
     async def take_checks(
         self, group: bytes, limit: int, wait_ms: int, reach: Reach | None = None
@@ -132,10 +126,6 @@ class Holding:
             if now_s() >= deadline_s:
                 return []
             await asyncio.sleep(min(_POLL_S, deadline_s - now_s()))
-
-
-def _shards_of(topic: Topic) -> list[int]:
-    return sorted({shard_id for extent in topic.extents for shard_id in extent.shards})
 
 
 def _check_limit(limit: int) -> None:

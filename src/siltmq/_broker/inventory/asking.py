@@ -1,16 +1,14 @@
 """Puts one question to every node, and tells each what its asker may see."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import split
 from siltmq._broker.access.reach import Reach
+from siltmq._broker.leaders import call_each
 from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import FIRST_DATA_SHARD, LocalShards
-from siltmq._errors import RefusedError
 from siltmq._storage.shard import Shard
 
 TIMEOUT_S = 10.0
@@ -43,15 +41,8 @@ async def ask_nodes(
     parts: Parts, name: str, *arguments: object, nodes: Iterable[int] | None = None
 ) -> dict[int, Any]:
     """The answers by node, of all that are up unless some are named. One that fails is left out."""
-    answers = {}
-
-    async def ask(node: int) -> None:
-        with suppress(RefusedError):
-            answers[node] = await parts.leaders.call(node, name, *arguments, timeout_s=TIMEOUT_S)
-
     asked = [node.id for node in parts.nodes.alive()] if nodes is None else nodes
-    await asyncio.gather(*map(ask, asked))
-    return dict(sorted(answers.items()))
+    return await call_each(parts.leaders, asked, name, *arguments, timeout_s=TIMEOUT_S)
 
 
 def led_shards(shards: LocalShards) -> list[Shard]:

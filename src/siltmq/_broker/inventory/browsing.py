@@ -9,7 +9,7 @@ from random import Random
 from typing import Literal
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
-from siltmq._broker.inventory.paging import DEFAULT_LIMIT, check_limit, invalid
+from siltmq._broker.inventory.paging import DEFAULT_LIMIT, check_limit
 from siltmq._broker.inventory.values import Following, PartitionPage
 from siltmq._broker.leaders import PATIENCE_S, led_here
 from siltmq._broker.limits.service import Limiter
@@ -20,7 +20,7 @@ from siltmq._broker.spreading import serve_spread, spread
 from siltmq._broker.topics.topic import Topic, unknown_topic
 from siltmq._broker.work.stored import MAX_HEADERS as MAX_WHOLE_HEADERS
 from siltmq._cluster.local_shards import LocalShards
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, invalid_request
 from siltmq._loop.bounded import run_bounded
 from siltmq._loop.turns import Turns
 from siltmq._records.batch import HEADER_BYTES, split_batches
@@ -113,7 +113,7 @@ class Browsing:
         """
         found = self._open(caller, topic, [partition], limit)
         if offset is not None and time_ms is not None:
-            raise invalid("give an offset or a time, not both")
+            raise invalid_request("give an offset or a time, not both")
         basket = _Basket(limit, self._allowance(caller), _selection(matching), is_whole=False)
         start, end = await self._reader.bounds(found, partition)
         if time_ms is not None:
@@ -158,7 +158,7 @@ class Browsing:
         while True:
             indexes = range(found.partition_count) if partitions is None else sorted({*partitions})
             if len(indexes) > MAX_FOLLOWED:
-                raise invalid(
+                raise invalid_request(
                     f"these are {len(indexes):,} partitions; name {MAX_FOLLOWED:,} at most"
                 )
             before = dict(at)
@@ -189,7 +189,7 @@ class Browsing:
         check_limit(limit, MAX_LIMIT)
         topic = self._topics.require(caller.qualify(name))
         if partitions and not 0 <= min(partitions) <= max(partitions) < topic.partition_count:
-            raise invalid(f"the topic's partitions are 0 to {topic.partition_count - 1}")
+            raise invalid_request(f"the topic's partitions are 0 to {topic.partition_count - 1}")
         return topic
 
     def _allowance(self, caller: Caller) -> int:
@@ -300,4 +300,4 @@ def _selection(text: str | None) -> Selection:
     try:
         return Selection.of(text or "*")
     except FilterError as error:
-        raise invalid(f"filter: {error}") from None
+        raise invalid_request(f"filter: {error}") from None

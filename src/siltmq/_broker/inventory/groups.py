@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import qualify, strip
-from siltmq._broker.groups.offsets.bookmarks import as_leader_refusal, missing_group
+from siltmq._broker.groups.offsets.bookmarks import missing_group
 from siltmq._broker.groups.offsets.position import STEP_ROWS
 from siltmq._broker.groups.offsets.sweeps import bounds_of
 from siltmq._broker.inventory.asking import Sight, covers_all_shards
@@ -20,7 +20,7 @@ from siltmq._broker.inventory.paging import (
 )
 from siltmq._broker.inventory.shared_scans import Scanned, SharedScans
 from siltmq._broker.inventory.values import GroupList, GroupOrder, GroupRow
-from siltmq._broker.leaders import Method
+from siltmq._broker.leaders import Method, deferring_to_next_coordinator, serve_as_coordinator
 from siltmq._broker.limits.seats import Seats
 from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
@@ -42,15 +42,14 @@ _Ranking = tuple[list[tuple[str, int]], bool]
 """Names with their lag, and whether all shards were seen."""
 
 
-def serve_on_coordinator(parts: Parts, name: str, method: Method) -> None:
-    async def answer(*arguments: object) -> Any:
-        try:
-            await parts.groups.confirm()
-            return await method(*arguments)
-        except RefusedError as refusal:
-            raise as_leader_refusal(refusal) from None
+def serve_confirmed(parts: Parts, name: str, method: Method) -> None:
+    """On the coordinator, once a commit has shown that it still is that."""
 
-    parts.leaders.serve(name, answer)
+    async def answer(*arguments: object) -> Any:
+        await parts.groups.confirm()
+        return await method(*arguments)
+
+    serve_as_coordinator(parts.leaders, name, answer)
 
 
 async def shown_groups(parts: Parts, sight: Sight) -> AsyncIterator[str]:
@@ -73,7 +72,7 @@ class GroupListing:
         self._ledgers = ledgers
         self._scans = SharedScans[_Ranking]()
         self._seats = Seats(SCANS_AT_ONCE)
-        serve_on_coordinator(parts, "list groups", self._list_here)
+        serve_confirmed(parts, "list groups", self._list_here)
         parts.leaders.serve("delete group", self._delete_here)
 
     async def groups(
@@ -115,10 +114,8 @@ class GroupListing:
             await self._parts.leaders.ask(COORDINATOR_SHARD, "delete group", caller.qualify(group))
 
     async def _delete_here(self, group_id: str) -> None:
-        try:
+        with deferring_to_next_coordinator():
             await self._groups.confirm()
-        except RefusedError as refusal:
-            raise as_leader_refusal(refusal) from None
         is_share = self._groups.is_share(group_id)
         code = (await self._groups.membership.delete([group_id]))[group_id]
         if code == ErrorCode.GROUP_ID_NOT_FOUND:

@@ -1,18 +1,17 @@
 """Lists the members of a group of any kind, with their partitions."""
 
-import struct
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Collection, Sequence
 from typing import Any, NamedTuple
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import beside, strip
 from siltmq._broker.groups import ClassicGroup
 from siltmq._broker.groups.assigned.partitions import sort_by_topic
+from siltmq._broker.groups.classic.consumer_format import assigned_partitions
 from siltmq._broker.groups.offsets.bookmarks import missing_group
 from siltmq._broker.groups.subscribed import CONSUMER_PROTOCOL_TYPE
 from siltmq._broker.inventory.asking import Sight
-from siltmq._broker.inventory.groups import serve_on_coordinator
+from siltmq._broker.inventory.groups import serve_confirmed
 from siltmq._broker.inventory.paging import DEFAULT_LIMIT, check_limit
 from siltmq._broker.inventory.values import Assignment, MemberList, MemberRow
 from siltmq._broker.parts import Parts
@@ -24,7 +23,6 @@ _MAX_TOPICS = 100
 _MAX_PARTITIONS = 1000
 _PAGE_PARTITIONS = 20_000
 _TOPIC_COST_PARTITIONS = 10
-_HEAD, _NAME_SIZE, _COUNT = struct.Struct(">hi"), struct.Struct(">H"), struct.Struct(">I")
 
 _Share = tuple[str, Sequence[int], int]
 """A topic, its first few partitions, and the number of all."""
@@ -44,7 +42,7 @@ class _Seat(NamedTuple):
 class MemberListing:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        serve_on_coordinator(parts, "list members", self._list_here)
+        serve_confirmed(parts, "list members", self._list_here)
 
     async def members(
         self, caller: Caller, group: str, *, after: str | None = None, limit: int = DEFAULT_LIMIT
@@ -121,18 +119,5 @@ class MemberListing:
             yield name, [], 0
         for topic, partitions in await finish(sort_by_topic(self._parts.topics, seat.queues)):
             yield topic.name, sorted(partitions)[:_MAX_PARTITIONS], len(partitions)
-        for name, first_few, count in _read_assignment(seat.assignment):
-            yield beside(group_id, name), first_few, count
-
-
-def _read_assignment(data: bytes) -> Iterator[_Share]:
-    """Every version starts with its number and the partitions by topic. It ends at any flaw."""
-    with suppress(struct.error, UnicodeDecodeError):
-        at = _HEAD.size
-        for _ in range(_HEAD.unpack_from(data)[1]):
-            start = at + _NAME_SIZE.size
-            at = start + _NAME_SIZE.unpack_from(data, at)[0]
-            (count,) = _COUNT.unpack_from(data, at)
-            partitions = struct.unpack_from(f">{min(count, _MAX_PARTITIONS)}i", data, at + 4)
-            yield data[start:at].decode(), sorted(partitions), count
-            at += 4 + 4 * count
+        for name, indexes in assigned_partitions(seat.assignment):
+            yield beside(group_id, name), sorted(indexes[:_MAX_PARTITIONS]), len(indexes)

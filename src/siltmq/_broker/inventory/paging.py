@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self, TypeVar
 
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import invalid_request
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ class Slice(NamedTuple):
         check_limit(limit)
         text = after or "0"
         if not (text.isascii() and text.isdigit() and len(text) <= 10 and int(text) < depth):
-            raise invalid(f"after must be the next of an earlier page, not {text[:40]!r}")
+            raise invalid_request(f"after must be the next of an earlier page, not {text[:40]!r}")
         return cls(int(text), min(depth, int(text) + limit), depth)
 
     def cut(self, rows: Sequence[T]) -> tuple[Sequence[T], str | None]:
@@ -37,13 +37,9 @@ class Slice(NamedTuple):
 
 def check_limit(limit: int, most: int = MAX_LIMIT) -> None:
     if not 1 <= limit <= most:
-        raise invalid(f"limit must be from 1 to {most:,}")
+        raise invalid_request(f"limit must be from 1 to {most:,}")
 
 
 def check_order(order: str, known: Sequence[str]) -> None:
     if order not in known:
-        raise invalid(f"order must be one of {', '.join(known)}, not {order[:40]!r}")
-
-
-def invalid(message: str) -> RefusedError:
-    return RefusedError(ErrorCode.INVALID_REQUEST, message)
+        raise invalid_request(f"order must be one of {', '.join(known)}, not {order[:40]!r}")

@@ -14,7 +14,7 @@ from siltmq._broker.inventory.asking import Sight, ask_nodes, covers_all_shards,
 from siltmq._broker.inventory.groups import (
     GROUP_WORK,
     SCANS_AT_ONCE,
-    serve_on_coordinator,
+    serve_confirmed,
     shown_groups,
 )
 from siltmq._broker.inventory.paging import DEFAULT_LIMIT, MAX_LIMIT, MAX_RANKS, check_limit
@@ -50,7 +50,7 @@ class SetAside:
         self._letter_scans = SharedScans[_Letters]()
         self._seats = Seats(SCANS_AT_ONCE)
         parts.leaders.serve("held by topic", self._held_here)
-        serve_on_coordinator(parts, "dead letters by group", self._dead_letters_here)
+        serve_confirmed(parts, "dead letters by group", self._dead_letters_here)
 
     async def held(self, caller: Caller, *, limit: int = DEFAULT_LIMIT) -> HeldList:
         """The topics with the most delayed and half messages."""

@@ -1,17 +1,16 @@
 """What tenants use, on this node or on all."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from siltmq._broker.access.names import DEFAULT_TENANT
+from siltmq._broker.leaders import call_each
 from siltmq._broker.limits.account import Account
 from siltmq._broker.limits.exchange import Exchange
 from siltmq._broker.limits.room import Room
 from siltmq._broker.parts import Parts
-from siltmq._errors import RefusedError
 from siltmq._loop.turns import Turns
 from siltmq._storage.options import Environment
 
@@ -74,20 +73,15 @@ class Meter:
 
     async def everywhere(self, tenant: str | None = None) -> tuple[dict[str, Usage], bool]:
         """And whether every node that is up has answered."""
-        found, silent = await self.here(tenant), set(self._exchange.other_nodes())
-
-        async def add(node: int) -> None:
-            with suppress(RefusedError):
-                rows = await self._parts.leaders.call(node, _METHOD, tenant, timeout_s=_TIMEOUT_S)
-                silent.remove(node)
-                turns = Turns()
-                for name, fields in rows:
-                    if name in found:
-                        found[name] = found[name].plus(Usage(*fields))
-                    await turns.step()
-
-        await asyncio.gather(*map(add, sorted(silent)))
-        return found, not silent
+        found, others, turns = await self.here(tenant), self._exchange.other_nodes(), Turns()
+        answers = await call_each(
+            self._parts.leaders, others, _METHOD, tenant, timeout_s=_TIMEOUT_S
+        )
+        for name, fields in chain.from_iterable(answers.values()):
+            if name in found:
+                found[name] = found[name].plus(Usage(*fields))
+            await turns.step()
+        return found, len(answers) == len(others)
 
     def tenant_ids(self) -> dict[str, str]:
         return {name: account.limits.id for name, account in self._accounts.items()}

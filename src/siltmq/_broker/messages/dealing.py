@@ -9,7 +9,7 @@ from siltmq._broker.messages.sending import Sender
 from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._loop.turns import Turns
-from siltmq._records.batch import HEADER_BYTES, NewRecord, build_messages
+from siltmq._records.batch import HEADER_BYTES, NewRecord, build_messages, most_bytes_of
 
 _IN_DOUBT = frozenset(
     {
@@ -20,9 +20,6 @@ _IN_DOUBT = frozenset(
     }
 )
 _PARTITIONS_PER_TURN = 32
-# The most that the lengths and deltas of a record, and of one of its headers, can take.
-_RECORD_FRAMING_BYTES = 36
-_HEADER_FRAMING_BYTES = 10
 
 
 class Outgoing(NamedTuple):
@@ -89,7 +86,7 @@ def _deal(sender: Sender, topic: Topic, messages: Sequence[Outgoing]) -> dict[in
         elif not 0 <= partition < count:
             why = f"message {index}: there is no partition {partition}; the topic has {count}"
             raise RefusedError(ErrorCode.INVALID_REQUEST, why)
-        may_be_too_large = HEADER_BYTES + _most_bytes(record) > limit_bytes
+        may_be_too_large = HEADER_BYTES + most_bytes_of(record) > limit_bytes
         if may_be_too_large and (size := len(build_messages([record]))) > limit_bytes:
             why = f"message {index} takes {size:,} bytes, and max.message.bytes is {limit_bytes:,}"
             raise RefusedError(ErrorCode.MESSAGE_TOO_LARGE, why)
@@ -103,15 +100,10 @@ def _batches(
     batch: list[int] = []
     size_bytes = HEADER_BYTES
     for index in indexes:
-        more_bytes = _most_bytes(messages[index].record)
+        more_bytes = most_bytes_of(messages[index].record)
         if batch and size_bytes + more_bytes > limit_bytes:
             yield batch
             batch, size_bytes = [], HEADER_BYTES
         batch.append(index)
         size_bytes += more_bytes
     yield batch
-
-
-def _most_bytes(record: NewRecord) -> int:
-    headers = sum(_HEADER_FRAMING_BYTES + len(k) + len(v or b"") for k, v in record.headers)
-    return _RECORD_FRAMING_BYTES + len(record.key or b"") + len(record.value or b"") + headers

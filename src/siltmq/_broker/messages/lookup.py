@@ -9,7 +9,7 @@ from siltmq._broker.limits.seats import Seats
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.topics.topic import Topic
 from siltmq._cluster.local_shards import LocalShards
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, invalid_request
 from siltmq._storage.keys.by_key import KeySearch
 from siltmq._storage.keys.by_time import TimeSearch
 from siltmq._storage.keys.scope import EARLIEST, LATEST, Rank, Scope
@@ -77,7 +77,7 @@ class Lookup:
         _check(topic.source, query)
         if query.partition is not None:
             return [topic.shard_id(query.partition)]
-        return sorted({shard_id for extent in topic.extents for shard_id in extent.shards})
+        return topic.distinct_shard_ids()
 
     async def find(self, topic_name: str, query: Query, shard_ids: Sequence[int] = ()) -> Page:
         """Raises RefusedError or DamageError, and never leaves out what it could not read."""
@@ -176,14 +176,16 @@ async def _collect(
 
 def _check(topic: Topic, query: Query) -> None:
     if not 1 <= query.limit <= MAX_LIMIT:
-        raise _invalid(f"limit must be from 1 to {MAX_LIMIT:,}")
+        raise invalid_request(f"limit must be from 1 to {MAX_LIMIT:,}")
     if query.from_ms > query.to_ms:
-        raise _invalid("from is later than to")
+        raise invalid_request("from is later than to")
     if query.key is not None and not topic.settings.index_keys:
-        raise _invalid("the topic has index.keys=false; set it to true, or search by time alone")
+        raise invalid_request(
+            "the topic has index.keys=false; set it to true, or search by time alone"
+        )
     for partition in (query.partition, query.before and query.before.partition):
         if partition is not None and not 0 <= partition < topic.partition_count:
-            raise _invalid(f"the topic's partitions are 0 to {topic.partition_count - 1}")
+            raise invalid_request(f"the topic's partitions are 0 to {topic.partition_count - 1}")
 
 
 def _queue(topic: Topic, partition: int) -> int:
@@ -195,10 +197,6 @@ def _queue(topic: Topic, partition: int) -> int:
 def _size_of(content: Content) -> int:
     fields = [(content.key or b"", content.value), *content.headers]
     return sum(_HEADER_COST_BYTES + len(name) + len(value or b"") for name, value in fields)
-
-
-def _invalid(message: str) -> RefusedError:
-    return RefusedError(ErrorCode.INVALID_REQUEST, message)
 
 
 def _too_slow(is_seated: bool, is_waiting_for_index: bool) -> RefusedError:

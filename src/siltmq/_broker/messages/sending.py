@@ -9,7 +9,7 @@ from siltmq._broker.access.names import tenant_of
 from siltmq._broker.leaders import Leaders, led_here
 from siltmq._broker.messages.service import Messages
 from siltmq._broker.topics.service import Topics
-from siltmq._broker.topics.topic import Topic, unknown_topic
+from siltmq._broker.topics.topic import Topic
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.writes import Writes
@@ -82,9 +82,7 @@ class Sender:
         client: Sequence[str],
         is_moved: bool = False,
     ) -> int:
-        topic = self._topics.require(name)
-        if topic.route.id != topic_id:
-            raise unknown_topic()
+        topic = self._topics.require(name, topic_id)
         if refusal := led_here(self._shards, topic.shard_id(partition)).standing.refusal:
             raise RefusedError(refusal, "the partition takes no writes for now")
         writes, stored = Writes(batch), asyncio.Event()

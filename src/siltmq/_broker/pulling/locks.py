@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from siltmq._broker.groups.limits import check_client_id
-from siltmq._broker.leaders import PATIENCE_S
+from siltmq._broker.leaders import PATIENCE_S, serve_as_coordinator
 from siltmq._broker.parts import Parts
-from siltmq._broker.pulling.asking import ask_coordinator, serve_as_coordinator
+from siltmq._broker.pulling.asking import ask_coordinator
 from siltmq._broker.pulling.positions import Positions
 from siltmq._errors import ErrorCode, RefusedError
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 from siltmq._broker.groups import Position
 from siltmq._broker.groups.offsets.position import TopicPartition
+from siltmq._broker.leaders import serve_as_coordinator
 from siltmq._broker.limits.ceilings import TenantTally
 from siltmq._broker.parts import Parts
-from siltmq._broker.pulling.asking import ask_coordinator, serve_as_coordinator
+from siltmq._broker.pulling.asking import ask_coordinator
 from siltmq._broker.topics.topic import Topic
 from siltmq._broker.work.places import place_of
 from siltmq._errors import ErrorCode, RefusedError

@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from siltmq._broker.groups.attendance import Attendance, Member
+from siltmq._broker.leaders import serve_as_coordinator
 from siltmq._broker.parts import Parts
-from siltmq._broker.pulling.asking import serve_as_coordinator
 from siltmq._errors import RefusedError
 from siltmq._storage.chore import Chore
 

@@ -4,8 +4,9 @@ from contextlib import suppress
 from random import Random
 
 from siltmq._broker.access.names import strip
+from siltmq._broker.leaders import serve_as_coordinator
 from siltmq._broker.parts import Parts
-from siltmq._broker.pulling.asking import ask_coordinator, serve_as_coordinator
+from siltmq._broker.pulling.asking import ask_coordinator
 from siltmq._broker.pulling.locks import Locks
 from siltmq._broker.pulling.members import Members
 from siltmq._broker.pulling.positions import Positions

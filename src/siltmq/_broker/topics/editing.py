@@ -35,6 +35,7 @@ from siltmq._broker.topics.topic import (
     source_name,
     unknown_topic,
 )
+from siltmq._charts.figures import counted
 from siltmq._config import Settings, normalize_topic_overrides
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._storage.chore import ShieldedTasks
@@ -162,7 +163,7 @@ class TopicEditor:
             if verb and changed:
                 others = f", and {len(changed) - 1} more" if len(changed) > 1 else ""
                 name, count = changed[0].name, changed[0].partition_count
-                log.info("%s topic %s with %d partition(s)%s", verb, name, count, others)
+                log.info("%s topic %s with %s%s", verb, name, counted(count, "partition"), others)
         return outcomes
 
     async def _create_wave(
@@ -241,7 +242,7 @@ class TopicEditor:
         for nodes in set(assignments):
             self._nodes.check_assignment(nodes)
             if len(nodes) != factor:
-                message = f"every partition needs {factor} replica(s), as the others have"
+                message = f"every partition needs {counted(factor, 'replica')}, as the others have"
                 raise RefusedError(ErrorCode.INVALID_REPLICA_ASSIGNMENT, message)
 
     def _changed_profile(self, topic: Topic, given: Mapping[str, str]) -> TopicProfile:

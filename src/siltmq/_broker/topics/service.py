@@ -80,10 +80,12 @@ class Topics:
     def has_queue(self, queue_id: int) -> bool:
         return self._catalog.routes.locate(queue_id) is not None
 
-    def require(self, name: str) -> Topic:
-        if topic := self.get(name):
-            return topic
-        raise unknown_topic()
+    def require(self, name: str, topic_id: bytes | None = None) -> Topic:
+        """With an id, a later topic of the same name won't do."""
+        route = self._catalog.routes.get(name)
+        if route is None or topic_id not in (None, route.id):
+            raise unknown_topic()
+        return Topic(route)
 
     async def auto_create(self, name: str, partitions: int | None = None) -> Topic:
         check_name(name)

@@ -123,6 +123,9 @@ class Topic:
             ids += islice(cycle(shard_ids), size)
         return ids
 
+    def distinct_shard_ids(self) -> list[int]:
+        return sorted({shard_id for _, _, ids in self.route.extents() for shard_id in ids})
+
     def partition_of(self, queue_id: int) -> int | None:
         before = 0
         for first_queue, size, _ in self.route.extents():

@@ -1,14 +1,15 @@
 """Tells, on the coordinator, in which groups a client has been given a partition."""
 
-import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from itertools import repeat
 
 from siltmq._broker.access.names import beside
-from siltmq._broker.groups import GroupCoordinator
-from siltmq._broker.groups.classic.group import ClassicGroup
-from siltmq._broker.groups.consumer.group import ConsumerGroup
+from siltmq._broker.groups import GroupCoordinator, ShareGroup
+from siltmq._broker.groups.assigned.member import Member
+from siltmq._broker.groups.classic.consumer_format import assigned_partitions
+from siltmq._broker.groups.classic.roster import ClassicMember
+from siltmq._broker.groups.registry import Group
 from siltmq._broker.groups.subscribed import CONSUMER_PROTOCOL_TYPE
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.tracing.events import MAX_TEXT_CHARACTERS
@@ -20,9 +21,6 @@ Question = tuple[str, str, str, int]
 _Places = dict[tuple[str, int], set[str]]
 _MAX_GROUPS = 8
 _STEPS_PER_TURN = 2048
-_HEAD = struct.Struct(">hi")
-_NAME_SIZE = struct.Struct(">H")
-_COUNT = struct.Struct(">I")
 
 
 async def groups_of_readers(
@@ -34,25 +32,16 @@ async def groups_of_readers(
         asked[client, host][name, partition] = set()
     turns = Turns(_STEPS_PER_TURN)
     for group in groups.active():
-        if isinstance(group, ConsumerGroup):
-            for member in list(group.members):
-                profile, holding = member.profile, member.holding
-                if places := asked.get(
-                    (profile.client_id[:MAX_TEXT_CHARACTERS], profile.client_host)
-                ):
-                    for queue in (*holding.assigned, *holding.revoking):
-                        if found := topics.locate(queue):
-                            places.get((found[0].name, found[1]), set()).add(group.id)
-                        await turns.step(4)
-                await turns.step()
-        elif isinstance(group, ClassicGroup) and group.protocol_type == CONSUMER_PROTOCOL_TYPE:
-            for each in list(group.members):
-                client, host = each.profile.client_id, each.profile.client_host
-                if places := asked.get((client[:MAX_TEXT_CHARACTERS], host)):
-                    for name, partition in _assigned(each.assignment):
-                        places.get((beside(group.id, name), partition), set()).add(group.id)
-                        await turns.step()
-                await turns.step()
+        members: list[ClassicMember | Member] = (
+            [] if isinstance(group, ShareGroup) else [*group.members]
+        )
+        for member in members:
+            client, host = member.profile.client_id, member.profile.client_host
+            if places := asked.get((client[:MAX_TEXT_CHARACTERS], host)):
+                for place in _places_of(group, member, topics):
+                    places.get(place, set()).add(group.id)
+                    await turns.step(4)
+            await turns.step()
         await turns.step()
     return [
         sorted(asked[client, host][name, partition])[:_MAX_GROUPS]
@@ -60,15 +49,13 @@ async def groups_of_readers(
     ]
 
 
-def _assigned(assignment: bytes) -> Iterator[tuple[str, int]]:
-    """Every version starts with a version number and the partitions. A flaw ends the list."""
-    with suppress(struct.error, ValueError):
-        at = _HEAD.size
-        for _ in range(_HEAD.unpack_from(assignment)[1]):
-            start = at + _NAME_SIZE.size
-            at = start + _NAME_SIZE.unpack_from(assignment, at)[0]
-            name = assignment[start:at].decode()
-            start = at + _COUNT.size
-            at = start + _COUNT.size * _COUNT.unpack_from(assignment, at)[0]
-            for (partition,) in _COUNT.iter_unpack(assignment[start:at]):
-                yield name, partition
+def _places_of(
+    group: Group, member: ClassicMember | Member, topics: Topics
+) -> Iterator[tuple[str, int]]:
+    if isinstance(member, Member):
+        queues = *member.holding.assigned, *member.holding.revoking
+        for topic, partition in filter(None, map(topics.locate, queues)):
+            yield topic.name, partition
+    elif group.protocol_type == CONSUMER_PROTOCOL_TYPE:
+        for name, partitions in assigned_partitions(member.assignment):
+            yield from zip(repeat(beside(group.id, name)), partitions)

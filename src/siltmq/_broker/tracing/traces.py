@@ -19,7 +19,7 @@ from siltmq._broker.tracing.writing import Writer
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._cluster.waiting import until
 from siltmq._config import Settings
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, invalid_request
 
 DEFAULT_LIMIT = 10
 MAX_LIMIT = 100
@@ -62,11 +62,11 @@ class Traces:
         """The message with this id, and those with this key. Raises RefusedError or DamageError."""
         topic = self._parts.topics.require(topic_name)
         if key is None and message_id is None:
-            raise _invalid("give a key or a message's id")
+            raise invalid_request("give a key or a message's id")
         if message_id is not None and not _MESSAGE_ID.fullmatch(message_id):
-            raise _invalid("a message's id is its partition and its offset, such as 0-17")
+            raise invalid_request("a message's id is its partition and its offset, such as 0-17")
         if not 1 <= limit <= MAX_LIMIT:
-            raise _invalid(f"limit must be from 1 to {MAX_LIMIT}")
+            raise invalid_request(f"limit must be from 1 to {MAX_LIMIT}")
         try:
             async with asyncio.timeout(TIMEOUT_S), self._seats.taken_for(topic.name):
                 return await self._find(topic, key, message_id, limit)
@@ -157,7 +157,3 @@ def _spots_of_id(topic: Topic, message_id: str | None) -> list[Spot]:
         queue = topic.queue_id(int(match[1]))
         return [] if queue is None else [Spot(queue, int(match[2]))]
     return []
-
-
-def _invalid(message: str) -> RefusedError:
-    return RefusedError(ErrorCode.INVALID_REQUEST, message)

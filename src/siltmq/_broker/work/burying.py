@@ -11,9 +11,9 @@ from siltmq._broker.work.letters import Death, open_dead_letters, read_letter, w
 from siltmq._broker.work.parts import WorkParts
 from siltmq._broker.work.places import locate
 from siltmq._broker.work.runs import Run, RunState
-from siltmq._broker.work.stored import OffsetReader, size_of
+from siltmq._broker.work.stored import OffsetReader
 from siltmq._errors import RefusedError
-from siltmq._records.batch import HEADER_BYTES, NewRecord
+from siltmq._records.batch import HEADER_BYTES, NewRecord, most_bytes_of
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +115,7 @@ class Burying:
                 letter = write_letter(message, death, parts.now_ms(), is_copy=is_copy)
                 if topic.id == place.topic.id and read_letter(message, place.partition):
                     letter = NewRecord(parts.now_ms(), *message[2:])  # it keeps its first origin
-                if (room_bytes := room_bytes - size_of(letter)) < 0 and letters:
+                if (room_bytes := room_bytes - most_bytes_of(letter)) < 0 and letters:
                     return letters, buried + ([(run, offset, originals)] if originals else [])
                 letters.append(letter)
                 originals.append(message.offset)

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from siltmq._broker.groups import Position
 from siltmq._broker.groups.share.group import ShareGroup
-from siltmq._broker.leaders import led_here
+from siltmq._broker.leaders import deferring_to_next_coordinator, led_here
 from siltmq._broker.spreading import all_of, serve_spread, spread
 from siltmq._broker.topics.topic import Topic
 from siltmq._broker.work.parts import WorkParts
@@ -50,13 +50,8 @@ class Origins:
                 return await method(group, *arguments)
 
         async def answer(*arguments: Any) -> Any:
-            try:
+            with deferring_to_next_coordinator():
                 self._groups.check_available()
-            except RefusedError as refusal:
-                if refusal.code == ErrorCode.NOT_COORDINATOR:  # so that the asker tries again
-                    why = "the groups have no coordinator for now"
-                    raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, why) from None
-                raise
             return await self._errands.run(in_turn(*arguments))
 
         self._parts.leaders.serve(name, answer)

@@ -13,11 +13,11 @@ from siltmq._broker.work.desk import Desk
 from siltmq._broker.work.places import WorkPlace
 from siltmq._broker.work.receipts import Receipt
 from siltmq._broker.work.rules import Rules
-from siltmq._broker.work.stored import Stored, read_at, size_of, stored_at, unless_trimmed
+from siltmq._broker.work.stored import Stored, read_at, stored_at, unless_trimmed
 from siltmq._broker.work.values import Acquired, Delivery, Receiver, Span, Verdict
 from siltmq._broker.work.worklist import MAX_WAITING, Lease
 from siltmq._errors import RefusedError
-from siltmq._records.batch import Batch
+from siltmq._records.batch import Batch, most_bytes_of
 from siltmq._records.filters import Filter
 from siltmq._storage.keys.batches import record_turns, records_of
 from siltmq._storage.reading.filtering import matching_offsets, narrow, read_matching
@@ -95,7 +95,7 @@ class Picker:
     def sent(self) -> tuple[int, int]:
         """The messages and the bytes that it has for the consumer."""
         if self.deliveries:
-            return len(self.deliveries), sum(map(size_of, self.deliveries))
+            return len(self.deliveries), sum(map(most_bytes_of, self.deliveries))
         batches, ranges = self.acquired
         return sum(span.end - span.start for span in ranges), sum(len(b.data) for b in batches)
 
@@ -250,7 +250,7 @@ class Picker:
 
     def _lease_one(self, stored: Stored, lease: Lease) -> None:
         order, offset = self.order, stored.offset
-        if order.token and not order.admits(size_bytes := size_of(stored)):
+        if order.token and not order.admits(size_bytes := most_bytes_of(stored)):
             return
         key = hash_key(stored.key) if self.rules.is_ordered else 0
         if not (count := self.desk.worklist.lease(offset, offset + 1, lease, key)):

@@ -1,11 +1,10 @@
 """The entry point for everything about work queues."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
+from siltmq._broker.leaders import call_each
 from siltmq._broker.spreading import all_of, spread
 from siltmq._broker.upkeep.housekeeping import Job
 from siltmq._broker.work import reporting
@@ -128,12 +127,8 @@ class WorkQueues:
 
     async def refresh(self, group: str) -> None:
         """The group has been deleted. A node that is out of reach finds that out later."""
-
-        async def tell(node: int) -> None:
-            with suppress(RefusedError):
-                await self._parts.leaders.call(node, "work refresh", group, timeout_s=_REFRESH_S)
-
-        await asyncio.gather(*(tell(node.id) for node in self._parts.nodes.alive()))
+        nodes = [node.id for node in self._parts.nodes.alive()]
+        await call_each(self._parts.leaders, nodes, "work refresh", group, timeout_s=_REFRESH_S)
 
     async def _recheck(self, group: str, places: list[WorkPlace]) -> None:
         items = [(place.shard_id, place.queue) for place in places]

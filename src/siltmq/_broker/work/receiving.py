@@ -8,8 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from siltmq._broker.groups.limits import check_group_id
-from siltmq._broker.leaders import TIMEOUT_S
-from siltmq._broker.spreading import no_leader
+from siltmq._broker.leaders import TIMEOUT_S, no_leader
 from siltmq._broker.topics.topic import Topic
 from siltmq._broker.work.leasing import Leasing
 from siltmq._broker.work.parts import WorkParts
@@ -17,10 +16,10 @@ from siltmq._broker.work.picking import Order, Picker
 from siltmq._broker.work.places import WorkPlace, place_of
 from siltmq._broker.work.rules import MAX_LEASE_MS, MAX_MESSAGES, check_range
 from siltmq._broker.work.settling import Settling
-from siltmq._broker.work.stored import size_of
 from siltmq._broker.work.values import EARLIEST_IF_WHOLE, Delivery, Opening, Receiver
 from siltmq._config.share import StartingPoint
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._records.batch import most_bytes_of
 from siltmq._records.filters import Filter, parse_filter
 from siltmq._records.filters.selection import Selection
 
@@ -167,7 +166,7 @@ class Receiving:
             found += more
             failures += [failure] if failure else []
             is_cut_short |= is_short
-            size_bytes = wish.size_bytes - sum(map(size_of, more))
+            size_bytes = wish.size_bytes - sum(map(most_bytes_of, more))
             wish = wish._replace(messages=wish.messages - len(more), size_bytes=size_bytes)
             wish = wish._replace(has_any=bool(found))
             if not wish.messages or (found and size_bytes <= 0):

@@ -22,10 +22,10 @@ from siltmq._broker.work.parts import WorkParts
 from siltmq._broker.work.picking import hash_key
 from siltmq._broker.work.places import WorkPlace, locate, place_of, places_of
 from siltmq._broker.work.rules import MAX_MESSAGES, check_range
-from siltmq._broker.work.stored import OffsetReader, size_of
+from siltmq._broker.work.stored import OffsetReader
 from siltmq._broker.work.values import DeadLetter, Headers, Opening, Resent
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._records.batch import Batch, NewRecord, build_messages
+from siltmq._records.batch import Batch, NewRecord, build_messages, most_bytes_of
 from siltmq._storage.reading.filtering import matching_offsets
 
 _STEP_RECORDS = 200
@@ -175,7 +175,7 @@ class Resending:
             is_wanted = desk.worklist.first_undone(at) == at and (chosen is None or at in chosen)
             if is_wanted and (letter := read_letter(stored, place.partition)):
                 found.append((at, letter))
-            if (size_bytes := size_bytes + size_of(stored)) >= _STEP_BYTES:
+            if (size_bytes := size_bytes + most_bytes_of(stored)) >= _STEP_BYTES:
                 break
         return found, offset
 

@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Sequence
 from typing import NamedTuple, TypeVar
 
-from siltmq._broker.work.values import Delivery, Headers
+from siltmq._broker.work.values import Headers
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels.stored_records import StoredRecords
-from siltmq._records.batch import Batch, NewRecord
+from siltmq._records.batch import Batch
 from siltmq._storage.keys.batches import is_delivered, records_of
 from siltmq._storage.reading.queues import read_batches
 from siltmq._storage.shard import Shard
@@ -21,8 +21,6 @@ _SPARE_HEADERS = 16
 
 _ALL = 1 << 40
 _READ_BYTES = 64 << 10
-# The most that the lengths, the time and the offset of a record or of a header can take.
-_RECORD_FRAMING_BYTES, _HEADER_FRAMING_BYTES = 36, 10
 
 
 class Stored(NamedTuple):
@@ -42,14 +40,6 @@ def stored_at(records: StoredRecords, offset: int) -> Stored | None:
 
 def first_headers(headers: Sequence[tuple[bytes, bytes | None]]) -> Headers:
     return list(headers) if len(headers) <= MAX_HEADERS else [*headers[:MAX_HEADERS], _OMITTED]
-
-
-def size_of(message: Stored | NewRecord | Delivery) -> int:
-    """No less than it takes in a batch."""
-    headers = (len(k) + len(v or b"") + _HEADER_FRAMING_BYTES for k, v in message.headers)
-    return (
-        _RECORD_FRAMING_BYTES + len(message.key or b"") + len(message.value or b"") + sum(headers)
-    )
 
 
 async def read_at(

@@ -99,7 +99,7 @@ async def test_a_group_with_members_allows_only_a_dry_run(scene, kind):
     await (scene.stable("ann") if kind == "classic" else consumer_stories.Client(call, "a").beat())
     planned = await scene.core.resetter.reset("billing", ORDERS, START, is_dry_run=True)
     assert planned == (kind, 1, [("orders", 0, 7, 0)])
-    with pytest.raises(RefusedError, match=r"has 1 member\(s\).*stop them first"):
+    with pytest.raises(RefusedError, match=r"has 1 member, .*stop them first"):
         await reset(scene, START)
     assert scene.offsets() == {"orders": 7}
 

@@ -19,10 +19,11 @@ from siltmq._broker.doctor.rules.groups import (
     is_behind,
 )
 from siltmq._broker.doctor.sight import Purview
-from siltmq._broker.groups.offsets.bookmarks import SHARE, Bookmark, Scope, as_leader_refusal
+from siltmq._broker.groups.offsets.bookmarks import SHARE, Bookmark, Scope
 from siltmq._broker.groups.offsets.position import STEP_ROWS
 from siltmq._broker.inventory.groups import GROUP_WORK
 from siltmq._broker.inventory.shared_scans import Scanned, SharedScans
+from siltmq._broker.leaders import deferring_to_next_coordinator
 from siltmq._broker.statistics import largest_lags
 from siltmq._broker.topics.topic import Topic
 from siltmq._errors import DamageError, RefusedError
@@ -80,12 +81,10 @@ class GroupWatch:
         self._now_s = asyncio.get_running_loop().time
 
     async def run(self) -> GroupsTold:
-        try:
+        with deferring_to_next_coordinator():
             self._core.groups.check_available()
             crowds, uncommitted = await self._survey_members()
             lagging = await self._lagging()
-        except RefusedError as refusal:
-            raise as_leader_refusal(refusal) from None
         looks = await asyncio.gather(*(self._look(*each) for each in lagging[:MAX_LOOKED_AT]))
         suspects = [look for look in looks if look and self._is_suspect(look.evidence)]
         watched = await asyncio.gather(*map(self._watch, suspects[:MAX_WATCHED]))

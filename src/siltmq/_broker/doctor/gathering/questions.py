@@ -4,6 +4,7 @@ import asyncio
 from typing import Any, TypeVar
 
 from siltmq._broker.doctor.evidence import revive
+from siltmq._broker.leaders import call_each
 from siltmq._broker.parts import Parts
 from siltmq._errors import DamageError, RefusedError
 
@@ -26,17 +27,9 @@ class Questions:
     async def of_nodes(self, kind: object, *question: object) -> dict[int, Any]:
         """A node that has failed to answer is not waited for again."""
         asked = sorted({n.id for n in self._nodes.alive()} - self.silent_nodes)
-        answers: dict[int, Any] = {}
-
-        async def ask(node: int) -> None:
-            try:
-                told = await self._leaders.call(node, METHOD, *question, timeout_s=_TIMEOUT_S)
-                answers[node] = revive(kind, told)
-            except RefusedError:
-                self.silent_nodes.add(node)
-
-        await asyncio.gather(*map(ask, asked))
-        return dict(sorted(answers.items()))
+        answers = await call_each(self._leaders, asked, METHOD, *question, timeout_s=_TIMEOUT_S)
+        self.silent_nodes.update(set(asked) - answers.keys())
+        return {node: revive(kind, told) for node, told in answers.items()}
 
     async def of_leader(
         self, shard_id: int, kind: type[T], *question: object, timeout_s: float = _TIMEOUT_S

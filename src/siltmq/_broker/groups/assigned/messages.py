@@ -7,7 +7,7 @@ from siltmq._broker.access.reach import Reach
 from siltmq._broker.groups.assigned.member import Profile
 from siltmq._broker.groups.limits import MAX_GROUP_BYTES, MAX_ID_BYTES
 from siltmq._broker.topics.regexes import compile_pattern
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import invalid_request
 
 MAX_SUBSCRIBED_NAMES = 100_000
 
@@ -59,7 +59,7 @@ class Heartbeat:
             old.subscription if subscription == old.subscription else subscription,
         )
         if profile.size_bytes > MAX_GROUP_BYTES:
-            raise invalid(f"a subscription has at most {MAX_GROUP_BYTES:,} bytes")
+            raise invalid_request(f"a subscription has at most {MAX_GROUP_BYTES:,} bytes")
         return profile
 
 
@@ -76,10 +76,8 @@ def check_sizes(beat: Heartbeat, ids: Mapping[str, str | None]) -> None:
     """`ids` are by what they are called."""
     for what, text in ids.items():
         if text is not None and (not text.strip() or len(text.encode()) > MAX_ID_BYTES):
-            raise invalid(f"the {what} must have 1 to {MAX_ID_BYTES} bytes, and not be blank")
+            raise invalid_request(
+                f"the {what} must have 1 to {MAX_ID_BYTES} bytes, and not be blank"
+            )
     if len(beat.topic_names or ()) > MAX_SUBSCRIBED_NAMES:
-        raise invalid(f"a member names at most {MAX_SUBSCRIBED_NAMES:,} topics")
-
-
-def invalid(message: str) -> RefusedError:
-    return RefusedError(ErrorCode.INVALID_REQUEST, message)
+        raise invalid_request(f"a member names at most {MAX_SUBSCRIBED_NAMES:,} topics")

@@ -1,7 +1,10 @@
-"""The one thing that the broker reads in members' otherwise opaque metadata: their topics."""
+"""What the broker reads in the otherwise opaque metadata and assignments of Kafka's consumers."""
 
 import struct
-from collections.abc import Iterable, Iterator
+import sys
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from siltmq._broker.access.names import beside
 from siltmq._broker.groups.subscribed import Subscribed
@@ -10,6 +13,7 @@ from siltmq._loop.turns import Turns
 
 _HEAD = struct.Struct(">hi")
 _NAME_SIZE = struct.Struct(">H")
+_COUNT = struct.Struct(">I")
 
 
 async def find_subscribed(offered: Iterable[bytes], topics: Topics, group_id: str) -> Subscribed:
@@ -38,3 +42,21 @@ def topic_names(metadata: bytes) -> Iterator[str]:
         if end > len(metadata):
             raise ValueError("a topic's name is cut short")
         yield metadata[start:end].decode()
+
+
+def assigned_partitions(assignment: bytes) -> Iterator[tuple[str, Sequence[int]]]:
+    """By topic. Every version starts with a version number and these. A flaw ends the list."""
+    with suppress(struct.error, UnicodeDecodeError):
+        end = _HEAD.size
+        for _ in range(_HEAD.unpack_from(assignment)[1]):
+            start = end + _NAME_SIZE.size
+            end = start + _NAME_SIZE.unpack_from(assignment, end)[0]
+            name, partitions = assignment[start:end].decode(), array("i")
+            start = end + _COUNT.size
+            end = start + partitions.itemsize * _COUNT.unpack_from(assignment, end)[0]
+            if end > len(assignment):
+                return
+            partitions.frombytes(assignment[start:end])
+            if sys.byteorder == "little":
+                partitions.byteswap()
+            yield name, partitions

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from siltmq._broker.access.names import strip
 from siltmq._broker.groups.assigned.member import AWAY, JOINING, LEAVING
-from siltmq._broker.groups.assigned.messages import Heartbeat, check_sizes, invalid
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._broker.groups.assigned.messages import Heartbeat, check_sizes
+from siltmq._errors import ErrorCode, RefusedError, invalid_request
 
 
 def check_consumer_heartbeat(group_id: str, beat: Heartbeat, assignors: Sequence[str]) -> None:
@@ -14,11 +14,13 @@ def check_consumer_heartbeat(group_id: str, beat: Heartbeat, assignors: Sequence
         ids["member id"] = beat.member_id
     check_sizes(beat, ids)
     if beat.epoch < AWAY:
-        raise invalid(f"there is no member epoch {beat.epoch}")
+        raise invalid_request(f"there is no member epoch {beat.epoch}")
     if beat.epoch == AWAY and beat.instance_id is None:
-        raise invalid("only a static member can leave and keep its partitions")
+        raise invalid_request("only a static member can leave and keep its partitions")
     if beat.epoch == JOINING and not beat.is_full:
-        raise invalid("a join needs a rebalance timeout, a subscription and a list of partitions")
+        raise invalid_request(
+            "a join needs a rebalance timeout, a subscription and a list of partitions"
+        )
     if beat.assignor is not None and beat.assignor not in assignors:
         raise RefusedError(
             ErrorCode.UNSUPPORTED_ASSIGNOR,

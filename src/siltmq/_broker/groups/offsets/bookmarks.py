@@ -8,7 +8,7 @@ from typing import NamedTuple
 from siltmq._broker.access.names import strip
 from siltmq._broker.access.reach import Reach
 from siltmq._broker.groups import ShareGroup
-from siltmq._broker.leaders import led_here
+from siltmq._broker.leaders import led_here, serve_as_coordinator
 from siltmq._broker.parts import Parts
 from siltmq._broker.topics.partitions import Partition
 from siltmq._broker.topics.topic import Topic
@@ -60,10 +60,10 @@ class Bookmarks:
         self._groups = parts.groups
         self._work = parts.work
         self._shards = shards
-        leaders.serve("group's offsets", self._tell_offsets)
+        serve_as_coordinator(leaders, "group's offsets", self._tell_offsets)
         leaders.serve("queues' bounds", self._tell_bounds)
-        leaders.serve("topic's groups", self._tell_groups)
-        leaders.serve("require share group", self._require_share_here)
+        serve_as_coordinator(leaders, "topic's groups", self._tell_groups)
+        serve_as_coordinator(leaders, "require share group", self._require_share_here)
 
     async def of(self, group_id: str, scope: Scope, time_ms: int | None = None) -> Standing:
         """In the order of topic and partition. Raises RefusedError."""
@@ -97,16 +97,13 @@ class Bookmarks:
         return list(await self._leaders.ask(COORDINATOR_SHARD, "topic's groups", topic_name))
 
     async def _tell_groups(self, topic_name: str) -> list[str]:
+        await self._groups.confirm()
         found, turns = [], Turns()
-        try:
-            await self._groups.confirm()
-            for group in self._groups.all():
-                async for topic in self._groups.offsets.topics_of(group.id):
-                    if topic.name == topic_name:
-                        found.append(group.id)
-                await turns.step()
-        except RefusedError as refusal:
-            raise as_leader_refusal(refusal) from None
+        for group in self._groups.all():
+            async for topic in self._groups.offsets.topics_of(group.id):
+                if topic.name == topic_name:
+                    found.append(group.id)
+            await turns.step()
         return found
 
     async def require_share(self, group_id: str) -> None:
@@ -114,10 +111,7 @@ class Bookmarks:
         await self._leaders.ask(COORDINATOR_SHARD, "require share group", group_id)
 
     async def _require_share_here(self, group_id: str) -> None:
-        try:
-            self._groups.require_share(group_id)
-        except RefusedError as refusal:
-            raise as_leader_refusal(refusal) from None
+        self._groups.require_share(group_id)
 
     async def _with_progress(
         self, group_id: str, scope: Scope, bookmarks: list[Bookmark]
@@ -172,13 +166,9 @@ class Bookmarks:
     async def _tell_offsets(
         self, group_id: str, topic_name: str | None, partitions: Sequence[int] | None
     ) -> tuple[str, str, int, list[tuple[str, int, int, int, int | None]]]:
-        try:
-            await self._groups.confirm()
-            rows = await self._rows(group_id, Scope(topic_name, partitions))
-            glance = self._groups.glance_at(group_id)
-        except RefusedError as refusal:
-            raise as_leader_refusal(refusal) from None
-        return *(glance or ("", "", 0)), rows
+        await self._groups.confirm()
+        rows = await self._rows(group_id, Scope(topic_name, partitions))
+        return *(self._groups.glance_at(group_id) or ("", "", 0)), rows
 
     async def _rows(
         self, group_id: str, scope: Scope
@@ -209,13 +199,6 @@ class Bookmarks:
                 rows.append((topic.name, index, *_place(topic, index), offset))
                 await turns.step(4)
         return rows
-
-
-def as_leader_refusal(refusal: RefusedError) -> RefusedError:
-    """So that `Leaders.ask` waits for the next coordinator. Nothing must have been done."""
-    if refusal.code != ErrorCode.NOT_COORDINATOR:
-        return refusal
-    return RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER, "groups have no coordinator for now")
 
 
 def missing_group(group_id: str) -> RefusedError:

@@ -11,9 +11,10 @@ from siltmq._broker.groups.offsets.bookmarks import (
     Bookmark,
     Bookmarks,
     Scope,
-    as_leader_refusal,
 )
+from siltmq._broker.leaders import deferring_to_next_coordinator
 from siltmq._broker.parts import Parts
+from siltmq._charts.figures import counted
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode, RefusedError
 
@@ -110,10 +111,8 @@ class Resetter:
 
     async def _commit(self, group_id: str, offsets: Sequence[tuple[str, int, int]]) -> None:
         """All in one record batch, and with no member able to join between check and write."""
-        try:
+        with deferring_to_next_coordinator():
             group = self._groups.find(group_id)
-        except RefusedError as refusal:
-            raise as_leader_refusal(refusal) from None
         _check_empty(group_id, len(group.members) if group else 0)
         _check_empty(group_id, self._groups.count_pulling(group_id))
         if self._transactions.unstable_queues(group_id):
@@ -131,5 +130,5 @@ class Resetter:
 
 def _check_empty(group_id: str, members: int) -> None:
     if members:
-        why = f"group {strip(group_id)!r} has {members} member(s), who would undo a reset"
+        why = f"group {strip(group_id)!r} has {counted(members, 'member')}, who would undo a reset"
         raise RefusedError(ErrorCode.NON_EMPTY_GROUP, f"{why}; stop them first")

@@ -7,11 +7,11 @@ from uuid import UUID
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.groups.assigned.member import JOINING
-from siltmq._broker.groups.assigned.messages import Answer, Heartbeat, invalid
+from siltmq._broker.groups.assigned.messages import Answer, Heartbeat
 from siltmq._broker.groups.assigned.partitions import find_queues, sort_by_topic
 from siltmq._broker.topics.scoped import own_topic_with_id
 from siltmq._broker.topics.service import Topics
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, invalid_request
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import NO_UUID, Encoded, Int32, Name, Since, encode
@@ -104,9 +104,9 @@ async def _read(context: Context, request: Request, version: int) -> Heartbeat:
     client_id, caller, owned = context.client_id, context.caller, None
     await check_subscription(caller, request.subscribed_topic_names)
     if version >= 1 and not request.member_id:
-        raise invalid("a member must choose its own id")
+        raise invalid_request("a member must choose its own id")
     if request.member_epoch == JOINING and request.topic_partitions:
-        raise invalid("a member that joins can't own partitions")
+        raise invalid_request("a member that joins can't own partitions")
     if request.topic_partitions is not None:
         named = (
             (each.topic_id, each.partitions)
