@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from siltmq._records.batch import NewRecord, build_messages
 from siltmq._rocketmq.ids import pack_host
 from siltmq._rocketmq.message import MAX_HEADERS
-from siltmq._rocketmq.remoting.records import Source, encode_batches
+from siltmq._rocketmq.remoting.wire.records import Source, encode_batches
 from tests.support.awkward_records import records
 from tests.support.batches import CONTROL, LOG_APPEND_TIME, Record, build_batch
 from tests.support.rocketmq_records import decode_records

@@ -13,14 +13,14 @@ from siltmq._errors import ErrorCode, RefusedError
 from siltmq._records.batch import split_batches
 from siltmq._records.compression import scratch_buffer
 from siltmq._rocketmq import ids, system_properties
+from siltmq._rocketmq.callers import Signer
 from siltmq._rocketmq.message import to_record
-from siltmq._rocketmq.remoting import frames
-from siltmq._rocketmq.remoting.bodies import inflate_body
-from siltmq._rocketmq.remoting.command import IS_RESPONSE
 from siltmq._rocketmq.remoting.plain_sends import send_reader
-from siltmq._rocketmq.remoting.send_request import SendRequest
-from siltmq._rocketmq.remoting.signatures import RequestSignature, is_signed
-from siltmq._rocketmq.visit import Signer
+from siltmq._rocketmq.remoting.wire import frames
+from siltmq._rocketmq.remoting.wire.bodies import inflate_body
+from siltmq._rocketmq.remoting.wire.command import IS_RESPONSE
+from siltmq._rocketmq.remoting.wire.send_request import SendRequest
+from siltmq._rocketmq.remoting.wire.signatures import RequestSignature, is_signed
 from tests.kernels.garbage import mangle
 from tests.kernels.small_shard import SmallShard, route_of
 from tests.support.remoting import (

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from siltmq._records.batch import NewRecord
 from siltmq._rocketmq import system_properties
 from siltmq._rocketmq.message import Hold, Message, from_record, to_record
-from siltmq._rocketmq.remoting.properties import (
+from siltmq._rocketmq.properties import (
     message_of,
     pack_properties,
     parse_properties,

@@ -11,7 +11,7 @@ from collections import deque
 from dataclasses import dataclass
 from itertools import count
 
-from siltmq._rocketmq.remoting import fastjson
+from siltmq._rocketmq.remoting.wire import fastjson
 
 RESPONSE, ONE_WAY = 1, 2
 

@@ -1,4 +1,4 @@
-# Writes the response to a RocketMQ send that is stored, as `remoting/frames.py` would.
+# Writes the response to a RocketMQ send that is stored, as `remoting/wire/frames.py` would.
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, strlen

@@ -7,7 +7,7 @@ from siltmq._records.filters import parse_sql, parse_tags
 from siltmq._records.filters.conditions import TAG
 from siltmq._records.filters.selection import Selection
 from siltmq._rocketmq.message import to_record
-from siltmq._rocketmq.remoting.properties import message_of
+from siltmq._rocketmq.properties import message_of
 
 Language = Literal["tags", "sql"]
 

@@ -60,7 +60,7 @@ class RocketPorts:
         """Before other nodes can call, since the listeners add what they may ask."""
         if self.classic:
             from siltmq._rocketmq.remoting.listener import RemotingListener
-            from siltmq._rocketmq.remoting.services import Services
+            from siltmq._rocketmq.remoting.node.services import Services
 
             self.classic_listener = RemotingListener(core, Services(core), budget)
             self._stack.push_async_callback(self.classic_listener.close)
@@ -104,7 +104,7 @@ class RocketPorts:
 
     def _bind_run(self, main: Address, is_claimed: bool) -> Address:
         """Only listening claims a port against a node that is choosing its own just now."""
-        from siltmq._rocketmq.remoting.lanes import lanes_by_port
+        from siltmq._rocketmq.remoting.node.lanes import lanes_by_port
 
         count = self._settings.rocketmq_lanes
         for port in main.port, (self._settings.rocketmq_advertise or main).port or main.port:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import siltmq
-from siltmq._rocketmq.remoting import listing
+from siltmq._rocketmq.remoting.node import listing
 from tests.support.admin_requests import create_topic, overrides, partition_counts
 from tests.support.group_requests import commit, committed, settle
 from tests.support.probes import http_get, http_post

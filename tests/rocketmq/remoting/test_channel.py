@@ -8,10 +8,10 @@ import pytest
 
 from siltmq import Broker
 from siltmq._rocketmq.remoting import channel
-from siltmq._rocketmq.remoting.codes import RequestCode
-from siltmq._rocketmq.remoting.command import Response
 from siltmq._rocketmq.remoting.dispatch import HANDLERS, Handler
 from siltmq._rocketmq.remoting.rules import RULES
+from siltmq._rocketmq.remoting.wire.codes import RequestCode
+from siltmq._rocketmq.remoting.wire.command import Response
 from tests.support.observation import eventually
 from tests.support.probes import consume, http_get
 from tests.support.remoting import RemotingClient, frame, framed, send_fields

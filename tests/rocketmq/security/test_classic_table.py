@@ -7,8 +7,8 @@ import pytest
 
 from siltmq._rocketmq import ids
 from siltmq._rocketmq.remoting import dispatch, rules
-from siltmq._rocketmq.remoting.codes import RequestCode as Code
-from siltmq._rocketmq.remoting.recall_handles import RecallHandle
+from siltmq._rocketmq.remoting.wire.codes import RequestCode as Code
+from siltmq._rocketmq.remoting.wire.recall_handles import RecallHandle
 from tests.rocketmq.security.premises import OWNER, key_of
 from tests.rocketmq.security.trials import (
     PREFIX,

@@ -9,7 +9,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from siltmq._rocketmq.remoting.codes import RequestCode
+from siltmq._rocketmq.remoting.wire.codes import RequestCode
 from tests.rocketmq.security.premises import OWNER, Premises, key_of, unique, wrong_key_of
 from tests.support import access
 from tests.support.access import admin_of

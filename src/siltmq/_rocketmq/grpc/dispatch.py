@@ -81,13 +81,13 @@ class Dispatcher:
         peer = self._peer
         if running_calls < _MAX_STRANGERS_CALLS or not peer.commons.core.access.is_required:
             return True
-        if not (peer.visit.is_proven or self._has_guessed):
+        if not (peer.callers.is_proven or self._has_guessed):
             self._has_guessed = True  # once, since this way a failure has no pause
             with suppress(RefusedError):
                 if isinstance(guess := peer.identify(stream), CallSignature):
                     logins = peer.commons.core.access.logins
                     logins.note_wrong_signature(guess.key_id, peer.address.host)
-        return peer.visit.is_proven
+        return peer.callers.is_proven
 
     async def serve(self, stream: Stream) -> None:
         if (found := _BY_PATH.get(stream.headers.get(b":path", b""))) is None:

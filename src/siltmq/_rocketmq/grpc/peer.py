@@ -9,11 +9,11 @@ from siltmq._broker.core import BrokerCore
 from siltmq._broker.limits.seats import Seats
 from siltmq._config import Address
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._rocketmq.callers import Callers
 from siltmq._rocketmq.checks import Checks
 from siltmq._rocketmq.grpc.signatures import CallSignature
 from siltmq._rocketmq.grpc.transport.connection import Connection
 from siltmq._rocketmq.grpc.transport.stream import Stream
-from siltmq._rocketmq.visit import Visit
 from siltmq._serving.lobby import Lobby
 
 _MAX_CLIENTS = 256
@@ -64,7 +64,7 @@ class Peer:
         self.send_line = asyncio.Lock()
         """Sends that wait for room in their rate keep their order."""
         name = connection.secrecy.certificate_name
-        self.visit = Visit(commons.core, self.address.host, name, connection.close)
+        self.callers = Callers(commons.core, self.address.host, name, connection.close)
         self._clients: dict[tuple[str | None, bytes], Client] = {}
         self._is_stranger, self._is_user = commons.core.access.is_required, False
         if self._is_stranger:
@@ -73,23 +73,23 @@ class Peer:
     @property
     def caller(self) -> Caller:
         """Of its latest call. Decisions go by each call's own."""
-        return self.visit.caller
+        return self.callers.caller
 
     def identify(self, stream: Stream) -> Caller | CallSignature:
         """A signature is left for `identify_slowly`. Both raise RefusedError."""
         core, signature = self.commons.core, CallSignature.of(stream.headers)
         is_signed, skew_ms = (
-            self.visit.heeds(signature.key_id),
+            self.callers.heeds(signature.key_id),
             core.settings.rocketmq_grpc_max_skew_ms,
         )
         if is_signed and not signature.is_dated_near(core.clock(), skew_ms):
-            raise self.visit.refuse("the call's date is beyond rocketmq.grpc.max.skew.ms")
-        if caller := self.visit.identify(signature if is_signed else None):
+            raise self.callers.refuse("the call's date is beyond rocketmq.grpc.max.skew.ms")
+        if caller := self.callers.identify(signature if is_signed else None):
             self._leave_lobby()
         return caller or signature
 
     async def identify_slowly(self, signature: CallSignature) -> Caller:
-        caller = await self.visit.identify_slowly(signature)
+        caller = await self.callers.identify_slowly(signature)
         self._leave_lobby()
         return caller
 
@@ -109,7 +109,7 @@ class Peer:
         self.commons.lobby.leave(self.connection)
         self.commons.users -= self._is_user
         self._is_stranger = self._is_user = False
-        self.visit.close()
+        self.callers.close()
         for client in self._clients.values():
             client.tenure.abandon()
 

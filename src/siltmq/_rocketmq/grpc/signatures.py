@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from siltmq._rocketmq.visit import Signer
+from siltmq._rocketmq.callers import Signer
 
 # Some clients add a region and a service to the key.
 _KEY = re.compile(rb"Credential=([^/, ]*)")

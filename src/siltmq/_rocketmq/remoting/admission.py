@@ -7,11 +7,12 @@ import asyncio
 from collections.abc import Callable
 
 from siltmq._errors import ErrorCode, MalformedError, RefusedError
-from siltmq._rocketmq.remoting import frames, rules
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Command
+from siltmq._rocketmq.remoting import rules
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.signatures import ACCESS_KEY, RequestSignature
+from siltmq._rocketmq.remoting.wire import frames
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command
+from siltmq._rocketmq.remoting.wire.signatures import ACCESS_KEY, RequestSignature
 from siltmq._serving.inbox import Inbox
 
 _STRANGERS_BYTES = 40 << 10
@@ -39,7 +40,7 @@ class Admission:
         self.held_since_s: float | None = None
         """Since when sends have been held up. None once the client has been caught up with."""
         self._connection = connection
-        self._visit = connection.visit
+        self._callers = connection.callers
         self._inbox = inbox
         self._large_strangers = large_strangers
         self._wake = wake
@@ -75,8 +76,10 @@ class Admission:
         if len(head) < header_end:
             return False
         key_id = frames.decode(head[:header_end])[0].fields.get(ACCESS_KEY, "")
-        if not self._visit.might_log_in(key_id):
-            raise MalformedError(str(self._visit.refuse("a long request has no known access key")))
+        if not self._callers.might_log_in(key_id):
+            raise MalformedError(
+                str(self._callers.refuse("a long request has no known access key"))
+            )
         if host in receiving or len(receiving) >= _MAX_LARGE_STRANGERS:
             self._pause(_TURN_S)
             return False
@@ -108,9 +111,9 @@ class Admission:
         if self.refusal:
             refusal, self.refusal = self.refusal, None
             raise refusal
-        is_signed = self._visit.heeds(request.fields.get(ACCESS_KEY, ""))
+        is_signed = self._callers.heeds(request.fields.get(ACCESS_KEY, ""))
         signature = RequestSignature(request) if is_signed else None
-        if caller := self._visit.identify(signature):
+        if caller := self._callers.identify(signature):
             request.caller = caller
             return True
         assert signature
@@ -119,7 +122,7 @@ class Admission:
 
     async def _log_in(self, signature: RequestSignature) -> None:
         try:
-            await self._visit.identify_slowly(signature)
+            await self._callers.identify_slowly(signature)
         except RefusedError as refusal:
             self.refusal = refusal
         self._go_on()

@@ -14,16 +14,16 @@ from siltmq._config import Address
 from siltmq._errors import RefusedError
 from siltmq._kernels import send_wire
 from siltmq._kernels.stopwatch import PhaseTimes, Stopwatch
-from siltmq._rocketmq.remoting import frames
 from siltmq._rocketmq.remoting.admission import Admission
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import IS_ONE_WAY, Command, Encoding, Response, Rest
 from siltmq._rocketmq.remoting.connection import Connection
 from siltmq._rocketmq.remoting.dispatch import HANDLERS, Answer, Handler, name_of, skips_at_refusal
+from siltmq._rocketmq.remoting.node.services import Services
 from siltmq._rocketmq.remoting.plain_sends import PlainSends
 from siltmq._rocketmq.remoting.replies import Replies
 from siltmq._rocketmq.remoting.requests.send import Sends
-from siltmq._rocketmq.remoting.services import Services
+from siltmq._rocketmq.remoting.wire import frames
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import IS_ONE_WAY, Command, Encoding, Response, Rest
 from siltmq._serving.budget import Budget
 from siltmq._serving.crowd import Crowd
 from siltmq._serving.inbox import ReceiveBuffers
@@ -160,7 +160,7 @@ class Channel:
         if is_usual and self.sends.is_clear and (plain := self._plain.read(unread)):
             self._plain_runs += 1
             self._in_flight_bytes += plain.size
-            self.sends.backlog.add(inflated_bytes := self._plain.inflated_bytes)
+            self.sends.unstored.add(inflated_bytes := self._plain.inflated_bytes)
             stopwatch = Stopwatch(self.link.ready_s, began)
             done = partial(self._on_stored, plain, inflated_bytes, stopwatch)
             self.sends.appender.append_writes(plain.writes, done)
@@ -190,7 +190,7 @@ class Channel:
             try:
                 is_admitted = self._admission.admits(request, is_send=handler.stores)
             finally:
-                if self._is_stranger and connection.visit.is_proven:
+                if self._is_stranger and connection.callers.is_proven:
                     self._join_crowd()
             if not (is_admitted and self.link.is_open):
                 return False
@@ -215,7 +215,7 @@ class Channel:
         return (
             len(self.tasks) - len(self._polls) + self._plain_runs < _MAX_IN_FLIGHT
             and self._in_flight_bytes < _MAX_IN_FLIGHT_BYTES
-            and self.sends.backlog.has_room
+            and self.sends.unstored.has_room
         )
 
     def _has_room_for_poll(self) -> bool:
@@ -283,7 +283,7 @@ class Channel:
         self._leave_if_done()
 
     def _on_stored(self, plain: send_wire.Sends, inflated_bytes: int, stopwatch: Stopwatch) -> None:
-        self.sends.backlog.remove(inflated_bytes)
+        self.sends.unstored.remove(inflated_bytes)
         self._plain_runs -= 1
         self._in_flight_bytes -= plain.size
         stopwatch.stop(self._commons.request_times[name_of(plain.code)], len(plain))

@@ -9,15 +9,15 @@ from siltmq._broker.access.caller import Caller
 from siltmq._broker.core import BrokerCore
 from siltmq._config import Address
 from siltmq._rocketmq import ids
-from siltmq._rocketmq.remoting import frames
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import IS_ONE_WAY, Body, Command, Encoding, Fields
-from siltmq._rocketmq.visit import Visit
+from siltmq._rocketmq.callers import Callers
+from siltmq._rocketmq.remoting.wire import frames
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import IS_ONE_WAY, Body, Command, Encoding, Fields
 from siltmq._serving.budget import Budget
 from siltmq._serving.outbox import Outbox
 
 if TYPE_CHECKING:
-    from siltmq._rocketmq.remoting.services import Services
+    from siltmq._rocketmq.remoting.node.services import Services
 
 _MAX_ASKED = 1024
 # What a client that doesn't read may be sent unasked, on top of what it has not taken yet.
@@ -53,7 +53,7 @@ class Connection:
         """For offset ids and pulled messages."""
         self.close = close
         """Takes a reason for the log, or None."""
-        self.visit = Visit(core, peer.host, certificate_name, close)
+        self.callers = Callers(core, peer.host, certificate_name, close)
         self.serial = next(_SERIALS)
         self.client_id = ""
         """From its heartbeat, if it has sent one."""
@@ -73,7 +73,7 @@ class Connection:
     @property
     def caller(self) -> Caller:
         """Of its latest request. Decisions go by each request's own."""
-        return self.visit.caller
+        return self.callers.caller
 
     @property
     def client_host(self) -> str:
@@ -126,7 +126,7 @@ class Connection:
 
     def note_closed(self) -> None:
         self.is_closed = True
-        self.visit.close()
+        self.callers.close()
         self._drained.set()
         while self._asked:
             self._asked.popitem()[1].set_result(None)

@@ -4,25 +4,27 @@ from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import NamedTuple
 
-from siltmq._rocketmq.remoting.codes import RequestCode
-from siltmq._rocketmq.remoting.command import Command, Response, Rest
 from siltmq._rocketmq.remoting.connection import Connection
 from siltmq._rocketmq.remoting.requests import (
-    broker_admin,
-    client_admin,
-    group_admin,
     held,
     locks,
     name_server,
     offsets,
-    progress,
     pull,
     queries,
-    resets,
     send_back,
     sessions,
-    topic_admin,
 )
+from siltmq._rocketmq.remoting.requests.admin import (
+    broker,
+    clients,
+    groups,
+    progress,
+    resets,
+    topics,
+)
+from siltmq._rocketmq.remoting.wire.codes import RequestCode
+from siltmq._rocketmq.remoting.wire.command import Command, Response, Rest
 
 Answer = Callable[[Connection, Command], Awaitable[Response]]
 
@@ -92,25 +94,25 @@ HANDLERS: dict[int, Handler] = {
     RequestCode.QUERY_MESSAGE: Handler(_in_slot(queries.query_messages)),
     RequestCode.VIEW_MESSAGE_BY_ID: Handler(_in_slot(queries.view_message)),
     # Administration
-    RequestCode.GET_BROKER_CONFIG: Handler(broker_admin.get_config),
-    RequestCode.GET_BROKER_RUNTIME_INFO: Handler(broker_admin.get_runtime_info),
-    RequestCode.UPDATE_AND_CREATE_TOPIC: Handler(topic_admin.update_topic),
-    RequestCode.DELETE_TOPIC_IN_BROKER: Handler(topic_admin.delete_topic),
-    RequestCode.GET_TOPIC_CONFIG: Handler(topic_admin.get_topic_config),
-    RequestCode.GET_ALL_TOPIC_CONFIG: Handler(topic_admin.list_topic_configs),
-    RequestCode.UPDATE_AND_CREATE_SUBSCRIPTIONGROUP: Handler(group_admin.update_group),
-    RequestCode.DELETE_SUBSCRIPTIONGROUP: Handler(group_admin.delete_group),
-    RequestCode.GET_SUBSCRIPTIONGROUP_CONFIG: Handler(group_admin.get_group_config),
-    RequestCode.GET_ALL_SUBSCRIPTIONGROUP_CONFIG: Handler(group_admin.list_group_configs),
+    RequestCode.GET_BROKER_CONFIG: Handler(broker.get_config),
+    RequestCode.GET_BROKER_RUNTIME_INFO: Handler(broker.get_runtime_info),
+    RequestCode.UPDATE_AND_CREATE_TOPIC: Handler(topics.update_topic),
+    RequestCode.DELETE_TOPIC_IN_BROKER: Handler(topics.delete_topic),
+    RequestCode.GET_TOPIC_CONFIG: Handler(topics.get_topic_config),
+    RequestCode.GET_ALL_TOPIC_CONFIG: Handler(topics.list_topic_configs),
+    RequestCode.UPDATE_AND_CREATE_SUBSCRIPTIONGROUP: Handler(groups.update_group),
+    RequestCode.DELETE_SUBSCRIPTIONGROUP: Handler(groups.delete_group),
+    RequestCode.GET_SUBSCRIPTIONGROUP_CONFIG: Handler(groups.get_group_config),
+    RequestCode.GET_ALL_SUBSCRIPTIONGROUP_CONFIG: Handler(groups.list_group_configs),
     RequestCode.GET_TOPIC_STATS_INFO: Handler(progress.get_topic_stats),
     RequestCode.GET_CONSUME_STATS: Handler(progress.get_consume_stats),
     RequestCode.QUERY_TOPIC_CONSUME_BY_WHO: Handler(progress.get_topic_groups),
     RequestCode.VIEW_BROKER_STATS_DATA: Handler(progress.get_counts),
     RequestCode.INVOKE_BROKER_TO_RESET_OFFSET: Handler(resets.reset_offsets),
-    RequestCode.GET_CONSUMER_CONNECTION_LIST: Handler(client_admin.get_consumers),
-    RequestCode.GET_PRODUCER_CONNECTION_LIST: Handler(client_admin.get_producers),
-    RequestCode.GET_CONSUMER_RUNNING_INFO: Handler(client_admin.get_running_info),
-    RequestCode.CONSUME_MESSAGE_DIRECTLY: Handler(_in_slot(client_admin.consume_directly)),
+    RequestCode.GET_CONSUMER_CONNECTION_LIST: Handler(clients.get_consumers),
+    RequestCode.GET_PRODUCER_CONNECTION_LIST: Handler(clients.get_producers),
+    RequestCode.GET_CONSUMER_RUNNING_INFO: Handler(clients.get_running_info),
+    RequestCode.CONSUME_MESSAGE_DIRECTLY: Handler(_in_slot(clients.consume_directly)),
 }
 
 

@@ -5,9 +5,9 @@ import socket
 
 from siltmq._broker.core import BrokerCore
 from siltmq._records.compression import scratch_buffer
-from siltmq._rocketmq.remoting.bodies import LOOP_BYTES
 from siltmq._rocketmq.remoting.channel import Channel, Commons
-from siltmq._rocketmq.remoting.services import Services
+from siltmq._rocketmq.remoting.node.services import Services
+from siltmq._rocketmq.remoting.wire.bodies import LOOP_BYTES
 from siltmq._serving.budget import Budget
 from siltmq._serving.crowd import SWEEP_S, Crowd
 from siltmq._serving.gate import Gate

@@ -9,13 +9,13 @@ from siltmq._broker.topics.topic import Topic
 from siltmq._errors import RefusedError
 from siltmq._kernels.route import Route
 from siltmq._kernels.send_wire import SendReader, Sends
-from siltmq._rocketmq import delays, names, system_properties
+from siltmq._rocketmq import delays, names, properties, system_properties
 from siltmq._rocketmq.message import LATEST_MS
-from siltmq._rocketmq.remoting import frames, properties
-from siltmq._rocketmq.remoting.bodies import LOOP_BYTES, inflate_quickly
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.send_request import IS_HALF, MAX_BATCH_MESSAGES
-from siltmq._rocketmq.remoting.signatures import is_signed
+from siltmq._rocketmq.remoting.wire import frames
+from siltmq._rocketmq.remoting.wire.bodies import LOOP_BYTES, inflate_quickly
+from siltmq._rocketmq.remoting.wire.send_request import IS_HALF, MAX_BATCH_MESSAGES
+from siltmq._rocketmq.remoting.wire.signatures import is_signed
 
 # A pull of a few messages reads and verifies their whole batch.
 _MERGED_BYTES = 32 << 10
@@ -48,15 +48,15 @@ class PlainSends:
         core = self._core
         sends = self._reader.read(unread, core.clock(), self._admit, self._locate, self._inflate)
         if sends:
-            self._connection.visit.caller = self._caller
+            self._connection.callers.caller = self._caller
             core.limits.note_produced(self._caller, sends.size + self.inflated_bytes)
         return sends
 
     def _admit(self, access_key: bytes) -> bool | Callable[[bytes, bytes], bool]:
         """A key's first request, and any that is to wait or to be refused, is left alone."""
-        visit = self._connection.visit
-        login = visit.login_of(
-            access_key.decode(errors="replace") if visit.heeds(access_key) else ""
+        callers = self._connection.callers
+        login = callers.login_of(
+            access_key.decode(errors="replace") if callers.heeds(access_key) else ""
         )
         if login is None or self._core.limits.produce_wait_ms(login.caller):
             return False

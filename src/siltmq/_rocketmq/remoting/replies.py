@@ -3,9 +3,9 @@
 import asyncio
 import logging
 
-from siltmq._rocketmq.remoting import frames
-from siltmq._rocketmq.remoting.command import IS_RESPONSE, Command, Response
 from siltmq._rocketmq.remoting.dispatch import takes_refusal_for_success
+from siltmq._rocketmq.remoting.wire import frames
+from siltmq._rocketmq.remoting.wire.command import IS_RESPONSE, Command, Response
 from siltmq._serving.outbox import Outbox, Piece
 
 log = logging.getLogger(__name__)

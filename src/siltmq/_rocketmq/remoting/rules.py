@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 from siltmq._broker.access.caller import Operation, Resource, refusal
 from siltmq._rocketmq import names, rights
-from siltmq._rocketmq.remoting.codes import RequestCode
-from siltmq._rocketmq.remoting.command import Command
-from siltmq._rocketmq.remoting.send_request import WIRE_RETRY_PREFIX
+from siltmq._rocketmq.remoting.wire.codes import RequestCode
+from siltmq._rocketmq.remoting.wire.command import Command
+from siltmq._rocketmq.remoting.wire.send_request import WIRE_RETRY_PREFIX
 
 Need = Callable[[Command], None]
 """Raises RefusedError or RemotingError."""

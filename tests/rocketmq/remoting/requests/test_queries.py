@@ -10,7 +10,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 import siltmq
-from siltmq._rocketmq.remoting.records import MAX_BODY_BYTES
+from siltmq._rocketmq.remoting.wire.records import MAX_BODY_BYTES
 from tests.support.classic_consumers import next_message, pulled, send_back
 from tests.support.real_cluster import RealCluster
 from tests.support.remoting import RemotingClient

@@ -6,10 +6,10 @@ from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq import ids, rights
 from siltmq._rocketmq.finding import own_queue
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Command, Response
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.recall_handles import RecallHandle
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command, Response
+from siltmq._rocketmq.remoting.wire.recall_handles import RecallHandle
 
 _UNKNOWN = 0
 _VERDICTS = {8: Event.COMMITTED, 12: Event.ROLLED_BACK}

@@ -7,10 +7,10 @@ from siltmq._broker.access.caller import Operation
 from siltmq._broker.work.places import place_of
 from siltmq._errors import RefusedError
 from siltmq._rocketmq import rights
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Command, Response
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.json_parts import objects_in, text_in
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command, Response
+from siltmq._rocketmq.remoting.wire.json_parts import objects_in, text_in
 
 _MAX_QUEUES = 32_768
 

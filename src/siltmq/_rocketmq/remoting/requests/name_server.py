@@ -8,11 +8,11 @@ from siltmq._broker.topics.topic import Topic
 from siltmq._config import Address
 from siltmq._errors import RefusedError
 from siltmq._rocketmq import creation, names, rights
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Command, Response
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.listing import visible_topics
-from siltmq._rocketmq.remoting.routes import CLUSTER_NAME, Stop
+from siltmq._rocketmq.remoting.node.listing import visible_topics
+from siltmq._rocketmq.remoting.node.routes import CLUSTER_NAME, Stop
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command, Response
 
 NEW_TOPICS = "TBW102"
 """Its route tells a client where to send for a topic that has none."""

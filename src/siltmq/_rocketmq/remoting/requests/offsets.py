@@ -4,9 +4,9 @@ import asyncio
 
 from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Command, Response
 from siltmq._rocketmq.remoting.connection import Connection
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command, Response
 
 YOUNG_BYTES = 1 << 30
 """Stands for what RocketMQ's broker takes to be still in its memory."""

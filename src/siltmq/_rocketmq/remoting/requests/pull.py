@@ -7,13 +7,13 @@ from siltmq._broker.messages.reading import Consumer, Excerpt, Selection, Want
 from siltmq._broker.pulling import Subscription
 from siltmq._rocketmq import rights
 from siltmq._rocketmq.pacing import fetch_room
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Body, Command, Response, Rest
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.records import Source, encode_batches
 from siltmq._rocketmq.remoting.requests.offsets import queue_in
 from siltmq._rocketmq.remoting.rules import enforce
-from siltmq._rocketmq.remoting.selections import language_of, selection_of
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Body, Command, Response, Rest
+from siltmq._rocketmq.remoting.wire.records import Source, encode_batches
+from siltmq._rocketmq.remoting.wire.selections import language_of, selection_of
 
 MAX_MESSAGES = 1024
 MAX_BYTES = 4 << 20

@@ -10,11 +10,11 @@ from siltmq._rocketmq import finding
 from siltmq._rocketmq.finding import Found
 from siltmq._rocketmq.message import Message
 from siltmq._rocketmq.pacing import fetch_room
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Command, Response
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.records import MAX_BODY_BYTES, Source, encode_message
 from siltmq._rocketmq.remoting.requests.pull import over_fetch_rate
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command, Response
+from siltmq._rocketmq.remoting.wire.records import MAX_BODY_BYTES, Source, encode_message
 
 MAX_MESSAGES = 1000
 # As in RocketMQ, whatever was asked.

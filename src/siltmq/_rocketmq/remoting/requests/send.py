@@ -14,13 +14,13 @@ from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq import ids, rights
 from siltmq._rocketmq.creation import auto_create
 from siltmq._rocketmq.message import to_record
-from siltmq._rocketmq.remoting.backlog import Backlog
-from siltmq._rocketmq.remoting.command import Command, Fields, Response, Rest
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.recall_handles import RecallHandle
-from siltmq._rocketmq.remoting.records import MAX_BODY_BYTES
 from siltmq._rocketmq.remoting.requests.send_back import store_resent
-from siltmq._rocketmq.remoting.send_request import (
+from siltmq._rocketmq.remoting.unstored import UnstoredBytes
+from siltmq._rocketmq.remoting.wire.command import Command, Fields, Response, Rest
+from siltmq._rocketmq.remoting.wire.recall_handles import RecallHandle
+from siltmq._rocketmq.remoting.wire.records import MAX_BODY_BYTES
+from siltmq._rocketmq.remoting.wire.send_request import (
     PRODUCER_GROUP,
     WIRE_RETRY_PREFIX,
     SendRequest,
@@ -31,7 +31,7 @@ from siltmq._rocketmq.remoting.send_request import (
 class Sends:
     def __init__(self, connection: Connection, scratch: memoryview) -> None:
         self.appender = Appender(connection.core, connection)
-        self.backlog = Backlog(connection.budget)
+        self.unstored = UnstoredBytes(connection.budget)
         self._connection = connection
         self._core = connection.core
         self._scratch = scratch
@@ -64,7 +64,7 @@ class Sends:
         return await rest()
 
     async def _store_slowly(self, caller: Caller, send: SendRequest) -> Rest:
-        await self.backlog.room()
+        await self.unstored.room()
         core, name = self._core, caller.qualify(send.topic)
         asked_queues = send.header.integer("defaultTopicQueueNums", 0)
         topic = await auto_create(core, caller, name, asked_queues)
@@ -138,7 +138,7 @@ class Sends:
         self._note_inflation(caller, send, sent)
         stored = self.appender.append(topic, partition, bundle)
         queue = topic.source_place(partition)[1]
-        self.backlog.add(size_bytes := len(bundle.batch))
+        self.unstored.add(size_bytes := len(bundle.batch))
         return partial(self._respond, stored, size_bytes, queue, len(sent), fields, handle)
 
     async def _respond(
@@ -153,7 +153,7 @@ class Sends:
         try:
             offset = await stored
         finally:
-            self.backlog.remove(size_bytes)
+            self.unstored.remove(size_bytes)
         if isinstance(offset, RefusedError):
             return Response.refusing(offset)
         if handle:

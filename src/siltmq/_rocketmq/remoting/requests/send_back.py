@@ -14,9 +14,9 @@ from siltmq._rocketmq import ids, names, rights
 from siltmq._rocketmq.delays import level_delay_ms, number_in
 from siltmq._rocketmq.finding import Found, message_at, message_with_derived_id, messages_matching
 from siltmq._rocketmq.message import Message, from_record, to_record
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Command, Response
 from siltmq._rocketmq.remoting.connection import Connection
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command, Response
 from siltmq._rocketmq.system_properties import ORIGIN_ID, RETRY_TOPIC
 
 _FIRST_LEVEL = 3

@@ -14,12 +14,12 @@ from siltmq._errors import RefusedError
 from siltmq._loop.bounded import run_bounded
 from siltmq._loop.turns import Turns
 from siltmq._rocketmq import rights
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Command, Response
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.consumers import Line
-from siltmq._rocketmq.remoting.json_parts import objects_in, text_in
-from siltmq._rocketmq.remoting.selections import language_of, selection_of
+from siltmq._rocketmq.remoting.node.consumers import Line
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command, Response
+from siltmq._rocketmq.remoting.wire.json_parts import objects_in, text_in
+from siltmq._rocketmq.remoting.wire.selections import language_of, selection_of
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from siltmq._errors import ErrorCode, MalformedError
-from siltmq._rocketmq.remoting import frames
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode, response_code
-from siltmq._rocketmq.remoting.command import Command, Encoding
+from siltmq._rocketmq.remoting.wire import frames
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode, response_code
+from siltmq._rocketmq.remoting.wire.command import Command, Encoding
 from tests.support.remoting import frame, framed, parse
 
 INT32 = st.integers(-(1 << 31), (1 << 31) - 1)

@@ -9,8 +9,8 @@ from typing import Any
 from siltmq._broker.access.caller import Caller
 from siltmq._errors import RefusedError
 from siltmq._rocketmq import rights
-from siltmq._rocketmq.remoting import fastjson
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode, response_code
+from siltmq._rocketmq.remoting.wire import fastjson
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode, response_code
 
 IS_RESPONSE = 1
 IS_ONE_WAY = 2

@@ -8,10 +8,10 @@ from siltmq._broker.core import BrokerCore
 from siltmq._broker.groups.offsets.bookmarks import SHARE
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq import names, rights
-from siltmq._rocketmq.remoting import fastjson
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Command, Response
 from siltmq._rocketmq.remoting.connection import Connection
+from siltmq._rocketmq.remoting.wire import fastjson
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command, Response
 
 T = TypeVar("T")
 

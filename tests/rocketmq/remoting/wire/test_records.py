@@ -7,8 +7,13 @@ from hypothesis import given, settings
 from siltmq._records.batch import NewRecord, build_messages
 from siltmq._rocketmq import ids
 from siltmq._rocketmq.message import Message
-from siltmq._rocketmq.remoting.properties import pack_properties, parse_properties
-from siltmq._rocketmq.remoting.records import MAX_BODY_BYTES, Source, encode_batches, encode_message
+from siltmq._rocketmq.properties import pack_properties, parse_properties
+from siltmq._rocketmq.remoting.wire.records import (
+    MAX_BODY_BYTES,
+    Source,
+    encode_batches,
+    encode_message,
+)
 from tests.support import programs
 from tests.support.apache_rocketmq import client_command
 from tests.support.awkward_records import records

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from siltmq._broker.topics.topic import Extent
-from siltmq._rocketmq.remoting.lanes import GUESSED, Layout, lanes_by_port, port_of
+from siltmq._rocketmq.remoting.node.lanes import GUESSED, Layout, lanes_by_port, port_of
 
 EXTENTS = st.lists(
     st.builds(Extent, st.just(0), st.integers(1, 30), st.lists(st.integers(2, 40), min_size=1)),

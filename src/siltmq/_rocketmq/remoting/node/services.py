@@ -1,11 +1,11 @@
 """What the handlers of one node share."""
 
 from siltmq._broker.core import BrokerCore
-from siltmq._rocketmq.remoting.consumers import Consumers
-from siltmq._rocketmq.remoting.listing import Listings
-from siltmq._rocketmq.remoting.meters import Meters
-from siltmq._rocketmq.remoting.producers import Producers
-from siltmq._rocketmq.remoting.routes import Routes
+from siltmq._rocketmq.remoting.node.consumers import Consumers
+from siltmq._rocketmq.remoting.node.listing import Listings
+from siltmq._rocketmq.remoting.node.meters import Meters
+from siltmq._rocketmq.remoting.node.producers import Producers
+from siltmq._rocketmq.remoting.node.routes import Routes
 
 
 class Services:

@@ -4,10 +4,10 @@ import json
 
 from siltmq._config import describe_broker
 from siltmq._config.units import MINUTE_MS
-from siltmq._rocketmq.remoting.command import Command, Response
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.meters import SAMPLE_MS, Flow
-from siltmq._rocketmq.remoting.routes import CLUSTER_NAME
+from siltmq._rocketmq.remoting.node.meters import SAMPLE_MS, Flow
+from siltmq._rocketmq.remoting.node.routes import CLUSTER_NAME
+from siltmq._rocketmq.remoting.wire.command import Command, Response
 from siltmq._version import VERSION
 
 # clusterList shows these, and "N" is its own word for one that a broker doesn't have.

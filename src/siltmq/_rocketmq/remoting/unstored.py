@@ -11,7 +11,7 @@ _MAX_BYTES = 32 << 20
 _STEP_BYTES = 64 << 10
 
 
-class Backlog:
+class UnstoredBytes:
     """It never waits for the budget, which requests that are lined up behind it may be holding."""
 
     def __init__(self, budget: Budget) -> None:

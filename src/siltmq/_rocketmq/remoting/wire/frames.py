@@ -6,7 +6,7 @@ from typing import Any
 
 from siltmq._errors import MalformedError
 from siltmq._kernels.binary_fields import read_fields, write_fields
-from siltmq._rocketmq.remoting.command import Body, Command, Encoding, Fields
+from siltmq._rocketmq.remoting.wire.command import Body, Command, Encoding, Fields
 
 VERSION = 477
 """RocketMQ's number for 5.3.2, the first release that recalls messages."""

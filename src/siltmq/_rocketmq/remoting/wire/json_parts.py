@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
 
 _MAX_OBJECTS = 100_000
 

@@ -20,7 +20,7 @@ from siltmq._rocketmq.message import (
     RecordLike,
     from_record,
 )
-from siltmq._rocketmq.remoting.properties import MAX_BYTES, pack_properties, properties_of
+from siltmq._rocketmq.properties import MAX_BYTES, pack_properties, properties_of
 
 # Java's client drops its connection at a frame of 16 MiB, and would ask for it again for ever.
 MAX_BODY_BYTES = (16 << 20) - (128 << 10)

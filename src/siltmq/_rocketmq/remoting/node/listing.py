@@ -8,9 +8,9 @@ from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.core import BrokerCore
 from siltmq._loop.turns import Turns
 from siltmq._rocketmq import rights
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Response
 from siltmq._rocketmq.remoting.connection import Connection
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Response
 
 # Java's client drops its connection at a frame of 16 MiB.
 _MAX_BYTES = (16 << 20) - 1024

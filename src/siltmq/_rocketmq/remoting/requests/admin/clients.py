@@ -4,10 +4,10 @@ from siltmq._broker.access.caller import Operation
 from siltmq._broker.pulling import Member
 from siltmq._config import Address
 from siltmq._rocketmq import finding, ids, names, rights
-from siltmq._rocketmq.remoting import records
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Command, Fields, Response
 from siltmq._rocketmq.remoting.connection import Connection
+from siltmq._rocketmq.remoting.wire import records
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command, Fields, Response
 
 
 async def get_consumers(connection: Connection, request: Command) -> Response:

@@ -9,12 +9,12 @@ from siltmq._broker.topics.topic import Topic
 from siltmq._config.units import HOUR_MS
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq import names, rights
-from siltmq._rocketmq.remoting import fastjson
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Command, Response
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.listing import visible_topics
+from siltmq._rocketmq.remoting.node.listing import visible_topics
 from siltmq._rocketmq.remoting.requests.name_server import NEW_TOPICS, READ, WRITE, permission_of
+from siltmq._rocketmq.remoting.wire import fastjson
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command, Response
 
 # Every topic takes every kind of message, and has RocketMQ's plain queues.
 _MET_BY_ALL = {

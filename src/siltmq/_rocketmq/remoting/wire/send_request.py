@@ -7,12 +7,11 @@ from typing import NamedTuple
 from siltmq._config import Address, Settings
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._records.compression import scratch_buffer
-from siltmq._rocketmq import delays, names
+from siltmq._rocketmq import delays, names, properties
 from siltmq._rocketmq.message import Hold, Message
-from siltmq._rocketmq.remoting import properties
-from siltmq._rocketmq.remoting.bodies import COMPRESSED, inflate_body, inflate_quickly
-from siltmq._rocketmq.remoting.codes import RequestCode
-from siltmq._rocketmq.remoting.command import Command
+from siltmq._rocketmq.remoting.wire.bodies import COMPRESSED, inflate_body, inflate_quickly
+from siltmq._rocketmq.remoting.wire.codes import RequestCode
+from siltmq._rocketmq.remoting.wire.command import Command
 
 IS_HALF, PRODUCER_GROUP = "TRAN_MSG", "PGROUP"
 WIRE_RETRY_PREFIX = "%RETRY%"

@@ -1,5 +1,5 @@
 from siltmq._config.units import DAY_MS, HOUR_MS, MINUTE_MS
-from siltmq._rocketmq.remoting.meters import SAMPLE_MS, Flow, Meter
+from siltmq._rocketmq.remoting.node.meters import SAMPLE_MS, Flow, Meter
 
 
 def test_a_meter_counts_the_last_minute_hour_and_day_and_forgets_the_rest():

@@ -6,7 +6,7 @@ It is RocketMQ's handle, which clients read, with the message's place added at i
 import base64
 from typing import NamedTuple
 
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
 
 _VERSION = "v1"
 

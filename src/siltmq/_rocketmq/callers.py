@@ -42,7 +42,7 @@ class Login(NamedTuple):
     signer: Signer | None
 
 
-class Visit:
+class Callers:
     def __init__(
         self,
         core: BrokerCore,

@@ -9,8 +9,8 @@ from siltmq._broker.topics.topic import Topic
 from siltmq._config import Address
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq import names
-from siltmq._rocketmq.remoting.fastjson import ObjectKey
-from siltmq._rocketmq.remoting.lanes import GUESSED, Lane, Layout, port_of
+from siltmq._rocketmq.remoting.node.lanes import GUESSED, Lane, Layout, port_of
+from siltmq._rocketmq.remoting.wire.fastjson import ObjectKey
 
 CLUSTER_NAME = "DefaultCluster"
 """RocketMQ's default, which scripts give to mqadmin."""

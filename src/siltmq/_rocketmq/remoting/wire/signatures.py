@@ -3,8 +3,8 @@
 import hmac
 from binascii import b2a_base64
 
-from siltmq._rocketmq.remoting.command import Command
-from siltmq._rocketmq.visit import Signer
+from siltmq._rocketmq.callers import Signer
+from siltmq._rocketmq.remoting.wire.command import Command
 
 ACCESS_KEY = "AccessKey"
 _SIGNATURE = "Signature"

@@ -3,7 +3,7 @@
 from siltmq._broker.messages.reading import Selection
 from siltmq._records.filters import FilterError
 from siltmq._records.filters.parsing import MAX_CHARACTERS
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
 from siltmq._rocketmq.selections import Language, parse_selection
 
 _LANGUAGES: dict[str, Language] = {"": "tags", "TAG": "tags", "SQL92": "sql"}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from siltmq._broker.core import BrokerCore
 from siltmq._config.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from siltmq._errors import RefusedError
-from siltmq._rocketmq.remoting.lanes import Lane
+from siltmq._rocketmq.remoting.node.lanes import Lane
 
 SAMPLE_MS = 10 * SECOND_MS
 # Each is a span and the step in which it moves.

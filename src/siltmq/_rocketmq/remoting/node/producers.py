@@ -12,10 +12,10 @@ from siltmq._errors import RefusedError
 from siltmq._records.batch import NewRecord
 from siltmq._rocketmq import ids, rights
 from siltmq._rocketmq.checks import Checks
-from siltmq._rocketmq.remoting.codes import RequestCode
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.records import PREPARED, Source, encode_message
-from siltmq._rocketmq.remoting.send_request import IS_HALF, PRODUCER_GROUP
+from siltmq._rocketmq.remoting.wire.codes import RequestCode
+from siltmq._rocketmq.remoting.wire.records import PREPARED, Source, encode_message
+from siltmq._rocketmq.remoting.wire.send_request import IS_HALF, PRODUCER_GROUP
 
 _MAX_GROUPS_PER_CONNECTION = 4096
 

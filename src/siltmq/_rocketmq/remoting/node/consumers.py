@@ -6,9 +6,9 @@ from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.pulling import Member
 from siltmq._rocketmq import names
-from siltmq._rocketmq.remoting.codes import RemotingError, RequestCode, ResponseCode
-from siltmq._rocketmq.remoting.command import Command, Fields
 from siltmq._rocketmq.remoting.connection import Connection
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, RequestCode, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command, Fields
 
 _RELAY = "relay to consumer"
 

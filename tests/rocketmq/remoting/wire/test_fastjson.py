@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq._rocketmq.remoting.fastjson import ObjectKey, dumps, loads
+from siltmq._rocketmq.remoting.wire.fastjson import ObjectKey, dumps, loads
 
 TEXTS = st.text(max_size=5)
 PLAIN = st.none() | st.booleans() | st.integers() | TEXTS

@@ -14,10 +14,10 @@ from siltmq._config.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._records.batch import split_batches
 from siltmq._rocketmq import names, rights
-from siltmq._rocketmq.remoting.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.command import Command, Response
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.fastjson import ObjectKey
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.command import Command, Response
+from siltmq._rocketmq.remoting.wire.fastjson import ObjectKey
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -3,10 +3,10 @@
 from siltmq._broker.groups.offsets.bookmarks import SHARE, Bookmark, Scope, missing_group
 from siltmq._broker.groups.offsets.resetting import Target
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._rocketmq.remoting import fastjson
-from siltmq._rocketmq.remoting.codes import RequestCode
-from siltmq._rocketmq.remoting.command import Command, Fields, Response
 from siltmq._rocketmq.remoting.connection import Connection
+from siltmq._rocketmq.remoting.wire import fastjson
+from siltmq._rocketmq.remoting.wire.codes import RequestCode
+from siltmq._rocketmq.remoting.wire.command import Command, Fields, Response
 
 
 async def reset_offsets(connection: Connection, request: Command) -> Response:

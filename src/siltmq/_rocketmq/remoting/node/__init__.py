@@ -1,0 +1,1 @@
+"""What all classic connections of one node share."""

@@ -1,0 +1,1 @@
+"""The formats of the classic protocol: frames, fields, bodies and records."""
