@@ -264,3 +264,14 @@ async def test_a_later_batch_does_not_overtake_a_first_one_that_was_refused():
     assert (await send(1))[0] == ErrorCode.NOT_LEADER_OR_FOLLOWER
     assert (await send(1))[0] == ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER
     assert [await send(0), await send(1)] == [(0, 1), (0, 2)]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@simulated
+async def test_a_stopping_leader_stays_out_of_the_set_once_it_has_handed_over(mode):
+    world = await three_nodes(mode)
+    leader, key, sets = world.leader_of("t"), f"shards/{world.shard_id('t')}", []
+    world.etcd.on_change = lambda changed, _: changed == key and sets.append(world.record_of("t"))
+    await world.stop(leader)
+    await asyncio.sleep(5)
+    assert {leader in record.in_sync for record in sets} == {False}

@@ -254,3 +254,19 @@ async def test_two_shards_with_the_same_tag_leave_each_others_copies_alone():
     await world.on(1, lambda broker: broker.topics.delete("twin"), 60)
     await asyncio.sleep(10)
     await assert_whole(world, range(5))
+
+
+@simulated
+async def test_a_flaw_in_the_tail_of_a_replica_outside_the_set_is_cut_off_as_a_tear(caplog):
+    world = await filled_cluster(5, UNSETTLED)
+    victim = world.followers_of("t")[0]
+    copy = world.record_of("t").in_sync[victim]
+    world.kill(victim)
+    await until(lambda: victim not in world.record_of("t").in_sync)
+    corrupt(world, victim, 2)  # later frames call it synced, as those of a backlog do
+    await world.start(victim)
+    await assert_whole(world, range(5))
+    assert "Cut off a torn tail" in caplog.text
+    assert "damaged" not in caplog.text
+    assert rebuilds(world)[victim] == 0
+    assert world.record_of("t").in_sync[victim] != copy

@@ -53,7 +53,7 @@ def workers_for(world, seed):
 
 async def alone(seed):
     world = Alone(SETTINGS | {"log.segment.bytes": 16384}, seed=seed)
-    with no_failures_logged(world):
+    with no_failures_logged():
         await world.launch(1)
         await world.on(1, lambda broker: broker.topics.create(TOPIC, PARTITIONS, None, {}))
         await (workers := workers_for(world, seed)).start()
@@ -67,7 +67,7 @@ async def alone(seed):
 async def clustered(seed, only=None):
     rng, story = random.Random(seed), []
     world = World(SETTINGS | {"log.segment.bytes": rng.choice((8192, 1 << 20))}, seed=seed)
-    with no_failures_logged(world):
+    with no_failures_logged():
         await world.start(1, 2, 3)
         await world.create(TOPIC, PARTITIONS)
         await (workers := workers_for(world, seed)).start()

@@ -268,7 +268,13 @@ class LocalShards:
         return shard
 
     async def load(
-        self, shard_id: int, path: Path, *, sync: bool, topic: TopicSettings | None = None
+        self,
+        shard_id: int,
+        path: Path,
+        *,
+        sync: bool,
+        is_in_sync: bool = True,
+        topic: TopicSettings | None = None,
     ) -> Shard:
         """Recover a shard, and give it no role. Raises OSError or DamageError."""
         settings = self._settings
@@ -286,7 +292,7 @@ class LocalShards:
         )
         if topic:
             options = self._with_segments_of(topic, options)
-        return await Shard.open(shard_id, path, options, self.environment)
+        return await Shard.open(shard_id, path, options, self.environment, is_in_sync=is_in_sync)
 
     def _with_segments_of(self, topic: TopicSettings, options: ShardOptions) -> ShardOptions:
         most_jitter_ms = min(topic.segment_jitter_ms, topic.segment_ms)

@@ -127,7 +127,7 @@ class ClusterNode:
         """It can commit nothing, and could not have heard if other nodes have taken its shards."""
         is_minority = 2 * (1 + len(self.peers.links)) <= len(self.registry.nodes)
         return bool(self.registry.outage and is_minority) and all(
-            each.leading.rules.is_stranded for each in self.replicas if each.leading
+            each.leading.rules.lacks_replicas for each in self.replicas if each.leading
         )
 
     async def ask_leader(

@@ -9,6 +9,8 @@ shown the batch. A follower is given whole frames instead.
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -107,11 +109,20 @@ class Shard:
 
     @classmethod
     async def open(
-        cls, shard_id: int, directory: Path, options: ShardOptions, environment: Environment
+        cls,
+        shard_id: int,
+        directory: Path,
+        options: ShardOptions,
+        environment: Environment,
+        *,
+        is_in_sync: bool = True,
     ) -> Self:
         """Recover a shard. Raises DamageError if nothing of it can be served."""
         files = await ShardFiles.load(environment.disk, directory, environment.handles)
-        recovery = await examine(files)
+        recovery = await examine(files, is_in_sync=is_in_sync)
+        if recovery.drops_vouched:
+            # As another copy, since a change of the set that names this one may still be under way.
+            await files.change(partial(replace, copy=environment.rng.randrange(1, 2**32)))
         await make_durable(files, recovery)
         index = await QueueIndex.open(
             files, recovery.end, environment.policies, options.table_entries
@@ -201,12 +212,14 @@ class Shard:
             # Also for a duplicate, whose first copy may not be committed yet.
             milestone.when(self.log.end, done)
 
-    def copy(self, frame: Frame, data: memoryview) -> None:
-        """Add the leader's next frame. Before a seal, the next segment must be ready."""
-        self.log.add(frame, [data])
-        self.state.replay(frame)
-        self.keys.add_copied(frame)
-        self._note(frame)
+    def copy(self, frames: Sequence[Frame], data: memoryview) -> None:
+        """Add the leader's next frames in one write. A seal needs the next segment to be ready."""
+        self.log.add([data], len(data), frames[-1].next_position)
+        for frame in frames:
+            self.state.replay(frame)
+            self.keys.add_copied(frame)
+            self._note(frame)
+        self._report_progress()
 
     def step_down(self) -> None:
         """Writers are told to try elsewhere. What they wrote may yet be committed."""
@@ -272,6 +285,7 @@ class Shard:
         self.state.apply(frame)
         self.keys.add_copied(frame)
         self._note(frame)
+        self._report_progress()
 
     async def sync(self) -> None:
         """Wait until all that was appended is synced and committed, whatever the flush mode.
@@ -374,6 +388,7 @@ class Shard:
         frame = self.log.append(data, kind, epoch, contents)
         self.state.apply(frame)
         self._note(frame)
+        self._report_progress()
 
     def _note(self, frame: Frame) -> None:
         header = frame.header
@@ -385,13 +400,12 @@ class Shard:
             self._mind_buckets()
         self._vouched_for = header.synced
         if header.kind != FrameKind.MARK:
-            self._needs_vouching = self.log.end
+            self._needs_vouching = frame.next_position
         if header.kind == FrameKind.SEAL:
             self.environment.on_seal(self)
 
         self.rolling.note_growth()
         self.checkpoints.count_frame(header.size)
-        self._report_progress()
 
     def _mind_buckets(self) -> None:
         if self.state.buckets and self.standing.is_established:

@@ -21,6 +21,7 @@ class Standing:
     in_sync: int = 1
     """The replicas that are alive and have caught up."""
     is_stranded: bool = False
+    """No commit can be expected for now, for want of replicas or of a leader."""
     is_doubtful: bool = False
     """It may have lost an async tail that other replicas count on, so it must not stop clean."""
     held_from: int = NOT_HELD

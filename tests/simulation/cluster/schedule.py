@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from tests.simulation.cluster.clients import Clients, Queue
 from tests.simulation.cluster.faults import Faults
 from tests.simulation.transactors import SOURCE, Transactors
-from tests.support.cluster.processes import CURRENT
 from tests.support.cluster.world import World, now_s, simulate, until
 from tests.support.transactions import Cluster
 
@@ -43,7 +42,7 @@ async def _run(seed, story, only, topics, transactions):
         "replica.lag.time.max.ms": rng.choice((1000, 10_000)),
     }
     world = World(settings, seed=seed)
-    with no_failures_logged(world):
+    with no_failures_logged():
         await world.start(*nodes)
         topics = topics or rng.sample(sorted(_TOPICS), rng.randint(1, 2))
         queues = await _create(world, topics)
@@ -104,14 +103,12 @@ def _problems(world):
 
 
 @contextmanager
-def no_failures_logged(world):
+def no_failures_logged():
     """A node goes on after a bug, and repairs damage, and either would hide one."""
 
     def note(record):
         text = logging.Formatter().format(record)
-        # Frames vouch for what the in-sync set has synced, so another's torn tail may look bad.
-        members = (r.in_sync for r in world.records().values() if f"/{r.name}" in text)
-        if record.exc_info or ("damaged" in text and CURRENT.get().name in next(members)):
+        if record.exc_info or "damaged" in text:
             failures.append(text)
 
     failures, handler, logger = [], logging.Handler(logging.WARNING), logging.getLogger("siltmq")

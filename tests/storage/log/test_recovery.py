@@ -4,6 +4,7 @@ import pytest
 
 from siltmq._broker.upkeep.check import check_directory
 from siltmq._errors import ErrorCode, RefusedError, StartupError
+from siltmq._storage.log.frames import FrameKind
 from tests.storage.stories import (
     COUNT,
     SETTINGS,
@@ -326,3 +327,17 @@ async def test_an_offset_past_the_end_stays_if_nothing_can_have_been_lost(flush_
     if ending == "stop":
         await broker.close()
     assert committed_offset(await open_broker(disk.after_kill()), "g", "a") == 42
+
+
+@pytest.mark.parametrize("kind", [max(FrameKind) + 1, 1 << 24 | FrameKind.MARK])
+@simulated
+async def test_a_frame_of_an_unknown_kind_is_refused_and_its_shard_left_as_it_is(kind):
+    disk = SimulatedDisk()
+    broker = await open_broker(disk)
+    await broker.topics.create("a", 1, None, {})
+    shard_of(broker, "a").change(kind, b"new")
+    disk = disk.after_kill()
+    before = disk.files(SHARD)
+    with pytest.raises(StartupError, match=rf"0.log has a frame of kind {kind} .* upgrade siltmq"):
+        await open_broker(disk)
+    assert disk.files(SHARD) == before

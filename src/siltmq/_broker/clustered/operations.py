@@ -107,7 +107,7 @@ class Operations:
             record, following = self._registry.shards.get(replica.id), replica.following
             if record and me in record.replicas and not record.is_dropped:
                 if replica.leading:
-                    stuck += [record.name] if replica.leading.rules.is_stranded else []
+                    stuck += [record.name] if replica.leading.rules.lacks_replicas else []
                 elif not (following and following.is_served) or me in record.lagging:
                     behind.append(record.name)
         return [

@@ -67,13 +67,17 @@ class Copies:
     def unknown(self, tags: set[int]) -> list[Path]:
         return [path for tag, paths in self._by_tag.items() if tag not in tags for path in paths]
 
+    def note(self, record: ShardRecord, copy: Copy) -> None:
+        self._by_tag.setdefault(record.tag, {})[copy.path] = copy.id or 0
+        self._unreadable.discard(copy.path)
+
     async def create(self, shard_id: int, record: ShardRecord) -> Copy:
         copy = Copy(await self.new_path(shard_id, record), self.new_id())
         try:
             await ShardFiles.create(self._disk, copy.path, record.tag, copy.id or 0)
         finally:
             self.release(copy.path)
-        self._by_tag.setdefault(record.tag, {})[copy.path] = copy.id or 0
+        self.note(record, copy)
         return copy
 
     async def new_path(self, shard_id: int, record: ShardRecord) -> Path:
@@ -103,7 +107,7 @@ class Copies:
         rubbish = await self._set_aside(record, new.path) if self._disk.names(new.path) else None
         self._disk.rename(draft, new.path)
         await self._disk.sync_directory(new.path.parent)
-        self._by_tag.setdefault(record.tag, {})[new.path] = new.id or 0
+        self.note(record, new)
         if rubbish:
             await remove_tree(self._disk, rubbish)
 

@@ -148,14 +148,17 @@ class Custody:
         """With None, that depends on how the copy was left."""
         copy, shards = self.copy, self._host.shards
         assert copy
+        is_in_sync = not record.in_sync or copy.id in (None, record.in_sync.get(self._host.node))
         try:
-            shard = await shards.load(self._id, copy.path, sync=record.sync)
+            shard = await shards.load(self._id, copy.path, sync=record.sync, is_in_sync=is_in_sync)
         except DamageError as damage:
             shards.mark_offline(self._id, f"{record.name} is offline on this node: {damage}")
             return
         except BaseException:
             self.copy = None
             raise
+        self.copy = Copy(copy.path, shard.files.manifest.copy)  # recovery may have changed it
+        self._host.copies.note(record, self.copy)
         if is_doubtful is None:
             is_doubtful = not (record.sync or shard.stopped_cleanly)
         shard.standing.follow()

@@ -12,7 +12,6 @@ from typing import TypeVar
 from siltmq._cluster.local_shards import INTERNAL_NAMES, LocalShards, ShardEntry
 from siltmq._cluster.membership.records import (
     CLUSTER_KEY,
-    FORMAT,
     NEXT_SHARD_KEY,
     NODES,
     SHARDS,
@@ -82,8 +81,6 @@ class Joining:
                 " check --etcd and etcd.prefix, or if etcd's data is lost, see cluster.found.anew"
             )
         cluster = await persistently(lambda: self._found(identity.cluster_id))
-        if cluster.format > FORMAT:
-            raise StartupError("the cluster's records are of a newer version of siltmq")
         has_data = CATALOG_NAME in self._disk.names(home)
         is_ours = identity.membership == cluster.membership or not (identity.membership or has_data)
         if identity.cluster_id != cluster.cluster_id or not (is_ours or self._is_seeding(cluster)):

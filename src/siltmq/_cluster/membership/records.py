@@ -5,11 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
+from siltmq._errors import StartupError
+
 CLUSTER_KEY = "cluster"
 NEXT_SHARD_KEY = "next-shard"
 NODES, PRESENT, SHARDS = "nodes", "present", "shards"
 NOBODY = -1
 FORMAT = 1
+"""Of these records, of what nodes say to each other, and of what leaders put in their logs."""
 
 
 def key_of(kind: str, number: int) -> str:
@@ -46,6 +49,17 @@ class ClusterRecord(Record):
     """The founder has listed all of its shards."""
     move_bytes_per_s: int = 100_000_000
     format: int = FORMAT
+
+    @classmethod
+    def decode(cls, value: bytes) -> Self:
+        """Raises StartupError for a newer format, whatever its other fields are."""
+        stored = json.loads(value)
+        if isinstance(stored, dict) and (found := stored.get("format", FORMAT)) > FORMAT:
+            raise StartupError(
+                f"the cluster in etcd has format version {found}, and this siltmq knows up to"
+                f" {FORMAT}: upgrade siltmq"
+            )
+        return super().decode(value)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -74,7 +74,7 @@ class Registry:
             self.revision = revision
 
     async def follow(self) -> None:
-        """For as long as the node runs."""
+        """For as long as the node runs. Raises StartupError if the format becomes a newer one."""
         while True:
             try:
                 await self.load()
@@ -128,7 +128,6 @@ class Registry:
         old = self._entries.get(entry.key)
         if entry.revision <= (old.revision if old else self.revision):
             return
-        self._entries[entry.key] = entry
         kind, _, name = entry.key.partition("/")
         try:
             if entry.key == CLUSTER_KEY and entry.value:
@@ -140,5 +139,7 @@ class Registry:
                 self._tables[kind][0].pop(int(name), None)
         except (ValueError, TypeError):
             log.error("The key %r in etcd is not one of this cluster's records", entry.key)
+            self._entries[entry.key] = entry
             return
+        self._entries[entry.key] = entry  # not one of a newer format, so `follow` meets that too
         self.on_change(kind, int(name) if kind in self._tables else 0)

@@ -10,12 +10,12 @@ from siltmq._cluster.links.link import Link
 from siltmq._cluster.links.messages import Ack, Decision, Follow, Frames, Unfollow, Verdict
 from siltmq._cluster.local_shards import FIRST_DATA_SHARD
 from siltmq._cluster.replication.leader_rules import Condition
-from siltmq._errors import RefusedError
-from siltmq._storage.log.frames import FrameKind, sound_frames
+from siltmq._errors import RefusedError, StartupError
+from siltmq._storage.log.frames import FrameKind, UnsoundFrameError, sound_frames
 from siltmq._storage.shard import Shard
 
 _EPOCHS_TOLD = 256
-_STRANDED_AFTER_S = 3.0
+_COMMIT_PATIENCE_S = 3.0
 _tickets = itertools.count()
 
 
@@ -81,7 +81,7 @@ class Following:
             self._report()
         if shard.committed.position >= shard.log.end:
             self._moved_s = self._now_s()
-        shard.strand(self._now_s() - self._moved_s > _STRANDED_AFTER_S)
+        shard.strand(self._now_s() - self._moved_s > _COMMIT_PATIENCE_S)
 
     def hear(self, verdict: Verdict) -> None:
         if verdict.ticket != self._ticket or self.need:
@@ -103,8 +103,8 @@ class Following:
         shard, had_caught_up = self._shard, self.has_caught_up
         self._leaders_commit = message.commit
         shard.hold(message.held_from)
-        shard.on_progress = lambda: None  # one acknowledgement does for all of them
-        need = self._copy(data)
+        shard.on_progress = lambda: None  # the acknowledgement must tell of a full disk
+        need = self._copy(data) if data else None
         shard.on_progress = self._report
         if not shard.log.space.admits_producers():  # by the next review, the reserve may be gone
             self._review_condition()
@@ -115,20 +115,29 @@ class Following:
             self._stir()
 
     def _copy(self, data: memoryview) -> Need | None:
-        shard, size = self._shard, 0
+        shard, need = self._shard, None
         try:
-            for frame, whole in sound_frames(data, shard.files.manifest.tag, shard.log.end):
-                if frame.header.kind == FrameKind.SEAL and not shard.rolling.has_next_segment():
-                    return Need.SEGMENT
-                shard.copy(frame, whole)
-                size += len(whole)
-        except (ValueError, RefusedError):
+            frames = sound_frames(data, shard.files.manifest.tag, shard.log.end)
+            if not frames or frames[-1].end - shard.log.end != len(data):
+                return Need.PAUSE
+            if frames[-1].header.kind == FrameKind.SEAL and not shard.rolling.has_next_segment():
+                data, need = data[: -frames.pop().header.size], Need.SEGMENT
+            if frames:
+                shard.copy(frames, data)
+        except StartupError as newer:
+            shard.log.fail(f"its leader is newer: {newer}")
             return Need.PAUSE
-        return None if size == len(data) and not shard.log.stall else Need.PAUSE
+        except (UnsoundFrameError, RefusedError):
+            return Need.PAUSE
+        return Need.PAUSE if shard.log.stall else need
 
     def _review_condition(self) -> None:
         is_full = self._shard.log.space.is_full and self._shard.id >= FIRST_DATA_SHARD
-        self._condition = Condition.FIT * self.may_lead | Condition.FULL * is_full
+        self._condition = (
+            Condition.FIT * self.may_lead
+            | Condition.FULL * is_full
+            | Condition.STOPPING * self._host.is_stopping
+        )
 
     def _report(self) -> None:
         shard = self._shard

@@ -18,7 +18,8 @@ _GRACE_S = 2.0
 _JOINING_LAG_S = 0.5
 _HANDOVER_S = 1.0
 _STEADY_S = 5.0
-_STRANDED_AFTER_S = 2.0
+# Taking a failed member out of the set should take no longer.
+_SHRINKING_S = 2.0
 
 
 class Condition(IntFlag):
@@ -28,6 +29,7 @@ class Condition(IntFlag):
     """It could lead."""
     FULL = 2
     USES_RETIRED = 4
+    STOPPING = 8
 
 
 class Urge(Enum):
@@ -75,7 +77,8 @@ class LeaderRules:
         self.followers: dict[int, Progress] = {}
         self.live = frozenset(record.in_sync)
         """The members that are alive and have caught up, as of the last `review`."""
-        self.is_stranded = False
+        self.lacks_replicas = False
+        """Too few members answer, or a change of the set hangs, so it commits nothing."""
         self.handover_ends_s: float | None = None
         """Until then it takes no new writes, so that those in flight can be answered."""
         self.yields_until_s = now_s
@@ -170,7 +173,7 @@ class LeaderRules:
             node in self.live or self.followers[node].is_joining for node in proposed
         ):
             self._whole_s = now_s
-        self.is_stranded = now_s - self._whole_s > _STRANDED_AFTER_S or (
+        self.lacks_replicas = now_s - self._whole_s > _SHRINKING_S or (
             len(self.live) < record.floor and not is_unfinished
         )
         if self.proposal is None:
@@ -233,7 +236,7 @@ class LeaderRules:
                 and node in self.record.hosts
                 and self.record.in_sync.get(node) != each.copy
                 and each.durable > 0
-                and not each.condition & Condition.USES_RETIRED
+                and not each.condition & (Condition.USES_RETIRED | Condition.STOPPING)
                 and self._is_within(each, lag_s, now_s)
             )
             if node not in self.live:

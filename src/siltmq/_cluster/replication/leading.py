@@ -93,9 +93,9 @@ class Leading:
             standing.refusal = ErrorCode.NONE
         standing.released_before = max(standing.released_before, rules.released_before)
         self._commit()
-        if rules.is_stranded and not standing.is_stranded:
+        if rules.lacks_replicas and not standing.is_stranded:
             log.warning("%s commits nothing until more of its replicas are in sync", record.name)
-        shard.strand(rules.is_stranded)
+        shard.strand(rules.lacks_replicas)
         self._hold(record)
 
     def urge(self) -> Urge:

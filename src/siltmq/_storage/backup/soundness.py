@@ -46,7 +46,7 @@ class FramesCheck:
             return
         data = memoryview(b"".join(self._pending))
         try:
-            whole = sum(len(frame) for _, frame in sound_frames(data, self._tag, self._position))
+            whole = sum(each.header.size for each in sound_frames(data, self._tag, self._position))
         except UnsoundFrameError as flaw:
             raise ValueError(f"has a bad frame at byte {offset_of(flaw.position)}") from None
         rest = data[whole:]

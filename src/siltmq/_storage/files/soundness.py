@@ -16,7 +16,7 @@ async def read_frames(file: Readable, tag: int, position: int, size: int) -> mem
     """The whole frames in so many bytes, and at least one. Raises UnsoundFrameError."""
     size = max(size, HEADER_BYTES)
     while len(data := memoryview(await read_bytes(file, offset_of(position), size))) == size:
-        if whole := sum(len(frame) for _, frame in sound_frames(data, tag, position)):
+        if whole := sum(each.header.size for each in sound_frames(data, tag, position)):
             return data[:whole]
         size = FrameHeader.read(data).size
     raise UnsoundFrameError(position)

@@ -3,20 +3,22 @@
 import struct
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from pathlib import Path
 from typing import NamedTuple
 
+from siltmq._errors import StartupError
 from siltmq._kernels import Bytes
 from siltmq._kernels.crc import crc32c
 from siltmq._kernels.frame import HEADER_BYTES, LABEL_BYTES, checksum_batches, list_batches
 from siltmq._records.batch import Batch
-from siltmq._storage.positions import position_in, segment_of
+from siltmq._storage.positions import offset_of, position_in, segment_of
 
 MAX_FRAME_BYTES = 512 << 20
 TAG_OFFSET = 4
 TAG = struct.Struct("<I")
 _QUEUES_PER_DROP = 8192
 _CRC = struct.Struct("<I")
-_FIELDS = struct.Struct("<IQQqIiIB3x")
+_FIELDS = struct.Struct("<IQQqIiII")
 
 TRIM_ROW = struct.Struct("<Qq")
 """A queue and its new first offset."""
@@ -42,6 +44,9 @@ class FrameKind(IntEnum):
     NOTES = 9
     MOVE = 10
     """Batches, and the changes to the buckets of held messages that go with them."""
+
+
+_KNOWN_KINDS = frozenset(FrameKind)
 
 
 class UnsoundFrameError(ValueError):
@@ -150,8 +155,21 @@ def verified(data: memoryview, header: FrameHeader) -> Frame | None:
     return Frame(header, data[HEADER_BYTES:])
 
 
-def sound_frames(data: memoryview, tag: int, position: int) -> Iterator[tuple[Frame, memoryview]]:
-    """Each frame with its bytes, up to one that is cut short. Raises UnsoundFrameError."""
+def require_known_kind(header: FrameHeader, source: Path | str) -> None:
+    """Of a verified frame. To pass over one would leave the shard in a wrong state."""
+    if header.kind not in _KNOWN_KINDS:
+        raise StartupError(
+            f"{source} has a frame of kind {header.kind} at byte {offset_of(header.position)},"
+            " which a newer version wrote: upgrade siltmq"
+        )
+
+
+def sound_frames(data: memoryview, tag: int, position: int) -> list[Frame]:
+    """The frames in `data`, up to one that is cut short.
+
+    Raises UnsoundFrameError, or StartupError for a frame of a newer version.
+    """
+    frames = []
     while len(data) >= HEADER_BYTES:
         header = FrameHeader.read(data)
         if (header.tag, header.position) != (tag, position) or not (
@@ -159,12 +177,14 @@ def sound_frames(data: memoryview, tag: int, position: int) -> Iterator[tuple[Fr
         ):
             raise UnsoundFrameError(position)
         if header.size > len(data):
-            return
-        frame = verified(whole := data[: header.size], header)
+            break
+        frame = verified(data[: header.size], header)
         if frame is None or frame.corrupt_batches():
             raise UnsoundFrameError(position)
-        yield frame, whole
+        require_known_kind(header, "a segment")
+        frames.append(frame)
         data, position = data[header.size :], frame.end
+    return frames
 
 
 def _checksum(data: memoryview, header: FrameHeader) -> int:

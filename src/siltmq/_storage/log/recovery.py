@@ -8,6 +8,9 @@ What a flaw in the log means depends on whether anything says that its bytes wer
 | a batch's records | yes | damage; the state is exact, and readers of that batch get an error |
 | a whole frame | yes | damage; the next offsets are unknown, so the shard takes no writes |
 | a listed file is missing | either | damage; no writes if the snapshot doesn't cover it |
+
+A frame speaks for the in-sync set. A replica outside it may have copied one long before it synced
+what that calls synced, so there any flaw after the snapshot is a tear, and its leader has the rest.
 """
 
 import logging
@@ -35,12 +38,14 @@ class Recovery:
     writable: bool = True
     vouched: int = 0
     """The most that a frame of the tail calls synced, which was committed as well."""
+    drops_vouched: bool = False
+    """It ends at a flaw that would be damage in a member of the in-sync set."""
     replayed_bytes: int = 0
     replayed_frames: int = 0
     damage: list[DamageError] = field(default_factory=list)
 
 
-async def examine(files: ShardFiles) -> Recovery:
+async def examine(files: ShardFiles, *, is_in_sync: bool = True) -> Recovery:
     """Load the snapshot and replay the tail. Changes no file."""
     recovery = await _load_snapshot(files)
     _check_files(files, recovery)
@@ -51,6 +56,9 @@ async def examine(files: ShardFiles) -> Recovery:
             if synced is None:
                 synced = await _last_synced(files, recovery.end)
             if flaws[0] >= synced:
+                break
+            if not is_in_sync and recovery.writable and flaws[0] >= files.manifest.snapshot:
+                recovery.drops_vouched = True
                 break
             recovery.damage += [damage_at(files, flaw) for flaw in flaws]
         if isinstance(found, Gap):

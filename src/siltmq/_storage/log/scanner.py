@@ -12,6 +12,7 @@ from siltmq._storage.log.frames import (
     TAG_OFFSET,
     Frame,
     FrameHeader,
+    require_known_kind,
     verified,
 )
 from siltmq._storage.positions import offset_of, position_in, segment_of
@@ -54,7 +55,9 @@ class Scanner:
             return None
         if not HEADER_BYTES <= header.size <= min(MAX_FRAME_BYTES, self._size - offset):
             return None
-        return verified(await self._view(offset, header.size), header)
+        if frame := verified(await self._view(offset, header.size), header):
+            require_known_kind(header, self._file.path)
+        return frame
 
     async def _skip(self, position: int, end: int) -> int:
         """The next sound frame after `position`, or `end`."""

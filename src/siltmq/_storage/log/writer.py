@@ -112,15 +112,14 @@ class Log:
         tag, now_ms = self._files.manifest.tag, self._environment.clock()
         header = FrameHeader(tag, self.end, self.vouched, now_ms, len(data), epoch, batches, kind)
         frame = stamp(data, header)
-        self.add(frame, pieces_of(data, loans), records)
+        self.add(pieces_of(data, loans), len(data), frame.next_position, records)
         return frame
 
-    def add(self, frame: Frame, pieces: Sequence[Bytes], records: int = 0) -> None:
-        """Add a frame that is stamped for the end of this log."""
+    def add(self, pieces: Sequence[Bytes], size: int, end: int, records: int = 0) -> None:
+        """Add frames that are stamped for the end of this log, which then is at `end`."""
         if self.failure:
             raise shard_failed()
-        size = frame.header.size
-        mark = _Mark(frame.next_position, self.written_bytes + size, self._records + records)
+        mark = _Mark(end, self.written_bytes + size, self._records + records)
         if self._held or not self._write(pieces, mark):
             if self.failure:
                 raise shard_failed()
