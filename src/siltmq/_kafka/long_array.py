@@ -3,6 +3,7 @@
 from siltmq._kafka.codec import Encoded
 
 _PIECE_BYTES = 64 << 10
+_UNCOPIED_BYTES = 16 << 10
 
 
 class LongArray:
@@ -11,20 +12,22 @@ class LongArray:
         self._pieces: list[bytes] = []
         self._open = bytearray()
 
-    def add(self, head: bytes, tail: bytes = b"") -> bool:
+    def add(self, *parts: bytes) -> bool:
         """Add one element. True if that filled a piece, which is the time to give others a turn.
 
-        A long `tail` is not copied, so elements may share it.
+        A long part is not copied, so elements may share it.
         """
         self._length += 1
-        self._open += head
-        if len(tail) >= _PIECE_BYTES // 4:
-            self._close_piece()
-            self._pieces.append(tail)
-            return True
-        self._open += tail
+        is_filled = False
+        for part in parts:
+            if len(part) < _UNCOPIED_BYTES:
+                self._open += part
+            else:
+                self._close_piece()
+                self._pieces.append(part)
+                is_filled = True
         if len(self._open) < _PIECE_BYTES:
-            return False
+            return is_filled
         self._close_piece()
         return True
 

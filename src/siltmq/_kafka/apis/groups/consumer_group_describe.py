@@ -22,7 +22,7 @@ from siltmq._kafka.codec import (
     encode_in_pieces,
     encode_name,
 )
-from siltmq._kafka.pieces import Pieces
+from siltmq._kafka.long_array import LongArray
 from siltmq._kafka.rights import NOT_ASKED, Rule, on_group, on_topic
 from siltmq._loop.steps import finish
 from siltmq._loop.turns import Turns
@@ -95,7 +95,7 @@ class Response:
     in_pieces=True,
 )
 async def consumer_group_describe(context: Context, request: Request, version: int) -> Response:
-    broker, listed, turns = context.broker, Pieces(), Turns()
+    broker, listed, turns = context.broker, LongArray(), Turns()
     for group_id in dict.fromkeys(request.group_ids):
         try:
             rights.require(context.caller, _DESCRIBE_GROUP, group_id)
@@ -112,7 +112,7 @@ async def consumer_group_describe(context: Context, request: Request, version: i
                 )
         listed.add(*encode_in_pieces(entry, version, flexible=True))
         await turns.step()
-    return Response(groups=listed.encoded())
+    return Response(groups=listed.finish())
 
 
 async def _describe(context: Context, group: ConsumerGroup, version: int, turns: Turns) -> Group:
@@ -125,7 +125,7 @@ async def _describe(context: Context, group: ConsumerGroup, version: int, turns:
     )
     # As they are at this moment, or a partition could show up with two of them.
     members = [(each.id, each.profile, each.holding, each.target) for each in group.members]
-    listed = Pieces()
+    listed = LongArray()
     for member_id, profile, holding, target in members:
         owned = [*holding.assigned, *holding.revoking]
         member = Member(
@@ -143,29 +143,29 @@ async def _describe(context: Context, group: ConsumerGroup, version: int, turns:
         )
         listed.add(*encode_in_pieces(member, version, flexible=True))
         await turns.step(4)
-    described.members = listed.encoded()
+    described.members = listed.finish()
     return described
 
 
 async def describe_names(context: Context, names: Collection[str], turns: Turns) -> Encoded:
-    listed = Pieces()
+    listed = LongArray()
     for name in sorted(names):
         _require_topic(context.caller, name)
         listed.add(encode_name(name, flexible=True))
         await turns.step()
-    return listed.encoded()
+    return listed.finish()
 
 
 async def describe_assignment(
     context: Context, queues: Collection[int], version: int, turns: Turns
 ) -> Assignment:
-    listed = Pieces()
+    listed = LongArray()
     for topic, partitions in await finish(sort_by_topic(context.broker.topics, queues)):
         _require_topic(context.caller, topic.name)
         entry = TopicPartitions(topic_id=topic.id, topic_name=topic.name, partitions=partitions)
         listed.add(encode(entry, version, flexible=True))
         await turns.step(1 + len(partitions) // 8)
-    return Assignment(topic_partitions=listed.encoded())
+    return Assignment(topic_partitions=listed.finish())
 
 
 def _require_topic(caller: Caller, name: str) -> None:

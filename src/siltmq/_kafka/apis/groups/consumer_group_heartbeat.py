@@ -15,7 +15,7 @@ from siltmq._errors import ErrorCode, RefusedError, invalid_request
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import NO_UUID, Encoded, Int32, Name, Since, encode
-from siltmq._kafka.pieces import Pieces
+from siltmq._kafka.long_array import LongArray
 from siltmq._kafka.rights import Rule, on_group, on_topic
 from siltmq._loop.steps import finish
 from siltmq._loop.turns import Turns
@@ -133,12 +133,12 @@ async def _read(context: Context, request: Request, version: int) -> Heartbeat:
 
 
 async def _assignment(topics: Topics, queues: Collection[int], version: int) -> Assignment:
-    listed, turns = Pieces(), Turns()
+    listed, turns = LongArray(), Turns()
     for topic, partitions in await finish(sort_by_topic(topics, queues)):
         entry = TopicPartitions(topic_id=topic.id, partitions=partitions)
         listed.add(encode(entry, version, flexible=True))
         await turns.step(1 + len(partitions) // 64)
-    return Assignment(topic_partitions=listed.encoded())
+    return Assignment(topic_partitions=listed.finish())
 
 
 API = consumer_group_heartbeat

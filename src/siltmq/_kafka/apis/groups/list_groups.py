@@ -9,7 +9,7 @@ from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Encoded, Int32, Name, Since, encode
-from siltmq._kafka.pieces import Pieces
+from siltmq._kafka.long_array import LongArray
 from siltmq._kafka.rights import Rule, on_group
 from siltmq._loop.turns import Turns
 
@@ -54,7 +54,7 @@ async def list_groups(context: Context, request: Request, version: int) -> Respo
     except RefusedError as refusal:
         return Response(error_code=refusal.code)
     states, types = _choices(request.states_filter), _choices(request.types_filter)
-    listed, turns = Pieces(), Turns()
+    listed, turns = LongArray(), Turns()
     caller = context.caller
     sees_all = caller.may(Operation.DESCRIBE, Resource.CLUSTER)
     for group in groups:
@@ -75,7 +75,7 @@ async def list_groups(context: Context, request: Request, version: int) -> Respo
             )
             listed.add(encode(entry, version, version >= _FLEXIBLE_FROM))
         await turns.step(1 + len(group.members) // 16)
-    return Response(groups=listed.encoded())
+    return Response(groups=listed.finish())
 
 
 def _choices(wanted: list[str]) -> set[str]:

@@ -19,7 +19,7 @@ from siltmq._kafka.codec import (
     Until,
     encode_in_pieces,
 )
-from siltmq._kafka.pieces import Pieces
+from siltmq._kafka.long_array import LongArray
 from siltmq._kafka.rights import Rule, on_group, on_topic
 from siltmq._kernels.position_wire import PositionWriter
 from siltmq._loop.turns import Turns
@@ -94,12 +94,12 @@ class Response:
 async def offset_fetch(context: Context, request: Request, version: int) -> Response:
     turns, stable = Turns(), request.require_stable
     if version >= 8:
-        asked, pieces = {group.group_id: group for group in request.groups}, Pieces()
+        asked, listed = {group.group_id: group for group in request.groups}, LongArray()
         for wanted in asked.values():
             group = await _fetch(context, wanted, version, stable, turns)
-            pieces.add(*encode_in_pieces(group, version, flexible=True))
+            listed.add(*encode_in_pieces(group, version, flexible=True))
             await turns.step()
-        return Response(groups=pieces.encoded())
+        return Response(groups=listed.finish())
     wanted = RequestGroup(group_id=request.group_id, member_id=None, topics=request.topics)
     group = await _fetch(context, wanted, version, stable, turns)
     if group.error_code and version < 2:
@@ -115,7 +115,7 @@ async def _fetch(
     require_stable: bool,
     turns: Turns,
 ) -> ResponseGroup:
-    broker, caller, pieces = context.broker, context.caller, Pieces()
+    broker, caller, listed = context.broker, context.caller, LongArray()
     group_id, topics = wanted.group_id, wanted.topics
     try:
         rights.require(caller, _DESCRIBE_GROUP, group_id)
@@ -129,19 +129,19 @@ async def _fetch(
             async for topic in broker.groups.offsets.topics_of(group_id):
                 is_seen = rights.may(caller, _DESCRIBE_TOPIC, topic.name)
                 if is_seen and (stored := writer.stored(strip(topic.name), topic.route)):
-                    pieces.add(stored)
+                    listed.add(stored)
         for name, indexes in _merged(topics or []).items():
             if rights.allows(caller, _DESCRIBE_TOPIC, name):
                 route = broker.topics.route_of(name)
-                pieces.add(writer.asked(strip(name), route, dict.fromkeys(indexes)))
+                listed.add(writer.asked(strip(name), route, dict.fromkeys(indexes)))
             else:
                 asked = RequestTopic(name=name, partition_indexes=indexes)
                 denied = _refuse(asked, ErrorCode.TOPIC_AUTHORIZATION_FAILED)
-                pieces.add(*encode_in_pieces(denied, version, version >= _FLEXIBLE_FROM))
+                listed.add(*encode_in_pieces(denied, version, version >= _FLEXIBLE_FROM))
             await turns.step()
     except RefusedError as refusal:
         return ResponseGroup(group_id=group_id, error_code=refusal.code)
-    return ResponseGroup(group_id=group_id, topics=pieces.encoded())
+    return ResponseGroup(group_id=group_id, topics=listed.finish())
 
 
 def _merged(topics: list[RequestTopic]) -> dict[str, list[int]]:

@@ -21,7 +21,7 @@ from siltmq._kafka.codec import (
     encode,
     encode_in_pieces,
 )
-from siltmq._kafka.pieces import Pieces
+from siltmq._kafka.long_array import LongArray
 from siltmq._kafka.rights import Rule, on_group, on_topic
 from siltmq._loop.turns import Turns
 
@@ -90,7 +90,7 @@ class Response:
 async def describe_share_group_offsets(
     context: Context, request: Request, version: int
 ) -> Response:
-    listed, turns = Pieces(), Turns()
+    listed, turns = LongArray(), Turns()
     for group_id, wanted in {each.group_id: each.topics for each in request.groups}.items():
         try:
             rights.require(context.caller, _DESCRIBE_GROUP, group_id)
@@ -100,7 +100,7 @@ async def describe_share_group_offsets(
             entry = ResponseGroup(group_id, (), _group_code(refusal.code), str(refusal))
         listed.add(*encode_in_pieces(entry, version, flexible=True))
         await turns.step()
-    return Response(groups=listed.encoded())
+    return Response(groups=listed.finish())
 
 
 async def _describe(
@@ -115,9 +115,9 @@ async def _describe(
                 known.setdefault(progress.topic, {})[progress.partition] = progress
             await turns.step()
     asked: Mapping[str, Iterable[int]] = known if wanted is None else _merged(wanted)
-    topics = Pieces()
+    topics = LongArray()
     for name, indexes in asked.items():
-        is_allowed, partitions = rights.allows(caller, _DESCRIBE_TOPIC, name), Pieces()
+        is_allowed, partitions = rights.allows(caller, _DESCRIBE_TOPIC, name), LongArray()
         topic = broker.topics.get(name) if is_allowed else None
         for index in indexes:
             entry = ResponsePartition(index)
@@ -128,10 +128,10 @@ async def _describe(
                 entry.leader_epoch = broker.nodes.replicas_of(topic.shard_id(index)).epoch
             partitions.add(encode(entry, version, flexible=True))
             await turns.step()
-        described = ResponseTopic(name, topic.id if topic else NO_UUID, partitions.encoded())
+        described = ResponseTopic(name, topic.id if topic else NO_UUID, partitions.finish())
         topics.add(*encode_in_pieces(described, version, flexible=True))
         await turns.step()
-    return topics.encoded()
+    return topics.finish()
 
 
 def _merged(topics: list[RequestTopic]) -> dict[str, dict[int, None]]:

@@ -11,7 +11,7 @@ from siltmq._broker.work import Acquired
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Encoded, Int8, Int16, Int32, Int64, Name, Since, encode_in_pieces
-from siltmq._kafka.pieces import Pieces
+from siltmq._kafka.long_array import LongArray
 from siltmq._kafka.rights import Rule, on_group, on_topic
 from siltmq._kafka.share.acknowledging import (
     Acknowledging,
@@ -179,18 +179,20 @@ def _session_for(context: Context, request: Request, named: Batches) -> Session:
 async def _respond(
     context: Context, session: Session, outcomes: Outcomes, taken: Taken, version: int
 ) -> Response:
-    hints, topics, turns = Hints(context), dict[UUID, Pieces](), Turns()
+    hints, topics, turns = Hints(context), dict[UUID, LongArray](), Turns()
     for key in {**taken, **outcomes}:
         topic_id, index = key
         entry = _entry(index, taken.get(key))
         if why := outcomes.get(key):
             entry.acknowledge_error_code, entry.acknowledge_error_message = why.code, str(why)
         entry.current_leader = hints.leader_of(key, entry.error_code, entry.acknowledge_error_code)
-        topics.setdefault(topic_id, Pieces()).add(*encode_in_pieces(entry, version, flexible=True))
+        topics.setdefault(topic_id, LongArray()).add(
+            *encode_in_pieces(entry, version, flexible=True)
+        )
         await turns.step(1 + len(entry.acquired_records) // 4)
-    listed = Pieces()
+    listed = LongArray()
     for topic_id, partitions in topics.items():
-        topic = ResponseTopic(topic_id, partitions.encoded())
+        topic = ResponseTopic(topic_id, partitions.finish())
         listed.add(*encode_in_pieces(topic, version, flexible=True))
         await turns.step()
     acquired = [each for each in taken.values() if isinstance(each, Acquired)]
@@ -199,7 +201,7 @@ async def _respond(
     return Response(
         throttle_time_ms=context.throttle.note_fetched(size_bytes, records),
         acquisition_lock_timeout_ms=context.broker.work.rules(session.group_id).lease_ms,
-        responses=listed.encoded(),
+        responses=listed.finish(),
         node_endpoints=hints.endpoints(),
     )
 

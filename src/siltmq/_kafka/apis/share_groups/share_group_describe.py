@@ -16,7 +16,7 @@ from siltmq._kafka.apis.groups.consumer_group_describe import (
     describe_names,
 )
 from siltmq._kafka.codec import Encoded, Int32, Name, encode_in_pieces
-from siltmq._kafka.pieces import Pieces
+from siltmq._kafka.long_array import LongArray
 from siltmq._kafka.rights import NOT_ASKED, Rule, on_group, on_topic
 from siltmq._loop.turns import Turns
 
@@ -65,7 +65,7 @@ class Response:
     in_pieces=True,
 )
 async def share_group_describe(context: Context, request: Request, version: int) -> Response:
-    broker, listed, turns = context.broker, Pieces(), Turns()
+    broker, listed, turns = context.broker, LongArray(), Turns()
     for group_id in dict.fromkeys(request.group_ids):
         try:
             rights.require(context.caller, _DESCRIBE_GROUP, group_id)
@@ -82,7 +82,7 @@ async def share_group_describe(context: Context, request: Request, version: int)
                 )
         listed.add(*encode_in_pieces(entry, version, flexible=True))
         await turns.step()
-    return Response(groups=listed.encoded())
+    return Response(groups=listed.finish())
 
 
 async def _describe(context: Context, group: ShareGroup, version: int, turns: Turns) -> Group:
@@ -93,7 +93,7 @@ async def _describe(context: Context, group: ShareGroup, version: int, turns: Tu
         assignment_epoch=group.target_epoch,
         assignor_name=group.assignor,
     )
-    listed = Pieces()
+    listed = LongArray()
     for member in list(group.members):
         profile, holding = member.profile, member.holding
         entry = Member(
@@ -107,7 +107,7 @@ async def _describe(context: Context, group: ShareGroup, version: int, turns: Tu
         )
         listed.add(*encode_in_pieces(entry, version, flexible=True))
         await turns.step(4)
-    described.members = listed.encoded()
+    described.members = listed.finish()
     return described
 
 
