@@ -1,5 +1,6 @@
 """How threads share the core that the event loop is on."""
 
+import ctypes
 import os
 import struct
 import sys
@@ -26,12 +27,10 @@ def wake_promptly(thread: int) -> None:
     From Linux 6.12 a shorter slice does that. It needs no privilege, and gives no more time.
     """
     if sys.platform == "linux" and (call := _SCHED_SETATTR.get(os.uname().machine)):
-        import ctypes  # Python has no wrapper for this call
-
         with suppress(OSError):
             policy, nice = os.sched_getscheduler(thread), os.getpriority(os.PRIO_PROCESS, thread)
             if policy == os.SCHED_OTHER:
                 wish = _SCHED_ATTR.pack(
                     _SCHED_ATTR.size, policy, 0, nice, 0, _SHORTEST_SLICE_NS, 0, 0
                 )
-                ctypes.CDLL(None).syscall(call, thread, wish, 0)
+                ctypes.CDLL(None).syscall(call, thread, wish, 0)  # Python has no wrapper for it

@@ -66,7 +66,7 @@ class Crowd(Generic[GuestT]):
 
     def sweep(self) -> None:
         if self.turned_away and not self._is_marooned:
-            log.warning("Turned away %d connection(s): max.connections", self.turned_away)
+            log.warning("Connections turned away by max.connections: %d", self.turned_away)
         self.turned_away = 0
         self._shed_clients_if_marooned()
         now = asyncio.get_running_loop().time()

@@ -55,9 +55,9 @@ class Lobby:
             self._send_away(connection)
         # One line for all, or anybody could fill the log.
         if late:
-            log.warning("Closed %d connection(s): auth.login.timeout.ms", len(late))
+            log.warning("Connections closed by auth.login.timeout.ms: %d", len(late))
         if self._displaced:
-            log.warning("Closed %d connection(s): auth.max.pending.logins", self._displaced)
+            log.warning("Connections closed by auth.max.pending.logins: %d", self._displaced)
             self._displaced = 0
 
     def close(self) -> None:

@@ -130,12 +130,16 @@ class Cipher:
             offset += len(step)
 
 
+def lacks_certificate(error: Exception) -> bool:
+    return getattr(error, "reason", None) == "PEER_DID_NOT_RETURN_A_CERTIFICATE"
+
+
 def why_failed(error: OSError) -> str:
     """OpenSSL's reason, without its source line."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted: {error.verify_message.rstrip('.')}"
     reason = (getattr(error, "reason", None) or "").lower().replace("_", " ")
-    if reason == "peer did not return a certificate":
+    if lacks_certificate(error):
         return "it showed no certificate, and tls.client.auth is required"
     if reason == "unsupported protocol":
         return "it speaks a version of TLS below 1.2"

@@ -17,7 +17,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from siltmq._config import Settings
 from siltmq._errors import StartupError
-from siltmq._tls.cipher import Cipher, why_failed
+from siltmq._tls.cipher import Cipher, lacks_certificate, why_failed
 
 # Of TLS 1.2's, those that HTTP/2 allows. All of TLS 1.3's stay.
 _CIPHERS = "ECDHE+AESGCM:ECDHE+CHACHA20"
@@ -244,7 +244,7 @@ def _rehearse(source: str, dialler: ssl.SSLContext, server: ssl.SSLContext, host
                 flight = end.take_output()
     except (OSError, ValueError) as error:
         why = why_failed(error) if isinstance(error, OSError) else str(error)
-        if "showed no certificate" in why:
+        if lacks_certificate(error):
             why = "with tls.client.auth=required, its extended key usage needs clientAuth"
         raise StartupError(
             f"other nodes, which reach this one at {host}, would refuse {source}: {why}"

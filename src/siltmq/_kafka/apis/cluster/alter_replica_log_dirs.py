@@ -3,10 +3,10 @@
 import logging
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.core import BrokerCore
+from siltmq._broker.topics.partitions import DirectoryUsage
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Name
@@ -75,12 +75,12 @@ def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
 )
 async def alter_replica_log_dirs(context: Context, request: Request, version: int) -> Response:
     broker, turns, was_refused = context.broker, Turns(_PARTITIONS_PER_TURN), False
-    paths = {str(path): path for path in broker.shards.disks.paths}
+    known = {str(each.path): each for each in broker.partitions.directories()}
     results: dict[str, dict[int, PartitionResult]] = defaultdict(dict)
     for directory in request.dirs:
         for topic in directory.topics:
             for index in topic.partitions:
-                code = _outcome(broker, topic.name, index, paths.get(directory.path))
+                code = _outcome(broker, topic.name, index, known.get(directory.path))
                 results[topic.name][index] = PartitionResult(index, code)
                 was_refused |= code == ErrorCode.POLICY_VIOLATION
                 await turns.step()
@@ -93,10 +93,12 @@ async def alter_replica_log_dirs(context: Context, request: Request, version: in
     return Response(results=[TopicResult(name, [*each.values()]) for name, each in results.items()])
 
 
-def _outcome(broker: BrokerCore, name: str, partition: int, wanted: Path | None) -> ErrorCode:
+def _outcome(
+    broker: BrokerCore, name: str, partition: int, wanted: DirectoryUsage | None
+) -> ErrorCode:
     if wanted is None:
         return ErrorCode.LOG_DIR_NOT_FOUND
-    if wanted not in broker.shards.disks.online:
+    if not wanted.online:
         return ErrorCode.KAFKA_STORAGE_ERROR
     topic = broker.topics.get(name)
     if topic is None or topic.queue_id(partition) is None:
@@ -104,7 +106,7 @@ def _outcome(broker: BrokerCore, name: str, partition: int, wanted: Path | None)
     path, _ = broker.partitions.placement(topic, partition)
     if path is None:
         return ErrorCode.REPLICA_NOT_AVAILABLE
-    return ErrorCode.NONE if path == wanted else ErrorCode.POLICY_VIOLATION
+    return ErrorCode.NONE if path == wanted.path else ErrorCode.POLICY_VIOLATION
 
 
 API = alter_replica_log_dirs

@@ -105,7 +105,7 @@ async def describe_quorum(context: Context, request: Request, version: int) -> R
         return Response(topics=[_refused(topic, error) for topic in request.topics])
 
     def replicas(ends: Mapping[int, int]) -> list[Replica]:
-        now_ms = broker.shards.environment.clock()
+        now_ms = broker.clock()
         return [
             Replica(
                 replica_id=node,
