@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import strip
 from siltmq._broker.topics.topic import TRACES_TOPIC
+from siltmq._errors import ErrorCode, RefusedError
 from siltmq._loop.turns import Turns
 
 NOT_ASKED = -(2**31)
 """In the place of a reply's authorized operations."""
 
 _NAMES_PER_TURN = 512
+_DENIALS = {ErrorCode.TOPIC_AUTHORIZATION_FAILED, ErrorCode.GROUP_AUTHORIZATION_FAILED}
 _FIELDS = {Resource.GROUP: "group_id", Resource.TRANSACTIONAL_ID: "transactional_id"}
 
 
@@ -96,6 +98,13 @@ async def denied_among(caller: Caller, need: Need, qualified: Iterable[str]) -> 
             denied.add(name)
         await turns.step()
     return denied
+
+
+def record_outcome(caller: Caller, action: str, qualified: str, outcome: object) -> None:
+    """For an act that is done to many at once. A denial has its line already."""
+    error = outcome if isinstance(outcome, RefusedError) else None
+    if error is None or error.code not in _DENIALS:
+        caller.record(action, strip(qualified), error)
 
 
 def authorized_operations(caller: Caller, kind: Resource, qualified: str | None = None) -> int:

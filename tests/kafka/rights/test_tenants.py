@@ -164,8 +164,36 @@ async def test_creating_and_deleting_topics_and_denials_are_audited(scene, caplo
         ("create topic", "x", "done"),
         ("create topic", "y", "done"),
         ("alter topic", "x", "allowed"),
+        ("grow topic", "x", "done"),
         ("delete topic", "x", "done"),
         ("alter cluster", "kafka-cluster", "denied"),
+    ]
+
+
+@story(LOCKED)
+async def test_changes_that_fail_are_audited_and_rehearsals_are_not(scene, caplog):
+    boss = await client_of(scene, "boss", "a")
+    await boss.create("x")
+    again = {"name": "x", "num_partitions": 1, "replication_factor": 1}
+    change = {"resource_type": 2, "resource_name": "x", "configs": [{"name": "no", "value": "1"}]}
+    with caplog.at_level(logging.INFO, "siltmq.audit"):
+        caplog.clear()
+        for rehearses in (True, False):
+            await boss.ask("create_topics", 7, topics=[again], validate_only=rehearses)
+            growth = [{"name": "x", "count": 0}]
+            await boss.ask("create_partitions", 3, topics=growth, validate_only=rehearses)
+            await boss.ask("alter_configs", 2, resources=[change], validate_only=rehearses)
+        await boss.ask("delete_topics", 6, topics=[{"name": "y"}])
+        await boss.ask("delete_groups", 2, groups_names=["g"])
+    events = [json.loads(each.message) for each in caplog.records if each.name == "siltmq.audit"]
+    failed = [each for each in events if each["outcome"] != "allowed"]
+    assert {(each["outcome"], each.get("repeats")) for each in failed} == {("failed", None)}
+    assert [(each["action"], each["name"], each["error"]) for each in failed] == [
+        ("create topic", "x", "TOPIC_ALREADY_EXISTS"),
+        ("grow topic", "x", "INVALID_PARTITIONS"),
+        ("change topic settings", "x", "INVALID_CONFIG"),
+        ("delete topic", "y", "UNKNOWN_TOPIC_OR_PARTITION"),
+        ("delete group", "g", "GROUP_ID_NOT_FOUND"),
     ]
 
 

@@ -1,6 +1,7 @@
 """What the three config APIs share: the resources they name, and how a change is answered."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -117,9 +118,12 @@ async def alter_each(
             is_group = asked.resource_type == ResourceType.GROUP
             configure = broker.configure_group if is_group else broker.topics.configure
             guard = guard_group_change if is_group else guard_topic_change
-            await configure(
-                asked.resource_name, guard(caller, partial(change, asked)), validate_only
+            name, action = (
+                asked.resource_name,
+                f"change {'group' if is_group else 'topic'} settings",
             )
+            with nullcontext() if validate_only else caller.act(action, strip(name)):
+                await configure(name, guard(caller, partial(change, asked)), validate_only)
         return AlterResult(resource_type=asked.resource_type, resource_name=asked.resource_name)
 
     results = await run_distinct(

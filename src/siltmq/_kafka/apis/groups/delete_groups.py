@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from siltmq._broker.access.caller import Operation
-from siltmq._errors import ErrorCode
+from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Name
 from siltmq._kafka.rights import Rule, on_group
+from siltmq._loop.turns import Turns
 
 _DELETE_GROUP = on_group(Operation.DELETE)
 
@@ -48,6 +49,11 @@ async def delete_groups(context: Context, request: Request, version: int) -> Res
     for group_id in share_groups:
         if not outcomes[group_id]:
             await broker.work.refresh(group_id)
+    turns = Turns()
+    for group_id, code in outcomes.items():
+        refusal = RefusedError(code) if code else None
+        rights.record_outcome(context.caller, "delete group", group_id, refusal)
+        await turns.step()
     return Response(
         results=[Result(group_id=group_id, error_code=code) for group_id, code in outcomes.items()]
     )

@@ -1,8 +1,10 @@
 """CreatePartitions: give topics more partitions."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from siltmq._broker.access.caller import Operation
+from siltmq._broker.access.names import strip
 from siltmq._broker.topics.topic import Assignments
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka import rights
@@ -56,14 +58,16 @@ class Response:
     rule=Rule(each=[_ALTER_TOPIC]),
 )
 async def create_partitions(context: Context, request: Request, version: int) -> Response:
-    broker = context.broker
+    broker, caller = context.broker, context.caller
 
     async def grow(growth: Growth) -> Result:
-        rights.require(context.caller, _ALTER_TOPIC, growth.name)
-        added = growth.count - broker.topics.require(growth.name).partition_count
-        # A count that adds nothing is the worse mistake, and `grow` refuses that.
-        assignments = _assignments(growth.assignments, added) if added > 0 else ()
-        await broker.topics.grow(growth.name, growth.count, request.validate_only, assignments)
+        rights.require(caller, _ALTER_TOPIC, growth.name)
+        act = caller.act("grow topic", strip(growth.name), partitions=growth.count)
+        with nullcontext() if request.validate_only else act:
+            added = growth.count - broker.topics.require(growth.name).partition_count
+            # A count that adds nothing is the worse mistake, and `grow` refuses that.
+            assignments = _assignments(growth.assignments, added) if added > 0 else ()
+            await broker.topics.grow(growth.name, growth.count, request.validate_only, assignments)
         return Result(name=growth.name)
 
     results = await run_distinct(request.topics, grow, _refused, subject=lambda each: each.name)

@@ -6,7 +6,6 @@ from typing import Annotated
 from uuid import UUID
 
 from siltmq._broker.access.caller import Operation
-from siltmq._broker.access.names import strip
 from siltmq._broker.access.setting_rights import check_new_topic
 from siltmq._broker.topics.service import Draft, Topics
 from siltmq._broker.topics.topic import Assignments, Topic, TopicProfile, check_name, existing_topic
@@ -144,8 +143,8 @@ async def create_topics(context: Context, request: Request, version: int) -> Res
     topics = LongArray()
     async for new, outcome in outcomes:
         result = created(new, outcome) if isinstance(outcome, Topic) else _refused(new, outcome)
-        if isinstance(outcome, Topic) and not request.validate_only:
-            caller.record("create topic", strip(new.name))
+        if not request.validate_only:
+            rights.record_outcome(caller, "create topic", new.name, outcome)
         topics.add(encode(result, version, version >= _FLEXIBLE_FROM))
     return Response(topics=topics.finish())
 

@@ -6,7 +6,6 @@ from typing import Annotated
 from uuid import UUID
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
-from siltmq._broker.access.names import strip
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.topics.scoped import own_topic_with_id, why_not_deleted
 from siltmq._broker.topics.topic import Topic
@@ -68,8 +67,9 @@ async def delete_topics(context: Context, request: Request, version: int) -> Res
     )
     results = []
     async for target, outcome in outcomes:
+        name = outcome.name if isinstance(outcome, Topic) else target.name or str(target.topic_id)
+        rights.record_outcome(caller, "delete topic", name, outcome)
         if isinstance(outcome, Topic):
-            caller.record("delete topic", strip(outcome.name))
             results.append(Result(name=outcome.name, topic_id=outcome.id))
         else:
             results.append(_refused(caller, version, target, outcome))

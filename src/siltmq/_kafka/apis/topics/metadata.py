@@ -7,7 +7,6 @@ from typing import Annotated
 from uuid import UUID
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
-from siltmq._broker.access.names import strip
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.placement.nodes import NO_LEADER, Replicas
 from siltmq._broker.topics.scoped import described_pages, own_topic_with_id, own_totals
@@ -176,9 +175,10 @@ async def _look_up(
     outcomes = await broker.topics.auto_create_many(list(missing)) if may_create else None
     for index, name in enumerate(missing):
         outcome = outcomes[index] if outcomes else _UNKNOWN
+        if outcomes:
+            rights.record_outcome(caller, "create topic", name, outcome)
         if isinstance(outcome, Topic):
             routes[name] = outcome.route
-            caller.record("create topic", strip(name))
         else:
             refusals[name] = _refused(name, outcome)
         await turns.step()
