@@ -121,3 +121,15 @@ class StartupError(Exception):
 
 class DamageError(Exception):
     """Stored data is missing or fails its checksum. The message names the file."""
+
+
+def reason_for_client(error: Exception) -> str:
+    """The error's message, unless that names the broker's files or its object store."""
+    message = str(error)
+    is_of_storage = isinstance(error, DamageError) or (
+        isinstance(error, RefusedError)
+        and error.code in (ErrorCode.KAFKA_STORAGE_ERROR, ErrorCode.CORRUPT_MESSAGE)
+    )
+    if is_of_storage and "/" in message:
+        return "the broker's storage is failing or damaged; its log says where"
+    return message

@@ -69,8 +69,8 @@ class _Download(Response):
                 await self._send_all(archive, send, leaving)
             await send({"type": "http.response.body"})
         except RefusedError as refusal:
-            if archive is None:
-                await refuse(refusal)(scope, receive, send)
+            if archive is None:  # only an administrator gets so far as to hear of a file
+                await refuse(refusal, detail=str(refusal))(scope, receive, send)
             else:
                 scope["state"][VISIT_KEY].close()
                 await leaving  # or the server would log a reply that was left unfinished

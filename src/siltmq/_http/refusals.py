@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 
 _CODES = {
     HTTPStatus.UNAUTHORIZED: (ErrorCode.SASL_AUTHENTICATION_FAILED,),
@@ -81,7 +81,7 @@ def refuse(error: Exception, note: str = "", **more: object) -> JSONResponse:
         status = _STATUSES.get(error.code, HTTPStatus.BAD_REQUEST)
     is_passing = status in (HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.TOO_MANY_REQUESTS)
     headers = {"retry-after": str(_RETRY_AFTER_S)} if is_passing else None
-    return JSONResponse({"detail": f"{error}{note}", **more}, status, headers)
+    return JSONResponse({"detail": reason_for_client(error) + note, **more}, status, headers)
 
 
 async def explain(request: Request, error: Exception) -> JSONResponse:

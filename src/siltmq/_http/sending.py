@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag, mode
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.messages.dealing import Fate, Outgoing, send_all
+from siltmq._errors import reason_for_client
 from siltmq._http.bodies import Body, MessagesRoute
 from siltmq._http.fields import MAX_INT32, Bytes, MomentMs, SpanMs, Text
 from siltmq._http.rates import check_produce_rate
@@ -184,4 +185,4 @@ def _describe(fate: Fate) -> dict[str, object]:
     if refusal is None:
         return {"outcome": "stored", "id": f"{partition}-{offset}", **place}
     outcome = "unknown" if fate.is_in_doubt else "refused"
-    return {"outcome": outcome, "id": None, **place, "detail": str(refusal)}
+    return {"outcome": outcome, "id": None, **place, "detail": reason_for_client(refusal)}

@@ -11,7 +11,7 @@ from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.work import MAX_MESSAGES, DeadLetter, Delivery, Verdict
 from siltmq._config.units import MIB
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import SpanMs, Text
 from siltmq._http.group_ids import GroupId
@@ -257,7 +257,10 @@ def _results(outcomes: Sequence[RefusedError | None]) -> Response:
     results = [
         {"outcome": "done"}
         if each is None
-        else {"outcome": "unknown" if each.code in _IN_DOUBT else "refused", "detail": str(each)}
+        else {
+            "outcome": "unknown" if each.code in _IN_DOUBT else "refused",
+            "detail": reason_for_client(each),
+        }
         for each in outcomes
     ]
     if not (refusals := list(filter(None, outcomes))):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.topics.scoped import routes_for
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.codec import decode, encode, encode_in_pieces
 from siltmq._kafka.login import Login
 from siltmq._kafka.rights import Rule, require_whole
@@ -153,5 +153,5 @@ def _only_the_error(response: type[ResponseT], why: RefusedError) -> ResponseT:
     declaration: Any = response
     values: dict[str, object] = {"error_code": why.code}
     if any(each.name == "error_message" for each in fields(declaration)):
-        values["error_message"] = str(why)
+        values["error_message"] = reason_for_client(why)
     return response(**values)

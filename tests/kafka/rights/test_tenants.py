@@ -8,6 +8,7 @@ from kio.schema.errors import ErrorCode
 
 from siltmq._broker.access.rules import Operation, Pattern, Resource, allow
 from siltmq._broker.topics.topic import TRACES_TOPIC
+from siltmq._cluster.local_shards import LocalShards
 from tests.kafka.locked import boss_rights
 from tests.kafka.rights.clients import (
     DENIED,
@@ -221,3 +222,17 @@ async def test_naming_a_topic_twice_does_not_tell_which_name_an_id_has(scene):
         ("secret", None),
         (None, topic_id),
     ]
+
+
+@story(LOCKED)
+async def test_a_failing_disk_does_not_show_its_path(scene, monkeypatch):
+    async def fail(*_):
+        raise OSError("/data/shard-2: Input/output error")
+
+    boss = await client_of(scene, "boss", "a")
+    monkeypatch.setattr(LocalShards, "create", fail)
+    new = {"name": "x", "num_partitions": 1, "replication_factor": 1}
+    new["configs"] = [{"name": "storage.layout", "value": "dedicated"}]
+    (result,) = (await boss.ask("create_topics", 7, topics=[new])).topics
+    assert result.error_code.name == "kafka_storage_error"
+    assert result.error_message == "the broker's storage is failing or damaged; its log says where"

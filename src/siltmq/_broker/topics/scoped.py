@@ -11,7 +11,7 @@ from siltmq._broker.access.names import topic_ranges
 from siltmq._broker.catalog.state import pages
 from siltmq._broker.parts import Parts
 from siltmq._broker.topics.topic import Topic
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kernels.route import Route
 from siltmq._kernels.route_table import RouteTable
 from siltmq._kernels.scoped_routes import ScopedRoutes
@@ -105,4 +105,4 @@ def why_not_deleted(caller: Caller, refusal: RefusedError) -> str:
     has_views = refusal.code == ErrorCode.POLICY_VIOLATION
     if has_views and not caller.may_all(Operation.DESCRIBE, Resource.TOPIC):
         return "delete the topic's views first"
-    return str(refusal)
+    return reason_for_client(refusal)

@@ -20,7 +20,7 @@ from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from siltmq._errors import DamageError, RefusedError
+from siltmq._errors import DamageError, RefusedError, reason_for_client
 from siltmq._http.dashboard.links import TENANT_PARAMETER, Links
 from siltmq._http.dashboard.navigation import Viewer
 from siltmq._http.refusals import describe_flaws, refuse
@@ -44,7 +44,7 @@ class _PageRoute(APIRoute):
                 request.scope[CALLER_KEY] = caller_of(request).acting_in(tenant)
                 return await answer(request)
             except (RefusedError, DamageError) as error:
-                detail = caller_of(request).strip_text(str(error))
+                detail = caller_of(request).strip_text(reason_for_client(error))
                 return await _error_page(request, refuse(error).status_code, detail)
             except RequestValidationError as error:
                 detail = describe_flaws(error.errors())

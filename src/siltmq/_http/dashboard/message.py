@@ -11,7 +11,7 @@ from siltmq._broker.holding import STATE_NAMES, Held
 from siltmq._broker.messages.lookup import Content
 from siltmq._broker.topics.topic import Topic
 from siltmq._broker.tracing.traces import DEFAULT_LIMIT, Trace
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._http.dashboard.contents import Form
 from siltmq._http.dashboard.frame import page_router, render
 from siltmq._http.dashboard.topics import TopicHead
@@ -42,7 +42,7 @@ def message_pages(core: BrokerCore, outbox: Outbox) -> APIRouter:
             if head.may_trace:
                 trace = await trace_for(core, caller, topic, None, message_id, 1)
         except RefusedError as refusal:
-            trace_trouble = caller.strip_text(str(refusal))
+            trace_trouble = caller.strip_text(reason_for_client(refusal))
         reading = await core.inventory.read(caller, topic, partition, offset=offset, limit=1)
         content = next((each for place, each in reading.messages if place.offset == offset), None)
         held = None if content else await _held_at(core, caller, found, partition, offset)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from siltmq._errors import DamageError, RefusedError
+from siltmq._errors import DamageError, RefusedError, reason_for_client
 from siltmq._kernels.stopwatch import Stopwatch
 from siltmq._priority.share import Share
 from siltmq._rocketmq.grpc import rules
@@ -102,7 +102,7 @@ class Dispatcher:
         except (StatusError, RefusedError) as error:
             refusal = error
         except DamageError as error:
-            refusal = StatusError(Code.INTERNAL_SERVER_ERROR, str(error))
+            refusal = StatusError(Code.INTERNAL_SERVER_ERROR, reason_for_client(error))
         except OversizedError as error:
             refusal = StatusError(Code.PAYLOAD_TOO_LARGE, str(error))
         except DecodeError:

@@ -1,6 +1,6 @@
 """RocketMQ's statuses, which travel inside a response that gRPC calls a success."""
 
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._records.filters import FilterError
 from siltmq._rocketmq.grpc.messages.enums import Code
 from siltmq._rocketmq.grpc.messages.parts import Status
@@ -63,7 +63,7 @@ def status_of(error: StatusError | RefusedError | None) -> Status:
         code = Code.ILLEGAL_FILTER_EXPRESSION
     else:
         code = _BY_ERROR.get(error.code, Code.BAD_REQUEST)
-    why = str(error)[:_MAX_REASON_CHARACTERS].encode(errors="replace").decode()
+    why = reason_for_client(error)[:_MAX_REASON_CHARACTERS].encode(errors="replace").decode()
     return Status(code=code, message=why)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from siltmq._broker.access.rules import Operation, Resource
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.access.quota_entities import Part, entity_of
 from siltmq._kafka.codec import Float64, Int32
@@ -44,7 +44,7 @@ class Response:
 
 
 def _refused(entry: Entry, refusal: RefusedError) -> Result:
-    return Result(refusal.code, str(refusal), entry.entity)
+    return Result(refusal.code, reason_for_client(refusal), entry.entity)
 
 
 def _refuse(request: Request, refusal: RefusedError, version: int) -> Response:

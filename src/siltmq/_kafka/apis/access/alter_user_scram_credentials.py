@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from siltmq._broker.access.model import Mechanism
 from siltmq._broker.access.rules import Operation, Resource
 from siltmq._broker.access.users import SaltedPassword
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int8, Int32
 from siltmq._kafka.outcomes import run_each
@@ -47,7 +47,7 @@ class Response:
 
 
 def _refused(name: str, refusal: RefusedError) -> Result:
-    return Result(name, refusal.code, str(refusal))
+    return Result(name, refusal.code, reason_for_client(refusal))
 
 
 def _refuse(request: Request, refusal: RefusedError, version: int) -> Response:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from siltmq._broker.access.rules import Acl, Operation, Resource
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.access.acl_filters import Binding, acl_of
 from siltmq._kafka.codec import Int32
@@ -29,7 +29,9 @@ class Response:
 
 
 def _refuse(request: Request, refusal: RefusedError, version: int) -> Response:
-    return Response(results=[Result(refusal.code, str(refusal))] * len(request.creations))
+    return Response(
+        results=[Result(refusal.code, reason_for_client(refusal))] * len(request.creations)
+    )
 
 
 @api(
@@ -47,7 +49,9 @@ async def create_acls(context: Context, request: Request, version: int) -> Respo
         return await context.broker.access.acls.create(context.caller, acls)
 
     faults = await run_as_one(request.creations, acl_of, create)
-    return Response(results=[Result(why.code, str(why)) if why else Result() for why in faults])
+    return Response(
+        results=[Result(why.code, reason_for_client(why)) if why else Result() for why in faults]
+    )
 
 
 API = create_acls

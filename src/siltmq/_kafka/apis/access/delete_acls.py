@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from siltmq._broker.access.acls import Matcher
 from siltmq._broker.access.rules import Acl, Operation, Resource
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.access.acl_filters import Filter, matcher_of
 from siltmq._kafka.codec import Int8, Int32
@@ -47,7 +47,9 @@ class Response:
 
 
 def _refuse(request: Request, refusal: RefusedError, version: int) -> Response:
-    return Response(filter_results=[Result(refusal.code, str(refusal))] * len(request.filters))
+    return Response(
+        filter_results=[Result(refusal.code, reason_for_client(refusal))] * len(request.filters)
+    )
 
 
 @api(
@@ -67,7 +69,7 @@ async def delete_acls(context: Context, request: Request, version: int) -> Respo
     results, listed, repeats_left = list[Result](), set[Acl](), _MAX_REPEATS
     for outcome in await run_as_one(request.filters, matcher_of, delete):
         if isinstance(outcome, RefusedError):
-            results.append(Result(outcome.code, str(outcome)))
+            results.append(Result(outcome.code, reason_for_client(outcome)))
             continue
         # A rule is listed under every filter that picks it, but a reply must not grow without end.
         new = [acl for acl in outcome if acl not in listed]

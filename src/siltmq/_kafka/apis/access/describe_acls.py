@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from siltmq._broker.access.rules import Operation, Resource
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.access.acl_filters import Filter, matcher_of
 from siltmq._kafka.codec import Int8, Int32
@@ -48,7 +48,7 @@ async def describe_acls(context: Context, request: Filter, version: int) -> Resp
     try:
         acls = filter(matcher_of(request), context.broker.access.acls.describe(context.caller))
     except RefusedError as refusal:
-        return Response(error_code=refusal.code, error_message=str(refusal))
+        return Response(error_code=refusal.code, error_message=reason_for_client(refusal))
     found: dict[tuple[int, str, int], list[Entry]] = {}
     for acl in acls:
         entry = Entry(acl.principal, acl.host, acl.operation, acl.permission)

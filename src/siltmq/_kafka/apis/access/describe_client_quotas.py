@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from siltmq._broker.access.rules import Operation, Resource
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.access.quota_entities import CLIENT_ID, IP, USER, Part, names_in
 from siltmq._kafka.codec import Float64, Int8, Int32
@@ -61,7 +61,7 @@ async def describe_client_quotas(context: Context, request: Request, version: in
         _check(request.components)
         quotas = context.broker.access.quotas.describe(context.caller)
     except RefusedError as refusal:
-        return Response(error_code=refusal.code, error_message=str(refusal))
+        return Response(error_code=refusal.code, error_message=reason_for_client(refusal))
     return Response(
         entries=[
             Entry([Part(*each) for each in names.items()], [Value(*v) for v in values.items()])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from siltmq._broker.access.model import User
 from siltmq._broker.access.rules import Operation, Resource
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int8, Int32
 from siltmq._kafka.rights import Need, Rule
@@ -58,7 +58,7 @@ async def describe_credentials(context: Context, request: Request, version: int)
     try:
         users = context.broker.access.users.describe_all(context.caller)
     except RefusedError as refusal:
-        return Response(error_code=refusal.code, error_message=str(refusal))
+        return Response(error_code=refusal.code, error_message=reason_for_client(refusal))
     known = {user.name: user for user in users if user.verifiers}
     mentions = Counter([each.name for each in request.users] if request.users else list(known))
     results, turns = list[Result](), Turns()

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.placement.reassignments import reassign
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Name, Since
 from siltmq._kafka.outcomes import run_each
@@ -58,7 +58,7 @@ Entry = tuple[str, RequestPartition]
 
 
 def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
-    return Response(error_code=why.code, error_message=str(why), responses=[])
+    return Response(error_code=why.code, error_message=reason_for_client(why), responses=[])
 
 
 @api(
@@ -94,7 +94,7 @@ async def alter_partition_reassignments(
 
 
 def _refused(entry: Entry, error: RefusedError) -> PartitionResult:
-    return PartitionResult(entry[1].partition_index, error.code, str(error))
+    return PartitionResult(entry[1].partition_index, error.code, reason_for_client(error))
 
 
 API = alter_partition_reassignments

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.catalog import quorum
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import NO_UUID, Int32, Int64, Since, UInt16
 from siltmq._kafka.rights import Rule, on_broker
@@ -81,7 +81,7 @@ class Response:
 
 
 def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
-    return Response(error_code=why.code, error_message=str(why), topics=[])
+    return Response(error_code=why.code, error_message=reason_for_client(why), topics=[])
 
 
 @api(
@@ -135,7 +135,9 @@ async def describe_quorum(context: Context, request: Request, version: int) -> R
 def _refused(topic: RequestTopic, error: RefusedError) -> ResponseTopic:
     partitions = [
         Partition(
-            partition_index=each.partition_index, error_code=error.code, error_message=str(error)
+            partition_index=each.partition_index,
+            error_code=error.code,
+            error_message=reason_for_client(error),
         )
         for each in topic.partitions
     ]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.placement.elections import NOT_NEEDED, Outcomes, elect_preferred, refuse_unclean
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.cluster.by_shard import NO_SUCH_PARTITION, answer_by_shard, shards_of
 from siltmq._kafka.codec import Encoded, Int8, Int32, Name, Since
@@ -58,7 +58,9 @@ def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
         TopicResult(
             each.topic,
             [
-                PartitionResult(partition_id=index, error_code=why.code, error_message=str(why))
+                PartitionResult(
+                    partition_id=index, error_code=why.code, error_message=reason_for_client(why)
+                )
                 for index in each.partitions
             ],
         )
@@ -104,7 +106,7 @@ async def elect_leaders(context: Context, request: Request, version: int) -> Res
 def _result(outcome: RefusedError | None) -> PartitionResult:
     if outcome is None:
         return PartitionResult()
-    return PartitionResult(error_code=outcome.code, error_message=str(outcome))
+    return PartitionResult(error_code=outcome.code, error_message=reason_for_client(outcome))
 
 
 API = elect_leaders

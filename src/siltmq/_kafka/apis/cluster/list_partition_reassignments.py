@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.placement.reassignments import moves
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.cluster.by_shard import answer_by_shard
 from siltmq._kafka.codec import Encoded, Int32, Name
@@ -46,7 +46,7 @@ class Response:
 
 
 def _refuse_all(request: Request, why: RefusedError, version: int) -> Response:
-    return Response(error_code=why.code, error_message=str(why), topics=[])
+    return Response(error_code=why.code, error_message=reason_for_client(why), topics=[])
 
 
 @api(

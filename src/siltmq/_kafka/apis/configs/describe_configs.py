@@ -8,7 +8,7 @@ from siltmq._broker.access.caller import Operation
 from siltmq._broker.access.names import strip
 from siltmq._broker.topics.topic import TopicProfile
 from siltmq._config import SettingView, describe_broker, describe_group, describe_topic
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.configs.resources import (
     DESCRIBE_RULE,
@@ -141,7 +141,7 @@ def _config(request: Request, view: SettingView) -> Config:
 def _refused(resource: Resource, error: RefusedError) -> Result:
     return Result(
         error_code=error.code,
-        error_message=str(error),
+        error_message=reason_for_client(error),
         resource_type=resource.resource_type,
         resource_name=resource.resource_name,
         configs=[],

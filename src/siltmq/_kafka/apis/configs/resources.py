@@ -12,7 +12,7 @@ from siltmq._broker.access.names import strip
 from siltmq._broker.access.setting_rights import guard_group_change, guard_topic_change
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.topics.topic import check_name
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context
 from siltmq._kafka.codec import Int8, Int32, Name
@@ -153,7 +153,7 @@ def _unchangeable(names: list[str]) -> RefusedError:
 def _refused(asked: Alteration, error: RefusedError) -> AlterResult:
     return AlterResult(
         error_code=error.code,
-        error_message=str(error),
+        error_message=reason_for_client(error),
         resource_type=asked.resource_type,
         resource_name=asked.resource_name,
     )

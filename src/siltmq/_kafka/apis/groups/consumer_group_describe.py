@@ -9,7 +9,7 @@ from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import strip
 from siltmq._broker.groups import ConsumerGroup
 from siltmq._broker.groups.assigned.partitions import sort_by_topic
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import (
@@ -104,7 +104,9 @@ async def consumer_group_describe(context: Context, request: Request, version: i
             group = broker.groups.require_consumer(group_id)
             entry = await _describe(context, group, version, turns)
         except RefusedError as refusal:
-            entry = Group(error_code=refusal.code, error_message=str(refusal), group_id=group_id)
+            entry = Group(
+                error_code=refusal.code, error_message=reason_for_client(refusal), group_id=group_id
+            )
         else:
             if request.include_authorized_operations:
                 entry.authorized_operations = rights.authorized_operations(

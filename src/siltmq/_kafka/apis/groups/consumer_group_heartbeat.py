@@ -11,7 +11,7 @@ from siltmq._broker.groups.assigned.messages import Answer, Heartbeat
 from siltmq._broker.groups.assigned.partitions import find_queues, sort_by_topic
 from siltmq._broker.topics.scoped import own_topic_with_id
 from siltmq._broker.topics.service import Topics
-from siltmq._errors import ErrorCode, RefusedError, invalid_request
+from siltmq._errors import ErrorCode, RefusedError, invalid_request, reason_for_client
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import NO_UUID, Encoded, Int32, Name, Since, encode
@@ -77,7 +77,7 @@ async def consumer_group_heartbeat(context: Context, request: Request, version: 
         beat = await _read(context, request, version)
         answer = await broker.groups.membership.consumer_heartbeat(request.group_id, beat)
     except RefusedError as refusal:
-        return Response(error_code=refusal.code, error_message=str(refusal))
+        return Response(error_code=refusal.code, error_message=reason_for_client(refusal))
     return await respond(broker.topics, answer, version)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from siltmq._broker.access.caller import Operation
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int8, Int32, Name, Since, Until
@@ -71,7 +71,9 @@ def _locate(context: Context, key_type: int, key: str) -> Coordinator:
         rights.require(context.caller, _NEEDS[key_type], key)
         node = context.broker.nodes.coordinator()
     except RefusedError as refusal:
-        return Coordinator(key=key, error_code=refusal.code, error_message=str(refusal))
+        return Coordinator(
+            key=key, error_code=refusal.code, error_message=reason_for_client(refusal)
+        )
     host, port = context.address_of(node)
     return Coordinator(key=key, node_id=node.id, host=host, port=port)
 

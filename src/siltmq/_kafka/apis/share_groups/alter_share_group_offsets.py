@@ -5,7 +5,7 @@ from uuid import UUID
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.access.names import strip
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import NO_UUID, Int32, Int64, Name
@@ -69,7 +69,7 @@ async def alter_share_group_offsets(context: Context, request: Request, version:
     try:
         (await broker.groups.membership.open_share(group_id)).check_empty()
     except RefusedError as refusal:
-        return Response(error_code=refusal.code, error_message=str(refusal))
+        return Response(error_code=refusal.code, error_message=reason_for_client(refusal))
     wanted: dict[str, dict[int, int]] = {}
     for topic in request.topics:
         offsets = {each.partition_index: each.start_offset for each in topic.partitions}
@@ -88,7 +88,7 @@ async def _alter(
         rights.require(caller, _READ_TOPIC, name)
     except RefusedError as why:
         return ResponseTopic(
-            name, NO_UUID, [ResponsePartition(n, why.code, str(why)) for n in offsets]
+            name, NO_UUID, [ResponsePartition(n, why.code, reason_for_client(why)) for n in offsets]
         )
     topic, refused = broker.topics.get(name), dict[int, tuple[ErrorCode, str]]()
     for index, offset in offsets.items():
@@ -102,7 +102,7 @@ async def _alter(
             with caller.act("reset group", strip(group_id)):
                 await broker.work.reset(group_id, name, accepted)
         except RefusedError as refusal:
-            refused |= dict.fromkeys(accepted, (refusal.code, str(refusal)))
+            refused |= dict.fromkeys(accepted, (refusal.code, reason_for_client(refusal)))
     await turns.step()
     partitions = [ResponsePartition(index, *refused.get(index, ())) for index in offsets]
     return ResponseTopic(name, topic.id if topic else NO_UUID, partitions)

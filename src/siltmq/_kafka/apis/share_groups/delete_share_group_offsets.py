@@ -5,7 +5,7 @@ from uuid import UUID
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.access.names import strip
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import NO_UUID, Int32, Name
@@ -59,7 +59,7 @@ async def delete_share_group_offsets(context: Context, request: Request, version
         broker.groups.require_share(group_id).check_empty()
         read = {topic.name async for topic in broker.groups.offsets.topics_of(group_id)}
     except RefusedError as refusal:
-        return Response(error_code=refusal.code, error_message=str(refusal))
+        return Response(error_code=refusal.code, error_message=reason_for_client(refusal))
     response, turns = Response(), Turns()
     for name in dict.fromkeys(each.topic_name for each in request.topics):
         try:
@@ -71,7 +71,9 @@ async def delete_share_group_offsets(context: Context, request: Request, version
             await broker.work.forget(group_id, name)
             response.responses.append(ResponseTopic(name, topic.id))
         except RefusedError as refusal:
-            response.responses.append(ResponseTopic(name, NO_UUID, refusal.code, str(refusal)))
+            response.responses.append(
+                ResponseTopic(name, NO_UUID, refusal.code, reason_for_client(refusal))
+            )
         await turns.step()
     return response
 

@@ -8,7 +8,7 @@ from uuid import UUID
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.groups import ShareGroup
 from siltmq._broker.work import Progress
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import (
@@ -97,7 +97,9 @@ async def describe_share_group_offsets(
             topics = await _describe(context, group_id, wanted, version, turns)
             entry = ResponseGroup(group_id, topics)
         except RefusedError as refusal:
-            entry = ResponseGroup(group_id, (), _group_code(refusal.code), str(refusal))
+            entry = ResponseGroup(
+                group_id, (), _group_code(refusal.code), reason_for_client(refusal)
+            )
         listed.add(*encode_in_pieces(entry, version, flexible=True))
         await turns.step()
     return Response(groups=listed.finish())

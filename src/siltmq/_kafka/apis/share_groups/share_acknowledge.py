@@ -5,7 +5,7 @@ from typing import Annotated
 from uuid import UUID
 
 from siltmq._broker.access.caller import Operation
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Name, Since
 from siltmq._kafka.rights import Rule, on_group, on_topic
@@ -64,7 +64,7 @@ async def share_acknowledge(context: Context, request: Request, version: int) ->
     try:
         session = sessions.resume(request.group_id, request.member_id, epoch, context)
     except RefusedError as refusal:
-        return Response(error_code=refusal.code, error_message=str(refusal))
+        return Response(error_code=refusal.code, error_message=reason_for_client(refusal))
     acknowledging = Acknowledging(context, session)
     await acknowledging.read(batches_in(request.topics), request.is_renew_ack)
     outcomes = await acknowledging.apply()
@@ -73,7 +73,7 @@ async def share_acknowledge(context: Context, request: Request, version: int) ->
 
     hints, topics, turns = Hints(context), dict[UUID, list[ResponsePartition]](), Turns()
     for (topic_id, index), why in outcomes.items():
-        code, message = (why.code, str(why)) if why else (ErrorCode.NONE, None)
+        code, message = (why.code, reason_for_client(why)) if why else (ErrorCode.NONE, None)
         leader = hints.leader_of((topic_id, index), code)
         topics.setdefault(topic_id, []).append(ResponsePartition(index, code, message, leader))
         await turns.step()

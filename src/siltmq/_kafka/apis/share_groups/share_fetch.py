@@ -8,7 +8,7 @@ from uuid import UUID
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.work import Acquired
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Encoded, Int8, Int16, Int32, Int64, Name, Since, encode_in_pieces
 from siltmq._kafka.long_array import LongArray
@@ -125,7 +125,7 @@ async def share_fetch(context: Context, request: Request, version: int) -> Respo
     except RefusedError as refusal:
         if refusal.code is ErrorCode.SHARE_SESSION_LIMIT_REACHED:  # or the client would spin
             await asyncio.sleep(min(request.max_wait_ms, _MAX_PAUSE_AT_THE_LIMIT_MS) / 1000)
-        return Response(error_code=refusal.code, error_message=str(refusal))
+        return Response(error_code=refusal.code, error_message=reason_for_client(refusal))
     if context.is_closed:
         context.share_sessions.abandon(session)
 
@@ -184,7 +184,10 @@ async def _respond(
         topic_id, index = key
         entry = _entry(index, taken.get(key))
         if why := outcomes.get(key):
-            entry.acknowledge_error_code, entry.acknowledge_error_message = why.code, str(why)
+            entry.acknowledge_error_code, entry.acknowledge_error_message = (
+                why.code,
+                reason_for_client(why),
+            )
         entry.current_leader = hints.leader_of(key, entry.error_code, entry.acknowledge_error_code)
         topics.setdefault(topic_id, LongArray()).add(
             *encode_in_pieces(entry, version, flexible=True)
@@ -209,7 +212,10 @@ async def _respond(
 def _entry(index: int, outcome: Acquired | RefusedError | None) -> ResponsePartition:
     entry = ResponsePartition(partition_index=index)
     if isinstance(outcome, RefusedError):
-        entry.error_code, entry.error_message = _fetch_code(outcome.code), str(outcome)
+        entry.error_code, entry.error_message = (
+            _fetch_code(outcome.code),
+            reason_for_client(outcome),
+        )
     elif outcome is not None:
         entry.records = b"".join([batch.data for batch in outcome.batches])
         entry.acquired_records = [

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from siltmq._broker.access.caller import Operation, Resource
 from siltmq._broker.access.names import strip
 from siltmq._broker.groups import ShareGroup
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.groups.consumer_group_describe import (
@@ -74,7 +74,9 @@ async def share_group_describe(context: Context, request: Request, version: int)
             group = broker.groups.require_share(group_id)
             entry = await _describe(context, group, version, turns)
         except RefusedError as refusal:
-            entry = Group(error_code=refusal.code, error_message=str(refusal), group_id=group_id)
+            entry = Group(
+                error_code=refusal.code, error_message=reason_for_client(refusal), group_id=group_id
+            )
         else:
             if request.include_authorized_operations:
                 entry.authorized_operations = rights.authorized_operations(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.groups.assigned.messages import Heartbeat
-from siltmq._errors import RefusedError
+from siltmq._errors import RefusedError, reason_for_client
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.apis.groups.consumer_group_heartbeat import Response, check_subscription, respond
 from siltmq._kafka.codec import Int32, Name
@@ -45,7 +45,7 @@ async def share_group_heartbeat(context: Context, request: Request, version: int
         await check_subscription(context.caller, request.subscribed_topic_names)
         answer = await context.broker.groups.membership.share_heartbeat(request.group_id, beat)
     except RefusedError as refusal:
-        return Response(error_code=refusal.code, error_message=str(refusal))
+        return Response(error_code=refusal.code, error_message=reason_for_client(refusal))
     return await respond(context.broker.topics, answer, version)
 
 

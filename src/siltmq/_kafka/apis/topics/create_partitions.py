@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.access.names import strip
 from siltmq._broker.topics.topic import Assignments
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Name
@@ -86,7 +86,7 @@ def _assignments(assignments: list[Assignment] | None, added: int) -> Assignment
 
 
 def _refused(growth: Growth, error: RefusedError) -> Result:
-    return Result(name=growth.name, error_code=error.code, error_message=str(error))
+    return Result(name=growth.name, error_code=error.code, error_message=reason_for_client(error))
 
 
 API = create_partitions

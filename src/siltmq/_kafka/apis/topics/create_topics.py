@@ -10,7 +10,7 @@ from siltmq._broker.access.setting_rights import check_new_topic
 from siltmq._broker.topics.service import Draft, Topics
 from siltmq._broker.topics.topic import Assignments, Topic, TopicProfile, check_name, existing_topic
 from siltmq._config import SettingView, describe_topic, normalize_topic_overrides
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import (
@@ -198,7 +198,7 @@ def _config(view: SettingView) -> Config:
 
 
 def _refused(new: NewTopic, error: RefusedError) -> Result:
-    return Result(name=new.name, error_code=error.code, error_message=str(error))
+    return Result(name=new.name, error_code=error.code, error_message=reason_for_client(error))
 
 
 API = create_topics

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.topics.partitions import Partition
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._kafka import rights
 from siltmq._kafka.api import Context, api
 from siltmq._kafka.codec import Int32, Int64, Name
@@ -79,7 +79,7 @@ async def describe_producers(context: Context, request: Request, version: int) -
                 )
                 by_queue[partitions[-1].queue] = answer
             except RefusedError as refusal:
-                answer.error_code, answer.error_message = refusal.code, str(refusal)
+                answer.error_code, answer.error_message = refusal.code, reason_for_client(refusal)
             await turns.step()
     async for queue, state in Partition.producers_of(partitions):
         by_queue[queue].active_producers.append(ActiveProducer(*state))

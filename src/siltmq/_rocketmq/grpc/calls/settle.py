@@ -3,7 +3,7 @@
 from siltmq._broker.access.caller import Operation, Resource
 from siltmq._broker.work import MAX_DELAY_MS, MAX_LEASE_MS, MAX_MESSAGES, Verdict
 from siltmq._broker.work.receipts import Receipt
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._rocketmq import rights
 from siltmq._rocketmq.finding import own_queue
 from siltmq._rocketmq.grpc.handles import ReceiptHandle
@@ -72,7 +72,7 @@ async def reject(call: Call, request: ForwardMessageToDeadLetterQueueRequest) ->
     [refusal] = await _settle(call, group, [handle.receipt], Verdict.REJECT, reason=reason)
     if refusal and refusal.code == ErrorCode.INVALID_RECORD_STATE:
         # Clients would ask for ever. The message is a dead letter already, or will come again.
-        return StatusResponse(status=Status(code=Code.OK, message=str(refusal)))
+        return StatusResponse(status=Status(code=Code.OK, message=reason_for_client(refusal)))
     return StatusResponse(status=status_of(refusal))
 
 

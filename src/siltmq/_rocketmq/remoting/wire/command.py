@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any
 
 from siltmq._broker.access.caller import Caller
-from siltmq._errors import RefusedError
+from siltmq._errors import RefusedError, reason_for_client
 from siltmq._rocketmq import rights
 from siltmq._rocketmq.remoting.wire import fastjson
 from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode, response_code
@@ -112,7 +112,7 @@ class Response:
     @classmethod
     def refusing(cls, error: RefusedError | RemotingError) -> "Response":
         code = error.code if isinstance(error, RemotingError) else response_code(error.code)
-        return cls(code=code, remark=str(error))
+        return cls(code=code, remark=reason_for_client(error))
 
 
 Rest = Callable[[], Awaitable[Response]]
