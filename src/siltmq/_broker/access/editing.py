@@ -12,7 +12,8 @@ from typing import Any
 
 from siltmq._broker.access import names
 from siltmq._broker.access.records import version_record
-from siltmq._broker.catalog.state import group_record, pages
+from siltmq._broker.catalog.records import group_record
+from siltmq._broker.catalog.state import pages
 from siltmq._broker.journal import JournalWriter, Record
 from siltmq._broker.leaders import OwnLeaders, call_each
 from siltmq._broker.parts import Parts

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, get_args
 
 from siltmq._broker.access.model import (
     DEFAULT,
     AccessKey,
     Mechanism,
+    Priority,
     QuotaEntity,
     Tenant,
     Token,
@@ -15,8 +16,8 @@ from siltmq._broker.access.model import (
     Verifier,
 )
 from siltmq._broker.access.rules import Acl, Operation, Pattern, Permission, Resource
-from siltmq._broker.catalog.topic_records import to_json
 from siltmq._broker.journal import Record
+from siltmq._broker.record_format import require_known, to_json
 
 
 def _record(key: str, value: object) -> Record:
@@ -72,7 +73,15 @@ def quota_record(tenant: str, entity: QuotaEntity, values: Mapping[str, float]) 
     return _record(f"quota/{to_json((tenant, *entity)).decode()}", values or None)
 
 
+def parse_tenant(name: str, fields: Mapping[str, Any]) -> Tenant:
+    require_known(fields, Tenant.__dataclass_fields__)
+    if (tenant := Tenant(name, **fields)).priority not in get_args(Priority):
+        raise ValueError(f"unknown priority {tenant.priority!r}")
+    return tenant
+
+
 def parse_user(name: str, fields: Mapping[str, Any]) -> User:
+    require_known(fields, User.__dataclass_fields__)
     return User(
         name,
         fields["tenant"],
@@ -83,8 +92,14 @@ def parse_user(name: str, fields: Mapping[str, Any]) -> User:
             Mechanism(mechanism): Verifier(iterations, *map(bytes.fromhex, rest))
             for mechanism, iterations, *rest in fields["verifiers"]
         },
-        {t[0]: Token(t[0], t[1], t[2], t[3], bytes.fromhex(t[4])) for t in fields["tokens"]},
-        {k[0]: AccessKey(k[0], k[1], bytes.fromhex(k[2])) for k in fields["keys"]},
+        {
+            token_id: Token(token_id, label, created_ms, expires_ms, bytes.fromhex(digest))
+            for token_id, label, created_ms, expires_ms, digest in fields["tokens"]
+        },
+        {
+            key_id: AccessKey(key_id, created_ms, bytes.fromhex(sealed))
+            for key_id, created_ms, sealed in fields["keys"]
+        },
     )
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from siltmq._broker.catalog.topic_records import to_json
+from siltmq._broker.record_format import to_json
 
 _HIDDEN = "redacted"
 _SECRET_KEYS = b"access/pepper/", b"access/seeds/"

@@ -7,11 +7,11 @@ from itertools import chain, starmap
 from typing import Any
 
 from siltmq._broker.access import records
-from siltmq._broker.access.model import QuotaEntity, Shape, Tenant, User
+from siltmq._broker.access.model import QUOTA_KEYS, QuotaEntity, Shape, Tenant, User
 from siltmq._broker.access.names import DEFAULT_TENANT
 from siltmq._broker.access.rules import Acl, Tables, tables_of
 from siltmq._broker.journal import Record
-from siltmq._errors import DamageError
+from siltmq._broker.record_format import require_known
 
 
 class AccessState:
@@ -76,15 +76,16 @@ class AccessState:
             case "tenant" if fields is None:
                 self.tenants.pop(name, None)
             case "tenant":
-                self.tenants[name] = Tenant(name, **fields)
+                self.tenants[name] = records.parse_tenant(name, fields)
             case "user":
                 self._set_user(name, fields and records.parse_user(name, fields))
             case "acl":
                 self._set_acl(*records.parse_acl(json.loads(name)), exists=bool(fields))
             case "quota":
+                require_known(fields or {}, QUOTA_KEYS)
                 self._set_quota(*records.parse_entity(json.loads(name)), fields)
             case _:
-                raise DamageError(f"the catalog has a record of unknown kind 'access/{kind}'")
+                raise ValueError("unknown kind")
         self._note_change()
 
     def dump(self) -> Iterator[Record]:

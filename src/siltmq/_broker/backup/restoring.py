@@ -1,13 +1,14 @@
 """Makes the data directories of a single node from an archive, all of them or none."""
 
 import random
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from itertools import permutations
 from pathlib import Path
 
 from siltmq._broker.backup.lending import shards_in_use
-from siltmq._broker.catalog.state import NEXT_PRODUCER, Catalog, counter_record, shard_record
+from siltmq._broker.catalog.records import NEXT_PRODUCER, counter_record, shard_record
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.journal import Journal, Record
 from siltmq._clock import Clock
 from siltmq._cluster.local_shards import (
@@ -131,7 +132,7 @@ class _Restore:
         shard = await shards.load(CATALOG_SHARD, self._home.path / CATALOG_NAME, sync=True)
         try:
             await lead(shard)
-            journal = await self._replay(Journal.open(shard, catalog))
+            journal = await Journal.open(shard, catalog)
             entries = await self._entries(catalog, places)
             records: list[Record] = [shard_record(n, entries.get(n)) for n in catalog.shards]
             next_producer = catalog.counters[NEXT_PRODUCER] + _PRODUCER_ID_LEAP
@@ -144,12 +145,6 @@ class _Restore:
         finally:
             await shard.close(clean=False)
         return {shard_id: entry.name(shard_id) for shard_id, entry in entries.items()}
-
-    async def _replay(self, opening: Awaitable[Journal]) -> Journal:
-        try:
-            return await opening
-        except (ValueError, TypeError, KeyError):
-            raise self._archive.damage("its catalog can't be read") from None
 
     async def _entries(
         self, catalog: Catalog, places: dict[int, Directory]

@@ -7,7 +7,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from siltmq._broker.access.names import tenant_of
-from siltmq._broker.catalog.state import Catalog, group_record
+from siltmq._broker.catalog.records import group_record
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.groups.limits import check_group_id
 from siltmq._broker.journal import JournalWriter
 from siltmq._broker.topics.topic import Change

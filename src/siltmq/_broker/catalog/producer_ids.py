@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 
-from siltmq._broker.catalog.state import NEXT_PRODUCER, Catalog, counter_record
+from siltmq._broker.catalog.records import NEXT_PRODUCER, counter_record
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.journal import JournalWriter
 
 _BLOCK = 1000

@@ -1,61 +1,37 @@
-"""The catalog's state: topics, shards and id counters, as its journal's records define them.
-
-A key is `kind/name`, and a value in the log is JSON.
-"""
+"""The catalog's state: topics, shards and id counters, as its journal's records define them."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from siltmq._broker.access.names import DEFAULT_TENANT, tenant_of
 from siltmq._broker.access.state import AccessState
 from siltmq._broker.catalog.partition_tally import PartitionTally
+from siltmq._broker.catalog.records import (
+    NEXT_PRODUCER,
+    NEXT_QUEUE,
+    Deleted,
+    counter_record,
+    doomed_record,
+    group_record,
+    shard_record,
+)
 from siltmq._broker.catalog.topic_changes import TopicChanges
-from siltmq._broker.catalog.topic_records import TopicCodec, to_json
+from siltmq._broker.catalog.topic_records import TopicCodec
 from siltmq._broker.journal import Record, in_batches
 from siltmq._broker.limits.ceilings import Ceilings, TenantTally
 from siltmq._broker.placement.predecessors import Predecessors
+from siltmq._broker.record_format import MISFITS, require_known, unreadable
 from siltmq._broker.topics.topic import TRACES_TOPIC, Extent, Topic, source_name
 from siltmq._cluster.local_shards import ShardEntry
 from siltmq._config import Settings, TopicSettings
-from siltmq._errors import DamageError
+from siltmq._config.group import GROUP_SETTINGS
 from siltmq._kernels.policies import Policies
 from siltmq._kernels.route import Lens, Route
 from siltmq._kernels.route_table import RouteTable
 from siltmq._records.batch import Batch, build_batch
 
-NEXT_QUEUE = "queue"
-NEXT_PRODUCER = "producer"
 _PAGE_TOPICS = 1000
-
-
-def deletion_records(topic: Topic) -> list[Record]:
-    """The topic goes, and its queues wait to be dropped from their shards."""
-    return [(f"topic/{topic.name}".encode(), None), doomed_record(topic.extents, topic.name)]
-
-
-def doomed_record(extents: Sequence[Extent], name: str = "") -> Record:
-    return _record(f"deleted/{extents[0].first_queue}", (name, extents))
-
-
-def purged_record(first_queue: int) -> Record:
-    return f"deleted/{first_queue}".encode(), None
-
-
-def shard_record(shard_id: int, entry: ShardEntry | None) -> Record:
-    return f"shard/{shard_id}".encode(), entry and to_json(entry._asdict())
-
-
-def group_record(group_id: str, overrides: Mapping[str, str]) -> Record:
-    return f"group/{group_id}".encode(), to_json(overrides) if overrides else None
-
-
-def counter_record(name: str, value: int) -> Record:
-    return _record(f"next/{name}", value)
-
-
-def _record(key: str, value: object) -> Record:
-    return key.encode(), to_json(value)
 
 
 def pages(routes: RouteTable, first_name: str = "") -> Iterator[list[Route]]:
@@ -92,9 +68,8 @@ class Catalog:
         self.traced_topics: set[str] = set()
         self.views: dict[str, set[str]] = {}
         """The names of each source's views."""
-        self.deleted: dict[int, list[Extent]] = {}
-        """By the first of them, the queues that are not yet known to be dropped."""
-        self.deleted_names: dict[int, str] = {}
+        self.deleted: dict[int, Deleted] = {}
+        """By their first queue."""
         self.predecessors = Predecessors()
         self.shards: dict[int, ShardEntry] = {}
         self.shared_shards: dict[ShardEntry, set[int]] = {}
@@ -150,13 +125,18 @@ class Catalog:
 
     def apply_batch(self, batch: Batch) -> None:
         for record in batch.records():
-            self._apply(record.key or b"", record.value)
+            key = record.key or b""
+            try:
+                self._apply(key, record.value)
+            except MISFITS as misfit:
+                what = f"the catalog's record {key.decode(errors='replace')!r}"
+                raise unreadable(what, misfit) from None
 
     def dump(self) -> Iterator[bytes]:
         yield from in_batches([counter_record(*counter) for counter in self.counters.items()])
         yield from in_batches(shard_record(*shard) for shard in self.shards.copy().items())
         yield from in_batches(
-            map(doomed_record, list(self.deleted.values()), list(self.deleted_names.values()))
+            [doomed_record(extents, name) for name, extents in self.deleted.values()]
         )
         yield from in_batches(group_record(*each) for each in self.group_overrides.copy().items())
         yield from in_batches(self.access.dump())
@@ -167,7 +147,7 @@ class Catalog:
         for page in pages(self.routes):
             for route in page:
                 self._remove_topic(route.name)
-        for table in (self.deleted, self.deleted_names, self.shards, self.shared_shards):
+        for table in (self.deleted, self.shards, self.shared_shards):
             table.clear()
         self.group_overrides.clear()
         self.access.clear()
@@ -203,21 +183,21 @@ class Catalog:
         match kind:
             case "deleted" if fields is None:
                 self.deleted.pop(int(name), None)
-                self.deleted_names.pop(int(name), None)
             case "deleted":
-                self.deleted_names[int(name)], extents = fields
-                self.deleted[int(name)] = list(map(Extent._make, extents))
-                self.predecessors.note(self.deleted_names[int(name)], self.deleted[int(name)])
+                topic_name, extents = fields
+                self.deleted[int(name)] = Deleted(topic_name, list(map(Extent._make, extents)))
+                self.predecessors.note(*self.deleted[int(name)])
             case "shard":
                 self._set_shard(int(name), fields and ShardEntry(**fields))
             case "group" if fields is None:
                 self.group_overrides.pop(name, None)
             case "group":
+                require_known(fields, GROUP_SETTINGS)
                 self.group_overrides[name] = fields
-            case "next":
+            case "next" if name in self.counters:
                 self.counters[name] = max(self.counters[name], fields)
             case _:
-                raise DamageError(f"the catalog has a record of unknown kind {kind!r}")
+                raise ValueError("unknown kind")
 
     def _set_shard(self, shard_id: int, entry: ShardEntry | None) -> None:
         if (old := self.shards.pop(shard_id, None)) and old.directory:

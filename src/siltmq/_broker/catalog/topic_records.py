@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
+from siltmq._broker.record_format import require_known, to_json
 from siltmq._broker.topics.topic import VIEW_FILTER, VIEW_SOURCE, Extent, TopicProfile, new_route
 from siltmq._config import Settings, TopicSettings
 from siltmq._errors import ErrorCode, RefusedError
@@ -21,10 +22,6 @@ from siltmq._storage.policy import Policy
 FLUSH_MODE = "flush.mode"
 _ROW = struct.Struct("<16sIH")  # id, first queue, template
 _KEPT_TEMPLATES = 1024
-
-
-def to_json(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
 
 
 def _filter_of(settings: TopicSettings) -> Filter | None:
@@ -101,6 +98,7 @@ class TopicCodec:
 
     def _parse_template(self, text: bytes) -> Route:
         fields: dict[str, Any] = json.loads(text)
+        require_known(fields, ("extents", "flush_mode", "overrides"))
         overrides = fields["overrides"]
         # A topic keeps the flush mode that it was made with, if the broker's default changes.
         if fields["flush_mode"] != self._settings.flush_mode and not overrides.get(VIEW_SOURCE):

@@ -5,13 +5,15 @@ As on a single node, new queues count as deleted until their topic is committed 
 
 from contextlib import suppress
 
-from siltmq._broker.catalog.state import (
+from siltmq._broker.catalog.records import (
     NEXT_QUEUE,
-    Catalog,
     counter_record,
     doomed_record,
     purged_record,
     shard_record,
+)
+from siltmq._broker.catalog.state import (
+    Catalog,
 )
 from siltmq._broker.clustered.placement import ANY_DISK, ClusterPlacement
 from siltmq._broker.journal import JournalWriter

@@ -4,7 +4,8 @@ import asyncio
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from siltmq._broker.catalog.state import Catalog, shard_record
+from siltmq._broker.catalog.records import shard_record
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.journal import JournalWriter
 from siltmq._broker.topics.topic import Growth
 from siltmq._cluster.local_shards import FIRST_DATA_SHARD, ShardEntry

@@ -23,8 +23,9 @@ from siltmq._broker.groups.offsets.sweeps import OffsetSweeps
 from siltmq._broker.groups.queue_locks import QueueLocks
 from siltmq._broker.groups.registry import Group, Registry
 from siltmq._broker.groups.share.group import ShareGroup
-from siltmq._broker.groups.store import GroupStore
+from siltmq._broker.groups.store import A_RECORD, GroupStore
 from siltmq._broker.journal import Journal
+from siltmq._broker.record_format import decoding
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.topics.topic import Topic
 from siltmq._config import Settings
@@ -104,8 +105,12 @@ class GroupCoordinator:
         return self.store.journal
 
     async def load_groups(self) -> None:
-        """Members go on in their generation or epoch, with a full session from now."""
-        await self._groups.load()
+        """Members go on in their generation or epoch, with a full session from now.
+
+        Raises DamageError.
+        """
+        with decoding(A_RECORD):
+            await self._groups.load()
 
     def take_over(self) -> None:
         self._groups.is_open = True

@@ -11,14 +11,16 @@ from enum import IntEnum
 
 from siltmq._broker.groups.offsets.position import STEP_ROWS
 from siltmq._broker.journal import Journal, Record, in_batches
+from siltmq._broker.record_format import unreadable
 from siltmq._clock import Clock
-from siltmq._errors import DamageError, ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.commits import Commits
 from siltmq._kernels.offset_records import OffsetRecords
 from siltmq._kernels.offsets import OffsetTable
 from siltmq._records.batch import Batch, build_batch
 from siltmq._storage.shard import Shard
 
+A_RECORD = "a record of the coordinator's journal"
 _DUMP_BATCH_BYTES = 256 << 10
 
 Written = asyncio.Future[ErrorCode]
@@ -57,7 +59,7 @@ class GroupStore:
     def apply_batch(self, batch: Batch) -> None:
         for key, value in self.offsets.apply(batch.data):
             if (table := self._tables.get(key[0])) is None:
-                raise DamageError(f"the groups' journal has a record of unknown kind {key[0]}")
+                raise unreadable(A_RECORD, ValueError(f"unknown kind {key[0]}"))
             if value is None:
                 table.pop(key[1:].decode(), None)
             else:

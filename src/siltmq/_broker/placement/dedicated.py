@@ -8,13 +8,15 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from siltmq._broker.catalog.state import (
+from siltmq._broker.catalog.records import (
     NEXT_QUEUE,
-    Catalog,
     counter_record,
     doomed_record,
     purged_record,
     shard_record,
+)
+from siltmq._broker.catalog.state import (
+    Catalog,
 )
 from siltmq._broker.journal import Journal
 from siltmq._broker.placement.shared import Placement

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count, islice
 
-from siltmq._broker.catalog.state import Catalog, shard_record
+from siltmq._broker.catalog.records import shard_record
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.journal import Journal
 from siltmq._broker.topics.topic import Growth
 from siltmq._cluster.local_shards import FIRST_DATA_SHARD, LocalShards, ShardEntry

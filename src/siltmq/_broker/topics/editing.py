@@ -11,7 +11,8 @@ from typing import TypeVar
 from uuid import UUID
 
 from siltmq._broker.access.names import DEFAULT_TENANT, beside, strip, tenant_of
-from siltmq._broker.catalog.state import Catalog, deletion_records
+from siltmq._broker.catalog.records import deletion_records
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.catalog.topic_records import FLUSH_MODE
 from siltmq._broker.journal import JournalWriter
 from siltmq._broker.placement.interfaces import Dedicating

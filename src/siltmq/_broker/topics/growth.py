@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from siltmq._broker.access.names import tenant_of
-from siltmq._broker.catalog.state import NEXT_QUEUE, Catalog, counter_record
+from siltmq._broker.catalog.records import NEXT_QUEUE, counter_record
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.journal import JournalWriter
 from siltmq._broker.limits.ceilings import TenantTally
 from siltmq._broker.placement.interfaces import Dedicating, Placing

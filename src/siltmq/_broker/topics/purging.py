@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 
-from siltmq._broker.catalog.state import Catalog, purged_record
+from siltmq._broker.catalog.records import purged_record
+from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.journal import JournalWriter
 from siltmq._broker.placement.interfaces import Dedicating, Placing
 from siltmq._broker.topics.topic import Extent
@@ -48,7 +49,7 @@ class Purger:
             if self._journal.has_ended:  # its last commit may yet have made a topic of these
                 return
             deleted = {
-                queue: self._catalog.deleted[queue]
+                queue: self._catalog.deleted[queue].extents
                 for queue in first_queues
                 if queue in self._catalog.deleted and queue not in self._dedicated.under_way
             }
@@ -70,10 +71,12 @@ class Purger:
 
     async def still_served(self, names: Collection[str]) -> set[str]:
         """Of deleted topics, those for which a leader may yet take messages, unaware of that."""
-        catalog, served = self._catalog, set[str]()
-        for queue, name in [each for each in catalog.deleted_names.items() if each[1] in names]:
+        served = set[str]()
+        for name, extents in [
+            each for each in self._catalog.deleted.values() if each.name in names
+        ]:
             try:
-                for extent in catalog.deleted.get(queue, ()):
+                for extent in extents:
                     for shard_id in filter(self._placement.is_led_elsewhere, set(extent.shards)):
                         await self._placement.drop(shard_id, [extent.queues])
             except RefusedError:

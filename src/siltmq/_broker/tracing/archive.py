@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from siltmq._broker.messages.lookup import MAX_LIMIT, Query
 from siltmq._broker.parts import Finder
+from siltmq._broker.record_format import decoding
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.topics.topic import TRACES_TOPIC, Topic
 from siltmq._broker.tracing.events import digest_of
@@ -63,7 +64,8 @@ class EventArchive:
         while True:
             page = await self._lookup.find(TRACES_TOPIC, query)
             for message in page.messages:
-                some = decode(message.content.value or b"")
+                with decoding(f"a record of {TRACES_TOPIC}"):
+                    some = decode(message.content.value or b"")
                 events |= {(event.origin, event.number): event for event in some}
                 await self._turns.step(8 + len(some))
                 if len(events) > _MAX_BLOCK_EVENTS:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import NamedTuple
 
+from siltmq._broker.record_format import require_known
 from siltmq._broker.tracing.events import Detail, Step
 from siltmq._broker.tracing.tracer import Noted
 from siltmq._loop.turns import Turns
@@ -78,6 +79,7 @@ async def encode(events: Sequence[Noted], origin: Round) -> AsyncIterator[tuple[
 
 def decode(value: bytes) -> list[Event]:
     fields = json.loads(value)
+    require_known(fields, ("origin", "details", "events"))
     origin = Round(*fields["origin"])
     details = [Detail(**each | {"step": Step(each["step"])}) for each in fields["details"]]
     return [

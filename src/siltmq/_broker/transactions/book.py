@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from siltmq._broker.access.names import tenant_of
 from siltmq._broker.groups import GroupCoordinator
-from siltmq._broker.groups.store import RecordKind, Written, durable
+from siltmq._broker.groups.store import A_RECORD, RecordKind, Written, durable
 from siltmq._broker.limits.ceilings import TenantTally
+from siltmq._broker.record_format import decoding
 from siltmq._broker.transactions.transaction import Offsets, State, Transaction
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._loop.turns import Turns
@@ -44,7 +45,9 @@ class Book:
     async def load(self) -> None:
         turns = Turns()
         for name, value in list(self._groups.store.stored(RecordKind.TRANSACTION).items()):
-            self._put(name, Transaction.decode(value))
+            with decoding(A_RECORD):
+                transaction = Transaction.decode(value)
+            self._put(name, transaction)
             await turns.step()
 
     def close(self) -> None:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 from siltmq._broker.groups import Position
+from siltmq._broker.record_format import require_known
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._records.batch import Marker
 
@@ -151,6 +152,7 @@ class Transaction:
     @classmethod
     def decode(cls, value: bytes) -> Self:
         fields = json.loads(value)
+        require_known(fields, cls.__dataclass_fields__)
         return cls(
             producer=Producer(*fields["producer"]),
             previous=fields["previous"] and Producer(*fields["previous"]),

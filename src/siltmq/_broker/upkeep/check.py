@@ -1,7 +1,7 @@
 """Verifies a stopped broker's data directory, and changes nothing."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from siltmq._broker.catalog.state import Catalog
@@ -82,12 +82,15 @@ async def _check(
 
     if identity.holds_catalog if identity else CATALOG_NAME in disk.names(path):
         catalog = Catalog(Settings.from_mapping({}), new_policies())
-        next_offset = restore(catalog, await _attachment(disk, path / CATALOG_NAME))
+        next_offset = 0
+        with _reporting(report):
+            next_offset = restore(catalog, await _attachment(disk, path / CATALOG_NAME))
 
         def replay(frame: Frame) -> None:
             for _, _, batch in frame.batches():
                 if batch.header.base_offset >= next_offset:
-                    catalog.apply_batch(batch)
+                    with _reporting(report):
+                        catalog.apply_batch(batch)
 
         await check_shard(disk, path / CATALOG_NAME, report, replay)
         # On a cluster, etcd says which shards a node holds.
@@ -107,6 +110,14 @@ async def _check(
     for name in sorted(shards):
         await check_shard(disk, path / name, report, tiers=tiers)
     return report
+
+
+@contextmanager
+def _reporting(report: Report) -> Iterator[None]:
+    try:
+        yield
+    except DamageError as error:
+        report.add_damage(str(error))
 
 
 async def _attachment(disk: Disk, directory: Path) -> Bytes:

@@ -1,12 +1,14 @@
 """The worklists of the queues that this node leads: loading, storing and dropping them."""
 
 import asyncio
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from siltmq._broker.leaders import PATIENCE_S, TIMEOUT_S, led_here
+from siltmq._broker.record_format import MISFITS, unreadable
 from siltmq._broker.topics.topic import unknown_topic
 from siltmq._broker.work import runs
 from siltmq._broker.work.desk import Desk
@@ -14,7 +16,7 @@ from siltmq._broker.work.events import EventLog
 from siltmq._broker.work.parts import WorkParts
 from siltmq._broker.work.places import WorkPlace
 from siltmq._broker.work.rules import Rules
-from siltmq._broker.work.runs import Head, RunState
+from siltmq._broker.work.runs import Head, Run, RunState
 from siltmq._broker.work.values import Opening
 from siltmq._broker.work.worklist import Worklist
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
@@ -24,6 +26,8 @@ from siltmq._storage import admission
 from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.shard import Shard
 from siltmq._storage.state.notes import Note, encode_notes
+
+log = logging.getLogger(__name__)
 
 # How long worklists that exist wait for a coordinator, before they are served without one.
 _CHECK_S = 1.0
@@ -43,6 +47,7 @@ class Desks:
         self._events = events
         self._by_source: dict[int, tuple[Shard, int, dict[_Key, Desk]]] = {}
         self._loaded_epochs: WeakKeyDictionary[Shard, int] = WeakKeyDictionary()
+        self._unreadable_sources: set[int] = set()
         self._is_closed = False
 
     def all(self) -> list[Desk]:
@@ -98,7 +103,8 @@ class Desks:
             if self._loaded_epochs.get(shard) != epoch and self._leads(shard, epoch):
                 for source in shard.state.notes.queues():
                     if self._leads(shard, epoch) and self._parts.topics.has_queue(source):
-                        self._load(shard, source)
+                        with suppress(RefusedError):  # one queue's notes stop no other's
+                            self._load(shard, source)
                     await turns.step(len(shard.state.notes.of(source)))
                 # A catalog that is behind may learn of more queues.
                 if self._by_source.keys() >= set(shard.state.notes.queues()):
@@ -224,15 +230,26 @@ class Desks:
         if not self._parts.topics.has_queue(source):
             raise unknown_topic()
         self._unload(source)
+        worklists = self._decode(shard, source)
         desks = {
             (head.group, head.queue): Desk(self._parts, shard, source, Worklist(head, stored))
-            for head, stored in runs.decode(shard.state.notes.of(source))
+            for head, stored in worklists
         }
         self._by_source[source] = shard, shard.ledger.epoch, desks
         for desk in desks.values():
             if desk.worklist.outstanding.size:
                 self._set_alarm(desk, 0)
         return desks
+
+    def _decode(self, shard: Shard, source: int) -> list[tuple[Head, list[Run]]]:
+        try:
+            return runs.decode(shard.state.notes.of(source))
+        except MISFITS as misfit:
+            why = str(unreadable(f"a work queue's note in {shard.files.directory}", misfit))
+        if source not in self._unreadable_sources:
+            self._unreadable_sources.add(source)
+            log.error("%s", why)
+        raise RefusedError(ErrorCode.CORRUPT_MESSAGE, why)
 
     def _unload(self, source: int) -> None:
         if loaded := self._by_source.pop(source, None):

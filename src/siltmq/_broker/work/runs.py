@@ -73,4 +73,6 @@ def decode(notes: Mapping[bytes, bytes]) -> list[tuple[Head, list[Run]]]:
             end, state, *fields = _RUN.unpack_from(value)
             text = value[_RUN.size :].decode()
             runs[generation].append(Run._make([start, end, RunState(state), *fields, text]))
+        else:
+            raise ValueError(f"unknown kind {key[:1]!r}")
     return [(head, runs[head.generation]) for head in heads]

@@ -56,6 +56,8 @@ def decode_generation(value: bytes) -> Generation:
     number, time_ms = _HEAD.unpack(reader.read(_HEAD.size))
     protocol_type, protocol, leader_id = reader.text(), reader.text(), reader.text()
     members = [_decode_member(reader) for _ in range(reader.integer())]
+    if reader.read(1):
+        raise ValueError("a generation has more than its members")
     return Generation(number, time_ms, protocol_type, protocol, leader_id, members)
 
 

@@ -89,7 +89,7 @@ def _decode_profile(value: bytes) -> Profile:
 def _decode_holding(value: bytes) -> PartitionHolding:
     epoch, previous_epoch, assigned, revoking = _HOLDING.unpack_from(value)
     count = assigned + revoking
-    columns = _columns(count).unpack_from(value, _HOLDING.size)
+    columns = _columns(count).unpack(value[_HOLDING.size :])
     queues, epochs = columns[:count], columns[count:]
     return PartitionHolding(
         epoch,
