@@ -2,6 +2,7 @@
 
 import struct
 
+from siltmq._kernels import placing
 from siltmq._kernels.frame import HEADER_BYTES, FrameBuffer
 from siltmq._kernels.ledger import Ledger
 from siltmq._kernels.memtable import MemTable, Sorter
@@ -10,6 +11,7 @@ from siltmq._kernels.policies import Policies
 from siltmq._kernels.route import Route
 from siltmq._kernels.spans import SPAN_BYTES, index_frame
 from siltmq._kernels.validation import validate
+from siltmq._kernels.verifying import Verification
 from siltmq._kernels.writes import Writes
 from siltmq._records.batch import Batch
 from siltmq._records.compression import inflate
@@ -103,6 +105,7 @@ class SmallShard:
         self.log = bytearray()
         self.frames = []
         self.policies = policies_of(interval_bytes=interval)
+        self.source = Source(self.ledger, self.tables, lambda at, size: slice(at, at + size))
         self.change_source = lambda source: source
         self._stored_tables = []
 
@@ -138,8 +141,7 @@ class SmallShard:
         self.tables[:] = [MemTable(SPAN_BYTES)]
 
     def plan(self, reads, max_bytes=LOTS, max_copied_bytes=LOTS, slice_bytes=LOTS):
-        source = Source(self.ledger, self.tables, lambda start, size: slice(start, start + size))
-        sources = [self.change_source(source), None]
+        sources = [self.change_source(self.source), None]
         return Plan(reads, self.routes, sources, max_bytes, max_copied_bytes, slice_bytes)
 
     def gather(self, plan):
@@ -151,9 +153,9 @@ class SmallShard:
 
     def load(self, plan):
         """Fill the plan's buffers, and return the damage that it finds."""
-        for _, position, buffer, _ in plan.lay_out(100, 300):
+        for _, position, buffer, _ in placing.lay_out(plan, 100, 300):
             buffer[:] = self.log[position : position + len(buffer)].ljust(len(buffer), b"\0")
-        return plan.verify()
+        return Verification(plan).finish()
 
     def fetch(self, reads, **limits):
         plan = self.plan(reads, **limits)

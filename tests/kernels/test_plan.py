@@ -1,38 +1,13 @@
-import random
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from siltmq._errors import ErrorCode
+from siltmq._kernels import placing
 from siltmq._kernels.frame import HEADER_BYTES
-from siltmq._kernels.reads import Reads
-from siltmq._storage.policy import Policy
-from tests.kernels.garbage import mangle
-from tests.kernels.small_shard import LOTS, SPAN, SmallShard, policies_of, route_of
+from tests.kernels.plans import BATCH, SIZE, offsets_in, reads_of, shard_with
+from tests.kernels.small_shard import LOTS, SPAN, SmallShard, route_of
 from tests.support.batches import build_batch, parse_batches, parse_records
-
-BATCH = build_batch([b"v"])
-SIZE = len(BATCH)
-
-
-def reads_of(*offsets, max_bytes=LOTS):
-    reads = Reads()
-    for partition, offset in enumerate(offsets):
-        reads.want("t", partition, offset, max_bytes)
-    return reads
-
-
-def shard_with(queues, interval=0):
-    shard = SmallShard(interval)
-    shard.append(*((queue, BATCH) for queue in queues))
-    return shard
-
-
-def offsets_in(plan, index=0):
-    error, data = plan.outcome(index)
-    assert error == ErrorCode.NONE
-    return [record.offset for record in parse_records(data)]
 
 
 @given(
@@ -137,54 +112,6 @@ def test_a_topic_that_joins_the_reads_in_mid_plan_waits_for_the_next():
 
 
 @pytest.mark.parametrize(
-    ("max_gap", "gap_room", "sizes"),
-    [(SIZE - 1, LOTS, [1, 1, 1]), (SIZE, LOTS, [5]), (SIZE, 2 * SIZE - 1, [3, 1])],
-)
-def test_nearby_batches_share_a_read_while_there_is_room_for_gaps(max_gap, gap_room, sizes):
-    shard = shard_with([1, 9, 0, 9, 1])
-    plan = shard.plan(reads_of(0, 0))
-    shard.gather(plan)
-    extents = plan.lay_out(max_gap, gap_room)
-    assert [len(buffer) / SIZE for _, _, buffer, _ in extents] == sizes
-    assert extents[0][:2] == (0, HEADER_BYTES)
-
-
-def test_queues_that_share_a_place_are_each_read_whole():
-    shard, reads = shard_with([0, 0]), reads_of(0)
-    shard.routes["alias"] = route_of(1)
-    reads.want("alias", 0, 1, LOTS)
-    plan = shard.fetch(reads)
-    assert (offsets_in(plan, 0), offsets_in(plan, 1)) == ([0, 1], [1])
-
-
-@pytest.mark.parametrize("interval", [0, 4096])
-def test_no_flipped_bit_is_served_and_what_comes_before_it_is(interval):
-    shard, position = shard_with([0, 0, 1], interval), HEADER_BYTES + SIZE
-    for bit in range(8 * SIZE):
-        shard.log[position + bit // 8] ^= 1 << bit % 8
-        assert offsets_in(shard.fetch(reads_of(0))) == [0]
-        plan = shard.plan(reads_of(1, 0))
-        shard.gather(plan)
-        assert shard.load(plan) == [(0, 0, 1, position)]
-        assert plan.outcome(0) == (ErrorCode.CORRUPT_MESSAGE, b"")
-        assert offsets_in(plan, 1) == [0]
-        shard.log[position + bit // 8] ^= 1 << bit % 8
-
-
-def test_a_mangled_log_gives_a_sound_prefix_or_an_error():
-    rng, shard = random.Random(1), shard_with([0] * 6, interval=3 * SIZE)
-    sound, log = shard.fetch(reads_of(1)).outcome(0)[1], shard.log
-    for _ in range(2000):
-        shard.log, plan = mangle(rng, log), shard.plan(reads_of(1))
-        shard.gather(plan)
-        damage = shard.load(plan)
-        error, data = plan.outcome(0)
-        assert sound.startswith(data)
-        assert len(data) % SIZE == 0
-        assert bool(error) == bool(damage) == (not data)
-
-
-@pytest.mark.parametrize(
     "entries", [b"", SPAN.pack(0, 1, 0, HEADER_BYTES + SIZE, 1, SIZE, 0, 0, 0)]
 )
 def test_a_hole_in_the_index_is_damage_and_is_not_skipped(entries):
@@ -216,35 +143,6 @@ def test_kept_reads_find_a_queue_whose_row_has_moved():
         assert offsets_in(shard.fetch(reads)) == [0, 1]
 
 
-def test_nothing_comes_out_of_a_plan_that_was_not_loaded():
-    shard = shard_with([0])
-    plan = shard.plan(reads_of(0))
-    shard.gather(plan)
-    with pytest.raises(IndexError):
-        plan.outcome(0)
-    with pytest.raises(ValueError, match="not laid out"):
-        plan.verify()
-
-
-@pytest.mark.parametrize("step", [1, SIZE, 3 * SIZE])
-def test_verifying_in_steps_gives_what_verifying_at_once_does(step):
-    shard, plans = shard_with([0, 1, 0, 3, 0, 1, 3]), []
-    shard.log[HEADER_BYTES + 3 * SIZE - 1] ^= 1
-    shard.log[HEADER_BYTES + 4 * SIZE - 1] ^= 1
-    for _ in range(2):
-        plans.append(plan := shard.plan(reads_of(0, 0, 0, 0)))
-        shard.gather(plan)
-    for _, position, buffer, _ in plan.lay_out(0, 0):
-        buffer[:] = shard.log[position : position + len(buffer)]
-    while left := plan.unverified_bytes:
-        plan.verify_some(step)
-        assert plan.unverified_bytes < left
-        assert not plan.unverified_bytes or left - plan.unverified_bytes <= max(step, SIZE)
-    assert plan.verify() == shard.load(plans[0]) == [(0, 3, 0, HEADER_BYTES + 3 * SIZE)]
-    assert [plan.outcome(n) for n in range(4)] == [plans[0].outcome(n) for n in range(4)]
-    assert (plan.size, plan.records) == (3 * SIZE, 3)
-
-
 def test_a_postponed_queue_gets_no_error_and_takes_no_room_from_others():
     shard = shard_with([0, 0])
     shard.move_index_to_disk()
@@ -264,57 +162,7 @@ def test_a_sequel_holds_what_the_same_reader_gets_next():
     sequel = plan.sequel(2 * SIZE)
     for each in (sequel, None):
         shard.gather(each := each or sequel.afresh())
-        assert each.extents(0, shard.policies) == [
-            (0, HEADER_BYTES + SIZE, SIZE, 0),
-            (0, HEADER_BYTES + 4 * SIZE, SIZE, 2),
+        assert placing.extents(each, 0, shard.policies) == [
+            (0, HEADER_BYTES + SIZE, SIZE, 0, SIZE, 1),
+            (0, HEADER_BYTES + 4 * SIZE, SIZE, 2, SIZE, 1),
         ]
-
-
-def test_a_topic_with_a_cache_limit_shares_no_read_with_others():
-    shard, policies = shard_with([0, 1, 2, 3, 4]), policies_of()
-    policies.assign(0, 1, 0, Policy())
-    policies.assign(1, 1, 1, Policy())
-    policies.assign(2, 2, 2, Policy(cache_bytes=0))
-    plan = shard.plan(reads_of(*[0] * 5))
-    shard.gather(plan)
-    reads = [(len(buffer) // SIZE, queue) for *_, buffer, queue in plan.lay_out(0, 0, policies)]
-    assert reads == [(2, 0), (2, 2), (1, 4)]
-
-
-@given(
-    frames=st.lists(st.lists(st.integers(0, 1), min_size=1), min_size=1, max_size=6),
-    interval=st.sampled_from([0, 4096]),
-    max_gap=st.sampled_from([0, HEADER_BYTES + 40]),
-    run_bytes=st.sampled_from([SIZE - 1, 3 * SIZE, LOTS]),
-    lent=st.randoms(use_true_random=False),
-)
-def test_borrowed_runs_give_what_a_copy_would_and_stay_unchanged(
-    frames, interval, max_gap, run_bytes, lent
-):
-    shard = SmallShard(interval)
-    for queues in frames:
-        shard.append(*((queue, BATCH) for queue in queues))
-    copied, plan, log = shard.fetch(reads_of(0, 0)), shard.plan(reads_of(0, 0)), bytes(shard.log)
-    shard.gather(plan)
-    assert plan.backlog_bytes == SIZE * sum(map(len, frames))
-    for first, _, position, size, _ in plan.runs(max_gap, run_bytes):
-        assert size <= run_bytes
-        part = lent.choice([size, size // 2, 0])
-        end = plan.borrow(first, position, memoryview(shard.log)[position : position + part])
-        assert end == position + size if part == size else position <= end <= position + part
-    assert shard.load(plan) == []
-    assert shard.log == log
-    for index in range(2):
-        assert plan.outcome(index) == copied.outcome(index)
-
-
-def test_a_borrowed_batch_is_verified_and_not_read_again():
-    shard = shard_with([0, 0])
-    plan = shard.plan(reads_of(0))
-    shard.gather(plan)
-    [(first, _, position, size, _)] = plan.runs(0, LOTS)
-    memory = memoryview(shard.log[position : position + size])
-    memory[-1] ^= 1
-    plan.borrow(first, position, memory)
-    assert plan.lay_out(0, 0) == []
-    assert (plan.verify(), offsets_in(plan)) == ([], [0])

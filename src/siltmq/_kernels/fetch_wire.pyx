@@ -165,7 +165,7 @@ cdef int write_records(Writer writer, list pieces, Plan plan, Answer* answer) ex
             while (
                 index < answer.part_count
                 and parts[index].slice < 0
-                and parts[index].loan == part.loan
+                and parts[index].memory == part.memory
                 and parts[index].start == end
             ):
                 end += parts[index].span.size

@@ -2,10 +2,8 @@ from collections.abc import Callable
 from typing import Any, Self, final
 
 from . import Bytes
-from .chunk import Chunk
 from .ledger import Ledger
 from .memtable import MemTable
-from .policies import Policies
 from .reads import Reads
 from .route import Routes
 
@@ -29,7 +27,7 @@ class Source:
 
 @final
 class Plan:
-    """One answer to a `Reads`. Call `gather` until it is done, then `lay_out`, then `verify`."""
+    """One answer to a `Reads`. Call `gather` until it is done; `placing` and `verifying` follow."""
 
     @property
     def size(self) -> int: ...
@@ -42,7 +40,9 @@ class Plan:
     @property
     def slice_count(self) -> int: ...
     @property
-    def unverified_bytes(self) -> int: ...
+    def indexed_spans(self) -> int:
+        """How many came through `take`. A reader near the end of its queues has none."""
+
     @property
     def room_bytes(self) -> int:
         """What is left of the limit of the partition that `gather` named."""
@@ -71,7 +71,7 @@ class Plan:
         slice_bytes: int,
     ) -> Self: ...
     def gather(self) -> tuple[int, int, int] | None:
-        """Plan from the memory tables, up to a queue that needs entries from disk.
+        """Plan from memory tables and loans, up to a queue that needs entries from disk.
 
         Returns that queue's shard, id and offset; pass its entries to `take`, and call again.
         """
@@ -91,37 +91,6 @@ class Plan:
     def afresh(self) -> Plan:
         """A new plan for what this sequel is for."""
 
-    def runs(self, max_gap: int, max_bytes: int) -> list[tuple[int, int, int, int, int]]:
-        """Spans of one queue that lie side by side: first part, shard, position, size and queue."""
-
-    def borrow(self, first: int, position: int, memory: memoryview) -> int:
-        """Before `lay_out`. A run's spans that lie in this memory are verified and sent from there.
-
-        Returns the position after the last of them.
-        """
-
-    def lay_out(
-        self,
-        max_gap: int,
-        gap_room: int,
-        policies: Policies | None = None,
-        take: Callable[[int], bytearray | Chunk] = ...,
-    ) -> list[tuple[int, int, memoryview, int]]:
-        """The shard, position, buffer and first queue of each read to make.
-
-        Parts at most `max_gap` apart share a read, until `gap_room` bytes are wasted on gaps. A
-        topic whose policy limits its cache shares none with other topics.
-        """
-
-    def extents(self, max_gap: int, policies: Policies) -> list[tuple[int, int, int, int]]:
-        """As `lay_out`, with sizes in place of buffers."""
-
-    def verify_some(self, max_bytes: int) -> None:
-        """Do about this much of what `verify` has to do."""
-
-    def verify(self) -> list[tuple[int, int, int, int | None]]:
-        """Check the buffers. Returns the shard, queue, offset and position of any damage."""
-
     def refuse(self, shard: int, queue: int, error: int) -> None:
         """Take no more for a queue, and give it this error unless it has batches."""
 
@@ -131,7 +100,7 @@ class Plan:
     @property
     def has_filters(self) -> bool: ...
     def unfiltered(self) -> list[tuple[int, int, int, int, int, int, Any]]:
-        """After `verify`: the answers that must go through `replace` before they are sent.
+        """Once verified: the answers that must go through `replace` before they are sent.
 
         Each is its index, shard and queue, the offset asked for, an offset before which no batch
         that could match is left out, the leader epoch there, and the filter.

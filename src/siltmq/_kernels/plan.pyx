@@ -1,18 +1,16 @@
-"""Turns wanted partitions into places in the log, and checks what is read from there."""
+"""Turns wanted partitions into the spans that answer them."""
 
 cimport cython
 from libc.stdint cimport INT64_MAX
-from libc.stdlib cimport qsort
-from libc.string cimport memmove
 
-from . cimport batch as b
 from . cimport codes
 from .ledger cimport Queue
-from .memory cimport load32, load64, row_at
+from .loans cimport LentSpan, find_lent
+from .memory cimport row_at
 from .memtable cimport MemTable
 from .reads cimport route_of
 from .route cimport Lens, Route, place_of
-from .spans cimport Walk, begin_walk, is_sound, next_batch, padding_of
+from .spans cimport padding_of
 from .transactions cimport QueueTransactions, Transactions
 
 from .route import FORBIDDEN
@@ -31,6 +29,7 @@ cdef class Source:
     def __cinit__(self, Ledger ledger not None, list tables not None, open_slice):
         self.ledger = ledger
         self.tables = tables
+        self.loans = Loans.__new__(Loans)
         self.open_slice = open_slice
         self.nearer_node = -1
 
@@ -57,29 +56,6 @@ cdef inline Queue* find_queue(Ledger ledger, Read* read, uint64_t queue_id) noex
     if queue != NULL:
         read.ledger_row = queue - <Queue*>rows.data
     return queue
-
-
-cdef int by_place(const void* left, const void* right) noexcept nogil:
-    cdef Part* one = (<Part**>left)[0]
-    cdef Part* other = (<Part**>right)[0]
-    if one.shard != other.shard:
-        return -1 if one.shard < other.shard else 1
-    return (one.span.position > other.span.position) - (one.span.position < other.span.position)
-
-
-cdef bint may_share_read(Policies policies, uint64_t queue, uint64_t other) noexcept:
-    """One topic pays for a read's place in the cache, so one with a limit reads alone."""
-    return (
-        policies is None
-        or queue == other
-        or policies.range_of(queue).topic == policies.range_of(other).topic
-        or (policies.rule_of(queue).cache_bytes < 0 and policies.rule_of(other).cache_bytes < 0)
-    )
-
-
-cdef inline bint may_borrow(Part* part) noexcept:
-    """Verifying closes up the headers of frames, which must not happen in shared memory."""
-    return part.slice < 0 and part.loan < 0 and not padding_of(&part.span)
 
 
 @cython.final
@@ -113,7 +89,7 @@ cdef class Plan:
         self.answers = Vector(sizeof(Answer))
         self.parts = Vector(sizeof(Part))
         self.slices = []
-        self.loans = []
+        self.memories = []
         self.damage = []
 
     @property
@@ -144,7 +120,7 @@ cdef class Plan:
                 continue
             if answer.offset < answer.end_offset:
                 self.is_open = True
-                if not self.take_from_memory(answer):
+                if not (self.take_from_tables(answer) or self.take_from_loans(answer)):
                     return answer.place.shard, answer.place.queue, answer.next_offset
         return None
 
@@ -214,7 +190,7 @@ cdef class Plan:
             answer.place = place[0]
         return answer
 
-    cdef bint take_from_memory(self, Answer* answer) except -1:
+    cdef bint take_from_tables(self, Answer* answer) except -1:
         """Plan from the memory tables. False if the next offset isn't in them."""
         cdef MemTable table
         cdef Span* span
@@ -230,12 +206,29 @@ cdef class Plan:
                 index = table.following(index)
         return False
 
+    cdef bint take_from_loans(self, Answer* answer) except -1:
+        """Plan from what has been read ahead. False if the index must be asked for more."""
+        cdef Loans loans = (<Source>self.sources[answer.place.shard]).loans
+        cdef const LentSpan* lent = find_lent(loans, answer.place.queue, answer.next_offset)
+        cdef Span span
+        while lent != NULL:
+            span = lent.span
+            if not self.take_span(answer, &span):
+                return True
+            lent = find_lent(loans, answer.place.queue, answer.next_offset)
+            # The index would most likely give a span that doesn't fit.
+            if lent == NULL and answer.size and answer.size + span.size > answer.max_bytes:
+                self.limited, self.is_open = True, False
+                return True
+        return False
+
     def take(self, entries):
         cdef View view = View(entries)
         cdef size_t index
         for index in range(view.size // sizeof(Span)):
             if not self.is_open:
                 break
+            self.indexed_spans += 1
             self.take_span(
                 <Answer*>row_at(self.answers, self.answers.count - 1), <Span*>view.data + index
             )
@@ -321,11 +314,10 @@ cdef class Plan:
         cdef Part* part = <Part*>self.parts.add()
         part.span = span[0]
         part.shard = answer.place.shard
-        part.loan = -1
+        part.memory = -1
         if piece is None:
             part.slice = -1
             self.copy_room -= span.size
-            self.unverified_bytes += span.size
         else:
             part.slice = len(self.slices)
             self.slices.append(piece)
@@ -383,177 +375,13 @@ cdef class Plan:
             self.damage.append((answer.place.shard, answer.place.queue, answer.offset, position))
         return 0
 
-    def runs(self, uint64_t max_gap, uint64_t max_bytes):
-        cdef Part* parts = <Part*>self.parts.data
-        cdef Span* span
-        cdef size_t index = 0, first
-        cdef uint64_t start, end
-        cdef list runs = []
-        while index < self.parts.count:
-            first, start = index, parts[index].span.position
-            end = start
-            while index < self.parts.count:
-                span = &parts[index].span
-                if (
-                    not may_borrow(parts + index)
-                    or span.queue != parts[first].span.queue
-                    or span.position - end > max_gap
-                    or span.position + span.size - start > max_bytes
-                ):
-                    break
-                index, end = index + 1, span.position + span.size
-            if index == first:
-                index += 1
-            else:
-                runs.append((first, parts[first].shard, start, end - start, parts[first].span.queue))
-        return runs
-
-    def borrow(self, size_t first, uint64_t position, memory):
-        if first >= self.parts.count:
-            raise IndexError(first)
-        cdef Part* parts = <Part*>self.parts.data
-        cdef Part* part
-        cdef View view = View(memory)
-        cdef uint64_t end = position
-        cdef size_t index
-        for index in range(first, self.parts.count):
-            part = parts + index
-            if (
-                part.span.queue != parts[first].span.queue
-                or part.span.position + part.span.size > position + view.size
-            ):
-                break
-            if part.span.position >= position and may_borrow(part):
-                part.loan, part.start = len(self.loans), part.span.position - position
-                end = part.span.position + part.span.size
-        self.loans.append(view)
-        return end
-
     cdef View memory_of(self, Part* part):
-        return self.arena_view if part.loan < 0 else self.loans[part.loan]
+        return self.memories[part.memory]
 
-    def extents(self, uint64_t max_gap, Policies policies):
-        return [
-            (shard, position, end - start, queue)
-            for shard, position, start, end, queue in self.place_parts(max_gap, INT64_MAX, policies)
-        ]
-
-    def lay_out(self, uint64_t max_gap, uint64_t gap_room, Policies policies=None, take=bytearray):
-        cdef list extents = self.place_parts(max_gap, gap_room, policies)
-        if not extents:
-            return extents
-        self.arena = take(extents[-1][3])
-        if len(self.arena) < extents[-1][3]:
-            raise ValueError("the arena is too small")
-        self.arena_view = View(self.arena)
-        arena = memoryview(self.arena)
-        return [
-            (shard, position, arena[start:end], queue)
-            for shard, position, start, end, queue in extents
-        ]
-
-    cdef list place_parts(self, uint64_t max_gap, uint64_t gap_room, Policies policies):
-        """Each read's shard and position, its start and end in the arena, and its first queue."""
-        cdef Vector order = Vector(sizeof(Part*))
-        cdef Part* part
-        cdef size_t index, size = 0, first = 0
-        cdef uint64_t shard = 0, start = 0, end = 0, queue = 0
-        cdef list extents = []
-        for index in range(self.parts.count):
-            part = <Part*>row_at(self.parts, index)
-            if part.slice < 0 and part.loan < 0:
-                (<Part**>order.add())[0] = part
-        if order.count == 0:
-            return extents
-        qsort(order.data, order.count, order.width, by_place)
-        for index in range(order.count):
-            part = (<Part**>order.data)[index]
-            if (
-                index
-                and part.shard == shard
-                and part.span.position - end <= min(max_gap, gap_room)
-                and may_share_read(policies, queue, part.span.queue)
-            ):
-                gap_room -= part.span.position - end
-            else:
-                if index:
-                    extents.append((shard, start, first, size, queue))
-                shard, start, first, queue = part.shard, part.span.position, size, part.span.queue
-            part.start = first + (part.span.position - start)
-            end = part.span.position + part.span.size
-            size = part.start + part.span.size
-        extents.append((shard, start, first, size, queue))
-        return extents
-
-    def verify_some(self, int64_t max_bytes):
-        cdef Answer* answer
-        cdef Part* part
-        while self.checked_answers < self.answers.count:
-            answer = <Answer*>row_at(self.answers, self.checked_answers)
-            if self.checked_parts == 0:
-                if max_bytes <= 0:
-                    return
-                self.planned_parts, answer.part_count, answer.size = answer.part_count, 0, 0
-                answer.max_bytes = min(answer.max_bytes, self.max_bytes - self.checked_bytes)
-            while self.checked_parts < self.planned_parts:
-                if max_bytes <= 0:
-                    return
-                part = <Part*>row_at(self.parts, answer.first_part + self.checked_parts)
-                if part.slice < 0:
-                    if self.memory_of(part) is None:
-                        raise ValueError("the plan is not laid out")
-                    max_bytes -= part.span.size
-                    self.unverified_bytes -= part.span.size
-                whole = self.verify_part(answer, part)
-                answer.part_count += part.span.size > 0
-                self.checked_parts += 1
-                if not whole:
-                    if answer.is_filtered:  # what was skipped beyond here doesn't count
-                        answer.next_offset = max(answer.offset, part.span.base_offset)
-                        answer.epoch = part.span.epoch
-                    self.fail(answer, part.span.position)
-                    break
-            self.checked_bytes += answer.size
-            self.checked_answers, self.checked_parts = self.checked_answers + 1, 0
-        self.unverified_bytes = 0
-
-    def verify(self):
-        self.verify_some(INT64_MAX)
-        self.size, self.verified = self.checked_bytes, True
-        return self.damage
-
-    cdef bint verify_part(self, Answer* answer, Part* part) noexcept:
-        """Narrow a part to the sound batches that were asked for. False if it ends early."""
-        cdef Span* span = &part.span
-        if part.slice >= 0:
-            answer.size += span.size
-            self.records += span.last_offset + 1 - span.base_offset
-            return True
-        cdef Walk walk
-        cdef View memory = self.memory_of(part)
-        cdef uint8_t* kept = <uint8_t*>memory.data + part.start
-        cdef bint whole = begin_walk(&walk, span, kept)
-        span.size = 0
-        while whole and walk.left:
-            whole = next_batch(&walk)
-            if span.size == 0:
-                span.position += walk.batch - kept
-                part.start += walk.batch - kept
-                kept = <uint8_t*>walk.batch
-            if not whole or (span.size == 0 and walk.offset <= answer.offset and walk.left):
-                continue
-            if load64(walk.batch + b.BASE_OFFSET) >= answer.end_offset:
-                return False  # an open transaction starts within the span
-            if span.size and answer.size + <int64_t>walk.size > answer.max_bytes:
-                return False
-            if not is_sound(&walk):
-                return False
-            self.records += 0 if answer.is_filtered else load32(walk.batch + b.RECORD_COUNT)
-            if kept + span.size != walk.batch:  # a frame's header lay between
-                memmove(kept + span.size, walk.batch, walk.size)
-            span.size += walk.size
-            answer.size += walk.size
-        return whole
+    cdef Py_ssize_t hold(self, View memory) except -1:
+        """Returns its number, for the parts that lie in it."""
+        self.memories.append(memory)
+        return len(self.memories) - 1
 
     @property
     def is_outdated(self):
@@ -622,8 +450,7 @@ cdef class Plan:
         cdef Answer* answer = <Answer*>row_at(self.answers, index)
         cdef View view = View(batches)
         cdef Part* part = <Part*>self.parts.add()
-        part.slice, part.loan, part.span.size = -1, len(self.loans), view.size
-        self.loans.append(view)
+        part.slice, part.memory, part.span.size = -1, self.hold(view), view.size
         self.size += <int64_t>view.size - answer.size
         self.records += records
         answer.first_part, answer.part_count, answer.size = self.parts.count - 1, 1, view.size

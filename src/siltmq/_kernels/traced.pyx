@@ -11,15 +11,16 @@ from .route cimport Route
 from .writes cimport Write, Writes
 
 
-cdef struct Stretch:
+# Consecutive offsets that a request wrote.
+cdef struct Stored:
     uint64_t queue
     int64_t is_new
     int64_t first
     int64_t end
 
 
-cdef inline tuple fields_of(const Stretch* stretch):
-    return stretch.queue, stretch.first, stretch.end, stretch.is_new != 0
+cdef inline tuple fields_of(const Stored* stored):
+    return stored.queue, stored.first, stored.end, stored.is_new != 0
 
 
 def stored_ranges(Writes writes not None, names):
@@ -28,7 +29,7 @@ def stored_ranges(Writes writes not None, names):
     cdef bint is_traced = False
     cdef size_t index
     cdef Table latest = None
-    cdef Stretch* stretch
+    cdef Stored* stored
     cdef list found = []
     for index in range(writes.rows.count):
         write = <Write*>row_at(writes.rows, index)
@@ -38,15 +39,15 @@ def stored_ranges(Writes writes not None, names):
         if write.error or not is_traced:
             continue
         if latest is None:
-            latest = Table(sizeof(Stretch))
-        stretch = <Stretch*>latest.insert(write.place.queue, write.admitted)
-        if stretch.end != write.base_offset:
-            if stretch.end:
-                found.append(fields_of(stretch))
-            stretch.first = write.base_offset
-        stretch.end = write.base_offset + write.record_count
+            latest = Table(sizeof(Stored))
+        stored = <Stored*>latest.insert(write.place.queue, write.admitted)
+        if stored.end != write.base_offset:
+            if stored.end:
+                found.append(fields_of(stored))
+            stored.first = write.base_offset
+        stored.end = write.base_offset + write.record_count
     for index in range(0 if latest is None else latest.rows.count):
-        found.append(fields_of(<Stretch*>row_at(latest.rows, index)))
+        found.append(fields_of(<Stored*>row_at(latest.rows, index)))
     return found
 
 

@@ -33,6 +33,12 @@ class Pace:
         self._careful_turns = _TURNS_AFTER_A_WRITE
         self._line = asyncio.Lock()
 
+    @property
+    def step_bytes(self) -> int:
+        """How much to do at once."""
+        is_lone = not self._careful_turns and self.scheduler.step_ends_s == math.inf
+        return _LONE_STEP_BYTES if is_lone else STEP_BYTES
+
     def note_write(self) -> None:
         self._careful_turns = _TURNS_AFTER_A_WRITE
 
@@ -47,8 +53,7 @@ class Pace:
         """Count work on this many bytes, unless it has to wait for another turn."""
         if self.scheduler.step_ends_s != math.inf:
             return not self.scheduler.is_step_over
-        step_bytes = STEP_BYTES if self._careful_turns else _LONE_STEP_BYTES
-        if self._spent_bytes >= step_bytes and (now_s := thread_time()) >= self._slice_ends_s:
+        if self._spent_bytes >= self.step_bytes and (now_s := thread_time()) >= self._slice_ends_s:
             self._yielded_s = now_s
             return False
         if not self._spent_bytes:

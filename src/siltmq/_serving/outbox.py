@@ -39,6 +39,7 @@ class Outbox:
         self._pace = pace
         self._on_drained = on_drained
         self._pieces: deque[Piece] = deque()
+        self._has_slices = False
         # The loop's transport has no sendfile, and won't let us poll its own descriptor.
         self._socket: socket.socket | None = None
         self._polling = False
@@ -47,6 +48,7 @@ class Outbox:
 
     def send(self, pieces: list[Piece], has_slices: bool) -> None:
         if has_slices or self._pieces or sum(map(len, pieces)) > STEP_BYTES:
+            self._has_slices = has_slices or (self._has_slices and bool(self._pieces))
             self._pieces += pieces
             if not self.congested:
                 self._pump()
@@ -86,8 +88,8 @@ class Outbox:
     def _pump_now(self) -> None:
         if self._transport.is_closing():
             return
-        if self._is_encrypted:
-            self._encrypt_until_full()
+        if self._is_encrypted or not self._has_slices:
+            self._send_until_full(None)
             return
         try:
             if self._socket is None:
@@ -100,9 +102,10 @@ class Outbox:
         except OSError:
             self._transport.abort()
 
-    def _send_until_full(self, sock: socket.socket) -> None:
+    def _send_until_full(self, sock: socket.socket | None) -> None:
+        """Slices go to `sock`, if there is one, and all else to the transport."""
         while self._pieces and not self._transport.get_write_buffer_size():
-            if not isinstance(piece := self._pieces[0], FileSlice):
+            if not (sock and isinstance(piece := self._pieces[0], FileSlice)):
                 if not self._write_step() or self._transport.is_closing():
                     return
             elif self._pace.scheduler.is_step_over:
@@ -115,25 +118,22 @@ class Outbox:
                 self._polling = True
                 return
 
-    def _encrypt_until_full(self) -> None:
-        while self._pieces and not self._transport.get_write_buffer_size():
-            if not self._write_step() or self._transport.is_closing():
-                return
-
     def _write_step(self) -> bool:
         """A socket takes megabytes at once, and the other clients would wait for that copy."""
-        step, size = list[Piece](), 0
-        while self._pieces and size < STEP_BYTES:
-            if isinstance(piece := self._pieces[0], FileSlice) and not self._is_encrypted:
+        # What is encrypted and unsent is a second copy, which has to stay small.
+        step_bytes = STEP_BYTES if self._is_encrypted else self._pace.step_bytes
+        pieces, step, size = self._pieces, list[Piece](), 0
+        while pieces and size < step_bytes:
+            if type(piece := pieces[0]) is FileSlice and not self._is_encrypted:
                 break
-            self._pieces.popleft()
-            if len(piece) > STEP_BYTES - size:
-                piece, rest = cut(piece, STEP_BYTES - size)
-                self._pieces.appendleft(rest)
+            pieces.popleft()
+            if len(piece) > step_bytes - size:
+                piece, rest = cut(piece, step_bytes - size)
+                pieces.appendleft(rest)
             step.append(piece)
             size += len(piece)
         if size > _UNCOUNTED_BYTES and not self._pace.allows(size):
-            self._pieces.extendleft(reversed(step))
+            pieces.extendleft(reversed(step))
             self._resume_soon()
             return False
         self._transport.writelines(step)  # type: ignore[arg-type]

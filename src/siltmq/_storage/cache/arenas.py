@@ -13,7 +13,7 @@ class Arenas:
     def __init__(self) -> None:
         self._kept: list[Chunk] = []
         self._used: set[Chunk] = set()
-        self._sweep: asyncio.TimerHandle | None = None
+        self._shrinking: asyncio.TimerHandle | None = None
 
     def take(self, size: int) -> bytearray | Chunk:
         """At least this long. It is given out again once no view of it is left."""
@@ -28,19 +28,19 @@ class Arenas:
         if sum(map(len, self._kept)) + len(arena) <= _KEPT_BYTES:
             self._kept.append(arena)
             self._used.add(arena)
-            self._plan_sweep()
+            self._plan_shrinking()
         return arena
 
     def clear(self) -> None:
-        if self._sweep:
-            self._sweep.cancel()
-        self._kept, self._used, self._sweep = [], set(), None
+        if self._shrinking:
+            self._shrinking.cancel()
+        self._kept, self._used, self._shrinking = [], set(), None
 
-    def _plan_sweep(self) -> None:
-        if self._kept and not self._sweep:
-            self._sweep = asyncio.get_running_loop().call_later(_KEPT_S, self._drop_unused)
+    def _plan_shrinking(self) -> None:
+        if self._kept and not self._shrinking:
+            self._shrinking = asyncio.get_running_loop().call_later(_KEPT_S, self._drop_unused)
 
     def _drop_unused(self) -> None:
         self._kept = [arena for arena in self._kept if arena in self._used]
-        self._used, self._sweep = set(), None
-        self._plan_sweep()
+        self._used, self._shrinking = set(), None
+        self._plan_shrinking()

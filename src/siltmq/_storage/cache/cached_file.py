@@ -11,7 +11,6 @@ from operator import attrgetter
 from siltmq._loop.pace import STEP_BYTES
 from siltmq._storage.cache.lane import MAX_RESERVED_BYTES, Flight
 from siltmq._storage.cache.pool import Account, Pool
-from siltmq._storage.cache.scans import Stretches
 from siltmq._storage.cache.visit import NotReadyError, Visit
 from siltmq._storage.disk.interface import Readable
 from siltmq._storage.tiers.store import StoreError
@@ -28,16 +27,25 @@ class CachedFile:
         """How much of it can no longer change. Nothing past that may be asked for."""
         self.is_remote = tier == "cold"
         self.is_closed = False
+        self.lane = pool.lanes[tier]
+        self.generation = 0
+        """A read that began in an earlier one is not kept."""
         self._pool = pool
         self._pages = pool.pages
-        self._lane = pool.lanes[tier]
         self._open_file = open_file
-        self.stretches = Stretches(pool.scans, self._lane, open_file)
         self._id = next(pool.file_ids)
         self._flights: list[Flight] = []
-        self._generation = 0
-        """A read that began in an earlier one is not kept."""
         self._suspect_until_s = -math.inf
+
+    @property
+    def is_suspect(self) -> bool:
+        """It has lately failed, or given wrong bytes. Only what a reader waits for is read."""
+        return asyncio.get_running_loop().time() < self._suspect_until_s
+
+    def open(self) -> Readable:
+        if self.is_closed:
+            raise FileNotFoundError(errno.ENOENT, "it has been replaced")
+        return self._open_file()
 
     def fill(self, buffer: memoryview, offset: int, queue: int, wanted_end: int) -> list[Flight]:
         """Copy what is at hand. The rest is there once these are done, unless they have errors.
@@ -53,7 +61,7 @@ class CachedFile:
                 flight = self._launch(offset, wanted_end, self._pool.account_of(queue))
             size = min(len(buffer), flight.end - offset)
             flight.deliveries.append((buffer[:size], offset))
-            self._lane.hurry(flight)
+            self.lane.hurry(flight)
             awaited.append(flight)
             buffer, offset = buffer[size:], offset + size
         self._count(is_hit=not awaited)
@@ -87,46 +95,59 @@ class CachedFile:
         if flight and flight.error:
             visit.failures[self] = flight.error
             for failed in [each for each in self._flights if each.error and visit.takes_errors]:
-                self._lane.release(failed)
+                self.lane.release(failed)
         if error := visit.failures.get(self):
             raise error.with_traceback(None)
         if flight is None:
             account = self._pool.account_of(queue)
             block_bytes = self._block_bytes(account)
-            size = max(block_bytes, min(fetch_bytes, self._lane.limits.block_bytes))
+            size = max(block_bytes, min(fetch_bytes, self.lane.limits.block_bytes))
             end = max(end, min(wanted_end, offset + size))
-            if not self._lane.can_reserve(end - offset + block_bytes):
+            if not self.lane.can_reserve(end - offset + block_bytes):
                 raise NotReadyError
             self._count(is_hit=False)
             flight = self._launch(offset, end, account, is_whole=True)
-            self._lane.reserve(flight, self._remove)
-        elif not self._lane.is_reserved(flight) and self._lane.can_reserve(
-            flight.end - flight.start
-        ):
-            self._lane.reserve(flight, self._remove)
+            self.lane.reserve(flight, self._remove)
+        elif not self.lane.is_reserved(flight) and self.lane.can_reserve(flight.end - flight.start):
+            self.lane.reserve(flight, self._remove)
         flight.wanted_s = now_s
-        self._lane.hurry(flight)
+        self.lane.hurry(flight)
         visit.miss(flight)
         raise NotReadyError
 
     def prefetch(self, offset: int, end: int, queue: int) -> None:
         """The first wanted page of each read is marked, which tells when a reader gets there."""
         end, account = min(end, self.size), self._pool.account_of(queue)
-        if account.limit_bytes < 4 * self._block_bytes(account) or self._is_suspect():
+        if account.limit_bytes < 4 * self._block_bytes(account) or self.is_suspect:
             return
         while (offset := self._pages.held_until(self._id, offset, end)) < end:
             flight = self._flight_at(offset)
             if flight is None:
-                if not self._lane.takes_guesses:
+                if not self.lane.takes_guesses:
                     return
                 flight = self._launch(offset, end, account, mark=offset)
-                self._lane.guess(flight)
+                self.lane.guess(flight)
             offset = flight.end
 
-    def may_scan(self, offset: int, end: int) -> bool:
-        """Whether to read these bytes past the pool."""
-        is_held = self._pages.held_until(self._id, (offset + end) // 2, end) == end
-        return not (is_held or self._flight_at(offset) or self._is_suspect())
+    def lacks(self, offset: int, end: int) -> bool:
+        """Most of these bytes are neither at hand nor on their way."""
+        middle = self._pages.held_until(self._id, (offset + end) // 2, end)
+        return middle < end and not (self._flights and self._flight_at(middle))
+
+    async def keep(self, offset: int, data: memoryview, account: Account, generation: int) -> None:
+        """Put what was read in that generation into the pool, from the start of a page."""
+        size = min(len(data), account.limit_bytes, self.size - offset)
+        for start in range(0, size, STEP_BYTES):
+            step = data[start : min(start + STEP_BYTES, size)]
+            await self._pool.pace.spend(len(step))
+            if generation == self.generation:
+                self._pages.put(self._id, offset + start, step, *account)
+
+    def mark(self, offset: int) -> None:
+        self._pages.mark(self._id, offset)
+
+    def suspect(self) -> None:
+        self._suspect_until_s = asyncio.get_running_loop().time() + _SUSPECT_S
 
     def distrust(self, offset: int | None = None) -> None:
         """It gave wrong bytes, from `offset` if that is known, and others may be wrong too.
@@ -134,33 +155,30 @@ class CachedFile:
         If that happens again soon, only that place is dropped, and nothing is read ahead. So one
         damaged batch doesn't spoil every read of the file's other queues.
         """
-        self.stretches.clear()
-        if offset is None or not self._is_suspect():
-            self._suspect_until_s = asyncio.get_running_loop().time() + _SUSPECT_S
+        self._pool.sweeps.withdraw_all_of(self)
+        if offset is None or not self.is_suspect:
+            self.suspect()
             self._drop_all()
             return
-        reach = max(self._lane.limits.block_bytes, STEP_BYTES)
+        reach = max(self.lane.limits.block_bytes, STEP_BYTES)
         start, end = offset - offset % reach, offset - offset % reach + 2 * reach
         self._pages.drop(self._id, start, end)
         for flight in [f for f in self._flights if f.data and f.start < end and start < f.end]:
-            self._lane.release(flight)
+            self.lane.release(flight)
 
     def close(self) -> None:
         self.is_closed = True
-        self.stretches.clear()
+        self._pool.sweeps.withdraw_all_of(self)
         self._drop_all()
 
-    def _is_suspect(self) -> bool:
-        return asyncio.get_running_loop().time() < self._suspect_until_s
-
     def _drop_all(self) -> None:
-        self._generation += 1
+        self.generation += 1
         self._pages.forget(self._id)
         for flight in [flight for flight in self._flights if flight.done.done()]:
-            self._lane.release(flight)
+            self.lane.release(flight)
 
     def _block_bytes(self, account: Account) -> int:
-        most = self._lane.limits.block_bytes
+        most = self.lane.limits.block_bytes
         if not self.is_remote:
             return most
         return min(most, self._pool.crowd.block_bytes(max(account.limit_bytes, MAX_RESERVED_BYTES)))
@@ -199,8 +217,8 @@ class CachedFile:
     ) -> Flight:
         """A flight from the block of `offset`, up to `end` or to what is there or on its way."""
         if failed := self._flight_at(offset):
-            self._lane.release(failed)
-        block_bytes, read_bytes = self._block_bytes(account), self._lane.limits.read_bytes
+            self.lane.release(failed)
+        block_bytes, read_bytes = self._block_bytes(account), self.lane.limits.read_bytes
         index = bisect_right(self._flights, offset, key=_START)
         start = max(offset - offset % block_bytes, self._flights[index - 1].end if index else 0)
         end = min(end + -end % block_bytes, self.size + -self.size % block_bytes)
@@ -217,12 +235,12 @@ class CachedFile:
         flight.data = memoryview(b"")
 
     async def _fly(self, account: Account, mark: int, flight: Flight) -> None:
-        buffer, generation = self._lane.take_buffer(flight.end - flight.start), self._generation
+        buffer, generation = self.lane.take_buffer(flight.end - flight.start), self.generation
         try:
             data = await self._read(flight, buffer)
-            await self._keep(flight.start, data, account, generation)
+            await self.keep(flight.start, data, account, generation)
             if mark >= 0 and not flight.deliveries:
-                self._pages.mark(self._id, mark)
+                self.mark(mark)
             while flight.deliveries:
                 wanted, offset = flight.deliveries.pop()
                 await self._pool.pace.spend(len(wanted))
@@ -230,37 +248,28 @@ class CachedFile:
                 wanted[: len(found)] = found
                 wanted[len(found) :] = bytes(len(wanted) - len(found))
             flight.data = data
-            self._lane.give_back(buffer)
+            self.lane.give_back(buffer)
         except Exception as error:
             flight.error = error
-            self._lane.give_back(buffer)
+            self.lane.give_back(buffer)
         except asyncio.CancelledError:
             flight.error = OSError(errno.ECANCELED, "the broker is stopping")
             raise
         finally:
             flight.done.set_result(None)
             flight.wanted_s = asyncio.get_running_loop().time()
-            if not self._lane.is_reserved(flight):
+            if not self.lane.is_reserved(flight):
                 self._remove(flight)
-            elif self.is_closed or generation != self._generation:
-                self._lane.release(flight)
+            elif self.is_closed or generation != self.generation:
+                self.lane.release(flight)
 
     async def _read(self, flight: Flight, buffer: memoryview) -> memoryview:
-        if self.is_closed:
-            raise FileNotFoundError(errno.ENOENT, "it has been replaced")
         size = min(flight.end, self.size) - flight.start
         asked = buffer[: size if self.is_remote else flight.end - flight.start]
-        filled = await self._lane.read(self._open_file(), asked, flight.start)
+        filled = await self.lane.read(self.open(), asked, flight.start)
         if self.is_remote and filled < size:
             raise StoreError("the store gave too few bytes")
         return buffer[: min(filled, size)]
-
-    async def _keep(self, offset: int, data: memoryview, account: Account, generation: int) -> None:
-        for start in range(0, min(len(data), account.limit_bytes), STEP_BYTES):
-            step = data[start : min(start + STEP_BYTES, account.limit_bytes)]
-            await self._pool.pace.spend(len(step))
-            if generation == self._generation:
-                self._pages.put(self._id, offset + start, step, *account)
 
 
 class RemoteIndex:

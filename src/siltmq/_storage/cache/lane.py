@@ -5,7 +5,7 @@ Tenants advance by their weights, and those that are outranked get only some of 
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from time import perf_counter
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from siltmq._priority.scheduler import Scheduler
 from siltmq._priority.share import NORMAL, Share
 from siltmq._records.compression import scratch_buffer
 from siltmq._storage.cache.counters import ColdReads
-from siltmq._storage.disk.interface import Readable
+from siltmq._storage.disk.interface import Ranges, Readable, read_ranges
 
 
 class Limits(NamedTuple):
@@ -80,7 +80,7 @@ class Lane:
         self._guesses = self._outranked = 0
         self._spare_buffers: list[memoryview] = []
         self._reserved: dict[Flight, Callable[[Flight], None]] = {}
-        self._sweep: asyncio.TimerHandle | None = None
+        self._expiry: asyncio.TimerHandle | None = None
         self._is_closed = False
 
     @property
@@ -113,17 +113,11 @@ class Lane:
         if self.limits is DISK:
             self._spare_buffers.append(buffer)
 
-    async def read(self, file: Readable, buffer: memoryview, offset: int) -> int:
-        counters, began_s = self._counters, perf_counter()
-        counters.count += 1
-        try:
-            filled = await file.read_into(buffer, offset)
-        except OSError:
-            counters.errors += 1
-            raise
-        counters.size_bytes += filled
-        counters.durations.observe(perf_counter() - began_s)
-        return filled
+    def read(self, file: Readable, buffer: memoryview, offset: int) -> Awaitable[int]:
+        return self._count(file.read_into(buffer, offset), 1)
+
+    def read_ranges(self, file: Readable, buffer: memoryview, ranges: Ranges) -> Awaitable[int]:
+        return self._count(read_ranges(file, buffer, ranges), len(ranges))
 
     def can_reserve(self, size: int) -> bool:
         """Makes room, if it can, by ending reservations that have served or are forgotten."""
@@ -142,8 +136,8 @@ class Lane:
     def reserve(self, flight: Flight, on_release: Callable[[Flight], None]) -> None:
         """Keep a flight's outcome for a fetch that won't wait, as the pool may have no room."""
         self._reserved[flight] = on_release
-        if self._sweep is None:
-            self._sweep = asyncio.get_running_loop().call_later(_KEPT_S, self._release_forgotten)
+        if self._expiry is None:
+            self._expiry = asyncio.get_running_loop().call_later(_KEPT_S, self._release_forgotten)
 
     def is_reserved(self, flight: Flight) -> bool:
         return flight in self._reserved
@@ -157,16 +151,28 @@ class Lane:
         self._ahead.clear()
         for worker in self._workers:
             worker.cancel()
-        if self._sweep:
-            self._sweep.cancel()
+        if self._expiry:
+            self._expiry.cancel()
+
+    async def _count(self, reading: Awaitable[int], requests: int) -> int:
+        counters, began_s = self._counters, perf_counter()
+        counters.count += requests
+        try:
+            filled = await reading
+        except OSError:
+            counters.errors += 1
+            raise
+        counters.size_bytes += filled
+        counters.durations.observe(perf_counter() - began_s)
+        return filled
 
     def _release_forgotten(self) -> None:
-        loop, self._sweep = asyncio.get_running_loop(), None
+        loop, self._expiry = asyncio.get_running_loop(), None
         for flight in list(self._reserved):
             if flight.done.done() and (flight.wanted_s or 0) < loop.time() - _KEPT_S:
                 self.release(flight)
         if self._reserved:
-            self._sweep = loop.call_later(_KEPT_S, self._release_forgotten)
+            self._expiry = loop.call_later(_KEPT_S, self._release_forgotten)
 
     def _staff(self, limit: int) -> None:
         if len(self._workers) < limit:

@@ -18,7 +18,7 @@ from siltmq._storage.cache.counters import CacheCounters
 from siltmq._storage.cache.crowd import Crowd
 from siltmq._storage.cache.lane import DISK, STORE, Flight, Lane
 from siltmq._storage.cache.read_ahead import ReadAhead
-from siltmq._storage.cache.scans import ScanMemory
+from siltmq._storage.cache.sweep_memory import SweepMemory
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Pool:
         self.scheduler = Scheduler()
         self.pace = Pace(self.scheduler)
         self.arenas = Arenas()
-        self.scans = ScanMemory(limit_bytes // 2)
+        self.sweeps = SweepMemory(limit_bytes // 2)
         self.crowd = Crowd(clock)
         self.read_ahead = ReadAhead(self.pages)
         self.lanes = {
@@ -101,7 +101,7 @@ class Pool:
     def close(self) -> None:
         self.read_ahead.close()
         self.arenas.clear()
-        self.scans.close()
+        self.sweeps.close()
         for lane in self.lanes.values():
             lane.close()
 

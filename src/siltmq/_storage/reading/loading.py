@@ -4,25 +4,22 @@ import asyncio
 import errno
 
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._kernels import placing
 from siltmq._kernels.plan import Plan
+from siltmq._kernels.verifying import Verification
 from siltmq._loop.pace import STEP_BYTES
 from siltmq._storage.cache.cached_file import CachedFile
 from siltmq._storage.cache.lane import Flight
 from siltmq._storage.cache.pool import Pool
+from siltmq._storage.cache.sweep import Sweep
 from siltmq._storage.disk.interface import File
 from siltmq._storage.files.damage import HoleError
 from siltmq._storage.files.settled import FileDamageError, ReplacedError
 from siltmq._storage.log.milestone import shard_closed
 from siltmq._storage.positions import offset_of, segment_of
 from siltmq._storage.reading.gathering import READ_COST_BYTES, code_for_damage
-from siltmq._storage.reading.routes import (
-    MAX_GAP_BYTES,
-    Shards,
-    cached_file,
-    is_scanning,
-    require_shard,
-    stretches_for,
-)
+from siltmq._storage.reading.routes import MAX_GAP_BYTES, Shards, cached_file, require_shard
+from siltmq._storage.reading.sweeping import add_sweeps, is_scanning
 
 _GAP_ROOM_BYTES = 4 << 20
 # A smaller plan never waits for its turn behind backlog readers.
@@ -37,6 +34,7 @@ class Loading:
         self.has_missed = False
         self.has_met_mark = False
         self.is_remote = False
+        self.is_scanning = is_scanning(plan, pool)
         self.queue = 0
         """One of those that are read through the pool."""
         self._plan = plan
@@ -44,6 +42,7 @@ class Loading:
         self._pool = pool
         self._waits = waits
         self._is_paced = plan.size > _UNPACED_BYTES
+        self._sweeps: list[Sweep] = []
         self._flights: list[tuple[int, int, memoryview, CachedFile, list[Flight]]] = []
         self._evicted: list[tuple[int, int, memoryview, File]] = []
         self._obstacles: dict[tuple[int, int], OSError] = {}
@@ -52,10 +51,9 @@ class Loading:
         """Copy what is at hand, and ask for the rest. Raises ReplacedError for a stale plan."""
         pool = self._pool
         pool.counters.page_cache.hits += self._plan.slice_count
-        if is_scanning(self._plan.backlog_bytes, pool):
-            self._borrow()
-        for shard_id, position, whole, queue in self._plan.lay_out(
-            MAX_GAP_BYTES, _GAP_ROOM_BYTES, pool.policies, pool.arenas.take
+        self._borrow()
+        for shard_id, position, whole, queue in placing.lay_out(
+            self._plan, MAX_GAP_BYTES, _GAP_ROOM_BYTES, pool.policies, pool.arenas.take
         ):
             for start in range(0, len(whole), STEP_BYTES):
                 buffer = whole[start : start + STEP_BYTES]
@@ -70,6 +68,12 @@ class Loading:
         """Reports any damage, and returns all failures. Raises ReplacedError for a stale plan."""
         if self._evicted:
             await self._read_evicted()
+        for sweep in self._sweeps:
+            await sweep.wait()
+            if isinstance(sweep.error, OSError):
+                raise ReplacedError from sweep.error
+            if sweep.error:
+                raise sweep.error
         for shard_id, position, buffer, file, flights in self._flights:
             for flight in flights:
                 await flight.wait()
@@ -79,27 +83,34 @@ class Loading:
                 if not isinstance(error, OSError):
                     raise error
                 self._give_up(shard_id, position, buffer, error)
-        while self._is_paced and self._plan.unverified_bytes:
-            await self._pool.pace.spend(min(STEP_BYTES, self._plan.unverified_bytes) // 2)
-            self._plan.verify_some(STEP_BYTES)
-        return [self._explain(*damage) for damage in self._plan.verify()]
+        verification, pace = Verification(self._plan), self._pool.pace
+        while self._is_paced and verification.left_bytes:
+            await pace.spend(min(step_bytes := pace.step_bytes, verification.left_bytes) // 4)
+            verification.advance(step_bytes)
+        return [self._explain(*damage) for damage in verification.finish()]
 
     def _borrow(self) -> None:
-        plan, lookups = self._plan, self._pool.counters.pool
-        for scan in stretches_for(plan, self._shards, self._pool, plan.backlog_bytes):
-            stretch, self.queue = scan.stretch, scan.queue
-            end = plan.borrow(scan.first_part, scan.position, stretch.data)
-            stretch.is_spent |= offset_of(end) == stretch.end
-            self.has_met_mark |= stretch.is_marked
-            stretch.is_marked = False
-            lookups.hits += not scan.is_new
-            lookups.misses += scan.is_new
-            self.has_missed |= scan.is_new
-            if not stretch.done.done():
-                scan.file.stretches.lane.hurry(stretch)
-                self._flights.append(
-                    (scan.shard, scan.position, stretch.data, scan.file, [stretch])
-                )
+        """Place what sweeps have read or are reading, and have new ones read what suits them."""
+        plan, pool = self._plan, self._pool
+        pool.counters.pool.hits += self._take_loans()
+        if added := list(add_sweeps(plan, self._shards, pool, is_scan=self.is_scanning)):
+            self.has_missed = True
+            pool.counters.pool.misses += len(added)
+            self._take_loans()
+
+    def _take_loans(self) -> int:
+        borrowed: dict[Sweep, int] = placing.borrow(self._plan)
+        for sweep, size in borrowed.items():
+            self.queue = sweep.queues[0]
+            # To its end, or its last part would go through the pool for nothing.
+            self.is_scanning |= sweep.is_scan
+            self.has_met_mark |= sweep.is_marked
+            sweep.is_marked = False
+            sweep.unread_bytes -= size
+            if not sweep.done.done():
+                sweep.file.lane.hurry(sweep)
+                self._sweeps.append(sweep)
+        return len(borrowed)
 
     def _fill(self, shard_id: int, position: int, buffer: memoryview, queue: int, run: int) -> None:
         """`run` is how many bytes are wanted from there on, in this step and in later ones."""

@@ -1,15 +1,17 @@
 import asyncio
+import errno
 
 import pytest
 
 from siltmq._errors import ErrorCode
 from siltmq._kernels.reads import Reads
-from siltmq._storage.cache import scans
-from siltmq._storage.reading import routes
+from siltmq._storage.cache import sweep_memory
+from siltmq._storage.reading import sweeping
 from tests.storage.cache.backlogs import KIB, MIB, backlog, fetch_many, pool_of, replay
 from tests.storage.stories import SHARD, flip, locate
 from tests.storage.tiers.stories import mark
 from tests.support.batches import parse_records
+from tests.support.simulated_disk import SimulatedFile
 from tests.support.simulation import simulated
 
 POOL = {"cache.bytes": 2 * MIB}
@@ -17,10 +19,10 @@ KEY = "a", 0
 
 
 @pytest.fixture(autouse=True)
-def _small_stretches(monkeypatch):
-    monkeypatch.setattr(scans, "_CHUNK_BYTES", 256 * KIB)
-    monkeypatch.setattr(scans, "_LEAST_BYTES", 32 * KIB)
-    monkeypatch.setattr(routes, "STRETCH_BYTES", 100 * KIB)
+def _small_sweeps(monkeypatch):
+    monkeypatch.setattr(sweep_memory, "_CHUNK_BYTES", 256 * KIB)
+    monkeypatch.setattr(sweeping, "_LEAST_SCAN_BYTES", 32 * KIB)
+    monkeypatch.setattr(sweeping, "_SWEEP_BYTES", 128 * KIB)
 
 
 @pytest.mark.parametrize("layout", ["settled", "unsettled"])
@@ -33,11 +35,11 @@ async def test_a_backlog_larger_than_the_pool_is_read_once_and_past_it(layout, p
         for key, values in (await fetch_many(site, offsets, partition_bytes)).items():
             assert values == site.sent[key][offsets[key] :][: len(values)]
             offsets[key] += len(values)
-        assert 0 < pool.scans.size_bytes <= MIB
+        assert 0 < pool.sweeps.size_bytes <= MIB
     assert pool.pages.data_bytes < 2 * MIB
     assert pool.counters.cold_reads["hot"].size_bytes < 6.5 * MIB
     await asyncio.sleep(15)
-    assert pool.scans.size_bytes == 0
+    assert pool.sweeps.size_bytes == 0
 
 
 @simulated
@@ -83,3 +85,42 @@ async def test_a_scan_goes_on_when_its_file_is_replaced():
     await site.broker.partitions.require(site.broker.topics.require("a"), 1).delete_before(-1)
     await scan
     assert files.isdisjoint(site.manifest().settled)
+
+
+@simulated
+async def test_a_scan_stays_out_of_the_pool_to_its_end_and_plans_its_spans_once():
+    site = await backlog("settled", 8 * MIB, POOL)
+    await replay(site, [KEY], 70_000, pause_s=0.2)
+    counters, fetches = pool_of(site).counters, len(site.sent[KEY]) // 2
+    assert pool_of(site).pages.data_bytes == 0
+    assert counters.index.hits < fetches
+
+
+@pytest.mark.parametrize("message_bytes", [1500, 30_000])
+@pytest.mark.parametrize("partitions", [1, 2])
+@simulated
+async def test_a_scan_of_the_log_gives_scattered_and_small_batches_whole(partitions, message_bytes):
+    settings, size = {"cache.bytes": 512 * KIB}, partitions * 330 * KIB
+    topics = {"a": (partitions, {})}
+    site = await backlog("unsettled", size, settings, topics=topics, message_bytes=message_bytes)
+    await asyncio.gather(replay(site, [KEY]), replay(site, [KEY]))
+    assert pool_of(site).sweeps.size_bytes
+
+
+@pytest.mark.parametrize("fault", ["a bad sector", "a short file"])
+@simulated
+async def test_a_sweep_that_fails_costs_only_the_queue_at_fault(fault, monkeypatch):
+    site = await backlog("unsettled", 4 * MIB, POOL)
+    path, at = locate(site.disk, mark("a", 1, 0), SHARD)
+    read_into = SimulatedFile.read_into
+
+    async def fail(file, buffer, offset):
+        if file.path != path or not offset <= at + 15_000 < offset + len(buffer):
+            return await read_into(file, buffer, offset)
+        if fault == "a bad sector":
+            raise OSError(errno.EIO, "Input/output error")
+        return await read_into(file, buffer[: at + 15_000 - offset], offset)
+
+    monkeypatch.setattr(SimulatedFile, "read_into", fail)
+    answers = await fetch_many(site, {("a", 0): 2, ("a", 1): 0}, 40_000)
+    assert answers == {KEY: site.sent[KEY][2:3], ("a", 1): ErrorCode.CORRUPT_MESSAGE}

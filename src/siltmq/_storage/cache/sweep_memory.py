@@ -1,0 +1,93 @@
+"""The memory of sweeps. It is taken as it is needed, and given back when nobody scans."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from siltmq._kernels.chunk import Chunk
+
+if TYPE_CHECKING:
+    from siltmq._storage.cache.cached_file import CachedFile
+    from siltmq._storage.cache.sweep import Sweep
+
+_CHUNK_BYTES = 4 << 20
+# For this long, a sweep that nobody has read yet keeps its memory from others.
+_PATIENCE_S = 1.0
+_KEPT_S = 5.0
+
+
+class _Shelf:
+    """A chunk, given out from its start on."""
+
+    def __init__(self) -> None:
+        self.chunk = Chunk(_CHUNK_BYTES)
+        self.used_bytes = 0
+        self.sweeps: list[Sweep] = []
+
+    def clear(self, unread_before_s: float) -> bool:
+        """Let go of the sweeps, unless one is still wanted. Returns whether it is empty now."""
+        for sweep in self.sweeps:
+            is_wanted = sweep.unread_bytes > 0 and sweep.began_s >= unread_before_s
+            if is_wanted or not sweep.done.done():
+                return False
+        while self.sweeps:
+            self.sweeps.pop().withdraw()
+        if not self.chunk.views:
+            self.used_bytes = 0
+        return not self.used_bytes
+
+
+class SweepMemory:
+    def __init__(self, limit_bytes: int) -> None:
+        self._max_shelves = limit_bytes // _CHUNK_BYTES
+        self._shelves: list[_Shelf] = []
+        """The last is the one that fills."""
+        self._shrinking: asyncio.TimerHandle | None = None
+
+    @property
+    def size_bytes(self) -> int:
+        return len(self._shelves) * _CHUNK_BYTES
+
+    def take(self, sweep: "Sweep", size: int) -> memoryview | None:
+        if size > _CHUNK_BYTES or not (shelf := self._shelf_for(size)):
+            return None
+        shelf.used_bytes += size
+        shelf.sweeps.append(sweep)
+        if not self._shrinking:
+            self._shrinking = asyncio.get_running_loop().call_later(_KEPT_S, self._shrink)
+        return shelf.chunk.view()[shelf.used_bytes - size : shelf.used_bytes]
+
+    def withdraw_all_of(self, file: "CachedFile") -> None:
+        for shelf in self._shelves:
+            for sweep in shelf.sweeps:
+                if sweep.file is file:
+                    sweep.withdraw()
+
+    def close(self) -> None:
+        if self._shrinking:
+            self._shrinking.cancel()
+        while self._shelves:
+            for sweep in self._shelves.pop().sweeps:
+                sweep.withdraw()
+
+    def _shelf_for(self, size: int) -> _Shelf | None:
+        shelves = self._shelves
+        if shelves and shelves[-1].used_bytes + size <= _CHUNK_BYTES:
+            return shelves[-1]
+        shelf = next((shelf for shelf in shelves if shelf.clear(0)), None)
+        if not shelf and len(shelves) < self._max_shelves:
+            shelves.append(shelf := _Shelf())
+        stale_s = asyncio.get_running_loop().time() - _PATIENCE_S
+        if shelf := shelf or next((shelf for shelf in shelves if shelf.clear(stale_s)), None):
+            shelves.remove(shelf)
+            shelves.append(shelf)
+        return shelf
+
+    def _shrink(self) -> None:
+        loop = asyncio.get_running_loop()
+        old_s = loop.time() - _KEPT_S
+        self._shelves = [
+            shelf
+            for shelf in self._shelves
+            if any(each.began_s > old_s for each in shelf.sweeps) or not shelf.clear(old_s)
+        ]
+        self._shrinking = loop.call_later(_KEPT_S, self._shrink) if self._shelves else None
