@@ -15,7 +15,7 @@ from siltmq._broker.clustered.member import Surroundings
 from siltmq._broker.topics.topic import Draft, only
 from siltmq._cluster.membership.records import ShardRecord
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage.keys.batches import batches_between, is_delivered
+from siltmq._storage.reading.batches import batches_between, is_delivered
 from tests.support import direct
 from tests.support.batches import parse_records
 from tests.support.cluster.etcd import SimulatedEtcd

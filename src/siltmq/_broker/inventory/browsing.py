@@ -26,8 +26,8 @@ from siltmq._loop.turns import Turns
 from siltmq._records.batch import HEADER_BYTES, split_batches
 from siltmq._records.filters import FilterError, parse_tags
 from siltmq._records.filters.selection import Selection
-from siltmq._storage.keys.batches import record_turns, records_of, walk
 from siltmq._storage.keys.verifying import MAX_FIELD_BYTES, MAX_HEADERS
+from siltmq._storage.reading.batches import record_turns, records_of, walk
 
 MAX_FOLLOWED = 10_000
 """Partitions, in one request."""

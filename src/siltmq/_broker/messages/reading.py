@@ -20,7 +20,7 @@ from siltmq._records.batch import HEADER_BYTES, split_batches
 from siltmq._records.filters import Filter, parse_tags
 from siltmq._records.filters.selection import Selection as Selection
 from siltmq._storage.cache.crowd import Crowd
-from siltmq._storage.keys.batches import walk
+from siltmq._storage.reading.batches import walk
 from siltmq._storage.reading.filtering import read_inflated
 from siltmq._storage.shard import Shard
 

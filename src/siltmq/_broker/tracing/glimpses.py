@@ -8,8 +8,8 @@ from siltmq._broker.leaders import Leaders, led_here
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.tracing.archive import Spot
 from siltmq._cluster.local_shards import LocalShards
-from siltmq._storage.keys.batches import batches_between, is_delivered, records_of, walk
 from siltmq._storage.keys.verifying import MAX_FIELD_BYTES, MAX_HEADERS
+from siltmq._storage.reading.batches import batches_between, is_delivered, records_of, walk
 
 
 class Glimpse(NamedTuple):

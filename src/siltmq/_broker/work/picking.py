@@ -19,7 +19,7 @@ from siltmq._broker.work.worklist import MAX_WAITING, Lease
 from siltmq._errors import RefusedError
 from siltmq._records.batch import Batch, most_bytes_of
 from siltmq._records.filters import Filter
-from siltmq._storage.keys.batches import record_turns, records_of
+from siltmq._storage.reading.batches import record_turns, records_of
 from siltmq._storage.reading.filtering import matching_offsets, narrow, read_matching
 
 # A call that finds nothing to deliver in so much ends, and its caller asks again.

@@ -7,7 +7,7 @@ from siltmq._broker.work.values import Headers
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels.stored_records import StoredRecords
 from siltmq._records.batch import Batch
-from siltmq._storage.keys.batches import is_delivered, records_of
+from siltmq._storage.reading.batches import is_delivered, records_of
 from siltmq._storage.reading.queues import read_batches
 from siltmq._storage.shard import Shard
 

@@ -17,14 +17,14 @@ from siltmq._kernels.shortlist import Shortlist
 from siltmq._kernels.spans import SPAN_BYTES
 from siltmq._records.batch import Batch
 from siltmq._storage.index.spans import Span
-from siltmq._storage.keys.batches import (
+from siltmq._storage.keys.scope import EARLIEST, LATEST, Rank, Scope
+from siltmq._storage.reading.batches import (
     batches_between,
     is_delivered,
     record_turns,
     records_of,
     walk,
 )
-from siltmq._storage.keys.scope import EARLIEST, LATEST, Rank, Scope
 
 LATE_RECORD_BYTES = 8 << 20
 """What a search may read past the crossings, in order to reach the ends of the queues."""

@@ -13,10 +13,10 @@ from siltmq._kernels.policies import Policies
 from siltmq._kernels.route import Route
 from siltmq._loop.turns import Turns
 from siltmq._records.batch import Batch
-from siltmq._storage.keys.batches import batches_between, body_of, record_turns
 from siltmq._storage.log.frames import Frame
 from siltmq._storage.log.scanner import Gap, Scanner
 from siltmq._storage.positions import position_in, segment_of
+from siltmq._storage.reading.batches import batches_between, body_of, record_turns
 from siltmq._storage.shard import Shard
 
 _READ_BYTES = 1 << 20

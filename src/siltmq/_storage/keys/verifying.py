@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from siltmq._kernels.stored_records import StoredRecords
 from siltmq._records.filters import Filter
-from siltmq._storage.keys.batches import (
+from siltmq._storage.keys.scope import Rank, Scope
+from siltmq._storage.reading.batches import (
     batches_between,
     is_delivered,
     record_turns,
     records_of,
     walk,
 )
-from siltmq._storage.keys.scope import Rank, Scope
 from siltmq._storage.reading.filtering import matching_offsets
 
 MAX_FIELD_BYTES = 1 << 20

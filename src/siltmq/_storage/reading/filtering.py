@@ -10,11 +10,11 @@ from siltmq._kernels.route import Lens, Route
 from siltmq._kernels.sieve import last_of
 from siltmq._records.batch import Batch, build_stand_in, split_batches
 from siltmq._records.filters import Filter
-from siltmq._storage.keys.batches import body_of, is_delivered, record_turns, walk
+from siltmq._storage.reading.batches import body_of, is_delivered, record_turns, walk
 from siltmq._storage.reading.loading import Loading
 from siltmq._storage.reading.prefetching import read_ahead
 from siltmq._storage.reading.queues import OnLoading, read_one
-from siltmq._storage.reading.routes import Shards, require_shard
+from siltmq._storage.reading.shards import Shards, require_shard
 from siltmq._storage.shard import Shard
 
 # Work is counted in bytes that a simple filter walks over. One call stops after about this much.

@@ -11,7 +11,7 @@ from siltmq._storage.cache.visit import NotReadyError, Visit
 from siltmq._storage.files.settled import blaming
 from siltmq._storage.index.spans import Span
 from siltmq._storage.positions import offset_of, segment_of
-from siltmq._storage.reading.routes import Shards, require_shard
+from siltmq._storage.reading.shards import Shards, require_shard
 from siltmq._storage.shard import Shard
 
 # In the time of these steps, one could copy so many bytes.

@@ -18,7 +18,7 @@ from siltmq._storage.files.settled import FileDamageError, ReplacedError
 from siltmq._storage.log.milestone import shard_closed
 from siltmq._storage.positions import offset_of, segment_of
 from siltmq._storage.reading.gathering import READ_COST_BYTES, code_for_damage
-from siltmq._storage.reading.routes import MAX_GAP_BYTES, Shards, cached_file, require_shard
+from siltmq._storage.reading.shards import MAX_GAP_BYTES, Shards, cached_file, require_shard
 from siltmq._storage.reading.sweeping import add_sweeps, is_scanning
 
 _GAP_ROOM_BYTES = 4 << 20

@@ -12,7 +12,7 @@ from siltmq._storage.cache.visit import Visit
 from siltmq._storage.positions import offset_of
 from siltmq._storage.reading.gathering import READ_COST_BYTES, gather
 from siltmq._storage.reading.loading import Loading
-from siltmq._storage.reading.routes import Shards, cached_file, require_shard
+from siltmq._storage.reading.shards import Shards, cached_file, require_shard
 from siltmq._storage.reading.sweeping import add_sweeps
 
 # Reading this much from a disk costs less than another request.

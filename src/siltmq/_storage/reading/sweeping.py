@@ -11,7 +11,7 @@ from siltmq._storage.cache.pool import Pool
 from siltmq._storage.cache.sweep import Sweep
 from siltmq._storage.disk.interface import ALIGNMENT_BYTES
 from siltmq._storage.positions import offset_of, position_in, segment_of
-from siltmq._storage.reading.routes import MAX_GAP_BYTES, Shards, cached_file, require_shard
+from siltmq._storage.reading.shards import MAX_GAP_BYTES, Shards, cached_file, require_shard
 
 _SWEEP_BYTES = 2 << 20
 _SWEEP_RANGES = 64

@@ -8,7 +8,7 @@ from siltmq._storage.settling.keeper import Keeper
 from siltmq._storage.settling.retention import roll_if_old
 from siltmq._storage.shard import Shard
 from siltmq._storage.tiers.departures import Departures
-from siltmq._storage.tiers.lane import Lane
+from siltmq._storage.tiers.tending import TierTender
 
 _STEP_S = 1.0
 
@@ -21,8 +21,8 @@ class Mover:
         self._tiers = environment.tiers
         self._settle = settle
         self._departures = Departures(environment)
-        self._warm = Lane(environment, "warm", self._departures)
-        self._cold = Lane(environment, "cold", self._departures)
+        self._warm = TierTender(environment, "warm", self._departures)
+        self._cold = TierTender(environment, "cold", self._departures)
 
     async def rest(self, longest_s: float) -> None:
         """Wait for the next round, which comes sooner for a short disk or a short age."""

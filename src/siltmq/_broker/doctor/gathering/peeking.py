@@ -11,8 +11,8 @@ from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels.reads import Reads
 from siltmq._kernels.route import Route
 from siltmq._loop.turns import Turns
-from siltmq._storage.keys.batches import records_of
 from siltmq._storage.reading import seeking
+from siltmq._storage.reading.batches import records_of
 from siltmq._storage.reading.queues import read_batches, read_one
 from siltmq._storage.shard import Shard
 

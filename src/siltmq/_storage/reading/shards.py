@@ -1,4 +1,4 @@
-"""Where a position's bytes come from: the hot window, or a file through the pool."""
+"""What a reader asks of the shards that its plan names: where the bytes of a position come from."""
 
 from collections.abc import Sequence
 

@@ -19,13 +19,13 @@ from siltmq._storage.tiers.adoption import UnfitError, adopt
 from siltmq._storage.tiers.books import Books, ColdBooks, WarmBooks
 from siltmq._storage.tiers.copying import move_file
 from siltmq._storage.tiers.departures import Departures
-from siltmq._storage.tiers.places import Place, home_of, name_of
-from siltmq._storage.tiers.whereabouts import (
+from siltmq._storage.tiers.misplaced import (
     follow_files,
     follow_strays,
     warn_of_leftover,
     why_misplaced,
 )
+from siltmq._storage.tiers.places import Place, home_of, name_of
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _WATCH_S = 0.5
 _ADOPTING_EVERY_MS = 10_000
 
 
-class Lane:
+class TierTender:
     """Its calls must not overlap, or a copy that is under way would be taken for a stray."""
 
     def __init__(self, environment: Environment, tier: Tier, departures: Departures) -> None:
