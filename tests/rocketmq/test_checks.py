@@ -14,8 +14,8 @@ class Producer:
     def is_ready(self):
         return self.ready
 
-    def check(self, held):
-        self.asked.append((held.value, held.checks))
+    def check(self, half, checks):
+        self.asked.append((half.record.value, checks))
 
 
 async def prepare(broker, group, value):

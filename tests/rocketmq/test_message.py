@@ -109,7 +109,7 @@ def test_a_key_shows_as_keys_only_if_kafka_wrote_it_and_named_no_others():
 def test_a_delivered_message_tells_when_it_was_sent_and_due():
     headers = [(b"silt-deliver-at", b"8"), (b"silt-origin-offset", b"3"), (b"silt-sent-at", b"5")]
     message = from_record(NewRecord(9, None, b"v", headers), "", is_classic=True)
-    assert message == Message(b"v", born_ms=5, stored_ms=9, due_ms=8, origin_offset=3)
+    assert message == Message(b"v", born_ms=5, stored_ms=9, due_ms=8)
 
 
 @settings(max_examples=150)

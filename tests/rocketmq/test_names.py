@@ -44,12 +44,10 @@ def test_every_name_has_exactly_one_counterpart(wire, own):
 @given(wire_names | st.sampled_from(["g" * 200, "|" * 50]))
 def test_a_groups_topics_are_legal_and_agree_with_its_work_queue(wire):
     group = names.group_of(wire)
-    assert names.topic_of(f"%RETRY%{wire}") == names.retry_topic(group)
-    assert names.topic_of(f"%DLQ%{wire}") == names.dead_letter_topic(group)
-    assert names.dead_letter_topic(group) == dead_letter_topic(
-        group, resolve_share_settings(Settings(), {})
-    )
-    check_name(names.retry_topic(group))
+    settings = resolve_share_settings(Settings(), {})
+    assert names.topic_of(f"%RETRY%{wire}") == f"retry.{group}"
+    assert names.topic_of(f"%DLQ%{wire}") == f"dlq.{group}" == dead_letter_topic(group, settings)
+    check_name(f"retry.{group}")
 
 
 @pytest.mark.parametrize("wire", ["", "a.b", "a b", "é", "a\n", "a" * 250, "|" * 63])

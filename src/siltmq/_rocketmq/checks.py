@@ -11,8 +11,10 @@ from typing import Protocol
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.holding import Held, group_token
+from siltmq._broker.topics.topic import Topic
 from siltmq._loop.bounded import run_bounded
 from siltmq._rocketmq import rights
+from siltmq._rocketmq.finding import Found
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +35,8 @@ class Checker(Protocol):
     def is_ready(self) -> bool:
         """Whether it would pass a check on now."""
 
-    def check(self, held: Held) -> None:
-        """It must not wait."""
+    def check(self, half: Found, checks: int) -> None:
+        """`checks` counts this one too. It must not wait."""
 
 
 class Checks:
@@ -45,6 +47,7 @@ class Checks:
 
     def __init__(self, core: BrokerCore) -> None:
         self._holding = core.holding
+        self._topics = core.topics
         self._checkers: dict[str, dict[Checker, bool]] = {}
         """Whether each is proven, in the order of their turns."""
         self._by_token: dict[int, set[str]] = {}
@@ -96,23 +99,25 @@ class Checks:
             checks = await self._holding.take_checks(group.encode(), _CHECKS_PER_TAKE, 0, reach)
             if not checks:
                 return
-            for topic in dict.fromkeys(held.topic for held in checks):
-                self._pass_on(group, topic, [held for held in checks if held.topic == topic])
+            for name in dict.fromkeys(held.topic for held in checks):
+                if topic := self._topics.get(name):
+                    self._pass_on(group, topic, [held for held in checks if held.topic == name])
 
-    def _pass_on(self, group: str, topic: str, checks: list[Held]) -> None:
+    def _pass_on(self, group: str, topic: Topic, checks: list[Held]) -> None:
         """To one that is proven, or else to many, in the hope that one of them answers."""
         # A check shows the message, so it goes only to one who could have sent it.
         fit = {
             each: is_proven
             for each, is_proven in self._ready(group)
-            if rights.may_use(each.caller, Operation.WRITE, topic)
+            if rights.may_use(each.caller, Operation.WRITE, topic.name)
         }
         proven = [each for each in fit if fit[each]]
         for checker in proven[:1] or list(fit)[:_UNPROVEN_AT_ONCE]:
             # They take turns, since one that is stuck must not get all of a message's checks.
             self._checkers[group][checker] = self._checkers[group].pop(checker)
             for held in checks:
-                checker.check(held)
+                if held.partition < topic.partition_count:  # this node's catalog may be behind
+                    checker.check(Found.of_held(topic, held), held.checks)
 
     def _ready(self, group: str) -> Iterator[tuple[Checker, bool]]:
         for each, is_proven in self._checkers.get(group, {}).items():

@@ -6,11 +6,11 @@ transaction.
 
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.holding import Kind, origin_key
+from siltmq._broker.holding import Held, Kind, origin_key
 from siltmq._broker.messages.lookup import Query
 from siltmq._broker.messages.reading import Want
 from siltmq._broker.topics.topic import Topic
@@ -30,6 +30,11 @@ class Found(NamedTuple):
     offset: int
     record: NewRecord
     is_held: bool = False
+
+    @classmethod
+    def of_held(cls, topic: Topic, held: Held) -> Self:
+        record = NewRecord(held.sent_ms, held.key, held.value, held.headers)
+        return cls(topic, held.partition, held.offset, record, is_held=True)
 
 
 def own_queue(core: BrokerCore, caller: Caller, queue: int) -> tuple[Topic, int] | None:
@@ -102,10 +107,7 @@ async def _held(core: BrokerCore, topic: Topic, partition: int, offset: int) -> 
         held = None if topic.is_view else await core.holding.find(topic, partition, offset)
     except DamageError as damage:
         raise RefusedError(ErrorCode.CORRUPT_MESSAGE, str(damage)) from damage
-    if held is None or held.kind != Kind.DELAYED:
-        return None
-    record = NewRecord(held.sent_ms, held.key, held.value, held.headers)
-    return Found(topic, partition, offset, record, is_held=True)
+    return Found.of_held(topic, held) if held and held.kind == Kind.DELAYED else None
 
 
 async def _delivered(core: BrokerCore, topic: Topic, partition: int, origin: int) -> Found | None:

@@ -72,11 +72,9 @@ class Message:
     system: dict[str, str] = field(default_factory=dict)
     """Under the names in `system_properties.STORED`. They are carried, and have no effect."""
     stored_ms: int = 0
-    """This and the next two are only read from a record."""
+    """This and the next are only read from a record."""
     due_ms: int | None = None
     """Of a message that was held: when it was due, or committed."""
-    origin_offset: int | None = None
-    """Of a message that was held: the offset that its producer was told."""
 
 
 def to_record(message: Message, now_ms: int, hold: Hold | None = None) -> NewRecord:
@@ -172,7 +170,7 @@ def _read_delivery(message: Message, last: dict[bytes, bytes | None]) -> set[byt
     due_ms, sent_ms = (_number(last.get(name), 0, LATEST_MS + 1) for name in (_DUE, _SENT))
     if origin is None or due_ms is None or sent_ms is None:
         return set()
-    message.origin_offset, message.due_ms, message.born_ms = origin, due_ms, sent_ms
+    message.due_ms, message.born_ms = due_ms, sent_ms
     return {_DUE, _ORIGIN, _SENT}
 
 

@@ -4,11 +4,14 @@ import re
 from functools import lru_cache
 
 from siltmq._broker.access.names import strip
+from siltmq._broker.pulling.retrying import RETRY_PREFIX
 from siltmq._broker.topics.topic import check_name
+from siltmq._broker.work.rules import DEAD_LETTER_PREFIX
 from siltmq._errors import ErrorCode, RefusedError
 
-RETRY_PREFIX = "retry."
-DEAD_LETTER_PREFIX = "dlq."
+WIRE_RETRY_PREFIX = "%RETRY%"
+GROUP_TOPIC_PREFIXES = RETRY_PREFIX, DEAD_LETTER_PREFIX
+"""Of our names for a group's own topics."""
 # Up to here, a work queue's dead-letter topic has its group's name unchanged.
 MAX_GROUP_CHARACTERS = 200
 
@@ -55,16 +58,6 @@ def wire_group(name: str) -> str | None:
     name = strip(name)
     is_legal = len(name) <= MAX_GROUP_CHARACTERS and _OWN_NAME.fullmatch(name)
     return _unescape(name) if is_legal else None
-
-
-def retry_topic(group: str) -> str:
-    """Both are our names."""
-    return RETRY_PREFIX + group
-
-
-def dead_letter_topic(group: str) -> str:
-    """Both are our names."""
-    return DEAD_LETTER_PREFIX + group
 
 
 def _escape(wire_name: str) -> str:

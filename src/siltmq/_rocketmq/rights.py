@@ -9,7 +9,6 @@ from siltmq._broker.core import BrokerCore
 from siltmq._errors import RefusedError
 from siltmq._rocketmq import names
 
-_OF_A_GROUP = names.RETRY_PREFIX, names.DEAD_LETTER_PREFIX
 _BY_THE_GROUPS_RIGHT = Operation.DESCRIBE, Operation.READ, Operation.DELETE
 
 
@@ -85,7 +84,7 @@ async def while_allowed(core: BrokerCore, check: Callable[[], None]) -> AsyncIte
 
 def _resource_of(caller: Caller, operation: Operation, name: str) -> tuple[Resource, str]:
     """As in RocketMQ, a group's retries and dead letters go with it, unless a rule denies them."""
-    if name.startswith(_OF_A_GROUP) and operation in _BY_THE_GROUPS_RIGHT:
+    if name.startswith(names.GROUP_TOPIC_PREFIXES) and operation in _BY_THE_GROUPS_RIGHT:
         group = name.partition(".")[2]
         is_denied = caller.forbids(operation, Resource.TOPIC, name)
         if group and not is_denied and caller.may(operation, Resource.GROUP, group):

@@ -35,7 +35,7 @@ class Line(Protocol):
 
 
 @dataclass(slots=True)
-class _Visit:
+class _Presence:
     member: Member
     heard_s: dict[Line, float] = field(default_factory=dict)
     """The latest comes last."""
@@ -50,7 +50,7 @@ class Members:
         self._ceilings = ceilings
         self._rng = rng
         self._now_s = asyncio.get_running_loop().time
-        self._visits: dict[str, dict[str, _Visit]] = {}
+        self._presences: dict[str, dict[str, _Presence]] = {}
         self._seats: dict[Line, set[Seat]] = {}
         self._size_bytes = 0
         self._tenants_bytes = TenantTally()
@@ -72,22 +72,24 @@ class Members:
 
     def join(self, line: Line, group: str, member: Member) -> None:
         """Or stay. `settle` waits until the others can know. Raises RefusedError."""
-        visits = self._visits.get(group, {})
-        old = visit.member if (visit := visits.get(member.client_id)) else None
+        presences = self._presences.get(group, {})
+        old = presence.member if (presence := presences.get(member.client_id)) else None
         growth_bytes = _size_of(member) - (_size_of(old) if old else 0)
-        if visit and line not in visit.heard_s:
+        if presence and line not in presence.heard_s:
             growth_bytes += _FURTHER_LINE_BYTES
         check_client_id(member.client_id)
-        if not visit and len(visits) >= self._settings.group_max_size:
+        if not presence and len(presences) >= self._settings.group_max_size:
             raise RefusedError(ErrorCode.POLICY_VIOLATION, "the group has group.max.size members")
         room = self._tenants_bytes, group, MAX_BYTES - self._size_bytes
         if growth_bytes > 0 and not self._ceilings.has_room(*room, growth_bytes):
             raise RefusedError(ErrorCode.POLICY_VIOLATION, "this node has too many subscriptions")
-        visit = self._visits.setdefault(group, visits).setdefault(member.client_id, _Visit(member))
-        visit.member = member
+        presence = self._presences.setdefault(group, presences).setdefault(
+            member.client_id, _Presence(member)
+        )
+        presence.member = member
         self._count(group, growth_bytes)
-        visit.heard_s.pop(line, None)
-        visit.heard_s[line] = self._now_s()
+        presence.heard_s.pop(line, None)
+        presence.heard_s[line] = self._now_s()
         self._seats.setdefault(line, set()).add((group, member.client_id))
         if old is None or old._replace(port=member.port) != member:
             self._note_change((group, member.client_id))
@@ -125,12 +127,12 @@ class Members:
         return {group: list(topics) for group, topics in told.items()}
 
     def here(self, group: str, client_id: str) -> Member | None:
-        visit = self._visits.get(group, {}).get(client_id)
-        return visit.member if visit else None
+        presence = self._presences.get(group, {}).get(client_id)
+        return presence.member if presence else None
 
     def line_to(self, group: str, client_id: str) -> Line | None:
-        visit = self._visits.get(group, {}).get(client_id)
-        return next(reversed(visit.heard_s)) if visit else None
+        presence = self._presences.get(group, {}).get(client_id)
+        return next(reversed(presence.heard_s)) if presence else None
 
     async def subscription(
         self, group: str, client_id: str, topic: str, version: int
@@ -161,13 +163,13 @@ class Members:
         self._seats[line].remove(seat)
         if not self._seats[line]:
             del self._seats[line]
-        visit = self._visits[group][client_id]
-        del visit.heard_s[line]
-        self._count(group, -_FURTHER_LINE_BYTES if visit.heard_s else -_size_of(visit.member))
-        if not visit.heard_s:
-            del self._visits[group][client_id]
-            if not self._visits[group]:
-                del self._visits[group]
+        presence = self._presences[group][client_id]
+        del presence.heard_s[line]
+        self._count(group, -_FURTHER_LINE_BYTES if presence.heard_s else -_size_of(presence.member))
+        if not presence.heard_s:
+            del self._presences[group][client_id]
+            if not self._presences[group]:
+                del self._presences[group]
             self._note_change(seat)
 
     def _note_change(self, seat: Seat) -> None:
@@ -182,17 +184,17 @@ class Members:
 
     async def _tend(self) -> None:
         timeout_s, checked_s = self._settings.rocketmq_session_timeout_ms / 1000, self._now_s()
-        while self._visits or self._unreported or self._reporting.is_running or not self._token:
+        while self._presences or self._unreported or self._reporting.is_running or not self._token:
             await asyncio.sleep(REPORT_S)
             if self._now_s() - checked_s >= timeout_s / _EXPIRY_CHECKS:
                 self._expire((checked_s := self._now_s()) - timeout_s)
-            if self._visits or self._unreported or not self._token:
+            if self._presences or self._unreported or not self._token:
                 self._report_soon()
 
     def _expire(self, before_s: float) -> None:
         for line, seats in list(self._seats.items()):
             for group, client_id in list(seats):
-                if self._visits[group][client_id].heard_s[line] < before_s:
+                if self._presences[group][client_id].heard_s[line] < before_s:
                     self._unseat(line, (group, client_id))
 
     async def _report(self) -> None:
@@ -200,7 +202,7 @@ class Members:
             seats, self._unreported, self._is_due = self._unreported, set(), False
             basis, token, self._token = self._token, self._rng.getrandbits(62) + 1, 0
             if not basis:
-                seats = {(group, each) for group, ids in self._visits.items() for each in ids}
+                seats = {(group, each) for group, ids in self._presences.items() for each in ids}
             changes = [(*seat, self.here(*seat)) for seat in seats]
             arguments = "report members", self._settings.node_id, basis, token, changes
             try:
@@ -212,18 +214,18 @@ class Members:
 
     async def _report_whole(self) -> None:
         """A new coordinator refuses a report that builds on another, and then gets all."""
-        if self._visits and not self._is_closed:
+        if self._presences and not self._is_closed:
             self._report_soon()
             await self._reporting.finish()
 
     async def _tell_change(self, groups: list[str]) -> None:
         for group in groups:
-            for visit in self._visits.get(group, {}).values():
-                next(reversed(visit.heard_s)).tell_change(group)
+            for presence in self._presences.get(group, {}).values():
+                next(reversed(presence.heard_s)).tell_change(group)
 
     async def _forget(self, group: str, client_id: str) -> None:
-        if visit := self._visits.get(group, {}).get(client_id):
-            for line in list(visit.heard_s):
+        if presence := self._presences.get(group, {}).get(client_id):
+            for line in list(presence.heard_s):
                 self._unseat(line, (group, client_id))
         await self.settle()
 

@@ -11,7 +11,7 @@ from siltmq._broker.work.letters import TOPIC_SETTINGS, Death, open_dead_letters
 from siltmq._clock import Clock
 from siltmq._records.batch import NewRecord
 
-_PREFIX = "retry."
+RETRY_PREFIX = "retry."
 # A retry that is due waits for its group, however long that is away.
 _TOPIC_SETTINGS = {
     key: value for key, value in TOPIC_SETTINGS.items() if not key.startswith("retention.")
@@ -49,7 +49,7 @@ class Retries:
         self._clock = clock
 
     def topic_name(self, group: str) -> str:
-        return derived(_PREFIX, group)
+        return derived(RETRY_PREFIX, group)
 
     def max_deliveries(self, group: str) -> int:
         """For a consumer that names no limit of its own."""

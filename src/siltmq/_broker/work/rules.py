@@ -20,7 +20,7 @@ _ROCKETMQ_BACKOFFS_MS = (
     30 * SECOND_MS,
     *(minutes * MINUTE_MS for minutes in (*range(1, 11), 20, 30, 60, 120)),
 )
-_DEAD_LETTER_PREFIX = "dlq."
+DEAD_LETTER_PREFIX = "dlq."
 _MAX_NAME_CHARACTERS = 200
 
 
@@ -74,7 +74,7 @@ def _default_dead_letter_topic(group: str) -> str:
     legal = re.sub(r"[^a-zA-Z0-9._-]", "-", group)[:_MAX_NAME_CHARACTERS]
     if legal != group:
         legal += "-" + hashlib.sha256(group.encode()).hexdigest()[:8]
-    return _DEAD_LETTER_PREFIX + legal
+    return DEAD_LETTER_PREFIX + legal
 
 
 def check_range(what: str, value: int | None, least: int, most: int) -> None:

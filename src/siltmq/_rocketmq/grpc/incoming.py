@@ -13,7 +13,6 @@ from siltmq._rocketmq.message import Hold, Message
 
 MAX_PROPERTIES_BYTES = 64 * KIB
 """Of all of a message but its body."""
-TRANSACTION_MARK = "TRAN_MSG"
 
 _MAX_ID_CHARACTERS = 256
 _MAX_DELAY_DAYS = 366
@@ -55,7 +54,7 @@ def read_message(data: bytes, now_ms: int, sender: str) -> Incoming:
     if system.trace_context:
         message.system[system_properties.TRACE_CONTEXT] = system.trace_context
     if system.message_type == MessageType.TRANSACTION:
-        message.system[TRANSACTION_MARK] = "true"
+        message.system[system_properties.IS_HALF] = "true"
     is_packed = system.body_encoding == Encoding.GZIP
     return Incoming(topic, system.queue_id, message, _hold_of(system, topic, now_ms), is_packed)
 

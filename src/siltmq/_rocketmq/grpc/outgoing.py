@@ -4,7 +4,6 @@ import hashlib
 
 from siltmq._broker.topics.topic import Topic
 from siltmq._rocketmq import ids, names, system_properties
-from siltmq._rocketmq.grpc.incoming import TRANSACTION_MARK
 from siltmq._rocketmq.grpc.messages import parts
 from siltmq._rocketmq.grpc.messages.enums import DigestType, Encoding, MessageType
 from siltmq._rocketmq.message import Message, RecordLike, from_record
@@ -52,7 +51,7 @@ def show_record(
 
 
 def _type_of(message: Message) -> MessageType:
-    if message.system.get(TRANSACTION_MARK) == "true":
+    if message.system.get(system_properties.IS_HALF) == "true":
         return MessageType.TRANSACTION
     if message.due_ms is not None:
         return MessageType.DELAY

@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 
 from siltmq._broker.access.caller import Operation, Resource
 from siltmq._broker.messages.appending import Appender
+from siltmq._broker.pulling.retrying import RETRY_PREFIX
 from siltmq._broker.topics.topic import Topic
 from siltmq._errors import RefusedError
 from siltmq._kernels.route import Route
@@ -14,13 +15,13 @@ from siltmq._rocketmq.message import LATEST_MS
 from siltmq._rocketmq.remoting.connection import Connection
 from siltmq._rocketmq.remoting.wire import frames
 from siltmq._rocketmq.remoting.wire.bodies import LOOP_BYTES, inflate_quickly
-from siltmq._rocketmq.remoting.wire.send_request import IS_HALF, MAX_BATCH_MESSAGES
+from siltmq._rocketmq.remoting.wire.send_request import MAX_BATCH_MESSAGES
 from siltmq._rocketmq.remoting.wire.signatures import is_signed
 
 # A pull of a few messages reads and verifies their whole batch.
 _MERGED_BYTES = 32 << 10
 _MAX_NAME_BYTES = 255
-_CARRIED = system_properties.STORED - delays.PROPERTIES - {IS_HALF}
+_CARRIED = system_properties.STORED - delays.PROPERTIES - {system_properties.IS_HALF}
 _RESERVED = {name.encode(): name in _CARRIED for name in system_properties.RESERVED}
 
 
@@ -101,4 +102,4 @@ def _plain_topic(wire_name: bytes) -> str | None:
         name = names.topic_of(wire_name.decode())
     except RefusedError:
         return None
-    return None if name.startswith(names.RETRY_PREFIX) else name
+    return None if name.startswith(RETRY_PREFIX) else name

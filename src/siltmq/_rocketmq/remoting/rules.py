@@ -10,7 +10,6 @@ from siltmq._broker.access.caller import Operation, Resource, refusal
 from siltmq._rocketmq import names, rights
 from siltmq._rocketmq.remoting.wire.codes import RequestCode
 from siltmq._rocketmq.remoting.wire.command import Command
-from siltmq._rocketmq.remoting.wire.send_request import WIRE_RETRY_PREFIX
 
 Need = Callable[[Command], None]
 """Raises RefusedError or RemotingError."""
@@ -44,8 +43,8 @@ def _send(request: Command) -> None:
     letter = "topic" if request.code == RequestCode.SEND_MESSAGE else "b"
     wire_topic = request.fields.get(letter) or request.text("topic")
     topic = rights.topic_of(caller, wire_topic)
-    if wire_topic.startswith(WIRE_RETRY_PREFIX):
-        group = rights.group_of(caller, wire_topic.removeprefix(WIRE_RETRY_PREFIX))
+    if wire_topic.startswith(names.WIRE_RETRY_PREFIX):
+        group = rights.group_of(caller, wire_topic.removeprefix(names.WIRE_RETRY_PREFIX))
         rights.require_group(caller, READ, group)
     else:
         rights.require_topic(caller, WRITE, topic)

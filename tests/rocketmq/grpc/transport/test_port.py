@@ -256,7 +256,7 @@ def test_connections_are_limited_and_silent_ones_make_room(siltmq_broker, caplog
             read_until_closed(surplus)
         read_until_closed(mute)
         read_until_closed(idle.socket)
-    assert "Turned away 1 gRPC connection(s)" in caplog.text
+    assert "gRPC connections turned away at max.connections: 1" in caplog.text
     with Stubs(siltmq_broker.rocketmq_grpc_address) as stubs:
         stubs.ok("Heartbeat")
 

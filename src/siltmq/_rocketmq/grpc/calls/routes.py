@@ -34,7 +34,7 @@ _TYPES: list[int] = [
 async def query_route(call: Call, request: QueryRouteRequest) -> QueryRouteResponse:
     name = rights.topic_of(call.caller, request.topic.name)
     # A dead-letter topic that was made here would forget its letters like any other topic.
-    if call.caller.strip(name).startswith((names.DEAD_LETTER_PREFIX, names.RETRY_PREFIX)):
+    if call.caller.strip(name).startswith(names.GROUP_TOPIC_PREFIXES):
         topic = call.core.topics.require(name)
     else:
         topic = await auto_create(call.core, call.caller, name)

@@ -5,11 +5,10 @@ from collections import deque
 from contextlib import suppress
 
 from siltmq._broker.access.caller import Operation
-from siltmq._broker.holding import Held
 from siltmq._config.units import KIB, MIB
 from siltmq._errors import RefusedError
-from siltmq._records.batch import NewRecord
 from siltmq._rocketmq import names, rights
+from siltmq._rocketmq.finding import Found
 from siltmq._rocketmq.grpc.calls.receive import LONG_POLL_MS
 from siltmq._rocketmq.grpc.handles import HeldHandle
 from siltmq._rocketmq.grpc.messages import parts
@@ -53,7 +52,7 @@ class _Conversation:
         self._call = call
         self._topics: set[str] = set()
         """A topic's producers are the group that is asked about its half messages."""
-        self._doubts: deque[Held] = deque()
+        self._doubts: deque[Found] = deque()
         self._asking: asyncio.Task[None] | None = None
         self._writing = asyncio.Lock()
 
@@ -72,8 +71,8 @@ class _Conversation:
         is_alive = connection.loop.time() - connection.heard_s < _MAX_SILENCE_S
         return self._call.stream.is_open and is_alive and has_room and not self._doubts
 
-    def check(self, held: Held) -> None:
-        self._doubts.append(held)
+    def check(self, half: Found, checks: int) -> None:
+        self._doubts.append(half)
         if self._asking is None or self._asking.done():
             self._asking = asyncio.create_task(self._ask())
 
@@ -139,19 +138,17 @@ class _Conversation:
 
     async def _ask(self) -> None:
         while self._doubts:
-            if command := self._command_for(self._doubts[0]):
-                async with self._writing:
-                    await self._call.stream.write([command.SerializeToString()])
+            command = _question_about(self._doubts[0])
+            async with self._writing:
+                await self._call.stream.write([command.SerializeToString()])
             self._doubts.popleft()
 
-    def _command_for(self, held: Held) -> TelemetryCommand | None:
-        topic = self._call.core.topics.get(held.topic)
-        if topic is None or held.partition >= topic.partition_count:
-            return None
-        record = NewRecord(held.sent_ms, held.key, held.value, held.headers)
-        resource = parts.Resource(name=names.wire_topic(topic.name))
-        question = RecoverOrphanedTransactionCommand(
-            message=show_record(record, topic, held.partition, held.offset, resource, is_held=True),
-            transaction_id=HeldHandle(held.partition, held.offset).text_in(topic),
-        )
-        return TelemetryCommand(recover_orphaned_transaction_command=question)
+
+def _question_about(half: Found) -> TelemetryCommand:
+    topic, partition, offset, record, _ = half
+    resource = parts.Resource(name=names.wire_topic(topic.name))
+    question = RecoverOrphanedTransactionCommand(
+        message=show_record(record, topic, partition, offset, resource, is_held=True),
+        transaction_id=HeldHandle(partition, offset).text_in(topic),
+    )
+    return TelemetryCommand(recover_orphaned_transaction_command=question)

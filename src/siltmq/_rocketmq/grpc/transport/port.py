@@ -104,7 +104,7 @@ class Port:
         self._sweeper = self._loop.call_later(_SWEEP_S, self._sweep)
         self._loop.add_reader(self._socket, self._accept)
         if self._turned_away:
-            log.warning("Turned away %d gRPC connection(s): max.connections", self._turned_away)
+            log.warning("gRPC connections turned away at max.connections: %d", self._turned_away)
             self._turned_away = 0
         now_s, is_shedding = self._loop.time(), self._is_shedding()
         stall_s = self._settings.request_stall_timeout_ms / 1000

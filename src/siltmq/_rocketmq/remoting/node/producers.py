@@ -7,15 +7,14 @@ from dataclasses import dataclass, field
 
 from siltmq._broker.access.caller import Caller
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.holding import Held
 from siltmq._errors import RefusedError
-from siltmq._records.batch import NewRecord
 from siltmq._rocketmq import ids, rights
 from siltmq._rocketmq.checks import Checks
+from siltmq._rocketmq.finding import Found
 from siltmq._rocketmq.remoting.connection import Connection
 from siltmq._rocketmq.remoting.wire.codes import RequestCode
 from siltmq._rocketmq.remoting.wire.records import PREPARED, Source, encode_message
-from siltmq._rocketmq.remoting.wire.send_request import IS_HALF, PRODUCER_GROUP
+from siltmq._rocketmq.system_properties import IS_HALF, PRODUCER_GROUP
 
 _MAX_GROUPS_PER_CONNECTION = 4096
 
@@ -42,28 +41,24 @@ class _Producer:
         is_alive = asyncio.get_running_loop().time() < self.session.ends_s
         return is_alive and not (self.connection.is_closed or self.connection.is_congested)
 
-    def check(self, held: Held) -> None:
-        connection = self.connection
-        topic = connection.core.topics.get(held.topic)
-        if topic is None or held.partition >= topic.partition_count:
-            return
-        broker_name, queue_id = connection.services.routes.queue_of(topic, held.partition)
-        source = Source.of(topic, held.partition, queue_id, connection.store_host)
-        record = NewRecord(held.sent_ms, held.key, held.value, held.headers)
-        message = source.message(held.offset, record, is_held=True)
+    def check(self, half: Found, checks: int) -> None:
+        connection, (topic, partition, offset, record, _) = self.connection, half
+        broker_name, queue_id = connection.services.routes.queue_of(topic, partition)
+        source = Source.of(topic, partition, queue_id, connection.store_host)
+        message = source.message(offset, record, is_held=True)
         message.system |= {IS_HALF: "true", PRODUCER_GROUP: self.wire_group}
-        message.system["TRANSACTION_CHECK_TIMES"] = str(held.checks)
-        physical = ids.physical_offset(source.queue, held.offset)
+        message.system["TRANSACTION_CHECK_TIMES"] = str(checks)
+        physical = ids.physical_offset(source.queue, offset)
         fields: dict[str, str | int] = {
             "topic": source.wire_topic,
             "bname": broker_name,
-            "tranStateTableOffset": held.offset,
+            "tranStateTableOffset": offset,
             "commitLogOffset": physical,
             "msgId": message.id,
             "transactionId": message.id,
             "offsetMsgId": ids.offset_message_id(source.store_host, physical),
         }
-        body = encode_message(source, held.offset, message, PREPARED)
+        body = encode_message(source, offset, message, PREPARED)
         connection.notify(RequestCode.CHECK_TRANSACTION_STATE, fields, body)
 
 

@@ -7,7 +7,7 @@ from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq import ids, rights
 from siltmq._rocketmq.finding import own_queue
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode, invalid_parameter
 from siltmq._rocketmq.remoting.wire.command import Command, Response
 from siltmq._rocketmq.remoting.wire.recall_handles import RecallHandle
 
@@ -21,7 +21,7 @@ async def end_transaction(connection: Connection, request: Command) -> Response:
     if (wish := request.integer("commitOrRollback")) == _UNKNOWN:
         return Response()
     if wish not in _VERDICTS:
-        raise RemotingError(ResponseCode.INVALID_PARAMETER, "commitOrRollback must be 0, 8 or 12")
+        raise invalid_parameter("commitOrRollback must be 0, 8 or 12")
     group = request.group("producerGroup").encode()
     place = request.integer("commitLogOffset"), request.integer("tranStateTableOffset")
     topic, partition, offset = _locate(connection, request.caller, *place)

@@ -8,7 +8,7 @@ from siltmq._broker.work.places import place_of
 from siltmq._errors import RefusedError
 from siltmq._rocketmq import rights
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.codes import invalid_parameter
 from siltmq._rocketmq.remoting.wire.command import Command, Response
 from siltmq._rocketmq.remoting.wire.json_parts import objects_in, text_in
 
@@ -36,7 +36,7 @@ def _read(connection: Connection, request: Command) -> tuple[str, str, dict[int,
     for each in objects_in(body, "mqSet", _MAX_QUEUES):
         wire_topic, broker_name = text_in(each, "topic"), text_in(each, "brokerName", "")
         if type(queue_id := each.get("queueId")) is not int:
-            raise RemotingError(ResponseCode.INVALID_PARAMETER, "queueId must be a whole number")
+            raise invalid_parameter("queueId must be a whole number")
         with suppress(RefusedError):
             rights.require_topic(
                 caller, Operation.READ, name := rights.topic_of(caller, wire_topic)

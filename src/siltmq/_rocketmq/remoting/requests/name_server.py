@@ -1,7 +1,6 @@
 """What a name server answers: routes, brokers and the list of topics."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.topics.topic import Topic
@@ -17,7 +16,6 @@ from siltmq._rocketmq.remoting.wire.command import Command, Response
 NEW_TOPICS = "TBW102"
 """Its route tells a client where to send for a topic that has none."""
 _CLIENT_TRACES = "RMQ_SYS_TRACE_TOPIC"
-_RETRY_PREFIX = names.wire_topic(names.RETRY_PREFIX)
 _ORDER_NAMESPACE = "ORDER_TOPIC_CONFIG"
 INHERIT, WRITE, READ = 1, 2, 4
 _MASTER = 0
@@ -102,10 +100,11 @@ async def _find(connection: Connection, caller: Caller, wire_name: str) -> Topic
 
 
 def _is_retry_topic(wire_name: str) -> bool:
-    with suppress(RefusedError):
-        group = names.group_of(wire_name.removeprefix(_RETRY_PREFIX))
-        return wire_name == names.wire_topic(names.retry_topic(group))
-    return False
+    try:
+        names.group_of(wire_name.removeprefix(names.WIRE_RETRY_PREFIX))
+    except RefusedError:
+        return False
+    return wire_name.startswith(names.WIRE_RETRY_PREFIX)
 
 
 def _route(stops: list[Stop], permission: int) -> Response:

@@ -5,7 +5,7 @@ import asyncio
 from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode, invalid_parameter
 from siltmq._rocketmq.remoting.wire.command import Command, Response
 
 YOUNG_BYTES = 1 << 30
@@ -53,7 +53,7 @@ async def update_offset(connection: Connection, request: Command) -> Response:
     positions = connection.core.pulling.positions
     (topic, partition), offset = queue_in(connection, request), request.integer("commitOffset")
     if offset < 0:
-        raise RemotingError(ResponseCode.INVALID_PARAMETER, "an offset can't be negative")
+        raise invalid_parameter("an offset can't be negative")
     if not request.is_one_way:
         await positions.store(group, {(topic.name, partition): offset})
     else:

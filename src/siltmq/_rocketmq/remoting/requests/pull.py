@@ -10,7 +10,7 @@ from siltmq._rocketmq.pacing import fetch_room
 from siltmq._rocketmq.remoting.connection import Connection
 from siltmq._rocketmq.remoting.requests.offsets import queue_in
 from siltmq._rocketmq.remoting.rules import enforce
-from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode, over_fetch_rate
 from siltmq._rocketmq.remoting.wire.command import Body, Command, Response, Rest
 from siltmq._rocketmq.remoting.wire.records import Source, encode_batches
 from siltmq._rocketmq.remoting.wire.selections import language_of, selection_of
@@ -26,10 +26,6 @@ def begin(connection: Connection, request: Command) -> Response | Rest:
     """Most pulls of a backlog find their messages read already, and need no task."""
     pull = _Pull(connection, request)
     return pull.answer_at_once() or pull.answer
-
-
-def over_fetch_rate() -> RemotingError:
-    return RemotingError(ResponseCode.FLOW_CONTROL, "the limit on fetching has no room yet")
 
 
 class _Pull:

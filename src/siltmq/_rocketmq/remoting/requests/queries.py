@@ -11,8 +11,12 @@ from siltmq._rocketmq.finding import Found
 from siltmq._rocketmq.message import Message
 from siltmq._rocketmq.pacing import fetch_room
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.requests.pull import over_fetch_rate
-from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.codes import (
+    RemotingError,
+    ResponseCode,
+    invalid_parameter,
+    over_fetch_rate,
+)
 from siltmq._rocketmq.remoting.wire.command import Command, Response
 from siltmq._rocketmq.remoting.wire.records import MAX_BODY_BYTES, Source, encode_message
 
@@ -41,7 +45,7 @@ async def query_messages(connection: Connection, request: Command) -> Response:
     await _wait_for_room(connection, request)
     key, index = request.text("key"), request.text("indexType", "K")
     if index not in ("K", "U"):
-        raise RemotingError(ResponseCode.INVALID_PARAMETER, "only keys and ids are indexed")
+        raise invalid_parameter("only keys and ids are indexed")
     is_id = index == "U" or request.boolean("_UNIQUE_KEY_QUERY")
     limit = _MAX_WITH_ONE_ID if is_id else min(request.integer("maxNum"), MAX_MESSAGES)
     times = request.integer("beginTimestamp"), request.integer("endTimestamp")

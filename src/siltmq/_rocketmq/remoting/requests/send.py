@@ -11,7 +11,7 @@ from siltmq._broker.access.caller import Caller
 from siltmq._broker.messages.appending import Appender, Bundle, Outcome
 from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._rocketmq import ids, rights
+from siltmq._rocketmq import ids, names, rights
 from siltmq._rocketmq.creation import auto_create
 from siltmq._rocketmq.message import to_record
 from siltmq._rocketmq.remoting.connection import Connection
@@ -20,12 +20,8 @@ from siltmq._rocketmq.remoting.unstored import UnstoredBytes
 from siltmq._rocketmq.remoting.wire.command import Command, Fields, Response, Rest
 from siltmq._rocketmq.remoting.wire.recall_handles import RecallHandle
 from siltmq._rocketmq.remoting.wire.records import MAX_BODY_BYTES
-from siltmq._rocketmq.remoting.wire.send_request import (
-    PRODUCER_GROUP,
-    WIRE_RETRY_PREFIX,
-    SendRequest,
-    Sent,
-)
+from siltmq._rocketmq.remoting.wire.send_request import SendRequest, Sent
+from siltmq._rocketmq.system_properties import PRODUCER_GROUP
 
 
 class Sends:
@@ -88,7 +84,7 @@ class Sends:
         )
         has_limit = send.header.text("maxReconsumeTimes", "")
         max_times = send.header.integer("maxReconsumeTimes") if has_limit else None
-        group = rights.group_of(caller, send.wire_topic.removeprefix(WIRE_RETRY_PREFIX))
+        group = rights.group_of(caller, send.wire_topic.removeprefix(names.WIRE_RETRY_PREFIX))
         self._note_inflation(caller, send, sent)
         message = sent[0].message
         topic, partition, offset = await store_resent(connection, caller, group, message, max_times)

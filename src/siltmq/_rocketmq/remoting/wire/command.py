@@ -10,7 +10,12 @@ from siltmq._broker.access.caller import Caller
 from siltmq._errors import RefusedError, reason_for_client
 from siltmq._rocketmq import rights
 from siltmq._rocketmq.remoting.wire import fastjson
-from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode, response_code
+from siltmq._rocketmq.remoting.wire.codes import (
+    RemotingError,
+    ResponseCode,
+    invalid_parameter,
+    response_code,
+)
 
 IS_RESPONSE = 1
 IS_ONE_WAY = 2
@@ -61,7 +66,7 @@ class Command:
         if value := self.fields.get(name):
             return value
         if default is None:
-            raise _invalid(f"the request has no {name}")
+            raise invalid_parameter(f"the request has no {name}")
         return default
 
     def topic(self, name: str = "topic") -> str:
@@ -80,7 +85,9 @@ class Command:
             return default
         value = self.text(name)
         if not _INTEGER.fullmatch(value) or not -(1 << 63) <= int(value) < 1 << 63:
-            raise _invalid(f"{name} must be a whole number, not {value[:_SHOWN_CHARACTERS]!r}")
+            raise invalid_parameter(
+                f"{name} must be a whole number, not {value[:_SHOWN_CHARACTERS]!r}"
+            )
         return int(value)
 
     def boolean(self, name: str, default: bool = False) -> bool:
@@ -92,9 +99,9 @@ class Command:
         try:
             value = fastjson.loads(self.body, _MAX_DIALECT_BYTES)
         except ValueError as error:
-            raise _invalid(f"the request's body is not valid JSON: {error}") from None
+            raise invalid_parameter(f"the request's body is not valid JSON: {error}") from None
         if not isinstance(value, dict):
-            raise _invalid("the request's body must be a JSON object")
+            raise invalid_parameter("the request's body must be a JSON object")
         return value
 
 
@@ -117,7 +124,3 @@ class Response:
 
 Rest = Callable[[], Awaitable[Response]]
 """What is left to do for a request that has begun."""
-
-
-def _invalid(why: str) -> RemotingError:
-    return RemotingError(ResponseCode.INVALID_PARAMETER, why)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.codes import invalid_parameter
 
 _MAX_OBJECTS = 100_000
 
@@ -11,16 +11,16 @@ def text_in(found: dict[Any, Any], name: str, default: str | None = None) -> str
     value = found.get(name)
     value = default if value is None else value
     if not isinstance(value, str) or not _is_unicode(value):
-        raise RemotingError(ResponseCode.INVALID_PARAMETER, f"{name} must be a text")
+        raise invalid_parameter(f"{name} must be a text")
     return value
 
 
 def objects_in(found: dict[Any, Any], name: str, limit: int = _MAX_OBJECTS) -> list[dict[Any, Any]]:
     items = found.get(name) or []
     if not isinstance(items, list) or not all(isinstance(each, dict) for each in items):
-        raise RemotingError(ResponseCode.INVALID_PARAMETER, f"{name} must be a list of objects")
+        raise invalid_parameter(f"{name} must be a list of objects")
     if len(items) > limit:
-        raise RemotingError(ResponseCode.INVALID_PARAMETER, f"{name} has over {limit:,} entries")
+        raise invalid_parameter(f"{name} has over {limit:,} entries")
     return items
 
 

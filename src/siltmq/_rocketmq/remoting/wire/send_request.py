@@ -12,9 +12,8 @@ from siltmq._rocketmq.message import Hold, Message
 from siltmq._rocketmq.remoting.wire.bodies import COMPRESSED, inflate_body, inflate_quickly
 from siltmq._rocketmq.remoting.wire.codes import RequestCode
 from siltmq._rocketmq.remoting.wire.command import Command
+from siltmq._rocketmq.system_properties import IS_HALF, PRODUCER_GROUP
 
-IS_HALF, PRODUCER_GROUP = "TRAN_MSG", "PGROUP"
-WIRE_RETRY_PREFIX = "%RETRY%"
 MAX_BATCH_MESSAGES = 1 << 16
 
 _LOOP_BATCH_BYTES = 32 << 10
@@ -55,7 +54,7 @@ class SendRequest:
         self.wire_topic = request.text("topic")
         self.topic = names.topic_of(self.wire_topic)
         """Not qualified."""
-        self.is_retry = self.wire_topic.startswith(WIRE_RETRY_PREFIX)
+        self.is_retry = self.wire_topic.startswith(names.WIRE_RETRY_PREFIX)
         self.queue_id = request.integer("queueId")
         self.is_batch = request.boolean("batch") or request.code == RequestCode.SEND_BATCH_MESSAGE
         self._system_flag = request.integer("sysFlag", 0)

@@ -10,7 +10,7 @@ from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq import names, rights
 from siltmq._rocketmq.remoting.connection import Connection
 from siltmq._rocketmq.remoting.wire import fastjson
-from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.codes import invalid_parameter
 from siltmq._rocketmq.remoting.wire.command import Command, Response
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ async def update_group(connection: Connection, request: Command) -> Response:
     rights.require_group(caller, Operation.ALTER_CONFIGS, group)
     for key, (value, why) in _FIXED.items():
         if config.get(key) not in (None, value):
-            raise _refusal(f"{key} must be {fastjson.dumps(value).decode()}: {why}")
+            raise invalid_parameter(f"{key} must be {fastjson.dumps(value).decode()}: {why}")
     new = {
         _ORDERED: str(_field(config, "consumeMessageOrderly", bool, False)).lower(),
         _LIMIT: str(_field(config, "retryMaxTimes", int, _USUAL_RETRIES) + 1),
@@ -103,10 +103,10 @@ def _backoffs_ms(policy: Mapping[Any, Any]) -> list[int]:
     if kind == "CUSTOMIZED":
         waits_ms = _field(_field(policy, "customizedRetryPolicy", dict, {}), "next", list, [])
         if any(type(each) is not int for each in waits_ms):
-            raise _refusal("a retry policy's waits are whole milliseconds")
+            raise invalid_parameter("a retry policy's waits are whole milliseconds")
         return waits_ms
     if kind != "EXPONENTIAL":
-        raise _refusal("a retry policy is CUSTOMIZED or EXPONENTIAL")
+        raise invalid_parameter("a retry policy is CUSTOMIZED or EXPONENTIAL")
     terms = _field(policy, "exponentialRetryPolicy", dict, {})
     longest_ms, factor = _field(terms, "max", int, 7_200_000), _field(terms, "multiplier", int, 2)
     waits_ms = [min(_field(terms, "initial", int, 5000), longest_ms)]
@@ -124,9 +124,5 @@ def _field(config: Mapping[Any, Any], key: str, kind: type[T], default: T) -> T:
     if value is None:
         return default
     if type(value) is not kind or (isinstance(value, int) and abs(value) >= 1 << 63):
-        raise _refusal(f"{key} must be of the kind {kind.__name__}")
+        raise invalid_parameter(f"{key} must be of the kind {kind.__name__}")
     return value
-
-
-def _refusal(why: str) -> RemotingError:
-    return RemotingError(ResponseCode.INVALID_PARAMETER, why)

@@ -13,7 +13,7 @@ from siltmq._rocketmq.remoting.connection import Connection
 from siltmq._rocketmq.remoting.node.listing import visible_topics
 from siltmq._rocketmq.remoting.requests.name_server import NEW_TOPICS, READ, WRITE, permission_of
 from siltmq._rocketmq.remoting.wire import fastjson
-from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
+from siltmq._rocketmq.remoting.wire.codes import invalid_parameter
 from siltmq._rocketmq.remoting.wire.command import Command, Response
 
 # Every topic takes every kind of message, and has RocketMQ's plain queues.
@@ -30,22 +30,26 @@ async def update_topic(connection: Connection, request: Command) -> Response:
     changes = _changes_of(request.text("attributes", ""))
     topic = core.topics.get(name)
     if (own_name := caller.strip(name)) == NEW_TOPICS:
-        raise _refusal(f"{NEW_TOPICS} is no topic; see auto.create.topics.enable, num.partitions")
+        raise invalid_parameter(
+            f"{NEW_TOPICS} is no topic; see auto.create.topics.enable, num.partitions"
+        )
     if request.integer("readQueueNums") != count:
-        raise _refusal("every queue is both read and written, so give both the same number")
+        raise invalid_parameter(
+            "every queue is both read and written, so give both the same number"
+        )
     if permission != (permission_of(topic) if topic else READ | WRITE):
-        raise _refusal("a topic's permission can't be changed: it is 6, and 4 for a view")
+        raise invalid_parameter("a topic's permission can't be changed: it is 6, and 4 for a view")
     if request.integer("topicSysFlag", 0):
-        raise _refusal("there are no unit topics")
+        raise invalid_parameter("there are no unit topics")
     if not 0 < count < 1 << 31:
-        raise _refusal(f"a topic can't have {count} queues")
+        raise invalid_parameter(f"a topic can't have {count} queues")
     if topic is None:
         rights.require_creation(caller, name)
         with caller.act("create topic", own_name):
             topic = await _create(core, name, count, _changed({}, changes))
     if count < topic.partition_count:
         why = "and taking some away would lose their messages"
-        raise _refusal(f"the topic has {topic.partition_count} queues, {why}")
+        raise invalid_parameter(f"the topic has {topic.partition_count} queues, {why}")
     if is_changed := _changed(topic.overrides, changes) != topic.overrides:
         rights.require_topic(caller, Operation.ALTER_CONFIGS, name)
     if count > topic.partition_count:
@@ -116,7 +120,9 @@ def _changes_of(attributes: str) -> dict[str, str | None]:
             changes["cleanup.policy"] = None if is_removed else "delete"
         elif not (key in _MET_BY_ALL and (is_removed or (is_added and value in _MET_BY_ALL[key]))):
             served = "message.type, reserve.time in hours and cleanup.policy=DELETE"
-            raise _refusal(f"the attribute {item[:100]!r} is not supported; there are {served}")
+            raise invalid_parameter(
+                f"the attribute {item[:100]!r} is not supported; there are {served}"
+            )
     return changes
 
 
@@ -135,7 +141,3 @@ def _config_of(topic: Topic, queue_count: int) -> dict[str, object]:
         "topicSysFlag": 0,
         "writeQueueNums": queue_count,
     }
-
-
-def _refusal(why: str) -> RemotingError:
-    return RemotingError(ResponseCode.INVALID_PARAMETER, why)
