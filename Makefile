@@ -7,7 +7,7 @@ COMPUTING_TESTS := tests/broker tests/cluster tests/kernels tests/simulation tes
 # Without cached bytecode, each of the hundreds of brokers that tests start compiles its source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run cluster test ecosystem differential simulate bench check format clean
+.PHONY: run cluster test ecosystem differential simulate soak bench check format clean
 
 run: .venv/installed
 	$(BIN)/siltmq serve $(ARGS)
@@ -34,6 +34,9 @@ differential: .venv/dev-installed
 simulate: .venv/dev-installed
 	SIMULATION_EXAMPLES=10000 SIMULATION_SCHEDULES=3000 \
 		$(BIN)/pytest tests/simulation -m "long or not long" --timeout=0 --numprocesses=auto $(ARGS)
+
+soak: .venv/dev-installed
+	@exec $(BIN)/python -m tests.soak $(ARGS)
 
 bench: .venv/dev-installed
 	$(BIN)/python -m bench $(ARGS)

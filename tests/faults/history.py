@@ -10,7 +10,7 @@ Queue = tuple[str, int]
 
 
 class Message(NamedTuple):
-    producer: int
+    producer: int | str
     number: int
     """Rises with each message that the producer sends."""
 
@@ -35,6 +35,10 @@ class History:
     """In the order in which the one consumer of each queue saw them."""
     committed: dict[Queue, int] = field(default_factory=dict)
     """The highest group offsets whose commit was acknowledged."""
+    unordered: set[Message] = field(default_factory=set)
+    """Those that may be stored after later ones of their producer, such as delayed ones."""
+    topics_with_gaps: set[str] = field(default_factory=set)
+    """Those in which markers or held messages take offsets too."""
 
 
 def anomalies(history: History, stored: list[Sighting], offsets: dict[Queue, int]) -> list[Anomaly]:
@@ -44,6 +48,23 @@ def anomalies(history: History, stored: list[Sighting], offsets: dict[Queue, int
         *_in_what_was_told(history, stored),
         *_in_the_group(history, stored, offsets),
     ]
+
+
+def successors(stored):
+    """By a message's queue and offset, the offset of the next message."""
+    return {
+        (queue, before.offset): after.offset
+        for queue, sightings in _by_queue(stored).items()
+        for before, after in pairwise(sightings)
+    }
+
+
+def skips(consumed, successors):
+    """A consumer may go back after a rebalance, but never jump ahead."""
+    for queue, sightings in _by_queue(consumed).items():
+        for before, after in pairwise(sightings):
+            if after.offset > successors.get((queue, before.offset), before.offset + 1):
+                yield Anomaly("skipped", after)
 
 
 def _in_the_log(history, stored):
@@ -56,8 +77,10 @@ def _in_the_log(history, stored):
             producer, number = each.message
             if history.sent.get(each.message) != each.queue:
                 yield Anomaly("never sent there", each)
-            if each.offset != position:
+            if each.offset != position and each.queue[0] not in history.topics_with_gaps:
                 yield Anomaly("offsets not consecutive", each)
+            if each.message in history.unordered:
+                continue
             if number < newest.get(producer, 0):
                 yield Anomaly("reordered", each)
             newest[producer] = number
@@ -72,11 +95,7 @@ def _in_what_was_told(history, stored):
         first = first_seen.setdefault((each.queue, each.offset), each.message)
         if first != each.message and each.offset is not None:
             yield Anomaly("two values at one offset", each)
-    for sightings in _by_queue(history.consumed).values():
-        # A consumer may go back after a rebalance, but never jump ahead.
-        for before, after in pairwise(sightings):
-            if after.offset > before.offset + 1:
-                yield Anomaly("skipped", after)
+    yield from skips(history.consumed, successors(stored))
 
 
 def _in_the_group(history, stored, offsets):

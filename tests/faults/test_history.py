@@ -78,3 +78,14 @@ def test_a_lost_commit_is_caught(offsets):
 
 def test_a_commit_past_the_end_is_caught():
     assert kinds(log(A0), {QUEUE: 2}) == {"commit past the end"}
+
+
+def test_only_a_message_that_is_unordered_may_come_late():
+    assert not kinds(log(A1, A2, A0), unordered={A0})
+    assert kinds(log(A2, A0, A1), unordered={A0}) == {"reordered"}
+
+
+def test_a_consumer_may_step_over_a_gap_but_not_over_a_message():
+    stored = [Sighting(QUEUE, offset, each) for offset, each in [(0, A0), (2, A1), (5, A2)]]
+    assert not kinds(stored, consumed=stored, topics_with_gaps={"orders"})
+    assert kinds(stored, consumed=stored[::2], topics_with_gaps={"orders"}) == {"skipped"}

@@ -57,18 +57,22 @@ class RealCluster:
         with ExitStack() as stack:
             stack.enter_context(self.etcd)
             stack.callback(self._end_nodes)
-            for node_id, options in self._first.items():
-                self.define(node_id, **options)
-            if self.nodes:
-                self.start(*self.nodes)
-                self.wait_for(self._can_spare_the_founder)
-                self.wait_until_in_sync()
+            self.found()
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *exception):
         self._stack.close()
         assert "Traceback" not in self.log
+
+    def found(self):
+        """Starts the first nodes on a running etcd, as entering does."""
+        for node_id, options in self._first.items():
+            self.define(node_id, **options)
+        if self.nodes:
+            self.start(*self.nodes)
+            self.wait_for(self._can_spare_the_founder)
+            self.wait_until_in_sync()
 
     @contextmanager
     def borrowed(self):

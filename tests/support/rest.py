@@ -20,8 +20,9 @@ def bearer(token):
 class Api:
     """Paths are relative to /api/v1. `ask` gives the status and the reply; the rest demand 2xx."""
 
-    def __init__(self, broker, headers=None, tls=None):
+    def __init__(self, broker, headers=None, tls=None, timeout_s=60):
         self._tls = tls
+        self._timeout_s = timeout_s
         self._url = urlsplit(broker.http_url)
         self._headers = {"Content-Type": "application/json"} | (headers or {})
 
@@ -36,7 +37,7 @@ class Api:
 
     def begin(self, method, path, body=None, headers=None):
         kind = partial(HTTPSConnection, context=self._tls) if self._tls else HTTPConnection
-        connection = kind(self._url.netloc, timeout=60)
+        connection = kind(self._url.netloc, timeout=self._timeout_s)
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         target = path if path.startswith("/") else f"/api/v1/{path}"
         connection.request(method, target, data, self._headers | (headers or {}))
@@ -59,7 +60,7 @@ class Api:
         return self._demand("PATCH", path, fields)
 
     def connect(self):
-        return socket.create_connection((self._url.hostname, self._url.port), timeout=60)
+        return socket.create_connection((self._url.hostname, self._url.port), self._timeout_s)
 
     def _demand(self, method, path, body):
         status, reply = self.ask(method, path, body)

@@ -52,21 +52,19 @@ def use_only(monkeypatch, environment):
 
 
 class S3Server:
-    def __init__(self, directory):
+    def __init__(self, directory, host="127.0.0.1"):
         self._weed = programs.require(programs.seaweedfs)
         self._directory = Path(directory)
         self._prefixes = itertools.count()
         # Held open together, so that no two are the same.
         with contextlib.ExitStack() as probes:
             self._ports = {
-                option: probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[
-                    1
-                ]
+                option: probes.enter_context(socket.create_server((host, 0))).getsockname()[1]
                 for part in _PARTS
                 for option in (f"{part}.port", f"{part}.port.grpc")
             }
-        self.address = ("127.0.0.1", self._ports["s3.port"])
-        self.environment = environment_for(f"http://127.0.0.1:{self.address[1]}")
+        self.address = (host, self._ports["s3.port"])
+        self.environment = environment_for(f"http://{host}:{self.address[1]}")
 
     def new_url(self):
         return f"s3://{BUCKET}/test-{next(self._prefixes)}"
@@ -92,12 +90,19 @@ class S3Server:
         self._process.send_signal(signal.SIGCONT)
 
     def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+
+    def start(self):
         keys = {"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}
         identity = {"name": "test", "credentials": [keys], "actions": ["Admin"]}
         (self._directory / "s3.json").write_text(json.dumps({"identities": [identity]}))
         options = self._ports | {
-            "ip": "127.0.0.1",
-            "ip.bind": "127.0.0.1",
+            "ip": self.address[0],
+            "ip.bind": self.address[0],
             "dir": ".",
             "master.telemetry": "false",
             "master.peers": "none",
@@ -111,7 +116,7 @@ class S3Server:
             "s3.port.iceberg": 0,
         }
         command = [*_DIE_WITH_PARENT, self._weed, "-logtostderr=true", "server"]
-        with (self._directory / "log").open("w") as log:
+        with (self._directory / "log").open("a") as log:
             self._process = subprocess.Popen(
                 [*command, *(f"-{name}={value}" for name, value in options.items())],
                 cwd=self._directory,
@@ -123,11 +128,10 @@ class S3Server:
         try:
             self._wait_until_ready()
         except BaseException:
-            self.__exit__()
+            self.stop()
             raise
-        return self
 
-    def __exit__(self, *exception):
+    def stop(self):
         self._process.kill()
         self._process.wait()
 
@@ -151,7 +155,7 @@ class S3Server:
             return []
 
     def _ask_filer(self, path, method="GET"):
-        url = f"http://127.0.0.1:{self._ports['filer.port']}/buckets/{path}"
+        url = f"http://{self.address[0]}:{self._ports['filer.port']}/buckets/{path}"
         request = urllib.request.Request(url, method=method, headers={"Accept": "application/json"})
         with _DIRECT.open(request, timeout=_PATIENCE_SECONDS) as response:
             return response.read()
