@@ -22,7 +22,7 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from tests.clients.confluent.calls import receive, result_of, send, values_of
 from tests.clients.inspection import PATIENCE_SECONDS, numbered
 from tests.clients.java_programs import outcome, run_tool, scenario, table
-from tests.faults.cluster_workload import checked, own_rack
+from tests.faults.cluster_workload import checked
 from tests.support.admin_requests import (
     codes,
     config_list,
@@ -34,26 +34,14 @@ from tests.support.admin_requests import (
 from tests.support.batches import build_batch
 from tests.support.data_requests import LATEST, fetch, list_offset, outcomes, produce_request, write
 from tests.support.group_requests import commit
-from tests.support.real_cluster import STEADY, RealCluster
+from tests.support.racked_cluster import cluster_fixtures, own_rack
+from tests.support.real_cluster import STEADY
 
 pytestmark = pytest.mark.timeout(600)  # a busy machine stretches every restart
 
 NODES = 1, 2, 3
 
-
-@pytest.fixture(scope="module")
-def shared_cluster(tmp_path_factory):
-    def each(node_id):
-        return {"settings": {"broker.rack": own_rack(node_id)}}
-
-    with RealCluster(tmp_path_factory.mktemp("cluster"), 3, STEADY, each=each) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(shared_cluster):
-    with shared_cluster.borrowed():
-        yield shared_cluster
+shared_cluster, cluster = cluster_fixtures(STEADY)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from tests.faults.workload import PARTITIONS, Workload, decode
 from tests.support.batches import parse_batches
 from tests.support.data_requests import LATEST, fetch, list_offset
 from tests.support.group_requests import commit, committed
+from tests.support.racked_cluster import own_rack
 from tests.support.wire import WireClient
 
 # A frozen or cut-off node is given up on soon, so that the clients meet its successor.
@@ -27,11 +28,6 @@ _MEMBER = {"heartbeat.interval.ms": 200, "coordinator.query.interval.ms": 500}
 _TOPICS = {"sync": {}, "async": {"flush.mode": "async"}}
 _MESSAGE_PAUSE_S = 0.008
 _BOOKMARK_PAUSE_S = 0.05
-
-
-def own_rack(node_id):
-    """By which a test reads that node's copy."""
-    return f"rack-{node_id}"
 
 
 def copy_on(cluster, node_id, queue):

@@ -4,27 +4,15 @@ import time
 
 import pytest
 
-from tests.faults.cluster_workload import NODE_SETTINGS, checked, copy_on, own_rack
+from tests.faults.cluster_workload import NODE_SETTINGS, checked, copy_on
 from tests.support.batches import Record
-from tests.support.real_cluster import RealCluster
+from tests.support.racked_cluster import cluster_fixtures
 
 pytestmark = pytest.mark.timeout(600)  # a busy machine stretches every restart
 
-
-@pytest.fixture(scope="module")
-def shared_cluster(tmp_path_factory):
-    def each(node_id):
-        return {"settings": {"broker.rack": own_rack(node_id)}}
-
-    settings = NODE_SETTINGS | {"log.segment.bytes": "256k", "log.cleaner.backoff.ms": 200}
-    with RealCluster(tmp_path_factory.mktemp("cluster"), 3, settings, each=each) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(shared_cluster):
-    with shared_cluster.borrowed():
-        yield shared_cluster
+shared_cluster, cluster = cluster_fixtures(
+    NODE_SETTINGS | {"log.segment.bytes": "256k", "log.cleaner.backoff.ms": 200}
+)
 
 
 def test_the_leaders_of_messages_groups_and_the_catalog_are_killed(cluster):

@@ -6,12 +6,13 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from tests.clients.confluent.calls import receive, send, values_of
-from tests.faults.cluster_workload import NODE_SETTINGS, checked, copy_on, own_rack
+from tests.faults.cluster_workload import NODE_SETTINGS, checked, copy_on
 from tests.faults.namespaces import Network
 from tests.support.data_requests import write
 from tests.support.etcd_server import EtcdServer
 from tests.support.process import SILTMQ
 from tests.support.programs import require
+from tests.support.racked_cluster import own_rack
 from tests.support.real_cluster import RealCluster
 
 pytestmark = pytest.mark.timeout(600)  # a busy machine stretches every restart
