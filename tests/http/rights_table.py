@@ -42,6 +42,7 @@ class Row(NamedTuple):
 
 T, G, C = "/api/v1/topics/{topic}", "/api/v1/groups/{group}", "/api/v1/cluster"
 WORKING = group(READ), topic(READ)
+PREPARING = topic(WRITE), (WRITE, Resource.TRANSACTIONAL_ID, "$group")
 RECEIPTS = {"receipts": ["$receipt"]}
 U = "/api/v1/users/{user}"
 MANAGING, LISTING = (cluster(ALTER),), (cluster(DESCRIBE),)
@@ -165,7 +166,8 @@ ROWS = [
     Row(f"GET {T}/delayed", (topic(READ),), stage="delayed", shows=SECRET),
     Row(f"POST {T}/delayed/cancel", (topic(WRITE),), {"id": "0-1"}, stage="delayed"),
     Row(f"POST {T}/delayed/cancel", (topic(WRITE),), {"key": "k"}, stage="delayed"),
-    Row(f"POST {T}/half", (topic(WRITE),), {"value": "v", "group": "$group"}),
+    Row(f"POST {T}/messages", PREPARING, {"value": "v", "headers": {"silt-half-group": "$group"}}),
+    Row(f"POST {T}/half", PREPARING, {"value": "v", "group": "$group"}),
     Row(f"GET {T}/half", (topic(READ),), stage="half", shows=SECRET),
     Row(f"POST {T}/half/{{message_id}}/commit", (topic(WRITE),), stage="half"),
     Row(f"POST {T}/half/{{message_id}}/rollback", (topic(WRITE),), stage="half"),

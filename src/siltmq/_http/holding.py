@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.access.names import strip
+from siltmq._broker.access.producer_groups import HALF_GROUP_HEADER
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.holding import STATE_NAMES, Event, Held, HeldQuery, Kind
 from siltmq._broker.holding.listing import DEFAULT_LIMIT, MAX_LIMIT
@@ -138,7 +139,7 @@ def holding_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRou
     @needs(Operation.WRITE, Resource.TOPIC)
     async def prepare(topic: str, body: NewHalfMessage, caller: Calling) -> Response:
         """Store a message that no consumer sees until it is committed."""
-        headers = [(b"silt-half-group", body.group.encode())]
+        headers = [(HALF_GROUP_HEADER, body.group.encode())]
         if body.first_check is not None:
             headers.append((b"silt-half-check-ms", b"%d" % body.first_check))
         return await send(core, caller, topic, [body], headers)

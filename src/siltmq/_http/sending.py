@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from siltmq._broker.access.caller import Caller, Operation, Resource
+from siltmq._broker.access.producer_groups import require_producer_groups
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.messages.dealing import Fate, Outgoing, send_all
 from siltmq._errors import reason_for_client
@@ -158,15 +159,16 @@ async def _send(
     more_headers: Headers,
 ) -> Response:
     check_produce_rate(core, caller)
-    name = caller.qualify(topic_name)
-    if core.settings.auto_create_topics_enable and not core.topics.get(name):
-        require_create(caller, topic_name)
-    topic = await core.topics.auto_create(name)
     now_ms, outgoing, turns, size_bytes = core.clock(), [], Turns(256), 0
     for message in messages:
         outgoing.append(message.outgoing(now_ms, more_headers))
         size_bytes += most_bytes_of(outgoing[-1].record)
         await turns.step(1 + len(message.headers))
+    require_producer_groups(caller, (each.record for each in outgoing))
+    name = caller.qualify(topic_name)
+    if core.settings.auto_create_topics_enable and not core.topics.get(name):
+        require_create(caller, topic_name)
+    topic = await core.topics.auto_create(name)
     # Before they are stored, or requests that come meanwhile would all find the rate unspent.
     core.limits.note_produced(caller, size_bytes)
     fates = await send_all(core.sender, topic, outgoing)

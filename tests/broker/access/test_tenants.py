@@ -152,6 +152,18 @@ async def test_a_forged_dead_letter_is_republished_only_where_its_sender_may_wri
 
 
 @simulated
+async def test_a_forged_dead_letter_is_not_republished_as_a_half_message():
+    broker = await broker_with("dlq.g")
+    await broker.topics.create("t", 1, None, {"delay.enable": "true"})
+    await broker.groups.membership.open_share("g")
+    message = NewRecord(0, None, b"x", [(b"silt-half-group", b"bank")])
+    death = Death("t", 0, 0, "g", 1, "", "no id", 0)
+    letter = write_letter(message, death, virtual_clock(), is_copy=True)
+    await broker.sender.send(broker.topics.require("dlq.g"), 0, [letter])
+    assert await broker.work.resend("g", republish=True) == Resent(missing=1)
+
+
+@simulated
 async def test_another_tenants_receipt_is_like_one_of_no_queue():
     broker = await broker_with("t")
     await direct.produce(broker, "@acme:t", [b"one"])

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from siltmq._broker.access.producer_groups import HALF_GROUP_HEADER
 from siltmq._broker.holding.listing import UNLISTED
 from siltmq._broker.topics.topic import Topic
 from siltmq._errors import ErrorCode, RefusedError
@@ -15,7 +16,6 @@ from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.shard import Shard
 
 RECEIPT_MS = 3_600_000
-_GROUP_HEADER = b"silt-half-group"
 _DONE = {
     Event.COMMITTED: "committed",
     Event.ROLLED_BACK: "rolled back",
@@ -41,7 +41,7 @@ async def resolve(
         if facts.kind == Kind.RECEIPT and facts.checks == verdict:
             refusal = None
         elif facts.kind != Kind.RECEIPT and _suits(verdict, facts.kind):
-            if group and (_GROUP_HEADER, group) not in parcels.content(index)[2]:
+            if group and (HALF_GROUP_HEADER, group) not in parcels.content(index)[2]:
                 why = "the half message is of another producer group"
                 raise RefusedError(ErrorCode.INVALID_TXN_STATE, why)
             if verdict is Event.COMMITTED and not shard.log.space.admits_producers():

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
+from siltmq._broker.access.producer_groups import refuse_denied_producer_groups
 from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.limits.room import Room
 from siltmq._broker.messages.fetching import Fetcher
@@ -74,6 +75,8 @@ class Messages:
         ):
             writes.detach()
             return False
+        if writes.parcels is not None and claim.caller:
+            refuse_denied_producer_groups(claim.caller, writes)
         self._store(writes, shard_ids, all_replicas, done, client)
         return True
 
@@ -95,6 +98,8 @@ class Messages:
             await self._windows.wait(share)
         if writes.has_transactional:
             await self._gate.clear(writes, claim)
+        if writes.parcels is not None and claim.caller:
+            refuse_denied_producer_groups(claim.caller, writes)
         # A topic may have been deleted meanwhile.
         self._store(writes, writes.route(self._routes, all_replicas), all_replicas, done, client)
 

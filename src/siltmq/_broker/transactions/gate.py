@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
+from siltmq._broker.access.caller import Caller
 from siltmq._broker.transactions.transaction import Producer
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import ErrorCode, RefusedError
@@ -38,6 +39,8 @@ class Claim(NamedTuple):
     """Writing to a partition adds it, as in KIP-890. Otherwise it must have been added before."""
     stranger_code: ErrorCode = ErrorCode.INVALID_TXN_STATE
     """For a partition that wasn't."""
+    caller: Caller | None = None
+    """It needs a right on the groups of half messages. None if the front end has seen to that."""
 
 
 class Gate:

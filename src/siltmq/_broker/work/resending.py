@@ -11,6 +11,7 @@ from enum import IntEnum
 from typing import Any
 
 from siltmq._broker.access.names import beside, strip
+from siltmq._broker.access.producer_groups import HALF_GROUP_HEADER
 from siltmq._broker.access.reach import Reach
 from siltmq._broker.spreading import serve_spread, spread
 from siltmq._broker.topics.topic import Topic
@@ -203,6 +204,8 @@ class Resending:
             return _Fate.MISSING
         if not (writable.covers(strip(topic.source.name)) and await _shows(topic, shown.headers)):
             return _Fate.MISSING
+        if topic.source.settings.delay_enable and HALF_GROUP_HEADER in dict(shown.headers):
+            return _Fate.MISSING  # it would become a half message, of a group that anybody named
         record = NewRecord(parts.now_ms(), shown.key, shown.value, shown.headers)
         partition = shown.partition % topic.partition_count
         try:

@@ -13,7 +13,6 @@ from siltmq._kernels.produce_wire import Requests
 
 _WRITE_TOPIC = on_topic(Operation.WRITE)
 _ALL_REPLICAS = -1
-_NO_CLAIM = Claim()
 
 API = Api(
     0,
@@ -35,7 +34,7 @@ def handle_together(
     that they are still being checked, and it calls `on_stored` when later requests may start.
     """
     writes, acks = requests.writes, requests.acks
-    claim = _NO_CLAIM if requests.transactional_id is None else _claim_of(context.caller, requests)
+    claim = _claim_of(context.caller, requests)
     requests.qualify(context.routes_to(_WRITE_TOPIC.operation))
     if acks not in (0, 1, _ALL_REPLICAS):
         writes.refuse(ErrorCode.INVALID_REQUIRED_ACKS)
@@ -61,12 +60,16 @@ def handle_together(
 
 
 def _claim_of(caller: Caller, requests: Requests) -> Claim:
-    name, version = requests.transactional_id or "", requests.version
+    if (name := requests.transactional_id) is None:
+        return Claim(caller=caller)
+    version = requests.version
     if not caller.allows(Operation.WRITE, Resource.TRANSACTIONAL_ID, name):
         requests.writes.refuse(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
-        return _NO_CLAIM
+        return Claim()
     code = ErrorCode.TRANSACTION_ABORTABLE if version >= 11 else ErrorCode.INVALID_TXN_STATE
-    return Claim(caller.qualify(name), adds_partitions=version >= 12, stranger_code=code)
+    return Claim(
+        caller.qualify(name), adds_partitions=version >= 12, stranger_code=code, caller=caller
+    )
 
 
 async def _finish_slowly(
