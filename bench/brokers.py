@@ -1,19 +1,23 @@
 """The brokers under test: how each is configured and launched."""
 
 import compileall
+import os
+import shutil
 import signal
 import socket
 import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
 import siltmq
-from bench import jvm, page_cache
+from bench import page_cache
+from bench.java import jvm
 from bench.memory_cap import memory_cap
 from bench.pinned import BROKER_CORE, BenchError, Pinned, Together, pinned
 from bench.plan import Plan, WireProtocol
@@ -22,6 +26,7 @@ from tests.support import apache_kafka, apache_rocketmq
 from tests.support.ports import free_port
 
 _PATIENCE_SECONDS = 300
+_REMOVALS_AT_ONCE = 32
 
 _ROCKETMQ_SETTINGS = {
     # A pause of its compiler, its collector or the disk delays sends, and doesn't fail them.
@@ -211,13 +216,25 @@ class Launched:
 
 
 @contextmanager
+def data_directory(plan: Plan) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="bench-data-", dir=plan.directory) as directory:
+        try:
+            yield Path(directory)
+        finally:
+            # A peer has files for each partition, and removing each may wait for the disk.
+            leaves = [folder for folder, inner, _ in os.walk(directory) if not inner]
+            with ThreadPoolExecutor(_REMOVALS_AT_ONCE) as threads:
+                threads.map(shutil.rmtree, leaves)
+
+
+@contextmanager
 def launched(broker: Broker, plan: Plan, cap_bytes: int | None = None) -> Iterator[Launched]:
     """A broker on an empty directory. It may not be listening yet."""
     with (
         memory_cap(cap_bytes) if cap_bytes else nullcontext() as cgroup_procs,
-        tempfile.TemporaryDirectory(prefix="bench-data-", dir=plan.directory) as directory,
+        data_directory(plan) as directory,
     ):
-        launch = Launched(broker, plan, Path(directory), cgroup_procs)
+        launch = Launched(broker, plan, directory, cgroup_procs)
         with launch.running:
             launch.start()
             yield launch

@@ -14,7 +14,7 @@ HOUR_SECONDS = 3600  # stands for no limit
 
 
 class WireProtocol(StrEnum):
-    """Whose Java client drives both sides."""
+    """What the client speaks to both sides."""
 
     KAFKA = "kafka"
     ROCKETMQ = "rocketmq"
@@ -43,6 +43,6 @@ class Plan:
     network: LoopbackNetwork | None = None  # that the trial runs in
 
     def round(self, *, warm_up: bool) -> Round:
-        """Each side has half of the disk, and its warm-ups have half of that."""
+        """Each of up to three sides has a quarter of the disk, and so have the peer's warm-ups."""
         count = self.warm_ups if warm_up else self.repeats
         return Round(self.seconds, self.disk_bytes // 4 // count, warm_up)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from bench.pinned import Pinned, Together
 
 Sample = dict[str, float]
+SHARES = ("broker_busy", "client_busy", "compiling", "loop_user", "loop_system")
+"""The first three are of a core, and the last two of siltmq's CPU time."""
 
 
 class _Readings(NamedTuple):

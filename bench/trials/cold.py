@@ -5,12 +5,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from statistics import median
 
-from bench.brokers import Broker, Launched, Siltmq, alone, launched
-from bench.load import Load
+from bench.brokers import Broker, Kafka, Launched, Siltmq, alone, launched
+from bench.java.generator import JavaLoad
+from bench.java.replayer import replaying
+from bench.pinned import BOTH_CORES, BROKER_CORE
 from bench.plan import Plan, Round, Side, WireProtocol
 from bench.raw import replayer as raw_replayer
+from bench.raw.consumer import Consumer
 from bench.raw.stream import Shape, Stream
-from bench.replay import replaying
 from bench.stopwatch import Sample
 from bench.trials.filling import HOLD_SETTLING, filled, settle_all
 from bench.trials.rounds import Measurement, alternate, wait_for_quiet, warm_up
@@ -19,6 +21,8 @@ UNSETTLED = "unsettled"  # siltmq with settling held off
 QUIET = "quiet"  # siltmq while nobody reads the backlog
 
 _SINGLE_PARTITIONS = 5
+_WARM_UP = Shape("warm-up", partitions=1, message_bytes=100, batch_messages=1)
+_WARM_UP_SESSIONS = 300
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,20 @@ class ColdReplay:
 
             # Only JVMs stay warm, so one side is enough: the peer, if it takes part.
             first = "theirs" if "theirs" in plan.sides else plan.sides[0]
+            if isinstance(stored[first][0].broker, Kafka):
+                _warm_up_fetching(stored[first][0], plan)
             yield from warm_up(plan, [first], measure)
             yield from alternate(plan, measure)
+
+
+def _warm_up_fetching(broker: Launched, plan: Plan) -> None:
+    """A replay makes too few requests for a JVM to compile their path."""
+    stream = filled(broker, _WARM_UP, laps=100)
+    broker.process.move_to(BOTH_CORES)
+    with broker.connect() as connection:
+        for _ in range(round(_WARM_UP_SESSIONS * plan.scale)):
+            Consumer(connection, [stream], fetch_bytes=1).verify()  # a batch to a fetch
+    broker.process.move_to({BROKER_CORE})
 
 
 def _read_single_partitions(
@@ -87,7 +103,7 @@ def _read_single_partitions(
 class BesideReplay:
     """A paced load, for as long as another consumer takes to read the whole backlog."""
 
-    load: Load
+    load: JavaLoad
     backlog: Backlog
 
     def run(self, plan: Plan) -> Iterator[Measurement]:

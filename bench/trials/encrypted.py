@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from bench.brokers import Broker, Kafka, Siltmq
-from bench.load import Load
+from bench.java.generator import JavaLoad
 from bench.plan import Plan, Side
 from bench.trials.rounds import Measurement
-from bench.trials.streaming import under_load
+from bench.trials.streaming import UnderLoad
 from tests.support.certificates import Authority
 
 PLAINTEXT = "plaintext"
@@ -16,7 +16,7 @@ PLAINTEXT = "plaintext"
 
 @dataclass(frozen=True)
 class Encrypted:
-    load: Load
+    load: JavaLoad
     ours: Siltmq
     theirs: Kafka
 
@@ -32,6 +32,4 @@ class Encrypted:
                 PLAINTEXT: self.ours,
             }
             load = replace(self.load, kafka_settings={**self.load.kafka_settings, **trust})
-            # A plan shares its disk between two sides.
-            shared = replace(plan, disk_bytes=plan.disk_bytes * 2 // max(2, len(plan.sides)))
-            yield from under_load(load, brokers, shared)
+            yield from UnderLoad(load, brokers).run(plan)

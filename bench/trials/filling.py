@@ -2,8 +2,9 @@
 
 import time
 
-from bench import http_api, jvm
+from bench import http_api
 from bench.brokers import Launched, Siltmq
+from bench.java import jvm
 from bench.plan import WireProtocol
 from bench.raw import topics
 from bench.raw.consumer import Consumer

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from bench.clusters import Cluster
-from bench.load import Generator, Load
-from bench.nodes import Node, Nodes, formed
-from bench.plan import SIDES, Plan, Round, Side
+from bench.cluster.kinds import Cluster
+from bench.cluster.nodes import Node, Nodes, formed
+from bench.java.generator import JavaGenerator, JavaLoad
+from bench.plan import Plan, Round, Side
 from bench.raw.generator import RawLoad
 from bench.stopwatch import Sample
 from bench.trials.rounds import Measurement, take_turns, warm_up
@@ -25,21 +25,14 @@ _HEARTBEAT_CYCLE_SECONDS = 2.0  # Kafka's, which is a whole number of siltmq's
 
 @dataclass(frozen=True)
 class Replicated:
-    """Two clusters take `load` in turn. Then each, alone and new, loses leaders under `steady`."""
+    """Two clusters take the same load in turn."""
 
     load: RawLoad
-    steady: Load
     clusters: Mapping[Side, Cluster]
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
-        sides = tuple(side for side in plan.sides if side in SIDES)
         # Each replica writes it all, and the peer's longer warm-up takes a further share.
-        disk_bytes = plan.disk_bytes // (self.load.replicas + 1)
-        yield from self._flat_out(replace(plan, sides=sides, disk_bytes=disk_bytes))
-        for side in plan.sides:
-            yield from self._failing(plan, side)
-
-    def _flat_out(self, plan: Plan) -> Iterator[Measurement]:
+        plan = replace(plan, disk_bytes=plan.disk_bytes // (self.load.replicas + 1))
         with self.load.generating() as generator, ExitStack() as stack:
             clusters = {
                 side: stack.enter_context(formed(self.clusters[side], plan, self.load.replicas))
@@ -60,6 +53,18 @@ class Replicated:
                 yield from warm_up(plan, ["theirs"] * (self.load.replicas - 1), measure)
             yield from take_turns(plan, measure)
 
+
+@dataclass(frozen=True)
+class Failover:
+    """Each cluster, alone and new, loses leaders under a paced load."""
+
+    steady: JavaLoad
+    clusters: Mapping[Side, Cluster]
+
+    def run(self, plan: Plan) -> Iterator[Measurement]:
+        for side in plan.sides:
+            yield from self._failing(plan, side)
+
     def _failing(self, plan: Plan, side: Side) -> Iterator[Measurement]:
         with (
             self.steady.generating() as generator,
@@ -75,7 +80,9 @@ class Replicated:
                     yield Measurement(side, {metric: pause})
 
 
-def _pause_seconds(generator: Generator, nodes: Nodes, fault: Fault, calm_seconds: float) -> float:
+def _pause_seconds(
+    generator: JavaGenerator, nodes: Nodes, fault: Fault, calm_seconds: float
+) -> float:
     nodes.heal()
     victim = nodes.choose_victim()
 

@@ -28,6 +28,7 @@ Scene = Callable[[Launched, Shape, int], AbstractContextManager[Step]]
 
 _FACTORS = {"ours": 10, "theirs": 1}
 _TURNS = 8  # of each side in a round, so that a drift in the machine's speed falls on both
+_STEP_REQUESTS = 1000  # of connections or of groups
 _AT_ONCE = 50  # connections or groups with a request in flight
 _HEARTBEAT_SECONDS = 3  # as for Kafka's Java consumer
 
@@ -106,7 +107,7 @@ def _tailed(broker: Launched, shape: Shape, laps_before: int, laps_per_step: int
 
 @contextmanager
 def connections(broker: Launched, shape: Shape, count: int) -> Iterator[Step]:
-    """Each is an idempotent producer to one queue. A step is 1,000 requests of one batch."""
+    """Each is an idempotent producer of one batch at a time, to one queue."""
     with ExitStack() as stack:
         reading = stack.enter_context(broker.connect())
         topics.create(reading, shape)
@@ -115,18 +116,18 @@ def connections(broker: Launched, shape: Shape, count: int) -> Iterator[Step]:
             connection = stack.enter_context(broker.connect())
             stream = idempotent_stream(connection, shape, [number % shape.queues])
             producers.append(Producer(connection, stream, is_alone=False))
-        in_turn, requests = cycle(producers), 1000
+        in_turn = cycle(producers)
 
         def step() -> int:
             unanswered: deque[Producer] = deque()
-            for producer in islice(in_turn, requests):
+            for producer in islice(in_turn, _STEP_REQUESTS):
                 if len(unanswered) == _AT_ONCE:
                     unanswered.popleft().flush()
                 producer.send(*producer.stream.next_laps(1))
                 unanswered.append(producer)
             for producer in unanswered:
                 producer.flush()
-            return requests * shape.batch_messages
+            return _STEP_REQUESTS * shape.batch_messages
 
         yield step
         Consumer(reading, [producer.stream for producer in producers]).verify()
@@ -134,13 +135,13 @@ def connections(broker: Launched, shape: Shape, count: int) -> Iterator[Step]:
 
 @contextmanager
 def groups(broker: Launched, shape: Shape, count: int) -> Iterator[Step]:
-    """Every group reads and commits each lap of one topic. A step is 1,000 of those."""
+    """Every group reads and commits each lap of one topic."""
     with ExitStack() as stack:
         writing = stack.enter_context(broker.connect())
         topics.create(writing, shape)
         producer = Producer(writing, idempotent_stream(writing, shape, range(shape.queues)))
         members = [
-            Member(stack.enter_context(broker.connect()), f"group-{number}", producer.stream)
+            Member(stack.enter_context(broker.connect()), f"{shape.name}-{number}", producer.stream)
             for number in range(count)
         ]
         # By a clock that runs only during this side's steps.
@@ -164,7 +165,7 @@ def groups(broker: Launched, shape: Shape, count: int) -> Iterator[Step]:
 
         def step() -> int:
             messages = 0
-            for _ in range(max(1, 1000 // count)):
+            for _ in range(max(1, _STEP_REQUESTS // count)):
                 producer.write(laps=1)
                 for first in range(0, count, _AT_ONCE):
                     messages += read_together(members[first : first + _AT_ONCE])

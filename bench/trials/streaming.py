@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from bench import bare_loop
 from bench.brokers import Broker, Target, alone, launched
-from bench.load import Generator, Load
+from bench.java.generator import JavaGenerator, JavaLoad
 from bench.pinned import BOTH_CORES, BROKER_CORE
 from bench.plan import HOUR_SECONDS, Plan, Round, Side
 from bench.raw.generator import RawGenerator, RawLoad
@@ -19,14 +19,25 @@ _LARGE_FILE_BYTES = 32 * 2**20
 
 @dataclass(frozen=True)
 class UnderLoad:
-    """Two brokers, both up and warm, take the same load in turn."""
+    """Brokers that are all up and warm take the same load in turn."""
 
-    load: Load | RawLoad
-    ours: Broker
-    theirs: Broker
+    load: JavaLoad | RawLoad
+    brokers: Mapping[Side, Broker]
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
-        return under_load(self.load, {"ours": self.ours, "theirs": self.theirs}, plan)
+        with self.load.generating(plan.protocol) as generator, ExitStack() as stack:
+            up = {
+                side: stack.enter_context(launched(self.brokers[side], plan)) for side in plan.sides
+            }
+            for broker in up.values():
+                generator.create_topic(broker)
+
+            def measure(side: Side, limits: Round) -> Sample:
+                prepare_round(up.values(), limits)
+                with alone(up[side], up.values()):
+                    return verified_round(generator, up[side], limits)
+
+            yield from take_turns(plan, measure)
 
 
 @dataclass(frozen=True)
@@ -53,7 +64,7 @@ class AgainstBareLoop:
 class Starting:
     """Each round launches a broker afresh and sends it one message, to a topic it must create."""
 
-    load: Load
+    load: JavaLoad
     ours: Broker
     theirs: Broker
 
@@ -90,22 +101,6 @@ class Growing:
             generator.verify(broker)
 
 
-def under_load(
-    load: Load | RawLoad, by_side: Mapping[Side, Broker], plan: Plan
-) -> Iterator[Measurement]:
-    with load.generating(plan.protocol) as generator, ExitStack() as stack:
-        brokers = {side: stack.enter_context(launched(by_side[side], plan)) for side in plan.sides}
-        for broker in brokers.values():
-            generator.create_topic(broker)
-
-        def measure(side: Side, limits: Round) -> Sample:
-            prepare_round(brokers.values(), limits)
-            with alone(brokers[side], brokers.values()):
-                return verified_round(generator, brokers[side], limits)
-
-        yield from take_turns(plan, measure)
-
-
 def prepare_round(brokers: Collection[Target], limits: Round) -> None:
     """A warm-up is on both cores, since a busy JVM on one leaves its compiler too little time."""
     if not limits.warm_up:
@@ -114,7 +109,9 @@ def prepare_round(brokers: Collection[Target], limits: Round) -> None:
         broker.process.move_to(BOTH_CORES if limits.warm_up else {BROKER_CORE})
 
 
-def verified_round(generator: Generator | RawGenerator, broker: Target, limits: Round) -> Sample:
+def verified_round(
+    generator: JavaGenerator | RawGenerator, broker: Target, limits: Round
+) -> Sample:
     # So that it writes into memory that has been used, as a long-running broker does. On a virtual
     # machine the first touch of a page can cost more than filling it, which would count against a
     # broker that lets the cache grow.

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 
 from bench import http_api
 from bench.brokers import Launched, Siltmq, launched
-from bench.load import Load
+from bench.java.generator import JavaLoad
 from bench.pinned import CLIENT_CORE, Pinned, Together, pinned
 from bench.plan import Plan, Round, Side
 from bench.raw import topics
@@ -52,7 +52,7 @@ class _LoggedIn:
 
 @dataclass(frozen=True)
 class BesideTenant:
-    load: Load
+    load: JavaLoad
     flood: Shape
     backlog: Shape
     backlog_bytes: int

@@ -1,13 +1,15 @@
-from dataclasses import replace
 
 import pytest
 
-from bench import jvm
+from bench import loads
 from bench.brokers import Rocketmq, launched
+from bench.java import jvm
 from bench.pinned import BenchError
 from bench.plan import Plan, WireProtocol
-from bench.workloads import select
+from bench.targets import TARGETS
+from bench.workloads import ROW_KEYS, select
 from tests.support import programs
+from tests.support.batches import Record, build_batch
 
 
 def peers(names, protocol=None):
@@ -28,18 +30,42 @@ def test_a_protocol_picks_only_the_workloads_that_its_client_drives():
     assert peers(["backlog-unsettled"]) == [("backlog-unsettled", "kafka")]
 
 
+def test_a_family_picks_its_own_comparisons():
+    assert peers(["failover"]) == [("replicated", "kafka"), ("replicated", "kafka-3s")]
+    assert len(peers(["replicated"])) == 3
+    assert len(peers(["scale"])) == 4
+
+
+def test_every_row_has_one_source_and_every_target_a_row():
+    assert len(set(ROW_KEYS)) == len(ROW_KEYS)
+    chosen = select([], only_targets=True)
+    assert {key for workload in chosen for key in workload.keys} >= TARGETS.keys()
+    assert all(TARGETS.keys() & workload.keys for workload in chosen)
+
+
+@pytest.mark.parametrize("protocol", WireProtocol)
 @pytest.mark.parametrize("name", ["bulk", "wide", "durable", "backlog"])
-def test_both_sides_fsync_or_neither_does(name):
-    (workload,) = select([name], WireProtocol.ROCKETMQ)
-    sides = getattr(workload.trial, "backlog", workload.trial)
-    ours = sides.ours.settings.get("flush.mode", "sync") == "sync"
-    theirs = sides.theirs.settings.get("flushDiskType") == "SYNC_FLUSH"
-    assert ours == theirs == (name == "durable")
+def test_both_sides_fsync_or_neither_does(name, protocol):
+    trial = select([name], protocol)[0].trial
+    sides = vars(trial.backlog) if name == "backlog" else trial.brokers
+    ours = sides["ours"].settings.get("flush.mode", "sync") == "sync"
+    fsyncing = {("flushDiskType", "SYNC_FLUSH"), ("log.flush.interval.messages", "1")}
+    assert ours == bool(fsyncing & sides["theirs"].settings.items()) == (name == "durable")
 
 
-def test_a_workload_differs_between_the_protocols_only_in_its_peer():
-    by_kafka, by_rocketmq = (workload.trial for workload in select(["durable-java", "durable"])[1:])
-    assert replace(by_rocketmq, theirs=by_kafka.theirs) == by_kafka
+@pytest.mark.parametrize("name", ["BULK", "WIDE", "DURABLE"])
+def test_a_raw_load_is_that_of_the_java_client(name):
+    raw, java = getattr(loads, name), getattr(loads, f"JAVA_{name}")
+    shape = raw.shape
+    for field in ("message_bytes", "partitions", "keyed"):
+        assert getattr(shape, field) == getattr(java, field)
+    assert raw.tail == java.tail
+    if java.window:
+        assert raw.producers * 5 * shape.request_batches * shape.batch_messages == java.window
+    else:
+        record = Record(bytes(java.message_bytes), key=bytes(4) if java.keyed else None)
+        full, more = (len(build_batch([record] * (shape.batch_messages + n))) for n in (0, 1))
+        assert full <= java.kafka_settings["batch.size"] < more
 
 
 def test_rocketmqs_client_has_the_version_of_the_peer():

@@ -1,7 +1,7 @@
 import java.util.HashMap;
 import java.util.Map;
 
-/** What to send and how. Its fields mean the same as those of Load in load.py. */
+/** What to send and how. Its fields mean the same as those of JavaLoad in generator.py. */
 record Load(
     int messageBytes,
     int partitions,

@@ -1,7 +1,6 @@
 """A running cluster, whose nodes can fail and return. They start on both cores."""
 
 import signal
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,9 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from bench import page_cache
-from bench.brokers import Ports
-from bench.clusters import Cluster, Commands, Site, Sites
-from bench.layout import Layout
+from bench.brokers import Commands, Ports, data_directory
+from bench.cluster.kinds import Cluster, Site, Sites
+from bench.cluster.layout import Layout
 from bench.pinned import BOTH_CORES, BROKER_CORE, BenchError, Pinned, Together, pinned
 from bench.plan import Plan
 from bench.raw.connection import Connection
@@ -131,8 +130,7 @@ class Nodes:
 def formed(cluster: Cluster, plan: Plan, size: int) -> Iterator[Nodes]:
     """A cluster on empty directories, whose nodes all know each other."""
     with ExitStack() as stack:
-        temporary = tempfile.TemporaryDirectory(prefix="bench-data-", dir=plan.directory)
-        directory = Path(stack.enter_context(temporary))
+        directory = stack.enter_context(data_directory(plan))
         sites = _sites(directory, size)
         nodes = {number: Node(number, cluster.prepare(plan, number, sites)) for number in sites}
         for node in nodes.values():

@@ -1,12 +1,12 @@
-"""Drives the load generator in java/."""
+"""Drives src/Generator.java."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 
-from bench import jvm
 from bench.brokers import Target
+from bench.java import jvm
 from bench.pinned import Pinned
 from bench.plan import HOUR_SECONDS, Round, WireProtocol
 from bench.stopwatch import Sample, Stopwatch
@@ -17,7 +17,7 @@ _ENDLESS = Round(HOUR_SECONDS, max_bytes=2**40)
 
 
 @dataclass(frozen=True)
-class Load:
+class JavaLoad:
     message_bytes: int
     partitions: int
     replicas: int = 1
@@ -30,17 +30,17 @@ class Load:
     kafka_settings: Mapping[str, int | str] = field(default_factory=dict)
 
     @contextmanager
-    def generating(self, protocol: WireProtocol = WireProtocol.KAFKA) -> Iterator["Generator"]:
+    def generating(self, protocol: WireProtocol = WireProtocol.KAFKA) -> Iterator["JavaGenerator"]:
         fields = asdict(self)
         kafka_settings = fields.pop("kafka_settings")
         program = ["Generator", *(f"{name}={value}" for name, value in fields.items())]
         with jvm.running("load generator", protocol, program, kafka_settings) as process:
-            yield Generator(self, process)
+            yield JavaGenerator(self, process)
 
 
 @dataclass(frozen=True)
-class Generator:
-    load: Load
+class JavaGenerator:
+    load: JavaLoad
     process: Pinned
 
     def create_topic(self, broker: Target) -> None:

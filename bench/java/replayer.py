@@ -1,12 +1,12 @@
-"""Drives the backlog reader in java/."""
+"""Drives src/Replayer.java."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from bench import jvm
 from bench.brokers import Launched
+from bench.java import jvm
 from bench.pinned import Pinned
 from bench.plan import WireProtocol
 from bench.raw.stream import Stream

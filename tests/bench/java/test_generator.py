@@ -4,7 +4,7 @@ import time
 import pytest
 
 from bench.brokers import Siltmq, launched
-from bench.load import Load
+from bench.java.generator import JavaLoad
 from bench.pinned import BenchError
 from bench.plan import Plan, Round
 from tests.support import programs
@@ -16,7 +16,7 @@ from tests.support.wire import WireClient
 def loaded(tmp_path):
     """A generator and a broker that holds some of its messages, all verified."""
     programs.require(programs.kafka_classpath)
-    load = Load(message_bytes=100, partitions=1)
+    load = JavaLoad(message_bytes=100, partitions=1)
     with load.generating() as generator, launched(Siltmq(), Plan(tmp_path)) as broker:
         generator.create_topic(broker)
         generator.produce(broker, Round(seconds=60, max_bytes=100 * 100))
@@ -40,7 +40,7 @@ def test_a_doubled_message_voids_the_run(loaded, more_bytes):
 
 def test_a_paced_round_can_end_with_other_work(tmp_path):
     programs.require(programs.kafka_classpath)
-    load = Load(message_bytes=100, partitions=1, tail=True, msgs_per_s=100)
+    load = JavaLoad(message_bytes=100, partitions=1, tail=True, msgs_per_s=100)
     with load.generating() as generator, launched(Siltmq(), Plan(tmp_path)) as broker:
         generator.create_topic(broker)
         sample, beside = generator.produce_during(broker, lambda: {"mb_per_s": 7})
@@ -51,7 +51,7 @@ def test_a_paced_round_can_end_with_other_work(tmp_path):
 
 def test_the_longest_pause_covers_a_time_in_which_the_broker_is_frozen(tmp_path):
     programs.require(programs.kafka_classpath)
-    load = Load(message_bytes=100, partitions=2, keyed=True, msgs_per_s=100)
+    load = JavaLoad(message_bytes=100, partitions=2, keyed=True, msgs_per_s=100)
     with load.generating() as generator, launched(Siltmq(), Plan(tmp_path)) as broker:
         generator.create_topic(broker)
 
@@ -66,7 +66,7 @@ def test_the_longest_pause_covers_a_time_in_which_the_broker_is_frozen(tmp_path)
 
 def test_a_transactional_load_is_committed_and_verified(tmp_path):
     programs.require(programs.kafka_classpath)
-    load = Load(message_bytes=100, partitions=1, tail=True, transaction_messages=1000)
+    load = JavaLoad(message_bytes=100, partitions=1, tail=True, transaction_messages=1000)
     with load.generating() as generator, launched(Siltmq(), Plan(tmp_path)) as broker:
         generator.create_topic(broker)
         generator.produce(broker, Round(seconds=60, max_bytes=2500 * 100))

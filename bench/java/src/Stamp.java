@@ -1,6 +1,6 @@
 import java.nio.ByteBuffer;
 
-/** The digits that begin a backlog's message, as in raw/stream.py. */
+/** The digits that begin a backlog's message, as in raw/entries.py. */
 final class Stamp {
   private static final int PARTITION_END = 7;
   private static final int FIRST_OFFSET_END = 16; // that of its batch

@@ -1,10 +1,10 @@
 import pytest
 
 from bench.brokers import Siltmq, launched
+from bench.java.replayer import replaying
 from bench.pinned import BenchError
 from bench.plan import Plan
 from bench.raw.stream import Shape
-from bench.replay import replaying
 from bench.trials.filling import filled
 from tests.support import data_requests, programs
 from tests.support.batches import build_batch

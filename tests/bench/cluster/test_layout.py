@@ -1,6 +1,6 @@
 import pytest
 
-from bench.layout import Layout, Partition
+from bench.cluster.layout import Layout, Partition
 from bench.pinned import BenchError
 
 NODES = (1, 2, 3)

@@ -2,13 +2,13 @@
 
 import pytest
 
-from bench import jvm
 from bench.brokers import Siltmq, launched
-from bench.load import Load
+from bench.java import jvm
+from bench.java.generator import JavaLoad
+from bench.java.replayer import replaying
 from bench.pinned import BenchError
 from bench.plan import Plan, Round, WireProtocol
 from bench.raw.stream import Shape
-from bench.replay import replaying
 from bench.trials.filling import filled
 from tests.support import programs
 from tests.support.remoting import RemotingClient
@@ -30,7 +30,7 @@ def voided_by(reason):
 
 
 def test_a_load_is_verified_until_a_message_is_doubled(plan):
-    load = Load(message_bytes=100, partitions=3, keyed=True, tail=True, producers=2)
+    load = JavaLoad(message_bytes=100, partitions=3, keyed=True, tail=True, producers=2)
     with (
         voided_by("306 messages sent, 307 stored"),
         load.generating(ROCKETMQ) as generator,
@@ -45,7 +45,7 @@ def test_a_load_is_verified_until_a_message_is_doubled(plan):
 
 
 def test_a_first_message_waits_for_its_broker_and_a_refused_one_voids_the_run(plan):
-    load = Load(message_bytes=1000, partitions=1)
+    load = JavaLoad(message_bytes=1000, partitions=1)
     one_message = Round(seconds=60, max_bytes=1000)
     with (
         voided_by("a message was not acknowledged"),

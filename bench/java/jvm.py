@@ -1,4 +1,4 @@
-"""Runs the programs of java/, each with Kafka's client or with RocketMQ's."""
+"""Runs the programs of src/, each with Kafka's client or with RocketMQ's."""
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from bench.pinned import CLIENT_CORE, Pinned, pinned
 from bench.plan import WireProtocol
 from tests.support import apache_rocketmq, programs
 
-_SOURCES = Path(__file__).with_name("java")
+_SOURCES = Path(__file__).with_name("src")
 ROCKETMQ_POM = _SOURCES / "rocketmq" / "rocketmq-load.xml"
 # Of its servers and its client alike.
 ROCKETMQ_OPTIONS = (

@@ -1,0 +1,1 @@
+"""Three nodes of siltmq or of Kafka."""

@@ -1,0 +1,1 @@
+"""The real clients of Kafka and RocketMQ, in the programs of src/."""

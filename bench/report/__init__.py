@@ -1,0 +1,1 @@
+"""Turns samples into the published table, plot and results.json."""
