@@ -68,6 +68,19 @@ async def rest(broker, topic="t"):
 
 
 @simulated
+async def test_large_runs_wait_for_more_neighbours_and_are_then_merged_too(monkeypatch):
+    monkeypatch.setattr("siltmq._storage.keys.runs._LARGE_ENTRIES", 32)
+    broker = await broker_with(disk := SimulatedDisk(), "t")
+    counts = []
+    for _ in range(20):
+        await fill(broker, count=20)
+        await asyncio.sleep(1)
+        counts.append(len(runs(disk)))
+    assert counts[:8] == [1, 2, 3, 4, 5, 6, 7, 1]
+    assert max(counts) <= 8
+
+
+@simulated
 async def test_runs_are_merged_and_a_clean_start_reads_no_message_for_them():
     disk = await stopped_disk()
     assert 1 <= len(runs(disk)) <= 6

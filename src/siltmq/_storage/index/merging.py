@@ -14,15 +14,22 @@ _MAX_FAN_IN = 16
 _BUFFERED_BLOCKS = 128
 
 
-def choose_merge(weights: Sequence[int], fits: Callable[[slice], bool] = lambda _: True) -> slice:
-    """Neighbours of which none outweighs the others; so each entry moves a few times in all."""
+def choose_merge(
+    weights: Sequence[int],
+    fits: Callable[[slice], bool],
+    is_worthwhile: Callable[[slice], bool] = lambda _: True,
+) -> slice:
+    """Neighbours of which none outweighs the others; so each entry moves a few times in all.
+
+    If some don't fit, no more of them do. More may well be worthwhile where fewer are not.
+    """
     for start in range(len(weights) - _FAN_IN + 1):
         if not fits(slice(start, start + _FAN_IN)):
-            continue  # then no longer stretch does
+            continue
         for end in range(min(len(weights), start + _MAX_FAN_IN), start + _FAN_IN - 1, -1):
-            some = weights[start:end]
-            if 2 * max(some) <= sum(some) and fits(slice(start, end)):
-                return slice(start, end)
+            some = weights[chosen := slice(start, end)]
+            if 2 * max(some) <= sum(some) and is_worthwhile(chosen) and fits(chosen):
+                return chosen
     return slice(0, 0)
 
 

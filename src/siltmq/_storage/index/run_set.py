@@ -33,7 +33,11 @@ class RunSource(ABC):
 
     @abstractmethod
     def count_files(self, start: int, end: int) -> int:
-        """A run goes when this is zero for its range, and is thinned out when it has halved."""
+        """That have entries in this range. A run goes when there is none."""
+
+    def is_wasteful(self, run: Run) -> bool:
+        """So much of it is dead that it should be written again."""
+        return 2 * self.count_files(run.coverage.start, run.coverage.end) <= run.coverage.files
 
     @abstractmethod
     def keep(self, entries: Bytes) -> Bytes:
@@ -43,8 +47,12 @@ class RunSource(ABC):
     async def rebuild(self, start: int, end: int) -> list[Run]:
         """Write runs for a range whose run is damaged."""
 
-    def is_complete(self, start: int, end: int) -> bool:
-        """No run is yet to come in this range, so those that it has may be merged."""
+    def may_merge(self, start: int, end: int) -> bool:
+        """The runs of this range. Not while another is yet to come in it."""
+        return True
+
+    def is_worth_merging(self, runs: Sequence[Run]) -> bool:
+        """Now, and not once they have more neighbours."""
         return True
 
     async def write(self, start: int, end: int, chunks: AsyncIterable[Bytes]) -> Run:
@@ -144,8 +152,8 @@ class RunSet:
         async with self._swapping:
             if damage.run in self.runs:
                 log.warning("%s; rebuilding it", damage)
-                coverage = damage.run.coverage
-                await self._swap([damage.run], await self._source.rebuild(*coverage[1:3]))
+                _, start, end, _ = damage.run.coverage
+                await self._swap([damage.run], await self._source.rebuild(start, end))
 
     async def _tidy(self) -> None:
         while True:
@@ -158,16 +166,19 @@ class RunSet:
 
     async def _tidy_once(self) -> bool:
         source, runs = self._source, self.runs
-        counts = [source.count_files(run.coverage.start, run.coverage.end) for run in runs]
-        if dead := [run for run, count in zip(runs, counts, strict=True) if not count]:
+        if dead := [
+            run for run in runs if not source.count_files(run.coverage.start, run.coverage.end)
+        ]:
             await self._swap(dead, [])
             return True
-        chosen = runs[choose_merge([run.count for run in runs], lambda s: self._may_merge(runs[s]))]
-        thinned = [
-            run
-            for run, count in zip(runs, counts, strict=True)
-            if 2 * count <= run.coverage.files and self._may_merge([run])
+        chosen = runs[
+            choose_merge(
+                [run.count for run in runs],
+                lambda some: self._may_merge(runs[some]),
+                lambda some: source.is_worth_merging(runs[some]),
+            )
         ]
+        thinned = [run for run in runs if source.is_wasteful(run) and self._may_merge([run])]
         if chosen := chosen or thinned[:1]:
             start, end = chosen[0].coverage.start, chosen[-1].coverage.end
             await self._swap(chosen, [await source.write(start, end, self._kept(chosen))])
@@ -175,7 +186,7 @@ class RunSet:
 
     def _may_merge(self, runs: Sequence[Run]) -> bool:
         fits = len(runs) == 1 or sum(run.count for run in runs) <= self._source.max_merged_entries
-        return fits and self._source.is_complete(runs[0].coverage.start, runs[-1].coverage.end)
+        return fits and self._source.may_merge(runs[0].coverage.start, runs[-1].coverage.end)
 
     async def _kept(self, runs: Sequence[Run]) -> AsyncIterator[Bytes]:
         async for chunk in merged_chunks(runs):

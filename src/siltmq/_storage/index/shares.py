@@ -73,7 +73,7 @@ class ShareIndex(RunSource):
             return numbers[0] in self.files.live or numbers[0] in self.files.unlisted
         return len(self._numbers(start, end))
 
-    def is_complete(self, start: int, end: int) -> bool:
+    def may_merge(self, start: int, end: int) -> bool:
         numbers = range(segment_of(start), segment_of(end))
         return not any(number in numbers for number in (*self.files.unlisted, *self.unindexed))
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import struct
-from collections.abc import AsyncIterable, AsyncIterator, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
 from typing import TYPE_CHECKING
 
 from siltmq._kernels import Bytes
@@ -37,8 +37,8 @@ class KeyRuns(RunSource):
         self._shard = shard
         self._sieve = sieve
         self._on_damage = on_damage
-        self._wasteful: dict[tuple[int, int], float] = {}
-        """By their ranges, the runs to rewrite, and how much of each is live."""
+        self._wasteful: dict[int, float] = {}
+        """By their first tables, the runs to rewrite, and how much of each is live."""
 
     async def load(self, least_tables: int) -> bool:
         """False if a table is missing."""
@@ -92,23 +92,26 @@ class KeyRuns(RunSource):
                 raise error
 
     def count_files(self, start: int, end: int) -> int:
-        """No file stands behind a table. This halves when a run is found wasteful."""
-        return 1 if (start, end) in self._wasteful else 2
+        """No file stands behind a table, so its run never goes by itself."""
+        return 1
+
+    def is_wasteful(self, run: Run) -> bool:
+        return run.coverage.start in self._wasteful
 
     def keep(self, entries: Bytes) -> Bytes:
         return self._sieve.keep(entries)
 
-    def is_complete(self, start: int, end: int) -> bool:
+    def may_merge(self, start: int, end: int) -> bool:
         runs = [run for run in self.set.runs if start <= run.coverage.start < end]
         if sum(run.coverage.end - run.coverage.start for run in runs) < end - start:
             return False  # a merge would hide the loss of a damaged run
-        count = sum(run.count * self._wasteful.get(run.coverage[1:3], 1) for run in runs)
-        if count >= _LARGE_ENTRIES and 1 < len(runs) < _LARGE_FAN_IN:
-            return False
         space = self._shard.log.space
         # Thinning gives space back, so it may use the reserve.
         held_back = space.reserve_bytes if len(runs) > 1 else 0
-        return count * KEY_ENTRY_BYTES <= space.free_bytes() - held_back
+        return self._live_entries(runs) * KEY_ENTRY_BYTES <= space.free_bytes() - held_back
+
+    def is_worth_merging(self, runs: Sequence[Run]) -> bool:
+        return len(runs) >= _LARGE_FAN_IN or self._live_entries(runs) < _LARGE_ENTRIES
 
     async def rebuild(self, start: int, end: int) -> list[Run]:
         self._on_damage("one of its runs is damaged")
@@ -129,13 +132,16 @@ class KeyRuns(RunSource):
             await self._shard.sync()
 
         self._wasteful = {
-            tables: live for tables, live in self._wasteful.items() if not start <= tables[0] < end
+            first: live for first, live in self._wasteful.items() if not start <= first < end
         }
         run = await super().write(start, end, pieces())
         # Entries may have died since they were copied.
         self._shard.keys.review_due = True
         return run
 
+    def _live_entries(self, runs: Sequence[Run]) -> float:
+        return sum(run.count * self._wasteful.get(run.coverage.start, 1) for run in runs)
+
     def _condemn(self, run: Run, live_share: float) -> None:
         if run in self.set.runs:
-            self._wasteful[run.coverage[1:3]] = live_share
+            self._wasteful[run.coverage.start] = live_share
