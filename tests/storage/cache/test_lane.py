@@ -105,3 +105,13 @@ async def test_a_low_tenants_reservations_and_guesses_leave_room_for_a_high_ones
 
     assert tier.as_tenant("low", room) == (False, False)
     assert tier.as_tenant("high", room) == (True, True)
+
+
+@simulated
+async def test_closing_drops_the_guesses_and_strands_no_reader():
+    tier = Tier(DISK._replace(reads=1, reads_ahead=1))
+    tier.ask("high", 3), tier.ask("low", 3, "guess")
+    await asyncio.sleep(0.5)
+    tier.lane.close()
+    await asyncio.sleep(10)
+    assert tier.begun == ["high"] * 3

@@ -149,8 +149,10 @@ class Lane:
     def close(self) -> None:
         self._is_closed = True
         self._ahead.clear()
-        for worker in self._workers:
-            worker.cancel()
+        while self._workers:
+            self._workers.pop().cancel()
+        if self._urgent:  # or whoever waits for those would wait for ever
+            self._staff(1)
         if self._expiry:
             self._expiry.cancel()
 

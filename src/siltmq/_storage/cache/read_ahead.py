@@ -22,6 +22,7 @@ class ReadAhead:
         self._met = self._lost = 0
         self._scale = 1.0
         self._tasks: set[asyncio.Task[None]] = set()
+        self._is_closed = False
 
     def window_bytes(self, fetch_bytes: int, room_bytes: int, *, remote: bool, sure: bool) -> int:
         """`sure` says that the reader has come to what was guessed before."""
@@ -38,11 +39,12 @@ class ReadAhead:
         return int(min(wanted, room_bytes // 4) * self._scale)
 
     def start(self, work: Callable[[], Coroutine[None, None, None]]) -> None:
-        if len(self._tasks) < _MAX_TASKS:
+        if len(self._tasks) < _MAX_TASKS and not self._is_closed:
             task = asyncio.create_task(work())
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
     def close(self) -> None:
+        self._is_closed = True
         for task in self._tasks:
             task.cancel()

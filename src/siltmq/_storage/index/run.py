@@ -112,31 +112,54 @@ class Run:
         for first in range(0, self.block_count, blocks):
             yield await self.read_blocks(first, blocks, file)
 
-    async def scan(
-        self, major: int, minor: int, stamp: int, file: Readable | None = None
-    ) -> AsyncIterator[memoryview]:
+    def scan(self, major: int, minor: int, stamp: int, file: Readable | None = None) -> "_Scan":
         """The major's entries from `minor` on, without the blocks that lie wholly below `stamp`."""
-        number = self.block_of(major, minor)
-        end = min(self.block_count, self.block_of(major + 1, LOWEST) + 1)
-        while (number := find_stamp(self._fences, FENCE_BYTES, number, end, stamp)) < end:
-            block = self._cached_block(number)
-            if block is None:
-                block = await self.read_blocks(number, 1, file)
-                if not (self._blocks and self._blocks.put(number, block)):
-                    self._last_block = number, block
-            start = lower_bound(block, self.width, major, minor)
-            stop = lower_bound(block, self.width, major + 1, LOWEST)
-            if start < stop:
-                yield block[start * self.width : stop * self.width]
-            number += 1
+        return _Scan(self, major, minor, stamp, file)
 
-    def _cached_block(self, number: int) -> memoryview | None:
-        block = self._blocks.get(number) if self._blocks else None
-        return self._last_block[1] if block is None and self._last_block[0] == number else block
+    def next_block(self, first: int, end: int, stamp: int) -> int:
+        """The first of these that reaches `stamp`, or `end`."""
+        return find_stamp(self._fences, FENCE_BYTES, first, end, stamp)
+
+    async def block(self, number: int, file: Readable | None) -> memoryview:
+        """Through the pool."""
+        if self._blocks and (block := self._blocks.get(number)) is not None:
+            return block
+        if self._last_block[0] == number:
+            return self._last_block[1]
+        block = await self.read_blocks(number, 1, file)
+        if not (self._blocks and self._blocks.put(number, block)):
+            self._last_block = number, block
+        return block
 
     def _explain(self, error: OSError, offset: int) -> Exception:
         passing = isinstance(error, StoreError) or error.errno in OUT_OF_DESCRIPTORS
         return error if passing else RunDamageError(self, offset)
+
+
+class _Scan:
+    """Not a generator: most readers stop early, and closing one that is dropped takes a task."""
+
+    def __init__(self, run: Run, major: int, minor: int, stamp: int, file: Readable | None) -> None:
+        self._run = run
+        self._major = major
+        self._minor = minor
+        self._stamp = stamp
+        self._file = file
+        self._next = run.block_of(major, minor)
+        self._end = min(run.block_count, run.block_of(major + 1, LOWEST) + 1)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> memoryview:
+        run = self._run
+        while (number := run.next_block(self._next, self._end, self._stamp)) < self._end:
+            block, self._next = await run.block(number, self._file), number + 1
+            start = lower_bound(block, run.width, self._major, self._minor)
+            stop = lower_bound(block, run.width, self._major + 1, LOWEST)
+            if start < stop:
+                return block[start * run.width : stop * run.width]
+        raise StopAsyncIteration
 
 
 async def encode_run(
