@@ -7,9 +7,9 @@ from array import array
 import pytest
 
 from siltmq._kernels.chunk import Chunk
-from siltmq._kernels.disk_jobs import address_of, serve
+from siltmq._kernels.disk_jobs import Kind, address_of, serve
 
-JOB = struct.Struct("qqPPq")
+JOB = struct.Struct("qqqPPq")
 
 
 def results_of(jobs):
@@ -27,15 +27,20 @@ def results_of(jobs):
 
 def test_each_sync_gets_its_own_result_until_the_pipe_closes(tmp_path):
     with (tmp_path / "file").open("wb") as file:
-        first, failed, last = results_of([(n, 0, 0, 0) for n in (file.fileno(), -1, file.fileno())])
+        first, failed, last = results_of(
+            [(Kind.SYNC, n, 0, 0, 0) for n in (file.fileno(), -1, file.fileno())]
+        )
     assert min(first, last) > 0
     assert failed == -errno.EBADF
 
 
+@pytest.mark.parametrize("kind", [Kind.READ, Kind.READ_UNCACHED])
 @pytest.mark.parametrize("count", [1, 2, 64, 65, 150])
 @pytest.mark.parametrize("unit", [4096, 100])
 @pytest.mark.parametrize("last", [None, 39, 41])
-def test_a_read_lays_its_ranges_side_by_side_up_to_the_end_of_the_file(tmp_path, count, unit, last):
+def test_a_read_lays_its_ranges_side_by_side_up_to_the_end_of_the_file(
+    tmp_path, kind, count, unit, last
+):
     rng, memory = random.Random(count), Chunk(2 << 20).view()
     (tmp_path / "file").write_bytes(content := rng.randbytes(40 * unit + 7))
     ranges = [(unit * rng.randrange(38), unit * rng.randint(1, 2)) for _ in range(count)]
@@ -46,5 +51,8 @@ def test_a_read_lays_its_ranges_side_by_side_up_to_the_end_of_the_file(tmp_path,
     numbers = array("q", [number for pair in ranges for number in pair])
     with (tmp_path / "file").open("rb") as file:
         read = address_of(memory), address_of(numbers), len(ranges)
-        assert results_of([(file.fileno(), *read), (-1, *read)]) == [len(expected), -errno.EBADF]
+        assert results_of([(kind, n, *read) for n in (file.fileno(), -1)]) == [
+            len(expected),
+            -errno.EBADF,
+        ]
     assert memory[: len(expected)] == expected

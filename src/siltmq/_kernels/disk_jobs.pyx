@@ -1,4 +1,4 @@
-"""The body of a thread that syncs files or reads past the page cache, and never takes the GIL.
+"""The body of a thread that syncs files or reads them, and never takes the GIL.
 
 A Python thread would wait for a busy loop's GIL after every job, for longer than the job took.
 """
@@ -21,14 +21,20 @@ cdef extern from "disk_calls.h" nogil:
 
     int sync_file(int descriptor)
     int64_t read_uncached(Reader* reader, int file, char* to, const Range* ranges, int64_t count)
+    int64_t read_ranges(Reader* direct, int file, char* to, const Range* ranges, int64_t count)
     void close_reader(Reader* reader)
+
+
+cpdef enum Kind:
+    SYNC, READ, READ_UNCACHED
 
 
 # Smaller than PIPE_BUF, so threads that share the pipes never see half of one.
 cdef struct Job:
     int64_t ticket
+    int64_t kind
     int64_t descriptor
-    uintptr_t address  # zero for a sync
+    char* buffer
     const Range* ranges
     int64_t count  # on return: minus the error, the bytes read, or the nanoseconds of a sync
 
@@ -40,8 +46,10 @@ cdef int64_t now_ns() noexcept nogil:
 
 
 cdef int64_t run(Job* job, Reader* reader) noexcept nogil:
-    if job.address:
-        return read_uncached(reader, job.descriptor, <char*>job.address, job.ranges, job.count)
+    if job.kind == READ_UNCACHED:
+        return read_uncached(reader, job.descriptor, job.buffer, job.ranges, job.count)
+    if job.kind == READ:
+        return read_ranges(NULL, job.descriptor, job.buffer, job.ranges, job.count)
     cdef int64_t began_ns = now_ns()
     return -errno if sync_file(job.descriptor) else now_ns() - began_ns
 

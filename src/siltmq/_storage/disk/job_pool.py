@@ -1,4 +1,4 @@
-"""Runs fsyncs and direct reads on threads that never take the GIL, and wakes the loop by a pipe."""
+"""Runs fsyncs and reads on threads that never take the GIL, and wakes the loop by a pipe."""
 
 import asyncio
 import itertools
@@ -10,16 +10,18 @@ from collections import deque
 from typing import Any, NamedTuple, cast
 
 from siltmq._kernels import disk_jobs
+from siltmq._kernels.disk_jobs import Kind
 from siltmq._loop.threads import wake_promptly
 from siltmq._records.file_slice import HasDescriptor
 from siltmq._storage.disk.interface import Ranges
 
-_WIRE = struct.Struct("qqPPq")
+_WIRE = struct.Struct("qqqPPq")
 
 
 class _Job(NamedTuple):
     """A thread uses the file and the buffer to the end, even if its caller has gone."""
 
+    kind: Kind
     file: HasDescriptor
     buffer: memoryview | None
     ranges: "array[int]"
@@ -46,13 +48,15 @@ class JobPool:
 
     def sync(self, file: HasDescriptor) -> asyncio.Future[float]:
         """Gives the seconds that it took."""
-        return self._submit(_Job(file, None, array("q"), self._loop.create_future()))
+        return self._submit(_Job(Kind.SYNC, file, None, array("q"), self._loop.create_future()))
 
-    def read(self, file: HasDescriptor, buffer: memoryview, ranges: Ranges) -> asyncio.Future[int]:
+    def read(
+        self, kind: Kind, file: HasDescriptor, buffer: memoryview, ranges: Ranges
+    ) -> asyncio.Future[int]:
         numbers = array("q", itertools.chain.from_iterable(ranges))
         if sum(numbers[1::2]) != len(buffer):
             raise ValueError("the ranges and the buffer differ in size")
-        return self._submit(_Job(file, buffer[:], numbers, self._loop.create_future()))
+        return self._submit(_Job(kind, file, buffer[:], numbers, self._loop.create_future()))
 
     def make_prompt(self) -> None:
         self._is_prompt = True
@@ -87,11 +91,11 @@ class JobPool:
                 wake_promptly(cast(int, thread.native_id))
         address = 0 if job.buffer is None else disk_jobs.address_of(job.buffer)
         ranges = disk_jobs.address_of(job.ranges), len(job.ranges) // 2
-        os.write(self._jobs_in, _WIRE.pack(ticket, job.file.fileno(), address, *ranges))
+        os.write(self._jobs_in, _WIRE.pack(ticket, job.kind, job.file.fileno(), address, *ranges))
 
     def _collect(self) -> None:
         results = os.read(self._results_out, self._max_threads * _WIRE.size)
-        for ticket, _, address, _, result in _WIRE.iter_unpack(results):
+        for ticket, _, _, address, _, result in _WIRE.iter_unpack(results):
             done = self._running.pop(ticket).done
             if self._waiting:
                 self._start(self._waiting.popleft())

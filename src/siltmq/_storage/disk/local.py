@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from siltmq._kernels import Bytes
-from siltmq._kernels.disk_jobs import address_of
+from siltmq._kernels.disk_jobs import Kind, address_of
 from siltmq._loop.threads import yield_to_loop
 from siltmq._storage.disk.closer import Closer
 from siltmq._storage.disk.interface import ALIGNMENT_BYTES, RangeReader, Ranges
@@ -23,6 +23,8 @@ _SYNC_THREADS = 16
 # More than the cache lets either local tier use, so that one that hangs leaves some to the other.
 _READ_THREADS = 40
 _BEHIND_BYTES = 64 << 10
+# Somebody waits for a short read, such as an index block. Long ones are background work.
+_PROMPT_READ_BYTES = 64 << 10
 _READ_NOWAIT: int | None = getattr(os, "RWF_NOWAIT", None)
 
 
@@ -88,13 +90,14 @@ class LocalFile(RangeReader):
     async def read_into(self, buffer: memoryview, offset: int) -> int:
         """A read whose offset, size and memory are all aligned bypasses the page cache."""
         is_aligned = not (offset | len(buffer) | address_of(buffer)) % ALIGNMENT_BYTES
-        if is_aligned and self._reads.has_room:
-            return await self._reads.read(self, buffer, [(offset, len(buffer))])
+        if (is_aligned or len(buffer) <= _PROMPT_READ_BYTES) and self._reads.has_room:
+            kind = Kind.READ_UNCACHED if is_aligned else Kind.READ
+            return await self._reads.read(kind, self, buffer, [(offset, len(buffer))])
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._pool, self._read_blocking, buffer, offset)
 
     async def read_ranges(self, buffer: memoryview, ranges: Ranges) -> int:
-        return await self._reads.read(self, buffer, ranges)
+        return await self._reads.read(Kind.READ_UNCACHED, self, buffer, ranges)
 
     def sync(self) -> asyncio.Future[float]:
         return self._syncs.sync(self)
