@@ -110,7 +110,7 @@ class ShardFiles:
     def locate(self, number: int) -> str:
         record = self.manifest.settled.get(number)
         if record and record.tier != "hot":
-            return self.handles.tiers.locate(record.tier, record.name)
+            return record.name
         return str(self.segment_path(number))
 
     def describe(self, position: int) -> str:

@@ -49,7 +49,7 @@ class TimeSearch:
         share_bytes = LATE_RECORD_BYTES // (1 if scope.only_queue else len(scope.route))
         self._patience_bytes = max(_MIN_PATIENCE_BYTES, min(_MAX_PATIENCE_BYTES, share_bytes))
         self._allowance_bytes = LATEST if read_everything else LATE_RECORD_BYTES
-        self._pace = record_turns()
+        self._turns = record_turns()
         self._spare_bytes = self._spare_index_bytes = 0
 
     async def fill(self, records: Shortlist, latest_ms: int, misses: int) -> None:
@@ -64,7 +64,7 @@ class TimeSearch:
                 if newest_ms == latest_ms < LATEST and queue not in already_read:
                     already_read[queue] = await self._read_crossing(queue, latest_ms, records)
                 await self._survey(queue, already_read.get(queue), spans)
-                await self._pace.step(0)
+                await self._turns.step(0)
             for timestamp, queue, last_offset, first_offset in spans.ranked():
                 before = Rank(timestamp, queue, last_offset)
                 if records.outranks(*before):
@@ -127,7 +127,7 @@ class TimeSearch:
         index, stamp = self._scope.shard_of(queue).index, _stamp_of(time_ms + 1)
         async with aclosing(index.entries(queue, offset, stamp)) as chunks:
             async for entries in chunks:
-                await self._pace.step(len(entries))
+                await self._turns.step(len(entries))
                 count = len(entries) // SPAN_BYTES
                 if (place := find_stamp(entries, SPAN_BYTES, 0, count, stamp)) < count:
                     return Span.at(entries, place)
@@ -158,7 +158,7 @@ class TimeSearch:
         async with aclosing(index.entries(queue, offsets.start, _stamp_of(floor_ms))) as chunks:
             async for entries in chunks:
                 size += len(entries)
-                await self._pace.step(len(entries))
+                await self._turns.step(len(entries))
                 if spans.offer_spans(entries, offsets.stop) or size >= max_bytes:
                     break
         return size
@@ -167,13 +167,13 @@ class TimeSearch:
         """Whether any of its records got in."""
         shard = self._scope.shard_of(queue)
         if not is_delivered(shard, queue, batch):
-            await self._pace.step(0)
+            await self._turns.step(0)
             return False
         stored, ledger = await records_of(batch), shard.ledger
         found = await walk(
             stored.size, partial(stored.offer, records, queue, *ledger.bounds(queue))
         )
-        await self._pace.step(stored.size)
+        await self._turns.step(stored.size)
         return found
 
 

@@ -27,11 +27,11 @@ _MAX_RENEWED_QUEUES = 1 << 16
 async def catch_up(shard: Shard, route: Route) -> None:
     """Index all that one topic has committed to this shard."""
     await _recover(shard)
-    arrears, pace, turns = shard.keys.arrears, record_turns(), Turns(2)
+    arrears, turns, row_turns = shard.keys.arrears, record_turns(), Turns(2)
     for first in range(0, len(route) if len(arrears) else 0, _STEP_ROWS):
         for queue in arrears.payable_in(route, shard.id, first, first + _STEP_ROWS):
-            await _pay(shard, queue, pace)
-        await turns.step()
+            await _pay(shard, queue, turns)
+        await row_turns.step()
 
 
 async def renew(shard: Shard, route: Route) -> None:
@@ -47,14 +47,14 @@ async def renew(shard: Shard, route: Route) -> None:
 
 async def tend(shard: Shard) -> None:
     """All of the index's background work. Raises the first damage that it had to go around."""
-    keys, pace, damage = shard.keys, record_turns(), None
+    keys, turns, damage = shard.keys, record_turns(), None
     await keys.review()
     await keys.store_frozen()
     await _recover(shard)
     async for queues in _in_steps(shard, keys.arrears.review):
         for queue in queues:
             try:
-                await _pay(shard, queue, pace)
+                await _pay(shard, queue, turns)
             except DamageError as error:
                 damage = damage or error
     async with keys.renewing:
@@ -97,7 +97,7 @@ async def _recover(shard: Shard) -> None:
 
 async def _read_log(shard: Shard) -> None:
     """In the order of arrival, which beats reading queue by queue when there are many."""
-    keys, pace = shard.keys, record_turns()
+    keys, turns = shard.keys, record_turns()
     while (unread := keys.unread_log) and not keys.lost:
         first = segment_of(unread.start)
         keys.hold_unread_segments()
@@ -106,19 +106,19 @@ async def _read_log(shard: Shard) -> None:
             if isinstance(found, Gap):
                 keys.lose(f"{shard.files.describe(found.start)} is damaged")
                 return
-            await _index_frame(shard, found, pace)
+            await _index_frame(shard, found, turns)
             keys.unread_log = range(found.end, unread.stop)
         keys.unread_log = range(position_in(first + 1), unread.stop)
         keys.held_segments.pop(first, None)
 
 
-async def _index_frame(shard: Shard, frame: Frame, pace: Turns) -> None:
+async def _index_frame(shard: Shard, frame: Frame, turns: Turns) -> None:
     for queue, start, size in await shard.keys.add_plain(frame):
-        await _index_batch(shard, queue, Batch(frame.payload[start : start + size]), pace)
-    await pace.step(len(frame.payload))
+        await _index_batch(shard, queue, Batch(frame.payload[start : start + size]), turns)
+    await turns.step(len(frame.payload))
 
 
-async def _pay(shard: Shard, queue: int, pace: Turns) -> None:
+async def _pay(shard: Shard, queue: int, turns: Turns) -> None:
     arrears = shard.keys.arrears
     goal = min(arrears.owed(queue)[1], shard.ledger.bounds(queue)[1])
     while True:
@@ -129,7 +129,7 @@ async def _pay(shard: Shard, queue: int, pace: Turns) -> None:
                 return
             size = 0
             async for batch in batches_between(shard, queue, start, goal, _READ_BYTES):
-                await _index_batch(shard, queue, batch, pace)
+                await _index_batch(shard, queue, batch, turns)
                 arrears.pay(queue, start, batch.header.end_offset)
                 if (size := size + len(batch.data)) >= _READ_BYTES:
                     break
@@ -141,26 +141,26 @@ async def _renew(shard: Shard, queues: Sequence[int]) -> None:
     """Index the queues again in a new generation, after which their older entries are dead."""
     if not queues:
         return
-    keys, pace = shard.keys, record_turns()
+    keys, turns = shard.keys, record_turns()
     generation, ends = keys.begin_generation(), {}
     for queue in queues:
         end = shard.ledger.clean_offset(queue)
         try:
             async for batch in batches_between(shard, queue, 0, end, _READ_BYTES):
-                await _index_batch(shard, queue, batch, pace)
+                await _index_batch(shard, queue, batch, turns)
             ends[queue] = end
         except DamageError:
             # Its old entries go on serving, and it is not tried again until its next compaction.
             keys.supersede(queue, end, generation=0)
     if await keys.save():
-        turns = Turns(_STEP_ROWS)
+        row_turns = Turns(_STEP_ROWS)
         for queue, end in ends.items():
             keys.supersede(queue, end, generation)
-            await turns.step()
+            await row_turns.step()
         await keys.save()
 
 
-async def _index_batch(shard: Shard, queue: int, batch: Batch, pace: Turns) -> None:
+async def _index_batch(shard: Shard, queue: int, batch: Batch, turns: Turns) -> None:
     body, topic = await body_of(batch), shard.environment.policies.topic_of(queue)
     await shard.keys.add_stored(StoredKeys(batch.data, body, topic, queue))
-    await pace.step(len(body))
+    await turns.step(len(body))

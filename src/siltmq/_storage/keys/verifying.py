@@ -53,7 +53,7 @@ class Verifier:
         self._key = key
         self._kept: OrderedDict[int, _Kept] = OrderedDict()
         self._kept_bytes = 0
-        self._pace = record_turns()
+        self._turns = record_turns()
 
     async def read(self, rank: Rank) -> Content | None:
         """None unless the record is there, delivered and wanted, with that time and the key."""
@@ -62,7 +62,7 @@ class Verifier:
         if records is not None:
             cut = partial(records.record, offset, self._key, MAX_FIELD_BYTES, MAX_HEADERS)
             found = await walk(records.size, cut)
-        await self._pace.step(found[4] if found else 0)
+        await self._turns.step(found[4] if found else 0)
         is_trimmed = offset < self._scope.shard_of(queue).ledger.bounds(queue)[0]
         return Content(*found) if found and found[0] == timestamp and not is_trimmed else None
 
@@ -79,7 +79,7 @@ class Verifier:
         header, records = batches[0].header, await records_of(batches[0])
         offsets, wanted = range(header.base_offset, header.end_offset), self._wanted
         matches = await matching_offsets(batches[0], wanted) if wanted else offsets
-        await self._pace.step(records.size * (wanted.weight if wanted else 1))
+        await self._turns.step(records.size * (wanted.weight if wanted else 1))
         if kept:
             self._forget(queue)
         self._kept_bytes += records.size + _BATCH_COST_BYTES

@@ -1,18 +1,14 @@
 """Finds an offset in a queue, by time or by leader epoch."""
 
 import asyncio
-from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import NamedTuple
 
-from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.batch import find_record
 from siltmq._kernels.entries import find_stamp, top_stamp
 from siltmq._kernels.spans import SPAN_BYTES
-from siltmq._records.batch import Batch
-from siltmq._records.compression import Codec
 from siltmq._storage.index.spans import Span
-from siltmq._storage.reading.queues import read_batches
+from siltmq._storage.reading.batches import batches_between, body_of
 from siltmq._storage.shard import Shard
 
 
@@ -91,41 +87,17 @@ async def _first_span(shard: Shard, queue: int, offset: int, end: int, time_ms: 
 
 async def _search(shard: Shard, span: Span, time_ms: int, *, newest: bool) -> Found | None:
     best = None
-    async with aclosing(_live_batches(shard, span)) as batches:
-        async for batch, start in batches:
+    live = batches_between(shard, span.queue, span.base_offset, span.last_offset + 1, span.size)
+    async with aclosing(live) as batches:
+        async for batch in batches:
             if batch.header.max_timestamp < time_ms or (
                 best and batch.header.max_timestamp <= best.timestamp
             ):
                 continue
-            if found := find_record(batch.data, await _body(batch), start, time_ms, newest):
+            body, start = await body_of(batch), shard.ledger.bounds(span.queue)[0]
+            if found := find_record(batch.data, body, start, time_ms, newest):
                 if best is None or found[1] > best.timestamp:
                     best = Found(*found, span.epoch)
                 if not newest:
                     break
     return best
-
-
-async def _live_batches(shard: Shard, span: Span) -> AsyncGenerator[tuple[Batch, int], None]:
-    """Each batch with the first offset of it that is not trimmed. Raises DamageError at damage."""
-    offset = span.base_offset
-    while True:
-        start, end = shard.ledger.bounds(span.queue)
-        offset = max(offset, start)
-        if offset > span.last_offset or offset >= end:
-            return
-        try:
-            batches = await read_batches(shard, span.queue, offset, span.size)
-        except RefusedError as refusal:
-            if refusal.code != ErrorCode.OFFSET_OUT_OF_RANGE:
-                raise
-            continue  # trimmed while we read
-        for batch in batches:
-            if offset <= span.last_offset:
-                yield batch, offset
-                offset = batch.header.end_offset
-
-
-async def _body(batch: Batch) -> memoryview:
-    if batch.header.codec == Codec.NONE:
-        return batch.body()
-    return await asyncio.to_thread(batch.body)

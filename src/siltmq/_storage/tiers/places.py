@@ -244,9 +244,6 @@ class Tiers:
             raise StoreError(f"some data is on the {tier} tier, and {SETTING_OF[tier]} is not set")
         return self.places[tier]
 
-    def locate(self, tier: Tier, name: str) -> str:
-        return name
-
     def open(self, record: Settled) -> Readable:
         place = self.place(record.tier)
         if home_of(record.name) != place.home:
