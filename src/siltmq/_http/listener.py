@@ -8,6 +8,7 @@ import asyncio
 import importlib
 import logging
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from siltmq._broker.core import BrokerCore
@@ -54,9 +55,7 @@ class HttpListener:
 
     async def _serve(self) -> None:
         try:
-            # On a thread, so that Kafka clients are served meanwhile.
-            for module in ("siltmq._http.app", "siltmq._http.web_server"):
-                await asyncio.to_thread(importlib.import_module, module)
+            await _import_beside_loop("siltmq._http.app", "siltmq._http.web_server")
             from siltmq._http.app import create_app
             from siltmq._http.request_metrics import FrontEnds
             from siltmq._http.visits import Visits
@@ -68,3 +67,10 @@ class HttpListener:
         except Exception:
             log.exception("The HTTP server failed; Kafka clients are still served")
             self._socket.close()
+
+
+async def _import_beside_loop(*modules: str) -> None:
+    """Not on the usual threads: at their low priority, a busy machine makes this take a minute."""
+    with ThreadPoolExecutor(1, "siltmq-import") as thread:
+        for module in modules:
+            await asyncio.wrap_future(thread.submit(importlib.import_module, module))
