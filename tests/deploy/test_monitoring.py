@@ -39,7 +39,7 @@ def labels_by_metric(scrape):
     """A series with no sample shows no labels, so those are the docs'. TLS's own tests hold its."""
     row = re.compile(r"^\| `(siltmq_\w+)` \| \w+ \|([^|]*)\|", re.MULTILINE)
     of_tls = dict(row.findall((ROOT / "docs/tls.md").read_text()))
-    documented = dict(row.findall((ROOT / "docs/monitoring.md").read_text())) | of_tls
+    documented = dict(row.findall((ROOT / "docs/metrics.md").read_text())) | of_tls
     served = re.findall(r"^# TYPE (\w+) (\w+)", scrape, re.MULTILINE)
     return {
         name + suffix: set(re.findall(r"\w+", documented.get(name, "")))

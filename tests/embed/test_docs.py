@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PAGE = (Path(__file__).parents[2] / "docs/operating.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text()
 PROGRAM, TEST = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 

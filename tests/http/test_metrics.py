@@ -83,7 +83,7 @@ def test_each_broker_in_a_process_has_its_own_figures(siltmq_broker):
 
 @pytest.mark.siltmq(rocketmq=True, rocketmq_grpc=True)
 def test_the_docs_list_exactly_the_metrics_that_are_served(siltmq_broker):
-    page = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
     documented = re.findall(r"^\| `(siltmq_\w+?)(?:_total)?` \| (\w+)", page, re.MULTILINE)
     served = [(each.name, each.type) for each in families(siltmq_broker, "?topic=orders")]
     assert sorted(documented) == sorted(each for each in served if each[0].startswith("siltmq_"))

@@ -1,4 +1,4 @@
-"""The bytes of a capture, as docs/traffic-format.md describes them."""
+"""The bytes of a capture, as docs/disk-format.md describes them."""
 
 import json
 import struct

@@ -1,1 +1,1 @@
-"""Backups of a running broker or cluster, and their restore. docs/backup.md explains the cut."""
+"""Backups of a running broker or cluster, and their restore. docs/internals.md explains the cut."""

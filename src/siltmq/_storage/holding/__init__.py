@@ -1,1 +1,1 @@
-"""Keeps delayed and half messages in their target's shard. docs/delays.md says how."""
+"""Keeps delayed and half messages in their target's shard. docs/internals.md says how."""

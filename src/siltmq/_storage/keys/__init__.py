@@ -1,1 +1,1 @@
-"""Finds messages by key and by time. docs/lookup.md says how."""
+"""Finds messages by key and by time. docs/internals.md says how."""
