@@ -1,12 +1,15 @@
-"""A fast, durable message broker that unmodified Kafka and RocketMQ clients can use."""
+"""A fast, durable message broker that unmodified Kafka and RocketMQ clients can use.
+
+The names here and the pytest fixture `siltmq_broker` are the whole Python API, and stay in every
+later release. The modules of this package are private.
+"""
 
 from typing import TYPE_CHECKING
 
 from siltmq._errors import StartupError
-from siltmq._version import VERSION
+from siltmq._version import VERSION as __version__  # noqa: N811
 
-__all__ = ["Broker", "StartupError"]
-__version__ = VERSION
+__all__ = ["Broker", "StartupError", "__version__"]
 
 if TYPE_CHECKING:
     from siltmq._embed.broker import Broker
@@ -19,3 +22,6 @@ else:
         from siltmq._embed.broker import Broker
 
         return Broker
+
+    def __dir__() -> list[str]:
+        return list({*__all__, *(name for name in globals() if name.startswith("_"))})
