@@ -125,9 +125,7 @@ def work_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRouter
         caller.require(Operation.READ, Resource.TOPIC, wanted.topic)
         max_bytes = min(_REPLY_BYTES, check_fetch_rate(core, caller))
         # Whoever sends and then receives expects the message, which Kafka's default would skip.
-        own_settings = core.catalog.group_overrides.get(caller.qualify(group), {})
-        is_set = "share.auto.offset.reset" in own_settings
-        start = "earliest" if wanted.start is None and not is_set else wanted.start
+        start = core.work.start_or(caller.qualify(group)) if wanted.start is None else wanted.start
         deliveries = await polls.poll(
             request,
             wanted.wait,

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from siltmq._broker.work import Verdict
+from siltmq._broker.work import Verdict, receiving
+from siltmq._broker.work.places import place_of
 from siltmq._broker.work.receipts import Receipt
 from siltmq._errors import ErrorCode, RefusedError
 from tests.support.batches import Record
@@ -257,3 +258,20 @@ async def test_the_figures_count_states_and_events():
     assert outstanding == {"leased": 4, "waiting": 2, "dying": 0}
     wanted = {"delivered": 10, "acknowledged": 3, "retried": 2, "dead-lettered": 1}
     assert {name: count for name, count in totals.items() if count} == wanted
+
+
+@simulated
+async def test_a_receive_from_a_backlog_looks_at_few_of_many_partitions(monkeypatch):
+    broker = await working(partitions=500)
+    assert await receive(broker) == []
+    await asyncio.gather(*(produce(broker, "t", [b"x"], partition) for partition in range(500)))
+    looked_at = []
+
+    def noting(topic, partition):
+        looked_at.append(partition)
+        return place_of(topic, partition)
+
+    monkeypatch.setattr(receiving, "place_of", noting)
+    assert len(await receive(broker, 1)) == 1
+    assert len(looked_at) <= 2
+    assert len(await receive(broker, 1000)) == 499

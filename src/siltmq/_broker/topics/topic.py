@@ -124,7 +124,9 @@ class Topic:
         return ids
 
     def distinct_shard_ids(self) -> list[int]:
-        return sorted({shard_id for _, _, ids in self.route.extents() for shard_id in ids})
+        return sorted(
+            {shard_id for _, size, ids in self.route.extents() for shard_id in ids[:size]}
+        )
 
     def partition_of(self, queue_id: int) -> int | None:
         before = 0

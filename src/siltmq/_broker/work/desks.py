@@ -64,10 +64,16 @@ class Desks:
         shard = led_here(self._parts.shards, place.shard_id)
         return self._load(shard, place.source).get((group, place.queue))
 
+    def has_any(self, group: str, places: Iterable[WorkPlace]) -> bool:
+        return any(isinstance(self._find_or_refuse(group, each), Desk) for each in places)
+
     async def open(
-        self, group: str, places: Sequence[WorkPlace], opening: Opening
+        self, group: str, places: Sequence[WorkPlace], opening: Opening, *, has_others: bool = False
     ) -> list[Desk | RefusedError]:
-        """Where the group has no worklist yet, the coordinator says where it starts."""
+        """Where the group has no worklist yet, the coordinator says where it starts.
+
+        That is not waited for long if the consumer has a desk among these, or `has_others`.
+        """
         while True:
             found = [self._find_or_refuse(group, place) for place in places]
             unsure = defaultdict[str, list[tuple[WorkPlace, Desk | None]]](list)
@@ -76,7 +82,8 @@ class Desks:
                     unsure[place.topic.name].append((place, desk))
             if not unsure:
                 return [desk for desk in found if desk]
-            failures, can_do_without = {}, any(isinstance(each, Desk) for each in found)
+            failures = {}
+            can_do_without = has_others or any(isinstance(each, Desk) for each in found)
             for name, wanted in unsure.items():
                 try:
                     await self._begin(group, name, wanted, opening, can_do_without)

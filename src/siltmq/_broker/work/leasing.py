@@ -1,7 +1,8 @@
 """Leases and settles messages on the node that leads their partitions."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from time import perf_counter
 
@@ -15,6 +16,8 @@ from siltmq._broker.work.values import Acknowledgement, Acquired, Opening, Parti
 from siltmq._errors import ErrorCode, RefusedError
 
 _PLACES_PER_TURN = 128
+# Where there is a backlog, the first few partitions fill an order.
+_FIRST_PLACES = 2
 
 
 class Leasing:
@@ -58,10 +61,12 @@ class Leasing:
     ) -> list[tuple[WorkPlace, Picker | RefusedError]]:
         """The leases of the pickers that it returns are committed. Any others use up no try."""
         outcomes, pickers = list[tuple[WorkPlace, Picker | RefusedError]](), list[Picker]()
-        served, began_s = set[Desk](), perf_counter()
+        served, began_s, has_desks = set[Desk](), perf_counter(), False
         try:
-            async for page in _pages(places):
-                desks, now_ms = await self._desks.open(group, page, opening), self._parts.now_ms()
+            async for page in _pages(places, partial(self._desks.has_any, group)):
+                desks = await self._desks.open(group, page, opening, has_others=has_desks)
+                has_desks |= any(isinstance(desk, Desk) for desk in desks)
+                now_ms = self._parts.now_ms()
                 for place, desk in zip(page, desks, strict=True):
                     if isinstance(desk, RefusedError):
                         outcomes.append((place, desk))
@@ -188,13 +193,18 @@ class Leasing:
         return places, unknown
 
 
-async def _pages(places: Iterable[WorkPlace]) -> AsyncIterator[list[WorkPlace]]:
-    """One for each turn of the loop."""
-    rest = iter(places)
-    while page := list(islice(rest, _PLACES_PER_TURN)):
+async def _pages(
+    places: Iterable[WorkPlace], may_do: Callable[[list[WorkPlace]], bool] = lambda page: False
+) -> AsyncIterator[list[WorkPlace]]:
+    """One for each turn of the loop. The first ones are shorter, if that `may_do`."""
+    rest, size = iter(places), _FIRST_PLACES
+    while page := list(islice(rest, size)):
+        if size < _PLACES_PER_TURN and not may_do(page):
+            page += islice(rest, _PLACES_PER_TURN - size)
         yield page
         if len(page) == _PLACES_PER_TURN:
             await asyncio.sleep(0)
+        size = min(8 * size, _PLACES_PER_TURN)
 
 
 def not_leased() -> RefusedError:

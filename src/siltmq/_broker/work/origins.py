@@ -73,7 +73,7 @@ class Origins:
 
     async def _reset(self, group: str, name: str, offsets: Sequence[tuple[int, int]]) -> None:
         await self._groups.membership.open_share(group)
-        start = self._parts.start_without_consumer(group)
+        start = self._parts.start_or(group)
         await self._begin(group, self._parts.topics.require(name), start, dict(offsets))
 
     async def _begin(

@@ -1,6 +1,8 @@
 """The parts of the broker that work queues are built on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from random import Random
 
 from siltmq._broker.catalog.state import Catalog
@@ -15,6 +17,8 @@ from siltmq._broker.work.rules import Rules, dead_letter_topic
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._config import Settings
 from siltmq._config.share import ShareSettings, resolve_share_settings
+
+_KEPT_SETUPS = 1024
 
 
 @dataclass(frozen=True)
@@ -34,15 +38,26 @@ class WorkParts:
     def now_ms(self) -> int:
         return self.shards.environment.clock()
 
-    def start_without_consumer(self, group: str) -> str | None:
-        """For a start that an operator's act fixes. Unless a setting says so, it skips nothing."""
-        return None if "share.auto.offset.reset" in self.settings_of(group).given else "earliest"
+    def start_or(self, group: str, otherwise: str = "earliest") -> str | None:
+        """None if a setting says where the group starts."""
+        return None if "share.auto.offset.reset" in self.settings_of(group).given else otherwise
 
     def settings_of(self, group: str) -> ShareSettings:
-        return resolve_share_settings(self.settings, self.catalog.group_overrides.get(group, {}))
+        return self._resolve(*self.catalog.group_overrides.get(group, {}).items())[0]
 
     def rules_of(self, group: str) -> Rules:
-        return Rules.of(self.settings_of(group))
+        return self._resolve(*self.catalog.group_overrides.get(group, {}).items())[1]
 
     def dead_letter_topic_of(self, group: str) -> str:
         return dead_letter_topic(group, self.settings_of(group))
+
+    @cached_property
+    def _resolve(self) -> Callable[..., tuple[ShareSettings, Rules]]:
+        """Every request needs them, and most groups are set up alike."""
+
+        @lru_cache(_KEPT_SETUPS)
+        def resolve(*overrides: tuple[str, str]) -> tuple[ShareSettings, Rules]:
+            settings = resolve_share_settings(self.settings, dict(overrides))
+            return settings, Rules.of(settings)
+
+        return resolve

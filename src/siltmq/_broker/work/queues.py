@@ -54,6 +54,7 @@ class WorkQueues:
 
         self.settings = parts.settings_of
         self.rules = parts.rules_of
+        self.start_or = parts.start_or
         self.dead_letter_topic = parts.dead_letter_topic_of
         self.problems = self._burying.problems
         # On the partitions' leader

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
@@ -247,21 +248,17 @@ class Receiving:
         return await self._leasing.wait_for(group, self._led_here(topic), _WATCH_S)
 
     def _nodes_of(self, topic: Topic) -> list[int]:
-        shard_ids = {
-            shard_id for extent in topic.extents for shard_id in extent.shards[: extent.size]
-        }
-        return sorted(set(map(self._parts.leaders.node_of, shard_ids)))
+        return sorted(set(map(self._parts.leaders.node_of, topic.distinct_shard_ids())))
 
     def _led_here(self, name: str) -> Iterator[WorkPlace]:
-        """From a random one on. Raises RefusedError if there are none."""
-        parts = self._parts
-        shard_ids = (topic := parts.topics.require(name)).shard_ids()
-        own = {n for n in set(shard_ids) if parts.leaders.node_of(n) == parts.settings.node_id}
-        if not own:
+        """From a random one on, as far as they are taken. Raises RefusedError if there are none."""
+        parts, topic = self._parts, self._parts.topics.require(name)
+        me, node_of = parts.settings.node_id, parts.leaders.node_of
+        if not (own := {n for n in topic.distinct_shard_ids() if node_of(n) == me}):
             raise no_leader()
-        led = [partition for partition, n in enumerate(shard_ids) if n in own]
-        turn = parts.rng.randrange(len(led))
-        return (place_of(topic, partition) for partition in led[turn:] + led[:turn])
+        first = parts.rng.randrange(topic.partition_count)
+        partitions = chain(range(first, topic.partition_count), range(first))
+        return (place_of(topic, each) for each in partitions if topic.shard_id(each) in own)
 
 
 def _check_names(group: str, start: str | None) -> None:

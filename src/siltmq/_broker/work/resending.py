@@ -150,7 +150,7 @@ class Resending:
 
     async def _open(self, group: str, queue: int) -> tuple[Desk, WorkPlace]:
         place = locate(self._parts.topics, queue)
-        opening = Opening(start=self._parts.start_without_consumer(group))
+        opening = Opening(start=self._parts.start_or(group))
         (desk,) = await self._desks.open(group, [place], opening)
         if isinstance(desk, RefusedError):
             raise desk

@@ -7,7 +7,6 @@ from uuid import UUID
 
 from siltmq._broker.groups.offsets.position import TopicPartition
 from siltmq._broker.work import Acknowledgement, Verdict
-from siltmq._config import resolve_share_settings
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kafka.api import Context
 from siltmq._kafka.codec import Int8, Int32, Int64
@@ -92,8 +91,7 @@ class Acknowledging:
     def _check_renewal(self, may_renew: bool) -> None:
         if not may_renew:
             raise _invalid("a renewal needs a request of version 2 with IsRenewAck")
-        overrides = self._broker.catalog.group_overrides.get(self._session.group_id, {})
-        if not resolve_share_settings(self._broker.settings, overrides).renew_acknowledge_enable:
+        if not self._broker.work.settings(self._session.group_id).renew_acknowledge_enable:
             message = "the group's share.renew.acknowledge.enable is false"
             raise RefusedError(ErrorCode.INVALID_RECORD_STATE, message)
 

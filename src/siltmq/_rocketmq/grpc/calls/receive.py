@@ -85,7 +85,6 @@ async def _take(
     if (language := _LANGUAGES.get(request.filter_expression.type)) is None:
         raise StatusError(Code.ILLEGAL_FILTER_EXPRESSION, "a filter is of tags or SQL")
     core, commons, polls = call.core, call.peer.commons, call.client.polls
-    has_start = "share.auto.offset.reset" in core.catalog.group_overrides.get(group, {})
     commons.receives += 1
     share_bytes = call.peer.connection.room.free_reply_bytes // commons.receives
     try:
@@ -105,7 +104,7 @@ async def _take(
                 matching=parse_selection(language, text) if text else None,
                 client=call.client.id,
                 host=call.peer.address.host,
-                start=None if has_start else EARLIEST_IF_WHOLE,
+                start=core.work.start_or(group, EARLIEST_IF_WHOLE),
             )
     except TimeoutError:  # the client has said that it is leaving
         return []
