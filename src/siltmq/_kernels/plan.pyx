@@ -1,7 +1,9 @@
 """Turns wanted partitions into the spans that answer them."""
 
 cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport INT64_MAX
+from libc.string cimport memcpy
 
 from . cimport codes
 from .ledger cimport Queue
@@ -457,10 +459,14 @@ cdef class Plan:
 
     cdef bytes batches_of(self, Answer* answer):
         cdef Part* parts = <Part*>row_at(self.parts, answer.first_part)
-        cdef list pieces = []
-        cdef View memory
-        cdef size_t index
+        cdef size_t index, size = 0
         for index in range(answer.part_count):
-            memory = self.memory_of(parts + index)
-            pieces.append((memory.data + parts[index].start)[:parts[index].span.size])
-        return b"".join(pieces)
+            size += parts[index].span.size
+        cdef bytes batches = PyBytes_FromStringAndSize(NULL, size)
+        cdef char* out = batches
+        cdef View memory
+        for index in range(answer.part_count):
+            memory, size = self.memory_of(parts + index), parts[index].span.size
+            memcpy(out, memory.data + parts[index].start, size)
+            out += size
+        return batches

@@ -188,6 +188,7 @@ cdef class Sieve:
         cdef const uint8_t* batch
         cdef size_t done = 0, size, start, count, total = 0
         cdef int hard = b.CODEC_MASK if takes_transactional else b.CODEC_MASK | b.TRANSACTIONAL
+        run.kept.reserve(min(view.size, max_bytes))
         while size := b.batch_size(view.data + done, min(view.size, max_bytes) - done):
             batch, start = view.data + done, run.kept.size
             if load16(batch + b.ATTRIBUTES) & hard:

@@ -26,8 +26,6 @@ from siltmq._storage.shard import Shard
 
 _MIN_READ_BYTES, _MAX_READ_BYTES = 8 << 10, 1 << 20
 _READS_AHEAD = 16
-# With more backlogs than this, what the pool read ahead for one would be gone before its turn.
-_MAX_PREFETCHING_QUEUES = 32
 # A read that finds no match in so many steps ends, and its caller asks again.
 _MAX_VAIN_STEPS = 16
 _EVERYTHING = parse_tags("*")
@@ -193,8 +191,8 @@ class Reader:
             shard, _, queue, wanted = key
             size_bytes = self._read_bytes(shard, queue, offset, want) << 2 * vain_steps
             size_bytes = min(size_bytes, _MAX_READ_BYTES)
-            prefetches = len(self._behind) <= _MAX_PREFETCHING_QUEUES
-            reading = read_inflated(shard, queue, offset, wanted, size_bytes, prefetches=prefetches)
+            backlogs = max(1, len(self._behind))
+            reading = read_inflated(shard, queue, offset, wanted, size_bytes, backlogs=backlogs)
             found = await unless_trimmed(shard, queue, offset, reading)
             if found is None:
                 return b"", 0, offset

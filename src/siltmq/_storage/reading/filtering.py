@@ -11,9 +11,7 @@ from siltmq._kernels.sieve import last_of
 from siltmq._records.batch import Batch, build_stand_in, split_batches
 from siltmq._records.filters import Filter
 from siltmq._storage.reading.batches import body_of, is_delivered, record_turns, walk
-from siltmq._storage.reading.loading import Loading
-from siltmq._storage.reading.prefetching import read_ahead
-from siltmq._storage.reading.queues import OnLoading, read_one
+from siltmq._storage.reading.queues import read_one
 from siltmq._storage.reading.shards import Shards, require_shard
 from siltmq._storage.shard import Shard
 
@@ -75,15 +73,15 @@ async def read_matching(
 
 
 async def read_inflated(
-    shard: Shard, queue: int, offset: int, wanted: Filter, max_bytes: int, *, prefetches: bool
+    shard: Shard, queue: int, offset: int, wanted: Filter, max_bytes: int, *, backlogs: int
 ) -> tuple[bytes, int, int]:
     """As `read_matching`, of what is committed, for a reader that is likely to go on from there.
 
     Returns uncompressed batches, the number of their records, and the next offset.
+    `backlogs` is for `read_queues`.
     """
     sifter = _Sifter(True, _MAX_INFLATED_BYTES * wanted.weight, inflates=True)
-    on_loading = _read_ahead if prefetches else None
-    return (await sifter.read(shard, queue, offset, wanted, max_bytes, on_loading))[:3]
+    return (await sifter.read(shard, queue, offset, wanted, max_bytes, backlogs))[:3]
 
 
 async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:
@@ -113,10 +111,6 @@ def _as_view(queue: int, offset: int, wanted: Filter, max_bytes: int) -> tuple[R
     return route, reads
 
 
-def _read_ahead(plan: Plan, shard: Shard, loading: Loading) -> None:
-    read_ahead(plan, [shard], shard.files.handles.pool, loading, missed=loading.has_missed)
-
-
 class _Sifter:
     def __init__(self, only_committed: bool, max_work: int, *, inflates: bool = False) -> None:
         """`max_work` is for each run, which still gets past one batch."""
@@ -132,12 +126,12 @@ class _Sifter:
         offset: int,
         wanted: Filter,
         max_bytes: int,
-        on_loading: OnLoading | None = None,
+        backlogs: int = 0,
     ) -> _Filtered:
         route, reads = _as_view(queue, offset, wanted, max_bytes)
         reads.only_committed = self._only_committed
         while True:
-            plan, stored = await read_one(shard, route, reads, max_bytes, on_loading)
+            plan, stored = await read_one(shard, route, reads, max_bytes, backlogs)
             if not (answers := plan.unfiltered()):
                 return _Filtered(b"", 0, offset, -1)
             found = await self.run(shard, _Unfiltered(*answers[0]), stored)

@@ -29,12 +29,14 @@ _UNPACED_BYTES = 64 << 10
 class Loading:
     """Reads and verifies what a gathered plan copies."""
 
-    def __init__(self, plan: Plan, shards: Shards, pool: Pool, *, waits: bool) -> None:
+    def __init__(
+        self, plan: Plan, shards: Shards, pool: Pool, *, waits: bool, backlogs: int = 1
+    ) -> None:
         """Unless it `waits` for the store, the plan must hold only what is ready."""
         self.has_missed = False
         self.has_met_mark = False
         self.is_remote = False
-        self.is_scanning = is_scanning(plan, pool)
+        self.is_scanning = is_scanning(plan.backlog_bytes * backlogs, pool)
         self.queue = 0
         """One of those that are read through the pool."""
         self._plan = plan

@@ -1,7 +1,5 @@
 """Reads queues of one shard for the broker's own use, and waits for every tier."""
 
-from collections.abc import Callable
-
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.plan import Plan
 from siltmq._kernels.reads import Reads
@@ -11,12 +9,12 @@ from siltmq._storage.files.settled import ReplacedError
 from siltmq._storage.log.milestone import shard_closed
 from siltmq._storage.reading.gathering import gather
 from siltmq._storage.reading.loading import Loading
+from siltmq._storage.reading.prefetching import read_ahead
 from siltmq._storage.shard import Shard
 
 _NEVER = 1 << 62
-
-OnLoading = Callable[[Plan, Shard, Loading], None]
-"""Called once the reads of a plan have begun."""
+# With more backlogs than this, what the pool read ahead for one would be gone before its turn.
+_MAX_PREFETCHED_BACKLOGS = 32
 
 
 async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) -> list[Batch]:
@@ -28,10 +26,10 @@ async def read_batches(shard: Shard, queue: int, offset: int, max_bytes: int) ->
 
 
 async def read_one(
-    shard: Shard, route: Route, reads: Reads, max_bytes: int, on_loading: OnLoading | None = None
+    shard: Shard, route: Route, reads: Reads, max_bytes: int, backlogs: int = 0
 ) -> tuple[Plan, bytes]:
     """For one partition of a topic without a name, in shard 0. Returns its batches."""
-    plan, failures = await read_queues(shard, route, reads, max_bytes, on_loading)
+    plan, failures = await read_queues(shard, route, reads, max_bytes, backlogs)
     error, data = plan.outcome(0)
     if error:
         raise failures[0] if failures else RefusedError(ErrorCode(error))
@@ -39,17 +37,21 @@ async def read_one(
 
 
 async def read_queues(
-    shard: Shard, route: Route, reads: Reads, max_bytes: int, on_loading: OnLoading | None = None
+    shard: Shard, route: Route, reads: Reads, max_bytes: int, backlogs: int = 0
 ) -> tuple[Plan, list[Exception]]:
-    """A verified plan and its failures. The route has no name, and calls the shard 0."""
+    """A verified plan and its failures. The route has no name, and calls the shard 0.
+
+    A reader that will go on from there tells how many `backlogs` like this one are being read.
+    """
+    pool = shard.files.handles.pool
     plan = Plan(reads, {"": route}, [shard.source], max_bytes, max_bytes, _NEVER)
     while not shard.index.is_closed:
         failures = await gather(plan, [shard])
-        loading = Loading(plan, [shard], shard.files.handles.pool, waits=True)
+        loading = Loading(plan, [shard], pool, waits=True, backlogs=max(1, backlogs))
         try:
             await loading.begin()
-            if on_loading:
-                on_loading(plan, shard, loading)
+            if 0 < backlogs <= _MAX_PREFETCHED_BACKLOGS:
+                read_ahead(plan, [shard], pool, loading, missed=loading.has_missed)
             return plan, failures + await loading.finish()
         except ReplacedError:
             plan = plan.afresh()

@@ -26,9 +26,9 @@ _LEAST_BYTES_PER_SPAN = 1 << 10
 _MAX_WASTE = 4
 
 
-def is_scanning(plan: Plan, pool: Pool) -> bool:
+def is_scanning(backlog_bytes: int, pool: Pool) -> bool:
     """The reader's backlog would overflow the pool."""
-    return plan.backlog_bytes > pool.limit_bytes // 2
+    return backlog_bytes > pool.limit_bytes // 2
 
 
 def add_sweeps(plan: Plan, shards: Shards, pool: Pool, *, is_scan: bool) -> Iterator[Sweep]:
