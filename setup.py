@@ -10,6 +10,8 @@ KERNELS = Path("src/siltmq/_kernels")
 
 # The compiler takes the last -O, which must be the user's if CFLAGS has one.
 OPTIONS = [] if "-O" in os.environ.get("CFLAGS", "") else ["-O2", "-g0"]
+# Sums of offsets and times may wrap. Python's own flags say so, but CFLAGS replaces them.
+OPTIONS.append("-fwrapv")
 
 extensions = [
     Extension(
