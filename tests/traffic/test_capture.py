@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from siltmq._errors import DamageError
+from siltmq._traffic import capture_format as form
 from siltmq._traffic import capture_reader
 from siltmq._traffic.capture_reader import Capture
 from siltmq._traffic.errors import TrafficError
@@ -129,3 +130,26 @@ def test_show_sums_a_capture_up_and_keeps_names_text(path):
     assert busy["keys"] == pytest.approx(4000, rel=0.1)
     assert (idle["messages"], idle["keys"], idle["skew"]) == (0, 0, None)
     assert r"[red]\x1b[2J" in traffic("show", path).out
+
+
+@pytest.mark.parametrize(
+    ("is_shape", "sizes", "body"),
+    [
+        (False, (-1, -1, 2**32 - 1), form.HEADER_SIZES.pack(-8, -1)),
+        (False, (1, 9, 0), b"short"),
+        (True, (-1, 2**31 - 1, 0), bytes(9)),
+        (True, (-1, -1, 1), bytes(9) + form.HEADER_SIZES.pack(2**31 - 1, -1)),
+    ],
+)
+def test_sizes_that_lie_under_a_right_checksum_are_damage(path, monkeypatch, is_shape, sizes, body):
+    monkeypatch.setattr(
+        form, "entry", lambda *_: form.ENTRY.pack(0, len(body), 0, 0, 0, *sizes) + body
+    )
+    with pytest.raises(DamageError, match="a block makes no sense"):
+        list(Capture(write_capture(path, [message(0)], is_shape=is_shape)))
+
+
+def test_a_description_that_is_nested_too_deeply_is_damage(path, monkeypatch):
+    monkeypatch.setattr(form.Source, "encode", lambda _: b"[" * 2000)
+    with pytest.raises(DamageError, match="a frame makes no sense"):
+        Capture(write_capture(path, []))

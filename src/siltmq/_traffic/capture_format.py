@@ -113,8 +113,12 @@ def whole_contents(
     headers: Headers = []
     for _ in range(header_count):
         name_size, size = HEADER_SIZES.unpack_from(body, at)
+        if name_size < 0:  # it would read the same header again, billions of times
+            raise ValueError(name_size)
         start = at + HEADER_SIZES.size + name_size
         at = start + max(size, 0)
         name = body[start - name_size : start].decode()
         headers.append((name, None if size == NULL else body[start:at]))
+    if at != len(body):
+        raise ValueError(at)
     return key, value, headers

@@ -7,14 +7,13 @@ here, through buffers that share a fixed budget.
 import heapq
 import json
 import os
-import struct
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from siltmq._config.units import KIB, MIB
-from siltmq._errors import DamageError
+from siltmq._errors import MISFITS, DamageError
 from siltmq._traffic import capture_format as form
 from siltmq._traffic.capture_format import ENTRY, Kind, Message, Source
 from siltmq._traffic.errors import TrafficError
@@ -22,7 +21,6 @@ from siltmq._traffic.shapes import Imitator
 
 _BUFFERS_BYTES = 16 * MIB
 _MAX_BUFFER_BYTES = 128 * KIB
-_UNDECODABLE = ValueError, KeyError, TypeError, struct.error
 
 
 class _Block(NamedTuple):
@@ -54,7 +52,7 @@ class Capture:
                 for kind, payload in frames:
                     self._take(kind, payload, end=file.tell())
                     on_progress(file.tell(), self.file_bytes)
-            except _UNDECODABLE:
+            except MISFITS:
                 raise self._damage(file.tell(), "a frame makes no sense") from None
         self._blocks.sort()
 
@@ -76,7 +74,8 @@ class Capture:
 
     def __iter__(self) -> Iterator[Message]:
         """Of a shape, they are made up."""
-        contents = Imitator().contents if self.source.is_shape else form.whole_contents
+        imitator = Imitator(self.largest_bytes)
+        contents = imitator.contents if self.source.is_shape else form.whole_contents
         partitions = list(self.source.topics.values())
         waiting = self._blocks[::-1]
         # Among equal times the earlier block goes first, which keeps a partition's order.
@@ -95,7 +94,7 @@ class Capture:
                     message = Message(
                         due_ms, timestamp_ms, topic, partition, *contents(body, *sizes)
                     )
-                except (*_UNDECODABLE, IndexError):
+                except MISFITS:
                     raise self._damage(start, "a block makes no sense, or has changed") from None
                 if cursor.head is None:
                     heapq.heappop(opened)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from hashlib import blake2b
+from itertools import chain
 
 import cramjam
 
@@ -61,7 +62,9 @@ def _compressed_percentages(messages: Sequence[Message]) -> dict[int, int]:
 
 
 class Imitator:
-    def __init__(self) -> None:
+    def __init__(self, largest_bytes: int) -> None:
+        """A shape of a larger message is a ValueError."""
+        self._largest_bytes = largest_bytes
         self._random = random.Random()
         self._used_bytes = 0
 
@@ -69,11 +72,14 @@ class Imitator:
         self, body: bytes, key_size: int, value_size: int, header_count: int
     ) -> tuple[bytes | None, bytes | None, Headers]:
         token, percentage = _SHAPE.unpack_from(body)
+        pairs = list(HEADER_SIZES.iter_unpack(body[_SHAPE.size :]))
+        sizes = key_size, value_size, *chain(*pairs)
+        if min(sizes) < NULL or sum(max(size, 0) for size in sizes) > self._largest_bytes:
+            raise ValueError(sizes)
+        if percentage > 100 or len(pairs) != header_count:
+            raise ValueError(body)
         key = None if key_size == NULL else (token * (key_size // _TOKEN_BYTES + 1))[:key_size]
-        headers: Headers = []
-        if header_count:
-            sizes = HEADER_SIZES.iter_unpack(body[_SHAPE.size :])
-            headers = [("h" * name, self._filler(size, percentage)) for name, size in sizes]
+        headers: Headers = [("h" * name, self._filler(size, percentage)) for name, size in pairs]
         return key, self._filler(value_size, percentage), headers
 
     @cached_property
