@@ -181,3 +181,10 @@ def test_of_a_repeated_key_the_last_value_counts_and_both_lines_are_named(tmp_pa
     assert settings.repeated == (
         f"{path}, line 4: num.partitions replaces its value from {path}, line 1",
     )
+
+
+@pytest.mark.parametrize("value", ["9" * 5000, "[" * 2000 + "]" * 2000], ids=["long", "deep"])
+def test_a_value_that_python_gives_up_on_is_a_mistake_in_the_file(tmp_path, value):
+    (path := tmp_path / "a.toml").write_text(f"node.id = {value}")
+    with pytest.raises(SettingError, match="too long, or a value nested too deeply"):
+        load_settings(environment={}, file=path)

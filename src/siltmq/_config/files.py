@@ -76,6 +76,8 @@ def _toml_entries(text: str, path: Path) -> Iterator[Entry]:
         tomllib.loads(text + "\n")  # Else a mistake in the last line is "at end of document".
     except tomllib.TOMLDecodeError as error:
         raise _toml_mistake(str(error), lines, path) from None
+    except (ValueError, RecursionError):
+        raise SettingError(f"{path} has a number too long, or a value nested too deeply") from None
 
     # tomllib keeps no positions, so each statement is parsed again under its table's header.
     header, start = "", 0
