@@ -82,9 +82,9 @@ def route_of(count, first_queue=0, shards=(0,)):
     return route
 
 
-def writes_of(batches):
+def writes_of(batches, buffer=bytes):
     """Writes to topic "t", from pairs of a partition and a batch."""
-    writes, start = Writes(b"".join(batch for _, batch in batches)), 0
+    writes, start = Writes(buffer(b"".join(batch for _, batch in batches))), 0
     for partition, batch in batches:
         writes.add("t", partition, start, len(batch))
         start += len(batch)

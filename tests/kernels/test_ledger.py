@@ -11,6 +11,7 @@ from siltmq._kernels.ledger import Ledger
 from siltmq._kernels.validation import validate
 from tests.kernels.small_shard import (
     LOTS,
+    QUEUE,
     SmallShard,
     inflate_a_little,
     route_of,
@@ -180,3 +181,9 @@ def test_a_dump_that_ends_inside_a_row_is_refused():
     shard.append((0, BATCH))
     with pytest.raises(ValueError, match="whole number"):
         Ledger().load(shard.ledger.dump()[:-1])
+
+
+@pytest.mark.parametrize("keys", [[(1, 0), (2, 0), (1, 0)], [(1, 5)]])
+def test_rows_that_could_not_be_found_again_are_not_loaded(keys):
+    with pytest.raises(ValueError, match="row"):
+        Ledger().load(b"".join(QUEUE.pack(*key, *[0] * 6) for key in keys))

@@ -3,8 +3,9 @@ from collections import Counter
 
 from siltmq._errors import ErrorCode
 from siltmq._kernels.ledger import Ledger
-from tests.kernels.small_shard import SmallShard
-from tests.support.batches import build_batch
+from siltmq._records.batch import Marker, build_marker
+from tests.kernels.small_shard import SmallShard, payload_of
+from tests.support.batches import HEADER_BYTES, TRANSACTIONAL, build_batch
 
 OUT_OF_ORDER = (ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER, -1)
 FENCED = (ErrorCode.INVALID_PRODUCER_EPOCH, -1)
@@ -102,3 +103,13 @@ def test_a_producer_without_an_id_costs_no_row():
     shard = SmallShard()
     send(shard, -1, producer=-1)
     assert shard.ledger.producers.dump() == Ledger().producers.dump() == b""
+
+
+def test_a_marker_that_is_cut_short_aborts_and_is_not_read_past_its_end():
+    opening = build_batch([b"v"], producer_id=1, producer_epoch=0, flags=TRANSACTIONAL)
+    marker = (1).to_bytes(8) + build_marker(Marker(1, 0, True, 0), 0)[8:]
+    cut_short = marker[:8] + (HEADER_BYTES - 12).to_bytes(4) + marker[12:]
+    for last, aborted in (marker, []), (cut_short, [(1, 0)]):
+        ledger = Ledger()
+        ledger.replay(payload_of([(0, opening), (0, last)]), 2, 0, 0)
+        assert ledger.transactions.aborted(0, 0, 2) == aborted

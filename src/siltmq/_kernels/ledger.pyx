@@ -229,4 +229,6 @@ cdef class Ledger:
         # A snapshot is stored only once all that it covers is committed.
         for index in range(self.queues.rows.count):
             queue = <Queue*>row_at(self.queues.rows, index)
+            if queue.unused:
+                raise ValueError("not a queue's row")
             queue.committed_offset = queue.next_offset

@@ -5,6 +5,15 @@ from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcpy, memset
 
+# `make fuzz` gives smaller vectors no spare room, in which AddressSanitizer would miss an overrun.
+cdef extern from *:
+    """
+    #ifndef TIGHT_VECTOR_BYTES
+    #define TIGHT_VECTOR_BYTES 0
+    #endif
+    """
+    const size_t TIGHT_VECTOR_BYTES
+
 # Peers choose some keys. Rows keep insertion order, so the seed never shows in a result.
 cdef uint64_t HASH_SEED = <uint64_t><int64_t>hash("siltmq")
 
@@ -38,6 +47,8 @@ cdef class Vector:
         cdef void* grown
         if self.data == NULL or self.count + count > self.capacity:
             capacity = max(self.count + count, 2 * self.capacity, 1 + 256 // self.width)
+            if (self.count + count) * self.width < TIGHT_VECTOR_BYTES:
+                capacity = max(self.count + count, <size_t>1)
             grown = realloc(self.data, capacity * self.width)
             if grown == NULL:
                 raise MemoryError
@@ -194,4 +205,13 @@ cdef class Table:
             raise ValueError("not a whole number of rows")
         self.rows.count = 0
         memcpy(self.rows.extend(view.size // self.rows.width), view.data, view.size)
-        return self.rehash()
+        self.rehash()
+        cdef size_t index
+        cdef Key* key
+        for index in range(self.rows.count):
+            key = <Key*>row_at(self.rows, index)
+            if self.slots[self.slot_of(key.major, key.minor)] != index + 1:
+                self.rows.count = 0  # or `remove` would free the wrong slot
+                self.rehash()
+                raise ValueError("two rows have one key")
+        return 0

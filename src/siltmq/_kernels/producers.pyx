@@ -117,6 +117,7 @@ cdef class Producers:
         cdef Producer* producer = <Producer*>self.table.insert(queue, id)
         cdef int attributes = load16(batch + b.ATTRIBUTES)
         cdef int16_t epoch = load16(batch + b.PRODUCER_EPOCH)
+        cdef bint is_whole
         producer.last_write_ms = time_ms
         transactions.has_changed |= attributes & b.TRANSACTIONAL != 0
         if epoch > producer.epoch or (epoch < producer.epoch and not attributes & b.CONTROL):
@@ -124,8 +125,10 @@ cdef class Producers:
             memset(producer.sent, 0, sizeof(producer.sent))
         if attributes & b.CONTROL:
             # A damaged marker is reported, and what it leaves in doubt is not served as committed.
-            producer.is_open, producer.has_ended = False, b.crc_matches(batch, b.MARKER_BYTES)
-            producer.ended_serial = load32(batch + b.MARKER_SERIAL)
+            is_whole = load32(batch + b.LENGTH) == b.MARKER_BYTES - b.LEADER_EPOCH
+            producer.is_open = False
+            producer.has_ended = is_whole and b.crc_matches(batch, b.MARKER_BYTES)
+            producer.ended_serial = load32(batch + b.MARKER_SERIAL) if is_whole else 0
             commits = producer.has_ended and load16(batch + b.MARKER_TYPE)
             return transactions.end(queue, id, offset, commits)
         if attributes & b.TRANSACTIONAL and not producer.is_open:
