@@ -7,7 +7,7 @@ COMPUTING_TESTS := tests/broker tests/cluster tests/kernels tests/simulation tes
 # Without cached bytecode, each of the hundreds of brokers that tests start compiles its source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run cluster test ecosystem differential simulate soak bench check format clean
+.PHONY: run cluster test ecosystem differential simulate soak fuzz bench check format clean
 
 run: .venv/installed
 	$(BIN)/siltmq serve $(ARGS)
@@ -38,6 +38,9 @@ simulate: .venv/dev-installed
 soak: .venv/dev-installed
 	@exec $(BIN)/python -m tests.soak $(ARGS)
 
+fuzz: .venv/fuzz-installed
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
 bench: .venv/dev-installed
 	$(BIN)/python -m bench $(ARGS)
 
@@ -67,4 +70,8 @@ $(BIN)/python:
 
 .venv/dev-installed: requirements-dev.txt | .venv/installed
 	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	touch $@
+
+.venv/fuzz-installed: requirements-fuzz.txt | .venv/dev-installed
+	$(BIN)/pip install --quiet --requirement requirements-fuzz.txt
 	touch $@

@@ -1,5 +1,8 @@
 """The errors that cross layers."""
 
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 
@@ -120,7 +123,7 @@ class StartupError(Exception):
 
 
 class DamageError(Exception):
-    """Stored data is missing or fails its checksum. The message names the file."""
+    """Stored data is missing, fails its checksum or can't be read. The message names the file."""
 
 
 def reason_for_client(error: Exception) -> str:
@@ -133,3 +136,26 @@ def reason_for_client(error: Exception) -> str:
     if is_of_storage and "/" in message:
         return "the broker's storage is failing or damaged; its log says where"
     return message
+
+
+MISFITS = (
+    *(ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError),
+    *(struct.error, RefusedError),
+)
+"""What decoding raises for stored data that passes its checksum, and has another layout."""
+
+
+def unreadable(what: object, misfit: Exception) -> DamageError:
+    why = str(misfit)[:200]
+    return DamageError(
+        f"{what} can't be read ({why}); if a newer siltmq has written it, upgrade this one"
+    )
+
+
+@contextmanager
+def decoding(what: object) -> Iterator[None]:
+    """Turns a misfit into DamageError."""
+    try:
+        yield
+    except MISFITS as misfit:
+        raise unreadable(what, misfit) from None

@@ -71,3 +71,9 @@ def test_a_body_that_does_not_inflate_is_refused():
     with pytest.raises(RefusedError) as refusal:
         batch.body()
     assert refusal.value.code == ErrorCode.INVALID_RECORD
+
+
+def test_a_length_that_would_keep_a_walk_in_its_place_is_refused():
+    batch = build_batch([(b"k", b"v")], 0)
+    with pytest.raises(ValueError, match="shorter than its header"):
+        next(split_batches(batch[:8] + (-12).to_bytes(4, signed=True) + batch[12:]))

@@ -99,3 +99,9 @@ def test_garbage_gets_a_verdict_and_no_other_error(codec):
     rng, packed = random.Random(1), compress(codec, DATA[:300])
     outcomes = {outcome(codec, mangle(rng, packed), 400) for _ in range(1500)}
     assert {INVALID} <= {o for o in outcomes if not isinstance(o, bytes)} <= {INVALID, TOO_LARGE}
+
+
+@pytest.mark.parametrize("number", [5, 6, 7])
+def test_a_stored_batch_of_no_known_codec_is_invalid(number):
+    with pytest.raises(RefusedError, match=f"there is no codec {number}"):
+        Inflater()(number, b"packed")

@@ -41,6 +41,11 @@ async def fetch(broker, topic, offset, partition=0, max_bytes=1 << 20, wait_ms=0
 
 
 async def fetch_batches(broker, topic, offset, partition=0, max_bytes=1 << 20, wait_ms=0):
+    error, data = await fetch_bytes(broker, topic, offset, partition, max_bytes, wait_ms)
+    return error, parse_batches(data)
+
+
+async def fetch_bytes(broker, topic, offset, partition=0, max_bytes=1 << 20, wait_ms=0):
     reads = Reads()
     reads.want(topic, partition, offset, max_bytes)
     plan = await broker.messages.fetcher.fetch(
@@ -51,7 +56,7 @@ async def fetch_batches(broker, topic, offset, partition=0, max_bytes=1 << 20, w
         max_copied_bytes=lambda: max_bytes,
     )
     error, data = plan.outcome(0)
-    return ErrorCode(error), parse_batches(data)
+    return ErrorCode(error), data
 
 
 def partition_of(broker, topic, partition=0):

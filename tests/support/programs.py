@@ -64,6 +64,15 @@ def chromium() -> str:
     return _executable("chromium", debian_package="chromium")
 
 
+def clang() -> str:
+    """With its sanitizers' headers and libraries, and what names the lines in their reports."""
+    compiler = _executable("clang", debian_package="clang")
+    _executable("llvm-symbolizer", debian_package="llvm")
+    if not any(Path(_run([compiler, "-print-resource-dir"]).strip()).rglob("libclang_rt.asan*")):
+        _apt_install("libclang-rt-dev")
+    return compiler
+
+
 def java() -> str:
     return str(_jdk() / "java")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Protocol, Self
 
-from siltmq._errors import DamageError, ErrorCode, RefusedError
+from siltmq._errors import DamageError, ErrorCode, RefusedError, decoding
 from siltmq._kernels import Bytes
 from siltmq._kernels.route import Route
 from siltmq._kernels.validation import validate
@@ -77,12 +77,13 @@ def restore(state: JournalState, snapshot: Bytes) -> int:
     """Apply a shard's attachment, which may be empty. Returns the offset to replay from."""
     if not snapshot:
         return 0
-    rest = memoryview(snapshot)[_NEXT_OFFSET.size :]
-    while rest:
-        batch = Batch(rest)
-        state.apply_batch(batch)
-        rest = rest[len(batch.data) :]
-    next_offset: int = _NEXT_OFFSET.unpack_from(snapshot)[0]
+    with decoding("a snapshot of internal records"):
+        rest = memoryview(snapshot)[_NEXT_OFFSET.size :]
+        while rest:
+            batch = Batch(rest)
+            state.apply_batch(batch)
+            rest = rest[len(batch.data) :]
+        next_offset: int = _NEXT_OFFSET.unpack_from(snapshot)[0]
     return next_offset
 
 
@@ -157,7 +158,7 @@ class Journal:
             raise DamageError(shard.damage.first)
         snapshot = shard.state.attachment
         # A replica that was rebuilt may lack tombstones from before its snapshot.
-        if snapshot and _NEXT_OFFSET.unpack_from(snapshot)[0] > self.next_offset:
+        if int.from_bytes(snapshot[: _NEXT_OFFSET.size], "little") > self.next_offset:
             if self._is_loaded:
                 self._state.clear()
             self.next_offset = restore(self._state, snapshot)
@@ -184,7 +185,8 @@ class Journal:
                 raise DamageError(f"{shard.files.directory} lacks offset {offset}")
             for batch in batches:
                 if batch.header.end_offset > self.next_offset:  # a snapshot may be reading too
-                    self._state.apply_batch(batch)
+                    with decoding(f"offset {self.next_offset} in {shard.files.directory}"):
+                        self._state.apply_batch(batch)
                     self.next_offset = batch.header.end_offset
 
     async def _snapshot(self, shard: Shard) -> list[bytes]:

@@ -104,6 +104,8 @@ class Batch:
         self.header = BatchHeader(
             *_PREFIX.unpack_from(data), *_COVERED.unpack_from(data, _PREFIX.size)
         )
+        if _LENGTH_END + self.header.length < HEADER_BYTES:  # a walk over batches would stand still
+            raise ValueError("a batch is shorter than its header")
         self.data = data[: _LENGTH_END + self.header.length]
 
     def body(self) -> memoryview:
@@ -114,7 +116,7 @@ class Batch:
     def marker(self) -> Marker | None:
         if not self.header.is_marker:
             return None
-        record = next(self.records())
+        [record] = self.records()
         commits = _MARKER_KEY.unpack(record.key or b"")[1]
         serial = _MARKER_VALUE.unpack(record.value or b"")[1]
         return Marker(self.header.producer_id, self.header.producer_epoch, bool(commits), serial)

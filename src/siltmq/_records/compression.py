@@ -49,6 +49,8 @@ def inflate(codec: int, packed: memoryview, output: memoryview) -> memoryview:
     if codec == Codec.LZ4 and len(packed) > _LZ4_FLAGS and not packed[_LZ4_FLAGS] & _LZ4_UNLINKED:
         # As in Kafka. Its Java client could never get past such a batch.
         raise RefusedError(ErrorCode.INVALID_RECORD, "LZ4 blocks must be independent")
+    if codec != Codec.SNAPPY and codec not in _STREAMS:
+        raise RefusedError(ErrorCode.INVALID_RECORD, f"there is no codec {codec}")
     try:
         if codec == Codec.SNAPPY:
             return output[: _inflate_snappy(packed, output)]

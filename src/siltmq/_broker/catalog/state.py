@@ -21,11 +21,12 @@ from siltmq._broker.catalog.topic_records import TopicCodec
 from siltmq._broker.journal import Record, in_batches
 from siltmq._broker.limits.ceilings import Ceilings, TenantTally
 from siltmq._broker.placement.predecessors import Predecessors
-from siltmq._broker.record_format import MISFITS, require_known, unreadable
+from siltmq._broker.record_format import require_known
 from siltmq._broker.topics.topic import TRACES_TOPIC, Extent, Topic, source_name
 from siltmq._cluster.local_shards import ShardEntry
 from siltmq._config import Settings, TopicSettings
 from siltmq._config.group import GROUP_SETTINGS
+from siltmq._errors import MISFITS, unreadable
 from siltmq._kernels.policies import Policies
 from siltmq._kernels.route import Lens, Route
 from siltmq._kernels.route_table import RouteTable

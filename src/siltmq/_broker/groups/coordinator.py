@@ -25,11 +25,10 @@ from siltmq._broker.groups.registry import Group, Registry
 from siltmq._broker.groups.share.group import ShareGroup
 from siltmq._broker.groups.store import A_RECORD, GroupStore
 from siltmq._broker.journal import Journal
-from siltmq._broker.record_format import decoding
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.topics.topic import Topic
 from siltmq._config import Settings
-from siltmq._errors import DamageError, ErrorCode, RefusedError
+from siltmq._errors import DamageError, ErrorCode, RefusedError, decoding
 from siltmq._kernels.ledger import Ledger
 from siltmq._storage.options import Environment
 from siltmq._storage.shard import Shard

@@ -11,9 +11,8 @@ from enum import IntEnum
 
 from siltmq._broker.groups.offsets.position import STEP_ROWS
 from siltmq._broker.journal import Journal, Record, in_batches
-from siltmq._broker.record_format import unreadable
 from siltmq._clock import Clock
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, unreadable
 from siltmq._kernels.commits import Commits
 from siltmq._kernels.offset_records import OffsetRecords
 from siltmq._kernels.offsets import OffsetTable

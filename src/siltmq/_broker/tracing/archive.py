@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from siltmq._broker.messages.lookup import MAX_LIMIT, Query
 from siltmq._broker.parts import Finder
-from siltmq._broker.record_format import decoding
 from siltmq._broker.topics.service import Topics
 from siltmq._broker.topics.topic import TRACES_TOPIC, Topic
 from siltmq._broker.tracing.events import digest_of
 from siltmq._broker.tracing.records import Event, decode, key_of_digest, keys_of
+from siltmq._errors import decoding
 from siltmq._loop.turns import Turns
 
 _MAX_BLOCK_EVENTS = 100_000

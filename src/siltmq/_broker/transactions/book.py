@@ -9,9 +9,8 @@ from siltmq._broker.access.names import tenant_of
 from siltmq._broker.groups import GroupCoordinator
 from siltmq._broker.groups.store import A_RECORD, RecordKind, Written, durable
 from siltmq._broker.limits.ceilings import TenantTally
-from siltmq._broker.record_format import decoding
 from siltmq._broker.transactions.transaction import Offsets, State, Transaction
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, decoding
 from siltmq._loop.turns import Turns
 
 MAX_RECORD_BYTES = 4 << 20

@@ -8,7 +8,6 @@ from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from siltmq._broker.leaders import PATIENCE_S, TIMEOUT_S, led_here
-from siltmq._broker.record_format import MISFITS, unreadable
 from siltmq._broker.topics.topic import unknown_topic
 from siltmq._broker.work import runs
 from siltmq._broker.work.desk import Desk
@@ -20,7 +19,7 @@ from siltmq._broker.work.runs import Head, Run, RunState
 from siltmq._broker.work.values import Opening
 from siltmq._broker.work.worklist import Worklist
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import MISFITS, ErrorCode, RefusedError, unreadable
 from siltmq._loop.turns import Turns
 from siltmq._storage import admission
 from siltmq._storage.log.frames import FrameKind

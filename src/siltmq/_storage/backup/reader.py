@@ -9,7 +9,7 @@ import tarfile
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, get_type_hints
 
-from siltmq._errors import DamageError, StartupError
+from siltmq._errors import MISFITS, DamageError, StartupError
 from siltmq._kernels.crc import crc32c
 from siltmq._storage.backup.layout import (
     BACKUP_FORMAT,
@@ -24,7 +24,6 @@ from siltmq._storage.backup.soundness import Check, FramesCheck, SumCheck
 from siltmq._storage.files.envelope import require_known_format
 from siltmq._storage.files.manifest import MANIFEST_NAME, Manifest, snapshot_name
 from siltmq._storage.positions import (
-    FIRST_SETTLED,
     offset_of,
     position_in,
     segment_name,
@@ -33,7 +32,6 @@ from siltmq._storage.positions import (
 
 _STEP_BYTES = 1 << 20
 _MAX_LISTING_BYTES = 256 << 20
-_MALFORMED = ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError
 
 
 class ArchivedFile(NamedTuple):
@@ -103,7 +101,7 @@ class ArchiveReader:
             _require(all(_is_number(number, 1 << 63) for each in shards for number in each))
             _require(ids == sorted(set(ids)))
             return Description(**{name: fields[name] for name in kinds}, shards=shards)
-        except _MALFORMED:
+        except MISFITS:
             raise self.damage(f"{DESCRIPTION_NAME} can't be read") from None
 
     def _read_manifest(self, cut: ShardCut) -> Manifest:
@@ -112,17 +110,10 @@ class ArchiveReader:
         try:
             manifest = Manifest.decode(content, name)
             segments = manifest.segments
-            _require(all(_is_number(number, FIRST_SETTLED) for number in segments))
-            _require(all(_is_number(n - FIRST_SETTLED, FIRST_SETTLED) for n in manifest.settled))
-            _require(
-                list(segments) == sorted(set(segments)) and segments[-1] == segment_of(cut.end)
-            )
-            _require(
-                _is_number(manifest.snapshot, cut.end + 1) and _is_number(manifest.tag, 1 << 32)
-            )
+            _require(segments[-1] == segment_of(cut.end) and manifest.snapshot <= cut.end)
             # A path or URL in it would have the restored broker read or delete there.
             _require(manifest == manifest.all_hot(segments))
-        except (DamageError, *_MALFORMED):
+        except (DamageError, *MISFITS):
             raise self.damage(f"{name} can't be read") from None
         return manifest
 

@@ -6,10 +6,10 @@ import re
 import uuid
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from siltmq._errors import DamageError, StartupError
+from siltmq._errors import MISFITS, DamageError, StartupError
 from siltmq._storage.disk.interface import (
     TEMPORARY_SUFFIX,
     Disk,
@@ -100,10 +100,13 @@ async def read_identity(disk: Disk, directory: Path) -> Identity | None:
         fields = json.loads(await read_whole(disk, path))
         require_known_format(fields["format"], directory)
         identity = Identity(**fields)
-        return replace(identity, disks=dict(identity.disks))
+        texts = identity.cluster_id, identity.disk_id, *identity.disks.values()
+        if not all(type(text) is str for text in texts):
+            raise TypeError
+        return identity
     except FileNotFoundError:
         return None
-    except (ValueError, TypeError, KeyError):
+    except MISFITS:
         raise DamageError(f"{path} is damaged") from None
 
 

@@ -5,13 +5,13 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, get_args
 
-from siltmq._errors import DamageError
+from siltmq._errors import DamageError, decoding
 from siltmq._kernels import Bytes
 from siltmq._storage.disk.interface import Disk, read_whole, replace_file
 from siltmq._storage.files.envelope import unwrap, wrap
-from siltmq._storage.positions import FIRST_SETTLED
+from siltmq._storage.positions import FIRST_SETTLED, position_in
 
 MANIFEST_NAME = "manifest"
 SNAPSHOT_SUFFIX = ".snapshot"
@@ -47,6 +47,14 @@ class Settled(NamedTuple):
     """If it was adopted under another number: the one that the positions in it have."""
 
 
+_SETTLED_TYPES = (*[int] * 9, str, str, int)
+_TIERS = get_args(Tier)
+
+
+def _are_numbers(values: Iterable[object], first: int, end: int) -> bool:
+    return all(type(value) is int and first <= value < end for value in values)
+
+
 @dataclass(frozen=True)
 class Manifest:
     tag: int
@@ -75,7 +83,8 @@ class Manifest:
 
     @classmethod
     def decode(cls, data: Bytes, path: Path | str) -> Self:
-        return cls.from_fields(json.loads(bytes(unwrap(_MAGIC, data, path))))
+        with decoding(path):
+            return cls.from_fields(json.loads(bytes(unwrap(_MAGIC, data, path))))
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
@@ -83,7 +92,24 @@ class Manifest:
         fields["settled"] = {row[0]: Settled(*row) for row in fields["settled"]}
         for copies in ("strays", "unfinished"):
             fields[copies] = tuple(fields[copies])
-        return cls(**fields)
+        manifest = cls(**fields)
+        if not manifest._is_well_formed():
+            raise ValueError("a field is of the wrong kind, or out of its range")
+        return manifest
+
+    def _is_well_formed(self) -> bool:
+        segments, rows = self.segments, self.settled.values()
+        return (
+            _are_numbers((self.tag, self.copy), 0, 1 << 32)
+            and _are_numbers((self.snapshot,), 0, position_in(FIRST_SETTLED))
+            and _are_numbers(segments, 0, FIRST_SETTLED)
+            and bool(segments)
+            and list(segments) == sorted(set(segments))
+            and _are_numbers((*self.settled, self.next_settled), FIRST_SETTLED, 1 << 32)
+            and all(_are_numbers((r.size, r.stored_as), 0, 1 << 32) for r in rows)
+            and all(tuple(map(type, r)) == _SETTLED_TYPES and r.tier in _TIERS for r in rows)
+            and all(type(name) is str for name in (*self.strays, *self.unfinished))
+        )
 
     def fields(self) -> dict[str, Any]:
         return vars(self) | {"settled": list(self.settled.values())}

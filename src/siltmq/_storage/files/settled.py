@@ -65,12 +65,15 @@ async def open_shares(files: ShardFiles, number: int) -> Run:
     spans = await open_spans(files, number)
     with blaming(files, number):
         run = await Run.open(spans.name, partial(files.readable, number), spans.offset)
+        if run.width != SPAN_BYTES:
+            raise DamageError(f"{run.name} is damaged: it has no shares")
     run.number = spans.number
     return run
 
 
 def require_file(spans: Run, tag: int, number: int) -> None:
-    if spans.coverage.tag != tag or segment_of(spans.coverage.start) != number:
+    found = spans.coverage.tag, segment_of(spans.coverage.start), spans.width
+    if found != (tag, number, SPAN_BYTES):
         raise DamageError(f"{spans.name} is damaged: it is another file")
 
 
@@ -80,6 +83,7 @@ async def read_spans(spans: Run) -> AsyncIterator[tuple[Span, list[Batch] | None
     async for block in spans.chunks(1):
         found = [Span.at(block, index) for index in range(len(block) // SPAN_BYTES)]
         for index, span in enumerate(found):
-            data = await read_bytes(file, offset_of(span.position), span.size)
+            size = min(span.size, spans.offset)  # a wrong one could be gigabytes
+            data = await read_bytes(file, offset_of(span.position), size)
             is_sound = verify_span(block[index * SPAN_BYTES : (index + 1) * SPAN_BYTES], data)
             yield span, list(split_batches(bytes(data))) if is_sound else None

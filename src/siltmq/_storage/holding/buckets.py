@@ -21,6 +21,9 @@ _MARK = struct.Struct("<Iqq")
 _TALLY = struct.Struct("<IBq")
 _BITMAP = struct.Struct("<IqI")
 _SPENT_MARK_BYTES = 4096
+# Far more than fit in memory. They keep a wrong number on disk from asking for all of that.
+_MAX_BUCKETS = 1 << 24
+_MAX_MARKED_OFFSETS = 1 << 31
 SIZE_TALLY = 255
 """In place of a kind: bytes, of a topic or of a staged bucket's queue."""
 
@@ -79,9 +82,15 @@ class Bucket:
             self.marks, self.marks_start = bytearray(), self.front
         elif (spent := (self.front - self.marks_start) // 8) >= _SPENT_MARK_BYTES:
             self.marks, self.marks_start = self.marks[spent:], self.marks_start + 8 * spent
-        self.marks += bytes(max(0, (end - self.marks_start + 7) // 8 - len(self.marks)))
-        for bit in range(max(first, self.front) - self.marks_start, end - self.marks_start):
-            self.marks[bit // 8] |= 1 << bit % 8
+        first, end = max(first, self.front) - self.marks_start, end - self.marks_start
+        if first < 0 or end > _MAX_MARKED_OFFSETS:
+            raise ValueError("a mark lies outside its bucket")
+        if first < end:
+            start, stop = first // 8, (end + 7) // 8
+            self.marks += bytes(max(0, stop - len(self.marks)))
+            bits = int.from_bytes(self.marks[start:stop], "little")
+            bits |= (1 << end - first) - 1 << first % 8
+            self.marks[start:stop] = bits.to_bytes(stop - start, "little")
 
 
 class Changes(NamedTuple):
@@ -140,7 +149,7 @@ class Buckets:
         index = -1
         while (index := self._is_taken.find(0, index + 1)) >= 0:
             yield FIRST_BUCKET_QUEUE + index
-        yield from range(self.queues.stop, 2 * FIRST_BUCKET_QUEUE)
+        yield from range(self.queues.stop, FIRST_BUCKET_QUEUE + _MAX_BUCKETS)
 
     def holding(self, queue: int, offset: int) -> Bucket | None:
         bucket = self.by_queue.get(queue)
@@ -195,9 +204,10 @@ class Buckets:
             bucket.marks, bucket.marks_start = bytearray(data[at - size : at]), start
 
     def _add(self, bucket: Bucket) -> Bucket:
+        if not 0 <= (index := bucket.queue - FIRST_BUCKET_QUEUE) < _MAX_BUCKETS:
+            raise ValueError(f"queue {bucket.queue} can't be a bucket")
         self.by_slot[bucket.slot] = self.by_queue[bucket.queue] = bucket
         insort(self.shelves[bucket.slot[0]], bucket.slot)
-        index = bucket.queue - FIRST_BUCKET_QUEUE
         self._is_taken += bytes(max(0, index + 1 - len(self._is_taken)))
         self._is_taken[index] = True
         return bucket

@@ -8,7 +8,7 @@ import struct
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import NamedTuple, Self
 
-from siltmq._errors import DamageError
+from siltmq._errors import DamageError, decoding
 from siltmq._kernels import Bytes
 from siltmq._kernels.entries import FENCE_BYTES, fence_of, find_stamp, lower_bound
 from siltmq._storage.cache.pool import IndexBlocks, Pool
@@ -24,6 +24,8 @@ _MAGIC = b"siltrun\0"
 _FOOTER = struct.Struct("<IIQQQQ")
 _TRAILER_SIZE = struct.Struct("<Q")
 _MAX_TRAILER_BYTES = 256 << 20
+_WIDTHS = range(24, 257, 8)
+"""An entry begins with two keys and a stamp."""
 
 
 class Coverage(NamedTuple):
@@ -44,7 +46,8 @@ class RunDamageError(DamageError):
 class Run:
     def __init__(self, name: str, open_file: Callable[[], Readable], end: int, trailer: Bytes):
         body = unwrap(_MAGIC, trailer, name)
-        tag, self.width, start, stop, files, self.count = _FOOTER.unpack_from(body)
+        with decoding(name):
+            tag, self.width, start, stop, files, self.count = _FOOTER.unpack_from(body)
         self.name = name
         self.coverage = Coverage(tag, start, stop, files)
         self.offset: int = end - _TRAILER_SIZE.size - len(trailer) - self.count * self.width
@@ -53,6 +56,9 @@ class Run:
         """Of a settled file, if its entries are to be given another than they were written with."""
         self._open_file = open_file
         self._fences = bytes(body[_FOOTER.size :])
+        fence_bytes = FENCE_BYTES * -(-self.count // BLOCK_ENTRIES)
+        if self.width not in _WIDTHS or self.offset < 0 or len(self._fences) != fence_bytes:
+            raise DamageError(f"{name} is damaged: its trailer doesn't describe it")
         self._blocks: IndexBlocks | None = None
         # A wide reader asks for neighbouring queues, which share a block, and there may be no pool.
         self._last_block = -1, memoryview(b"")

@@ -88,13 +88,13 @@ class KeyIndex:
             progress = await self._load_progress(end)
             if progress is None:
                 await self._discard_files()
-        except OSError as error:
+            else:
+                self._generation = progress.generation
+                self.arrears.load(progress.arrears)
+                self.sieve.load(progress.floors)
+        except (OSError, ValueError) as error:
             self.lose(error)
             return
-        if progress:
-            self._generation = progress.generation
-            self.arrears.load(progress.arrears)
-            self.sieve.load(progress.floors)
         if len(self._shard.ledger):
             self.unread_log = range(progress.position if progress else 0, end)
 

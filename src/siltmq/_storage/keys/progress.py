@@ -5,6 +5,7 @@ import struct
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from siltmq._errors import decoding
 from siltmq._kernels import Bytes
 from siltmq._storage.disk.interface import Disk, read_whole, replace_file
 from siltmq._storage.files.envelope import unwrap, wrap
@@ -27,7 +28,8 @@ class Progress(NamedTuple):
     @classmethod
     async def read(cls, disk: Disk, path: Path) -> Self:
         payload = unwrap(_MAGIC, await read_whole(disk, path), path)
-        tag, generation, position, tables, arrears = _HEADER.unpack_from(payload)
+        with decoding(path):
+            tag, generation, position, tables, arrears = _HEADER.unpack_from(payload)
         rows = payload[_HEADER.size :]
         return cls(tag, generation, position, tables, rows[:arrears], rows[arrears:])
 

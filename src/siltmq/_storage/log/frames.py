@@ -127,6 +127,14 @@ def drop_payloads(queues: Sequence[range]) -> Iterator[bytes]:
         yield b"".join(rows)
 
 
+def dropped_in(payload: Bytes) -> list[range]:
+    """Raises ValueError if they are more than `drop_payloads` puts in one."""
+    rows = list(DROP_ROW.iter_unpack(payload))
+    if sum(abs(end - first) for first, end in rows) > _QUEUES_PER_DROP:
+        raise ValueError("a frame drops too many queues")
+    return [range(*row) for row in rows]
+
+
 def with_header_room(payload: bytes) -> memoryview:
     return memoryview(bytearray(HEADER_BYTES) + payload)
 

@@ -17,7 +17,7 @@ import logging
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
-from siltmq._errors import DamageError
+from siltmq._errors import MISFITS, DamageError, unreadable
 from siltmq._storage.files.damage import damage_at
 from siltmq._storage.files.settled import FileDamageError
 from siltmq._storage.files.shard_files import ShardFiles
@@ -65,7 +65,10 @@ async def examine(files: ShardFiles, *, is_in_sync: bool = True) -> Recovery:
             recovery.writable = False
             recovery.end = found.end
         else:
-            recovery.state.replay(found)
+            try:
+                recovery.state.replay(found)
+            except MISFITS as error:
+                raise unreadable(files.describe(found.header.position), error) from error
             recovery.end = found.next_position
             recovery.replayed_bytes += found.header.size
             recovery.replayed_frames += 1

@@ -2,18 +2,19 @@
 
 import json
 import struct
+from array import array
 from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from siltmq._errors import DamageError
+from siltmq._errors import DamageError, decoding
 from siltmq._kernels import Bytes
 from siltmq._kernels.activity import Activity
 from siltmq._kernels.ledger import Ledger
 from siltmq._storage.disk.interface import Disk, in_steps, read_whole
 from siltmq._storage.files.envelope import unwrap, wrap_stream
 from siltmq._storage.holding.buckets import Buckets, Shelf
-from siltmq._storage.log.frames import DROP_ROW, EXPIRY_TIME, Frame, FrameKind
+from siltmq._storage.log.frames import EXPIRY_TIME, Frame, FrameKind, dropped_in
 from siltmq._storage.positions import offset_of, segment_of
 from siltmq._storage.state.notes import Notes, encode_copy
 from siltmq._storage.state.objects import ObjectTable, encode_entries
@@ -88,10 +89,11 @@ class ShardState:
             case FrameKind.TRIM:
                 ledger.trim(frame.payload)
             case FrameKind.DROP:
-                ledger.drop(DROP_ROW.iter_unpack(frame.payload))
+                dropped = dropped_in(frame.payload)
+                ledger.drop((queues.start, queues.stop) for queues in dropped)
                 self.activity.follow_drop()
-                for first, end in DROP_ROW.iter_unpack(frame.payload):
-                    self.notes.drop(range(first, end))
+                for queues in dropped:
+                    self.notes.drop(queues)
             case FrameKind.EXPIRE_PRODUCERS:
                 ledger.producers.expire(EXPIRY_TIME.unpack(frame.payload)[0], _STEP_ROWS)
                 self.producer_expiries += 1
@@ -126,6 +128,11 @@ class ShardState:
             payload = unwrap(_MAGIC, await read_whole(disk, path), path)
         except FileNotFoundError:
             raise DamageError(f"{path} is missing") from None
+        with decoding(path):
+            return cls._from_sections(payload)
+
+    @classmethod
+    def _from_sections(cls, payload: memoryview) -> Self:
         sections, start = [], _SECTION_SIZES.size
         for size in _SECTION_SIZES.unpack_from(payload):
             sections.append(payload[start : start + size])
@@ -136,11 +143,13 @@ class ShardState:
         facts = json.loads(bytes(encoded_facts))
 
         state = cls()
-        state.epochs = [(epoch, position) for epoch, position in facts["epochs"]]
-        state.seals = {segment_of(seal[0]): Seal(*seal) for seal in facts["seals"]}
-        state.segment_began_ms = facts["segment_began_ms"]
-        state.last_message_ms = facts["last_message_ms"]
-        state.segment_batch_bytes = facts["batch_bytes"]
+        state.epochs = [(epoch, at) for epoch, at in map(_numbers, facts["epochs"])]
+        state.seals = {segment_of(seal[0]): Seal(*_numbers(seal)) for seal in facts["seals"]}
+        if (began_ms := facts["segment_began_ms"]) is not None:
+            [state.segment_began_ms] = _numbers([began_ms])
+        state.last_message_ms, state.segment_batch_bytes = _numbers(
+            [facts["last_message_ms"], facts["batch_bytes"]]
+        )
         state.attachment = bytes(attachment)
         state.ledger.epoch = state.epochs[-1][0] if state.epochs else 0
         state.ledger.switches = facts["switches"]
@@ -152,6 +161,11 @@ class ShardState:
         state.buckets.load(buckets)
         state._watch_transactions()
         return state
+
+
+def _numbers(values: list[int]) -> list[int]:
+    """Raises TypeError or OverflowError unless JSON has given what kernels take."""
+    return array("q", values).tolist()
 
 
 class Snapshot:

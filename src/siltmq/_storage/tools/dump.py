@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from siltmq._errors import DamageError, StartupError
+from siltmq._errors import DamageError, StartupError, decoding
 from siltmq._kernels.frame import HEADER_BYTES
 from siltmq._kernels.key_table import KEY_ENTRY_BYTES
 from siltmq._kernels.spans import SPAN_BYTES
@@ -44,11 +44,17 @@ _ROWS = {
 }
 
 
-def dump_file(disk: Disk, path: Path, *, records: bool = False) -> AsyncIterator[Item]:
+async def dump_file(disk: Disk, path: Path, *, records: bool = False) -> AsyncIterator[Item]:
     """Raises StartupError for another kind of file, and DamageError for an unreadable one.
 
     Damage inside a segment is an item, "damage", and the dump goes on after it.
     """
+    with decoding(path):
+        async for item in _items(disk, path, records):
+            yield item
+
+
+def _items(disk: Disk, path: Path, records: bool) -> AsyncIterator[Item]:
     if path.suffix == SEGMENT_SUFFIX:
         return _segment(disk, path, records)
     if path.suffix == SETTLED_SUFFIX:

@@ -1,0 +1,34 @@
+"""Fuzzes siltmq's parsers with atheris, over kernels that are built with sanitizers.
+
+The corpus, the logs and the findings are kept in build/fuzz/.
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from tests.fuzz import sanitized
+
+
+def main():
+    parser = argparse.ArgumentParser("make fuzz ARGS=...", description=__doc__)
+    parser.add_argument("targets", nargs="*", help="names or patterns, such as 'kafka_*'")
+    parser.add_argument("--seconds", type=float, default=30, help="of CPU time, for each target")
+    parser.add_argument("--replay", type=Path, metavar="FILE", help="run one finding again")
+    parser.add_argument("--pytest", nargs=argparse.REMAINDER, help="run these tests instead")
+    options = parser.parse_args()
+    if os.environ.get("PYTHONMALLOC") == "malloc" and "asan" in os.environ.get("LD_PRELOAD", ""):
+        sanitized.load()
+        from tests.fuzz import fuzzing
+
+        sys.exit(fuzzing.main(options))
+    sanitized.build()
+    command = ["tests.fuzz", *sys.argv[1:]]
+    if options.pytest is not None:
+        # A sanitizer's report ends the process, so it must not be captured.
+        command = ["pytest", "-p", "tests.fuzz.sanitized", "--capture=sys", *options.pytest]
+    os.execve(sys.executable, [sys.executable, "-m", *command], sanitized.environment())
+
+
+main()
