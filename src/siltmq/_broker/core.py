@@ -190,6 +190,10 @@ class BrokerCore(Parts):
     def node_id(self) -> int:
         return self.settings.node_id
 
+    def is_marooned(self) -> bool:
+        """It is a cluster's node, and cut off from the rest."""
+        return bool(self.member and self.member.cluster.is_marooned())
+
     def problems(self) -> list[str]:
         """Damage and failures that an operator must look at."""
         spaces = self.shards.environment.spaces.values()

@@ -7,7 +7,6 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from siltmq._broker.access import checks
-from siltmq._broker.access.acls import check_same_tenant
 from siltmq._broker.access.caller import Caller
 from siltmq._broker.access.rules import (
     ANY,
@@ -101,11 +100,7 @@ def acl_routes(core: BrokerCore) -> APIRouter:
     @needs_login
     async def create_acls(given: GivenRules, caller: Calling) -> dict[str, Any]:
         """Add rules: all of them, or none. It needs Alter on the cluster."""
-        wanted = given.as_acls()
-        for rule in given.acls:
-            check_same_tenant(core.catalog.access, caller, rule.user)
-        if refusal := next(filter(None, await acls.create(caller, wanted)), None):
-            raise refusal
+        await acls.create_all(caller, wanted := given.as_acls())
         return _rules(caller, wanted)
 
     @router.post("/delete", response_model=Rules)

@@ -74,36 +74,35 @@ def cluster_routes(core: BrokerCore) -> APIRouter:
     async def rebalance(caller: Calling) -> Moves:
         """Spread replicas evenly over the racks and the nodes that are up."""
         with caller.act("rebalance"):
-            return Moves(shards=await _operations(core).steward.rebalance())
+            return Moves(shards=await _operations(core).rebalance())
 
     @router.post("/replicate")
     @needs_on_broker(Operation.ALTER)
     async def replicate(wanted: Replication, caller: Calling) -> Moves:
         """Give every shard of messages at least so many replicas."""
         with caller.act("replicate", str(wanted.factor)):
-            return Moves(shards=await _operations(core).steward.replicate(wanted.factor))
+            return Moves(shards=await _operations(core).replicate(wanted.factor))
 
     @router.post("/nodes/{node}/drain")
     @needs_on_broker(Operation.ALTER)
     async def drain(node: int, caller: Calling) -> Moves:
         """Move every replica off a node, and give it no new ones."""
         with caller.act("drain node", str(node)):
-            return Moves(shards=await _operations(core, node).steward.drain(node))
+            return Moves(shards=await _operations(core, node).drain(node))
 
     @router.post("/nodes/{node}/undrain")
     @needs_on_broker(Operation.ALTER)
     async def undrain(node: int, caller: Calling) -> Moves:
         """Let a node keep the replicas that it still has, and take new ones again."""
         with caller.act("undrain node", str(node)):
-            steward = _operations(core, node).steward
-            return Moves(shards=await steward.drain(node, is_draining=False))
+            return Moves(shards=await _operations(core, node).drain(node, is_draining=False))
 
     @router.post("/throttle")
     @needs_on_broker(Operation.ALTER)
     async def throttle(wanted: Throttle, caller: Calling) -> Throttle:
         """Limit the moves that are under way, and all later ones."""
         with caller.act("throttle moves", str(wanted.bytes_per_s)):
-            await _operations(core).steward.throttle(wanted.bytes_per_s)
+            await _operations(core).throttle(wanted.bytes_per_s)
         return wanted
 
     return router

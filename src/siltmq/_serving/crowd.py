@@ -44,7 +44,7 @@ class Crowd(Generic[GuestT]):
         self.turned_away = 0
         """Since the last sweep."""
         self._settings = broker.settings
-        self._member = broker.member
+        self._is_node_marooned = broker.is_marooned
         self._budget = budget
         self._connections: dict[GuestT, _Seen | None] = {}
         self._is_marooned = False
@@ -82,7 +82,7 @@ class Crowd(Generic[GuestT]):
     def _shed_clients_if_marooned(self) -> None:
         """Nothing but a closed connection makes every client ask another node who leads."""
         was_marooned = self._is_marooned
-        self._is_marooned = bool(self._member and self._member.cluster.is_marooned())
+        self._is_marooned = self._is_node_marooned()
         if self._is_marooned and not was_marooned:
             log.warning("Cut off from etcd and from most nodes, this node turns its clients away")
             for connection in self:

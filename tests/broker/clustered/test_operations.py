@@ -20,7 +20,7 @@ def status(world, node=1):
 
 def steer(world, method, *arguments, **options):
     def ask(broker):
-        return getattr(broker.member.operations.steward, method)(*arguments, **options)
+        return getattr(broker.member.cluster.steward, method)(*arguments, **options)
 
     return world.on(min(world.brokers), ask)
 

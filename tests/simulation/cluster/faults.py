@@ -200,7 +200,7 @@ class Faults:
 
     async def _steward(self, drain):
         async def work(broker):
-            steward = broker.member.operations.steward
+            steward = broker.member.cluster.steward
             if drain:
                 await steward.drain(drain[0], is_draining=drain[1])
             await steward.rebalance()

@@ -62,14 +62,20 @@ class Acls:
         turns = Turns()
         for acl in acls:
             try:
-                check_same_tenant(self._state, caller, acl.principal.removeprefix(USER_PREFIX))
-                sound[checks.checked_acl(acl)] = None
+                sound[self._checked(caller, acl)] = None
                 outcomes.append(None)
             except RefusedError as refusal:
                 outcomes.append(refusal.with_traceback(None))
             await turns.step()
         await self._change(caller, sound, exists=True)
         return outcomes
+
+    async def create_all(self, caller: Caller, acls: Sequence[Acl]) -> None:
+        """None of them, if one has a fault."""
+        require_alter(caller)
+        checks.check_room(len(acls), MAX_ACLS_OF_TENANT, "rules in a tenant")
+        sound = dict.fromkeys(self._checked(caller, acl) for acl in acls)
+        await self._change(caller, sound, exists=True)
 
     async def delete(self, caller: Caller, matchers: Sequence[Matcher]) -> list[list[Acl]]:
         """The rules that each matched, which are gone."""
@@ -82,6 +88,10 @@ class Acls:
             await turns.step(len(present))
         await self._change(caller, dict.fromkeys(chain.from_iterable(found)), exists=False)
         return found
+
+    def _checked(self, caller: Caller, acl: Acl) -> Acl:
+        check_same_tenant(self._state, caller, acl.principal.removeprefix(USER_PREFIX))
+        return checks.checked_acl(acl)
 
     async def _change(self, caller: Caller, acls: Iterable[Acl], exists: bool) -> None:
         """Many go in waves, in which denials come first and go last."""

@@ -37,7 +37,10 @@ class Report(NamedTuple):
 
 class Operations:
     def __init__(self, cluster: ClusterNode, tally: PartitionTally) -> None:
-        self.steward = cluster.steward
+        self.rebalance = cluster.steward.rebalance
+        self.replicate = cluster.steward.replicate
+        self.drain = cluster.steward.drain
+        self.throttle = cluster.steward.throttle
         self._cluster = cluster
         self._registry = cluster.registry
         self._tally = tally

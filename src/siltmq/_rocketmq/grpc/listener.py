@@ -18,7 +18,7 @@ from siltmq._tls.contexts import made_up_http2_server
 class GrpcListener:
     def __init__(self, core: BrokerCore, settings: Settings, sock: socket.socket) -> None:
         """Takes a bound socket. Raises StartupError."""
-        self._member = core.member
+        self._is_node_marooned = core.is_marooned
         self._commons = Commons(core)
         open_service = partial(Dispatcher, self._commons)
         room = Room(settings.queued_max_request_bytes, core.priorities.scheduler)
@@ -46,7 +46,7 @@ class GrpcListener:
 
     def _is_marooned(self) -> bool:
         """Then only a closed connection sends a client on to the next address that it has."""
-        return bool(self._member and self._member.cluster.is_marooned())
+        return self._is_node_marooned()
 
 
 def _gate(core: BrokerCore) -> Gate:
