@@ -2,7 +2,7 @@ import signal
 import sys
 
 from bench import options, running
-from bench.pinned import BenchError
+from bench.errors import BenchError
 
 signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as on Ctrl-C
 try:

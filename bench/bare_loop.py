@@ -7,7 +7,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench.pinned import BROKER_CORE, CLIENT_CORE, BenchError
+from bench.errors import BenchError
+from bench.pinned import BROKER_CORE, CLIENT_CORE
 from bench.stopwatch import Sample
 
 _BLOCK_BYTES = 2**20

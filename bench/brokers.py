@@ -17,9 +17,10 @@ from typing import NamedTuple, Protocol, Self
 
 import siltmq
 from bench import page_cache
+from bench.errors import BenchError
 from bench.java import jvm
 from bench.memory_cap import memory_cap
-from bench.pinned import BROKER_CORE, BenchError, Pinned, Together, pinned
+from bench.pinned import BROKER_CORE, Pinned, Together, pinned
 from bench.plan import Plan, WireProtocol
 from bench.raw.connection import Connection
 from tests.support import apache_kafka, apache_rocketmq

@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from prometheus_client.parser import text_string_to_metric_families
 
 from bench.brokers import Launched
-from bench.pinned import BenchError
+from bench.errors import BenchError
 
 UNSETTLED_BYTES = "siltmq_unsettled_bytes"
 

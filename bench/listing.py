@@ -20,7 +20,7 @@ from unittest.mock import patch
 import uvloop
 
 from bench.brokers import Siltmq, launched
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from bench.plan import Plan
 from bench.raw.stream import Shape
 from bench.trials import filling

@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.errors import BenchError
+
 # The first and the last, since neighbours are often two threads of one core.
 BROKER_CORE = max(os.sched_getaffinity(0))
 CLIENT_CORE = min(os.sched_getaffinity(0))
@@ -18,10 +20,6 @@ BOTH_CORES = frozenset({BROKER_CORE, CLIENT_CORE})
 
 _PR_SET_PDEATHSIG = 1
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
-
-
-class BenchError(Exception):
-    """The run can't go on, and its figures are void."""
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ class Plan:
     network: LoopbackNetwork | None = None  # that the trial runs in
 
     def round(self, *, warm_up: bool) -> Round:
-        """Each of up to three sides has a quarter of the disk, and so have the peer's warm-ups."""
-        count = self.warm_ups if warm_up else self.repeats
-        return Round(self.seconds, self.disk_bytes // 4 // count, warm_up)
+        """A quarter of the disk is for the peer's warm-ups, and at most that for a side."""
+        if warm_up:
+            return Round(self.seconds, self.disk_bytes // 4 // self.warm_ups, warm_up)
+        return Round(self.seconds, self.disk_bytes // max(4, len(self.sides) + 1) // self.repeats)

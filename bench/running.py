@@ -11,10 +11,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+from bench.errors import BenchError
 from bench.java import jvm
 from bench.memory_cap import NoCapError, memory_cap
 from bench.options import Options
-from bench.pinned import BROKER_CORE, CLIENT_CORE, BenchError
+from bench.pinned import BROKER_CORE, CLIENT_CORE
 from bench.plan import Plan, Side, WireProtocol
 from bench.report import tables
 from bench.report.conditions import conditions

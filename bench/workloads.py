@@ -14,7 +14,7 @@ from bench.targets import TARGETS, RowKey
 from bench.trials import scale
 from bench.trials.cold import QUIET, UNSETTLED, Backlog, BesideReplay, ColdReplay
 from bench.trials.deep import BehindBacklog
-from bench.trials.encrypted import PLAINTEXT, Encrypted
+from bench.trials.encrypted import OURS_PLAIN, THEIRS_PLAIN, Encrypted
 from bench.trials.keys import FEW, UNINDEXED, ByKey
 from bench.trials.queues import AmongIdleQueues
 from bench.trials.replicated import Failover, Replicated
@@ -173,14 +173,14 @@ _BESIDE_KAFKA = (
         4 * GB,
         family="failover",
     ),
-    _loaded("bulk-java", _RATE, loads.JAVA_BULK, SILTMQ_ASYNC, KAFKA),
     _loaded("wide-java", _COUNT, loads.JAVA_WIDE, SETTLING_ASYNC, KAFKA),
     _loaded("transactions", (*_COUNT, "p99_ms"), loads.TRANSACTED, SILTMQ, KAFKA),
     Workload(
         Encrypted(loads.JAVA_BULK, SILTMQ_ASYNC, KAFKA),
         [
+            Comparison("bulk-java", "kafka", _RATE, OURS_PLAIN, THEIRS_PLAIN),
             Comparison("tls", "kafka", _RATE),
-            Comparison("tls", "siltmq-plaintext", _RATE, theirs=PLAINTEXT),
+            Comparison("tls", "siltmq-plaintext", _RATE, theirs=OURS_PLAIN),
         ],
     ),
 )
@@ -198,9 +198,9 @@ _BESIDE_ROCKETMQ = (
 )
 _BESIDE_ITSELF = (
     _ten_times("data", scale.data_behind, GB, loads.INTERLEAVED, steps=2),
-    _ten_times("queues", scale.active_queues, 1000, loads.EVENLY_WIDE, steps=2),
-    _ten_times("connections", scale.connections, 100, loads.TRICKLE, steps=4),
-    _ten_times("groups", scale.groups, 100, loads.SHARED, steps=1),
+    _ten_times("queues", scale.active_queues, 1000, loads.EVENLY_WIDE, steps=3),
+    _ten_times("connections", scale.connections, 100, loads.TRICKLE, steps=8),
+    _ten_times("groups", scale.groups, 100, loads.SHARED, steps=2),
     _pair("ingest", "bare-loop", (_CPU,), AgainstBareLoop(loads.INGEST, SILTMQ_ASYNC), 24),
     _pair("memory", "siltmq-2gb", ("rss_mb", _CPU), Growing(loads.INGEST, SILTMQ), 24),
     _tenants("tenants", SILTMQ_ASYNC),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from tests.support.wire import WireClient
 
 

@@ -12,7 +12,8 @@ from bench import page_cache
 from bench.brokers import Commands, Ports, data_directory
 from bench.cluster.kinds import Cluster, Site, Sites
 from bench.cluster.layout import Layout
-from bench.pinned import BOTH_CORES, BROKER_CORE, BenchError, Pinned, Together, pinned
+from bench.errors import BenchError
+from bench.pinned import BOTH_CORES, BROKER_CORE, Pinned, Together, pinned
 from bench.plan import Plan
 from bench.raw.connection import Connection
 from tests.support.ports import free_port

@@ -17,10 +17,8 @@ from bench.stopwatch import Sample, Stopwatch
 class Replayer:
     process: Pinned
 
-    def replay(
-        self, broker: Launched, stream: Stream, partitions: range | None = None, consumers: int = 1
-    ) -> Sample:
-        """Read and check all of the stream, or some of its partitions, with new consumers."""
+    def replay(self, broker: Launched, stream: Stream, partitions: range | None = None) -> Sample:
+        """Read and check all of the stream, or some of its partitions, with a new consumer."""
         shape = stream.shape
         partitions = partitions or range(shape.partitions)
         job = {
@@ -30,7 +28,6 @@ class Replayer:
             "partitions": len(partitions),
             "messagesEach": stream.messages_each,
             "messageBytes": shape.message_bytes,
-            "consumers": consumers,
         }
         stopwatch = Stopwatch(broker.process, self.process)
         seconds = float(self.process.ask(json.dumps(job)))

@@ -4,7 +4,7 @@ import socket
 import struct
 from typing import Any
 
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from tests.support.wire import WireClient
 
 # Key and version: the last ones that name their topics.

@@ -8,7 +8,7 @@ from math import inf
 
 from crc32c import crc32c
 
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from bench.raw.connection import FETCH, NO_TAGS, Connection, Reply, length, request, text
 from bench.raw.entries import CHECKED_FROM
 from bench.raw.stream import Stream
@@ -115,7 +115,7 @@ class Consumer:
         return (self._batches_read - before) * self._shape.batch_messages
 
     def close_session(self) -> None:
-        if self._is_asking:
+        while self._is_asking:
             self.receive()
         if self._session:
             self._send((), 0, _CLOSING_EPOCH)

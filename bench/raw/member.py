@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from bench.raw.connection import Connection, check
 from bench.raw.consumer import Consumer
 from bench.raw.stream import Stream

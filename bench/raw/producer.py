@@ -4,7 +4,7 @@ import struct
 from collections import deque
 from collections.abc import Iterable, Sequence
 
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from bench.raw.connection import Connection, check
 from bench.raw.stream import Shape, Stream, Write
 

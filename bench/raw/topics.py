@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from bench.raw.connection import Connection, check
 from bench.raw.stream import Shape
 from tests.support import wire

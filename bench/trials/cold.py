@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 
 from bench.brokers import Broker, Kafka, Launched, Siltmq, alone, launched
@@ -10,8 +11,8 @@ from bench.java.generator import JavaLoad
 from bench.java.replayer import replaying
 from bench.pinned import BOTH_CORES, BROKER_CORE
 from bench.plan import Plan, Round, Side, WireProtocol
-from bench.raw import replayer as raw_replayer
 from bench.raw.consumer import Consumer
+from bench.raw.replayer import replay as raw_replay
 from bench.raw.stream import Shape, Stream
 from bench.stopwatch import Sample
 from bench.trials.filling import HOLD_SETTLING, filled, settle_all
@@ -48,13 +49,13 @@ class ColdReplay:
     """Each round reads single partitions, if there are several, and then the whole backlog."""
 
     backlog: Backlog
-    consumers: int = 1
+    consumers: int = 1  # of the raw client
 
     def run(self, plan: Plan) -> Iterator[Measurement]:
         with ExitStack() as stack:
-            replay: Callable[..., Sample] = raw_replayer.replay
+            replay_one, replay_all = raw_replay, partial(raw_replay, consumers=self.consumers)
             if plan.protocol is WireProtocol.ROCKETMQ:
-                replay = stack.enter_context(replaying(plan.protocol)).replay
+                replay_one = replay_all = stack.enter_context(replaying(plan.protocol)).replay
             stored = {side: self.backlog.stored_by(side, plan, stack) for side in plan.sides}
             brokers = [broker for broker, _ in stored.values()]
 
@@ -64,9 +65,9 @@ class ColdReplay:
                     broker.restart()  # the only way to empty its cache pool
                 wait_for_quiet(*brokers)
                 with alone(broker, brokers):
-                    single = _read_single_partitions(replay, broker, stream)
+                    single = _read_single_partitions(replay_one, broker, stream)
                     broker.drop_page_cache()
-                    return replay(broker, stream, consumers=self.consumers) | single
+                    return replay_all(broker, stream) | single
 
             # Only JVMs stay warm, so one side is enough: the peer, if it takes part.
             first = "theirs" if "theirs" in plan.sides else plan.sides[0]
@@ -87,7 +88,7 @@ def _warm_up_fetching(broker: Launched, plan: Plan) -> None:
 
 
 def _read_single_partitions(
-    replay: Callable[..., Sample], broker: Launched, stream: Stream
+    replay: Callable[[Launched, Stream, range], Sample], broker: Launched, stream: Stream
 ) -> Sample:
     step = stream.shape.partitions // _SINGLE_PARTITIONS
     if not step:

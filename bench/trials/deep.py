@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import median, quantiles
 
 from bench.brokers import Launched, Siltmq, launched
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from bench.plan import Plan, Round, Side
 from bench.raw import topics
 from bench.raw.connection import Connection

@@ -1,4 +1,4 @@
-"""One load over TLS on both brokers, and in plaintext on a second siltmq."""
+"""One load over TLS on both brokers, and in plaintext on a second of each."""
 
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from bench.trials.rounds import Measurement
 from bench.trials.streaming import UnderLoad
 from tests.support.certificates import Authority
 
-PLAINTEXT = "plaintext"
+OURS_PLAIN, THEIRS_PLAIN = "ours-plain", "theirs-plain"
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class Encrypted:
             brokers: dict[Side, Broker] = {
                 "ours": self.ours.with_settings(store),
                 "theirs": replace(self.theirs, settings={**self.theirs.settings, **store, **trust}),
-                PLAINTEXT: self.ours,
+                OURS_PLAIN: self.ours,
+                THEIRS_PLAIN: self.theirs,
             }
             load = replace(self.load, kafka_settings={**self.load.kafka_settings, **trust})
             yield from UnderLoad(load, brokers).run(plan)

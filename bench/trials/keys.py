@@ -10,7 +10,7 @@ from statistics import median, quantiles
 
 from bench import http_api
 from bench.brokers import Launched, Siltmq, launched
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from bench.plan import Plan, Round, Side
 from bench.raw.stream import Shape, Stream
 from bench.stopwatch import Sample

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from bench import http_api
 from bench.brokers import Launched, Siltmq, launched
-from bench.pinned import CLIENT_CORE, BenchError, pinned
+from bench.errors import BenchError
+from bench.pinned import CLIENT_CORE, pinned
 from bench.plan import Plan, Round, Side
 from bench.raw import topics
 from bench.raw.producer import Producer

@@ -28,7 +28,7 @@ class Trial(Protocol):
 
 def take_turns(plan: Plan, measure: Measure) -> Iterator[Measurement]:
     # The peer first: the client warms up along with it.
-    yield from warm_up(plan, reversed(plan.sides), measure)
+    yield from warm_up(plan, sorted(plan.sides, key=lambda side: "theirs" not in side), measure)
     yield from alternate(plan, measure)
 
 

@@ -13,7 +13,7 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from bench import http_api
 from bench.brokers import Launched, Siltmq, launched
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from bench.plan import Plan, Round, Side
 from bench.raw import topics
 from bench.raw.connection import check

@@ -2,8 +2,8 @@ import pytest
 
 from bench import loads
 from bench.brokers import Rocketmq, launched
+from bench.errors import BenchError
 from bench.java import jvm
-from bench.pinned import BenchError
 from bench.plan import Plan, WireProtocol
 from bench.targets import TARGETS
 from bench.workloads import ROW_KEYS, select

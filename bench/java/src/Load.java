@@ -44,6 +44,6 @@ record Load(
   }
 
   Reader.Range range() {
-    return new Reader.Range(TOPIC, 0, partitions, 0);
+    return new Reader.Range(TOPIC, 0, partitions);
   }
 }

@@ -3,8 +3,8 @@ import java.time.Duration;
 
 /** A consumer of some partitions, which belongs to no group and commits nothing. */
 interface Reader extends AutoCloseable {
-  /** Neighbouring partitions of a topic, each from the same offset. */
-  record Range(String topic, int firstPartition, int partitions, long startOffset) {}
+  /** Neighbouring partitions of a topic, each from its beginning. */
+  record Range(String topic, int firstPartition, int partitions) {}
 
   interface Visitor {
     void visit(int partition, long offset, ByteBuffer value, long arrivalNanos);

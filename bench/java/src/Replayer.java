@@ -1,13 +1,9 @@
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.nio.ByteBuffer;
 import java.time.Duration;
-import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.Scanner;
-import java.util.concurrent.CompletableFuture;
 
 /**
  * Reads backlogs whose messages have a Stamp, and fails unless each comes once, whole and in order.
@@ -16,32 +12,24 @@ import java.util.concurrent.CompletableFuture;
 public final class Replayer {
   private static final Duration PATIENCE = Duration.ofSeconds(60);
 
-  /** The consumers start at even steps through the offsets, and each reads up to the next. */
   public record Job(
       String address,
       String topic,
       int firstPartition,
       int partitions,
       long messagesEach,
-      int messageBytes,
-      int consumers) {}
+      int messageBytes) {}
 
   private final Job job;
-  private final long endOffset;
   private final Reader consumer;
   private final long[] nextOffsets;
   private long unread;
 
-  private Replayer(Job job, int index, Client client) {
+  private Replayer(Job job, Client client) {
     this.job = job;
-    long startOffset = job.messagesEach() * index / job.consumers();
-    endOffset = job.messagesEach() * (index + 1) / job.consumers();
-    unread = (endOffset - startOffset) * job.partitions();
+    unread = job.messagesEach() * job.partitions();
     nextOffsets = new long[job.partitions()];
-    Arrays.fill(nextOffsets, startOffset);
-    consumer =
-        client.reader(
-            new Reader.Range(job.topic(), job.firstPartition(), job.partitions(), startOffset));
+    consumer = client.reader(new Reader.Range(job.topic(), job.firstPartition(), job.partitions()));
     // This also connects and fetches metadata, before the clock starts.
     for (long stored : consumer.endOffsets(PATIENCE)) {
       if (stored != job.messagesEach()) {
@@ -61,37 +49,26 @@ public final class Replayer {
       var input = new Scanner(System.in);
       while (input.hasNextLine()) {
         Job job = json.readValue(input.nextLine(), Job.class);
-        System.out.println(replay(job, new Client(job.address(), settings)));
+        System.out.println(new Replayer(job, new Client(job.address(), settings)).replay());
       }
       System.exit(0);
     } catch (Throwable error) {
       error.printStackTrace();
-      System.exit(1); // other consumers may still be running
+      System.exit(1); // the client's threads may still be running
     }
   }
 
   /** Returns the seconds from the first poll to the last message. */
-  private static double replay(Job job, Client client) {
-    List<Replayer> readers = new ArrayList<>();
-    for (int index = 0; index < job.consumers(); index++) {
-      readers.add(new Replayer(job, index, client));
-    }
+  private double replay() {
     long start = System.nanoTime();
-    readers.stream()
-        .map(reader -> CompletableFuture.runAsync(reader::read, work -> new Thread(work).start()))
-        .toList()
-        .forEach(CompletableFuture::join);
-    double seconds = (System.nanoTime() - start) / 1e9;
-    readers.forEach(reader -> reader.consumer.close());
-    return seconds;
-  }
-
-  private void read() {
     while (unread > 0) {
       if (consumer.poll(PATIENCE, this::check) == 0) {
         throw new IllegalStateException(unread + " messages never arrived");
       }
     }
+    double seconds = (System.nanoTime() - start) / 1e9;
+    consumer.close();
+    return seconds;
   }
 
   private void check(int partition, long offset, ByteBuffer value, long arrival) {
@@ -103,6 +80,6 @@ public final class Replayer {
       throw new IllegalStateException(
           "message " + expected + " of partition " + partition + " is cut or misplaced");
     }
-    unread -= offset < endOffset ? 1 : 0;
+    unread--;
   }
 }

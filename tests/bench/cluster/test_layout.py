@@ -1,7 +1,7 @@
 import pytest
 
 from bench.cluster.layout import Layout, Partition
-from bench.pinned import BenchError
+from bench.errors import BenchError
 
 NODES = (1, 2, 3)
 

@@ -4,8 +4,8 @@ import time
 import pytest
 
 from bench.brokers import Siltmq, launched
+from bench.errors import BenchError
 from bench.java.generator import JavaLoad
-from bench.pinned import BenchError
 from bench.plan import Plan, Round
 from tests.support import programs
 from tests.support.batches import build_batch

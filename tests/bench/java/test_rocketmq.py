@@ -3,10 +3,10 @@
 import pytest
 
 from bench.brokers import Siltmq, launched
+from bench.errors import BenchError
 from bench.java import jvm
 from bench.java.generator import JavaLoad
 from bench.java.replayer import replaying
-from bench.pinned import BenchError
 from bench.plan import Plan, Round, WireProtocol
 from bench.raw.stream import Shape
 from bench.trials.filling import filled

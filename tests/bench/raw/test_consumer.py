@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 
 import siltmq
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from bench.raw import topics
 from bench.raw.connection import Connection
 from bench.raw.consumer import Consumer

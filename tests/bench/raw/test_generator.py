@@ -1,7 +1,7 @@
 import pytest
 
 from bench.brokers import Siltmq, launched
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from bench.plan import Plan, Round
 from bench.raw import topics
 from bench.raw.generator import RawLoad

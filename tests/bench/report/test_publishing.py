@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from bench import running
-from bench.pinned import BenchError
+from bench.errors import BenchError
 from bench.plan import Plan
 from bench.report import plot
 from bench.report.publishing import PAGE, PLOT, RESULTS_FILE, ROOT, RUN_FILE, Publication

@@ -22,7 +22,7 @@ final class KafkaReader implements Reader {
             .mapToObj(index -> new TopicPartition(range.topic(), range.firstPartition() + index))
             .toList();
     consumer.assign(partitions);
-    partitions.forEach(partition -> consumer.seek(partition, range.startOffset()));
+    partitions.forEach(partition -> consumer.seek(partition, 0));
   }
 
   @Override

@@ -34,7 +34,7 @@ final class RocketmqReader implements Reader {
 
   private final class Cursor implements PullCallback {
     final MessageQueue queue;
-    long offset = range.startOffset();
+    long offset;
     PullResult result;
     Throwable failure;
 
