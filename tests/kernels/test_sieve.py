@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from siltmq._kernels.sieve import Op, Sieve, last_of, rebuild_batch
+from siltmq._kernels.sieve import Op, Sieve, count_plain, last_of, rebuild_batch
 from tests.kernels.garbage import mangle
 from tests.support.batches import (
     CONTROL,
@@ -162,3 +162,13 @@ def test_mangled_records_give_only_bytes_of_the_batch():
 def test_a_program_that_would_leave_its_memory_is_refused(steps):
     with pytest.raises(ValueError, match=r"program|slot"):
         Sieve([b"a"], [], steps)
+
+
+def test_batches_count_as_plain_only_if_nothing_of_them_is_to_be_left_out():
+    records = [Record(b"a"), Record(b"b")]
+    plain = build_batch(records)
+    assert count_plain(plain * 2, 0) == 4
+    others = [build_batch(records, flags=each) for each in (TRANSACTIONAL, CONTROL)]
+    others += build_batch(records, codec="gzip"), plain[:-1], plain[:57] + bytes(4) + plain[61:]
+    assert [count_plain(plain + each, 0) for each in others] == [0] * 5
+    assert count_plain(plain, 1) == 0

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 
 from .memory cimport Vector, View, store16, store32
 from .record cimport Cursor, Field
-from .send_header cimport take_sized
+from .remoting_header cimport take_sized
 
 
 cdef inline str text_of(Field field):

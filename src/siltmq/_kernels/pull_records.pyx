@@ -3,8 +3,7 @@
 from zlib_ng.zlib_ng import crc32
 
 cimport cython
-from cpython.buffer cimport PyBUF_READ
-from cpython.memoryview cimport PyMemoryView_FromMemory
+from cpython.buffer cimport PyBuffer_FillInfo
 from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memchr, memcmp, strlen
 
@@ -66,6 +65,21 @@ cdef inline uint8_t* put32(uint8_t* out, int64_t number) noexcept:
 cdef inline uint8_t* put64(uint8_t* out, int64_t number) noexcept:
     store64(out, number)
     return out + 8
+
+
+@cython.final
+@cython.internal
+cdef class Checksummer:
+    """It shows a body to zlib-ng itself, since a memoryview costs more than the checksum."""
+
+    cdef Field body
+
+    def __getbuffer__(self, Py_buffer* buffer, int flags):
+        PyBuffer_FillInfo(buffer, self, <void*>self.body.data, self.body.size, True, flags)
+
+    cdef int64_t crc_of(self, Field body) except -1:
+        self.body = body
+        return crc32(self)
 
 
 @cython.final
@@ -141,6 +155,7 @@ cdef class Writer:
     cdef PullEncoder rules
     cdef object source
     cdef Growing out
+    cdef Checksummer checksummer
     cdef bytes topic, store_host, id_prefix, last_born_host, last_packed
     cdef int64_t queue_id, physical_base, period, headers_passed_on
     # Of the record at hand.
@@ -149,6 +164,7 @@ cdef class Writer:
 
     def __cinit__(self, PullEncoder rules not None, source, physical_base, period):
         self.rules, self.source, self.out = rules, source, Growing.__new__(Growing)
+        self.checksummer = Checksummer.__new__(Checksummer)
         self.topic, self.id_prefix = source.wire_topic.encode(), source.id_prefix.encode()
         self.queue_id, self.store_host = source.queue_id, source.store_host
         self.physical_base, self.period, self.last_born_host = physical_base, period, b""
@@ -298,7 +314,7 @@ cdef class Writer:
         flags |= STORED_ON_IPV6 * (len(self.store_host) > IPV4_HOST_BYTES)
         if body.size <= 0:
             body, flags = field_of(self.rules.empty_body), flags | COMPRESSED
-        cdef uint32_t crc = crc32(PyMemoryView_FromMemory(<char*>body.data, body.size, PyBUF_READ))
+        cdef uint32_t crc = self.checksummer.crc_of(body)
         cdef size_t size = FIXED_BYTES + len(born_host) + len(self.store_host) + len(self.topic)
         size += body.size + properties.size
         cdef uint8_t* out = self.out.reserve(size)

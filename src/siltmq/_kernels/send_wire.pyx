@@ -6,17 +6,16 @@ from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint8_t, uint32
 from libc.string cimport memcmp, memcpy, memset
 
 from . cimport batch as b
-from . cimport send_header as h
+from . cimport remoting_header as h
 from .memory cimport Table, Vector, View, load32, row_at, store16, store32, store64
 from .record cimport MAX_VARLONG_BYTES, Cursor, Field, is_named, write_varlong
+from .remoting_replies cimport Receipt, put_stored
+from .remoting_signature cimport signed_content
 from .route cimport Place, Route, place_of
 from .send_properties cimport Properties, put_field, put_headers, put_varint, read_properties
-from .send_replies cimport Receipt, put_reply
-from .send_signature cimport signed_content
 from .writes cimport Write, Writes
 
 cdef enum:
-    PREFIX_BYTES = 8
     IS_RESPONSE = 1
     IS_ONE_WAY = 2
     COMPRESSED = 1
@@ -89,20 +88,9 @@ cdef class SendReader:
         return sends
 
     cdef bint read_frame(self, Cursor unread, h.Header* header, Field* body) except -1:
-        if unread.end - unread.at < PREFIX_BYTES:
+        if not h.read_frame(unread, h.SENDS, self.max_header_bytes, header, body):
             return False
-        cdef int64_t size = <uint32_t>load32(unread.at)
-        cdef int64_t header_size = load32(unread.at + 4) & 0xFFFFFF
-        if size > min(unread.end - unread.at - 4, self.max_frame_bytes):
-            return False
-        if header_size > min(size - 4, self.max_header_bytes):
-            return False
-        body[0] = Field(unread.at + PREFIX_BYTES + header_size, size - 4 - header_size)
-        if unread.at[4] == 0:
-            return h.read_json_header(Cursor(unread.at + PREFIX_BYTES, body.data), header)
-        return unread.at[4] == 1 and h.read_binary_header(
-            Cursor(unread.at + PREFIX_BYTES, body.data), header
-        )
+        return body.data + body.size - unread.at - 4 <= self.max_frame_bytes
 
 
 @cython.final
@@ -135,7 +123,7 @@ cdef class Sends:
             elif not asked.is_one_way:
                 receipt = Receipt(asked.opaque, asked.queue_id, write.place.queue, asked.count, 0)
                 receipt.offset = write.base_offset + asked.first
-                put_reply(out, &receipt, asked.is_binary, self.reader.host_hex, self.reader.version)
+                put_stored(out, &receipt, asked.is_binary, self.reader.host_hex, self.reader.version)
         return out.to_bytes(), refused
 
 

@@ -48,6 +48,9 @@ class Sieve:
         Returns those with any, how many records they have, and how many bytes are done.
         """
 
+def count_plain(batches: Bytes, from_offset: int) -> int:
+    """Their records, if `narrow_plain` would take them all as they are when all match. Else 0."""
+
 def last_of(batches: Bytes) -> memoryview: ...
 def rebuild_batch(
     header: Bytes, records: Bytes, count: int, codec: int, newest_ms: int

@@ -290,6 +290,20 @@ def rebuild_batch(header, records, int32_t count, int codec, int64_t newest_ms):
     return rebuilt
 
 
+def count_plain(batches, int64_t from_offset):
+    cdef View view = View(batches)
+    cdef const uint8_t* batch
+    cdef size_t done = 0, size, total = 0
+    while size := b.batch_size(view.data + done, view.size - done):
+        batch = view.data + done
+        if load16(batch + b.ATTRIBUTES) & (b.CODEC_MASK | b.TRANSACTIONAL | b.CONTROL):
+            return 0
+        if load64(batch + b.BASE_OFFSET) < from_offset or load32(batch + b.RECORD_COUNT) < 1:
+            return 0
+        done, total = done + size, total + load32(batch + b.RECORD_COUNT)
+    return total if done == view.size else 0
+
+
 def last_of(batches):
     cdef View view = View(batches)
     cdef size_t start = 0, end = 0, size

@@ -98,8 +98,9 @@ def test_what_was_read_ahead_counts_against_the_rate(site, tenant):
             client.send("t", b"%d" % number)
         consumers.pull(client, "t", maxMsgNums=1)
         site.set_limits(tenant, fetch_bytes_per_s=1)
-        assert consumers.outcome(consumers.pull(client, "t", 1)) == (0, [b"1"], 2)
-        assert consumers.pull(client, "t", 2).code == FLOW_CONTROL
+        asked = [(11, consumers.pull_fields("t", offset), b"") for offset in (1, 2)]
+        first, second = map(client.response, client.start_together(asked))
+        assert (consumers.outcome(first), second.code) == ((0, [b"1"], 2), FLOW_CONTROL)
 
 
 def test_connections_count_against_their_tenant(site, tenant):

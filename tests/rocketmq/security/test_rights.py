@@ -43,6 +43,25 @@ def test_what_was_read_ahead_is_refused_to_one_who_has_lost_the_right(site, user
         assert consumers.pull(client, topic, 1).code == 16
 
 
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_pull_lends_no_right_to_those_that_come_with_it(site, user, topic, binary):
+    site.set_rights(user, [*full_rights(user), deny(user, READ, GROUP, "closed")])
+    key = key_of(user)
+
+    def asking(opaque, key, group="g"):
+        fields = consumers.pull_fields(topic, opaque - 100, group=group, maxMsgNums=1)
+        return frame(11, fields, opaque=opaque, binary=binary, key=key)
+
+    with site.classic(key) as client:
+        for _ in range(8):
+            client.send(topic, b"v")
+        consumers.pull(client, topic, maxMsgNums=1)
+        forged = key[0], "another secret"
+        for wrong in asking(103, key, "closed"), asking(103, None), asking(103, forged):
+            client.socket.sendall(asking(101, key) + asking(102, key) + wrong)
+            assert [client.response(each).code for each in (101, 102, 103)] == [0, 0, 16]
+
+
 def test_a_member_that_loses_its_right_is_asked_nothing_and_leaves_at_its_heartbeat(
     site, user, topic
 ):

@@ -9,7 +9,7 @@ from siltmq._storage.shard import Shard
 
 MAX_BYTES = 128 << 20
 _MAX_PER_KEY = 8
-_EQUAL_SHARES = 256
+_EQUAL_SHARES = 128
 _IDLE_S = 5.0
 _OVERHEAD_BYTES = 1024
 

@@ -16,10 +16,20 @@ from siltmq._kernels import send_wire
 from siltmq._kernels.stopwatch import PhaseTimes, Stopwatch
 from siltmq._rocketmq.remoting.admission import Admission
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.dispatch import HANDLERS, Answer, Handler, name_of, skips_at_refusal
+from siltmq._rocketmq.remoting.dispatch import (
+    HANDLERS,
+    PULL,
+    SEND,
+    Answer,
+    Handler,
+    name_of,
+    skips_at_refusal,
+)
 from siltmq._rocketmq.remoting.node.services import Services
+from siltmq._rocketmq.remoting.plain_pulls import PlainPulls
 from siltmq._rocketmq.remoting.plain_sends import PlainSends
 from siltmq._rocketmq.remoting.replies import Replies
+from siltmq._rocketmq.remoting.requests.pull import Pull
 from siltmq._rocketmq.remoting.requests.send import Sends
 from siltmq._rocketmq.remoting.wire import frames
 from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
@@ -106,8 +116,11 @@ class Channel:
             self._admission.expect_stranger()
             commons.lobby.enter(self, link.peer.host)
         self.sends = Sends(self._connection, commons.scratch)
-        self._plain = PlainSends(
+        self._plain_sends = PlainSends(
             self._connection, self.sends.appender, commons.scratch, commons.max_frame_bytes
+        )
+        self._plain_pulls = PlainPulls(
+            link, self._connection.callers, self._replies, commons.request_times
         )
         return True
 
@@ -129,11 +142,14 @@ class Channel:
 
     def start_requests(self) -> bool:
         link = self.link
-        with self._replies:
-            while (unread := self._peek()) is not None:
-                if not (size := self._start(unread)):
-                    return False
-                link.inbox.advance(size)
+        try:
+            with self._replies:
+                while (unread := self._peek()) is not None:
+                    if not (size := self._start(unread)):
+                        return False
+                    link.inbox.advance(size)
+        finally:
+            self._plain_pulls.end_step()
         return link.is_open and not self._admission.is_waiting and link.inbox.make_room()
 
     def _peek(self) -> memoryview | None:
@@ -157,10 +173,12 @@ class Channel:
         if not self.link.may_start(began := perf_counter()):
             return 0
         is_usual = not (self._is_stranger or self._admission.refusal)
-        if is_usual and self.sends.is_clear and (plain := self._plain.read(unread)):
+        if is_usual and not self._unstarted and (size := self._plain_pulls.answer(unread)):
+            return size
+        if is_usual and self.sends.is_clear and (plain := self._plain_sends.read(unread)):
             self._plain_runs += 1
             self._in_flight_bytes += plain.size
-            self.sends.unstored.add(inflated_bytes := self._plain.inflated_bytes)
+            self.sends.unstored.add(inflated_bytes := self._plain_sends.inflated_bytes)
             stopwatch = Stopwatch(self.link.ready_s, began)
             done = partial(self._on_stored, plain, inflated_bytes, stopwatch)
             self.sends.appender.append_writes(plain.writes, done)
@@ -169,13 +187,13 @@ class Channel:
         command, size = frames.decode(unread)
         if command.is_response:
             self._connection.take_response(command)
-        elif not self._take(command, size, began):
+        elif not self._take(command, unread[:size], began):
             return 0
         if self._is_stranger:
             self._admission.expect_stranger()
         return size
 
-    def _take(self, request: Command, size: int, began: float) -> bool:
+    def _take(self, request: Command, frame: memoryview, began: float) -> bool:
         """Start or refuse it. False if it must wait."""
         connection = self._connection
         connection.language, connection.version = request.language, request.version
@@ -184,7 +202,7 @@ class Channel:
             if (handler := HANDLERS.get(request.code)) is None:
                 why = f" request type {request.code} not supported"
                 raise RemotingError(ResponseCode.REQUEST_CODE_NOT_SUPPORTED, why)
-            if handler.begin and self._unstarted:  # it would overtake a heartbeat or a commit
+            if handler is PULL and self._unstarted:  # it would overtake a heartbeat or a commit
                 self.link.serve_soon()
                 return False
             try:
@@ -197,7 +215,7 @@ class Channel:
             if handler.is_poll and not self._has_room_for_poll():
                 why = "too many pulls are waiting on this connection"
                 raise RemotingError(ResponseCode.SYSTEM_BUSY, why)
-            self._begin(handler, request, size, began)
+            self._begin(handler, request, frame, began)
         except (RefusedError, RemotingError) as error:
             tell = self._replies.withhold if skips_at_refusal(request) else self._replies.answer
             tell(request, Response.refusing(error))
@@ -221,10 +239,10 @@ class Channel:
     def _has_room_for_poll(self) -> bool:
         return len(self._polls) < _MAX_POLLS and self._poll_bytes < _MAX_POLL_BYTES
 
-    def _begin(self, handler: Handler, request: Command, size: int, began: float) -> None:
-        stopwatch = Stopwatch(self.link.ready_s, began)
+    def _begin(self, handler: Handler, request: Command, frame: memoryview, began: float) -> None:
+        stopwatch, size = Stopwatch(self.link.ready_s, began), len(frame)
         try:
-            rest = self._first_step(handler, request, size)
+            rest = self._first_step(handler, request, frame)
         except Exception as error:
             rest = _response_to(error, request)
         if isinstance(rest, Response):
@@ -243,13 +261,17 @@ class Channel:
         if size > _UNCOUNTED_BYTES:
             self._commons.budget.charge(task, size)
 
-    def _first_step(self, handler: Handler, request: Command, size: int) -> Response | Rest:
+    def _first_step(self, handler: Handler, request: Command, frame: memoryview) -> Response | Rest:
         if handler.answer:
             self._unstarted += 1
             return partial(self._call, handler.answer, request)
-        if handler.begin:
-            return handler.begin(self._connection, request)
-        return self.sends.begin(request, size)
+        if handler is SEND:
+            return self.sends.begin(request, len(frame))
+        pull = Pull(self._connection, request)
+        if not (excerpt := pull.read_at_hand()):
+            return pull.answer
+        self._plain_pulls.note_answered(frame, pull)
+        return pull.respond(excerpt)
 
     def _call(self, answer: Answer, request: Command) -> Awaitable[Response]:
         self._unstarted -= 1

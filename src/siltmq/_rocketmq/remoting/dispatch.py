@@ -10,7 +10,6 @@ from siltmq._rocketmq.remoting.requests import (
     locks,
     name_server,
     offsets,
-    pull,
     queries,
     send_back,
     sessions,
@@ -24,7 +23,7 @@ from siltmq._rocketmq.remoting.requests.admin import (
     topics,
 )
 from siltmq._rocketmq.remoting.wire.codes import RequestCode
-from siltmq._rocketmq.remoting.wire.command import Command, Response, Rest
+from siltmq._rocketmq.remoting.wire.command import Command, Response
 
 Answer = Callable[[Connection, Command], Awaitable[Response]]
 
@@ -32,15 +31,9 @@ _FIRST_OF_VERSION_5 = 413
 
 
 class Handler(NamedTuple):
-    """Both functions may raise RefusedError or RemotingError. Requests start in order.
-
-    Sends have neither, since each connection's `Sends` takes several at once.
-    """
-
     answer: Answer | None = None
-    """It runs in a task."""
-    begin: Callable[[Connection, Command], Response | Rest] | None = None
-    """In its place, for requests that are often done without any wait."""
+    """It may raise RefusedError or RemotingError. A connection's requests start in order.
+    Sends and pulls have none, since the channel begins them itself, often many at once."""
     is_poll: bool = False
     """It may wait for long, and is cancelled when its client leaves. Others run to their end."""
     stores: bool = False
@@ -58,6 +51,9 @@ def _in_slot(answer: Answer) -> Answer:
     return answer_in_slot
 
 
+SEND = Handler(stores=True)
+PULL = Handler(is_poll=True)
+
 HANDLERS: dict[int, Handler] = {
     # The name server
     RequestCode.GET_ROUTEINFO_BY_TOPIC: Handler(name_server.get_route),
@@ -74,14 +70,14 @@ HANDLERS: dict[int, Handler] = {
     RequestCode.GET_CONSUMER_LIST_BY_GROUP: Handler(sessions.list_members),
     RequestCode.CHECK_CLIENT_CONFIG: Handler(sessions.check_filter),
     # Sending
-    RequestCode.SEND_MESSAGE: Handler(stores=True),
-    RequestCode.SEND_MESSAGE_V2: Handler(stores=True),
-    RequestCode.SEND_BATCH_MESSAGE: Handler(stores=True),
+    RequestCode.SEND_MESSAGE: SEND,
+    RequestCode.SEND_MESSAGE_V2: SEND,
+    RequestCode.SEND_BATCH_MESSAGE: SEND,
     RequestCode.END_TRANSACTION: Handler(held.end_transaction),
     RequestCode.RECALL_MESSAGE: Handler(held.recall),
     # Consuming
-    RequestCode.PULL_MESSAGE: Handler(begin=pull.begin, is_poll=True),
-    RequestCode.LITE_PULL_MESSAGE: Handler(begin=pull.begin, is_poll=True),
+    RequestCode.PULL_MESSAGE: PULL,
+    RequestCode.LITE_PULL_MESSAGE: PULL,
     RequestCode.QUERY_CONSUMER_OFFSET: Handler(offsets.query_offset),
     RequestCode.UPDATE_CONSUMER_OFFSET: Handler(offsets.update_offset),
     RequestCode.SEARCH_OFFSET_BY_TIMESTAMP: Handler(offsets.search_offset),

@@ -7,7 +7,7 @@ from siltmq._kernels import Bytes
 from siltmq._kernels.plan import Plan
 from siltmq._kernels.reads import Reads
 from siltmq._kernels.route import Lens, Route
-from siltmq._kernels.sieve import last_of
+from siltmq._kernels.sieve import count_plain, last_of
 from siltmq._records.batch import Batch, build_stand_in, split_batches
 from siltmq._records.filters import Filter
 from siltmq._storage.reading.batches import body_of, is_delivered, record_turns, walk
@@ -140,6 +140,8 @@ class _Sifter:
 
     async def run(self, shard: Shard, answer: _Unfiltered, stored: bytes) -> _Filtered:
         data, parts, records, done, spent = memoryview(stored), list[Bytes](), 0, 0, 0
+        if answer.wanted.matches_all and (records := count_plain(stored, answer.offset)):
+            parts, done = [stored], len(stored)  # which joins without a copy
         while done < len(data) and spent < self._max_work:
             part, count, size, work = await self._step(shard, answer, data[done:])
             parts.append(part)

@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from dataclasses import replace
 
 import httpx
 import pytest
@@ -13,6 +14,7 @@ from siltmq._broker.pulling.positions import Positions
 from siltmq._broker.pulling.retrying import Retries
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._rocketmq.remoting.requests import pull as pull_request
+from siltmq._rocketmq.remoting.wire import frames
 from tests.support.classic_consumers import (
     commit_fields,
     consumer_data,
@@ -116,10 +118,36 @@ def test_a_pull_of_what_was_read_ahead_takes_no_task_and_still_commits(
 ):
     send_tagged(client, topic, "a" * 6)
     pull(client, topic, maxMsgNums=2)
-    monkeypatch.delattr(pull_request._Pull, "answer")
+    monkeypatch.delattr(pull_request.Pull, "answer")
     answer = pull(client, topic, 2, maxMsgNums=2, group=group, commit=1)
     assert outcome(answer) == (FOUND, [b"2", b"3"], 4)
     assert stored_offset(client, group, topic) == 1
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_pulls_that_come_together_are_each_answered_as_if_alone(
+    broker, topic, group, binary, monkeypatch
+):
+    with RemotingClient(broker.rocketmq_address, binary=binary) as client:
+        for queue in (0, 1):
+            for number in range(8):
+                client.send(topic, b"%d.%d" % (queue, number), queue)
+            pull(client, topic, queue=queue, maxMsgNums=1)
+        places = [(0, 1), (1, 2), (2, 0), (0, 3), (1, 8), (1, 99), (1, 4)]
+        asked = [
+            (11, pull_fields(topic, at, queue=queue, group=group, commit=at, maxMsgNums=2), b"")
+            for queue, at in places
+        ]
+        decoded, decode = [], frames.decode
+        with monkeypatch.context() as patch:
+            patch.setattr("siltmq._serving.link._TURN_S", 60)
+            patch.setattr(frames, "decode", lambda data: decoded.append(1) or decode(data))
+            together = [client.response(each) for each in client.start_together(asked)]
+        assert len(decoded) == 4  # the first, and the three without messages
+        assert [stored_offset(client, group, topic, queue) for queue in (0, 1)] == [3, 4]
+        assert outcome(together[1]) == (FOUND, [b"1.2", b"1.3"], 4)
+        for request, answer in zip(asked, together, strict=True):
+            assert replace(client.call(*request), opaque=answer.opaque) == answer
 
 
 def test_a_pull_overtakes_no_commit_and_no_heartbeat(client, topic, group):

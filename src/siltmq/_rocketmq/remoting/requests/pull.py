@@ -8,10 +8,9 @@ from siltmq._broker.pulling import Subscription
 from siltmq._rocketmq import rights
 from siltmq._rocketmq.pacing import fetch_room
 from siltmq._rocketmq.remoting.connection import Connection
-from siltmq._rocketmq.remoting.requests.offsets import queue_in
 from siltmq._rocketmq.remoting.rules import enforce
 from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode, over_fetch_rate
-from siltmq._rocketmq.remoting.wire.command import Body, Command, Response, Rest
+from siltmq._rocketmq.remoting.wire.command import Body, Command, Response
 from siltmq._rocketmq.remoting.wire.records import Source, encode_batches
 from siltmq._rocketmq.remoting.wire.selections import language_of, selection_of
 
@@ -22,51 +21,91 @@ _MAX_WAIT_MS = 120_000
 _COMMITS, _WAITS, _HAS_SUBSCRIPTION, _HAS_CLASS_FILTER = 1, 2, 4, 8
 
 
-def begin(connection: Connection, request: Command) -> Response | Rest:
-    """Most pulls of a backlog find their messages read already, and need no task."""
-    pull = _Pull(connection, request)
-    return pull.answer_at_once() or pull.answer
-
-
-class _Pull:
+class Pull:
     """It and its methods raise RefusedError or RemotingError."""
 
     def __init__(self, connection: Connection, request: Command) -> None:
-        self._connection, self._request, self._core = connection, request, connection.core
+        self.request = request
+        self._connection, self._core = connection, connection.core
         self._flags = flags = request.integer("sysFlag")
         self._group = request.group()
-        self._topic, self._partition = queue = queue_in(connection, request)
-        if flags & _COMMITS and (committed := request.integer("commitOffset")) >= 0:
-            self._core.pulling.positions.note(self._group, *queue, committed)
-        self._offset = request.integer("queueOffset")
+        self._topic = self._core.topics.require(request.topic())
+        committed = request.integer("commitOffset") if flags & _COMMITS else -1
+        self.aim(request.integer("queueId"), request.integer("queueOffset"), committed)
         self._max_records = min(max(1, request.integer("maxMsgNums")), MAX_MESSAGES)
         max_bytes = request.integer("maxMsgBytes", 0)
         self._max_bytes = min(max_bytes, MAX_BYTES) if max_bytes > 0 else _USUAL_BYTES
         self._wait_ms = request.integer("suspendTimeoutMillis") if flags & _WAITS else 0
+        self._consumer = Consumer(self._group, connection.client_id, connection.client_host)
         self._known_selection = self._selection_at_hand()
 
-    def answer_at_once(self) -> Response | None:
+    def aim(self, queue_id: int, offset: int, committed: int) -> None:
+        """Once it is answered, it may stand for another that differs only in these."""
+        connection, broker_name = self._connection, self.request.fields.get("bname")
+        routes = connection.services.routes
+        self._partition = routes.partition_of(self._topic, connection.lane, queue_id, broker_name)
+        self._queue_id, self._offset = queue_id, offset
+        if self._flags & _COMMITS and committed >= 0:
+            self._core.pulling.positions.note(self._group, self._topic, self._partition, committed)
+
+    def read_at_hand(self) -> Excerpt | None:
+        """Most pulls of a backlog find their messages read already, and need no task."""
         if (selection := self._known_selection) and (want := self._want(self._offset, selection)):
             excerpt = self._core.reader.read_at_hand(self._topic, self._partition, want)
-            return excerpt and self._respond(self._charged(excerpt))
+            return excerpt and self._charged(excerpt)
         return None
 
     async def answer(self) -> Response:
         selection = self._known_selection or await self._selection()
         excerpt = await self._read(self._offset, selection)
         if excerpt is None or (self._wait_ms > 0 and not _is_final(excerpt)):
-            async with rights.while_allowed(self._core, partial(enforce, self._request)):
+            async with rights.while_allowed(self._core, partial(enforce, self.request)):
                 excerpt = await self._wait(selection, excerpt)
             # Or it would pass over messages that the consumer has subscribed to meanwhile.
             if selection != (self._selection_at_hand() or await self._selection()):
                 excerpt = excerpt._replace(batches=b"", records=0, next_offset=self._offset)
         if excerpt.records:
-            enforce(self._request)  # the rules may have changed during the read
-        return self._respond(excerpt)
+            enforce(self.request)  # the rules may have changed during the read
+        return self.respond(excerpt)
+
+    def respond(self, excerpt: Excerpt) -> Response:
+        body: Body = b""
+        next_offset = excerpt.next_offset
+        if excerpt.records:
+            code, status = ResponseCode.SUCCESS, "FOUND"
+            data, next_offset = self.deliver(excerpt)
+            body = [data]
+        elif excerpt.is_out_of_range:
+            code = ResponseCode.PULL_OFFSET_MOVED
+            status = "OFFSET_TOO_SMALL" if self._offset < next_offset else "OFFSET_OVERFLOW_BADLY"
+        elif next_offset > self._offset:
+            code, status = ResponseCode.PULL_RETRY_IMMEDIATELY, "NO_MATCHED_MESSAGE"
+        else:
+            code = ResponseCode.PULL_NOT_FOUND
+            status = "OFFSET_OVERFLOW_ONE" if excerpt.end_offset else "NO_MESSAGE_IN_QUEUE"
+        fields = {
+            "suggestWhichBrokerId": 0,
+            "nextBeginOffset": next_offset,
+            "minOffset": excerpt.start_offset,
+            "maxOffset": excerpt.end_offset,
+        }
+        return Response(fields, body, code, status)
+
+    def deliver(self, excerpt: Excerpt) -> tuple[memoryview, int]:
+        """The messages, and the offset to go on from. Encoded, they may not all fit."""
+        connection, topic, partition = self._connection, self._topic, self._partition
+        source = Source.of(topic, partition, self._queue_id, connection.store_host)
+        data, count, reached = encode_batches(
+            source, excerpt.batches, self._offset, excerpt.records, 2 * MAX_BYTES
+        )
+        next_offset = reached if count < excerpt.records else excerpt.next_offset
+        meters = connection.services.meters
+        meters.note_pull(self._group, topic.name, connection.lane, partition, count, next_offset)
+        return data, next_offset
 
     def _selection_at_hand(self) -> Selection | None:
         """The request's own, or that of this client's heartbeat unless it is outdated."""
-        request = self._request
+        request = self.request
         if self._flags & _HAS_CLASS_FILTER:
             why = "class filters are not served"
             raise RemotingError(ResponseCode.SUBSCRIPTION_PARSE_FAILED, why)
@@ -87,7 +126,7 @@ class _Pull:
 
     async def _selection(self) -> Selection:
         """That of a heartbeat which is yet to come, or has gone to another node."""
-        version, client_id = self._request.integer("subVersion", 0), self._connection.client_id
+        version, client_id = self.request.integer("subVersion", 0), self._connection.client_id
         members = self._core.pulling.members
         found = await members.subscription(self._group, client_id, self._topic.name, version)
         if found is None:
@@ -101,12 +140,11 @@ class _Pull:
     def _want(self, offset: int, selection: Selection) -> Want | None:
         """As much as the caller may have now. None while it is over its rate."""
         connection = self._connection
-        allowed_bytes, wait_ms = self._core.limits.fetch_allowance(self._request.caller)
+        allowed_bytes, wait_ms = self._core.limits.fetch_allowance(self.request.caller)
         if wait_ms:
             return None
         max_bytes = min(self._max_bytes, allowed_bytes, connection.budget.reply_allowance())
-        consumer = Consumer(self._group, connection.client_id, connection.client_host)
-        return Want(offset, self._max_records, max_bytes, 0, selection, consumer)
+        return Want(offset, self._max_records, max_bytes, 0, selection, self._consumer)
 
     async def _read(self, offset: int, selection: Selection) -> Excerpt | None:
         """None while the caller is over its rate."""
@@ -118,7 +156,7 @@ class _Pull:
 
     def _charged(self, excerpt: Excerpt) -> Excerpt:
         if excerpt.records:
-            caller = self._request.caller
+            caller = self.request.caller
             self._core.limits.note_fetched(caller, len(excerpt.batches), excerpt.records)
         return excerpt
 
@@ -131,7 +169,7 @@ class _Pull:
         deadline_s, offset = now_s() + min(self._wait_ms, _MAX_WAIT_MS) / 1000, self._offset
         while True:
             if excerpt is None:
-                if not await fetch_room(core, self._request.caller, deadline_s):
+                if not await fetch_room(core, self.request.caller, deadline_s):
                     raise over_fetch_rate()
             else:
                 offset, wait_ms = excerpt.next_offset, int((deadline_s - now_s()) * 1000)
@@ -143,41 +181,6 @@ class _Pull:
                 if offset >= excerpt.end_offset:
                     continue
             excerpt = await self._read(offset, selection)
-
-    def _respond(self, excerpt: Excerpt) -> Response:
-        body: Body = b""
-        next_offset = excerpt.next_offset
-        if excerpt.records:
-            code, status = ResponseCode.SUCCESS, "FOUND"
-            body, next_offset = self._deliver(excerpt)
-        elif excerpt.is_out_of_range:
-            code = ResponseCode.PULL_OFFSET_MOVED
-            status = "OFFSET_TOO_SMALL" if self._offset < next_offset else "OFFSET_OVERFLOW_BADLY"
-        elif next_offset > self._offset:
-            code, status = ResponseCode.PULL_RETRY_IMMEDIATELY, "NO_MATCHED_MESSAGE"
-        else:
-            code = ResponseCode.PULL_NOT_FOUND
-            status = "OFFSET_OVERFLOW_ONE" if excerpt.end_offset else "NO_MESSAGE_IN_QUEUE"
-        fields = {
-            "suggestWhichBrokerId": 0,
-            "nextBeginOffset": next_offset,
-            "minOffset": excerpt.start_offset,
-            "maxOffset": excerpt.end_offset,
-        }
-        return Response(fields, body, code, status)
-
-    def _deliver(self, excerpt: Excerpt) -> tuple[Body, int]:
-        """The messages, and the offset to go on from. Encoded, they may not all fit."""
-        connection, topic, partition = self._connection, self._topic, self._partition
-        queue_id = self._request.integer("queueId")
-        source = Source.of(topic, partition, queue_id, connection.store_host)
-        data, count, reached = encode_batches(
-            source, excerpt.batches, self._offset, excerpt.records, 2 * MAX_BYTES
-        )
-        next_offset = reached if count < excerpt.records else excerpt.next_offset
-        meters = connection.services.meters
-        meters.note_pull(self._group, topic.name, connection.lane, partition, count, next_offset)
-        return [data], next_offset
 
 
 def _is_final(excerpt: Excerpt) -> bool:

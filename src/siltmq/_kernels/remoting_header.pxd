@@ -1,4 +1,4 @@
-# Reads the header of a RocketMQ send, as its clients write it. Whatever is unusual gives False.
+# Reads the header of a RocketMQ send or pull, as clients write it. What is unusual gives False.
 
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, int64_t, uint8_t, uint16_t, uint32_t
@@ -11,9 +11,15 @@ cdef enum:
     SEND = 10
     SEND_V2 = 310
     SEND_BATCH = 320
+    PULL = 11
+    LITE_PULL = 361
+    PREFIX_BYTES = 8
     FIXED_BYTES = 13  # of a binary header: code, language, version, opaque and flag
     MAX_NUMBER_DIGITS = 18
     MAX_FIELDS = 48  # Java writes each twice in a binary header that it has signed
+
+cdef enum Kind:
+    SENDS, PULLS
 
 cdef enum Slot:
     TOPIC, QUEUE, SYSTEM_FLAG, BORN, FLAG, PROPERTIES, RETRIES, IS_BATCH, BROKER
@@ -32,7 +38,9 @@ cdef struct Header:
     Pair fields[<int>MAX_FIELDS]  # all, as they came
 
 
-cdef inline bint is_send(int64_t code) noexcept:
+cdef inline bint is_of(Kind kind, int64_t code) noexcept:
+    if kind == PULLS:
+        return code == PULL or code == LITE_PULL
     return code == SEND_V2 or code == SEND_BATCH or code == SEND
 
 
@@ -119,9 +127,9 @@ cdef inline bint take_sized(Cursor* cursor, int width, Field* field) noexcept:
     return True
 
 
-cdef inline bint read_binary_header(Cursor cursor, Header* header) except -1:
+cdef inline bint read_binary_header(Cursor cursor, Kind kind, Header* header) except -1:
     cdef Field name, value
-    if cursor.end - cursor.at < FIXED_BYTES or not is_send(load16(cursor.at)):
+    if cursor.end - cursor.at < FIXED_BYTES or not is_of(kind, load16(cursor.at)):
         return False
     begin(header, load16(cursor.at), False)
     header.opaque, header.flag = load32(cursor.at + 5), load32(cursor.at + 9)
@@ -193,7 +201,7 @@ cdef inline bint take_fields(Cursor* cursor, Header* header) noexcept:
     return False
 
 
-cdef inline bint read_json_header(Cursor cursor, Header* header) except -1:
+cdef inline bint read_json_header(Cursor cursor, Kind kind, Header* header) except -1:
     """It must have no spaces, and its code first."""
     cdef Field name, value, whole = Field(cursor.at, cursor.end - cursor.at)
     cdef int64_t code, version
@@ -202,7 +210,7 @@ cdef inline bint read_json_header(Cursor cursor, Header* header) except -1:
         return False
     if not (is_named(name, "code") and take_byte(&cursor, c":") and take_int32(&cursor, &code)):
         return False
-    if not is_send(code):
+    if not is_of(kind, code):
         return False
     begin(header, code, True)
     while take_byte(&cursor, c","):
@@ -222,6 +230,22 @@ cdef inline bint read_json_header(Cursor cursor, Header* header) except -1:
         if not is_read:
             return False
     return take_byte(&cursor, c"}") and cursor.at == cursor.end and is_text(whole)
+
+
+cdef inline bint read_frame(
+    Cursor unread, Kind kind, int64_t max_header_bytes, Header* header, Field* body
+) except -1:
+    if unread.end - unread.at < PREFIX_BYTES:
+        return False
+    cdef int64_t size = <uint32_t>load32(unread.at)
+    cdef int64_t header_size = load32(unread.at + 4) & 0xFFFFFF
+    if size > unread.end - unread.at - 4 or header_size > min(size - 4, max_header_bytes):
+        return False
+    body[0] = Field(unread.at + PREFIX_BYTES + header_size, size - 4 - header_size)
+    cdef Cursor cursor = Cursor(unread.at + PREFIX_BYTES, body.data)
+    if unread.at[4] == 0:
+        return read_json_header(cursor, kind, header)
+    return unread.at[4] == 1 and read_binary_header(cursor, kind, header)
 
 
 cdef inline int64_t unescape(Field text, uint8_t* out) noexcept:

@@ -4,7 +4,7 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int64_t
 from libc.string cimport memcmp, memcpy
 
-from . cimport send_header as h
+from . cimport remoting_header as h
 from .record cimport Field, is_named
 
 
