@@ -107,6 +107,9 @@ class SimulatedFile:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         self._inode.allocated = size
 
+    def reserve(self, offset, size):
+        pass
+
     def write_pieces(self, pieces, offset):
         self.write(b"".join(pieces), offset)
 

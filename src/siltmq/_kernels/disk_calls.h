@@ -19,6 +19,13 @@ static int sync_file(int descriptor) {
 #endif
 }
 
+/* Unlike posix_fallocate, it leaves the size alone, and never falls back on writing zeros. */
+static void reserve_range(int descriptor, int64_t offset, int64_t size) {
+#if defined(FALLOC_FL_KEEP_SIZE)
+    (void)!fallocate(descriptor, FALLOC_FL_KEEP_SIZE, offset, size);
+#endif
+}
+
 typedef struct {
     int64_t offset, size;
 } Range;

@@ -7,6 +7,9 @@ class Kind(IntEnum):
     READ_UNCACHED = 2
 
 def address_of(buffer: memoryview | array[int]) -> int: ...
+def reserve(descriptor: int, offset: int, size: int) -> None:
+    """Give a range of a file its blocks, if the system can, and leave the file's size alone."""
+
 def serve(jobs: int, results: int) -> None:
     """Run the jobs from one pipe and write each to the other, until the first is closed.
 

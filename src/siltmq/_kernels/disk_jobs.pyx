@@ -20,6 +20,7 @@ cdef extern from "disk_calls.h" nogil:
         int lacks_context
 
     int sync_file(int descriptor)
+    void reserve_range(int descriptor, int64_t offset, int64_t size)
     int64_t read_uncached(Reader* reader, int file, char* to, const Range* ranges, int64_t count)
     int64_t read_ranges(Reader* direct, int file, char* to, const Range* ranges, int64_t count)
     void close_reader(Reader* reader)
@@ -59,6 +60,11 @@ def address_of(buffer):
     if view.buffer.readonly:
         raise TypeError("the buffer is read-only")
     return <uintptr_t>view.data
+
+
+def reserve(int descriptor, int64_t offset, int64_t size):
+    with nogil:
+        reserve_range(descriptor, offset, size)
 
 
 def serve(int jobs, int results):

@@ -163,3 +163,18 @@ def test_what_it_makes_is_private_and_a_directory_that_exists_keeps_its_mode(tmp
     on_disk(story)
     modes = [each.stat().st_mode & 0o777 for each in (tmp_path, *made)]
     assert modes == [0o750, 0o700, 0o700, 0o600]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux reserves")
+def test_reserved_blocks_add_nothing_to_a_files_size_and_go_when_it_is_cut(tmp_path):
+    async def story(disk):
+        file = disk.create(tmp_path / "file")
+        file.write(b"kept", 0)
+        file.reserve(4, 4 * MIB)
+        reserved = file.path.stat()
+        file.truncate(4)
+        return reserved, file.path.stat()
+
+    reserved, cut = on_disk(story)
+    assert (reserved.st_size, (tmp_path / "file").read_bytes()) == (4, b"kept")
+    assert reserved.st_blocks * 512 >= 4 * MIB > MIB > cut.st_blocks * 512

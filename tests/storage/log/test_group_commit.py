@@ -1,10 +1,13 @@
 import asyncio
 import errno
+from itertools import pairwise
 
 import pytest
 
 from siltmq._errors import ErrorCode
+from siltmq._storage.log import writer
 from tests.support.direct import bounds, fetch, produce, send, shard_of, values_of
+from tests.support.simulated_disk import SimulatedFile
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
 
 SYNC_S = 0.01
@@ -145,3 +148,22 @@ async def test_the_page_cache_is_dropped_behind_the_hot_window_only():
     [(_, start, size)] = [each for each in disk.dropped_from_cache if "shard-2" in str(each[0])]
     assert start == 0
     assert size == pytest.approx(13_000_000 - 4 * 2**20, abs=5000)
+
+
+@simulated
+async def test_a_growing_segment_reserves_ahead_and_gives_the_rest_back_when_sealed(monkeypatch):
+    monkeypatch.setattr(writer, "_RESERVE_FROM_BYTES", 4000)
+    reserved = []
+    monkeypatch.setattr(SimulatedFile, "reserve", lambda _, *ahead: reserved.append(ahead))
+    disk, broker = await broker_with_topic()
+    for number in range(2):
+        reserved.clear()
+        for _ in range(20):
+            await produce(broker, "orders", [bytes(1000)])
+        assert 4000 <= reserved[0][0] < 5200
+        assert all(size == start // 4 for start, size in reserved)
+        assert all(sum(last) <= start < sum(last) + 1200 for last, (start, _) in pairwise(reserved))
+        await shard_of(broker, "orders").rolling.roll()
+        assert log_steps(disk, "truncate") == number + 1
+    restarted = await open_broker(disk.after_power_cut())
+    assert (len(await values_of(restarted, "orders")), restarted.problems()) == (40, [])

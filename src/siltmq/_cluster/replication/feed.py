@@ -22,8 +22,10 @@ log = logging.getLogger(__name__)
 _WINDOW_BYTES = 32 << 20
 _MAX_SLICE_BYTES = 8 << 20
 _READ_BYTES = 1 << 20
-# News of a commit waits this long for frames to travel with.
-_COMMIT_DELAY_S = 0.002
+# News of a commit waits this long for frames to travel with: briefly if anyone may be reading the
+# follower's copy, and otherwise for so long that a busy shard never sends it alone.
+_URGENT_NEWS_S = 0.002
+_NEWS_S = 0.05
 
 
 class Feed:
@@ -33,6 +35,7 @@ class Feed:
         self.link = link
         self.ticket = ticket
         self.acknowledged = position
+        self.has_readers = True
         self._shard = shard
         self._end = end
         self._cursor = position
@@ -60,8 +63,9 @@ class Feed:
         if not self._is_due and self._cursor < self._shard.log.readable_end:
             self._is_due = True
             self._loop.call_soon(self._pump)
-        if self._told != self._news() and not (self._telling or self._is_closed):
-            self._telling = self._loop.call_later(_COMMIT_DELAY_S, self._tell)
+        if not (self._telling or self._is_closed) and self._told != self._news():
+            delay_s = _URGENT_NEWS_S if self.has_readers else _NEWS_S
+            self._telling = self._loop.call_later(delay_s, self._tell)
 
     def close(self) -> None:
         self._is_closed = True

@@ -9,7 +9,7 @@ from siltmq._cluster.copying.lending import Loan
 from siltmq._cluster.host import Host
 from siltmq._cluster.links.link import Link
 from siltmq._cluster.links.messages import Ack, Decision, Follow, Unfollow, Verdict
-from siltmq._cluster.local_shards import CATALOG_SHARD
+from siltmq._cluster.local_shards import CATALOG_SHARD, FIRST_DATA_SHARD
 from siltmq._cluster.membership.records import SHARDS, ShardRecord, key_of
 from siltmq._cluster.replication.divergence import common_end
 from siltmq._cluster.replication.feed import Feed
@@ -131,6 +131,8 @@ class Leading:
             feed = Feed(shard, link, request.ticket, position, partial(self.lose, node))
             if node not in self.rules.record.replicas and shard.id != CATALOG_SHARD:
                 feed.throttle_backlog(self._host.throttle)
+            known = self._host.registry.nodes.get(node)
+            feed.has_readers = shard.id < FIRST_DATA_SHARD or known is None or bool(known.rack)
             self.feeds[node] = feed
             self.rules.follow(node, request.copy, link.run, self._now_s())
             self._hold(self.rules.record)

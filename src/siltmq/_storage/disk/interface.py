@@ -66,6 +66,9 @@ class File(Readable, Protocol):
     def allocate(self, size: int) -> None:
         """Take this much of the disk."""
 
+    def reserve(self, offset: int, size: int) -> None:
+        """A hint that this range will be written. `truncate` gives back what was not."""
+
     def sync(self) -> asyncio.Future[float]:
         """Make what was written so far durable. The result is the seconds that it took."""
 

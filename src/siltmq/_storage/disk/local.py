@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from siltmq._kernels import Bytes
-from siltmq._kernels.disk_jobs import Kind, address_of
+from siltmq._kernels.disk_jobs import Kind, address_of, reserve
 from siltmq._loop.threads import yield_to_loop
 from siltmq._storage.disk.closer import Closer
 from siltmq._storage.disk.interface import ALIGNMENT_BYTES, RangeReader, Ranges
@@ -76,6 +76,9 @@ class LocalFile(RangeReader):
             os.posix_fallocate(self._descriptor, 0, size)
         else:
             self.write(bytes(size), 0)
+
+    def reserve(self, offset: int, size: int) -> None:
+        reserve(self._descriptor, offset, size)
 
     def read_cached(self, buffer: memoryview, offset: int) -> bool:
         if self._read_flags is None:

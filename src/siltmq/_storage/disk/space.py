@@ -10,6 +10,7 @@ log = logging.getLogger(__name__)
 
 BALLAST_NAME = "reserve"
 _MIN_BALLAST_BYTES = 256 << 10
+# Between two looks at the disk, at least this much is written, or a thousandth of its room.
 _CHECK_BYTES = 4 << 20
 _MIN_FILE_BYTES = 256 << 10
 
@@ -83,4 +84,4 @@ class Space:
             log.error("The disk of %s is full: producers are told to retry", self.directory)
         elif spare > 0 and self.is_full:
             log.warning("The disk of %s has room again", self.directory)
-        self.is_full, self._credit_bytes = spare <= 0, min(spare, _CHECK_BYTES)
+        self.is_full, self._credit_bytes = spare <= 0, min(spare, max(_CHECK_BYTES, spare >> 10))

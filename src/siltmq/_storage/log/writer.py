@@ -21,12 +21,15 @@ from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.log.frames import Frame, FrameHeader, FrameKind, pieces_of, stamp
 from siltmq._storage.log.milestone import Milestone, shard_failed
 from siltmq._storage.options import Environment, ShardOptions
-from siltmq._storage.positions import offset_of, segment_of
+from siltmq._storage.positions import offset_of, position_in, segment_of
 
 log = logging.getLogger(__name__)
 
 # A busy async log syncs steadily, so that pages are freed as fast as they are taken, and reused.
 _EARLY_SYNC_BYTES = 16 << 20
+# Writing into blocks that were reserved in bulk costs a third less than taking them one by one.
+_RESERVE_FROM_BYTES = 4 << 20
+_MAX_RESERVED_BYTES = 16 << 20
 _RETRY_S = 0.25
 _NO_LIMIT = 1 << 63
 
@@ -77,6 +80,7 @@ class Log:
         self._unsynced: dict[int, tuple[File, _Mark]] = {}
         self._written = self._last_synced = _Mark(end, 0, 0)
         self._records = 0
+        self._reserved_end = 0
         self._sync_up_to = self._required_end = end
         self._syncing = False
         self._sync_timer: asyncio.TimerHandle | None = None
@@ -187,6 +191,8 @@ class Log:
             unsynced = self._unsynced.get(number)
             file = unsynced[0] if unsynced else self._files.segment(number)
             file.write_pieces(pieces, offset_of(position))
+            if mark.end >= self._reserved_end:
+                self._reserve_ahead(file, mark)
         except OSError as error:
             reason = f"cannot write {self._files.describe(position)}: {error.strerror}"
             if error.errno in OUT_OF_SPACE + OUT_OF_DESCRIPTORS:
@@ -197,6 +203,18 @@ class Log:
             return False
         self._written, self._unsynced[number] = mark, (file, mark)
         return True
+
+    def _reserve_ahead(self, file: File, mark: _Mark) -> None:
+        """At most a quarter of what the segment holds, since there may be thousands of shards."""
+        start = self._written.end
+        size = offset_of(start) + mark.total_bytes - self._written.total_bytes
+        if size >= _RESERVE_FROM_BYTES and segment_of(mark.end) == segment_of(start):
+            file.reserve(size, ahead := min(size // 4, _MAX_RESERVED_BYTES))
+            self._reserved_end = mark.end + ahead
+            return
+        if size >= _RESERVE_FROM_BYTES:  # it is sealed
+            file.truncate(size)
+        self._reserved_end = position_in(segment_of(mark.end), _RESERVE_FROM_BYTES)
 
     async def _retry(self) -> None:
         code, reason = self._obstacle
