@@ -181,7 +181,7 @@ def test_a_fourth_node_is_filled_and_emptied_again(cluster):
         ("nodes/9/drain", None, 404, "there is no node 9, only 1, 2, 3"),
         ("nodes/9/undrain", None, 404, "there is no node 9"),
         ("nodes/3/drain", None, 400, "add a node first"),
-        ("replicate", {"factor": 4}, 400, "4 is not possible on 3 node(s)"),
+        ("replicate", {"factor": 4}, 400, "4 is not possible on 3 nodes"),
         ("replicate", {"factor": 0}, 400, "0 is not possible"),
     ],
 )
@@ -194,7 +194,7 @@ def test_a_change_that_cannot_be_made_says_why(cluster, route, fields, code, wor
 def test_a_refused_command_leaves_the_throttle_as_it_was(cluster, refusal):
     before = status(cluster)["throttle_bytes_per_s"]
     arguments = "replicate", 4, "--throttle", "5", "--server", cluster.http_urls[1]
-    assert "not possible on 3 node(s)" in refusal("cluster", *arguments)
+    assert "not possible on 3 nodes" in refusal("cluster", *arguments)
     assert status(cluster)["throttle_bytes_per_s"] == before
 
 

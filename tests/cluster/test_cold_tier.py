@@ -335,7 +335,7 @@ async def test_a_rebuild_that_brings_the_retired_objects_along_is_not_repeated()
     lake = await cold_lake()
     lake.store.garbles = lambda node, name: node != 1
     await lake.remove("big")
-    await until(lambda: lake.shard_on(2, "small").uses_retired_objects)
+    await until(lambda: lake.shard_on(2, "small").adopted.uses_retired)
     await lake.depose("small")
     await lake.stop(3)
     await lake.launch(3)

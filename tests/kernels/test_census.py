@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from siltmq._kernels.census import Census
 from siltmq._storage.index.spans import Share
 from siltmq._storage.policy import Policy
-from siltmq._storage.settling.census import Usage
+from siltmq._storage.settling.census import FileUsage
 from tests.kernels.small_shard import (
     JOB,
     MOST,
@@ -112,7 +112,7 @@ queues = st.tuples(
 @settings(max_examples=200)
 @given(st.lists(queues, max_size=3), st.sampled_from([0, 2**62]))
 def test_files_are_counted_and_queues_found_due_as_in_the_model(queues, origin):
-    blank = dict.fromkeys(Usage._fields, 0) | {"overdue_ms": MOST}
+    blank = dict.fromkeys(FileUsage._fields, 0) | {"overdue_ms": MOST}
     usages = {number: dict(blank) for number in FILES}
     policies, rows, entries, jobs, live_offsets = policies_of(), {}, [], [], 0
     for queue, (shapes, first, clean, policy) in enumerate(queues, 1):
@@ -140,7 +140,9 @@ def test_files_are_counted_and_queues_found_due_as_in_the_model(queues, origin):
     assert census.dirty_offsets == sum(end - noted for _, _, noted, end, *_ in jobs)
     for number, usage in usages.items():
         first_due = usage.pop("first_due", (-1, 0))
-        assert Usage(*census.usage(number)) == Usage(**usage | {"first_due_queue": first_due[0]})
+        assert FileUsage(*census.usage(number)) == FileUsage(
+            **usage | {"first_due_queue": first_due[0]}
+        )
         assert census.first_due(number) == first_due
 
 
@@ -182,13 +184,13 @@ def test_the_headers_of_frames_inside_a_span_count_for_nothing():
     ledger, policies = ledger_of({2: (0, 2, 0)}), policies_of(compacts=True)
     census = Census(ledger, policies, None, [0], (), 0)
     census.add(entries_of([Span(queue, 1, 0, 0, 0, 252, 0, 52, 0) for queue in (1, 2)]))
-    usage = Usage(*census.usage(0))
+    usage = FileUsage(*census.usage(0))
     assert (usage.size, usage.live, usage.finished, usage.compacted) == (400, 200, 200, 200)
 
 
 def test_entries_of_other_files_are_passed_over_and_those_files_are_unknown():
     census = Census(ledger_of({1: (0, 1, 0)}), policies_of(), None, [7], (), 0)
     census.add(entries_of([Span(1, 0, 0, 8 << 32, 0, 100, 0, 0, 0)]))
-    assert (census.entries, Usage(*census.usage(7)).size) == (0, 0)
+    assert (census.entries, FileUsage(*census.usage(7)).size) == (0, 0)
     with pytest.raises(KeyError):
         census.usage(8)

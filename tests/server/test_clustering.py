@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from siltmq._cluster.links import messages
-from siltmq._cluster.links.handshake import Credentials
+from siltmq._cluster.links.handshake import NodeCredentials
 from siltmq._records.greeting import GREETING
 from tests.support.admin_requests import create_topic
 from tests.support.data_requests import stored_values, write
@@ -123,7 +123,7 @@ def test_a_connection_that_cannot_prove_membership_gets_only_a_challenge(cluster
     with cluster.connect(1) as client:
         client.send_bytes(GREETING)
         challenge, _ = messages.decode(memoryview(client.receive_frame()))
-        proof = Credentials("a guess", 2, 1).prove("dialler", bytes(16), 1, challenge.nonce)
+        proof = NodeCredentials("a guess", 2, 1).prove("dialler", bytes(16), 1, challenge.nonce)
         data = {
             "wrong secret": messages.encode(proof),
             "call": messages.encode(messages.Call(0, "records", (0,))),

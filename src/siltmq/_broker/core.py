@@ -32,7 +32,7 @@ from siltmq._storage.tiers.places import Tiers
 from siltmq._storage.tiers.store import ObjectStore
 
 if TYPE_CHECKING:
-    from siltmq._broker.clustered.member import Member, Surroundings
+    from siltmq._broker.clustered.member import ClusterMember, Surroundings
     from siltmq._broker.doctor.service import Doctor
     from siltmq._broker.inventory.service import Inventory
     from siltmq._tls.keyring import Keyring
@@ -55,7 +55,7 @@ class BrokerCore(Parts):
     priorities: Priorities
     rate_window: RateWindow
     shards: LocalShards
-    member: "Member | None"
+    member: "ClusterMember | None"
     """On a node of a cluster."""
     keyring: "Keyring | None"
     """With TLS."""
@@ -78,9 +78,11 @@ class BrokerCore(Parts):
         member = None
         try:
             if surroundings:
-                from siltmq._broker.clustered.member import Member  # it needs the extra `cluster`
+                from siltmq._broker.clustered.member import (
+                    ClusterMember,  # it needs the extra `cluster`
+                )
 
-                member = Member(settings, shards, surroundings)
+                member = ClusterMember(settings, shards, surroundings)
             parts = await (
                 member.assemble(rng) if member else single_node.assemble(settings, shards, rng)
             )

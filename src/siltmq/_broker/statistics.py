@@ -14,12 +14,12 @@ from siltmq._histogram import Histogram
 from siltmq._kernels.ledger import Ledger
 from siltmq._loop.turns import Turns
 from siltmq._storage.cache.counters import CacheCounters
-from siltmq._storage.disk.devices import Activity, activity_of
+from siltmq._storage.disk.devices import DeviceActivity, activity_of
 from siltmq._storage.holding.parcel import STATE_NAMES
 from siltmq._storage.upkeep import Upkeep
 
 if TYPE_CHECKING:
-    from siltmq._broker.clustered.member import Member
+    from siltmq._broker.clustered.member import ClusterMember
     from siltmq._broker.core import BrokerCore
 
 
@@ -48,7 +48,7 @@ class Statistics:
     """Offline, or failed and serving only reads."""
     size_by_directory: dict[Path, int]
     size_by_tier: dict[str, int]
-    device_activity: dict[Path, Activity]
+    device_activity: dict[Path, DeviceActivity]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +141,7 @@ async def gather_replication(core: "BrokerCore") -> ReplicationStatistics:
     )
 
 
-async def data_ledgers(shards: LocalShards, member: "Member | None") -> dict[int, Ledger]:
+async def data_ledgers(shards: LocalShards, member: "ClusterMember | None") -> dict[int, Ledger]:
     """The queue tables of all data shards that have a leader, on whichever node."""
     if member:
         return await member.queue_ends.ledgers()

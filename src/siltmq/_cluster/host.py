@@ -8,7 +8,7 @@ from siltmq._cluster.copying.copies import Copies
 from siltmq._cluster.links.peers import Peers
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._cluster.membership.records import ShardRecord
-from siltmq._cluster.membership.registry import Registry
+from siltmq._cluster.membership.registry import ClusterRegistry
 from siltmq._config import Settings
 
 _BURST_S = 0.1
@@ -17,7 +17,7 @@ _BURST_S = 0.1
 class MoveThrottle:
     """Limits what a node sends to replicas that are being added."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: ClusterRegistry) -> None:
         self._registry = registry
         self._asked_bytes = 0
         self._allowed_bytes = self._allowed_at_s = 0.0
@@ -51,7 +51,7 @@ class Host:
     node: int
     run: int
     settings: Settings
-    registry: Registry
+    registry: ClusterRegistry
     peers: Peers
     shards: LocalShards
     copies: Copies

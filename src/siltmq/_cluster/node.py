@@ -8,19 +8,19 @@ from typing import Any
 
 from siltmq._cluster.copying.copies import Copies
 from siltmq._cluster.host import Host, MoveThrottle
-from siltmq._cluster.links.handshake import Credentials
+from siltmq._cluster.links.handshake import NodeCredentials
 from siltmq._cluster.links.network import Network
 from siltmq._cluster.links.peers import TICK_S, Peers
 from siltmq._cluster.local_shards import CATALOG_SHARD, LocalShards
 from siltmq._cluster.membership.joining import Joining, ListShards, persistently
-from siltmq._cluster.membership.presence import Lease
+from siltmq._cluster.membership.presence import NodeLease
 from siltmq._cluster.membership.records import NOBODY, NODES, PRESENT, SHARDS, NodeRecord, Presence
-from siltmq._cluster.membership.registry import Registry
+from siltmq._cluster.membership.registry import ClusterRegistry
 from siltmq._cluster.membership.steward import Steward
 from siltmq._cluster.membership.store import Entry, Store
 from siltmq._cluster.replication.leader_rules import Urge
 from siltmq._cluster.replication.readers import Readers
-from siltmq._cluster.replication.replicas import Replicas
+from siltmq._cluster.replication.replicas import LocalReplicas
 from siltmq._cluster.waiting import until
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode, RefusedError
@@ -41,13 +41,13 @@ _NOT_CARRIED_OUT = ErrorCode.NOT_LEADER_OR_FOLLOWER
 class ClusterNode:
     host: Host
     peers: Peers
-    replicas: Replicas
+    replicas: LocalReplicas
     readers: Readers
 
     def __init__(
         self, settings: Settings, shards: LocalShards, store: Store, network: Network
     ) -> None:
-        self.registry = Registry(store)
+        self.registry = ClusterRegistry(store)
         self.steward = Steward(self.registry, shards.environment.rng)
         self.expelled: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         """Set if the node can't go on, as when another process has taken its id."""
@@ -55,7 +55,7 @@ class ClusterNode:
         self._settings = settings
         self._shards = shards
         self._network = network
-        self._lease: Lease | None = None
+        self._lease: NodeLease | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._has_joined = self._is_waking_readers = False
         self._catalog_seen_s = 0.0
@@ -79,18 +79,18 @@ class ClusterNode:
         )
         joining.check_lanes(address)
         timeout_s = settings.broker_session_timeout_ms / 1000
-        lease = self._lease = Lease(registry, settings.node_id, me, timeout_s)
+        lease = self._lease = NodeLease(registry, settings.node_id, me, timeout_s)
         await persistently(lambda: lease.take(address))
         self._spawn(lease.keep())
         await persistently(lambda: joining.enrol(address, list_shards))
         self._spawn(joining.stay_enrolled(address))
 
-        credentials = Credentials(cluster.secret, settings.node_id, me.run)
+        credentials = NodeCredentials(cluster.secret, settings.node_id, me.run)
         self.peers = Peers(credentials, registry, self._network, timeout_s)
         self.peers.methods["records"] = self._lend_records
         parts = registry, self.peers, shards, Copies(shards), MoveThrottle(registry)
         self.host = Host(settings.node_id, me.run, settings, *parts, self._note_role)
-        self.replicas = Replicas(self.host)
+        self.replicas = LocalReplicas(self.host)
         self.readers = Readers(self.host, self.replicas)
         self._has_joined, registry.on_change = True, self._note_record
         for directory in shards.directories:

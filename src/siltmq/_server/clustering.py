@@ -8,7 +8,7 @@ from siltmq._errors import StartupError
 from siltmq._serving.encrypted import Adopter
 
 if TYPE_CHECKING:
-    from siltmq._broker.clustered.member import Member, Surroundings
+    from siltmq._broker.clustered.member import ClusterMember, Surroundings
     from siltmq._tls.keyring import Keyring
 
 
@@ -25,5 +25,5 @@ def surroundings_of(
     return Surroundings(open_store(settings), TcpNetwork(keyring), host, port)
 
 
-def adopter_for(member: "Member") -> Adopter:
+def adopter_for(member: "ClusterMember") -> Adopter:
     return lambda sock, cipher: member.accept(wire_over(sock, cipher))

@@ -75,7 +75,7 @@ async def test_a_file_that_is_cut_back_closes_the_wire_and_delivers_no_part(ca, 
 
 
 async def prove(dialler, listener):
-    ones, others = (handshake.Credentials("secret", node, run=7) for node in (1, 2))
+    ones, others = (handshake.NodeCredentials("secret", node, run=7) for node in (1, 2))
     listening = asyncio.ensure_future(handshake.as_listener(listener, others))
     dialling = asyncio.ensure_future(handshake.as_dialler(dialler, ones, 2))
     try:

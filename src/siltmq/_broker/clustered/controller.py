@@ -13,6 +13,7 @@ from siltmq._broker.catalog.group_settings import GroupSettingsEditor
 from siltmq._broker.catalog.producer_ids import IdBlocks
 from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.clustered.dedicated import ClusterDedicated
+from siltmq._broker.clustered.leaders import ClusterLeaders
 from siltmq._broker.clustered.office import Office
 from siltmq._broker.clustered.placement import ClusterPlacement
 from siltmq._broker.journal import Term
@@ -49,7 +50,10 @@ class Controller:
         forget_queues: ForgetQueues,
         rng: random.Random,
     ) -> None:
-        self._parts = settings, cluster, catalog, nodes, forget_queues, rng
+        self._settings = settings
+        self._nodes = nodes
+        self._forget_queues = forget_queues
+        self._rng = rng
         self._cluster = cluster
         self._catalog = catalog
         self._office = office
@@ -86,23 +90,18 @@ class Controller:
         return self._require().term
 
     def _begin(self) -> None:
-        settings, cluster, catalog, nodes, forget_queues, rng = self._parts
+        settings, cluster, catalog = self._settings, self._cluster, self._catalog
         term = Term(self._office.journal)
-        placement = ClusterPlacement(cluster, catalog, term)
+        placement = ClusterPlacement(cluster, catalog, term, ClusterLeaders(cluster, self._office))
         dedicated = ClusterDedicated(cluster, catalog, term, placement)
-        purger = Purger(catalog, term, placement, dedicated, forget_queues)
+        purger = Purger(catalog, term, placement, dedicated, self._forget_queues)
         grower = Grower(settings, catalog, term, placement, dedicated)
-        editor = TopicEditor(settings, catalog, term, nodes, grower, dedicated, purger, rng)
-        self._powers, self._last_editor = (
-            _Powers(
-                term,
-                editor,
-                purger,
-                IdBlocks(catalog, term),
-                GroupSettingsEditor(settings, catalog, term),
-            ),
-            editor,
+        editor = TopicEditor(
+            settings, catalog, term, self._nodes, grower, dedicated, purger, self._rng
         )
+        group_settings = GroupSettingsEditor(settings, catalog, term)
+        self._powers = _Powers(term, editor, purger, IdBlocks(catalog, term), group_settings)
+        self._last_editor = editor
         self._tended_revision = 0
 
     def _end(self) -> None:

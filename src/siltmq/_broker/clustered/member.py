@@ -10,7 +10,6 @@ from siltmq._broker.catalog.producer_ids import ProducerIds
 from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.clustered.catalog_ends import CatalogEnds
 from siltmq._broker.clustered.controller import Controller
-from siltmq._broker.clustered.errands import Errands
 from siltmq._broker.clustered.forwarding import Forwarder
 from siltmq._broker.clustered.leaders import ClusterLeaders
 from siltmq._broker.clustered.lookup import ClusterLookup
@@ -18,6 +17,7 @@ from siltmq._broker.clustered.nodes import ClusterNodes
 from siltmq._broker.clustered.office import Office
 from siltmq._broker.clustered.operations import Operations
 from siltmq._broker.clustered.preferred import PreferredLeaders
+from siltmq._broker.clustered.queue_calls import QueueCalls
 from siltmq._broker.clustered.queue_ends import QueueEnds
 from siltmq._broker.clustered.transactions import TransactionCalls
 from siltmq._broker.groups import GroupCoordinator
@@ -49,6 +49,7 @@ from siltmq._storage.policy import new_policies
 log = logging.getLogger(__name__)
 
 _CATALOG_WAIT_S = 5.0
+_CATCH_UP_S = 2.0
 _POLL_S = 0.01
 _TEND_MS = 500
 _CLAMP_MS = 100
@@ -64,7 +65,7 @@ class Surroundings(NamedTuple):
     port: int
 
 
-class Member:
+class ClusterMember:
     def __init__(self, settings: Settings, shards: LocalShards, surroundings: Surroundings) -> None:
         self.cluster = ClusterNode(settings, shards, surroundings.store, surroundings.network)
         self._settings = settings
@@ -79,17 +80,11 @@ class Member:
         self._configured = -1
 
     async def assemble(self, rng: random.Random) -> Parts:
-        settings, cluster, shards, catalog = (
-            self._settings,
-            self.cluster,
-            self._shards,
-            self._catalog,
-        )
+        settings, cluster, shards = self._settings, self.cluster, self._shards
+        catalog = self._catalog
         await cluster.join(*self._address, self._list_shards)
-        shards.absence, shards.sources_for = (
-            ErrorCode.NOT_LEADER_OR_FOLLOWER,
-            cluster.readers.sources_for,
-        )
+        shards.absence = ErrorCode.NOT_LEADER_OR_FOLLOWER
+        shards.sources_for = cluster.readers.sources_for
         nodes, topics = ClusterNodes(settings, cluster), Topics(settings, catalog)
         tracer = Tracer(catalog, shards.environment.clock)
         groups = GroupCoordinator(
@@ -97,20 +92,21 @@ class Member:
         )
         office = Office(cluster, CATALOG_SHARD, Journal(catalog))
         groups_office = Office(cluster, COORDINATOR_SHARD, groups.follow())
-        errands = Errands(cluster, catalog, office, groups)
+        leaders = ClusterLeaders(cluster, office)
+        queue_calls = QueueCalls(cluster, catalog, leaders, groups)
         controller = Controller(
-            settings, cluster, catalog, office, nodes, errands.forget_queues, rng
+            settings, cluster, catalog, office, nodes, queue_calls.forget_queues, rng
         )
         topics.editor = forwarder = Forwarder(cluster, catalog, office, controller)
         producer_ids = ProducerIds(forwarder.reserve_producer_ids)
         markers = MarkerWriter(catalog, shards)
-        calls = TransactionCalls(cluster, catalog, office, markers)
+        calls = TransactionCalls(cluster, catalog, leaders, markers)
         transactions = TransactionCoordinator(
             settings, groups, producer_ids, calls.send_markers, shards.environment.clock
         )
         calls.answer_peers(transactions)
-        errands.answer_peers(transactions)
-        _seat_coordinators(groups_office, errands, groups, transactions)
+        queue_calls.answer_peers(transactions)
+        _seat_coordinators(cluster, office, groups_office, groups, transactions)
         self._offices = {CATALOG_SHARD: office, COORDINATOR_SHARD: groups_office}
         cluster.on_shard_change = self._note_shard
         self.queue_ends.answer_peers()
@@ -120,7 +116,6 @@ class Member:
         await groups_office.load()
         await cluster.replicas.open(with_data=True)
 
-        leaders = ClusterLeaders(cluster, office)
         messages = Messages(settings, catalog, shards, Gate(shards, calls), tracer)
         sender = Sender(topics, messages, shards, leaders)
         work = WorkQueues(
@@ -144,12 +139,12 @@ class Member:
             shards,
             groups,
             DiskWatch(shards, cluster.take_back),
-            errands.consumed_offsets,
+            queue_calls.consumed_offsets,
             [
                 (controller.purge_all, _PURGE_MS),
                 (controller.tend, _TEND_MS),
                 (self._configure_dedicated, _TEND_MS),
-                (errands.clamp_offsets, _CLAMP_MS),
+                (queue_calls.clamp_offsets, _CLAMP_MS),
                 *holding.jobs(),
                 *transactions.jobs(),
                 *work.jobs(),
@@ -230,12 +225,21 @@ class Member:
 
 
 def _seat_coordinators(
-    office: Office, errands: Errands, groups: GroupCoordinator, transactions: TransactionCoordinator
+    cluster: ClusterNode,
+    catalog: Office,
+    office: Office,
+    groups: GroupCoordinator,
+    transactions: TransactionCoordinator,
 ) -> None:
     """They share a shard, and so they begin and end together."""
 
     async def prepare() -> None:
-        await errands.prepare_coordinator()
+        # With an older catalog than its forerunner's, it would deny offsets that are stored.
+        offset = await cluster.ask_leader(
+            CATALOG_SHARD, "catalog offset", patience_s=_CATCH_UP_S, timeout_s=_CATCH_UP_S
+        )
+        await catalog.reach(offset, _CATCH_UP_S)
+        await groups.load_groups()
         await transactions.load()
 
     def begin() -> None:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from siltmq._broker.catalog.records import shard_record
 from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.journal import JournalWriter
+from siltmq._broker.leaders import Leaders
 from siltmq._broker.topics.topic import Growth
 from siltmq._cluster.local_shards import FIRST_DATA_SHARD, ShardEntry
 from siltmq._cluster.membership.planning import Target
@@ -24,12 +25,15 @@ _DROP_S = 10.0
 
 
 class ClusterPlacement:
-    def __init__(self, cluster: ClusterNode, catalog: Catalog, journal: JournalWriter) -> None:
+    def __init__(
+        self, cluster: ClusterNode, catalog: Catalog, journal: JournalWriter, leaders: Leaders
+    ) -> None:
         self._cluster = cluster
         self._registry = cluster.registry
         self._steward = cluster.steward
         self._catalog = catalog
         self._journal = journal
+        self._leaders = leaders
         self._creating = asyncio.Lock()
 
     async def shards_for(self, growth: Growth, partitions: int) -> list[int]:
@@ -70,9 +74,8 @@ class ClusterPlacement:
         record = self._registry.shards.get(shard_id)
         if record and record.in_sync and not record.is_dropped:
             rows = [(each.start, each.stop) for each in queues]
-            arguments = shard_id, rows, self._journal.next_offset
-            await self._cluster.ask_leader(
-                shard_id, "drop", *arguments, patience_s=0, timeout_s=_DROP_S
+            await self._leaders.ask(
+                shard_id, "drop", shard_id, rows, patience_s=0, timeout_s=_DROP_S
             )
 
     def _shared(self, mode: FlushMode) -> dict[int, ShardRecord]:

@@ -12,7 +12,7 @@ from siltmq._broker.history.requests import Requests
 from siltmq._broker.messages.service import Messages
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._histogram import Durations
-from siltmq._storage.disk.devices import Activity, activity_of
+from siltmq._storage.disk.devices import DeviceActivity, activity_of
 
 
 class Counts(NamedTuple):
@@ -48,7 +48,7 @@ class DiskReading(NamedTuple):
     tier: str
     total_bytes: int
     free_bytes: int
-    activity: Activity | None
+    activity: DeviceActivity | None
 
 
 class Reading(NamedTuple):
@@ -69,7 +69,10 @@ class Reading(NamedTuple):
             at_s,
             Counts._make(counts),
             Times._make(map(Durations._make, times)),
-            [DiskReading._make((*each[:-1], each[-1] and Activity(*each[-1]))) for each in disks],
+            [
+                DiskReading._make((*each[:-1], each[-1] and DeviceActivity(*each[-1])))
+                for each in disks
+            ],
         )
 
     def pack(self) -> bytes:

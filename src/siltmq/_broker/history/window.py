@@ -7,7 +7,7 @@ from typing import Self
 
 from siltmq._broker.history.reading import Counts, DiskReading, Reading, Times
 from siltmq._histogram import Durations
-from siltmq._storage.disk.devices import Activity
+from siltmq._storage.disk.devices import DeviceActivity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +23,9 @@ class DiskWindow:
     utilisation: float | None = None
 
     @classmethod
-    def between(cls, before: Activity | None, now: DiskReading, duration_s: float) -> Self:
+    def between(cls, before: DeviceActivity | None, now: DiskReading, duration_s: float) -> Self:
         directory, tier, total_bytes, free_bytes, activity = now
-        did = Activity._make(map(sub, activity, before)) if activity and before else None
+        did = DeviceActivity._make(map(sub, activity, before)) if activity and before else None
         if did is None or min(did) < 0:  # the system's counters wrap
             return cls(
                 directory=directory, tier=tier, total_bytes=total_bytes, free_bytes=free_bytes

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from siltmq._cluster.etcd.access import Access
 from siltmq._cluster.etcd.failures import BusyError, RejectedError
-from siltmq._cluster.etcd.member import Json, Member
+from siltmq._cluster.etcd.member import EtcdMember, Json
 from siltmq._cluster.membership.store import DeniedError, UnreachableError
 
 log = logging.getLogger(__name__)
@@ -30,28 +30,28 @@ class Patience(NamedTuple):
 
 class Failover:
     def __init__(self, access: Access) -> None:
-        self._members = deque(Member(url, access) for url in access.urls)
+        self._members = deque(EtcdMember(url, access) for url in access.urls)
         self._attempts: set[asyncio.Task[Any]] = set()
         self._closed = False
         self.doubted = asyncio.Event()
         """Set, and replaced, when the current member is left or fails to answer."""
 
     @property
-    def current(self) -> Member:
+    def current(self) -> EtcdMember:
         return self._members[0]
 
     async def ask(
         self, path: str, request: Json, parse: Callable[[Json], T], patience: Patience
     ) -> T:
-        async def attempt(member: Member, rest_s: float) -> T:
+        async def attempt(member: EtcdMember, rest_s: float) -> T:
             await asyncio.sleep(rest_s)
             return await member.ask(path, request, parse)
 
         clock = asyncio.get_running_loop().time
         deadline = clock() + patience.total_s
         first, turns = self.current, self._members.copy()
-        running: dict[asyncio.Task[T], Member] = {}
-        failed: dict[Member, UnreachableError] = {}
+        running: dict[asyncio.Task[T], EtcdMember] = {}
+        failed: dict[EtcdMember, UnreachableError] = {}
         try:
             while (turns or running) and clock() < deadline and not self._closed:
                 if turns:
@@ -90,14 +90,16 @@ class Failover:
         if not task.cancelled():
             task.exception()  # Or asyncio would log that of an attempt which lost the race.
 
-    def _move(self, first: Member, answering: Member, why: UnreachableError | None) -> None:
+    def _move(self, first: EtcdMember, answering: EtcdMember, why: UnreachableError | None) -> None:
         # Of the calls that failed together, only one chooses the next member.
         if first is self.current and answering is not first:
             log.info("using etcd at %s (%s)", answering.url, why or _silence(first))
             self._doubt()
             self._members.rotate(-self._members.index(answering))
 
-    def _give_up(self, first: Member, failed: dict[Member, UnreachableError]) -> UnreachableError:
+    def _give_up(
+        self, first: EtcdMember, failed: dict[EtcdMember, UnreachableError]
+    ) -> UnreachableError:
         if self._closed:
             return UnreachableError("the connection to etcd is closed")
         if first is self.current:
@@ -116,5 +118,5 @@ class Failover:
         self.doubted = asyncio.Event()
 
 
-def _silence(member: Member) -> str:
+def _silence(member: EtcdMember) -> str:
     return f"no answer from etcd at {member.url}"

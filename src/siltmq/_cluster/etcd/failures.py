@@ -26,7 +26,7 @@ class AuthOffError(RejectedError):
     pass
 
 
-class CompactedError(RejectedError):
+class HistoryCompactedError(RejectedError):
     pass
 
 
@@ -45,7 +45,7 @@ _MEANINGS: dict[str, tuple[type[UnreachableError], str]] = {
     "authentication is not enabled": (AuthOffError, ""),
     "authentication failed": (DeniedError, "check etcd.user and etcd.password"),
     "permission denied": (DeniedError, "etcd.user needs a role with readwrite on etcd.prefix"),
-    "has been compacted": (CompactedError, ""),
+    "has been compacted": (HistoryCompactedError, ""),
     "lease not found": (NoLeaseError, ""),
     "space exceeded": (RejectedError, "compact and defragment it, then disarm its NOSPACE alarm"),
     "request is too large": _TOO_LARGE,

@@ -36,7 +36,7 @@ _KEEP_ALIVE = [
 ]
 
 
-class Member:
+class EtcdMember:
     """No call has a time limit. `parse` may fail in any way on a reply that is not etcd's."""
 
     def __init__(self, url: str, access: Access) -> None:

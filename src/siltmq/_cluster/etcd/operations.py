@@ -7,7 +7,7 @@ from base64 import b64decode, b64encode
 from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from siltmq._cluster.etcd.failover import Failover, Patience
-from siltmq._cluster.etcd.failures import CompactedError, NoLeaseError
+from siltmq._cluster.etcd.failures import HistoryCompactedError, NoLeaseError
 from siltmq._cluster.etcd.member import Json
 from siltmq._cluster.membership.store import Entry, UnreachableError
 
@@ -30,7 +30,7 @@ class EtcdStore:
 
     async def read_all(self) -> tuple[list[Entry], int]:
         for _ in range(_READ_ATTEMPTS - 1):
-            with contextlib.suppress(CompactedError):
+            with contextlib.suppress(HistoryCompactedError):
                 return await self._read_pages()
         return await self._read_pages()
 

@@ -20,7 +20,7 @@ class StrangerError(Exception):
     """The other end is no node of this cluster, or not the one that was dialled."""
 
 
-class Credentials(NamedTuple):
+class NodeCredentials(NamedTuple):
     secret: str
     node: int
     run: int
@@ -46,7 +46,7 @@ class Credentials(NamedTuple):
         return proof
 
 
-async def as_dialler(wire: Wire, me: Credentials, node: int) -> Proof:
+async def as_dialler(wire: Wire, me: NodeCredentials, node: int) -> Proof:
     """Raises StrangerError or ConnectionError."""
     me = me._replace(binding=wire.binding)
     challenge, nonce = await _next_message(wire), secrets.token_bytes(_NONCE_BYTES)
@@ -59,7 +59,7 @@ async def as_dialler(wire: Wire, me: Credentials, node: int) -> Proof:
     return proof
 
 
-async def as_listener(wire: Wire, me: Credentials) -> Proof:
+async def as_listener(wire: Wire, me: NodeCredentials) -> Proof:
     """Raises StrangerError or ConnectionError. The dialler goes on only after this has returned."""
     me, nonce = me._replace(binding=wire.binding), secrets.token_bytes(_NONCE_BYTES)
     wire.send(encode(Challenge(nonce)))

@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from siltmq._cluster.links import handshake
-from siltmq._cluster.links.handshake import Credentials, StrangerError
+from siltmq._cluster.links.handshake import NodeCredentials, StrangerError
 from siltmq._cluster.links.link import Link, Receiver
 from siltmq._cluster.links.messages import Answer, Call, Message
 from siltmq._cluster.links.network import Network, UnsafeError, Wire
-from siltmq._cluster.membership.registry import Registry
+from siltmq._cluster.membership.registry import ClusterRegistry
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ Method = Callable[..., Awaitable[Any]]
 
 class Peers:
     def __init__(
-        self, me: Credentials, registry: Registry, network: Network, timeout_s: float
+        self, me: NodeCredentials, registry: ClusterRegistry, network: Network, timeout_s: float
     ) -> None:
         self.links: dict[int, Link] = {}
         """Those that this node has dialled."""

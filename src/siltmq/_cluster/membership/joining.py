@@ -20,7 +20,7 @@ from siltmq._cluster.membership.records import (
     ShardRecord,
     key_of,
 )
-from siltmq._cluster.membership.registry import Registry
+from siltmq._cluster.membership.registry import ClusterRegistry
 from siltmq._cluster.membership.store import ABSENT, DeniedError, UnreachableError
 from siltmq._config import Settings
 from siltmq._errors import DamageError, StartupError
@@ -55,7 +55,7 @@ async def persistently(work: Callable[[], Awaitable[T]]) -> T:
 class Joining:
     """Each step may be repeated, also after a crash. They raise StartupError."""
 
-    def __init__(self, settings: Settings, registry: Registry, shards: LocalShards) -> None:
+    def __init__(self, settings: Settings, registry: ClusterRegistry, shards: LocalShards) -> None:
         self._settings = settings
         self._node = settings.node_id
         self._registry = registry

@@ -6,7 +6,7 @@ import math
 from contextlib import suppress
 
 from siltmq._cluster.membership.records import PRESENT, NodeRecord, Presence, key_of
-from siltmq._cluster.membership.registry import Registry
+from siltmq._cluster.membership.registry import ClusterRegistry
 from siltmq._cluster.membership.store import UnreachableError
 from siltmq._errors import StartupError
 
@@ -19,8 +19,10 @@ _EXPIRY_SLACK_S = 2
 _EXPIRIES_OF_A_WIPED_NODE = 6
 
 
-class Lease:
-    def __init__(self, registry: Registry, node: int, me: Presence, timeout_s: float) -> None:
+class NodeLease:
+    def __init__(
+        self, registry: ClusterRegistry, node: int, me: Presence, timeout_s: float
+    ) -> None:
         self._registry = registry
         self._store = registry.store
         self._node = node

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 _RETRY_S = 0.25
 
 
-class Registry:
+class ClusterRegistry:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.cluster: ClusterRecord | None = None

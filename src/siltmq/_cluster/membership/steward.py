@@ -19,7 +19,7 @@ from siltmq._cluster.membership.records import (
     ShardRecord,
     key_of,
 )
-from siltmq._cluster.membership.registry import Registry
+from siltmq._cluster.membership.registry import ClusterRegistry
 from siltmq._cluster.membership.store import ABSENT, UnreachableError
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._loop.bounded import run_bounded
@@ -28,7 +28,7 @@ INTERNAL_FACTOR = 3
 
 
 class Steward:
-    def __init__(self, registry: Registry, rng: random.Random) -> None:
+    def __init__(self, registry: ClusterRegistry, rng: random.Random) -> None:
         self._registry = registry
         self._rng = rng
 
@@ -132,7 +132,8 @@ class Steward:
         if is_draining and (left := len(self.sites().keys() - {node})) < most:
             raise RefusedError(
                 ErrorCode.INVALID_REQUEST,
-                f"that would leave {left} node(s) for {most} replica(s); add a node first",
+                f"that would leave {_nodes(left)} for a replication factor of {most};"
+                " add a node first",
             )
         async with self._etcd():
             while (old := registry.nodes.get(node)) and old.is_draining != is_draining:
@@ -162,7 +163,7 @@ class Steward:
         if not 1 <= factor <= count:
             raise RefusedError(
                 ErrorCode.INVALID_REPLICATION_FACTOR,
-                f"a replication factor of {factor} is not possible on {count} node(s)",
+                f"a replication factor of {factor} is not possible on {_nodes(count)}",
             )
 
     def check_target(self, nodes: Sequence[int]) -> None:
@@ -237,6 +238,10 @@ class Steward:
         except UnreachableError as error:
             message = f"this needs etcd, which doesn't answer: {error}"
             raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, message) from None
+
+
+def _nodes(count: int) -> str:
+    return "1 node" if count == 1 else f"{count} nodes"
 
 
 def _with_target(target: Target, old: ShardRecord) -> ShardRecord:

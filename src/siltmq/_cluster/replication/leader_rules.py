@@ -42,7 +42,7 @@ class Urge(Enum):
 
 
 @dataclass(slots=True)
-class Progress:
+class FollowerProgress:
     copy: int | None = None
     run: int = 0
     durable: int = 0
@@ -74,7 +74,7 @@ class LeaderRules:
         self.commit = 0
         self.vouch_limit = 0
         self.proposal: Proposal | None = None
-        self.followers: dict[int, Progress] = {}
+        self.followers: dict[int, FollowerProgress] = {}
         self.live = frozenset(record.in_sync)
         """The members that are alive and have caught up, as of the last `review`."""
         self.lacks_replicas = False
@@ -91,7 +91,7 @@ class LeaderRules:
         self._began_s = self._whole_s = now_s
         self._max_lag_s = max_lag_s
         self._rests_until_s = now_s
-        self._awaited: Sequence[Progress] | None = None
+        self._awaited: Sequence[FollowerProgress] | None = None
         self._list_awaited()
 
     @property
@@ -129,7 +129,7 @@ class LeaderRules:
         old = self.followers.get(node)
         is_member = self.record.in_sync.get(node) == copy and not (old and old.is_lost)
         since_s = now_s if old is None or old.behind_since_s is None else old.behind_since_s
-        self.followers[node] = Progress(
+        self.followers[node] = FollowerProgress(
             copy,
             run,
             behind_since_s=since_s if is_member else now_s - self._max_lag_s,
@@ -152,7 +152,7 @@ class LeaderRules:
 
     def lose(self, node: int) -> None:
         """It has hung up, or has to be rebuilt."""
-        each = self.followers.setdefault(node, Progress())
+        each = self.followers.setdefault(node, FollowerProgress())
         each.is_lost, each.is_joining = True, False
         self._list_awaited()
 
@@ -221,7 +221,7 @@ class LeaderRules:
         )
 
     @staticmethod
-    def _is_within(each: Progress, lag_s: float, now_s: float) -> bool:
+    def _is_within(each: FollowerProgress, lag_s: float, now_s: float) -> bool:
         since_s = each.behind_since_s
         return not each.is_lost and (since_s is None or now_s - since_s < lag_s)
 

@@ -1,7 +1,7 @@
 """Which of this node's shards a consumer may read, and whether it has a nearer node (KIP-392)."""
 
 from siltmq._cluster.host import Host
-from siltmq._cluster.replication.replicas import Replicas
+from siltmq._cluster.replication.replicas import LocalReplicas
 from siltmq._errors import ErrorCode
 from siltmq._kernels.plan import Source
 
@@ -9,7 +9,7 @@ _ELSEWHERE = Source.refusing(ErrorCode.NOT_LEADER_OR_FOLLOWER)
 
 
 class Readers:
-    def __init__(self, host: Host, replicas: Replicas) -> None:
+    def __init__(self, host: Host, replicas: LocalReplicas) -> None:
         self._host = host
         self._replicas = replicas
         self._by_rack: dict[str, list[Source | None]] = {}

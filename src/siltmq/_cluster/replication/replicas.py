@@ -18,7 +18,7 @@ from siltmq._loop.turns import Turns
 _IDLE_PER_TICK = 200
 
 
-class Replicas:
+class LocalReplicas:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._by_id: dict[int, Replica] = {}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 _BLOCK_DEVICES = Path("/sys/dev/block")
 
 
-class Activity(NamedTuple):
+class DeviceActivity(NamedTuple):
     """Since the machine started, by all programs."""
 
     reads: int
@@ -17,7 +17,7 @@ class Activity(NamedTuple):
     busy_s: float
 
 
-def activity_of(directory: Path, devices: Path = _BLOCK_DEVICES) -> Activity | None:
+def activity_of(directory: Path, devices: Path = _BLOCK_DEVICES) -> DeviceActivity | None:
     """None except on Linux, and for a file system that has no one device, as NFS or an overlay."""
     try:
         device = directory.stat().st_dev
@@ -25,4 +25,4 @@ def activity_of(directory: Path, devices: Path = _BLOCK_DEVICES) -> Activity | N
         reads, _, _, read_ms, writes, _, _, write_ms, _, busy_ms, *_ = map(int, text.split())
     except (OSError, ValueError):
         return None
-    return Activity(reads, read_ms / 1000, writes, write_ms / 1000, busy_ms / 1000)
+    return DeviceActivity(reads, read_ms / 1000, writes, write_ms / 1000, busy_ms / 1000)

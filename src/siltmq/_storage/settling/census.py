@@ -12,7 +12,7 @@ from siltmq._storage.positions import segment_of
 from siltmq._storage.shard import Shard
 
 
-class Usage(NamedTuple):
+class FileUsage(NamedTuple):
     entries: int
     size: int
     """Of its batches."""
@@ -35,7 +35,7 @@ class Usage(NamedTuple):
 class Findings:
     manifest: Manifest
     active_segment: int
-    files: dict[int, Usage]
+    files: dict[int, FileUsage]
     is_whole: bool
     """The index accounts for every live offset, so a file that it doesn't point into is dead."""
     census: Census
@@ -64,19 +64,19 @@ async def take_census(shard: Shard) -> Findings:
         is_whole = cuts == ledger.cuts and census.live_offsets == offsets
         files, turns = {}, Turns(1024)
         for number in sorted(horizon.numbers):
-            files[number] = Usage(*census.usage(number))
+            files[number] = FileUsage(*census.usage(number))
             await turns.step()
         return Findings(manifest, active, files, is_whole, census)
 
     return await shard.index.survey(count)
 
 
-async def usage_in(shard: Shard, horizon: Horizon) -> list[Usage]:
+async def usage_in(shard: Shard, horizon: Horizon) -> list[FileUsage]:
     """Of a horizon's segments, which costs only as much as they have entries."""
     policies, now_ms = shard.environment.policies, shard.environment.clock()
     census = Census(shard.ledger, policies, None, horizon.numbers, (), now_ms)
     await _fill(census, horizon)
-    return [Usage(*census.usage(number)) for number in sorted(horizon.numbers)]
+    return [FileUsage(*census.usage(number)) for number in sorted(horizon.numbers)]
 
 
 async def _fill(census: Census, horizon: Horizon) -> None:

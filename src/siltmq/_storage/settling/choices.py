@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from siltmq._storage.files.manifest import Settled
 from siltmq._storage.index.merging import choose_merge
 from siltmq._storage.policy import COMPACTED_GROUP
-from siltmq._storage.settling.census import Usage
+from siltmq._storage.settling.census import FileUsage
 from siltmq._storage.settling.compaction import MAX_INPUTS
 from siltmq._storage.shard import Shard
 from siltmq._storage.state.shard_state import Seal
@@ -26,18 +26,18 @@ def is_clustered(shard: Shard, seal: Seal) -> bool:
     )
 
 
-def expires_soon(usage: Usage, written_ms: int, now_ms: int) -> bool:
+def expires_soon(usage: FileUsage, written_ms: int, now_ms: int) -> bool:
     return usage.expiry_ms - now_ms <= max(_SOON_MS, (usage.expiry_ms - written_ms) // 10)
 
 
-def is_wasteful(usage: Usage, *, is_remote: bool = False) -> bool:
+def is_wasteful(usage: FileUsage, *, is_remote: bool = False) -> bool:
     """Retention that eats a file by degrees waits for half, so that little is copied twice."""
     if is_remote:
         return 2 * usage.finished >= usage.size > 0
     return 2 * usage.live <= usage.size > 0 or 10 * usage.finished >= usage.size > 0
 
 
-def should_seal(shard: Shard, usage: Usage, now_ms: int) -> bool:
+def should_seal(shard: Shard, usage: FileUsage, now_ms: int) -> bool:
     """For the active segment, whose space can't come back before that."""
     if usage.overdue_ms <= now_ms or (usage.size and not usage.live):
         return True
@@ -47,7 +47,7 @@ def should_seal(shard: Shard, usage: Usage, now_ms: int) -> bool:
     )
 
 
-def is_misfiled(record: Settled | None, usage: Usage) -> bool:
+def is_misfiled(record: Settled | None, usage: FileUsage) -> bool:
     """Compacted queues must have settled files to themselves."""
     is_compacted = record is not None and record.group == COMPACTED_GROUP
     return usage.compacted != (usage.live if is_compacted else 0)

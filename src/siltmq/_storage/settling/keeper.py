@@ -10,7 +10,7 @@ from siltmq._storage.files.manifest import Settled, Tier
 from siltmq._storage.files.settled import FileDamageError, ReplacedError
 from siltmq._storage.positions import FIRST_SETTLED, is_settled, segment_of
 from siltmq._storage.settling import choices
-from siltmq._storage.settling.census import Findings, Usage, take_census, usage_in
+from siltmq._storage.settling.census import FileUsage, Findings, take_census, usage_in
 from siltmq._storage.settling.compaction import MAX_INPUTS, compact, due_files
 from siltmq._storage.settling.cover import Cover
 from siltmq._storage.settling.rewriting import file_bytes, make_way, rewrite, settle
@@ -300,7 +300,7 @@ class Keeper:
             self._live_when_unsound[number] = live
             self._files.unsound.remove(number)
 
-    def _is_left_to_expire(self, number: int, usage: Usage) -> bool:
+    def _is_left_to_expire(self, number: int, usage: FileUsage) -> bool:
         if number in self._wanted or (usage.live and number in self.leaving):
             return False
         now_ms, settings = self._environment.clock(), self._environment.settings

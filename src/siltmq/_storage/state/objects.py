@@ -23,7 +23,7 @@ Step = Literal["begin", "announce", "retire", "forget"]
 _ENTRIES_PER_TURN = 1024
 
 
-class Entry(NamedTuple):
+class ObjectEntry(NamedTuple):
     """An object, and the last frame about it."""
 
     step: Step
@@ -38,23 +38,25 @@ def payload_of(step: Step, locations: Sequence[str], record: Settled | None = No
     return json.dumps([step, locations, record]).encode()
 
 
-def entries_in(frame: Frame) -> Iterator[Entry]:
+def entries_in(frame: Frame) -> Iterator[ObjectEntry]:
     step, locations, record = json.loads(bytes(frame.payload))
     for location in locations:
-        yield Entry(step, frame.end, frame.header.epoch, location, record and Settled(*record))
+        yield ObjectEntry(
+            step, frame.end, frame.header.epoch, location, record and Settled(*record)
+        )
 
 
 class ObjectTable:
     """By name, since a bucket may be moved; and in the order of the log."""
 
     def __init__(self) -> None:
-        self.begun: dict[str, Entry] = {}
-        self.announced: dict[str, Entry] = {}
-        self.retired: dict[str, Entry] = {}
+        self.begun: dict[str, ObjectEntry] = {}
+        self.announced: dict[str, ObjectEntry] = {}
+        self.retired: dict[str, ObjectEntry] = {}
         self.changes = 0
         self._after = {"begin": self.begun, "announce": self.announced, "retire": self.retired}
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ObjectEntry]:
         return [*self.begun.values(), *self.announced.values(), *self.retired.values()]
 
     def apply(self, frame: Frame) -> None:
@@ -64,9 +66,9 @@ class ObjectTable:
     def load(self, lines: Bytes) -> None:
         for line in bytes(lines).splitlines():
             for step, end, epoch, location, record in json.loads(line):
-                self._enter(Entry(step, end, epoch, location, record and Settled(*record)))
+                self._enter(ObjectEntry(step, end, epoch, location, record and Settled(*record)))
 
-    def _enter(self, entry: Entry) -> None:
+    def _enter(self, entry: ObjectEntry) -> None:
         self.changes += 1
         name = name_of(entry.location)
         for entries in self._after.values():
@@ -75,7 +77,7 @@ class ObjectTable:
             self._after[entry.step][name] = entry
 
 
-async def encode_entries(entries: Sequence[Entry]) -> list[bytes]:
+async def encode_entries(entries: Sequence[ObjectEntry]) -> list[bytes]:
     """Lines for `ObjectTable.load`."""
     lines = list[bytes]()
     for first in range(0, len(entries), _ENTRIES_PER_TURN):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from siltmq._storage.files.manifest import Settled
 from siltmq._storage.files.settled import ReplacedError
 from siltmq._storage.files.shard_files import ShardFiles
-from siltmq._storage.state.objects import Entry, ObjectTable
+from siltmq._storage.state.objects import ObjectEntry, ObjectTable
 from siltmq._storage.tiers.places import name_of
 
 _MAX_VAIN_ATTEMPTS = 4
@@ -23,7 +23,7 @@ class AdoptedObjects:
         self._changes = -1
         self._held: dict[str, int] = {}
         self._retired = frozenset[int]()
-        self._unadopted: list[Entry] = []
+        self._unadopted: list[ObjectEntry] = []
 
     @property
     def retired(self) -> frozenset[int]:
@@ -32,7 +32,7 @@ class AdoptedObjects:
         return self._retired
 
     @property
-    def unadopted(self) -> list[Entry]:
+    def unadopted(self) -> list[ObjectEntry]:
         """The announced objects that are not listed yet, oldest first."""
         self._refresh()
         return self._unadopted

@@ -24,7 +24,7 @@ from siltmq._storage.positions import is_settled, segment_of
 from siltmq._storage.settling.cover import CompactedError, Cover
 from siltmq._storage.settling.keeper import Keeper
 from siltmq._storage.shard import Shard
-from siltmq._storage.state.objects import Entry, payload_of
+from siltmq._storage.state.objects import ObjectEntry, payload_of
 from siltmq._storage.tiers.books import list_object
 from siltmq._storage.tiers.places import Place, home_of, name_of
 from siltmq._storage.tiers.store import StoreError
@@ -38,7 +38,7 @@ class UnfitError(StoreError):
     """One object is missing or wrong, which says nothing of the others."""
 
 
-async def adopt(keeper: Keeper, place: Place, entry: Entry) -> None:
+async def adopt(keeper: Keeper, place: Place, entry: ObjectEntry) -> None:
     """Unless it has to wait. An OSError is the store's fault, and any other error the shard's."""
     shard, name, announced = keeper.shard, name_of(entry.location), entry.record
     assert announced
@@ -62,7 +62,7 @@ async def adopt(keeper: Keeper, place: Place, entry: Entry) -> None:
         _retire(shard, entry, "its messages have been compacted")
 
 
-def _retire(shard: Shard, entry: Entry, why: str) -> bool:
+def _retire(shard: Shard, entry: ObjectEntry, why: str) -> bool:
     """A leader can upload nothing until it is rid of an object that it cannot adopt."""
     # Without retired objects, all that this one holds lies in the leader's own files.
     if not shard.standing.is_established or shard.adopted.retired:

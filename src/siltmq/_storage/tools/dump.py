@@ -31,7 +31,7 @@ from siltmq._storage.positions import (
     segment_of,
 )
 from siltmq._storage.state.notes import decode_notes
-from siltmq._storage.state.objects import Entry, entries_in
+from siltmq._storage.state.objects import ObjectEntry, entries_in
 from siltmq._storage.state.shard_state import ShardState
 
 Item = dict[str, object]
@@ -129,7 +129,7 @@ def _changes(frame: Frame) -> Iterator[Item]:
         yield {"item": "taken", "queue": queue, "first": first, "end": end}
 
 
-def _object(entry: Entry) -> Item:
+def _object(entry: ObjectEntry) -> Item:
     item: Item = {"item": "object", "step": entry.step, "name": entry.location}
     if record := entry.record:
         fields = "size", "shares", "group", "first_segment", "end_segment"

@@ -1,4 +1,4 @@
-"""What the leaders of the catalog, the groups and the data shards ask of each other."""
+"""What the leaders of the catalog, the groups and the data shards ask each other about queues."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,47 +6,31 @@ from functools import partial
 from typing import Any
 
 from siltmq._broker.catalog.state import Catalog
-from siltmq._broker.clustered.office import Office
 from siltmq._broker.groups import GroupCoordinator
+from siltmq._broker.leaders import Leaders
 from siltmq._broker.transactions import TransactionCoordinator
-from siltmq._cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD
+from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._cluster.node import ClusterNode
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.ledger import Ledger
 
-_CATALOG_S = 5.0
-_PATIENCE_S = 2.0
-_TIMEOUT_S = 30.0
-
 Ranges = Sequence[tuple[int, int]]
 
 
-class Errands:
-    """Each carries the asker's offset in the catalog, and waits until the other node is as far."""
-
+class QueueCalls:
     def __init__(
-        self, cluster: ClusterNode, catalog: Catalog, office: Office, groups: GroupCoordinator
+        self, cluster: ClusterNode, catalog: Catalog, leaders: Leaders, groups: GroupCoordinator
     ) -> None:
         self._cluster = cluster
         self._catalog = catalog
-        self._office = office
+        self._leaders = leaders
         self._groups = groups
 
     def answer_peers(self, transactions: TransactionCoordinator) -> None:
-        self._cluster.peers.methods |= {
-            "drop": self._drop,
-            "forget queues": self._forget_queues,
-            "consumed offsets": self._consumed_offsets,
-            "clamp offsets": partial(self._clamp_offsets, transactions),
-        }
-
-    async def prepare_coordinator(self) -> None:
-        """With an older catalog than its forerunner's, it would deny offsets that are stored."""
-        offset = await self._cluster.ask_leader(
-            CATALOG_SHARD, "catalog offset", patience_s=_PATIENCE_S, timeout_s=_PATIENCE_S
-        )
-        await self._office.reach(offset, _PATIENCE_S)
-        await self._groups.load_groups()
+        self._leaders.serve("drop", self._drop)
+        self._leaders.serve("forget queues", self._forget_queues)
+        self._leaders.serve("consumed offsets", self._consumed_offsets)
+        self._leaders.serve("clamp offsets", partial(self._clamp_offsets, transactions))
 
     async def forget_queues(self, ranges: Sequence[range]) -> None:
         await self._ask_coordinator("forget queues", [(each.start, each.stop) for each in ranges])
@@ -72,33 +56,30 @@ class Errands:
                 await self._cluster.steward.mark_clamped(shard.id, leading.epoch)
 
     async def _ask_coordinator(self, method: str, *arguments: object) -> Any:
-        arguments = *arguments, self._office.journal.next_offset
-        return await self._cluster.ask_leader(
-            COORDINATOR_SHARD, method, *arguments, patience_s=0, timeout_s=_TIMEOUT_S
-        )
+        return await self._leaders.ask(COORDINATOR_SHARD, method, *arguments, patience_s=0)
 
-    async def _drop(self, shard_id: int, ranges: Ranges, offset: int) -> None:
-        await self._office.reach(offset, _CATALOG_S)  # or it would take more for these queues
+    async def _drop(self, shard_id: int, ranges: Ranges) -> None:
+        """Its catalog is as far as the asker's, so it takes no more for these queues."""
         shard = self._cluster.host.shards.get(shard_id)
         if shard is None:
             raise RefusedError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
         await shard.drop([range(*each) for each in ranges])
 
-    async def _forget_queues(self, ranges: Ranges, offset: int) -> None:
-        await self._be_coordinator(offset)
+    async def _forget_queues(self, ranges: Ranges) -> None:
+        self._groups.check_available()
         await self._groups.forget_queues([range(*each) for each in ranges])
         self._groups.check_available()
 
-    async def _consumed_offsets(self, offset: int) -> bytes:
-        await self._be_coordinator(offset)
+    async def _consumed_offsets(self) -> bytes:
+        self._groups.check_available()
         # A coordinator that has been replaced may not know of a new group.
         await self._groups.confirm()
         return await self._groups.consumed_offsets(self._catalog.topics_awaiting_groups())
 
     async def _clamp_offsets(
-        self, transactions: TransactionCoordinator, shard_id: int, queues: bytes, offset: int
+        self, transactions: TransactionCoordinator, shard_id: int, queues: bytes
     ) -> None:
-        await self._be_coordinator(offset)
+        self._groups.check_available()
         ledger = Ledger()
         ledger.load(queues)
 
@@ -111,7 +92,3 @@ class Errands:
         await transactions.clamp_offsets(end_of)
         await self._groups.clamp_offsets([ledger], end_of)
         await self._groups.confirm()
-
-    async def _be_coordinator(self, offset: int) -> None:
-        await self._office.reach(offset, _CATALOG_S)
-        self._groups.check_available()
