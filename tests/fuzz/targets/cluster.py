@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from siltmq._cluster.links import messages
-from siltmq._cluster.links.handshake import Credentials, StrangerError
+from siltmq._cluster.links.handshake import NodeCredentials, StrangerError
 from siltmq._errors import MalformedError
 from tests.fuzz.inputs import RAW, SEALED, exact, sealing, sized
 from tests.fuzz.target import target
@@ -15,7 +15,7 @@ def _seeds():
     for message in (
         messages.Ping(),
         messages.Challenge(_NONCE),
-        Credentials("another secret", 2, 7).prove("dialler", _NONCE, 1, _NONCE),
+        NodeCredentials("another secret", 2, 7).prove("dialler", _NONCE, 1, _NONCE),
         messages.Call(1, "method", ("t", b"k", None, 0.5, {1: (2, 3)})),
         messages.Follow(2, 1, 5, 9, 1 << 40, ((4, 0), (5, 99)), 0, False),
         messages.Frames(2, 1, 1 << 40, 0),
@@ -33,6 +33,6 @@ def node_message(data):
     except MalformedError:
         return False
     with suppress(StrangerError):
-        Credentials("secret", 1, 7).check("dialler", message, _NONCE)
+        NodeCredentials("secret", 1, 7).check("dialler", message, _NONCE)
         raise AssertionError("a stranger was taken for a node")
     return True
