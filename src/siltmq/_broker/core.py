@@ -197,17 +197,21 @@ class BrokerCore(Parts):
         return bool(self.member and self.member.cluster.is_marooned())
 
     def problems(self) -> list[str]:
-        """Damage and failures that an operator must look at."""
+        """All that an operator must look at."""
         spaces = self.shards.environment.spaces.values()
         full = [f"the disk of {space.directory} is full" for space in spaces if space.is_full]
+        return full + self.faults() + (self.member.operations.lapses() if self.member else [])
+
+    def faults(self) -> list[str]:
+        """Damage and failures, but not a full disk or a replica that is behind."""
         stalls = [shard.log.stall for shard in self.shards if shard.log.stall]
         tiers = self.shards.environment.tiers.problems()
-        cluster = self.member.problems() if self.member else []
+        cluster = self.member.faults() if self.member else []
         # A group's own settings can cause those, which must not make the broker look ill to others.
         others = self.work.problems() if len(self.access.tenants.by_name) == 1 else []
         others += self.access.problems()
         others += self.keyring.problems() if self.keyring else []
-        return self.shards.problems() + full + stalls + tiers + cluster + others
+        return self.shards.problems() + stalls + tiers + cluster + others
 
     def message_counts(self) -> tuple[int, int]:
         """In and out, since the start. Unlike `statistics`, it costs nothing."""

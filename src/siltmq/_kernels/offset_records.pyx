@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 from . cimport batch as b
 from .crc cimport extend_crc
 from .memory cimport store32, store64
+from .record cimport write_varlong
 
 
 cdef inline uint64_t zigzag(int64_t value) noexcept:
@@ -23,13 +24,7 @@ cdef inline size_t varint_size(int64_t value) noexcept:
 
 
 cdef inline uint8_t* write_varint(uint8_t* at, int64_t value) noexcept:
-    cdef uint64_t raw = zigzag(value)
-    while raw >= 0x80:
-        at[0] = raw & 0x7F | 0x80
-        at += 1
-        raw >>= 7
-    at[0] = raw
-    return at + 1
+    return at + write_varlong(at, value)
 
 
 @cython.final

@@ -6,7 +6,8 @@ import pytest
 
 from siltmq._broker.access import scram as scram_module
 from siltmq._broker.access.logins import REMEMBERED_MS
-from siltmq._broker.access.slowing import ATTEMPTS_PER_DELAY, FREE_FAILURES, Recent
+from siltmq._broker.access.recent import Recent
+from siltmq._broker.access.slowing import ATTEMPTS_PER_DELAY, FREE_FAILURES
 from siltmq._errors import ErrorCode, RefusedError
 from tests.broker.access.scenes import (
     SHA_256,

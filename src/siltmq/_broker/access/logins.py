@@ -16,9 +16,10 @@ from siltmq._broker.access.checks import MAX_NAME_CHARACTERS, plain_host
 from siltmq._broker.access.credentials import TOKEN_PREFIX, owner_of, token_digest, token_id_of
 from siltmq._broker.access.decoys import Decoys
 from siltmq._broker.access.model import Mechanism, Proof, User, Verifier
+from siltmq._broker.access.recent import Recent
 from siltmq._broker.access.scram import ScramExchange
 from siltmq._broker.access.sealing import SETTING, Seals
-from siltmq._broker.access.slowing import Recent, Slowing
+from siltmq._broker.access.slowing import Slowing
 from siltmq._broker.access.verifiers import Hasher
 from siltmq._errors import ErrorCode, RefusedError
 

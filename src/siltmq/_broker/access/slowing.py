@@ -6,13 +6,9 @@ An address's attempts also stand in a line. A user's do not, since a stranger co
 
 import asyncio
 import ipaddress
-from collections.abc import Hashable
-from typing import Generic, TypeVar
 
+from siltmq._broker.access.recent import Recent
 from siltmq._clock import Clock
-
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
 
 FREE_FAILURES = 3
 ATTEMPTS_PER_DELAY = 16
@@ -25,27 +21,6 @@ _FORGIVEN_MS = 10_000
 _MAX_FAILURES = 30
 _FAMILIAR_MS = 24 * 3600 * 1000
 _MAX_ENTRIES = 20_000
-
-
-class Recent(Generic[K, V]):
-    """A table that forgets what was put longest ago, half of its size at a time."""
-
-    def __init__(self, size: int) -> None:
-        self._half = size // 2
-        self._new: dict[K, V] = {}
-        self._old: dict[K, V] = {}
-
-    def __len__(self) -> int:
-        return len(self._new) + len(self._old)
-
-    def get(self, key: K) -> V | None:
-        found = self._new.get(key)
-        return self._old.get(key) if found is None else found
-
-    def put(self, key: K, value: V) -> None:
-        if len(self._new) >= self._half and key not in self._new:
-            self._old, self._new = self._new, {}
-        self._new[key] = value
 
 
 def _network_of(host: str) -> str:

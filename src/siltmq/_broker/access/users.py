@@ -15,9 +15,9 @@ from siltmq._broker.access.acls import acl_text, check_acl_room, require_alter
 from siltmq._broker.access.caller import Caller
 from siltmq._broker.access.editing import AccessEditor
 from siltmq._broker.access.model import Mechanism, User
+from siltmq._broker.access.recent import Recent
 from siltmq._broker.access.rules import USER_PREFIX, Acl, Operation, Resource, full_rights
 from siltmq._broker.access.shedding import Edit, Shedding
-from siltmq._broker.access.slowing import Recent
 from siltmq._broker.access.state import AccessState
 from siltmq._broker.access.verifiers import MAX_ITERATIONS, MIN_ITERATIONS, Hasher, verifier_of
 from siltmq._broker.journal import Record

@@ -188,10 +188,10 @@ class ClusterMember:
         for office in self._offices.values():
             await office.close()
 
-    def problems(self) -> list[str]:
+    def faults(self) -> list[str]:
         office = self._offices[CATALOG_SHARD]
         behind = [] if office.is_current else ["this node's catalog may be behind"]
-        return self.operations.problems() + behind
+        return self.operations.faults() + behind
 
     def _note_shard(self, shard_id: int) -> None:
         if office := self._offices.get(shard_id):

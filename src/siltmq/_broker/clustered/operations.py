@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from siltmq._broker.catalog.partition_tally import PartitionTally
 from siltmq._broker.clustered.status import (
-    NOT_IN_SYNC,
     ClusterStatus,
     NodeStatus,
     ShardStatus,
@@ -100,11 +99,19 @@ class Operations:
             shards=shards,
         )
 
-    def problems(self) -> list[str]:
-        """With none, this node is a full member, and the next one may be restarted.
+    def faults(self) -> list[str]:
+        """With none of these and no lapses, the next node may be restarted.
 
-        Neither another node's absence nor a replica that is still being added is a problem here.
+        Neither another node's absence nor a replica that is still being added counts.
         """
+        stuck = _about(self._ailing_shards()[1], "too few replicas are in sync to commit")
+        return [*self._trouble_with_etcd(), *stuck]
+
+    def lapses(self) -> list[str]:
+        return list(_about(self._ailing_shards()[0], "this node's replica is not in sync"))
+
+    def _ailing_shards(self) -> tuple[list[str], list[str]]:
+        """The names of those that this node is behind in, and of those that it can't commit."""
         me, behind, stuck = self._cluster.host.node, [], []
         for replica in self._cluster.replicas:
             record, following = self._registry.shards.get(replica.id), replica.following
@@ -113,11 +120,7 @@ class Operations:
                     stuck += [record.name] if replica.leading.rules.lacks_replicas else []
                 elif not (following and following.is_served) or me in record.lagging:
                     behind.append(record.name)
-        return [
-            *self._trouble_with_etcd(),
-            *_about(behind, NOT_IN_SYNC),
-            *_about(stuck, "too few replicas are in sync to commit"),
-        ]
+        return behind, stuck
 
     def _trouble_with_etcd(self) -> list[str]:
         if self._registry.outage:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-NOT_IN_SYNC = "this node's replica is not in sync"
 """How one of a node's problems begins."""
 
 

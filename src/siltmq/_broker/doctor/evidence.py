@@ -101,7 +101,8 @@ class NodeEvidence(NamedTuple):
     setup: Setup
     open_files: OpenFiles
     swap: Swap | None = None
-    problems: Sequence[str] = ()
+    faults: Sequence[str] = ()
+    """Without what has a cause of its own."""
     steps: Sequence[Step] = ()
     """The oldest first."""
     disks: Sequence[Disk] = ()

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from siltmq._broker.core import BrokerCore
 
 _MAX_STEPS = 30
-_MAX_PROBLEMS = 20
+_MAX_FAULTS = 20
 _MAX_THROTTLES = 20
 
 
@@ -46,7 +46,7 @@ async def describe_node(core: "BrokerCore", root: Path) -> NodeEvidence:
         ),
         open_files=await read_open_files(root),
         swap=read_swap(root),
-        problems=core.problems()[:_MAX_PROBLEMS],
+        faults=core.faults()[:_MAX_FAULTS],
         steps=steps,
         disks=await _disks(core, readings),
         braking_bytes=core.housekeeping.upkeep.unsettled_bytes() if is_braking else None,

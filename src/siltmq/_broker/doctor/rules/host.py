@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from siltmq._broker.clustered.status import NOT_IN_SYNC
 from siltmq._broker.doctor.evidence import NodeEvidence
 from siltmq._broker.doctor.figures import counted, number, percent, size
 from siltmq._broker.doctor.report import Cause, Finding
@@ -22,16 +21,13 @@ SWAPPED_BYTES = 16 * MIB
 
 
 def faults(node: NodeEvidence) -> Iterator[Finding]:
-    """Without those that have a cause of their own."""
-    full = (f"the disk of {disk.directory} is full" for disk in node.disks if disk.is_full)
-    named_elsewhere = NOT_IN_SYNC, *full
-    if problems := [each for each in node.problems if not each.startswith(named_elsewhere)]:
+    if node.faults:
         yield Finding(
             cause=Cause.FAULT,
             severity="critical",
             node=node.node,
             summary=f"Node {node.node} fails its health check.",
-            evidence=problems,
+            evidence=list(node.faults),
             remedy="Mend what is named; the node's log has more. For damage, stop it and run"
             " `siltmq check DIR`;"
             " a restart does not mend that. A shard whose fsync failed takes writes again after a"
