@@ -35,6 +35,21 @@ _MAX_IN_FLIGHT_BYTES = 32 << 20
 
 
 class Connection:
+    __slots__ = (
+        "_allows_overlap",
+        "_certificate_name",
+        "_commons",
+        "_context",
+        "_login",
+        "_loop",
+        "_max_request_bytes",
+        "_replies",
+        "_scheduler",
+        "_throttle",
+        "in_flight",
+        "link",
+    )
+
     def __init__(self, commons: Commons) -> None:
         self._commons = commons
         self._scheduler = commons.broker.priorities.scheduler

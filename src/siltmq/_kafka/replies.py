@@ -33,6 +33,8 @@ class InFlight:
 
 
 class Replies:
+    __slots__ = ("_link", "_on_ended", "_request_times", "in_flight", "in_flight_bytes")
+
     def __init__(
         self, link: Link, request_times: Mapping[str, PhaseTimes], on_ended: Callable[[], None]
     ) -> None:

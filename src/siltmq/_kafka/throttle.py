@@ -21,6 +21,8 @@ _RECHECK_S = 0.5
 
 
 class Throttle:
+    __slots__ = ("_context", "_limits", "_timer", "is_holding", "on_release", "untried_keys")
+
     def __init__(self, context: Context) -> None:
         self.is_holding = False
         """No request may start."""

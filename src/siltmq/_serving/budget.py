@@ -31,6 +31,11 @@ class Budget:
     def under_pressure(self) -> bool:
         return bool(self._waiting) or self.used_bytes > self._limit_bytes
 
+    @property
+    def may_press(self) -> bool:
+        """Some tenant, since one of low priority can take half."""
+        return self.under_pressure or 2 * self.used_bytes > self._limit_bytes
+
     def presses(self, share: Share | None = None) -> bool:
         """Memory is short for that tenant, which by default is the one whose step this is."""
         return self.under_pressure or self._memory.is_greedy(share or self._scheduler.running)

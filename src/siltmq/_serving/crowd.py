@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 SWEEP_S = 0.5
 # While memory is short, a connection that holds some has this long to make progress.
 _PRESSED_STALL_MS = 1000
+# Otherwise connections are looked at only so often within a timeout, since there may be very many.
+_LOOKS_PER_TIMEOUT = 8
 
 
 class Guest(Protocol):
@@ -36,7 +38,7 @@ class _Seen(NamedTuple):
     """A connection's state at a sweep, and since when it has been that."""
 
     state: tuple[int, bool, bool, bool]
-    since: float
+    since_s: float
 
 
 class Crowd(Generic[GuestT]):
@@ -48,6 +50,12 @@ class Crowd(Generic[GuestT]):
         self._budget = budget
         self._connections: dict[GuestT, _Seen | None] = {}
         self._is_marooned = False
+        timeouts_ms = (
+            self._settings.request_stall_timeout_ms,
+            self._settings.connections_max_idle_ms,
+        )
+        self._look_every_s = min(ms for ms in timeouts_ms if ms > 0) / 1000 / _LOOKS_PER_TIMEOUT
+        self._next_look_s = 0.0
 
     def __len__(self) -> int:
         return len(self._connections)
@@ -69,15 +77,20 @@ class Crowd(Generic[GuestT]):
             log.warning("Connections turned away by max.connections: %d", self.turned_away)
         self.turned_away = 0
         self._shed_clients_if_marooned()
-        now = asyncio.get_running_loop().time()
+        now_s = asyncio.get_running_loop().time()
+        if now_s >= self._next_look_s or self._budget.may_press:
+            self._next_look_s = now_s + self._look_every_s
+            self._look_at_all(now_s)
+
+    def _look_at_all(self, now_s: float) -> None:
         for connection, seen in list(self._connections.items()):
             half_sent = connection.link.is_reading and bool(connection.link.inbox)
             busy, congested = connection.is_busy, connection.link.outbox.congested
             state = connection.link.inbox.progress, half_sent, busy, congested
             if seen is None or seen.state != state:
-                self._connections[connection] = _Seen(state, now)
+                self._connections[connection] = _Seen(state, now_s)
             else:
-                self._close_if_stuck(connection, half_sent, (now - seen.since) * 1000)
+                self._close_if_stuck(connection, half_sent, (now_s - seen.since_s) * 1000)
 
     def _shed_clients_if_marooned(self) -> None:
         """Nothing but a closed connection makes every client ask another node who leads."""

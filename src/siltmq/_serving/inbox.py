@@ -39,6 +39,24 @@ class ReceiveBuffers:
 
 
 class Inbox:
+    __slots__ = (
+        "_budget",
+        "_buffers",
+        "_filled",
+        "_granted",
+        "_large",
+        "_large_size",
+        "_last_was_large",
+        "_max_bytes",
+        "_on_room",
+        "_shared",
+        "_unread",
+        "_unread_is_shared",
+        "_usual_max_bytes",
+        "min_bytes",
+        "progress",
+    )
+
     def __init__(
         self, buffers: ReceiveBuffers, budget: Budget, max_bytes: int, on_room: Callable[[], None]
     ) -> None:

@@ -44,6 +44,26 @@ class FrontEnd(Protocol):
 
 
 class Link(asyncio.BufferedProtocol):
+    # Every request touches these, and among many connections each object is a cache miss.
+    __slots__ = (
+        "_budget",
+        "_front_end",
+        "_is_serve_due",
+        "_loop",
+        "_pace",
+        "_priorities",
+        "_scheduler",
+        "_turn_ends_s",
+        "_was_admitted",
+        "inbox",
+        "is_open",
+        "is_reading",
+        "outbox",
+        "peer",
+        "ready_s",
+        "transport",
+    )
+
     def __init__(
         self,
         front_end: FrontEnd,
