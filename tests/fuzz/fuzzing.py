@@ -20,10 +20,9 @@ from tests.fuzz.sanitized import BUILD_DIR
 
 with contextlib.redirect_stderr(io.StringIO()):  # it names each module
     atheris.instrument_imports(include=["siltmq"]).__enter__()  # for late imports too
-    from tests.fuzz.mutations import mutate
     from tests.fuzz.targets import TARGETS
 
-_LIMITS = ["-timeout=60", "-malloc_limit_mb=512", "-rss_limit_mb=2048"]
+_LIMITS = ["-timeout=120", "-malloc_limit_mb=512", "-rss_limit_mb=2048"]
 _ROOM_BYTES = 5000  # by which an input may outgrow the largest seed
 _ROW = "{:<20}{:>10}{:>8}{:>16}{:>10}  {}"
 
@@ -99,11 +98,20 @@ class _Run:
             (seeds / str(number)).write_bytes(seed)
         self._deadline_s = time.process_time() + self._cpu_s
         flags = [f"-max_len={max(map(len, contents)) + _ROOM_BYTES}", *_LIMITS]
-        flags += [f"-artifact_prefix={self._findings}/", "-report_slow_units=60"]
+        flags += [
+            f"-artifact_prefix={self._findings}/",
+            "-report_slow_units=600",
+            "-mutate_depth=2",
+        ]
         atheris.Setup(
-            [sys.argv[0], *flags, str(corpus), str(seeds)], self._try, custom_mutator=_mutate
+            [sys.argv[0], *flags, str(corpus), str(seeds)], self._try, custom_mutator=self._mutate
         )
         atheris.Fuzz()
+
+    def _mutate(self, data, max_bytes, seed):
+        if seed % 2:
+            return atheris.Mutate(data, max_bytes)
+        return self._target.mutate(random.Random(seed), data)[:max_bytes]
 
     def _try(self, data):
         self._runs += 1
@@ -131,9 +139,3 @@ class _Run:
                 path = self._findings / f"{place}-{hashlib.sha1(data).hexdigest()[:8]}"
                 path.write_bytes(data)
                 print(f"FINDING {path}\n{traceback.format_exc()}", file=sys.stderr)
-
-
-def _mutate(data, max_bytes, seed):
-    if seed % 3:
-        return atheris.Mutate(data, max_bytes)
-    return mutate(random.Random(seed), data)[:max_bytes]

@@ -4,6 +4,9 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import contextmanager
 from dataclasses import dataclass
+from random import Random
+
+from tests.fuzz import mutations
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,11 @@ class Target:
     """From real encoders. The parser must take each."""
     close: Callable[[], None]
     """Lets go of what `check` keeps between inputs."""
+    change_field: Callable[[Random, bytes], bytes | None]
+    """Gives one field another value, in a format whose lengths would seldom survive that."""
+
+    def mutate(self, rng, data):
+        return (rng.random() < 0.7 and self.change_field(rng, data)) or mutations.mutate(rng, data)
 
     def run(self, data):
         with _raising_what_is_logged():
@@ -24,8 +32,8 @@ class Target:
             self.close()
 
 
-def target(seeds, close=lambda: None):
-    return lambda check: Target(check, seeds, close)
+def target(seeds, close=lambda: None, change_field=lambda rng, data: None):
+    return lambda check: Target(check, seeds, close, change_field)
 
 
 class _Collector(logging.Handler):

@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from tests.fuzz.mutations import mutate
 from tests.fuzz.targets import TARGETS
 
 MUTATIONS = 12
@@ -17,6 +16,6 @@ def test_a_parser_takes_its_seeds_and_raises_only_its_own_error_at_mutations(nam
         seeds = list(target.seeds())
         assert [seed[:80] for seed in seeds if not target.run(seed)] == []
         for _ in range(MUTATIONS):
-            target.run(mutate(rng, rng.choice(seeds)))
+            target.run(target.mutate(rng, rng.choice(seeds)))
     finally:
         target.finish()

@@ -2,8 +2,10 @@
 
 import asyncio
 import gzip
+from contextlib import suppress
 from functools import partial
 
+from google.protobuf.message import DecodeError
 from h2.config import H2Configuration
 from h2.connection import H2Connection
 from h2.exceptions import FrameTooLargeError
@@ -17,6 +19,7 @@ from siltmq._rocketmq.grpc.transport.frames import Frames
 from siltmq._rocketmq.grpc.transport.room import Room
 from tests.fuzz.inputs import CUT, RAW, SEALED, choose, choosing, parts_of, sealing, sized
 from tests.fuzz.listening import Site
+from tests.fuzz.mutations import odd_number, odd_text
 from tests.fuzz.target import target
 from tests.support.simulation import EPOCH_MS
 
@@ -133,7 +136,38 @@ def _listener_seeds():
     yield from (RAW + each for each in list(_streams())[::4])
 
 
-@target(_listener_seeds, _SITE.close)
+def _change_one(rng, message):
+    field = rng.choice(message.DESCRIPTOR.fields)
+    old = getattr(message, field.name)
+    if field.name == "messages" and old:
+        old[0] = _changed(rng, parts.Message, old[0])
+    elif field.name == "user_properties":
+        old[odd_text(rng, "silt-tag")] = odd_text(rng, "")
+    elif field.message_type:
+        _change_one(rng, (old[0] if old else old.add()) if field.is_repeated else old)
+    else:
+        number = odd_number(rng, 64 if field.type == field.TYPE_INT64 else 32)
+        text = odd_text(rng, str(old))
+        kinds = {field.TYPE_STRING: text, field.TYPE_BYTES: text.encode(), field.TYPE_BOOL: True}
+        if field.is_repeated:
+            old.append(kinds.get(field.type, number))
+        else:
+            setattr(message, field.name, kinds.get(field.type, number))
+
+
+def _changed(rng, kind, data):
+    _change_one(rng, message := kind.FromString(data))
+    return message.SerializeToString()
+
+
+def _change_field(rng, data):
+    name, message = choose(_NAMES, data[1:])
+    with suppress(DecodeError):
+        kind = METHODS[name].request or service.TelemetryCommand
+        return SEALED + choosing(_NAMES, name) + _changed(rng, kind, message)
+
+
+@target(_listener_seeds, _SITE.close, _change_field)
 def grpc_listener(data):
     """Sealed, it is a call's method and messages. Taken, if the client got as far as a status."""
     seals, data = sealing(data)

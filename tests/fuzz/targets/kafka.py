@@ -14,7 +14,7 @@ from siltmq._broker.access.scram import ScramExchange
 from siltmq._broker.access.verifiers import verifier_of
 from siltmq._broker.groups.classic.consumer_format import assigned_partitions, topic_names
 from siltmq._errors import ErrorCode, MalformedError, RefusedError
-from siltmq._kafka.codec import MAX_ELEMENTS, decode, encode
+from siltmq._kafka.codec import MAX_ELEMENTS, decode, encode, shapes
 from siltmq._kafka.dispatch import APIS
 from siltmq._kafka.listener import KafkaListener
 from siltmq._kernels import commit_wire, fetch_wire, produce_wire
@@ -35,6 +35,7 @@ from tests.fuzz.inputs import (
     with_sealed_batches,
 )
 from tests.fuzz.listening import Site, frames_in
+from tests.fuzz.mutations import mutate, odd_number, odd_text
 from tests.fuzz.target import target
 from tests.kafka.rights import scenes
 from tests.kafka.rights.table import BEFORE_LOGIN, ROWS
@@ -74,20 +75,28 @@ def _codec_seeds():
             yield frame(message)[4:]
 
 
-@target(_codec_seeds)
-def kafka_codec(data):
+def _decoded(data):
+    """Its header, its message, its version and whether that is flexible."""
     api, version = APIS.get(int.from_bytes(data[:2])), int.from_bytes(data[2:4])
     if not (api and api.request and version in _versions(api)):
-        return False
+        return None
     flexible = _is_flexible(api, version)
     try:
         _, start = read_client_id(exact(data), flexible)
         message = decode(api.request, exact(data[start:]), version, flexible)
     except MalformedError:
+        return None
+    return data[:start], message, version, flexible
+
+
+@target(_codec_seeds)
+def kafka_codec(data):
+    if not (read := _decoded(data)):
         return False
+    _, message, version, flexible = read
     written = encode(message, version, flexible)
     # By their text, in which NaN equals itself.
-    assert repr(decode(api.request, memoryview(written), version, flexible)) == repr(message)
+    assert repr(decode(type(message), memoryview(written), version, flexible)) == repr(message)
     return True
 
 
@@ -223,7 +232,46 @@ def _listener_seeds():
         yield SEALED + frame(greeting(1))[4:] + CUT + wrapped[4:]
 
 
-@target(_listener_seeds, _SITE.close)
+def _places_in(record, shape):
+    """Each field at any depth, as its record, its name and its shape."""
+    for name, field in shape.fields.items():
+        yield record, name, field
+        if isinstance(getattr(field, "element", None), shapes.Record):
+            for element in getattr(record, name) or ():
+                yield from _places_in(element, field.element)
+
+
+def _odd_value(rng, shape, old):
+    if getattr(shape, "nullable", False) and rng.random() < 0.3:
+        return None
+    match shape:
+        case shapes.Number(layout):
+            return odd_number(rng, 8 * layout.size) if layout.format != ">H" else 0xFFFF
+        case shapes.Text():
+            return odd_text(rng, old or "")
+        case shapes.Array(shapes.Record()):
+            return rng.choice([[], 2 * (old or [])])
+        case shapes.Array(element):
+            return [*(old or []), _odd_value(rng, element, None)][rng.randrange(2) :]
+        case shapes.Id():
+            return UUID(int=rng.randrange(2))
+        case shapes.Blob():
+            return rng.choice([b"", mutate(rng, old or b"")])
+    return old
+
+
+def _change_field(rng, data):
+    if not (read := _decoded(data[1:])):
+        return None
+    head, message, version, flexible = read
+    if not (places := list(_places_in(message, shapes.record_shape(type(message), version)))):
+        return None
+    record, name, shape = rng.choice(places)
+    object.__setattr__(record, name, _odd_value(rng, shape, getattr(record, name)))
+    return SEALED + head + encode(message, version, flexible)
+
+
+@target(_listener_seeds, _SITE.close, _change_field)
 def kafka_listener(data):
     seals, data = sealing(data)
     reads = [sized(with_sealed_batches(each)) if seals else each for each in data.split(CUT)]

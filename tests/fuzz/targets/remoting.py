@@ -198,6 +198,7 @@ async def _listen(broker):
 def _stage(site):
     """The answers to a plain send, a half one and a delayed one."""
     site.run(site.broker.topics.create("t", 2, None, {"index.keys": "true"}))
+    site.run(site.broker.topics.create("a", 1, None, {}))
     kinds = {}, {"TRAN_MSG": "true"}, {"TIMER_DELAY_SEC": "3600"}
     asked = [frame(310, _send("t", more), b"v") for more in kinds]
     return [parse(each).fields for each in frames_in(site.converse(asked))]
