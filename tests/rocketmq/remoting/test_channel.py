@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from siltmq import Broker
-from siltmq._rocketmq.remoting import channel
+from siltmq._rocketmq.remoting import running
 from siltmq._rocketmq.remoting.dispatch import HANDLERS, Handler
 from siltmq._rocketmq.remoting.rules import RULES
 from siltmq._rocketmq.remoting.wire.codes import RequestCode
@@ -133,7 +133,7 @@ def test_a_waiting_poll_holds_up_no_other_request_and_ends_with_its_client(clien
 
 
 def test_polls_beyond_the_limit_are_told_to_come_back(client, serve, monkeypatch):
-    monkeypatch.setattr(channel, "_MAX_POLLS", 3)
+    monkeypatch.setattr(running, "_MAX_POLLS", 3)
     serve(lambda connection, request: asyncio.Future(), is_poll=True)
     assert client.response(client.start_together([(SPARE, {}, b"")] * 4)[3]).code == 2
 

@@ -9,7 +9,6 @@ from time import perf_counter
 
 from siltmq._broker.access.caller import Caller
 from siltmq._broker.core import BrokerCore
-from siltmq._broker.messages.appending import refusal_in
 from siltmq._config import Address
 from siltmq._errors import RefusedError
 from siltmq._kernels import send_wire
@@ -31,9 +30,10 @@ from siltmq._rocketmq.remoting.plain_sends import PlainSends
 from siltmq._rocketmq.remoting.replies import Replies
 from siltmq._rocketmq.remoting.requests.pull import Pull
 from siltmq._rocketmq.remoting.requests.send import Sends
+from siltmq._rocketmq.remoting.running import Running
 from siltmq._rocketmq.remoting.wire import frames
 from siltmq._rocketmq.remoting.wire.codes import RemotingError, ResponseCode
-from siltmq._rocketmq.remoting.wire.command import IS_ONE_WAY, Command, Encoding, Response, Rest
+from siltmq._rocketmq.remoting.wire.command import Command, Response, Rest
 from siltmq._serving.budget import Budget
 from siltmq._serving.crowd import Crowd
 from siltmq._serving.inbox import ReceiveBuffers
@@ -42,13 +42,6 @@ from siltmq._serving.lobby import Lobby
 from siltmq._tls.secrecy import secrecy_of
 
 log = logging.getLogger(__name__)
-
-_MAX_IN_FLIGHT = 1024
-_MAX_IN_FLIGHT_BYTES = 32 << 20
-# A consumer keeps a pull waiting for each of its queues, and more are refused.
-_MAX_POLLS = 32_768
-_MAX_POLL_BYTES = 32 << 20
-_UNCOUNTED_BYTES = 16 << 10
 
 
 @dataclass(frozen=True)
@@ -77,10 +70,7 @@ class Channel:
         self.link = Link(
             self, commons.core, commons.buffers, commons.budget, commons.max_frame_bytes
         )
-        self.tasks: dict[asyncio.Task[None], int] = {}
-        """With the size of each one's request."""
-        self._polls: set[asyncio.Task[None]] = set()
-        self._in_flight_bytes = self._poll_bytes = self._plain_runs = 0
+        self.running = Running(commons.budget, self._on_request_end)
         self._unstarted = 0
         """The tasks whose handlers have yet to look at their requests."""
         self._is_stranger = commons.core.access.is_required
@@ -92,11 +82,11 @@ class Channel:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.tasks or self._plain_runs)
+        return bool(self.running.tasks or self.running.plain_runs)
 
     def is_hoarding(self, half_sent: bool) -> bool:
         holds = self._commons.budget.holds
-        if holds(self.link.outbox) or any(map(holds, self._polls)):
+        if holds(self.link.outbox) or any(map(holds, self.running.polls)):
             return True
         return holds(self.link.inbox) and (half_sent or self.link.outbox.congested)
 
@@ -131,7 +121,7 @@ class Channel:
         self._commons.lobby.leave(self)
         self._admission.close()
         self._connection.note_closed()
-        for poll in self._polls:
+        for poll in self.running.polls:
             poll.cancel()
         self._leave_if_done()
 
@@ -166,9 +156,9 @@ class Channel:
 
     def _start(self, unread: memoryview) -> int:
         """Start what comes next, if it may start, and return how many bytes that took."""
-        if not self._has_room():
+        if not (self.running.has_room and self.sends.unstored.has_room):
             return 0
-        if self.link.outbox.share and self._plain_runs and not self.sends.appender.is_ready:
+        if self.link.outbox.share and self.running.plain_runs and not self.sends.appender.is_ready:
             return 0  # its tenant's window is full, and the next sends would miss the kernel
         if not self.link.may_start(began := perf_counter()):
             return 0
@@ -176,13 +166,7 @@ class Channel:
         if is_usual and not self._unstarted and (size := self._plain_pulls.answer(unread)):
             return size
         if is_usual and self.sends.is_clear and (plain := self._plain_sends.read(unread)):
-            self._plain_runs += 1
-            self._in_flight_bytes += plain.size
-            self.sends.unstored.add(inflated_bytes := self._plain_sends.inflated_bytes)
-            stopwatch = Stopwatch(self.link.ready_s, began)
-            done = partial(self._on_stored, plain, inflated_bytes, stopwatch)
-            self.sends.appender.append_writes(plain.writes, done)
-            stopwatch.pause()
+            self._store(plain, Stopwatch(self.link.ready_s, began))
             return plain.size
         command, size = frames.decode(unread)
         if command.is_response:
@@ -212,7 +196,7 @@ class Channel:
                     self._join_crowd()
             if not (is_admitted and self.link.is_open):
                 return False
-            if handler.is_poll and not self._has_room_for_poll():
+            if handler.is_poll and not self.running.has_room_for_poll:
                 why = "too many pulls are waiting on this connection"
                 raise RemotingError(ResponseCode.SYSTEM_BUSY, why)
             self._begin(handler, request, frame, began)
@@ -229,18 +213,8 @@ class Channel:
             commons.crowd.turned_away += 1
             self.close()
 
-    def _has_room(self) -> bool:
-        return (
-            len(self.tasks) - len(self._polls) + self._plain_runs < _MAX_IN_FLIGHT
-            and self._in_flight_bytes < _MAX_IN_FLIGHT_BYTES
-            and self.sends.unstored.has_room
-        )
-
-    def _has_room_for_poll(self) -> bool:
-        return len(self._polls) < _MAX_POLLS and self._poll_bytes < _MAX_POLL_BYTES
-
     def _begin(self, handler: Handler, request: Command, frame: memoryview, began: float) -> None:
-        stopwatch, size = Stopwatch(self.link.ready_s, began), len(frame)
+        stopwatch = Stopwatch(self.link.ready_s, began)
         try:
             rest = self._first_step(handler, request, frame)
         except Exception as error:
@@ -250,16 +224,7 @@ class Channel:
             return
         work = self._priorities.run(request.caller, self._answer(rest, request, stopwatch))
         stopwatch.pause()
-        task = self._loop.create_task(work)
-        task.add_done_callback(self._on_done)
-        self.tasks[task] = size
-        if handler.is_poll:
-            self._polls.add(task)
-            self._poll_bytes += size
-        else:
-            self._in_flight_bytes += size
-        if size > _UNCOUNTED_BYTES:
-            self._commons.budget.charge(task, size)
+        self.running.add_task(self._loop.create_task(work), len(frame), is_poll=handler.is_poll)
 
     def _first_step(self, handler: Handler, request: Command, frame: memoryview) -> Response | Rest:
         if handler.answer:
@@ -288,34 +253,23 @@ class Channel:
         stopwatch.stop(self._commons.request_times[name_of(request.code)])
         self._replies.answer(request, response)
 
-    def _on_done(self, task: asyncio.Task[None]) -> None:
-        size = self.tasks.pop(task)
-        if task in self._polls:
-            self._polls.remove(task)
-            self._poll_bytes -= size
-        else:
-            self._in_flight_bytes -= size
-        if size > _UNCOUNTED_BYTES:
-            self._commons.budget.release(task)
-        if not task.cancelled() and (error := task.exception()):
-            log.error("A reply could not be written", exc_info=error)
-            self.close()
-        if not self.link.is_reading:
-            self.link.serve_soon()
-        self._leave_if_done()
+    def _store(self, plain: send_wire.Sends, stopwatch: Stopwatch) -> None:
+        self.running.add_plain_run(plain.size)
+        self.sends.unstored.add(inflated_bytes := self._plain_sends.inflated_bytes)
+        done = partial(self._on_stored, plain, inflated_bytes, stopwatch)
+        self.sends.appender.append_writes(plain.writes, done)
+        stopwatch.pause()
 
     def _on_stored(self, plain: send_wire.Sends, inflated_bytes: int, stopwatch: Stopwatch) -> None:
         self.sends.unstored.remove(inflated_bytes)
-        self._plain_runs -= 1
-        self._in_flight_bytes -= plain.size
         stopwatch.stop(self._commons.request_times[name_of(plain.code)], len(plain))
-        replies, refused = plain.answer()
-        if replies:
-            self._replies.queue([replies])
-        for row, opaque, is_binary, is_one_way in refused:
-            request = Command(plain.code, opaque=opaque, flag=IS_ONE_WAY * is_one_way)
-            request.encoding = Encoding(is_binary)
-            self._replies.answer(request, Response.refusing(refusal_in(plain.writes, row)))
+        self._replies.answer_sends(plain)
+        self.running.end_plain_run(plain.size)
+
+    def _on_request_end(self, error: BaseException | None) -> None:
+        if error:
+            log.error("A reply could not be written", exc_info=error)
+            self.close()
         if not self.link.is_reading:
             self.link.serve_soon()
         self._leave_if_done()

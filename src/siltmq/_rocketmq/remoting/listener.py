@@ -65,7 +65,7 @@ class RemotingListener:
         await asyncio.sleep(0)  # for connections that were accepted and not yet announced
         self._commons.lobby.close()
         channels = list(self._channels)
-        tasks = [task for channel in channels for task in channel.tasks]
+        tasks = [task for channel in channels for task in channel.running.tasks]
         for channel in channels:
             channel.close()
         for task in tasks:

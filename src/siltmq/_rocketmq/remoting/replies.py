@@ -3,9 +3,17 @@
 import asyncio
 import logging
 
+from siltmq._broker.messages.appending import refusal_in
+from siltmq._kernels import send_wire
 from siltmq._rocketmq.remoting.dispatch import takes_refusal_for_success
 from siltmq._rocketmq.remoting.wire import frames
-from siltmq._rocketmq.remoting.wire.command import IS_RESPONSE, Command, Response
+from siltmq._rocketmq.remoting.wire.command import (
+    IS_ONE_WAY,
+    IS_RESPONSE,
+    Command,
+    Encoding,
+    Response,
+)
 from siltmq._serving.outbox import Outbox, Piece
 
 log = logging.getLogger(__name__)
@@ -41,6 +49,16 @@ class Replies:
         elif not (request.is_one_way or self._transport.is_closing()):
             head = request.encoding, response.code, request.opaque, IS_RESPONSE
             self.queue(frames.encode(*head, response.fields, response.body, response.remark))
+
+    def answer_sends(self, plain: send_wire.Sends) -> None:
+        """Once they have their outcomes."""
+        receipts, refused = plain.answer()
+        if receipts:
+            self.queue([receipts])
+        for row, opaque, is_binary, is_one_way in refused:
+            request = Command(plain.code, opaque=opaque, flag=IS_ONE_WAY * is_one_way)
+            request.encoding = Encoding(is_binary)
+            self.answer(request, Response.refusing(refusal_in(plain.writes, row)))
 
     def withhold(self, request: Command, refusal: Response) -> None:
         if not self._has_warned:
