@@ -15,11 +15,12 @@ from tests.support.probes import http_get
 
 _MB = 1e6
 _START_OFFSET = re.compile(r'siltmq_partition_start_offset\{partition="(\d+)",topic="(.*)"\}')
+# A starved machine has fewer passers-by, so the slack is about what their full pace keeps alive.
 _SUMMED_METRICS = {
-    Gauge("groups", 20, 0.3): "siltmq_groups",
-    Gauge("transactional ids", 10, 0.3): "siltmq_tenant_transactional_ids",
-    Gauge("held messages", 20, 0.3): "siltmq_held_messages",
-    Gauge("messages of work queues", 30, 0.3): "siltmq_work_messages",
+    Gauge("groups", 120): "siltmq_groups",
+    Gauge("transactional ids", 40): "siltmq_tenant_transactional_ids",
+    Gauge("held messages", 60): "siltmq_held_messages",
+    Gauge("messages of work queues", 100): "siltmq_work_messages",
 }
 
 

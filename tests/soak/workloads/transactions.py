@@ -64,7 +64,7 @@ class Teller:
     def _write(self, producer, is_doomed=True):
         client, self._serial = self._client, next(self._serials)
         producer.begin_transaction()
-        rows = [(topic, None, partition) for topic, partition in client.rng.choices(_QUEUES, k=4)]
+        rows = [(topic, None, partition) for topic, partition in _QUEUES]
         if is_doomed:  # Compaction must neither keep this value, nor let it replace another.
             rows.append((plan.TABLE, *hot_key(client.rng.randrange(HOT_KEYS))))
         for topic, key, partition in rows:
