@@ -14,7 +14,6 @@ from siltmq._kernels.writes import Writes
 from siltmq._records.batch import Batch, build_batch
 from siltmq._storage import admission
 from siltmq._storage.log.frames import MAX_FRAME_BYTES
-from siltmq._storage.log.milestone import shard_failed
 from siltmq._storage.policy import INTERNAL_QUEUE
 from siltmq._storage.reading.queues import read_batches
 from siltmq._storage.shard import Shard
@@ -123,7 +122,7 @@ class Journal:
         return _finished(failed=bool(records))
 
     def append_batch(self, data: bytes) -> asyncio.Future[None]:
-        if not (self.shard and self.is_open):
+        if (shard := self.shard) is None or not self.is_open:
             return _finished(failed=True)
         done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         writes = Writes(data)
@@ -142,9 +141,9 @@ class Journal:
             if stored:
                 done.set_result(None)
             else:
-                done.set_exception(shard_failed())
+                done.set_exception(shard.why_uncommitted())
 
-        admission.append(self.shard, writes, settled)
+        admission.append(shard, writes, settled)
         return done
 
     async def confirm(self) -> None:

@@ -36,7 +36,7 @@ from siltmq._storage.log.frames import (
     drop_payloads,
     with_header_room,
 )
-from siltmq._storage.log.milestone import Callback, Milestone
+from siltmq._storage.log.milestone import Callback, Milestone, shard_failed
 from siltmq._storage.log.mishaps import changing_files
 from siltmq._storage.log.recovery import Recovery, examine, make_durable
 from siltmq._storage.log.rolling import FRAME_BYTES, Rolling
@@ -79,10 +79,10 @@ class Shard:
         self.source = Source(self.ledger, index.tables, self.open_slice)
         self.log = Log(files, recovery.end, options, environment, self._report_progress)
         self.options = options
-        self.committed = Milestone(files.manifest.snapshot)
-        self.answered = Milestone(files.manifest.snapshot)
+        self.committed = Milestone(files.manifest.snapshot, self.why_uncommitted)
+        self.answered = Milestone(files.manifest.snapshot, self.why_uncommitted)
         """The commit point too, but it gives up on those who wait while none can be expected."""
-        self.durable = Milestone(recovery.end)
+        self.durable = Milestone(recovery.end, self.why_uncommitted)
         """On this replica."""
         self.known_committed = max(files.manifest.snapshot, recovery.vouched)
         """When it was opened."""
@@ -220,6 +220,15 @@ class Shard:
             self.keys.add_copied(frame)
             self._note(frame)
         self._report_progress()
+
+    def why_uncommitted(self) -> RefusedError:
+        """For a write that was refused or given up on."""
+        if not self.writable or self.log.stall:
+            return shard_failed()
+        why = "too few replicas are in sync"
+        if self.standing.refusal == ErrorCode.NOT_LEADER_OR_FOLLOWER:
+            why = "this node no longer leads the shard"
+        return RefusedError(ErrorCode.KAFKA_STORAGE_ERROR, why)
 
     def step_down(self) -> None:
         """Writers are told to try elsewhere. What they wrote may yet be committed."""

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from siltmq._errors import ErrorCode
+from siltmq._errors import ErrorCode, RefusedError
 from siltmq._storage.log import writer
 from tests.support.direct import bounds, fetch, produce, send, shard_of, values_of
 from tests.support.simulated_disk import SimulatedFile
@@ -167,3 +167,22 @@ async def test_a_growing_segment_reserves_ahead_and_gives_the_rest_back_when_sea
         assert log_steps(disk, "truncate") == number + 1
     restarted = await open_broker(disk.after_power_cut())
     assert (len(await values_of(restarted, "orders")), restarted.problems()) == (40, [])
+
+
+@pytest.mark.parametrize(
+    ("give_up", "why"),
+    [
+        (lambda shard: shard.step_down(), "no longer leads"),
+        (lambda shard: shard.strand(True), "too few replicas"),
+        (lambda shard: shard.log.fail("the disk is gone"), "takes no writes"),
+    ],
+)
+@simulated
+async def test_whoever_waits_for_a_commit_in_vain_is_told_the_true_reason(give_up, why):
+    _, broker = await broker_with_topic()
+    shard = shard_of(broker, "orders")
+    waiting = asyncio.create_task(shard.prove_leadership())
+    await asyncio.sleep(0)
+    give_up(shard)
+    with pytest.raises(RefusedError, match=why):
+        await waiting

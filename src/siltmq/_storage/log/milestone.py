@@ -7,7 +7,7 @@ from collections.abc import Callable
 from siltmq._errors import ErrorCode, RefusedError
 
 Callback = Callable[[bool], None]
-"""Told whether the position was reached. If not, the shard has failed.
+"""Told whether the position was reached. If not, the shard has failed or given up on it.
 
 It may run in the middle of a write, so it must not append; it can resolve a future.
 """
@@ -16,8 +16,9 @@ It may run in the middle of a write, so it must not append; it can resolve a fut
 class Milestone:
     """Callbacks run in the order in which they were added."""
 
-    def __init__(self, position: int) -> None:
+    def __init__(self, position: int, refusal: Callable[[], RefusedError] | None = None) -> None:
         self.position = position
+        self._refusal = refusal or shard_failed
         self._waiting: deque[tuple[int, Callback]] = deque()
         self._failed = False
 
@@ -31,7 +32,7 @@ class Milestone:
         reached: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self.when(position, lambda ok: None if reached.done() else reached.set_result(ok))
         if not await reached:
-            raise shard_failed()
+            raise self._refusal()
 
     def advance(self, position: int) -> None:
         self.position = position
