@@ -56,10 +56,11 @@ class Sampler:
     def _of_the_steady_node(self):
         process = Path(f"/proc/{self._servers.cluster.nodes[plan.STEADY_NODE].pid}")
         status = dict(re.findall(r"(\w+):\s+(\d+)", (process / "status").read_text()))
+        # Its pools of threads grow with the worst burst so far, up to their limits.
         return {
             Gauge("steady node: memory, MB", 1, 0.02): int(status["RssAnon"]) * 1024 / _MB,
-            Gauge("steady node: descriptors", 10): len(list((process / "fd").iterdir())),
-            Gauge("steady node: threads", 2): int(status["Threads"]),
+            Gauge("steady node: descriptors", 15): len(list((process / "fd").iterdir())),
+            Gauge("steady node: threads", 12): int(status["Threads"]),
         }
 
     def _of_the_disks(self):

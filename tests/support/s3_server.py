@@ -56,6 +56,7 @@ class S3Server:
         self._weed = programs.require(programs.seaweedfs)
         self._directory = Path(directory)
         self._prefixes = itertools.count()
+        self._has_bucket = False
         # Held open together, so that no two are the same.
         with contextlib.ExitStack() as probes:
             self._ports = {
@@ -140,7 +141,9 @@ class S3Server:
         while self._process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(OSError):
                 socket.create_connection(self.address).close()
-                self._ask_filer(f"{BUCKET}/", method="POST")
+                if not self._has_bucket:
+                    self._ask_filer(f"{BUCKET}/", method="POST")
+                    self._has_bucket = True
                 return
             time.sleep(0.1)
         raise AssertionError(f"SeaweedFS did not start:\n{(self._directory / 'log').read_text()}")
