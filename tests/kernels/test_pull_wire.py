@@ -23,6 +23,15 @@ def read(data, start=0):
     return read_pull(data, start, frames.MAX_HEADER_BYTES)
 
 
+def rest_by_model(data, found):
+    """Checks what the kernel has `found`, and gives what its terms stand for."""
+    command, size = frames.decode(memoryview(data))
+    numbers = tuple(command.integer(name) for name in NUMBERS)
+    assert (size, command.opaque, numbers) == (found[0], found[3], found[5])
+    varying = *NUMBERS, "Signature"
+    return command.code, {k: v for k, v in command.fields.items() if k not in varying}
+
+
 def terms_of(code=11, *, binary, key=None, **changes):
     return read(frame(code, pull_fields("t") | changes, binary=binary, key=key))[1]
 
@@ -72,11 +81,8 @@ def test_mangled_pulls_with_equal_terms_are_equal_to_python(binary):
     rng, whole, seen = random.Random(0), frame(11, pull_fields("t", 7), binary=binary), {}
     for _ in range(3000):
         if found := read(data := mangle(rng, whole)):
-            command, size = frames.decode(memoryview(data))
-            numbers = tuple(command.integer(name) for name in NUMBERS)
-            assert (size, command.opaque, numbers) == (found[0], found[3], found[5])
-            rest = {k: v for k, v in command.fields.items() if k not in NUMBERS}
-            assert seen.setdefault(found[1], (command.code, rest)) == (command.code, rest)
+            rest = rest_by_model(data, found)
+            assert seen.setdefault(found[1], rest) == rest
     assert len(seen) > 10
 
 

@@ -23,6 +23,7 @@ from tests.fuzz.inputs import CUT, RAW, SEALED, exact, parts_of, sealed_batch, s
 from tests.fuzz.listening import Site, frames_in
 from tests.fuzz.target import target
 from tests.kernels import test_pull_records as pulls
+from tests.kernels import test_pull_wire as pull_requests
 from tests.kernels import test_send_wire as sends
 from tests.support import classic_consumers as consumers
 from tests.support.batches import compress
@@ -74,6 +75,23 @@ def remoting_send_kernel(data):
     if taken := sends.read(exact(data)):
         sends.assert_as_model(data, taken)
     return bool(taken)
+
+
+def _like_pull_seeds():
+    for binary, key in (False, None), (True, None), (True, sends.KEY):
+        both = (frame(11, consumers.pull_fields("t", n), binary=binary, key=key) for n in (0, 32))
+        yield SEALED + CUT.join(map(_cut, both))
+
+
+@target(_like_pull_seeds)
+def remoting_like_pulls(data):
+    """Pulls with equal terms differ, for Python, only in their queues and offsets."""
+    seen = {}
+    for whole in _frames_of(data):
+        if found := pull_requests.read(exact(whole)):
+            rest = pull_requests.rest_by_model(whole, found)
+            assert seen.setdefault(found[1], rest) == rest
+    return bool(seen)
 
 
 def _frame_seeds():
