@@ -4,8 +4,12 @@ import pytest
 
 from siltmq._broker.holding import Event, Kind
 from siltmq._errors import RefusedError
+from siltmq._kernels.validation import validate
+from siltmq._storage import admission
+from tests.kernels.small_shard import inflate_a_little, route_of, writes_of
 from tests.storage.tiers.stories import QUICK, Site
 from tests.support import direct
+from tests.support.batches import build_batch
 from tests.support.cluster import world as cluster
 from tests.support.holding import (
     DAY_MS,
@@ -40,6 +44,33 @@ async def test_a_damaged_batch_is_reported_and_holds_up_only_its_own_messages():
     broker = await open_broker(disk)
     await asyncio.sleep(2)
     assert await delivered(broker) == [b"before", b"behind", b"later", b"DAMAGED", b"its neighbour"]
+
+
+@simulated
+async def test_a_bucket_that_claims_more_than_its_queue_holds_rests_and_spins_no_loop():
+    broker = await delaying_broker()
+    await direct.produce(broker, "t", [delayed(b"real", 2000)])
+    [bucket] = direct.shard_of(broker, "t").state.buckets.by_queue.values()
+    bucket.end, bucket.live = bucket.end + 1, bucket.live + 1
+    await asyncio.sleep(5)
+    assert await delivered(broker) == [b"real"]
+
+
+@simulated
+async def test_a_record_in_a_bucket_that_is_no_held_message_is_reported_and_passed():
+    broker = await delaying_broker()
+    at_ms, shard = broker.clock() + 2000, direct.shard_of(broker, "t")
+    await direct.produce(broker, "t", [delayed(b"before", at_ms=at_ms)])
+    [bucket] = shard.state.buckets.by_queue.values()
+    writes, stored = writes_of([(0, build_batch([b"foreign"]))]), asyncio.Future()
+    writes.route({"t": route_of(1, bucket.queue, [shard.id])}, True)
+    validate(writes, inflate_a_little)
+    admission.append(shard, writes, stored.set_result)
+    assert await stored
+    await direct.produce(broker, "t", [delayed(b"behind", at_ms=at_ms)])
+    await asyncio.sleep(5)
+    assert (await delivered(broker))[-1:] == [b"behind"]
+    assert any("not a bucket's record" in problem for problem in broker.problems())
 
 
 @simulated

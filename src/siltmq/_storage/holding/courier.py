@@ -83,6 +83,7 @@ class Courier:
     async def _empty(self, slots: Slots) -> None:
         shard = self._shard
         while may_move(shard) and shard.log.space.admits_producers():
+            log_end = shard.log.end
             await shard.await_commit()  # only what is committed can be read
             if not (chosen := self._choose(slots(self._buckets, now_ms := self._clock()))):
                 self._set_timer(now_ms)
@@ -95,7 +96,11 @@ class Courier:
             outcomes, _ = await read_buckets(shard, list(places.items()))
             if may_move(shard):
                 read = dict(zip(places, outcomes, strict=True))
-                self._move((each, places[each.queue], read[each.queue]) for each in chosen)
+                steps = ((each, places[each.queue], read[each.queue]) for each in chosen)
+                if not self._move(steps) and shard.log.end == log_end:
+                    # They claim more than their queues hold, and the next round would go the same.
+                    until_s = self._loop.time() + _REST_S
+                    self._resting_until_s |= {each.slot: until_s for each in chosen}
             await asyncio.sleep(0)
 
     def _readable(self, slots: Slots, buckets: Buckets, now_ms: int) -> Iterator[Slot]:
@@ -127,21 +132,30 @@ class Courier:
                     break
         return chosen
 
-    def _move(self, read: Iterable[tuple[Bucket, int, tuple[int, bytes]]]) -> None:
-        move, held_up = Move(self._shard, parcels := Parcels()), 0
+    def _move(self, read: Iterable[tuple[Bucket, int, tuple[int, bytes]]]) -> bool:
+        """Returns whether the next round has other work."""
+        move, held_up, has_advanced = Move(self._shard, parcels := Parcels()), 0, False
         for bucket, offset, (error, batches) in read:
             slot = bucket.slot
             if self._buckets.by_queue.get(bucket.queue) is not bucket or _is_early(
                 slot, move.now_ms
             ):
-                continue
-            if error or offset >= bucket.end:
+                has_advanced = True
+            elif error or offset >= bucket.end:
                 self._go_around(bucket, offset, error)
+                has_advanced = True
             elif bucket.topic_bits & held_up or not batches:
                 held_up |= bucket.topic_bits
             else:
                 self._resting_until_s.pop(slot, None)
-                first, offsets = len(parcels), load(parcels, bucket, batches, offset)
+                try:
+                    first, offsets = len(parcels), load(parcels, bucket, batches, offset)
+                except DamageError as damage:
+                    directory = self._shard.files.directory
+                    self._shard.damage.report(DamageError(f"in {directory}, {damage}"))
+                    self._go_around(bucket, offset, ErrorCode.CORRUPT_MESSAGE)
+                    continue
+                has_advanced |= bool(offsets)
                 for run in move.take(bucket, offsets, first, len(parcels)):
                     self._forward(move, run, slot)
                 if slot in self._detours:
@@ -153,6 +167,7 @@ class Courier:
         known = self._buckets.by_slot
         self._long = {slot for slot in self._long if slot in known}
         self._detours = {slot: offset for slot, offset in self._detours.items() if slot in known}
+        return has_advanced
 
     def _forward(self, move: Move, run: Run, source: Slot) -> None:
         first, end, at_ms, _, queue, kind = run

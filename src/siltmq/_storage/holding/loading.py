@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, decoding
 from siltmq._kernels.parcels import Parcels
 from siltmq._kernels.reads import Reads
 from siltmq._kernels.route import Route
@@ -42,9 +42,14 @@ async def read_bucket(shard: Shard, queue: int, offset: int, max_bytes: int = ST
 
 
 def load(parcels: Parcels, bucket: Bucket, batches: bytes, first: int, end: int = 0) -> range:
-    """Add those that the bucket still has. Returns the offsets that this has covered."""
+    """Add those that the bucket still has. Returns the offsets that this has covered.
+
+    Raises DamageError.
+    """
     first, marks = max(first, bucket.front), bucket.marks or b""
-    return range(first, parcels.load(batches, first, end or bucket.end, marks, bucket.marks_start))
+    with decoding(f"offset {first} of queue {bucket.queue}"):
+        end = parcels.load(batches, first, end or bucket.end, marks, bucket.marks_start)
+    return range(first, end)
 
 
 async def contents(shard: Shard, bucket: Bucket) -> AsyncIterator[Parcels]:
