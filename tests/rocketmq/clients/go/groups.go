@@ -51,7 +51,9 @@ func (s *Stage) ABroadcastReachesEveryMember() {
 func (s *Stage) ALockedQueueWaitsForItsHolderToLeave() {
 	to := s.createQueue()
 	deal(numbered(0, 20), to)
-	holder := s.start(&inbox{strategy: claimAll}, orderly...)
+	// A renewal that races with Shutdown takes the lock again after the unlock, for a whole lease.
+	seldom := consumer.WithRebalanceLockInterval(5 * time.Second)
+	holder := s.start(&inbox{strategy: claimAll}, consumer.WithConsumerOrder(true), seldom)
 	holder.expectInOrder(numbered(0, 20))
 	rival := s.start(&inbox{strategy: claimAll}, orderly...)
 	rival.expectShare(1)
