@@ -16,7 +16,7 @@ from bench.raw.replayer import replay as raw_replay
 from bench.raw.stream import Shape, Stream
 from bench.stopwatch import Sample
 from bench.trials.filling import HOLD_SETTLING, filled, settle_all
-from bench.trials.rounds import Measurement, alternate, wait_for_quiet, warm_up
+from bench.trials.rounds import Measurement, alternate, prepare_round, wait_for_quiet, warm_up
 
 UNSETTLED = "unsettled"  # siltmq with settling held off
 QUIET = "quiet"  # siltmq while nobody reads the backlog
@@ -122,7 +122,7 @@ class BesideReplay:
 
             def measure(side: Side, limits: Round) -> Sample:
                 broker, stream = stored[owners[side]]
-                wait_for_quiet(*(each for each, _ in stored.values()))
+                prepare_round([each for each, _ in stored.values()], limits)
                 if side == QUIET or limits.warm_up:
                     sample = generator.produce(broker, limits)
                 else:

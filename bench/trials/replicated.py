@@ -11,8 +11,8 @@ from bench.java.generator import JavaGenerator, JavaLoad
 from bench.plan import Plan, Round, Side
 from bench.raw.generator import RawLoad
 from bench.stopwatch import Sample
-from bench.trials.rounds import Measurement, take_turns, warm_up
-from bench.trials.streaming import prepare_round, verified_round
+from bench.trials.rounds import Measurement, prepare_round, take_turns, warm_up
+from bench.trials.streaming import verified_round
 
 Fault = Callable[[Node], None]
 

@@ -2,10 +2,11 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from bench.brokers import Target
+from bench.pinned import BOTH_CORES, BROKER_CORE
 from bench.plan import Plan, Round, Side
 from bench.stopwatch import Sample, Stopwatch
 
@@ -46,6 +47,14 @@ def alternate(plan: Plan, measure: Measure) -> Iterator[Measurement]:
     for _ in range(plan.repeats):
         for side in plan.sides:
             yield Measurement(side, measure(side, plan.round(warm_up=False)))
+
+
+def prepare_round(brokers: Collection[Target], limits: Round) -> None:
+    """A warm-up is on both cores, since a busy JVM on one leaves its compiler too little time."""
+    if not limits.warm_up:
+        wait_for_quiet(*brokers)
+    for broker in brokers:
+        broker.process.move_to(BOTH_CORES if limits.warm_up else {BROKER_CORE})
 
 
 def wait_for_quiet(*brokers: Target) -> None:

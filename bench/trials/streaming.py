@@ -1,18 +1,23 @@
 """Trials in which a load generator writes, and perhaps reads along."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from bench import bare_loop
 from bench.brokers import Broker, Target, alone, launched
 from bench.java.generator import JavaGenerator, JavaLoad
-from bench.pinned import BOTH_CORES, BROKER_CORE
 from bench.plan import HOUR_SECONDS, Plan, Round, Side
 from bench.raw.generator import RawGenerator, RawLoad
 from bench.stopwatch import Sample
-from bench.trials.rounds import Measurement, take_turns, wait_for_quiet, with_deferred_work
+from bench.trials.rounds import (
+    Measurement,
+    prepare_round,
+    take_turns,
+    wait_for_quiet,
+    with_deferred_work,
+)
 
 _LARGE_FILE_BYTES = 32 * 2**20
 
@@ -99,14 +104,6 @@ class Growing:
             yield Measurement("theirs", generator.produce(broker, Round(HOUR_SECONDS, tenth)))
             yield Measurement("ours", generator.produce(broker, Round(HOUR_SECONDS, 9 * tenth)))
             generator.verify(broker)
-
-
-def prepare_round(brokers: Collection[Target], limits: Round) -> None:
-    """A warm-up is on both cores, since a busy JVM on one leaves its compiler too little time."""
-    if not limits.warm_up:
-        wait_for_quiet(*brokers)
-    for broker in brokers:
-        broker.process.move_to(BOTH_CORES if limits.warm_up else {BROKER_CORE})
 
 
 def verified_round(
