@@ -29,17 +29,23 @@ class Trial(Protocol):
 
 def take_turns(plan: Plan, measure: Measure) -> Iterator[Measurement]:
     # The peer first: the client warms up along with it.
-    yield from warm_up(plan, sorted(plan.sides, key=lambda side: "theirs" not in side), measure)
+    yield from warm_up(plan, sorted(plan.sides, key=_is_peer, reverse=True), measure)
     yield from alternate(plan, measure)
 
 
 def warm_up(plan: Plan, sides: Iterable[Side], measure: Measure) -> Iterator[Measurement]:
     for side in sides:
-        for _ in range(plan.warm_ups):
+        for number in range(plan.warm_ups):
             sample = measure(side, plan.round(warm_up=True))
             yield Measurement(side, sample, warm_up=True)
-            if sample.get("compiling", 0) < _WARM_COMPILING_SHARE:
+            # A peer may spend its first round on making files, and only then start to compile.
+            is_too_soon = number == 0 and _is_peer(side) and "compiling" in sample
+            if sample.get("compiling", 0) < _WARM_COMPILING_SHARE and not is_too_soon:
                 break
+
+
+def _is_peer(side: Side) -> bool:
+    return side.startswith("theirs")
 
 
 def alternate(plan: Plan, measure: Measure) -> Iterator[Measurement]:
