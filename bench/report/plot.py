@@ -20,7 +20,7 @@ _STYLE = {"font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "siltmq"}  # t
 
 
 def draw(rows: Sequence[Row], path: Path) -> None:
-    shown = sorted((row for row in rows if row.is_head_to_head or row.target), key=_heading)
+    shown = sorted(filter(_is_shown, rows), key=_heading)
     with matplotlib.rc_context(_STYLE):
         figure = Figure()
         axes = figure.add_subplot()
@@ -40,6 +40,11 @@ def times_better(row: Row) -> Spread:
     assert row.theirs
     higher = is_higher_better(row.key.metric)
     return row.ours.over(row.theirs) if higher else row.theirs.over(row.ours)
+
+
+def _is_shown(row: Row) -> bool:
+    fits_a_log_axis = all(side and side.low > 0 for side in (row.ours, row.theirs))
+    return fits_a_log_axis and (row.is_head_to_head or row.target is not None)
 
 
 def _heading(row: Row) -> tuple[int, str]:

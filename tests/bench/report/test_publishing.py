@@ -58,6 +58,12 @@ def test_publishing_writes_the_medians_and_replaces_only_the_pages_results(root,
     assert "987" not in page
 
 
+def test_a_figure_of_zero_is_in_the_table_and_not_in_the_plot(root):
+    publish(root, BULK, [1])
+    publish(root, LARGE, [0])
+    assert ["large" in (root / path).read_text() for path in (PAGE, PLOT)] == [True, False]
+
+
 def test_other_rows_stay_with_the_conditions_of_their_own_run(root, no_plot):
     for comparison in (BULK_ROCKETMQ, LARGE, BULK):
         publish(root, comparison, [1], "Then.")
