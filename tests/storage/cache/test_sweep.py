@@ -3,6 +3,7 @@ import errno
 
 import pytest
 
+from siltmq._broker.messages.reading import Want
 from siltmq._errors import ErrorCode
 from siltmq._kernels.reads import Reads
 from siltmq._storage.cache import sweep_memory
@@ -50,6 +51,19 @@ async def test_a_steady_scan_finds_its_next_fetch_read_and_takes_no_page():
         offset += len((await fetch_many(site, {KEY: offset}, 100_000))[KEY])
         await asyncio.sleep(0.2)
     assert (pool.counters.pool.misses, pool.pages.data_bytes) == (1, 0)
+
+
+@simulated
+async def test_many_short_backlogs_that_are_pulled_one_by_one_are_a_scan_together():
+    site = await backlog("settled", 8 * MIB, POOL, topics={"a": (16, {})})
+    pool, topic, held_bytes = pool_of(site), site.broker.topics.require("a"), []
+    for partition in range(16):
+        excerpt = await site.broker.reader.read(topic, partition, Want(0, 2, MIB))
+        values = [record.value for record in parse_records(excerpt.batches)]
+        assert values == site.sent["a", partition][:2]
+        await asyncio.sleep(2)
+        held_bytes.append(pool.pages.data_bytes)
+    assert 0 < held_bytes[0] <= held_bytes[2] == held_bytes[-1] < MIB * 3 // 2
 
 
 @simulated
