@@ -68,7 +68,8 @@ def stored_batches(broker, topic, partition=0):
         while True:
             offset = batches[-1].last_offset + 1 if batches else 0
             wanted = {"partition": partition, "fetch_offset": offset, "partition_max_bytes": 2**26}
-            reply = client.ask("fetch", 12, topics=[{"topic": topic, "partitions": [wanted]}])
+            # A later version may get a marker in place of empty batches.
+            reply = client.ask("fetch", 10, topics=[{"topic": topic, "partitions": [wanted]}])
             (answer,) = reply.responses[0].partitions
             assert answer.error_code == 0, reply
             if offset == answer.high_watermark:

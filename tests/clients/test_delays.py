@@ -28,12 +28,13 @@ def producer_of(broker, **settings):
     )
 
 
-def consumer_of(broker, topic):
+def consumer_of(broker, topic, **more):
     settings = {
         "group.id": topic,
         "enable.auto.commit": False,
         "reconnect.backoff.max.ms": 100,
         "fetch.queue.backoff.ms": 10,
+        **more,
     }
     consumer = confluent_kafka.Consumer({"bootstrap.servers": broker.bootstrap_servers, **settings})
     consumer.assign([confluent_kafka.TopicPartition(topic, 0, 0)])
@@ -80,6 +81,17 @@ def test_a_client_reads_what_is_left_of_a_batch_and_then_what_was_held(broker, n
         producer.produce(topic, value, headers=headers)
     send(producer, topic, [b"never"], headers=never)
     assert read(broker, topic, 2) == [b"plain", b"late"]
+
+
+@pytest.mark.parametrize("codec", ["none", "lz4"])
+def test_a_consumer_at_the_tail_gets_no_error_however_many_are_held(broker, new_topic, codec):
+    topic, producer = new_topic(settings=DELAYS), producer_of(broker, **{"compression.type": codec})
+    settings = {"enable.partition.eof": True, "fetch.wait.max.ms": 1}
+    with consumer_of(broker, topic, **settings) as consumer:
+        for offset in range(14):
+            end = consumer.poll(PATIENCE_SECONDS)
+            assert (end.error().name(), end.offset()) == ("_PARTITION_EOF", offset)
+            send(producer, topic, [b"never" * 100], headers={"silt-delay-ms": "86400000"})
 
 
 def test_a_bad_time_fails_its_send_and_the_producer_goes_on(broker, new_topic):

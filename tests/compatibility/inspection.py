@@ -1,7 +1,7 @@
 """All that a broker holds, as its clients see it."""
 
 from tests.support.admin_requests import overrides
-from tests.support.batches import parse_batches
+from tests.support.batches import parse_batches, parse_records
 from tests.support.data_requests import EARLIEST, fetch, list_offset
 from tests.support.group_requests import committed
 from tests.support.rest import Api
@@ -84,11 +84,11 @@ def _partition(client, topic, index):
     while offset < stable.high_watermark:
         answer = fetch(client, offset, topic, index)
         assert not answer.error_code, (topic, index, offset, answer.error_code)
+        records += [
+            f"{each.offset} {each.timestamp} {each.key} {each.value} {each.headers}"
+            for each in parse_records(answer.records)
+        ]
         for batch in parse_batches(answer.records):
-            records += [
-                f"{each.offset} {each.timestamp} {each.key} {each.value} {each.headers}"
-                for each in batch.records
-            ]
             offset = batch.last_offset + 1
     aborted = [[each.producer_id, each.first_offset] for each in stable.aborted_transactions or ()]
     return {

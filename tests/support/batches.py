@@ -120,7 +120,13 @@ def parse_batches(data):
 
 def parse_records(data):
     """Return the records of every batch in `data`, as a consumer would see them."""
-    return [record for batch in parse_batches(data) for record in batch.records]
+    batches = [each for each in parse_batches(data) if not _is_stand_in(each)]
+    return [record for batch in batches for record in batch.records]
+
+
+def _is_stand_in(batch):
+    """A marker of no producer, which only takes a reader past offsets without messages."""
+    return batch.flags & CONTROL and batch.producer_id == -1
 
 
 def _parse_batch(base_offset, leader_epoch, checked):

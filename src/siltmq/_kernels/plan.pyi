@@ -106,5 +106,11 @@ class Plan:
         that could match is left out, the leader epoch there, and the filter.
         """
 
+    def recordless(self) -> list[tuple[int, range, int]]:
+        """Once verified: the answers without a filter that have batches, but only empty ones.
+
+        Each is its index, the offsets that those take a reader past, and the last one's epoch.
+        """
+
     def replace(self, index: int, batches: bytes, records: int) -> None:
         """Send these in place of the answer's stored batches."""

@@ -22,7 +22,12 @@ from tests.support.racked_cluster import own_rack
 HOT_KEYS = 60
 _PASSING_KEYS = 200
 _TICK_S = 1
-_NEVER_EXPLAINED = {KafkaError.INVALID_MSG, KafkaError._BAD_MSG, KafkaError._AUTO_OFFSET_RESET}
+_NEVER_EXPLAINED = {
+    KafkaError.INVALID_MSG,
+    KafkaError._BAD_MSG,
+    KafkaError._AUTO_OFFSET_RESET,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+}
 
 
 def common_settings(client):

@@ -13,7 +13,7 @@ from siltmq._kernels.plan import Plan
 from siltmq._kernels.reads import Reads
 from siltmq._storage.cache.visit import Visit
 from siltmq._storage.files.settled import ReplacedError
-from siltmq._storage.reading.filtering import filter_answers
+from siltmq._storage.reading.filtering import filter_answers, mark_recordless
 from siltmq._storage.reading.gathering import gather
 from siltmq._storage.reading.loading import Loading
 from siltmq._storage.reading.prefetching import read_ahead
@@ -91,6 +91,8 @@ class Fetcher:
                     continue
                 if plan.has_filters:
                     await filter_answers(plan, by_id, reads)
+                if reads.hides_markers:
+                    mark_recordless(plan)
                 if plan.is_outdated:
                     continue
                 break

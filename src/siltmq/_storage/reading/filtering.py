@@ -22,6 +22,7 @@ _STEP_WORK = 1 << 20
 _DEFLATE_WEIGHT = 16
 # One call stops inflating after about this much.
 _MAX_INFLATED_BYTES = 4 << 20
+_MAX_SPANNED = 2**31 - 1  # offsets, by one batch
 
 
 class Matches(NamedTuple):
@@ -98,9 +99,19 @@ async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:
         batches, start = found.batches, answer.offset
         if batches:
             start = Batch(last_of(batches)).header.end_offset
-        if rest := range(start, found.next_offset)[-(2**31) + 1 :]:
+        if rest := range(start, found.next_offset)[-_MAX_SPANNED:]:
             batches += build_stand_in(rest, found.epoch, with_marker=reads.hides_markers)
         plan.replace(answer.number, batches, found.records)
+
+
+def mark_recordless(plan: Plan) -> None:
+    """Send a marker in place of the empty batches that held messages and compaction leave.
+
+    librdkafka takes an answer with neither a record nor a marker for one that was cut short. It
+    doubles its limit each time, and after ten gives the application an error for each.
+    """
+    for number, offsets, epoch in plan.recordless():
+        plan.replace(number, build_stand_in(offsets[-_MAX_SPANNED:], epoch, with_marker=True), 0)
 
 
 def _as_view(queue: int, offset: int, wanted: Filter, max_bytes: int) -> tuple[Route, Reads]:
