@@ -131,6 +131,16 @@ def test_a_plan_needs_no_index_for_what_is_lent_until_that_is_withdrawn():
     assert (Verification(plan).finish(), offsets_in(plan)) == ([], [0, 1])
 
 
+def test_a_lent_partition_that_the_reply_would_cut_short_comes_first_in_the_next():
+    shard, reads = shard_with([0, 0, 0, 1, 1, 1]), reads_of(0, 0, max_bytes=3 * SIZE)
+    shard.move_index_to_disk()
+    lend_all(shard, 0, 0)
+    for first_queue in (0, 1):
+        shard.gather(plan := shard.plan(reads, max_bytes=4 * SIZE))
+        [(*_, queue, span_bytes, _)] = placing.extents(plan, 0, shard.policies)
+        assert (plan.full, queue, span_bytes) == (True, first_queue, 3 * SIZE)
+
+
 def test_a_span_that_is_lent_twice_stays_with_the_later_loan():
     shard = shard_with([0, 0])
     earlier, _ = lend_all(shard, 0, lender="earlier")

@@ -214,6 +214,14 @@ cdef class Plan:
         cdef Loans loans = (<Source>self.sources[answer.place.shard]).loans
         cdef const LentSpan* lent = find_lent(loans, answer.place.queue, answer.next_offset)
         cdef Span span
+        cdef bint has_room = (
+            self.size + min(answer.max_bytes, self.max_bytes // 2) <= self.max_bytes
+        )
+        # Cut short, a partition would leave the rest of its loan unread until its next turn.
+        if lent != NULL and answer.size == 0 and self.size > 0 and not has_room:
+            self.full, self.is_open = True, False
+            self.rotate(answer)
+            return True
         while lent != NULL:
             span = lent.span
             if not self.take_span(answer, &span):
