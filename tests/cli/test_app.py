@@ -30,7 +30,7 @@ def test_serve_loads_no_other_command():
     script = "import sys, siltmq._cli.app as app; app.build_app(['serve']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     ours = {name.removeprefix("siltmq._cli.") for name in loaded if name.startswith("siltmq._cli.")}
-    assert ours == {"app", "serve", "status", "text"}
+    assert ours == {"app", "commands", "commands.serve", "status", "terminal", "terminal.text"}
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import re
 
 from rich.console import Console
 
-from siltmq._cli.check import check
+from siltmq._cli.commands.check import check
 
 
 def contents(directory):

@@ -5,8 +5,8 @@ from dataclasses import asdict
 import pytest
 
 from siltmq._broker.clustered.status import ClusterStatus, NodeStatus, ShardStatus, Totals
-from siltmq._cli.cluster_view import print_status
-from siltmq._cli.moves import MoveDisplay, Remaining, await_moves
+from siltmq._cli.commands.cluster.moves import MoveDisplay, Remaining, await_moves
+from siltmq._cli.commands.cluster.view import print_status
 from siltmq._cli.status import CommandError
 
 ODD = "[bold]:smile:[/]\x1b[2J\n"

@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka import Consumer, Producer
 
 from siltmq._broker.doctor import service
-from siltmq._cli.doctor_view import print_report
+from siltmq._cli.commands.doctor.view import print_report
 from tests.support.process import BrokerProcess
 from tests.support.rest import Api
 

@@ -5,7 +5,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from siltmq import Broker
-from siltmq._cli.group import _destination
+from siltmq._cli.commands.group import _destination
 from siltmq._cli.status import CommandError
 from tests.support.observation import eventually
 from tests.support.rest import Api

@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from siltmq._cli.moments import read_moment, spell_moment
+from siltmq._cli.terminal.moments import read_moment, spell_moment
 
 NOW = datetime.fromisoformat("2026-03-09T02:00:00Z")  # the evening of a change to summer time
 

@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from siltmq._broker.messages.sending import Sender
-from siltmq._cli.remote import RefusalError, Remote
+from siltmq._cli.client.remote import RefusalError, Remote
 from siltmq._cli.status import CommandError
 from siltmq._errors import ErrorCode, RefusedError
 from tests.support.observation import eventually

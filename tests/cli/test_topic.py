@@ -3,7 +3,7 @@ import json
 import pytest
 
 from siltmq._cli import listing
-from siltmq._cli.losses import losing_changes
+from siltmq._cli.commands.topic.losses import losing_changes
 
 
 def test_a_topic_is_created_shown_altered_and_deleted(command, api):

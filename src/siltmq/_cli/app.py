@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from siltmq._cli.status import CommandError, Status
-from siltmq._cli.text import printable
+from siltmq._cli.terminal.text import printable
 from siltmq._errors import DamageError, StartupError
 from siltmq._version import VERSION
 
@@ -33,7 +33,7 @@ COMMANDS = {
     "dump": "Read a stopped broker's files",
     "completion": "Run",
 }
-"""With its heading in the help. Each is the function or the Typer of that name in cli/<name>.py."""
+"""With its heading in the help. Each is the function or Typer of that name in commands/<name>."""
 
 
 def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
@@ -42,7 +42,7 @@ def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_root)
     for name in names:
-        command = getattr(import_module(f"siltmq._cli.{name}"), name)
+        command = getattr(import_module(f"siltmq._cli.commands.{name}"), name)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, rich_help_panel=COMMANDS[name])
         else:
@@ -109,7 +109,7 @@ def run() -> NoReturn:
 def _refuse_early_option(first: str) -> None:
     """Typer would say that `siltmq --server URL topic list` has no such option."""
     if first.startswith("--"):
-        from siltmq._cli.options import Target
+        from siltmq._cli.client.options import Target
 
         name = first.partition("=")[0]
         if name[2:].replace("-", "_") in Target._fields:
