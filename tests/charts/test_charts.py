@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from siltmq._charts import Line, bar_chart, line_chart
 from siltmq._charts.axes import time_marks, value_marks
-from siltmq._charts.figures import spell
 from siltmq._charts.treemap import tile
+from siltmq._figures import spell
 
 NOON_MS = 1_798_804_800_000
 HOSTILE = "</title><script>alert('x')</script>\"&"

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from siltmq import Broker
-from siltmq._http import backup
+from siltmq._http.routes import backup
 from tests.http.locked import Locked, until
 from tests.support import access
 from tests.support.probes import produce

@@ -143,7 +143,7 @@ def test_the_coordinators_node_gives_the_lag(cluster):
 def test_a_fourth_node_is_filled_and_emptied_again(cluster):
     cluster.add(4)
     with begin(cluster, "rebalance", "--throttle", "1 kB/s") as waiting:
-        assert "to copy, at up to 1.0 kB/s from each node" in waiting.stderr.readline()
+        assert "to copy, at up to 1 KB/s from each node" in waiting.stderr.readline()
         cluster.kill(4)
         assert any("node 4 is down" in line for line in waiting.stderr)
         waiting.send_signal(signal.SIGINT)
@@ -164,7 +164,7 @@ def test_a_fourth_node_is_filled_and_emptied_again(cluster):
         shown = b""
         while b"%" not in shown:
             shown += os.read(screen, 4096)
-        assert run(cluster, "throttle", "1G").stdout.startswith("Each node sends at most 1.0 GB/s")
+        assert run(cluster, "throttle", "1G").stdout.startswith("Each node sends at most 1 GB/s")
         with suppress(OSError), os.fdopen(screen, "rb") as rest:  # Linux ends it with an error
             rest.read()
         assert waiting.stdout.read().startswith("Node 4 holds no replica.")

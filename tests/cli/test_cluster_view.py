@@ -78,7 +78,7 @@ def test_of_thousands_of_shards_only_the_most_urgent_are_listed(capsys):
     status = status_of([*map(shard, range(2999)), shard(2999, leader=None, is_offline=True)])
     print_status(status, all_shards=False)
     lines = capsys.readouterr().out.splitlines()
-    assert "Moving: 3,000 shards, with 3.0 MB to copy at up to 5.0 kB/s from each node." in lines
+    assert "Moving: 3,000 shards, with 3 MB to copy at up to 5 KB/s from each node." in lines
     assert len(lines) < 30
     assert lines[-21].startswith("orders-2999 ")
     assert lines[-1] == "and 2,980 more; --shards lists all"
@@ -101,8 +101,8 @@ def test_without_a_terminal_progress_is_a_line_now_and_then(capsys):
         display.show(status, Remaining(1, 30_000 - 1000 * second), second)
     display.close()
     assert capsys.readouterr().err.splitlines() == [
-        f"1 shard to move, {size} kB to copy, at up to 5.0 kB/s from each node"
-        for size in (30.0, 20.0, 10.0)
+        f"1 shard to move, {size} KB to copy, at up to 5 KB/s from each node"
+        for size in (30, 20, 10)
     ]
 
 
@@ -110,7 +110,7 @@ def test_without_a_terminal_progress_is_a_line_now_and_then(capsys):
     ("problems", "reason"),
     [
         (["the disk of /data is full"], "node 1: the disk of /data is full"),
-        ([], "no node reports a problem; the throttle is 5.0 kB/s"),
+        ([], "no node reports a problem; the throttle is 5 KB/s"),
     ],
 )
 def test_a_move_that_makes_no_progress_says_once_what_is_known(capsys, problems, reason):

@@ -94,7 +94,7 @@ def test_an_unreachable_broker_or_the_wrong_port_gives_one_line(refusal, broker)
 
 
 def test_the_command_loads_nothing_of_the_broker():
-    script = "import sys, siltmq._cli.app as a, siltmq._cli.client.remote; a.build_app(); print(*sys.modules)"
+    script = "import sys, siltmq._cli.app as a; a.build_app(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     heavy = ("siltmq._broker", "siltmq._storage", "siltmq._kernels.", "fastapi", "rich", "uvloop")
     assert [name for name in loaded if name.startswith(heavy)] == []

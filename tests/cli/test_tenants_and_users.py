@@ -64,8 +64,8 @@ def test_a_tenant_is_created_changed_shown_and_deleted(run):
     assert created == "Created tenant acme.\n"
     changed = json.loads(run("tenant set acme --priority low --queues none --timers 5 --json"))
     assert (changed["max_queues"], changed["produce_bytes_per_s"]) == (None, 10_000_000)
-    assert "acme low 10.0 MB/s - 0 bytes 0 0 0 of 5" in rows(run("tenant list"))
-    assert {"pending timers 0 5 -", "cache 0 bytes 25% -"} < set(rows(run("tenant show acme")))
+    assert "acme low 10 MB/s - 0 B 0 0 0 of 5" in rows(run("tenant list"))
+    assert {"pending timers 0 5 -", "cache 0 B 25% -"} < set(rows(run("tenant show acme")))
     assert run("tenant show", TENANT="acme").startswith("Tenant acme, with low priority.")
     assert run("tenant set acme --fetch-rate fast", status=2).startswith("siltmq: --fetch-rate: ")
     assert "name a limit" in run("tenant set acme", status=2)
@@ -110,7 +110,7 @@ def test_rights_are_given_denied_and_revoked_in_the_users_own_tenant(run):
         "* deny write:topic:* 10.0.0.1",
     }
     assert "didn't exist" in run("user revoke bi read:topic:payments --yes", status=2)
-    assert run("user revoke bi read:topic:pay* alter:cluster -y") == "Deleted 2 rule(s).\n"
+    assert run("user revoke bi read:topic:pay* alter:cluster -y") == "Deleted 2 rules.\n"
     assert len(json.loads(run("user rules bi --json"))["acls"]) == 2
     assert "is not a right" in run("user allow bi read:topic", status=2)
     assert "operation" in run("user allow bi eat:topic:t", status=2)

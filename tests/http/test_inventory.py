@@ -30,12 +30,10 @@ def test_a_topic_is_listed_grown_and_browsed(api):
 
 def test_a_poll_waits_for_a_message_in_any_of_thousands_of_partitions(api, server):
     api.post("topics", name="followed", partitions=3000)
-    idle = api.post("topics/followed/read", default="end", wait_ms=20)
+    idle = api.post("topics/followed/read", default="end", wait=20)
     assert (idle["messages"], len(idle["positions"]), idle["is_complete"]) == ([], 3000, True)
 
-    poll = api.begin(
-        "POST", "topics/followed/read", {"positions": idle["positions"], "wait_ms": "1m"}
-    )
+    poll = api.begin("POST", "topics/followed/read", {"positions": idle["positions"], "wait": "1m"})
     http_get(f"{server.http_url}/healthz")
     api.post("topics/followed/messages", value="at last", partition=2999)
     status, found = api.finish(poll)
@@ -106,7 +104,7 @@ MISTAKES = [
     (READ, {"positions": {"3": 0}}, 400, "0 to 2"),
     (READ, {"default": "middle"}, 400, "start, end"),
     (READ, {"default": True}, 400, "start, end"),
-    (READ, {"wait_ms": 60_001}, 400, "wait_ms: "),
+    (READ, {"wait": 60_001}, 400, "wait: "),
     ("groups/absent/members", None, 404, "does not exist"),
     ("storage?node=9", None, 404, "no node 9"),
     ("storage/nodes/1/shards/999", None, 404, "no shard 999"),

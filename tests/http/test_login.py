@@ -8,7 +8,7 @@ import pytest
 
 from siltmq._broker.access.rules import Operation, Resource, allow
 from siltmq._broker.core import BrokerCore
-from siltmq._http import visits
+from siltmq._http.admission import visits
 from tests.http.locked import ADMIN, Locked, until
 from tests.http.test_metrics import samples
 from tests.support import access, programs
@@ -204,7 +204,7 @@ def test_metrics_show_a_user_what_it_may_describe_and_a_scraper_all(locked, monk
     assert lags(scraper) == ({*of_m1, ("a", "m2", "a")}, True)
     assert lags(locked.user("narrow", "m1", narrow)) == ({("a", "m1", "a")}, False)
     assert lags(locked.user("plain", "default")) == (set(), False)
-    monkeypatch.setattr("siltmq._http.metrics.MAX_LAG_SERIES", 3)  # and m2 has the largest
+    monkeypatch.setattr("siltmq._http.metrics.scrape.MAX_LAG_SERIES", 3)  # and m2 has the largest
     assert lags(locked.user("wide", "m1")) == (of_m1, False)
 
 

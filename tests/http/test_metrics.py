@@ -5,7 +5,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from siltmq import Broker
-from siltmq._http import metrics, queue_metrics
+from siltmq._http.metrics import queues as queue_metrics
+from siltmq._http.metrics import scrape as metrics
 from tests.support.batches import Record, build_batch
 from tests.support.probes import consume, http_get, produce
 from tests.support.wire import WireClient

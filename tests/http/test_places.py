@@ -1,4 +1,4 @@
-from siltmq._http.places import Places
+from siltmq._http.admission.places import Places
 
 
 def test_a_tenant_may_have_all_places_until_others_want_their_share():

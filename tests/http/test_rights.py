@@ -8,7 +8,7 @@ from starlette.responses import PlainTextResponse
 
 from siltmq._broker.access import names as spelling
 from siltmq._broker.access.rules import Operation, Resource, allow, full_rights
-from siltmq._http import rules
+from siltmq._http.admission import rules
 from tests.http.locked import ADMIN, Locked
 from tests.http.rights_scene import TENANT, Scene
 from tests.http.rights_table import ROWS, SECRET

@@ -8,7 +8,7 @@ from siltmq import Broker
 from siltmq._broker.messages.sending import Sender
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._http import bodies
-from siltmq._http.sending import SendRefusal, SentMessages
+from siltmq._http.routes.sending import SendRefusal, SentMessages
 from tests.support.observation import eventually
 from tests.support.rest import Api
 

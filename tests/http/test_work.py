@@ -8,8 +8,8 @@ import pytest
 from siltmq import Broker
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._http import polls
-from siltmq._http.groups import GroupReset, GroupState
-from siltmq._http.work import DeadLetters, ReceivedMessages, SettleRefusal, _results
+from siltmq._http.routes.groups import GroupReset, GroupState
+from siltmq._http.routes.work import DeadLetters, ReceivedMessages, SettleRefusal, _results
 from tests.support.observation import eventually
 from tests.support.probes import http_get
 from tests.support.rest import Api

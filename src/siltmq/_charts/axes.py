@@ -3,7 +3,7 @@
 import math
 from datetime import UTC, datetime
 
-from siltmq._charts.figures import spell
+from siltmq._figures import spell
 
 _STEPS_S = 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200
 _DAY_MS = 86_400_000

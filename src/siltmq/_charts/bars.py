@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from html import escape
 
 from siltmq._charts import axes
-from siltmq._charts.figures import spell
+from siltmq._figures import spell
 
 _MOST_ROWS = 12
 _MOST_COLUMN_LABELS = 8

@@ -7,8 +7,8 @@ from html import escape
 from itertools import groupby
 
 from siltmq._charts import axes
-from siltmq._charts.figures import spell
 from siltmq._charts.style import COLOURS
+from siltmq._figures import spell
 
 _SCALE = 1000
 _MOST_READOUTS = 60

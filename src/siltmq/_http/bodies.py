@@ -15,9 +15,9 @@ from pydantic import BaseModel, ConfigDict
 from siltmq._broker.core import BrokerCore
 from siltmq._config.units import KIB, MIB
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._http.guard import check_body_size, lift_body_limit
+from siltmq._http.admission.guard import check_body_size, lift_body_limit
+from siltmq._http.admission.rules import caller_of, enforce
 from siltmq._http.refusals import describe_flaws
-from siltmq._http.rules import caller_of, enforce
 from siltmq._priority.memory import Memory
 
 SMALL_BYTES = 32 * KIB

@@ -1,11 +1,11 @@
-"""The kinds of value that request bodies share: bytes, spans of time and points in time."""
+"""The kinds of value that bodies share: bytes, spans of time and points in time."""
 
 import base64
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
-from pydantic import AfterValidator, PlainValidator
+from pydantic import AfterValidator, BaseModel, PlainValidator
 
 from siltmq._config.units import TIME
 from siltmq._http.pages import Binary
@@ -70,3 +70,7 @@ SpanMs = Annotated[int, PlainValidator(_read_span, json_schema_input_type=int | 
 """Milliseconds, or as people type it: `30s`, `1h30m`."""
 MomentMs = Annotated[int, PlainValidator(read_moment, json_schema_input_type=int | str)]
 """Milliseconds since 1970, or ISO 8601 with a zone."""
+
+
+class Deleted(BaseModel):
+    deleted: str

@@ -15,7 +15,7 @@ from siltmq._broker.core import BrokerCore
 from siltmq._serving.gate import Gate
 
 if TYPE_CHECKING:
-    from siltmq._http.request_metrics import FrontEnd
+    from siltmq._http.metrics.requests import FrontEnd
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +56,9 @@ class HttpListener:
     async def _serve(self) -> None:
         try:
             await _import_beside_loop("siltmq._http.app", "siltmq._http.web_server")
+            from siltmq._http.admission.visits import Visits
             from siltmq._http.app import create_app
-            from siltmq._http.request_metrics import FrontEnds
-            from siltmq._http.visits import Visits
+            from siltmq._http.metrics.requests import FrontEnds
             from siltmq._http.web_server import serve
 
             app = create_app(self._core, FrontEnds(*self._front_ends), self._closing)

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from itertools import islice
 from typing import Annotated
 
 from fastapi import Query, Response
@@ -16,23 +17,19 @@ Search = Annotated[str, Query(description="A part of the name, in any letter cas
 _ROWS_PER_TURN = 100
 
 
-async def respond(listing: object) -> Response:
-    """A dataclass. FastAPI would check and encode all its rows in one turn of the loop."""
-    return Response(await _encode(listing), media_type="application/json")
-
-
-async def _encode(listing: object) -> str:
+async def respond(listing: object, rows_per_turn: int = _ROWS_PER_TURN) -> Response:
+    """A dataclass or a dict. FastAPI would check and encode all rows in one turn of the loop."""
     fields = []
-    for name, value in vars(listing).items():
-        if isinstance(value, list):
-            text = f"[{', '.join([piece async for piece in _pieces(value)])}]"
+    for name, value in (listing if isinstance(listing, dict) else vars(listing)).items():
+        if isinstance(value, list | Iterator):
+            text = f"[{', '.join([piece async for piece in _pieces(iter(value), rows_per_turn)])}]"
         else:
             text = json.dumps(value, default=vars)
         fields.append(f'"{name}": {text}')
-    return f"{{{', '.join(fields)}}}"
+    return Response(f"{{{', '.join(fields)}}}", media_type="application/json")
 
 
-async def _pieces(rows: list[object]) -> AsyncIterator[str]:
-    for first in range(0, len(rows), _ROWS_PER_TURN):
-        yield json.dumps(rows[first : first + _ROWS_PER_TURN], default=vars)[1:-1]
+async def _pieces(rows: Iterator[object], rows_per_turn: int) -> AsyncIterator[str]:
+    while some := list(islice(rows, rows_per_turn)):
+        yield json.dumps(some, default=vars)[1:-1]
         await asyncio.sleep(0)

@@ -6,9 +6,10 @@ from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar
 
 from fastapi import HTTPException, Request
+from starlette.types import Receive
 
-from siltmq._http.places import Places
-from siltmq._http.rules import caller_of
+from siltmq._http.admission.places import Places
+from siltmq._http.admission.rules import caller_of
 
 T = TypeVar("T")
 
@@ -61,7 +62,7 @@ class LongPolls:
         self, request: Request, poll: _Poll, work: Coroutine[Any, Any, Sequence[T]]
     ) -> Sequence[T]:
         taking = asyncio.create_task(work)
-        ends = _departure(request), self._closing.wait(), poll.ended.wait()
+        ends = until_gone(request.receive), self._closing.wait(), poll.ended.wait()
         tasks: list[asyncio.Task[Any]] = [taking, *map(asyncio.create_task, ends)]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -72,6 +73,6 @@ class LongPolls:
         return [] if taking.cancelled() else taking.result()
 
 
-async def _departure(request: Request) -> None:
-    while (await request.receive())["type"] != "http.disconnect":
+async def until_gone(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
         pass

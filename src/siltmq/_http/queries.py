@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from siltmq._broker.messages.lookup import DEFAULT_LIMIT, EARLIEST, LATEST, MAX_LIMIT, Place, Query
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import RefusedError, invalid_request
 
 Parameters = Mapping[str, tuple[str, str]]
 """The type and the description of each."""
@@ -40,9 +40,9 @@ def read_parameters(query_string: bytes, known: Parameters) -> dict[str, str]:
     pairs = parse_qsl(query_string.decode("latin-1"), keep_blank_values=True, encoding="latin-1")
     for name, value in pairs:
         if name not in known:
-            raise _invalid(f"{_shown(name)} is no parameter; there are {', '.join(known)}")
+            raise invalid_request(f"{_shown(name)} is no parameter; there are {', '.join(known)}")
         if name in given:
-            raise _invalid(f"{name} is given twice")
+            raise invalid_request(f"{name} is given twice")
         given[name] = value
     return given
 
@@ -54,7 +54,9 @@ def read_query(query_string: bytes) -> Query:
         return read_integer(name, given[name]) if given.get(name) else default
 
     if given.get("exhaustive", "").lower() not in ("", "true", "false"):
-        raise _invalid(f"exhaustive must be true or false, not {_shown(given['exhaustive'])}")
+        raise invalid_request(
+            f"exhaustive must be true or false, not {_shown(given['exhaustive'])}"
+        )
     return Query(
         key=given["key"].encode("latin-1") if "key" in given else None,
         from_ms=integer("from", EARLIEST),
@@ -74,20 +76,18 @@ def read_place(text: str) -> Place:
     try:
         timestamp, partition, offset = (read_integer("before", part) for part in text.split("."))
     except (ValueError, RefusedError):
-        raise _invalid(f"before must be the next of an earlier page, not {_shown(text)}") from None
+        raise invalid_request(
+            f"before must be the next of an earlier page, not {_shown(text)}"
+        ) from None
     return Place(timestamp, partition, offset)
 
 
 def read_integer(name: str, text: str) -> int:
     if not _INTEGER.fullmatch(text) or not EARLIEST <= int(text) <= LATEST:
         what = "milliseconds since 1970" if name in ("from", "to") else "a whole number"
-        raise _invalid(f"{name} must be {what}, not {_shown(text)}")
+        raise invalid_request(f"{name} must be {what}, not {_shown(text)}")
     return int(text)
 
 
 def _shown(text: str) -> str:
     return repr(text.encode("latin-1").decode(errors="replace")[:_MAX_SHOWN_CHARACTERS])
-
-
-def _invalid(message: str) -> RefusedError:
-    return RefusedError(ErrorCode.INVALID_REQUEST, message)

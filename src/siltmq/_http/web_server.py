@@ -11,7 +11,7 @@ import uvicorn
 from fastapi import FastAPI
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from siltmq._http.visits import VISIT_KEY, Visit, Visits
+from siltmq._http.admission.visits import VISIT_KEY, Visit, Visits
 from siltmq._serving.gate import Gate
 from siltmq._serving.lobby import MAX_REQUEST_BYTES
 from siltmq._tls.secrecy import STATE_KEY, secrecy_of

@@ -9,7 +9,7 @@ from operator import attrgetter
 from jinja2 import Environment, StrictUndefined
 
 from siltmq._charts import STYLE, Line, bar_chart, line_chart
-from siltmq._charts.figures import spell
+from siltmq._figures import spell
 from siltmq._traffic import wording
 from siltmq._traffic.report import Report
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from siltmq._charts.figures import spell_seconds
+from siltmq._figures import spell_seconds
 from siltmq._traffic.broker_figures import BrokerFigures
 from siltmq._traffic.capture_reader import Capture
 from siltmq._traffic.distribution import Distribution

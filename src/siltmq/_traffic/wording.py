@@ -3,7 +3,7 @@
 from dataclasses import astuple
 from typing import NamedTuple
 
-from siltmq._charts.figures import spell, spell_seconds, spell_share
+from siltmq._figures import spell, spell_seconds, spell_share
 from siltmq._traffic.broker_figures import BrokerFigures
 from siltmq._traffic.report import Report
 

@@ -22,10 +22,10 @@ from siltmq._broker.access.users import Users
 from siltmq._broker.access.verifiers import Hasher
 from siltmq._broker.access.watching import Callback, Watches
 from siltmq._broker.parts import Parts
-from siltmq._charts.figures import counted
 from siltmq._clock import Clock
 from siltmq._config import Settings
 from siltmq._errors import RefusedError, StartupError
+from siltmq._figures import counted
 from siltmq._storage.chore import Chore
 
 log = logging.getLogger(__name__)

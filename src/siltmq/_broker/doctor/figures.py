@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterable
 
 from siltmq._broker.access import names
-from siltmq._charts.figures import spell_bytes as size
-from siltmq._charts.figures import spell_seconds as duration
-from siltmq._charts.figures import spell_share as percent
+from siltmq._figures import spell_bytes as size
+from siltmq._figures import spell_seconds as duration
+from siltmq._figures import spell_share as percent
 
 __all__ = ["argument", "counted", "duration", "listed", "named", "number", "percent", "size"]
 

@@ -36,9 +36,9 @@ from siltmq._broker.topics.topic import (
     source_name,
     unknown_topic,
 )
-from siltmq._charts.figures import counted
 from siltmq._config import Settings, normalize_topic_overrides
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._figures import counted
 from siltmq._storage.chore import ShieldedTasks
 
 log = logging.getLogger(__name__)

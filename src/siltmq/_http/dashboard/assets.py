@@ -10,7 +10,7 @@ from typing import NamedTuple
 from fastapi import APIRouter, HTTPException, Response
 
 from siltmq import _charts as charts
-from siltmq._http.rules import needs_login
+from siltmq._http.admission.rules import needs_login
 
 _SHARED_SHEETS = "base.css", "parts.css"
 """They come first, so that the sheet of a page can overrule them."""

@@ -10,6 +10,8 @@ from siltmq._broker.access.caller import Caller, Operation, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.messages import lookup
 from siltmq._errors import RefusedError
+from siltmq._http.admission.rates import check_fetch_rate
+from siltmq._http.admission.rules import Calling, needs, needs_login
 from siltmq._http.dashboard.frame import page_router, render
 from siltmq._http.dashboard.topics import PAGE_ROWS, TopicHead
 from siltmq._http.dashboard.typed import (
@@ -20,8 +22,6 @@ from siltmq._http.dashboard.typed import (
     typed_number,
 )
 from siltmq._http.queries import read_place, spell_place
-from siltmq._http.rates import check_fetch_rate
-from siltmq._http.rules import Calling, needs, needs_login
 
 
 class Search(BaseModel):

@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Request, Response
 
 from siltmq._broker.core import BrokerCore
+from siltmq._http.admission.rules import needs_login
 from siltmq._http.dashboard.frame import page_router, render
-from siltmq._http.doctor import examine_while_wanted
-from siltmq._http.rules import needs_login
+from siltmq._http.routes.doctor import examine_while_wanted
 
 
 def doctor_pages(core: BrokerCore) -> APIRouter:

@@ -7,8 +7,8 @@ from itertools import groupby
 
 from markupsafe import Markup, escape
 
-from siltmq._charts.figures import UNKNOWN, spell
 from siltmq._config.gloss import glossed
+from siltmq._figures import UNKNOWN, spell
 from siltmq._http.dashboard import contents
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -21,10 +21,10 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from siltmq._errors import DamageError, RefusedError, reason_for_client
+from siltmq._http.admission.rules import CALLER_KEY, caller_of
 from siltmq._http.dashboard.links import TENANT_PARAMETER, Links
 from siltmq._http.dashboard.navigation import Viewer
 from siltmq._http.refusals import describe_flaws, refuse
-from siltmq._http.rules import CALLER_KEY, caller_of
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"

@@ -11,13 +11,13 @@ from siltmq._broker.core import BrokerCore
 from siltmq._broker.groups.offsets.bookmarks import MAX_PARTITIONS, SHARE, Standing, missing_group
 from siltmq._broker.inventory.values import GroupOrder
 from siltmq._errors import RefusedError
+from siltmq._http.admission.rules import Calling, needs, needs_login
 from siltmq._http.dashboard.frame import page_router, render
 from siltmq._http.dashboard.topics import PAGE_ROWS
 from siltmq._http.dashboard.typed import TypingError, mistake_in, typed_moment, typed_number
 from siltmq._http.fields import MAX_INT32
 from siltmq._http.group_ids import GroupId
-from siltmq._http.groups import Resetting, scope_of
-from siltmq._http.rules import Calling, needs, needs_login
+from siltmq._http.routes.groups import Resetting, scope_of
 
 _PARTITION_ROWS = 64
 _PREVIEW_ROWS = 200

@@ -12,15 +12,15 @@ from siltmq._broker.messages.lookup import Content
 from siltmq._broker.topics.topic import Topic
 from siltmq._broker.tracing.traces import DEFAULT_LIMIT, Trace
 from siltmq._errors import ErrorCode, RefusedError, reason_for_client
+from siltmq._http.admission.rates import check_fetch_rate
+from siltmq._http.admission.rules import Calling, needs
 from siltmq._http.dashboard.contents import Form
 from siltmq._http.dashboard.frame import page_router, render
 from siltmq._http.dashboard.topics import TopicHead
 from siltmq._http.dashboard.typed import KeyForm, mistake_in, typed_key
-from siltmq._http.holding import read_id
 from siltmq._http.pages import Outbox
-from siltmq._http.rates import check_fetch_rate
-from siltmq._http.rules import Calling, needs
-from siltmq._http.traces import trace_for
+from siltmq._http.routes.holding import read_id
+from siltmq._http.routes.traces import trace_for
 
 _EVENT_BYTES = 128
 """About what one costs in the JSON route's reply, for the caller's rate."""

@@ -5,9 +5,9 @@ from fastapi import APIRouter, Request, Response
 from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.clustered.status import ShardStatus
 from siltmq._broker.core import BrokerCore
+from siltmq._http.admission.rules import Calling, needs_on_broker
 from siltmq._http.dashboard.frame import page_router, render
 from siltmq._http.dashboard.paging import Skipped, slice_of
-from siltmq._http.rules import Calling, needs_on_broker
 
 _SHARDS_PER_PAGE = 50
 

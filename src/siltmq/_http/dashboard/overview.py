@@ -10,9 +10,9 @@ from siltmq._broker.access.caller import Operation
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.history import Series
 from siltmq._config.units import SECOND_MS, TIME
+from siltmq._http.admission.rules import Calling, needs_login
 from siltmq._http.dashboard.frame import page_router, render
 from siltmq._http.dashboard.links import TENANT_PARAMETER
-from siltmq._http.rules import Calling, needs_login
 
 _BUSIEST_TOPICS = 10
 _RECENT_POINTS = 3

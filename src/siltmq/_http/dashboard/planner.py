@@ -6,8 +6,8 @@ from fastapi import APIRouter, Request, Response
 
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.inventory import workload
+from siltmq._http.admission.rules import Calling, needs_login
 from siltmq._http.dashboard.frame import page_router, render
-from siltmq._http.rules import Calling, needs_login
 from siltmq._planning import FIELDS, InputError, plan, read_inputs
 
 

@@ -7,14 +7,14 @@ from fastapi import APIRouter, Query, Request, Response
 from siltmq._broker.access.caller import Operation, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.holding import STATE_NAMES, Kind
+from siltmq._http.admission.rates import check_fetch_rate
+from siltmq._http.admission.rules import Calling, needs, needs_login
 from siltmq._http.dashboard.frame import page_router, render
 from siltmq._http.dashboard.groups import group_head
 from siltmq._http.dashboard.topics import PAGE_ROWS, TopicHead
 from siltmq._http.group_ids import GroupId
-from siltmq._http.holding import AFTER_PATTERN, Paging
-from siltmq._http.rates import check_fetch_rate
-from siltmq._http.rules import Calling, needs, needs_login
-from siltmq._http.work import open_letters, size_bytes_of
+from siltmq._http.routes.holding import AFTER_PATTERN, Paging
+from siltmq._http.routes.work import open_letters, size_bytes_of
 
 _TOP_ROWS = 100
 _KINDS = {STATE_NAMES[kind]: kind for kind in (Kind.DELAYED, Kind.HALF, Kind.PARKED)}

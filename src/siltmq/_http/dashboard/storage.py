@@ -11,9 +11,9 @@ from siltmq._broker.access.caller import Caller, Operation
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.inventory.values import FileRow, ShardRow
 from siltmq._errors import RefusedError
+from siltmq._http.admission.rules import Calling, needs_on_broker
 from siltmq._http.dashboard.frame import page_router, render
 from siltmq._http.dashboard.storage_map import lay_out, parts_of
-from siltmq._http.rules import Calling, needs_on_broker
 
 _SHARDS_PER_PAGE = 24
 _FILES_PER_PAGE = 200

@@ -9,9 +9,9 @@ from siltmq._broker.access.caller import Caller
 from siltmq._broker.access.model import Tenant
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.limits.usage import Usage
+from siltmq._http.admission.rules import Calling, needs_login
 from siltmq._http.dashboard.frame import page_router, render
 from siltmq._http.dashboard.paging import Skipped, slice_of
-from siltmq._http.rules import Calling, needs_login
 
 _TENANTS_PER_PAGE = 12
 _RATE_SPAN_S = 180

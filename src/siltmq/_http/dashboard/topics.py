@@ -10,9 +10,9 @@ from siltmq._broker.core import BrokerCore
 from siltmq._broker.inventory.values import GroupList, PartitionOrder, TopicOrder
 from siltmq._broker.topics.topic import Topic
 from siltmq._errors import RefusedError
+from siltmq._http.admission.rules import Calling, needs, needs_login
 from siltmq._http.dashboard.frame import page_router, render
-from siltmq._http.rules import Calling, needs, needs_login
-from siltmq._http.settings import described_topic
+from siltmq._http.routes.settings import described_topic
 
 PAGE_ROWS = 50
 _PARTITION_ROWS = 64

@@ -14,9 +14,9 @@ from siltmq._broker.groups.offsets.bookmarks import (
 )
 from siltmq._broker.leaders import deferring_to_next_coordinator
 from siltmq._broker.parts import Parts
-from siltmq._charts.figures import counted
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._figures import counted
 
 NewKind = Literal["consumer", "share"]
 

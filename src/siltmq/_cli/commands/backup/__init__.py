@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from siltmq._charts.figures import counted
 from siltmq._cli.client.options import AsJson, Target, command_group, targeted
 from siltmq._cli.client.remote import Remote
 from siltmq._cli.status import CommandError
 from siltmq._cli.terminal.figures import read_rate, spell_size
 from siltmq._cli.terminal.moments import spell_moment
 from siltmq._cli.terminal.text import printable
+from siltmq._figures import counted
 
 if TYPE_CHECKING:
     from siltmq._storage.backup.reader import ArchiveReader

@@ -7,12 +7,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from siltmq._charts.figures import counted
 from siltmq._cli.client.options import AsJson, Target, command_group, targeted
 from siltmq._cli.client.remote import Remote, asking
 from siltmq._cli.status import CommandError, Status
 from siltmq._cli.terminal.figures import read_rate, spell_size
 from siltmq._config.units import SECOND_MS, TIME
+from siltmq._figures import counted
 
 cluster = command_group("Show a running cluster, and move its shards. Any node can be asked.")
 

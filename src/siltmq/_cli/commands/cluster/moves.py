@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from rich.progress import TaskProgressColumn, TimeRemainingColumn
 
-from siltmq._charts.figures import counted
 from siltmq._cli.client.remote import Remote
 from siltmq._cli.status import CommandError
 from siltmq._cli.terminal.figures import spell_size
 from siltmq._cli.terminal.progress import new_bar
 from siltmq._cli.terminal.text import printable
+from siltmq._figures import counted
 
 STILL_MOVING = "The moves go on; `siltmq cluster status` shows them."
 

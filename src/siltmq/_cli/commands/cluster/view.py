@@ -5,10 +5,10 @@ from typing import Any
 
 from rich.console import Console
 
-from siltmq._charts.figures import counted
 from siltmq._cli.terminal.figures import spell_size
 from siltmq._cli.terminal.tables import Row, plain_console, print_table
 from siltmq._cli.terminal.text import printable
+from siltmq._figures import counted
 
 _MAX_LISTED_SHARDS = 20
 _NODE_COLUMNS = "NODE", "ADDRESS", "RACK", "STATE", "REPLICAS", "LEADERS", "LAG"

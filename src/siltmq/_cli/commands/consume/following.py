@@ -107,7 +107,7 @@ class Follower:
             "partitions": None if is_open else list(partitions),
             "positions": {each: known[each] for each in partitions if each in known},
             "default": "start" if self._has_begun else course.start,
-            "wait_ms": round(wait_s * 1000),
+            "wait": round(wait_s * 1000),
             "limit": min(self._left, _PAGE_MESSAGES),
             "filter": course.matching,
         }

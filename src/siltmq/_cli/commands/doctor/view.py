@@ -8,9 +8,9 @@ from typing import Any
 
 from rich.console import Console
 
-from siltmq._charts.figures import counted
 from siltmq._cli.terminal.tables import plain_console
 from siltmq._cli.terminal.text import printable
+from siltmq._figures import counted
 
 _COLOURS = {"critical": "bold red", "warning": "bold yellow"}
 _MAX_COLUMNS = 100

@@ -9,7 +9,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from siltmq._charts.figures import counted
 from siltmq._cli.client.listing import gather, gather_by_id, read_limit, show
 from siltmq._cli.client.names import GroupId, group_path
 from siltmq._cli.client.options import AsJson, Limit, Search, Target, Yes, command_group, targeted
@@ -26,6 +25,7 @@ from siltmq._cli.status import CommandError
 from siltmq._cli.terminal.moments import read_place
 from siltmq._cli.terminal.prompts import confirm
 from siltmq._cli.terminal.text import printable
+from siltmq._figures import counted
 
 group = command_group("See groups and their lag, move or delete them, and resend dead letters.")
 

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from siltmq._charts.figures import counted
 from siltmq._cli.terminal.figures import spell_count, spell_ranges
 from siltmq._cli.terminal.messages import spell_field
 from siltmq._cli.terminal.moments import spell_moment
 from siltmq._cli.terminal.tables import Row, plain_console, print_table
 from siltmq._cli.terminal.text import printable
+from siltmq._figures import counted
 
 Fields = Mapping[str, Any]
 

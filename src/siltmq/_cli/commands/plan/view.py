@@ -1,8 +1,8 @@
 """Lays a plan out for people."""
 
-from siltmq._charts.figures import counted
 from siltmq._cli.terminal.figures import spell_rate, spell_size, spell_span
 from siltmq._cli.terminal.tables import Row, plain_console, print_table
+from siltmq._figures import counted
 from siltmq._planning import Plan, Tier
 
 

@@ -11,7 +11,6 @@ from functools import cached_property
 from http import HTTPStatus
 from pathlib import Path
 
-from siltmq._charts.figures import counted
 from siltmq._cli.client.names import topic_path
 from siltmq._cli.client.remote import RefusalError, Remote
 from siltmq._cli.commands.produce.drafts import Draft, Drafting, describes_messages, read_json
@@ -20,6 +19,7 @@ from siltmq._cli.commands.produce.sending import RefusedLineError, Sending, spel
 from siltmq._cli.status import CommandError, Status
 from siltmq._cli.terminal.progress import byte_progress
 from siltmq._cli.terminal.text import printable
+from siltmq._figures import counted
 
 STDIN = Path("-")
 _JSON_SUFFIXES = ".jsonl", ".ndjson"

@@ -12,12 +12,12 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
-from siltmq._charts.figures import counted
 from siltmq._cli.client.remote import RefusalError, Remote, UnreachableError
 from siltmq._cli.commands.produce.drafts import Draft
 from siltmq._cli.status import CommandError
 from siltmq._cli.terminal.figures import spell_ranges
 from siltmq._config.units import MIB
+from siltmq._figures import counted
 
 # Within what the API takes in one body.
 _MAX_MESSAGES = 1000

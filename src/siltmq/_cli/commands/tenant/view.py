@@ -4,10 +4,10 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from siltmq._charts.figures import counted
 from siltmq._cli.terminal.figures import spell_count, spell_size
 from siltmq._cli.terminal.tables import Row, plain_console, print_table
 from siltmq._cli.terminal.text import printable
+from siltmq._figures import counted
 
 Fields = Mapping[str, Any]
 _BELONGINGS: Mapping[str, Callable[[int], str]] = {

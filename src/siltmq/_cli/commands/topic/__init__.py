@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from siltmq._charts.figures import counted
 from siltmq._cli.client.listing import gather, show
 from siltmq._cli.client.names import TopicName, topic_path
 from siltmq._cli.client.options import AsJson, Limit, Search, Target, Yes, command_group, targeted
@@ -23,6 +22,7 @@ from siltmq._cli.status import CommandError
 from siltmq._cli.terminal.figures import read_count, spell_size
 from siltmq._cli.terminal.prompts import confirm
 from siltmq._cli.terminal.text import printable
+from siltmq._figures import counted
 
 topic = command_group("List, show, create, alter and delete topics.")
 

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from siltmq._charts.figures import counted
 from siltmq._cli.commands.group.view import print_group_rows
 from siltmq._cli.terminal.figures import spell_count, spell_rate, spell_size
 from siltmq._cli.terminal.tables import Row, plain_console, print_table
 from siltmq._cli.terminal.text import printable
 from siltmq._config.gloss import glossed
+from siltmq._figures import counted
 
 Fields = Mapping[str, Any]
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from rich.progress import TaskProgressColumn, TimeElapsedColumn
 
-from siltmq._charts.figures import counted, spell, spell_bytes, spell_seconds
 from siltmq._cli.terminal.moments import spell_moment
 from siltmq._cli.terminal.progress import new_bar
 from siltmq._cli.terminal.tables import Row, plain_console, print_table
 from siltmq._cli.terminal.text import printable
+from siltmq._figures import counted, spell, spell_bytes, spell_seconds
 from siltmq._traffic import wording
 from siltmq._traffic.capture_reader import Capture
 from siltmq._traffic.report import Report

@@ -11,12 +11,12 @@ from threading import Event
 
 import typer
 
-from siltmq._charts.figures import counted, spell_bytes, spell_seconds
 from siltmq._cli.commands.traffic.inputs import Cluster, Consent, Naming, Selection
 from siltmq._cli.commands.traffic.view import Meter, open_capture, print_report, print_warnings
 from siltmq._cli.status import CommandError, Status
 from siltmq._cli.terminal.prompts import confirm
 from siltmq._cli.terminal.text import printable
+from siltmq._figures import counted, spell_bytes, spell_seconds
 from siltmq._traffic.broker_figures import BrokerWatch
 from siltmq._traffic.capture_reader import Capture
 from siltmq._traffic.capture_writer import CaptureWriter

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from siltmq._charts.figures import counted
 from siltmq._cli.client.options import AsJson, Target, Yes, command_group, targeted
 from siltmq._cli.client.remote import Remote, asking
 from siltmq._cli.commands.user import credentials
@@ -15,6 +14,7 @@ from siltmq._cli.commands.user.rights import HELP, read_rights
 from siltmq._cli.status import CommandError
 from siltmq._cli.terminal.prompts import confirm, new_password
 from siltmq._cli.terminal.text import printable
+from siltmq._figures import counted
 
 user = command_group("Manage users, their passwords, tokens, keys and rights.")
 user.add_typer(credentials.token, name="token")

@@ -13,11 +13,11 @@ from siltmq._broker.inventory.values import (
     TopicList,
     TopicOrder,
 )
+from siltmq._http.admission.rules import Calling, needs, needs_login
 from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import MAX_INT32
 from siltmq._http.listing import After, Limit, Search, respond
 from siltmq._http.refusals import REFUSALS
-from siltmq._http.rules import Calling, needs, needs_login
 
 
 class Growing(Body):

@@ -10,7 +10,7 @@ from siltmq._broker.access.caller import Caller, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.inventory.values import PartitionList
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._http.metric_families import gauges
+from siltmq._http.metrics.families import gauges
 from siltmq._loop.turns import Turns
 
 MAX_TOPICS = 100

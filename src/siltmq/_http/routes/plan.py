@@ -6,9 +6,9 @@ from siltmq._broker.access.caller import Operation
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.inventory.workload import Workload, observe
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._http.admission.rules import Calling, needs_login, needs_on_broker
 from siltmq._http.queries import describe_parameters, read_parameters
 from siltmq._http.refusals import Refusal
-from siltmq._http.rules import Calling, needs_login, needs_on_broker
 from siltmq._planning import FIELDS, InputError, Plan, plan, read_inputs
 
 _PARAMETERS = {

@@ -14,15 +14,15 @@ from siltmq._broker.core import BrokerCore
 from siltmq._broker.holding import STATE_NAMES, Event, Held, HeldQuery, Kind
 from siltmq._broker.holding.listing import DEFAULT_LIMIT, MAX_LIMIT
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._http.admission.rates import check_fetch_rate
+from siltmq._http.admission.rules import Calling, needs
 from siltmq._http.bodies import Body, MessagesRoute
 from siltmq._http.fields import Bytes, MomentMs, SpanMs, Text
 from siltmq._http.group_ids import GroupId
 from siltmq._http.pages import Outbox, RecordFields, record_fields
 from siltmq._http.polls import LongPolls
-from siltmq._http.rates import check_fetch_rate
 from siltmq._http.refusals import REFUSALS
-from siltmq._http.rules import Calling, needs
-from siltmq._http.sending import NewMessage, SentMessages, send
+from siltmq._http.routes.sending import NewMessage, SentMessages, send
 
 _ID = re.compile(r"([0-9]{1,9})-([0-9]{1,18})")
 AFTER_PATTERN = r"^[0-9]{1,18}\.[0-9]{1,9}\.[0-9]{1,18}$"

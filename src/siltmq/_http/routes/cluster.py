@@ -1,7 +1,5 @@
 """The routes that show a cluster, and move its shards. Any node answers them."""
 
-import asyncio
-import json
 from dataclasses import replace
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -12,8 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, with_config
 from siltmq._broker.access.caller import Operation
 from siltmq._broker.clustered.status import ClusterStatus, NodeStatus, ShardStatus
 from siltmq._broker.core import BrokerCore
+from siltmq._http.admission.rules import Calling, needs_on_broker
+from siltmq._http.bodies import Body
+from siltmq._http.listing import respond
 from siltmq._http.refusals import Refusal
-from siltmq._http.rules import Calling, needs_on_broker
 
 if TYPE_CHECKING:
     from siltmq._broker.clustered.operations import Operations
@@ -28,15 +28,11 @@ for described in (ClusterStatus, NodeStatus, ShardStatus):
     with_config(ConfigDict(use_attribute_docstrings=True))(described)
 
 
-class _Body(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid")
-
-
-class Replication(_Body):
+class Replication(Body):
     factor: int = Field(description="The least number of replicas.")
 
 
-class Throttle(_Body):
+class Throttle(Body):
     bytes_per_s: int = Field(
         ge=1, le=_MAX_BYTES_PER_S, description="The most that each node sends to new replicas."
     )
@@ -67,7 +63,7 @@ def cluster_routes(core: BrokerCore) -> APIRouter:
         status = await _operations(core).status()
         if shards == "notable":
             status = replace(status, shards=list(filter(_is_notable, status.shards)))
-        return Response(await asyncio.to_thread(_encode, status), media_type="application/json")
+        return await respond(status)
 
     @router.post("/rebalance")
     @needs_on_broker(Operation.ALTER)
@@ -121,9 +117,3 @@ def _operations(core: BrokerCore, node: int | None = None) -> "Operations":
 
 def _is_notable(shard: ShardStatus) -> bool:
     return shard.is_offline or shard.is_under_replicated or shard.is_moving
-
-
-def _encode(status: ClusterStatus) -> str:
-    """A shard at a time, since one call for thousands would keep the GIL from the loop."""
-    head = json.dumps(replace(status, shards=[]), default=vars).removesuffix("]}")
-    return f"{head}{', '.join([json.dumps(vars(shard)) for shard in status.shards])}]}}"

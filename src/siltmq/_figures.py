@@ -1,4 +1,4 @@
-"""Numbers as people read them, with about three digits."""
+"""Numbers as people read them, with about three digits, for pages, findings and commands."""
 
 from collections.abc import Sequence
 

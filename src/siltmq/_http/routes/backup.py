@@ -13,10 +13,11 @@ from siltmq._broker.backup.archive import Archive
 from siltmq._broker.backup.service import ACTION, DEFAULT_BYTES_PER_S, BackupProgress, Backups
 from siltmq._broker.core import BrokerCore
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._http.admission.rules import Calling, needs_admin
+from siltmq._http.admission.visits import VISIT_KEY
 from siltmq._http.bodies import Body
+from siltmq._http.polls import until_gone
 from siltmq._http.refusals import REFUSALS, refuse
-from siltmq._http.rules import Calling, needs_admin
-from siltmq._http.visits import VISIT_KEY
 
 STALL_S = 60.0
 _MEDIA_TYPE = "application/x-tar"
@@ -63,7 +64,7 @@ class _Download(Response):
         self._closing = closing
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        archive, leaving = None, asyncio.create_task(_until_gone(receive))
+        archive, leaving = None, asyncio.create_task(until_gone(receive))
         try:
             async with self._backups.take(self._caller, self._bytes_per_s) as archive:
                 await self._send_all(archive, send, leaving)
@@ -102,8 +103,3 @@ class _Download(Response):
         async with aclosing(archive.chunks()) as chunks:
             async for chunk in chunks:
                 await deliver({"type": "http.response.body", "body": chunk, "more_body": True})
-
-
-async def _until_gone(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

@@ -7,8 +7,8 @@ from pydantic import ConfigDict, with_config
 
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.doctor.report import Finding, Report, Skipped
+from siltmq._http.admission.rules import caller_of, needs_login
 from siltmq._http.polls import LongPolls
-from siltmq._http.rules import caller_of, needs_login
 
 for described in (Report, Finding, Skipped):
     with_config(ConfigDict(use_attribute_docstrings=True))(described)

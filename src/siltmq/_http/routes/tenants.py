@@ -1,7 +1,5 @@
 """The routes that make, show, change and delete tenants."""
 
-import asyncio
-import json
 from http import HTTPStatus
 from typing import Any
 
@@ -12,12 +10,12 @@ from siltmq._broker.access.model import Priority, Tenant
 from siltmq._broker.access.tenants import CHANGEABLE
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.limits.usage import Usage
+from siltmq._http.admission.rules import Calling, needs_admin, needs_login
 from siltmq._http.amounts import Count, Rate, Share, Size
 from siltmq._http.bodies import Body, RoomyRoute
-from siltmq._http.fields import Text
+from siltmq._http.fields import Deleted, Text
+from siltmq._http.listing import respond
 from siltmq._http.refusals import REFUSALS
-from siltmq._http.rules import Calling, needs_admin, needs_login
-from siltmq._loop.turns import Turns
 
 
 class Limits(Body):
@@ -48,10 +46,6 @@ class TenantList(BaseModel):
     tenants: list[TenantInUse]
 
 
-class Deleted(BaseModel):
-    deleted: str
-
-
 def tenant_routes(core: BrokerCore) -> APIRouter:
     router = APIRouter(prefix="/api/v1/tenants", route_class=RoomyRoute, responses=REFUSALS)
     tenants = core.access.tenants
@@ -67,13 +61,9 @@ def tenant_routes(core: BrokerCore) -> APIRouter:
     async def list_tenants(caller: Calling) -> Response:
         """Every tenant, with its limits and its usage."""
         usages, is_complete = await core.limits.usage.everywhere()
-        shown, turns = [], Turns()
-        for tenant in tenants.describe_all(caller):
-            shown.append(_in_use(tenant, usages.get(tenant.name), is_complete))
-            await turns.step()
-        # Piece by piece, since one call for thousands would keep the interpreter's lock.
-        text = await asyncio.to_thread(", ".join, map(json.dumps, shown))
-        return Response(f'{{"tenants": [{text}]}}', media_type="application/json")
+        found = list(tenants.describe_all(caller))
+        rows = (_in_use(tenant, usages.get(tenant.name), is_complete) for tenant in found)
+        return await respond({"tenants": rows})
 
     @router.get("/{tenant}", response_model=TenantInUse)
     @needs_login

@@ -19,10 +19,10 @@ from siltmq._broker.statistics import (
 )
 from siltmq._broker.work import WorkFigures
 from siltmq._histogram import Histogram
-from siltmq._http.metric_families import counter, counters, gauge, gauges, histograms
-from siltmq._http.queue_metrics import queue_metrics
-from siltmq._http.request_metrics import FrontEnds, request_metrics
-from siltmq._http.tenant_metrics import tenant_metrics
+from siltmq._http.metrics.families import counter, counters, gauge, gauges, histograms
+from siltmq._http.metrics.queues import queue_metrics
+from siltmq._http.metrics.requests import FrontEnds, request_metrics
+from siltmq._http.metrics.tenants import tenant_metrics
 from siltmq._version import VERSION
 
 # There may be a million pairs of group and topic, and Prometheus pays for each series.

@@ -8,7 +8,7 @@ from prometheus_client import Metric
 
 from siltmq._broker.core import BrokerCore
 from siltmq._histogram import BOUNDS_S, Durations
-from siltmq._http.metric_families import counter, gauge, histograms
+from siltmq._http.metrics.families import counter, gauge, histograms
 from siltmq._kernels.stopwatch import PhaseTimes
 
 # Each bound is a series for each API, so the parts of a request's time have fewer than the whole.

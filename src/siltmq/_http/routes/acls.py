@@ -20,10 +20,10 @@ from siltmq._broker.access.rules import (
 )
 from siltmq._broker.core import BrokerCore
 from siltmq._errors import invalid_request
+from siltmq._http.admission.rules import Calling, needs, needs_login
 from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import Text
 from siltmq._http.refusals import REFUSALS
-from siltmq._http.rules import Calling, needs, needs_login
 
 MAX_RULES = 1000
 

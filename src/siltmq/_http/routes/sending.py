@@ -12,11 +12,11 @@ from siltmq._broker.access.producer_groups import require_producer_groups
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.messages.dealing import Fate, Outgoing, send_all
 from siltmq._errors import reason_for_client
+from siltmq._http.admission.rates import check_produce_rate
+from siltmq._http.admission.rules import caller_of, needs, require_create
 from siltmq._http.bodies import Body, MessagesRoute
 from siltmq._http.fields import MAX_INT32, Bytes, MomentMs, SpanMs, Text
-from siltmq._http.rates import check_produce_rate
 from siltmq._http.refusals import Refusal, refuse
-from siltmq._http.rules import caller_of, needs, require_create
 from siltmq._kernels.stopwatch import Stopwatch
 from siltmq._loop.turns import Turns
 from siltmq._records.batch import NewRecord, most_bytes_of

@@ -6,12 +6,12 @@ from siltmq._broker.access.caller import Operation, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.inventory.paging import DEFAULT_LIMIT
 from siltmq._broker.inventory.values import DeadLetterList, GroupList, GroupOrder, MemberList
+from siltmq._http.admission.rules import Calling, needs, needs_login
 from siltmq._http.bodies import RoomyRoute
+from siltmq._http.fields import Deleted
 from siltmq._http.group_ids import GroupId
 from siltmq._http.listing import After, Limit, Search, respond
 from siltmq._http.refusals import REFUSALS
-from siltmq._http.rules import Calling, needs, needs_login
-from siltmq._http.tenants import Deleted
 
 
 def group_list_routes(core: BrokerCore) -> APIRouter:

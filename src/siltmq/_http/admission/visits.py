@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from siltmq._broker.access.caller import Caller
 from siltmq._broker.core import BrokerCore
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._http.places import Places
+from siltmq._http.admission.places import Places
 from siltmq._serving.crowd import SWEEP_S
 from siltmq._serving.lobby import Lobby
 

@@ -19,12 +19,11 @@ from siltmq._broker.core import BrokerCore
 from siltmq._broker.topics.scoped import delete_own_topic
 from siltmq._broker.topics.topic import Change, Topic
 from siltmq._config import SettingView, describe_group, describe_topic
+from siltmq._http.admission.rules import Calling, needs, needs_login, require_create
 from siltmq._http.bodies import Body, RoomyRoute
-from siltmq._http.fields import MAX_INT32, Text, read_text
+from siltmq._http.fields import MAX_INT32, Deleted, Text, read_text
 from siltmq._http.group_ids import GroupId
 from siltmq._http.refusals import REFUSALS
-from siltmq._http.rules import Calling, needs, needs_login, require_create
-from siltmq._http.tenants import Deleted
 
 _MAX_SETTINGS = 200
 

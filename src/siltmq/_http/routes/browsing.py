@@ -14,14 +14,14 @@ from siltmq._broker.inventory.browsing import MAX_FOLLOWED, Start
 from siltmq._broker.inventory.paging import DEFAULT_LIMIT
 from siltmq._broker.inventory.values import Following
 from siltmq._broker.messages.lookup import MAX_LIMIT
+from siltmq._http.admission.rates import check_fetch_rate
+from siltmq._http.admission.rules import Calling, needs
 from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import MAX_INT32, MAX_INT64, MomentMs, SpanMs, Text, read_moment
-from siltmq._http.groups import Index
 from siltmq._http.pages import FoundMessage, Outbox, message_fields
 from siltmq._http.polls import MAX_WAIT_MS, LongPolls
-from siltmq._http.rates import check_fetch_rate
 from siltmq._http.refusals import REFUSALS
-from siltmq._http.rules import Calling, needs
+from siltmq._http.routes.groups import Index
 
 _FILTER = "Tags, as in `a || b`, or SQL92 over headers."
 
@@ -55,7 +55,7 @@ class Follow(Body):
     )
     default: StartField = Field("start", description="For partitions without a position.")
     partitions: list[Index] | None = Field(None, min_length=1, max_length=MAX_FOLLOWED)
-    wait_ms: SpanMs = Field(0, description="For a first message, up to 60 s.")
+    wait: SpanMs = Field(0, description="For a first message, up to 60 s.")
     limit: int = Field(DEFAULT_LIMIT, ge=1, le=MAX_LIMIT)
     filter: Text | None = Field(None, description=_FILTER)
 
@@ -117,8 +117,8 @@ def browsing_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRo
         topic: str, wanted: Follow, request: Request, caller: Calling
     ) -> Response:
         """Whole, committed messages of a topic's partitions. It waits for the first, if told to."""
-        if wanted.wait_ms > MAX_WAIT_MS:
-            raise HTTPException(HTTPStatus.BAD_REQUEST, f"wait_ms: at most {MAX_WAIT_MS:,}")
+        if wanted.wait > MAX_WAIT_MS:
+            raise HTTPException(HTTPStatus.BAD_REQUEST, f"wait: at most {MAX_WAIT_MS // 1000}s")
         check_fetch_rate(core, caller)
         follow = partial(
             core.inventory.follow,
@@ -134,9 +134,9 @@ def browsing_routes(core: BrokerCore, polls: LongPolls, outbox: Outbox) -> APIRo
         async def wait(wait_ms: int) -> Sequence[Following]:
             return [await follow(positions=found.positions, wait_ms=wait_ms)] if wait_ms else []
 
-        if wanted.wait_ms and not found.messages:
+        if wanted.wait and not found.messages:
             may_read = partial(caller.may, Operation.READ, Resource.TOPIC, topic)
-            found = next(iter(await polls.poll(request, wanted.wait_ms, wait, may_read)), found)
+            found = next(iter(await polls.poll(request, wanted.wait, wait, may_read)), found)
         outbox.check_room(found.size_bytes)
         return outbox.list_messages(
             map(message_fields, found.messages),

@@ -11,9 +11,9 @@ from siltmq._broker.access.caller import Caller
 from siltmq._broker.access.logins import Logins
 from siltmq._broker.limits.priorities import Priorities
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._http.admission.rules import CALLER_KEY, NO_RULE, is_checked
+from siltmq._http.admission.visits import VISIT_KEY, Visit
 from siltmq._http.refusals import refuse
-from siltmq._http.rules import CALLER_KEY, NO_RULE, is_checked
-from siltmq._http.visits import VISIT_KEY, Visit
 from siltmq._tls.secrecy import secrecy_in
 
 HEALTH_PATH = "/healthz"

@@ -1,7 +1,6 @@
 """The journeys of a topic's messages, by key or by id."""
 
 import asyncio
-import json
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
@@ -12,11 +11,12 @@ from siltmq._broker.tracing import Step
 from siltmq._broker.tracing.journeys import Happening, Journey
 from siltmq._broker.tracing.showing import shown_to
 from siltmq._broker.tracing.traces import DEFAULT_LIMIT, MAX_LIMIT, Trace
+from siltmq._http.admission.rates import check_fetch_rate
+from siltmq._http.admission.rules import Calling, needs
+from siltmq._http.listing import respond
 from siltmq._http.pages import Binary, record_fields
 from siltmq._http.queries import describe_parameters, read_integer, read_parameters
-from siltmq._http.rates import check_fetch_rate
 from siltmq._http.refusals import REFUSALS
-from siltmq._http.rules import Calling, needs
 
 _PARAMETERS = {
     "key": (
@@ -80,14 +80,11 @@ def trace_routes(core: BrokerCore) -> APIRouter:
         key = given["key"].encode("latin-1") if "key" in given else None
         limit = read_integer("limit", given["limit"]) if given.get("limit") else DEFAULT_LIMIT
         trace = await trace_for(core, caller, topic, key, given.get("id"), limit)
-        messages = []
-        for journey in trace.journeys:
-            messages.append(json.dumps(_message(journey)))
-            await asyncio.sleep(0)
-        rest = json.dumps({"more": trace.has_more, "notes": trace.notes}).removeprefix("{")
-        body = f'{{"messages": [{", ".join(messages)}], {rest}'
-        core.limits.note_fetched(caller, len(body), 0)
-        return Response(body, media_type="application/json")
+        messages = map(_message, trace.journeys)
+        found = {"messages": messages, "more": trace.has_more, "notes": trace.notes}
+        response = await respond(found, rows_per_turn=1)
+        core.limits.note_fetched(caller, len(response.body), 0)
+        return response
 
     return router
 

@@ -9,9 +9,9 @@ from siltmq._broker.core import BrokerCore
 from siltmq._broker.history import Forecast, Forecasts, Series
 from siltmq._config.units import HOUR_MS, SECOND_MS, TIME
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._http.admission.rules import Calling, needs_login, needs_on_broker
 from siltmq._http.queries import describe_parameters, read_integer, read_parameters
 from siltmq._http.refusals import REFUSALS
-from siltmq._http.rules import Calling, needs_login, needs_on_broker
 
 _PARAMETERS = {
     "span": ("string", "How far back, as in `90` (seconds) or `15m`: 1 h unless given, up to 24."),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from http import HTTPStatus
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from siltmq._broker.access.credentials import token_id_of
@@ -11,15 +11,12 @@ from siltmq._broker.access.model import User
 from siltmq._broker.access.rules import Acl, Operation, Resource
 from siltmq._broker.core import BrokerCore
 from siltmq._errors import invalid_request
-from siltmq._http.acls import MAX_RULES, Right, right_in
+from siltmq._http.admission.rules import Calling, needs, needs_login
 from siltmq._http.bodies import Body, RoomyRoute
-from siltmq._http.fields import SpanMs, Text
+from siltmq._http.fields import Deleted, SpanMs, Text
 from siltmq._http.refusals import REFUSALS
-from siltmq._http.rules import Calling, needs, needs_login
-from siltmq._http.tenants import Deleted
+from siltmq._http.routes.acls import MAX_RULES, Right, right_in
 from siltmq._loop.turns import Turns
-
-_NOT_KEPT = {"cache-control": "no-store"}
 
 
 class NewUser(Body):
@@ -160,12 +157,9 @@ def user_routes(core: BrokerCore) -> APIRouter:
 
     @router.post("/users/{user}/tokens", status_code=HTTPStatus.CREATED)
     @needs_login
-    async def create_token(
-        user: str, wanted: NewToken, caller: Calling, response: Response
-    ) -> IssuedToken:
+    async def create_token(user: str, wanted: NewToken, caller: Calling) -> IssuedToken:
         """A token with all of the user's rights. A user may make its own."""
         issued = await credentials.create_token(caller, user, wanted.lifetime, wanted.label)
-        response.headers.update(_NOT_KEPT)
         return IssuedToken(id=issued.id, token=issued.secret, expires_ms=issued.expires_ms)
 
     @router.delete("/users/{user}/tokens/{token}")
@@ -177,12 +171,9 @@ def user_routes(core: BrokerCore) -> APIRouter:
 
     @router.post("/users/{user}/keys", status_code=HTTPStatus.CREATED)
     @needs_login
-    async def create_key(
-        user: str, wanted: NewKey, caller: Calling, response: Response
-    ) -> IssuedKey:
+    async def create_key(user: str, wanted: NewKey, caller: Calling) -> IssuedKey:
         """An access key, with which RocketMQ's clients log in as the user."""
         issued = await credentials.create_key(caller, user, wanted.access_key, wanted.secret_key)
-        response.headers.update(_NOT_KEPT)
         secret = issued.secret if wanted.secret_key is None else None
         return IssuedKey(access_key=issued.id, secret_key=secret)
 

@@ -8,10 +8,10 @@ from siltmq._broker.access.caller import Operation
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.inventory.paging import DEFAULT_LIMIT
 from siltmq._broker.inventory.values import FileList, StorageMap
+from siltmq._http.admission.rules import Calling, needs_on_broker
 from siltmq._http.fields import MAX_INT32
 from siltmq._http.listing import After, Limit, respond
 from siltmq._http.refusals import REFUSALS
-from siltmq._http.rules import Calling, needs_on_broker
 
 Id = Annotated[int, Path(ge=0, le=MAX_INT32)]
 

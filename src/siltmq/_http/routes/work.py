@@ -12,14 +12,14 @@ from siltmq._broker.core import BrokerCore
 from siltmq._broker.work import MAX_MESSAGES, DeadLetter, Delivery, Verdict
 from siltmq._config.units import MIB
 from siltmq._errors import ErrorCode, RefusedError, reason_for_client
+from siltmq._http.admission.rates import check_fetch_rate, check_produce_rate
+from siltmq._http.admission.rules import Calling, needs
 from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import SpanMs, Text
 from siltmq._http.group_ids import GroupId
 from siltmq._http.pages import Outbox, RecordFields, record_fields
 from siltmq._http.polls import LongPolls
-from siltmq._http.rates import check_fetch_rate, check_produce_rate
 from siltmq._http.refusals import REFUSALS, Refusal, refuse
-from siltmq._http.rules import Calling, needs
 
 _REPLY_BYTES = MIB
 _IN_DOUBT = (

@@ -1,7 +1,5 @@
 """The routes that show where a group stands, and move it."""
 
-import asyncio
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Annotated, Literal, Self
@@ -14,11 +12,12 @@ from siltmq._broker.access.names import strip
 from siltmq._broker.core import BrokerCore
 from siltmq._broker.groups.offsets.bookmarks import MAX_PARTITIONS, Bookmark, Scope, missing_group
 from siltmq._broker.groups.offsets.resetting import NewKind, OffsetMove, Target
+from siltmq._http.admission.rules import Calling, needs
 from siltmq._http.bodies import Body, RoomyRoute
 from siltmq._http.fields import MAX_INT32, MAX_INT64, MomentMs, Text
 from siltmq._http.group_ids import GroupId
+from siltmq._http.listing import respond
 from siltmq._http.refusals import REFUSALS
-from siltmq._http.rules import Calling, needs
 
 GroupType = Literal["classic", "consumer", "share"]
 Index = Annotated[int, Field(ge=0, le=MAX_INT32)]
@@ -127,12 +126,7 @@ def scope_of(
 async def _respond(
     head: Mapping[str, object], partitions: Sequence[Bookmark | OffsetMove], model: type[BaseModel]
 ) -> Response:
-    """A partition at a time and on a thread, since thousands at once would hold the loop."""
     names = list(model.model_fields)
-
-    def encode() -> str:
-        spelled = (each._replace(topic=strip(each.topic)) for each in partitions)
-        rows = [json.dumps({name: getattr(each, name) for name in names}) for each in spelled]
-        return f'{json.dumps(head)[:-1]}, "partitions": [{", ".join(rows)}]}}'
-
-    return Response(await asyncio.to_thread(encode), media_type="application/json")
+    spelled = (each._replace(topic=strip(each.topic)) for each in partitions)
+    rows = ({name: getattr(each, name) for name in names} for each in spelled)
+    return await respond({**head, "partitions": rows})

@@ -1,0 +1,1 @@
+"""Whether a request is served: its connection, origin, login, rights and rate."""
