@@ -5,9 +5,9 @@ from itertools import islice
 
 import pytest
 
-from siltmq._cli import following
 from siltmq._cli.client.options import Target
 from siltmq._cli.client.remote import Remote, UnreachableError
+from siltmq._cli.commands.consume import following
 from siltmq._cli.commands.consume.following import Course, Follower
 from tests.support.data_requests import trim
 from tests.support.rest import Api

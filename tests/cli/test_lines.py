@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from siltmq._cli import lines
+from siltmq._cli.commands.produce import lines
 from siltmq._cli.commands.produce.lines import LineError, Lines
 
 TEXT = "one\n\nzwei ü\u2028\x0b 😀\nlast"

@@ -10,7 +10,9 @@ import sys
 import pytest
 
 from siltmq import Broker
-from siltmq._cli import app, prompts, remote
+from siltmq._cli import app
+from siltmq._cli.client import remote
+from siltmq._cli.terminal import prompts
 from tests.support.access import ADMIN, ADMIN_PASSWORD, LOCKED, key_file
 from tests.support.certificates import Authority
 

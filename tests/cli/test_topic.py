@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from siltmq._cli import listing
+from siltmq._cli.client import listing
 from siltmq._cli.commands.topic.losses import losing_changes
 
 

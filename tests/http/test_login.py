@@ -290,7 +290,7 @@ def test_a_client_certificate_logs_in_unless_a_header_does(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limit", "status"), [("visits.MAX_SEATS", 503), ("polls.MAX_WAITING", 429)]
+    ("limit", "status"), [("admission.visits.MAX_SEATS", 503), ("polls.MAX_WAITING", 429)]
 )
 def test_a_tenant_that_holds_every_place_yields_one_to_another(monkeypatch, limit, status):
     monkeypatch.setattr(f"siltmq._http.{limit}", 4)
