@@ -118,7 +118,9 @@ def test_damage_and_an_offline_shard_have_statuses_of_their_own(tmp_path):
     segment.write_bytes(segment.read_bytes().replace(b"first", b"firsT"))
     with Broker(tmp_path) as broker:
         status, reply = get(broker, "orders", "key=k")
-        assert (status, str(segment) in reply["detail"]) == (500, True)
+        assert (status, "damaged" in reply["detail"]) == (500, True)
+        assert str(tmp_path) not in reply["detail"]
+        assert str(segment) in http_get(f"{broker.http_url}/healthz")[1]
     segment.with_name("manifest").write_bytes(b"garbled")
     with Broker(tmp_path) as broker:
         assert get(broker, "orders", "key=k")[0] == 503
