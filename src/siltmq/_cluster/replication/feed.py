@@ -21,6 +21,9 @@ log = logging.getLogger(__name__)
 
 _WINDOW_BYTES = 32 << 20
 _MAX_SLICE_BYTES = 8 << 20
+# A backlog in the page cache is sent in slices of about this size, which must end with a frame.
+_SLICE_BYTES = 2 << 20
+_MAX_STOPS = 256
 _READ_BYTES = 1 << 20
 # News of a commit waits this long for frames to travel with: briefly if anyone may be reading the
 # follower's copy, and otherwise for so long that a busy shard never sends it alone.
@@ -42,6 +45,8 @@ class Feed:
         self._loop = asyncio.get_running_loop()
         self._in_flight: deque[tuple[int, int]] = deque()
         self._in_flight_bytes = 0
+        self._stops: deque[int] = deque(maxlen=_MAX_STOPS)
+        """Some places past the cursor where a frame ends."""
         self._told = -1, -1
         self._telling: asyncio.TimerHandle | None = None
         self._throttle: MoveThrottle | None = None
@@ -60,7 +65,10 @@ class Feed:
 
     def wake(self) -> None:
         """There may be more to send."""
-        if not self._is_due and self._cursor < self._shard.log.readable_end:
+        end = self._shard.log.readable_end
+        if end - (self._stops[-1] if self._stops else self._cursor) >= _SLICE_BYTES:
+            self._stops.append(end)
+        if not self._is_due and self._cursor < end:
             self._is_due = True
             self._loop.call_soon(self._pump)
         if not (self._telling or self._is_closed) and self._told != self._news():
@@ -92,7 +100,7 @@ class Feed:
             if (size := self._bytes_ahead()) is None:
                 self._end(Decision.REBUILD)
             elif (
-                size <= _MAX_SLICE_BYTES
+                (size := self._up_to_stop(size)) <= _MAX_SLICE_BYTES
                 and self._cursor >= self._throttled_until
                 and (piece := shard.open_slice(self._cursor, size))
             ):
@@ -109,12 +117,17 @@ class Feed:
         seal = self._shard.state.seals.get(number)
         return seal and seal.segment_bytes - offset_of(self._cursor)
 
+    def _up_to_stop(self, size: int) -> int:
+        return min(size, self._stops[0] - self._cursor) if self._stops else size
+
     def _send_next(self, frames: Bytes | FileSlice) -> None:
         number, size = segment_of(self._cursor), len(frames)
         seal = self._shard.state.seals.get(number)
         self._cursor += size
         if seal and offset_of(self._cursor) == seal.segment_bytes:
             self._cursor = position_in(number + 1)
+        while self._stops and self._stops[0] <= self._cursor:
+            self._stops.popleft()
         self._in_flight.append((self._cursor, size))
         self._in_flight_bytes += size
         self._send(frames)

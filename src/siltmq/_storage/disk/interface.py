@@ -90,7 +90,7 @@ class Disk(Protocol):
         """Remove an empty directory."""
 
     def make_prompt(self) -> None:
-        """From now on, syncs and reads interrupt a busy loop, and deleting spares the disk."""
+        """From now on, reads interrupt a busy loop as syncs do, and deleting spares the disk."""
 
     def is_directory(self, path: Path) -> bool: ...
 

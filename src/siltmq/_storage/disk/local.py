@@ -132,6 +132,7 @@ class LocalDisk:
         self._open_flags = os.O_RDONLY if read_only else os.O_RDWR
         self._pool = ThreadPoolExecutor(_IO_THREADS, "siltmq-io", yield_to_loop)
         syncs, reads = JobPool("siltmq-sync", _SYNC_THREADS), JobPool("siltmq-read", _READ_THREADS)
+        syncs.make_prompt()  # or on a busy core, each stage of a sync waits out the loop's slice
         self._threads = _Threads(syncs, reads, Closer(), self._pool)
 
     def close(self) -> None:
@@ -141,7 +142,6 @@ class LocalDisk:
         self._threads.closer.stop()
 
     def make_prompt(self) -> None:
-        self._threads.syncs.make_prompt()
         self._threads.reads.make_prompt()
         self._threads.closer.is_gentle = True
 
