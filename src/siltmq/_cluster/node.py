@@ -21,9 +21,9 @@ from siltmq._cluster.membership.store import Entry, Store
 from siltmq._cluster.replication.leader_rules import Urge
 from siltmq._cluster.replication.readers import Readers
 from siltmq._cluster.replication.replicas import LocalReplicas
-from siltmq._cluster.waiting import until
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.polling import until
 from siltmq._storage.disk.directory import Directory
 
 log = logging.getLogger(__name__)

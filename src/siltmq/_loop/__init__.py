@@ -1,1 +1,1 @@
-"""Sharing the one event loop: among long pieces of work, and with the threads beside it."""
+"""Work on the one event loop: running it, waiting for it, and sharing the loop and its core."""

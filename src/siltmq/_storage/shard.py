@@ -19,8 +19,8 @@ from siltmq._kernels import Bytes
 from siltmq._kernels.frame import FrameBuffer
 from siltmq._kernels.plan import Source
 from siltmq._kernels.writes import Writes
+from siltmq._loop.tasks import ShieldedTasks
 from siltmq._records.file_slice import FileSlice
-from siltmq._storage.chore import ShieldedTasks
 from siltmq._storage.disk.interface import remove_tree
 from siltmq._storage.files.damage import DamageReports
 from siltmq._storage.files.manifest import Settled

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from siltmq._errors import StartupError
-from siltmq._storage.chore import Chore
+from siltmq._loop.tasks import Chore
 
 log = logging.getLogger(__name__)
 

@@ -18,9 +18,9 @@ from siltmq._broker.journal import JournalWriter, Record
 from siltmq._broker.leaders import OwnLeaders, call_each
 from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import CATALOG_SHARD
-from siltmq._cluster.waiting import until
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage.chore import ShieldedTasks
+from siltmq._loop.polling import until
+from siltmq._loop.tasks import ShieldedTasks
 
 Plan = Callable[[], Sequence[Record]]
 """It reads the state and changes nothing, and may run several times. Raises RefusedError."""

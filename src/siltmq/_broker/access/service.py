@@ -26,7 +26,7 @@ from siltmq._clock import Clock
 from siltmq._config import Settings
 from siltmq._errors import RefusedError, StartupError
 from siltmq._figures import counted
-from siltmq._storage.chore import Chore
+from siltmq._loop.tasks import Chore
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from siltmq._broker.backup.lending import Lending
 from siltmq._broker.leaders import Method
 from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import LocalShards
-from siltmq._cluster.waiting import until
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.polling import until
 
 log = logging.getLogger(__name__)
 

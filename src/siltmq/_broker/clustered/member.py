@@ -40,9 +40,9 @@ from siltmq._cluster.links.network import Network, Wire
 from siltmq._cluster.local_shards import CATALOG_SHARD, COORDINATOR_SHARD, LocalShards, ShardEntry
 from siltmq._cluster.membership.store import Store
 from siltmq._cluster.node import ClusterNode
-from siltmq._cluster.waiting import until
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode
+from siltmq._loop.polling import until
 from siltmq._loop.turns import Turns
 from siltmq._storage.policy import new_policies
 

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 
 from siltmq._broker.journal import Journal
 from siltmq._cluster.node import ClusterNode
-from siltmq._cluster.waiting import until
 from siltmq._errors import DamageError, ErrorCode, RefusedError
-from siltmq._storage.chore import Chore
+from siltmq._loop.polling import until
+from siltmq._loop.tasks import Chore
 from siltmq._storage.shard import Shard
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from siltmq._cluster.node import ClusterNode
-from siltmq._cluster.waiting import until
 from siltmq._errors import RefusedError
+from siltmq._loop.polling import until
 
 _PATIENCE_S = 10.0
 _POLL_S = 0.05

@@ -13,7 +13,7 @@ from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import ErrorCode
 from siltmq._kernels import stock
 from siltmq._kernels.writes import Writes
-from siltmq._storage.chore import Chore
+from siltmq._loop.tasks import Chore
 from siltmq._storage.shard import Shard
 
 log = logging.getLogger(__name__)

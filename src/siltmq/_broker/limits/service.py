@@ -19,7 +19,7 @@ from siltmq._broker.limits.usage import Meter
 from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import LocalShards
 from siltmq._errors import ErrorCode
-from siltmq._storage.chore import Chore
+from siltmq._loop.tasks import Chore
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from siltmq._broker.pulling.asking import ask_coordinator
 from siltmq._broker.pulling.roll import REPORT_S
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage.chore import Chore
+from siltmq._loop.tasks import Chore
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from siltmq._broker.groups.attendance import Attendance, Member
 from siltmq._broker.leaders import serve_as_coordinator
 from siltmq._broker.parts import Parts
 from siltmq._errors import RefusedError
-from siltmq._storage.chore import Chore
+from siltmq._loop.tasks import Chore
 
 log = logging.getLogger(__name__)
 

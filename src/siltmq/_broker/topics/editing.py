@@ -39,7 +39,7 @@ from siltmq._broker.topics.topic import (
 from siltmq._config import Settings, normalize_topic_overrides
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._figures import counted
-from siltmq._storage.chore import ShieldedTasks
+from siltmq._loop.tasks import ShieldedTasks
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from siltmq._errors import RefusedError
 from siltmq._kernels.plan import Plan
 from siltmq._kernels.route import Route
 from siltmq._kernels.traced import sent_ranges
-from siltmq._storage.chore import Chore
+from siltmq._loop.tasks import Chore
 
 log = logging.getLogger(__name__)
 

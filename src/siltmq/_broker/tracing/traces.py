@@ -17,9 +17,9 @@ from siltmq._broker.tracing.positions import Positions
 from siltmq._broker.tracing.readers import Readers
 from siltmq._broker.tracing.writing import Writer
 from siltmq._cluster.local_shards import LocalShards
-from siltmq._cluster.waiting import until
 from siltmq._config import Settings
 from siltmq._errors import ErrorCode, RefusedError, invalid_request
+from siltmq._loop.polling import until
 
 DEFAULT_LIMIT = 10
 MAX_LIMIT = 100

@@ -13,8 +13,8 @@ from siltmq._broker.tracing.tracer import Tracer
 from siltmq._config import Settings
 from siltmq._config.kinds import INT64_MAX
 from siltmq._errors import RefusedError
+from siltmq._loop.tasks import Chore
 from siltmq._records.batch import NewRecord
-from siltmq._storage.chore import Chore
 
 log = logging.getLogger(__name__)
 

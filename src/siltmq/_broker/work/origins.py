@@ -19,8 +19,8 @@ from siltmq._broker.work.places import locate, places_of
 from siltmq._broker.work.values import EARLIEST_IF_WHOLE
 from siltmq._config.share import parse_look_back_ms
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._loop.tasks import ShieldedTasks
 from siltmq._loop.turns import Turns
-from siltmq._storage.chore import ShieldedTasks
 from siltmq._storage.reading import seeking
 
 

@@ -9,8 +9,8 @@ from siltmq._cluster.host import MoveThrottle
 from siltmq._cluster.links.link import Link
 from siltmq._cluster.links.messages import Decision, Frames
 from siltmq._kernels import Bytes
+from siltmq._loop.tasks import Chore
 from siltmq._records.file_slice import FileSlice
-from siltmq._storage.chore import Chore
 from siltmq._storage.files.damage import damage_at
 from siltmq._storage.files.soundness import read_frames
 from siltmq._storage.log.frames import UnsoundFrameError

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Self
 
 from siltmq._kernels import Bytes
+from siltmq._loop.tasks import ShieldedTasks
 from siltmq._storage.cache.cached_file import CachedFile
 from siltmq._storage.cache.pool import Pool
-from siltmq._storage.chore import ShieldedTasks
 from siltmq._storage.disk.directory import draft_name
 from siltmq._storage.disk.interface import (
     TEMPORARY_SUFFIX,

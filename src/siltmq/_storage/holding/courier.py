@@ -8,7 +8,7 @@ from itertools import filterfalse, islice
 
 from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels.parcels import Parcels
-from siltmq._storage.chore import Chore
+from siltmq._loop.tasks import Chore
 from siltmq._storage.holding import wheel
 from siltmq._storage.holding.buckets import Bucket, Buckets, Shelf, Slot
 from siltmq._storage.holding.loading import load, read_buckets

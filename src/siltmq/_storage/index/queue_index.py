@@ -17,9 +17,9 @@ from siltmq._kernels.entries import lower_bound
 from siltmq._kernels.memtable import MemTable
 from siltmq._kernels.policies import Policies
 from siltmq._kernels.spans import SPAN_BYTES, keep_files
+from siltmq._loop.tasks import Chore
 from siltmq._storage.cache.cached_file import RemoteIndex
 from siltmq._storage.cache.visit import NotReadyError, Visit
-from siltmq._storage.chore import Chore
 from siltmq._storage.files.settled import FileDamageError, ReplacedError, blaming, open_spans
 from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.index.building import LogSource

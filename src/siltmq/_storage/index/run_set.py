@@ -10,7 +10,7 @@ from pathlib import Path
 
 from siltmq._errors import DamageError, StartupError
 from siltmq._kernels import Bytes
-from siltmq._storage.chore import Chore, ShieldedTasks
+from siltmq._loop.tasks import Chore, ShieldedTasks
 from siltmq._storage.disk.interface import TEMPORARY_SUFFIX, File, replace_file
 from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.index.merging import choose_merge, merged_chunks

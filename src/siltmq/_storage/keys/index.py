@@ -17,8 +17,8 @@ from siltmq._kernels.key_table import KeyTable, StoredKeys, add_copied_batches, 
 from siltmq._kernels.memory import Capture
 from siltmq._kernels.shortlist import Shortlist
 from siltmq._kernels.writes import Writes
+from siltmq._loop.tasks import Chore
 from siltmq._loop.turns import Turns
-from siltmq._storage.chore import Chore
 from siltmq._storage.disk.interface import File
 from siltmq._storage.index.run import RunDamageError
 from siltmq._storage.keys.progress import PROGRESS_NAME, Progress

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from siltmq._errors import ErrorCode, RefusedError
-from siltmq._storage.chore import Chore
+from siltmq._loop.tasks import Chore
 from siltmq._storage.disk.interface import OUT_OF_DESCRIPTORS, OUT_OF_SPACE, UncertainError
 from siltmq._storage.log.milestone import shard_failed
 from siltmq._storage.log.writer import Log

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from siltmq._config import UNLIMITED
 from siltmq._kernels import Bytes
+from siltmq._loop.tasks import Chore
 from siltmq._storage.cache.hot_window import HotWindow
-from siltmq._storage.chore import Chore
 from siltmq._storage.disk.interface import OUT_OF_DESCRIPTORS, OUT_OF_SPACE, File
 from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.log.frames import Frame, FrameHeader, FrameKind, pieces_of, stamp

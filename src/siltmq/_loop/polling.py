@@ -1,4 +1,4 @@
-"""Waits for what depends on other nodes, and so may never happen."""
+"""Waits, within a time limit, for something that may never happen."""
 
 import asyncio
 from collections.abc import Callable
