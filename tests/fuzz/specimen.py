@@ -108,6 +108,7 @@ async def _groups(broker):
 async def _administration(broker):
     await access.make_user(broker, "ann", "acme")
     await access.make_token(broker, "ann")
+    await broker.topics.grow("kept", 3)
     await broker.topics.create("gone", 1, None, {})
     await direct.produce(broker, "gone", [b"v"])
     await handlers.call(broker, request("delete_topics", 5, topic_names=["gone"]))

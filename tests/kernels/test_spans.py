@@ -3,7 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from siltmq._kernels.memtable import MemTable
-from siltmq._kernels.spans import SPAN_BYTES, index_frame, join_frames, keep_files, verify_span
+from siltmq._kernels.spans import (
+    SPAN_BYTES,
+    index_frame,
+    join_frames,
+    keep_files,
+    lie_within,
+    verify_span,
+)
 from tests.kernels.small_shard import (
     MOST,
     SPAN,
@@ -134,3 +141,16 @@ def test_every_flipped_bit_in_the_batches_of_a_padded_span_is_found():
             data[at] ^= 1 << bit
             content = data[span.position : span.position + span.size]
             assert verify_span(entries_of([span]), content) == is_padding
+
+
+offsets = st.sampled_from([-1, 0, 1, MOST - 1, MOST])
+places = st.sampled_from([0, 9, 10, 19, 20, 2**32 - 1])
+
+
+@given(st.lists(st.tuples(offsets, offsets, places | st.just(2**64 - 1), places), max_size=2))
+def test_entries_lie_within_a_range_if_all_their_bytes_do_and_each_has_an_offset(rows):
+    spans = [Span(1, last, 0, position, base, size, 0, 0, 0) for base, last, position, size in rows]
+    expected = all(
+        0 <= base <= last < MOST and 10 <= at <= 20 - size for base, last, at, size in rows
+    )
+    assert lie_within(entries_of(spans), 10, 20) == expected

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from siltmq._errors import DamageError, StartupError
+from siltmq._errors import DamageError, ErrorCode, StartupError
 from siltmq._storage.files.manifest import Manifest
 from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.holding.buckets import Bucket, Changes
@@ -17,7 +17,8 @@ from siltmq._storage.state.shard_state import ShardState
 from siltmq._storage.tools.dump import dump_file
 from tests.fuzz import inputs
 from tests.fuzz.specimen import SETTINGS, SHARD, disk_with, named, specimen
-from tests.support import lookups
+from tests.kernels.small_shard import entries_of, spans_in
+from tests.support import direct, lookups
 from tests.support.simulation import open_broker, simulated
 
 LOG, MANIFEST = SHARD / "0000000000.log", SHARD / "manifest"
@@ -121,6 +122,24 @@ async def test_a_runs_trailer_must_describe_it(files, width, count):
     disk = disk_with({path: content})
     with pytest.raises(DamageError, match="its trailer doesn't describe it"):
         await Run.open(str(path), lambda: disk.open(path), len(content))
+
+
+@pytest.mark.parametrize(
+    "change", [{"size": 2**32 - 1}, {"position": 5 << 32}, {"base_offset": 99}]
+)
+@simulated
+async def test_a_settled_files_span_that_points_elsewhere_is_damage(files, change):
+    changed = {}
+    for path, content in named(files, "shard-2/*.silt").items():
+        file = disk_with({path: content}).open(path)
+        spans = await Run.open("", lambda file=file: file, len(content))
+        entries = spans_in(await spans.read_blocks(0, 1))
+        wrong = entries_of(each._replace(**change) for each in entries)
+        content = content[: spans.offset] + wrong + content[spans.offset + len(wrong) :]
+        changed[path] = inputs.sealed_runs(content)
+    broker = await open_broker(disk_with(files | changed), SETTINGS)
+    assert await direct.fetch_bytes(broker, "t", 0) == (ErrorCode.CORRUPT_MESSAGE, b"")
+    assert any(".silt at byte" in problem for problem in broker.problems())
 
 
 @pytest.mark.parametrize("change", [lambda head: head[:20], lambda head: head + b"x"])

@@ -7,6 +7,9 @@ from .policies import Policies
 SPAN_BYTES: int
 
 def verify_span(entry: Bytes, data: Bytes) -> bool: ...
+def lie_within(entries: Bytes, start: int, end: int) -> bool:
+    """Whether each span or share has some offsets, and its bytes between these positions."""
+
 def index_frame(
     table: MemTable, payload: Bytes, count: int, position: int, time_ms: int, policies: Policies
 ) -> None:

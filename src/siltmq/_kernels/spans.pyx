@@ -84,6 +84,19 @@ def verify_span(entry, data):
     return sound
 
 
+def lie_within(entries, uint64_t start, uint64_t end):
+    cdef View view = View(entries)
+    cdef const Span* span
+    cdef size_t index
+    for index in range(view.size // sizeof(Span)):
+        span = <const Span*>view.data + index
+        if not (start <= span.position <= end and span.size <= end - span.position):
+            return False
+        if not 0 <= span.base_offset <= span.last_offset < INT64_MAX:
+            return False
+    return True
+
+
 def index_frame(
     MemTable table not None,
     payload,

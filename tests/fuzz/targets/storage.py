@@ -186,10 +186,9 @@ def settled_file(data):
 
 
 def _live_paths():
-    files = specimen().files
-    return [
-        path for path in files if files[path] and (SHARD in path.parents or path.suffix == ".json")
-    ]
+    """The queue index is left out. It never comes from elsewhere, so its entries are believed."""
+    patterns = "shard-2/*", "shard-2/index/keys/*", "siltmq.json"
+    return [path for each in patterns for path in named(specimen().files, each)]
 
 
 def _directory_seeds():

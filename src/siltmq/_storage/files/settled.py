@@ -1,18 +1,18 @@
 """Opens the two runs with which a settled file ends: its shares, then its spans."""
 
 import errno
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
 from siltmq._errors import DamageError
-from siltmq._kernels.spans import SPAN_BYTES, verify_span
+from siltmq._kernels.spans import SPAN_BYTES, lie_within, verify_span
 from siltmq._records.batch import Batch, split_batches
 from siltmq._storage.disk.interface import Readable, read_bytes
 from siltmq._storage.files.shard_files import ShardFiles
 from siltmq._storage.index.run import Run
 from siltmq._storage.index.spans import Span
-from siltmq._storage.positions import offset_of, segment_of
+from siltmq._storage.positions import offset_of, position_in, segment_of
 from siltmq._storage.tiers.store import StoreError
 
 
@@ -64,17 +64,24 @@ async def open_spans(files: ShardFiles, number: int, file: Readable | None = Non
 async def open_shares(files: ShardFiles, number: int) -> Run:
     spans = await open_spans(files, number)
     with blaming(files, number):
-        run = await Run.open(spans.name, partial(files.readable, number), spans.offset)
-        if run.width != SPAN_BYTES:
-            raise DamageError(f"{run.name} is damaged: it has no shares")
-    run.number = spans.number
+        return await shares_before(spans, partial(files.readable, number))
+
+
+async def shares_before(spans: Run, open_file: Callable[[], Readable]) -> Run:
+    run = await Run.open(spans.name, open_file, spans.offset)
+    if run.width != SPAN_BYTES:
+        raise DamageError(f"{run.name} is damaged: it has no shares")
+    run.number, run.is_plausible = spans.number, spans.is_plausible
     return run
 
 
 def require_file(spans: Run, tag: int, number: int) -> None:
+    """From now on, an entry that points out of that file's batches is damage too."""
     found = spans.coverage.tag, segment_of(spans.coverage.start), spans.width
     if found != (tag, number, SPAN_BYTES):
         raise DamageError(f"{spans.name} is damaged: it is another file")
+    start = position_in(number)
+    spans.is_plausible = partial(lie_within, start=start, end=start + spans.offset)
 
 
 async def read_spans(spans: Run) -> AsyncIterator[tuple[Span, list[Batch] | None]]:

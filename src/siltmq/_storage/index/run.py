@@ -54,6 +54,8 @@ class Run:
         """Of its first entry in the file."""
         self.number: int | None = None
         """Of a settled file, if its entries are to be given another than they were written with."""
+        self.is_plausible: Callable[[Bytes], bool] = lambda entries: True
+        """For a file that may come from elsewhere, whose checksums then vouch for little."""
         self._open_file = open_file
         self._fences = bytes(body[_FOOTER.size :])
         fence_bytes = FENCE_BYTES * -(-self.count // BLOCK_ENTRIES)
@@ -109,7 +111,8 @@ class Run:
             raise RunDamageError(self, offset + len(data))
         for number, start in enumerate(range(0, size, block_bytes), first):
             fence = self._fences[number * FENCE_BYTES : (number + 1) * FENCE_BYTES]
-            if fence_of(data[start : start + block_bytes], self.width) != fence:
+            block = data[start : start + block_bytes]
+            if fence_of(block, self.width) != fence or not self.is_plausible(block):
                 raise RunDamageError(self, offset + start)
         return data if self.number is None else memoryview(renumbered(data, self.number))
 

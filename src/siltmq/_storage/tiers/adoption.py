@@ -14,7 +14,7 @@ from siltmq._errors import DamageError, ErrorCode, RefusedError
 from siltmq._kernels.spans import SPAN_BYTES
 from siltmq._loop.turns import Turns
 from siltmq._storage.files.manifest import Settled
-from siltmq._storage.files.settled import ReplacedError, require_file
+from siltmq._storage.files.settled import ReplacedError, require_file, shares_before
 from siltmq._storage.index.horizon import Horizon
 from siltmq._storage.index.run import Run
 from siltmq._storage.index.spans import Span
@@ -86,7 +86,7 @@ async def _cover_of(shard: Shard, place: Place, record: Settled) -> Cover:
     try:
         spans = await Run.open(record.name, opener, record.size)
         require_file(spans, shard.files.manifest.tag, record.stored_as or record.number)
-        run = await Run.open(record.name, opener, spans.offset)
+        run = await shares_before(spans, opener)
         async for chunk in run.chunks(_STEP_BLOCKS):
             shares += chunk
     except DamageError as damage:
