@@ -1,7 +1,7 @@
 """Record batches: their validation, their codecs, and every kernel that walks over records."""
 
 from contextlib import suppress
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from siltmq._errors import ErrorCode, RefusedError
 from siltmq._kernels.batch import find_record
@@ -14,6 +14,7 @@ from siltmq._kernels.validation import validate
 from siltmq._records.batch import Batch
 from siltmq._records.compression import Codec, deflate, inflate
 from tests.fuzz.inputs import RAW, SEALED, choose, choosing, exact, sealed_batch, sealing
+from tests.fuzz.mutations import odd_number, odd_text
 from tests.fuzz.target import target
 from tests.kernels.small_shard import (
     LOTS,
@@ -62,7 +63,18 @@ def _produced_seeds():
     yield b"\0" + RAW + build_batch(_PLAIN, producer_id=7, producer_epoch=0, base_sequence=0)
 
 
-@target(_produced_seeds)
+def _change_field(rng, data):
+    """A new batch, with the same rules and one odd record."""
+    odd = rng.choice([None, odd_text(rng, "a b").encode(), b"%d" % odd_number(rng, 64)])
+    records = rng.sample(_PLAIN + _HELD, 3)
+    old, (name, _) = records[0], rng.choice([*_HEADERS, *rng.choice(_WISHES)])
+    changes = {"key": odd, "value": odd, "timestamp": odd_number(rng, 64)}
+    changes["headers"] = (*old.headers, (name, odd))
+    records[0] = replace(old, **dict(rng.sample(list(changes.items()), 2)))
+    return data[:1] + SEALED + build_batch(rng.sample(records, 3), codec=rng.choice(CODECS))
+
+
+@target(_produced_seeds, change_field=_change_field)
 def produced_batch(data):
     """The kernel agrees with the model, and Python can read whatever is stored."""
     rules, data = choose(_RULES, data)
