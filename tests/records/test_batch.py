@@ -77,3 +77,9 @@ def test_a_length_that_would_keep_a_walk_in_its_place_is_refused():
     batch = build_batch([(b"k", b"v")], 0)
     with pytest.raises(ValueError, match="shorter than its header"):
         next(split_batches(batch[:8] + (-12).to_bytes(4, signed=True) + batch[12:]))
+
+
+def test_a_timestamp_wraps_from_the_batchs_as_in_java():
+    times = [2**63 - 1, -5, -(2**63)]
+    built = batches.build_batch([batches.Record(b"v", None, each) for each in times])
+    assert [each.timestamp for each in Batch(memoryview(built)).records()] == times

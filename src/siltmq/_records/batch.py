@@ -126,7 +126,8 @@ class Batch:
         for _ in range(header.record_count):
             cursor.varint()  # the record's length
             cursor.at += 1  # its unused attributes
-            timestamp = header.base_timestamp + cursor.varint()
+            # It wraps, as in Java and in the kernels.
+            timestamp = (header.base_timestamp + cursor.varint() + 2**63) % 2**64 - 2**63
             if header.attributes & _LOG_APPEND_TIME:
                 timestamp = header.max_timestamp
             offset = header.base_offset + cursor.varint()
@@ -229,7 +230,7 @@ class _Cursor:
             self.at += 1
             raw |= (byte & 0x7F) << shift
             if byte < 0x80:
-                return (raw >> 1) ^ -(raw & 1)
+                return (raw % 2**64 >> 1) ^ -(raw & 1)
             shift += 7
 
     def sized(self) -> bytes | None:
