@@ -122,9 +122,12 @@ class Consumer:
             self._connection.receive_reply()
         self._session, self._epoch = 0, _OPENING_EPOCH
 
-    def _is_behind(self) -> bool:
+    def unread_batches(self) -> int:
         due = sum(min(each.laps, self._end_lap) * queues for each, queues in self._queues_by_stream)
-        return self._batches_read < due
+        return int(due - self._batches_read)
+
+    def _is_behind(self) -> bool:
+        return self.unread_batches() > 0
 
     def _send(self, queues: Iterable[int], wait_ms: int, epoch: int) -> None:
         partitions, offsets, topics = self._shape.partitions, self._offsets, []

@@ -19,6 +19,9 @@ from bench.stopwatch import Sample, Stopwatch
 
 # Large messages would fill the disk before a JVM had seen enough requests to compile their path.
 _WARM_UP_MESSAGE_BYTES = 20
+# Producers wait beyond this. They outnumber the consumer, which would end up reading a backlog.
+_TAIL_BYTES = 64 * 2**20
+_LAG_PAUSE_SECONDS = 0.001
 
 
 @dataclass(frozen=True)
@@ -74,14 +77,19 @@ class RawGenerator:
         tails = clients.consumers if self._load.tail else []
         lap_messages = sum(len(each.queues) for each in streams) * self._load.shape.batch_messages
         most_laps = max(1, limits.max_bytes // (lap_messages * message_bytes))
+        tail_batches = _TAIL_BYTES // streams[0].batch_bytes
         before, start = sum(each.messages for each in streams), time.monotonic()
         stop, written = threading.Event(), threading.Event()
 
         def write(producer: Producer) -> float:
-            for _ in range(most_laps):
-                for each in producer.stream.next_laps(1, message_bytes):
-                    producer.send(each)
-                if stop.is_set() or time.monotonic() - start > limits.seconds:
+            end_lap = producer.stream.laps + most_laps
+            while producer.stream.laps < end_lap and not stop.is_set():
+                if sum(each.unread_batches() for each in tails) > tail_batches:
+                    time.sleep(_LAG_PAUSE_SECONDS)
+                else:
+                    for each in producer.stream.next_laps(1, message_bytes):
+                        producer.send(each)
+                if time.monotonic() - start > limits.seconds:
                     break
             stop.set()  # so that no stretch of the round has only some of the producers
             producer.flush()
