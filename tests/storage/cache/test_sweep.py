@@ -138,3 +138,24 @@ async def test_a_sweep_that_fails_costs_only_the_queue_at_fault(fault, monkeypat
     monkeypatch.setattr(SimulatedFile, "read_into", fail)
     answers = await fetch_many(site, {("a", 0): 2, ("a", 1): 0}, 40_000)
     assert answers == {KEY: site.sent[KEY][2:3], ("a", 1): ErrorCode.CORRUPT_MESSAGE}
+
+
+@simulated
+async def test_memory_goes_back_after_a_scan_that_wanted_the_same_spans_twice(monkeypatch):
+    monkeypatch.setattr(sweeping, "_SWEEP_RANGES", 1)
+    site = await backlog("settled", 8 * MIB, POOL)
+    route, reads = site.broker.topics.require("a").route, Reads()
+    for name in ("a", "alias"):
+        reads.want(name, 0, 0, 40_000)
+    plan = await site.broker.messages.fetcher.fetch(
+        reads,
+        routes={"a": route, "alias": route},
+        min_bytes=1,
+        max_bytes=MIB,
+        max_wait_ms=0,
+        max_copied_bytes=lambda: MIB,
+    )
+    assert plan.outcome(0) == plan.outcome(1) != (0, b"")
+    del plan
+    await asyncio.sleep(15)
+    assert pool_of(site).sweeps.size_bytes == 0

@@ -98,6 +98,9 @@ class Loading:
         if added := list(add_sweeps(plan, self._shards, pool, is_scan=self.is_scanning)):
             self.has_missed = True
             pool.counters.pool.misses += len(added)
+            # Not only those that it borrows: a later one may hold the same spans, for a view.
+            for sweep in added:
+                sweep.file.lane.hurry(sweep)
             self._take_loans()
 
     def _take_loans(self) -> int:
