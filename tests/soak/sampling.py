@@ -16,11 +16,11 @@ from tests.support.probes import http_get
 _MB = 1e6
 _START_OFFSET = re.compile(r'siltmq_partition_start_offset\{partition="(\d+)",topic="(.*)"\}')
 # A starved machine has fewer passers-by, so the slack is about what their full pace keeps alive.
-_SUMMED_METRICS = {
-    Gauge("groups", 120): "siltmq_groups",
-    Gauge("transactional ids", 40): "siltmq_tenant_transactional_ids",
-    Gauge("held messages", 60): "siltmq_held_messages",
-    Gauge("messages of work queues", 100): "siltmq_work_messages",
+_GAUGES = {
+    Gauge("groups", 120): ("siltmq_groups", max),
+    Gauge("transactional ids", 40): ("siltmq_tenant_transactional_ids", max),
+    Gauge("held messages", 60): ("siltmq_held_messages", sum),
+    Gauge("messages of work queues", 100): ("siltmq_work_messages", sum),
 }
 
 
@@ -81,7 +81,7 @@ class Sampler:
 
     def _of_the_metrics(self):
         topics = "&".join(f"topic={topic}" for topic in (*plan.AUDITED, *plan.UNREAD))
-        values = dict.fromkeys(_SUMMED_METRICS, 0)
+        values = dict.fromkeys(_GAUGES, 0)
         for node_id, node in self._servers.cluster.nodes.items():
             _, text = http_get(f"{node.http_url}/metrics?{topics * (node_id == plan.STEADY_NODE)}")
             found = re.findall(r"^(siltmq_\S+) (\S+)$", text, re.MULTILINE)
@@ -90,8 +90,9 @@ class Sampler:
                 if match := _START_OFFSET.fullmatch(name):
                     place = {"partition": int(match[1]), "offset": int(value)}
                     self._clients.note("sampler", "trimmed", match[2], **place)
-                for gauge, wanted in _SUMMED_METRICS.items():
-                    values[gauge] += value * (name.partition("{")[0] == wanted)
+            for gauge, (wanted, combine) in _GAUGES.items():
+                own = sum(n for name, n in metrics.items() if name.partition("{")[0] == wanted)
+                values[gauge] = combine([values[gauge], own])
         return values
 
 

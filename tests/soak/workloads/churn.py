@@ -26,6 +26,7 @@ from tests.support.wire import WireClient, frame
 _TIMEOUT_S = 10
 _PASSING = "passing-"
 _PASSING_TOPICS = 4
+_PASSING_WORK_QUEUES = 10
 
 
 def _wire(node):
@@ -95,16 +96,24 @@ def _replace_a_topic(client, node, name):
 
 
 def _lease_over_http(client, node, name):
+    _delete_older_groups(client, node)
     http.ask(client, f"groups/{name}/receive", {"topic": plan.SCRATCH}, node=node)
-    if client.rng.random() < 0.5:
-        http.ask(client, f"groups/{name}", method="DELETE", node=node)
 
 
 def _lease_over_grpc(client, node, name):
+    _delete_older_groups(client, node)
     with Stubs(node.rocketmq_grpc_address, name) as stubs:
         stubs.options["timeout"] = _TIMEOUT_S
         stubs.call("Heartbeat", group={"name": name})
         list(stubs.poll(plan.SCRATCH, name, lease_ms=5000, batch_size=2))
+
+
+def _delete_older_groups(client, node):
+    """A work queue never expires. Those that go have messages outstanding."""
+    listed = http.ask(client, f"groups?search={client.name}-", method="GET", node=node)["groups"]
+    names = sorted((each["name"] for each in listed), key=lambda name: (len(name), name))
+    for name in names[:-_PASSING_WORK_QUEUES]:
+        http.ask(client, f"groups/{name}", method="DELETE", node=node, also=[404])
 
 
 def _join_over_the_classic_protocol(client, node, name):

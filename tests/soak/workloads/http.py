@@ -15,7 +15,7 @@ _NEVER_EXPLAINED = 400, 500
 def ask(client, path, fields=None, *, method="POST", node=None, also=()):
     """The reply, if its status is a success or in `also`."""
     try:
-        status, reply = Api(node or client.any_node(), timeout_s=10).ask(method, path, fields or {})
+        status, reply = Api(node or client.any_node(), timeout_s=10).ask(method, path, fields)
     except HTTPException as error:
         raise RefusalError(repr(error)) from error
     if status in _NEVER_EXPLAINED:
@@ -65,7 +65,7 @@ def _send_half(client, message, fields):
 
 def _resolve(client, message, message_id):
     verb = "commit" if client.decide(TOPIC, message) else "rollback"
-    ask(client, f"topics/{TOPIC}/half/{message_id}/{verb}")
+    ask(client, f"topics/{TOPIC}/half/{message_id}/{verb}", {})
 
 
 def _answer_checks(client):
