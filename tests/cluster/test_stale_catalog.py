@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from siltmq._broker.clustered.placement import ClusterPlacement
 from siltmq._broker.topics.topic import Draft
 from siltmq._errors import ErrorCode, RefusedError
 from tests.cluster.stories import assert_whole, fill, steer, value
@@ -84,3 +85,30 @@ async def test_a_topic_whose_only_replica_is_lost_can_be_deleted_and_made_again(
     await world.retrying(lambda: world.on(1, lambda broker: broker.topics.delete("t"), 60))
     await world.on(1, lambda b: b.topics.create_many([Draft("t", 1, 1, {}, ((3,),))]), 60)
     await fill(world, [0])
+
+
+@simulated
+async def test_a_nameless_topic_is_not_mistaken_for_a_dedicated_one_that_is_being_made(monkeypatch):
+    world = await World().start(1, 2, 3)
+    controller = world.records()[0].leader
+    other = next(node for node in (1, 2, 3) if node != controller)
+    drop = ClusterPlacement.drop
+
+    async def drop_late(*arguments):
+        await asyncio.sleep(5)
+        await drop(*arguments)
+
+    async def create_both(broker):
+        draft = Draft("t", 1, 1, {"storage.layout": "dedicated"}, ((other,),))
+        creating, mistakes = asyncio.create_task(broker.topics.create_many([draft])), []
+        while not creating.done():
+            mistakes.append(asyncio.create_task(broker.topics.create_many([Draft("", 1)])))
+            await asyncio.sleep(0.001)
+        return mistakes
+
+    monkeypatch.setattr(ClusterPlacement, "drop", drop_late)
+    mistakes = await world.on(controller, create_both, 60)
+    await fill(world, [0])
+    await asyncio.sleep(10)
+    await assert_whole(world, [0])
+    assert {each.result()[0].code for each in mistakes} == {ErrorCode.INVALID_TOPIC_EXCEPTION}

@@ -72,9 +72,9 @@ class Purger:
     async def still_served(self, names: Collection[str]) -> set[str]:
         """Of deleted topics, those for which a leader may yet take messages, unaware of that."""
         served = set[str]()
-        for name, extents in [
-            each for each in self._catalog.deleted.values() if each.name in names
-        ]:
+        # Queues without a name may be those of a topic that is being made, and must not be dropped.
+        deleted = self._catalog.deleted.values()
+        for name, extents in [each for each in deleted if each.name and each.name in names]:
             try:
                 for extent in extents:
                     for shard_id in filter(self._placement.is_led_elsewhere, set(extent.shards)):
