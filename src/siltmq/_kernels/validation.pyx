@@ -144,7 +144,9 @@ cdef int validate_batch(Writes writes, Write* write, object inflate, object defl
         or min(rule.max_past_ms, rule.max_future_ms) < INT64_MAX
     ):
         judge_records(writes, write, records, size, &rule)
-    if found.has_headers and (rule.takes_delays or writes.may_hold) and not write.error:
+    # A dead letter keeps its message's headers, which meant nothing where that was sent.
+    cdef bint may_hold = writes.may_hold or (rule.takes_delays and not writes.is_moved)
+    if found.has_headers and may_hold and not write.error:
         kept = hold_back(writes, write, records, size)
     if write.error or (kept is None and stored_codec == codec):
         return 0

@@ -168,3 +168,16 @@ async def test_groups_that_share_a_topic_each_get_their_own_letters_back():
     assert await broker.work.resend("h") == Resent(1)
     assert (await listed(broker), await listed(broker, "h")) == (["0-0"], [])
     assert (values(await receive(broker)), values(await receive(broker, group="h"))) == ("", "a")
+
+
+@pytest.mark.parametrize(
+    "header", [("silt-half-group", b"bank"), ("silt-delay-ms", b"60000"), ("silt-delay-ms", b"x")]
+)
+@simulated
+async def test_no_header_of_its_message_holds_a_dead_letter_back(header):
+    broker = await working()
+    await broker.topics.create("dlq.g", 1, None, {"delay.enable": "true"})
+    await produce(broker, "t", [Record(b"v", None, 77, [header])])
+    await settle(broker, await receive(broker), Verdict.REJECT)
+    await asyncio.sleep(2)
+    assert [each.headers[0] for each in await records_in(broker, "dlq.g")] == [header]

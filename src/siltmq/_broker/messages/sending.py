@@ -59,7 +59,8 @@ class Sender:
 
         With `may_hold`, the headers of delayed and half messages count on any topic. With
         `is_internal`, the topic may be closed to clients. With `is_moved`, they are retries or
-        dead letters, which may take their tenant some way past its limits.
+        dead letters, which may take their tenant some way past its limits, and whose headers count
+        only with `may_hold`.
         """
         batch = build_messages(records)
         arguments = topic.name, topic.route.id, partition, batch, may_hold, is_internal, client
