@@ -127,7 +127,10 @@ class DamageError(Exception):
 
 
 def reason_for_client(error: Exception) -> str:
-    """The error's message, unless that names the broker's files or its object store."""
+    """The error's message, unless that names the broker's files or its object store.
+
+    Whatever quotes an error under another code must quote this, since that code hides nothing.
+    """
     message = str(error)
     is_of_storage = isinstance(error, DamageError) or (
         isinstance(error, RefusedError)

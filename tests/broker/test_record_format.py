@@ -11,7 +11,7 @@ from siltmq._broker.groups.store import RecordKind
 from siltmq._broker.topics.topic import TRACES_TOPIC
 from siltmq._broker.tracing.records import keys_of
 from siltmq._broker.upkeep.check import check_directory
-from siltmq._errors import DamageError, ErrorCode, RefusedError, StartupError
+from siltmq._errors import DamageError, ErrorCode, RefusedError, StartupError, reason_for_client
 from siltmq._records.batch import NewRecord
 from siltmq._storage.log.frames import FrameKind
 from siltmq._storage.state.notes import encode_notes
@@ -132,6 +132,9 @@ async def test_a_queue_with_an_unknown_note_gives_out_no_work_and_others_go_on()
         await work.receive(restarted)
     assert refusal.value.code == ErrorCode.CORRUPT_MESSAGE
     assert work.values(await work.receive(restarted, topic="other")) == "x"
+    with pytest.raises(RefusedError, match="the change is stored") as refusal:
+        await restarted.work.forget("g", "t")
+    assert DATA_DIR not in reason_for_client(refusal.value)
 
 
 @simulated

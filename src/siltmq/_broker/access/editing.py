@@ -18,7 +18,7 @@ from siltmq._broker.journal import JournalWriter, Record
 from siltmq._broker.leaders import OwnLeaders, call_each
 from siltmq._broker.parts import Parts
 from siltmq._cluster.local_shards import CATALOG_SHARD
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._loop.polling import until
 from siltmq._loop.tasks import ShieldedTasks
 
@@ -107,7 +107,7 @@ class AccessEditor:
             return await leaders.ask(CATALOG_SHARD, method, *arguments, patience_s=_PATIENCE_S)
         except RefusedError as refusal:
             if refusal.code in _UNSETTLED and not isinstance(leaders, OwnLeaders):
-                raise RefusedError(ErrorCode.NOT_CONTROLLER, str(refusal)) from None
+                raise RefusedError(ErrorCode.NOT_CONTROLLER, reason_for_client(refusal)) from None
             raise
 
     async def _reach(self, version: int) -> None:

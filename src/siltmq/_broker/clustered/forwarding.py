@@ -12,7 +12,7 @@ from siltmq._broker.clustered.office import Office
 from siltmq._broker.topics.topic import Assignments, Change, Draft, Outcome, Topic, unknown_topic
 from siltmq._cluster.local_shards import CATALOG_SHARD
 from siltmq._cluster.node import ClusterNode
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 
 _PATIENCE_S = 8.0
 _TIMEOUT_S = 60.0
@@ -126,6 +126,7 @@ class Forwarder:
 
 
 def _refusal(code: int, message: str) -> RefusedError:
-    return RefusedError(
-        ErrorCode.NOT_CONTROLLER if code in _UNSETTLED else ErrorCode(code), message
-    )
+    refusal = RefusedError(ErrorCode(code), message)
+    if code in _UNSETTLED:
+        return RefusedError(ErrorCode.NOT_CONTROLLER, reason_for_client(refusal))
+    return refusal

@@ -24,7 +24,7 @@ from siltmq._broker.work.settling import Settling
 from siltmq._broker.work.values import Progress
 from siltmq._broker.work.worklist import EventKind
 from siltmq._cluster.local_shards import COORDINATOR_SHARD
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 
 _MAX_OFFSET = (1 << 63) - 1
 _REFRESH_S = 5.0
@@ -136,5 +136,6 @@ class WorkQueues:
         try:
             all_of(await spread(self._parts.leaders, "work recheck", items, group))
         except RefusedError as refusal:
-            why = f"the change is stored, and some leader will only learn of it later: {refusal}"
-            raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, why) from None
+            why = "the change is stored, and some leader will only learn of it later"
+            reason = reason_for_client(refusal)
+            raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, f"{why}: {reason}") from None

@@ -25,7 +25,7 @@ from siltmq._broker.work.places import WorkPlace, locate, place_of, places_of
 from siltmq._broker.work.rules import MAX_MESSAGES, check_range
 from siltmq._broker.work.stored import OffsetReader
 from siltmq._broker.work.values import DeadLetter, Headers, Opening, Resent
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 from siltmq._records.batch import Batch, NewRecord, build_messages, most_bytes_of
 from siltmq._storage.reading.filtering import matching_offsets
 
@@ -144,7 +144,9 @@ class Resending:
                 if at not in kept:
                     desk.worklist.pass_over(at, at + 1)
             if refused := await self._desks.commit([desk], rules):
-                why = f"some were resent and may be listed still: {refused[desk]}"
+                why = (
+                    f"some were resent and may be listed still: {reason_for_client(refused[desk])}"
+                )
                 raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, why)
         return fates, offset, end
 

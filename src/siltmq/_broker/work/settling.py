@@ -12,7 +12,7 @@ from siltmq._broker.work.places import WorkPlace, locate, place_of
 from siltmq._broker.work.receipts import Receipt
 from siltmq._broker.work.rules import MAX_DELAY_MS, MAX_LEASE_MS, MAX_MESSAGES, check_range
 from siltmq._broker.work.values import Verdict
-from siltmq._errors import ErrorCode, RefusedError
+from siltmq._errors import ErrorCode, RefusedError, reason_for_client
 
 _MAX_REASON_CHARACTERS = 500
 
@@ -119,4 +119,6 @@ class Settling:
 def _in_doubt(refusal: RefusedError) -> RefusedError:
     is_moved = refusal.code == ErrorCode.NOT_LEADER_OR_FOLLOWER
     code = ErrorCode.REQUEST_TIMED_OUT if is_moved else refusal.code
-    return RefusedError(code, f"this may or may not have taken effect: {refusal}")
+    return RefusedError(
+        code, f"this may or may not have taken effect: {reason_for_client(refusal)}"
+    )
