@@ -4,7 +4,7 @@ import pytest
 from confluent_kafka.admin import AdminClient
 
 from siltmq import Broker
-from siltmq._traffic import replayer
+from siltmq._traffic.replay import replayer
 from tests.clients.kafka_process import KafkaProcess
 from tests.support.observation import eventually, metric
 from tests.support.process import BrokerProcess

@@ -11,9 +11,9 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from siltmq._cli.app import run
-from siltmq._traffic.capture_format import Message, Source
-from siltmq._traffic.capture_writer import CaptureWriter
-from siltmq._traffic.ledger import Ledger
+from siltmq._traffic.capture.layout import Message, Source
+from siltmq._traffic.capture.writer import CaptureWriter
+from siltmq._traffic.replay.ledger import Ledger
 
 PAST_MS = 1_700_000_000_000
 

@@ -7,9 +7,8 @@ from collections import Counter
 import pytest
 
 from siltmq._errors import DamageError
-from siltmq._traffic import capture_format as form
-from siltmq._traffic import capture_reader
-from siltmq._traffic.capture_reader import Capture
+from siltmq._traffic.capture import layout, reader
+from siltmq._traffic.capture.reader import Capture
 from siltmq._traffic.errors import TrafficError
 from tests.support.traffic import message, refusal, traffic, write_capture
 
@@ -27,7 +26,7 @@ def test_partitions_that_were_read_one_after_another_come_back_in_order_of_time(
 
 
 def test_memory_stays_small_however_many_blocks_overlap(path, monkeypatch):
-    monkeypatch.setattr(capture_reader, "_BUFFERS_BYTES", 200_000)
+    monkeypatch.setattr(reader, "_BUFFERS_BYTES", 200_000)
     written = (message(ms, bytes(10_000), partition=p) for p in range(100) for ms in range(20))
     tracemalloc.start()
     try:
@@ -135,21 +134,21 @@ def test_show_sums_a_capture_up_and_keeps_names_text(path):
 @pytest.mark.parametrize(
     ("is_shape", "sizes", "body"),
     [
-        (False, (-1, -1, 2**32 - 1), form.HEADER_SIZES.pack(-8, -1)),
+        (False, (-1, -1, 2**32 - 1), layout.HEADER_SIZES.pack(-8, -1)),
         (False, (1, 9, 0), b"short"),
         (True, (-1, 2**31 - 1, 0), bytes(9)),
-        (True, (-1, -1, 1), bytes(9) + form.HEADER_SIZES.pack(2**31 - 1, -1)),
+        (True, (-1, -1, 1), bytes(9) + layout.HEADER_SIZES.pack(2**31 - 1, -1)),
     ],
 )
 def test_sizes_that_lie_under_a_right_checksum_are_damage(path, monkeypatch, is_shape, sizes, body):
     monkeypatch.setattr(
-        form, "entry", lambda *_: form.ENTRY.pack(0, len(body), 0, 0, 0, *sizes) + body
+        layout, "entry", lambda *_: layout.ENTRY.pack(0, len(body), 0, 0, 0, *sizes) + body
     )
     with pytest.raises(DamageError, match="a block makes no sense"):
         list(Capture(write_capture(path, [message(0)], is_shape=is_shape)))
 
 
 def test_a_description_that_is_nested_too_deeply_is_damage(path, monkeypatch):
-    monkeypatch.setattr(form.Source, "encode", lambda _: b"[" * 2000)
+    monkeypatch.setattr(layout.Source, "encode", lambda _: b"[" * 2000)
     with pytest.raises(DamageError, match="a frame makes no sense"):
         Capture(write_capture(path, []))

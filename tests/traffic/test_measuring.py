@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from siltmq._traffic.broker_figures import BrokerWatch
 from siltmq._traffic.distribution import Distribution
 from siltmq._traffic.errors import TrafficError
-from siltmq._traffic.ledger import Lane, Ledger
-from siltmq._traffic.replayer import Pacing, schedule
-from siltmq._traffic.timeline import MAX_STEPS, Timeline
+from siltmq._traffic.replay.ledger import Lane, Ledger
+from siltmq._traffic.replay.replayer import Pacing, schedule
+from siltmq._traffic.replay.timeline import MAX_STEPS, Timeline
+from siltmq._traffic.reporting.broker_figures import BrokerWatch
 from tests.support.traffic import message
 
 

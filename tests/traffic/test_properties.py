@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
 from siltmq import Broker
 from siltmq._broker.access.caller import Operation, Resource
 from siltmq._broker.access.rules import allow
-from siltmq._traffic.properties import Properties
+from siltmq._traffic.client.properties import Properties
 from tests.support.access import ADMIN, LOCKED, make_user, password_of, prepare
 from tests.support.certificates import Authority
 from tests.support.traffic import Stored, create, fill, refusal, traffic

@@ -13,7 +13,7 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from siltmq import Broker
-from siltmq._traffic.capture_reader import Capture
+from siltmq._traffic.capture.reader import Capture
 from siltmq._traffic.recorder import Recorder
 from tests.support.batches import Record
 from tests.support.observation import eventually

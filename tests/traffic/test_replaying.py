@@ -5,7 +5,7 @@ import time
 import pytest
 
 from siltmq import Broker
-from siltmq._traffic.ledger import Ledger
+from siltmq._traffic.replay.ledger import Ledger
 from tests.support.traffic import (
     PAST_MS,
     awkward,

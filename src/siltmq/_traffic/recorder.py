@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
-from siltmq._traffic.capture_format import Message, Source
-from siltmq._traffic.capture_writer import CaptureWriter
-from siltmq._traffic.connection import Connection, Place, in_words, rewind
+from siltmq._traffic.capture.layout import Message, Source
+from siltmq._traffic.capture.writer import CaptureWriter
+from siltmq._traffic.client.connection import Connection, Place, in_words, rewind
 from siltmq._traffic.errors import TrafficError
 
 _MESSAGES_PER_POLL = 500

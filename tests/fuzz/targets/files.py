@@ -11,9 +11,9 @@ from crc32c import crc32c
 
 from siltmq._errors import DamageError, StartupError
 from siltmq._storage.backup import layout
-from siltmq._traffic import capture_format as form
-from siltmq._traffic.capture_reader import Capture
-from siltmq._traffic.capture_writer import CaptureWriter
+from siltmq._traffic.capture import layout as capture_layout
+from siltmq._traffic.capture.reader import Capture
+from siltmq._traffic.capture.writer import CaptureWriter
 from siltmq._traffic.errors import TrafficError
 from tests.fuzz import inputs
 from tests.fuzz.inputs import CUT, RAW, SEALED, choose, choosing, sealing
@@ -29,28 +29,28 @@ def _capture_seeds():
     for is_shape in False, True:
         where = {"cluster_id": "c", "brokers": ["b:1"], "topics": {"t": 2}, "recorded_at_ms": 9}
         with tempfile.TemporaryFile() as file:
-            writer = CaptureWriter(file, form.Source(is_shape=is_shape, **where))
+            writer = CaptureWriter(file, capture_layout.Source(is_shape=is_shape, **where))
             for partition in 0, 1:
-                writer.add(form.Message(1, 2, 0, partition, b"key", None, [("é", b"1")]))
-                writer.add(form.Message(3, 4, 0, partition, None, b"value", []))
+                writer.add(capture_layout.Message(1, 2, 0, partition, b"key", None, [("é", b"1")]))
+                writer.add(capture_layout.Message(3, 4, 0, partition, None, b"value", []))
                 writer.flush()
             writer.finish(["a warning"])
             file.seek(0)
             content = file.read()
         yield RAW + content
-        frames, at = [], form.PREAMBLE.size
+        frames, at = [], capture_layout.PREAMBLE.size
         while at < len(content):
-            kind, size, _ = form.FRAME.unpack_from(content, at)
-            at += form.FRAME_HEAD_BYTES + size
+            kind, size, _ = capture_layout.FRAME.unpack_from(content, at)
+            at += capture_layout.FRAME_HEAD_BYTES + size
             frames.append(bytes([kind]) + content[at - size : at])
         yield SEALED + CUT.join(frames)
 
 
 def _sealed_capture(data):
     """Each part is a frame's kind and payload."""
-    content = form.PREAMBLE.pack(form.MAGIC, form.VERSION)
+    content = capture_layout.PREAMBLE.pack(capture_layout.MAGIC, capture_layout.VERSION)
     for part in filter(None, data.split(CUT)):
-        content += form.frame_head(part[0], part[1:], len(content)) + part[1:]
+        content += capture_layout.frame_head(part[0], part[1:], len(content)) + part[1:]
     return content
 
 

@@ -14,11 +14,11 @@ from siltmq._cli.client.remote import Remote
 from siltmq._cli.status import CommandError
 from siltmq._cli.terminal.moments import read_moment, read_time
 from siltmq._config.units import COUNT, HOUR_MS, SECOND_MS, SIZE, TIME, Units
-from siltmq._traffic.destination import check_topic_name
+from siltmq._traffic.client.properties import Properties
 from siltmq._traffic.errors import TrafficError
-from siltmq._traffic.properties import Properties
 from siltmq._traffic.recorder import Extent
-from siltmq._traffic.replayer import Pacing
+from siltmq._traffic.replay.destination import check_topic_name
+from siltmq._traffic.replay.replayer import Pacing
 
 _SLOWEST, _FASTEST = 0.001, 1_000_000
 

@@ -14,10 +14,10 @@ from siltmq._cli.terminal.progress import new_bar
 from siltmq._cli.terminal.tables import Row, plain_console, print_table
 from siltmq._cli.terminal.text import printable
 from siltmq._figures import counted, spell, spell_bytes, spell_seconds
-from siltmq._traffic import wording
-from siltmq._traffic.capture_reader import Capture
-from siltmq._traffic.report import Report
-from siltmq._traffic.summary import Summary, TopicSummary, summarize
+from siltmq._traffic.capture.reader import Capture
+from siltmq._traffic.capture.summary import Summary, TopicSummary, summarize
+from siltmq._traffic.reporting import wording
+from siltmq._traffic.reporting.report import Report
 
 _LINE_EVERY_S = 10
 _REDRAW_EVERY_S = 0.2

@@ -17,17 +17,22 @@ from siltmq._cli.status import CommandError, Status
 from siltmq._cli.terminal.prompts import confirm
 from siltmq._cli.terminal.text import printable
 from siltmq._figures import counted, spell_bytes, spell_seconds
-from siltmq._traffic.broker_figures import BrokerWatch
-from siltmq._traffic.capture_reader import Capture
-from siltmq._traffic.capture_writer import CaptureWriter
-from siltmq._traffic.connection import Connection
-from siltmq._traffic.destination import Destination, is_source, message_limit_bytes, target_topics
+from siltmq._traffic.capture.reader import Capture
+from siltmq._traffic.capture.writer import CaptureWriter
+from siltmq._traffic.client.connection import Connection
 from siltmq._traffic.errors import TrafficError
-from siltmq._traffic.ledger import Ledger
 from siltmq._traffic.private_files import check_creatable, create_private
 from siltmq._traffic.recorder import Extent, Progress, Recorder, choose_topics
-from siltmq._traffic.replayer import Pacing, Replayer
-from siltmq._traffic.report import make_report
+from siltmq._traffic.replay.destination import (
+    Destination,
+    is_source,
+    message_limit_bytes,
+    target_topics,
+)
+from siltmq._traffic.replay.ledger import Ledger
+from siltmq._traffic.replay.replayer import Pacing, Replayer
+from siltmq._traffic.reporting.broker_figures import BrokerWatch
+from siltmq._traffic.reporting.report import make_report
 
 _NAMED_TOPICS = 3
 
@@ -123,7 +128,7 @@ def replay(
     else:
         print_report(report)
     if html:
-        from siltmq._traffic.page import render_page
+        from siltmq._traffic.reporting.page import render_page
 
         with create_private(html, may_replace=consent.to_replace) as file:
             file.write(render_page(report).encode(errors="replace"))

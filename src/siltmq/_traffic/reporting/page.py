@@ -10,8 +10,8 @@ from jinja2 import Environment, StrictUndefined
 
 from siltmq._charts import STYLE, Line, bar_chart, line_chart
 from siltmq._figures import spell
-from siltmq._traffic import wording
-from siltmq._traffic.report import Report
+from siltmq._traffic.reporting import wording
+from siltmq._traffic.reporting.report import Report
 
 
 def render_page(report: Report) -> str:

@@ -22,8 +22,8 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient
 
+from siltmq._traffic.client.properties import Properties
 from siltmq._traffic.errors import TrafficError
-from siltmq._traffic.properties import Properties
 
 Place = tuple[str, int]
 """A topic and one of its partitions."""
@@ -42,7 +42,7 @@ _NOT_YET = (
     KafkaError._UNKNOWN_PARTITION,
 )
 # Errors also come by callback, so the clients' own lines would only litter the terminal.
-_LOG = logging.getLogger("siltmq._traffic.client")
+_LOG = logging.getLogger(__name__)
 _LOG.addHandler(logging.NullHandler())
 
 

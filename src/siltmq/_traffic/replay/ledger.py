@@ -7,7 +7,7 @@ checksum shows if that offset has gone to another message since.
 from collections import Counter, deque
 from zlib import crc32
 
-from siltmq._traffic.timeline import Timeline
+from siltmq._traffic.replay.timeline import Timeline
 
 _MAX_KINDS_OF_ERROR = 20
 

@@ -7,9 +7,9 @@ from operator import attrgetter
 from typing import BinaryIO
 
 from siltmq._config.units import MIB
-from siltmq._traffic import capture_format as form
-from siltmq._traffic.capture_format import Kind, Message, Source
-from siltmq._traffic.shapes import Redactor
+from siltmq._traffic.capture import layout
+from siltmq._traffic.capture.layout import Kind, Message, Source
+from siltmq._traffic.capture.shapes import Redactor
 
 _BLOCK_BYTES = MIB
 
@@ -23,7 +23,7 @@ class CaptureWriter:
         self._redactor = Redactor() if source.is_shape else None
         self._block: list[Message] = []
         self._block_bytes = self._largest_bytes = 0
-        self._position = file.write(form.PREAMBLE.pack(form.MAGIC, form.VERSION))
+        self._position = file.write(layout.PREAMBLE.pack(layout.MAGIC, layout.VERSION))
         self._write(Kind.SOURCE, source.encode())
 
     def add(self, message: Message) -> None:
@@ -33,7 +33,7 @@ class CaptureWriter:
         self.size_bytes += size_bytes
         self._block_bytes += size_bytes
         self._largest_bytes = max(self._largest_bytes, size_bytes)
-        if self._block_bytes + len(self._block) * form.ENTRY.size >= _BLOCK_BYTES:
+        if self._block_bytes + len(self._block) * layout.ENTRY.size >= _BLOCK_BYTES:
             self.flush()
 
     def flush(self) -> None:
@@ -41,10 +41,10 @@ class CaptureWriter:
             return
         # The sort is stable, so each partition keeps its order.
         block = sorted(self._block, key=attrgetter("due_ms"))
-        bodies = self._redactor.bodies(block) if self._redactor else map(form.whole_body, block)
+        bodies = self._redactor.bodies(block) if self._redactor else map(layout.whole_body, block)
         span = block[0].due_ms, block[-1].due_ms
-        totals = form.BLOCK.pack(*span, len(block), self._block_bytes, self._largest_bytes)
-        self._write(Kind.BLOCK, b"".join([totals, *map(form.entry, block, bodies)]))
+        totals = layout.BLOCK.pack(*span, len(block), self._block_bytes, self._largest_bytes)
+        self._write(Kind.BLOCK, b"".join([totals, *map(layout.entry, block, bodies)]))
         self._block.clear()
         self._block_bytes = self._largest_bytes = 0
 
@@ -54,5 +54,7 @@ class CaptureWriter:
         os.fsync(self._file.fileno())
 
     def _write(self, kind: Kind, payload: bytes) -> None:
-        self._position += self._file.write(form.frame_head(kind, payload, self._position) + payload)
+        self._position += self._file.write(
+            layout.frame_head(kind, payload, self._position) + payload
+        )
         self._file.flush()

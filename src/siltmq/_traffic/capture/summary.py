@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import blake2b
 
-from siltmq._traffic.capture_format import Message
-from siltmq._traffic.capture_reader import Capture
+from siltmq._traffic.capture.layout import Message
+from siltmq._traffic.capture.reader import Capture
 from siltmq._traffic.distribution import Distribution
 
 _KEPT_HASHES = 1024

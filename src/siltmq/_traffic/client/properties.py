@@ -8,7 +8,7 @@ from pathlib import Path
 
 from siltmq._config.entry import Entry, SettingError, option_entry
 from siltmq._config.files import read_properties
-from siltmq._traffic.java_properties import translate
+from siltmq._traffic.client.java_properties import translate
 
 # The file may be a live application's. With these we would join its group or fence its producer.
 _NEVER_TAKEN = re.compile(

@@ -15,12 +15,12 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from siltmq._config.units import KIB, MIB
-from siltmq._traffic.capture_format import Message
-from siltmq._traffic.capture_reader import Capture
-from siltmq._traffic.connection import Connection, Place, in_words, rewind
-from siltmq._traffic.destination import message_limit_bytes
+from siltmq._traffic.capture.layout import Message
+from siltmq._traffic.capture.reader import Capture
+from siltmq._traffic.client.connection import Connection, Place, in_words, rewind
 from siltmq._traffic.errors import TrafficError
-from siltmq._traffic.ledger import Lane, Ledger, fingerprint
+from siltmq._traffic.replay.destination import message_limit_bytes
+from siltmq._traffic.replay.ledger import Lane, Ledger, fingerprint
 
 _SENDS_PER_TURN = 200
 _READS_PER_TURN = 1000

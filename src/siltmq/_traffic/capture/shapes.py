@@ -12,7 +12,7 @@ from itertools import chain
 import cramjam
 
 from siltmq._config.units import KIB, MIB
-from siltmq._traffic.capture_format import HEADER_SIZES, NULL, Headers, Message, size_of
+from siltmq._traffic.capture.layout import HEADER_SIZES, NULL, Headers, Message, size_of
 
 _TOKEN_BYTES = 8
 _SHAPE = struct.Struct(f"<{_TOKEN_BYTES}sB")

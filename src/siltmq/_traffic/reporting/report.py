@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from siltmq._figures import spell_seconds
-from siltmq._traffic.broker_figures import BrokerFigures
-from siltmq._traffic.capture_reader import Capture
+from siltmq._traffic.capture.reader import Capture
 from siltmq._traffic.distribution import Distribution
-from siltmq._traffic.timeline import Step
+from siltmq._traffic.replay.timeline import Step
+from siltmq._traffic.reporting.broker_figures import BrokerFigures
 
 if TYPE_CHECKING:
-    from siltmq._traffic.connection import Connection
-    from siltmq._traffic.replayer import Outcome
+    from siltmq._traffic.client.connection import Connection
+    from siltmq._traffic.replay.replayer import Outcome
 
 _TOLERATED_DELAY_S = 0.02
 _SATURATED_SHARE = 0.9

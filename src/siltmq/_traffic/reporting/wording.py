@@ -4,8 +4,8 @@ from dataclasses import astuple
 from typing import NamedTuple
 
 from siltmq._figures import spell, spell_seconds, spell_share
-from siltmq._traffic.broker_figures import BrokerFigures
-from siltmq._traffic.report import Report
+from siltmq._traffic.reporting.broker_figures import BrokerFigures
+from siltmq._traffic.reporting.report import Report
 
 PERCENTILES = "p50", "p90", "p99", "p99.9", "max"
 

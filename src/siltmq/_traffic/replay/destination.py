@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.cimpl import NewTopic
 
-from siltmq._traffic.capture_format import Source
-from siltmq._traffic.connection import Connection, Place
+from siltmq._traffic.capture.layout import Source
+from siltmq._traffic.client.connection import Connection, Place
 from siltmq._traffic.errors import TrafficError
 
 _LEGAL_NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")

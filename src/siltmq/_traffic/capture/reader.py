@@ -14,10 +14,10 @@ from typing import BinaryIO, NamedTuple
 
 from siltmq._config.units import KIB, MIB
 from siltmq._errors import MISFITS, DamageError
-from siltmq._traffic import capture_format as form
-from siltmq._traffic.capture_format import ENTRY, Kind, Message, Source
+from siltmq._traffic.capture import layout
+from siltmq._traffic.capture.layout import ENTRY, Kind, Message, Source
+from siltmq._traffic.capture.shapes import Imitator
 from siltmq._traffic.errors import TrafficError
-from siltmq._traffic.shapes import Imitator
 
 _BUFFERS_BYTES = 16 * MIB
 _MAX_BUFFER_BYTES = 128 * KIB
@@ -45,7 +45,7 @@ class Capture:
             raise TrafficError(f"{path} is not a plain file")
         with path.open("rb") as file:
             self.file_bytes = os.fstat(file.fileno()).st_size
-            self._check_preamble(file.read(form.PREAMBLE.size))
+            self._check_preamble(file.read(layout.PREAMBLE.size))
             frames = self._frames(file)
             try:
                 self.source = self._source(next(frames, None))
@@ -75,7 +75,7 @@ class Capture:
     def __iter__(self) -> Iterator[Message]:
         """Of a shape, they are made up."""
         imitator = Imitator(self.largest_bytes)
-        contents = imitator.contents if self.source.is_shape else form.whole_contents
+        contents = imitator.contents if self.source.is_shape else layout.whole_contents
         partitions = list(self.source.topics.values())
         waiting = self._blocks[::-1]
         # Among equal times the earlier block goes first, which keeps a partition's order.
@@ -103,23 +103,23 @@ class Capture:
                 yield message
 
     def _check_preamble(self, preamble: bytes) -> None:
-        if len(preamble) < form.PREAMBLE.size or not preamble.startswith(form.MAGIC):
+        if len(preamble) < layout.PREAMBLE.size or not preamble.startswith(layout.MAGIC):
             raise TrafficError(f"{self.path} is not a capture of `siltmq traffic record`")
-        if (version := form.PREAMBLE.unpack(preamble)[1]) != form.VERSION:
+        if (version := layout.PREAMBLE.unpack(preamble)[1]) != layout.VERSION:
             raise TrafficError(
-                f"{self.path} has format {version}, and this siltmq reads {form.VERSION}; upgrade"
+                f"{self.path} has format {version}, and this siltmq reads {layout.VERSION}; upgrade"
             )
 
     def _frames(self, file: BinaryIO) -> Iterator[tuple[int, bytes]]:
         while self.is_cut:
             position = file.tell()
-            head = file.read(form.FRAME_HEAD_BYTES)
-            if len(head) < form.FRAME_HEAD_BYTES or (not any(head) and _is_rest_zeros(file)):
+            head = file.read(layout.FRAME_HEAD_BYTES)
+            if len(head) < layout.FRAME_HEAD_BYTES or (not any(head) and _is_rest_zeros(file)):
                 return
-            fields = head[: form.FRAME.size]
-            if head != fields + form.head_checksum(fields, position):
+            fields = head[: layout.FRAME.size]
+            if head != fields + layout.head_checksum(fields, position):
                 raise self._damage(position, "a frame's head fails its checksum")
-            kind, size, checksum = form.FRAME.unpack(fields)
+            kind, size, checksum = layout.FRAME.unpack(fields)
             if file.tell() + size > self.file_bytes:
                 return
             if zlib.crc32(payload := file.read(size)) != checksum:
@@ -138,8 +138,8 @@ class Capture:
             self._warnings = list(map(str, json.loads(payload)["warnings"]))
             self.is_cut = False
             return
-        first_ms, last_ms, messages, size_bytes, largest_bytes = form.BLOCK.unpack_from(payload)
-        self._blocks.append(_Block(first_ms, end - len(payload) + form.BLOCK.size, end))
+        first_ms, last_ms, messages, size_bytes, largest_bytes = layout.BLOCK.unpack_from(payload)
+        self._blocks.append(_Block(first_ms, end - len(payload) + layout.BLOCK.size, end))
         self._last_due_ms = max(self._last_due_ms, last_ms)
         self.messages += messages
         self.size_bytes += size_bytes

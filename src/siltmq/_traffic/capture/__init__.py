@@ -1,0 +1,1 @@
+"""The file that a recording writes and a replay reads."""

@@ -1,0 +1,1 @@
+"""Reaching a cluster as a Kafka client."""

@@ -1,0 +1,1 @@
+"""Sending a capture to a cluster, and timing each message."""

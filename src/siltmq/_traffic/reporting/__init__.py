@@ -1,0 +1,1 @@
+"""What a replay found: as data, in words and as a page."""
