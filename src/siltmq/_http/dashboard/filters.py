@@ -8,7 +8,7 @@ from itertools import groupby
 from markupsafe import Markup, escape
 
 from siltmq._config.gloss import glossed
-from siltmq._figures import UNKNOWN, spell
+from siltmq._figures import UNKNOWN, counted, spell
 from siltmq._http.dashboard import contents
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -57,10 +57,6 @@ def visible(text: object, limit: int = _MAX_SHOWN_CHARACTERS, lines: bool = Fals
     return Markup("<bdi>{}</bdi>").format(Markup().join(pieces))
 
 
-def plural(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
 FILTERS: dict[str, Callable[..., object]] = {
     "bytes": partial(spell, unit="bytes"),
     "byte_rate": partial(spell, unit="bytes/s"),
@@ -76,7 +72,7 @@ FILTERS: dict[str, Callable[..., object]] = {
     "glossed": glossed,
     "moment": moment,
     "plain": plain,
-    "plural": plural,
+    "counted": counted,
     "spell": spell,
     "visible": visible,
 }

@@ -74,9 +74,8 @@ async def render(
 async def explain_missing_page(request: Request, error: Exception) -> Response:
     """A browser gets a page for a wrong address, and a program gets JSON."""
     assert isinstance(error, HTTPException)
-    if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith(
-        "/api/"
-    ):
+    wants_page = "text/html" in request.headers.get("accept", "")
+    if wants_page and not request.url.path.startswith("/api/"):
         return await _error_page(request, error.status_code, "there is no page at this address")
     return await http_exception_handler(request, error)
 

@@ -13,9 +13,8 @@ Skipped = Annotated[int, Query(ge=0)]
 class Slice(NamedTuple, Generic[Row]):
     rows: Sequence[Row]
     next: int | None
-    total: int
 
 
 def slice_of(rows: Sequence[Row], after: int, limit: int) -> Slice[Row]:
     end = after + limit
-    return Slice(rows[after:end], end if end < len(rows) else None, len(rows))
+    return Slice(rows[after:end], end if end < len(rows) else None)

@@ -14,13 +14,13 @@ from siltmq._errors import RefusedError
 from siltmq._http.admission.rules import Calling, needs_on_broker
 from siltmq._http.dashboard.frame import page_router, render
 from siltmq._http.dashboard.storage_map import lay_out, parts_of
+from siltmq._http.fields import MAX_INT32
 
 _SHARDS_PER_PAGE = 24
 _FILES_PER_PAGE = 200
 _DRAWN_FILES = 600
-_MAX_ID = 2**31 - 1
 
-_Id = Annotated[int, Path(ge=0, le=_MAX_ID)]
+_Id = Annotated[int, Path(ge=0, le=MAX_INT32)]
 
 
 def storage_pages(core: BrokerCore) -> APIRouter:

@@ -147,34 +147,16 @@ function isConfirmed(question, button) {
   });
 }
 
-// Joined as text, since a JavaScript number can't hold every offset.
-function bodyOf(form) {
-  const members = [form.dataset.body.slice(1, -1)];
-  for (const field of form.elements) {
-    if (!field.name || (field.type === "radio" && !field.checked)) continue;
-    let json = JSON.stringify(field.type === "checkbox" ? field.checked : field.value);
-    if (field.type !== "checkbox" && field.value.trim() === "") continue;
-    if ("json" in field.dataset) {
-      try {
-        JSON.parse(field.value);
-        json = field.value;
-      } catch {} // The broker says what is wrong with it.
-    }
-    members.push(`${JSON.stringify(field.name)}: ${json}`);
-  }
-  return `{${members.filter(Boolean).join(", ")}}`;
-}
-
 async function act(form) {
-  const { api, method, question, done, unfinished, then } = form.dataset;
+  // The body stays text, since a JavaScript number can't hold every offset.
+  const { api, body, question, done, unfinished, then } = form.dataset;
   const button = form.querySelector("button");
-  const body = method === "DELETE" ? undefined : bodyOf(form);
-  if (question && !(await isConfirmed(question, button))) return;
+  if (!(await isConfirmed(question, button))) return;
   const headers = { "Content-Type": "application/json" };
   if (document.body.dataset.tenant) headers["Siltmq-Tenant"] = document.body.dataset.tenant;
   button.disabled = true;
   try {
-    const reply = await fetch(location.origin + api, { method, headers, body });
+    const reply = await fetch(location.origin + api, { method: "POST", headers, body });
     const answer = await reply.json();
     if (!reply.ok) return toast(answer.detail ?? `The broker answered ${reply.status}.`, "bad");
     const isPartial = answer.is_complete === false;
@@ -184,8 +166,6 @@ async function act(form) {
       stored("sessionStorage", "toast", text);
       return location.assign(then);
     }
-    form.reset();
-    delete form.dataset.edited;
     await refresh(true);
     toast(text, isPartial ? "warn" : "good");
   } catch {
