@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil
 
+from siltmq._config.broker import BROKER_SETTINGS
 from siltmq._config.units import DAY_MS, HOUR_MS, KIB, MIB, SECOND_MS
 from siltmq._planning.footprint import KEY_ENTRY_BYTES, Footprint, footprint
 from siltmq._planning.inputs import Inputs
@@ -18,10 +19,10 @@ _PARTITION_BYTES_PER_S = 10_000_000
 _TAIL_S = 30
 # A byte is written to the log, and again when it settles; short stretches also pass a scratch file.
 _LONG_STRETCH_BYTES = 8 * KIB
-_DEFAULT_HOT_WINDOW_BYTES = 256 * MIB
-_DEFAULT_POOL_BYTES = 96 * MIB
+_DEFAULT_HOT_WINDOW_BYTES: int = BROKER_SETTINGS["log.hot.window.bytes"].default
+_DEFAULT_POOL_BYTES: int = BROKER_SETTINGS["cache.bytes"].default
+_DEFAULT_SETTLE_BYTES_PER_S: int = BROKER_SETTINGS["settle.bytes.per.second"].default
 _DEFAULT_MAX_MESSAGE_BYTES = MIB
-_DEFAULT_SETTLE_BYTES_PER_S = 200 * MIB
 _ENTRIES_PER_FENCE = 256
 _PROCESS_BYTES = 256 * MIB
 
