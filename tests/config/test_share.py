@@ -1,6 +1,7 @@
 import pytest
 
 from siltmq._config import Settings, normalize_group_overrides, resolve_share_settings
+from siltmq._config.share import parse_look_back_ms
 from siltmq._errors import ErrorCode, RefusedError
 
 DEFAULTS = Settings.from_mapping({})
@@ -26,7 +27,8 @@ def test_the_group_comes_before_the_broker_and_a_default_is_told_from_a_given_va
     [("earliest", None), ("by_duration:PT0.5S", 500), ("by_duration:P1DT2H3M", 93_780_000)],
 )
 def test_a_group_may_start_some_time_back(text, look_back_ms):
-    assert resolved({"share.auto.offset.reset": text}).look_back_ms == look_back_ms
+    start = resolved({"share.auto.offset.reset": text}).auto_offset_reset
+    assert parse_look_back_ms(start) == look_back_ms
 
 
 @pytest.mark.parametrize(

@@ -103,11 +103,6 @@ class ShareSettings:
     given: frozenset[str] = field(default=frozenset())
     """The keys that are set for the group or on the broker, even if to their defaults."""
 
-    @property
-    def look_back_ms(self) -> int | None:
-        """For a group that starts `by_duration`."""
-        return parse_look_back_ms(self.auto_offset_reset)
-
 
 def resolve_share_settings(settings: Settings, overrides: Mapping[str, str]) -> ShareSettings:
     """`overrides` have been normalized."""

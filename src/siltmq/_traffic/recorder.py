@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
+from siltmq._clock import system_clock
 from siltmq._traffic.capture.layout import Message, Source
 from siltmq._traffic.capture.writer import CaptureWriter
 from siltmq._traffic.client.connection import Connection, Place, in_words, rewind
@@ -84,7 +85,7 @@ class Recorder:
         self, connection: Connection, topics: dict[str, int], extent: Extent, *, is_shape: bool
     ) -> None:
         self._connection, self._extent = connection, extent
-        self._began_ms = _now_ms()
+        self._began_ms = system_clock()
         self.source = Source(
             is_shape=is_shape,
             cluster_id=connection.cluster_id,
@@ -134,7 +135,7 @@ class Recorder:
         heard_s, flushed_s = time.monotonic(), 0.0
         while self._open and not stop.is_set():
             events = self._consumer.consume(_MESSAGES_PER_POLL, _POLL_S)
-            now_s, now_ms = time.monotonic(), _now_ms()
+            now_s, now_ms = time.monotonic(), system_clock()
             has_ends = self._offsets_to_read is not None
             if not has_ends and self._until_ms is not None and now_ms >= self._until_ms:
                 self._end_at(self._connection.ends(self._open))
@@ -242,9 +243,7 @@ class Recorder:
         if self._offsets_to_read:
             shares.append(1 - self._offsets_left() / self._offsets_to_read)
         if self._until_ms is not None and self._until_ms > self._began_ms:
-            shares.append(min(1, (_now_ms() - self._began_ms) / (self._until_ms - self._began_ms)))
+            shares.append(
+                min(1, (system_clock() - self._began_ms) / (self._until_ms - self._began_ms))
+            )
         return max(shares, default=None)
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000

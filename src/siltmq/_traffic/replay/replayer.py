@@ -14,6 +14,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
+from siltmq._clock import system_clock
 from siltmq._config.units import KIB, MIB
 from siltmq._traffic.capture.layout import Message
 from siltmq._traffic.capture.reader import Capture
@@ -52,8 +53,6 @@ class Outcome:
     ledger: Ledger
     began_ms: int = 0
     duration_s: float = 0
-    schedule_s: float = 0
-    """When the last message that was sent was due."""
     held_s: float = 0
     """For how long a message was due, but too many earlier ones were unanswered or unread."""
     idle_s: float = 0
@@ -81,14 +80,13 @@ def producer_defaults(connection: Connection, capture: Capture) -> dict[str, obj
         raise TrafficError("with acks=0 nothing can be measured; use acks=1 or acks=all")
     is_idempotent = given.get("acks") != "1" and given.get("enable.idempotence") != "false"
     limit_bytes = message_limit_bytes(capture.largest_bytes)
+    buffer_bytes = 2 * (_MAX_UNACKNOWLEDGED_BYTES + capture.largest_bytes)
     return {
         # Without idempotence, a retry could overtake and break a partition's order.
         **({"enable.idempotence": True} if is_idempotent else {"retries": 0}),
         **({"message.max.bytes": limit_bytes} if limit_bytes else {}),
         "queue.buffering.max.messages": _MAX_UNACKNOWLEDGED,
-        "queue.buffering.max.kbytes": 2
-        * (_MAX_UNACKNOWLEDGED_BYTES + capture.largest_bytes)
-        // KIB,
+        "queue.buffering.max.kbytes": buffer_bytes // KIB,
         "enable.sparse.connections": False,
     }
 
@@ -147,7 +145,7 @@ class Replayer:
     def run(self, stop: Event, on_progress: Callable[[Ledger], None]) -> Outcome:
         """`stop` ends the sending; what has been sent is still waited for."""
         outcome, ledger = self._outcome, self._ledger
-        outcome.began_ms, self._began_s = time.time_ns() // 1_000_000, time.monotonic()
+        outcome.began_ms, self._began_s = system_clock(), time.monotonic()
         shown_s = -_PROGRESS_EVERY_S
         while self._next or ledger.outstanding:
             turn_s, sent = self._now_s(), ledger.sent
@@ -208,7 +206,6 @@ class Replayer:
                 refusal = error.args[0]
             self._owed_s = min(self._owed_s, now_s - due_s)
             ledger.send(lane, due_s, now_s - due_s - self._owed_s, now_s)
-            self._outcome.schedule_s = due_s
             self._next = next(self._schedule, None)
             if refusal:
                 ledger.fail(lane, in_words(refusal))
