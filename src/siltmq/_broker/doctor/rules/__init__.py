@@ -1,4 +1,4 @@
-"""Pure functions from evidence to findings. docs/doctor.md lists their thresholds."""
+"""Pure functions from evidence to findings. docs/doctor.md has their main thresholds."""
 
 from siltmq._broker.doctor.evidence import Evidence
 from siltmq._broker.doctor.report import Cause, Finding
