@@ -25,6 +25,18 @@ async def test_the_start_is_fixed_for_all_partitions_at_once_and_later_ones_star
 
 
 @simulated
+async def test_a_further_topic_starts_at_its_first_fetch_though_another_has_a_backlog():
+    broker = await working(LATEST, partitions=2)
+    await broker.topics.create("added", 1, None, {})
+    await acquire(broker)
+    await produce(broker, "t", numbered(5))
+    both = [("t", 0), ("t", 1), ("added", 0)]
+    await broker.work.acquire("g", "m", both, max_records=1, max_bytes=1000)
+    await produce(broker, "added", [b"new"])
+    assert values(await receive(broker, topic="added")) == "new"
+
+
+@simulated
 async def test_a_group_may_start_some_time_back():
     broker = await working({"share.auto.offset.reset": "by_duration:PT15S"}, partitions=2)
     for value in (b"a", b"b"):

@@ -46,7 +46,8 @@ class Leasing:
         order = Order(holder, 0, rules.lease_ms, max_records, max_bytes, is_strict)
         order.client = Receiver(client, host)
         outcomes: dict[Partition, Acquired | RefusedError] = dict(unknown)
-        for place, each in await self.fill(group, places, rules, order, Opening()):
+        is_mixed = len({name for name, _ in partitions}) > 1
+        for place, each in await self.fill(group, places, rules, order, Opening(), is_mixed):
             found = each.acquired if isinstance(each, Picker) else each
             outcomes[place.topic.name, place.partition] = found
         return outcomes
@@ -58,12 +59,18 @@ class Leasing:
         rules: Rules,
         order: Order,
         opening: Opening,
+        is_mixed: bool = False,
     ) -> list[tuple[WorkPlace, Picker | RefusedError]]:
-        """The leases of the pickers that it returns are committed. Any others use up no try."""
+        """The leases of the pickers that it returns are committed. Any others use up no try.
+
+        If it `is_mixed`, the places are of several topics. The group starts in each when that is
+        first opened, so one's backlog must not put that off for the others.
+        """
         outcomes, pickers = list[tuple[WorkPlace, Picker | RefusedError]](), list[Picker]()
         served, began_s, has_desks = set[Desk](), perf_counter(), False
         try:
-            async for page in _pages(places, partial(self._desks.has_any, group)):
+            has_any = partial(self._desks.has_any, group)
+            async for page in _pages(places) if is_mixed else _pages(places, has_any):
                 desks = await self._desks.open(group, page, opening, has_others=has_desks)
                 has_desks |= any(isinstance(desk, Desk) for desk in desks)
                 now_ms = self._parts.now_ms()
