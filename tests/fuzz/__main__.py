@@ -18,17 +18,34 @@ def main():
     parser.add_argument("--replay", type=Path, metavar="FILE", help="run one finding again")
     parser.add_argument("--pytest", nargs=argparse.REMAINDER, help="run these tests instead")
     options = parser.parse_args()
-    if os.environ.get("PYTHONMALLOC") == "malloc" and "asan" in os.environ.get("LD_PRELOAD", ""):
-        sanitized.load()
-        from tests.fuzz import fuzzing
+    if not sanitized.is_this_process():
+        _start_again(options)
+    sanitized.load()
+    if options.replay:
+        _replay(options.replay)
+    else:
+        from tests.fuzz.fuzzing import fuzz
 
-        sys.exit(fuzzing.main(options))
+        sys.exit(0 if fuzz(options.targets or ["*"], options.seconds) else 1)
+
+
+def _start_again(options):
+    """ASan has to be loaded before Python is."""
     sanitized.build()
     command = ["tests.fuzz", *sys.argv[1:]]
     if options.pytest is not None:
         # A sanitizer's report ends the process, so it must not be captured.
         command = ["pytest", "-p", "tests.fuzz.sanitized", "--capture=sys", *options.pytest]
     os.execve(sys.executable, [sys.executable, "-m", *command], sanitized.environment())
+
+
+def _replay(path):
+    """Its directory is named after its target."""
+    from tests.fuzz.targets import TARGETS
+
+    target = TARGETS[path.parent.name]
+    print("taken" if target.run(path.read_bytes()) else "refused")
+    target.finish()
 
 
 main()

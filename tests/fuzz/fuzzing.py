@@ -27,14 +27,12 @@ _ROOM_BYTES = 5000  # by which an input may outgrow the largest seed
 _ROW = "{:<20}{:>10}{:>8}{:>16}{:>10}  {}"
 
 
-def main(options):
-    """Returns the exit status."""
-    if options.replay:
-        return _replay(options.replay)
-    names = [_matching(pattern) for pattern in options.targets or ["*"]]
+def fuzz(patterns, cpu_s):
+    """Returns whether it found nothing."""
+    names = [_matching(pattern) for pattern in patterns]
     print(_ROW.format("target", "runs", "taken", "edges by seeds", "in all", "findings"))
-    results = [_fuzz(name, options.seconds) for some in names for name in some]
-    return 0 if all(results) else 1
+    results = [_fuzz_one(name, cpu_s) for some in names for name in some]
+    return all(results)
 
 
 def _matching(pattern):
@@ -43,15 +41,7 @@ def _matching(pattern):
     return names
 
 
-def _replay(path):
-    """Its directory is named after its target."""
-    target = TARGETS[path.parent.name]
-    print("taken" if target.run(path.read_bytes()) else "refused")
-    target.finish()
-    return 0
-
-
-def _fuzz(name, cpu_s):
+def _fuzz_one(name, cpu_s):
     """Returns whether it found nothing."""
     corpus, seeds, findings = (BUILD_DIR / kind / name for kind in ("corpus", "seeds", "findings"))
     for directory in seeds, findings:

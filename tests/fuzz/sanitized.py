@@ -48,6 +48,10 @@ def environment():
     }
 
 
+def is_this_process():
+    return "asan_with_fuzzer" in os.environ.get("LD_PRELOAD", "")
+
+
 def load():
     """Before any kernel is imported."""
     assert not any(name.startswith("siltmq._kernels.") for name in sys.modules)
