@@ -13,9 +13,7 @@ DEFAULT_ADDRESS = "127.0.0.1:9080"
 AsJson = Annotated[bool, Option("--json", help="Print the reply as JSON.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Don't ask first.")]
 Limit = Annotated[str, Option(metavar="N", help="At most so many rows, or all.")]
-Search = Annotated[
-    str | None, Argument(metavar="[TEXT]", help="Only those with this in their name.")
-]
+Search = Annotated[str | None, Argument(metavar="TEXT", help="Only those with this in their name.")]
 
 
 def _option(name: str, metavar: str, text: str, *, has_variable: bool = True) -> Any:

@@ -22,7 +22,7 @@ _PAGE_MESSAGES = 10_000
 def find(
     topic: TopicName,
     key: Annotated[
-        str | None, Argument(metavar="[KEY]", help="A record key, silt-id or word of silt-keys.")
+        str | None, Argument(metavar="KEY", help="A record key, silt-id or word of silt-keys.")
     ] = None,
     named_key: Annotated[str | None, Option("--key", metavar="KEY", help="The same.")] = None,
     key_hex: Annotated[str | None, Option(metavar="HEX", help="A binary key.")] = None,

@@ -25,7 +25,7 @@ def trace(
     topic: TopicName,
     subject: Annotated[
         str | None,
-        Argument(metavar="[KEY]", help="A key as for `find`, or a message's id."),
+        Argument(metavar="KEY", help="A key as for `find`, or a message's id."),
     ] = None,
     key: Annotated[str | None, Option("--key", metavar="KEY", help="Only as a key.")] = None,
     key_hex: Annotated[str | None, Option(metavar="HEX", help="A binary key.")] = None,

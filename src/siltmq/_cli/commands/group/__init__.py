@@ -33,7 +33,7 @@ _PAGE_ROWS = 1000
 OneTopic = Annotated[
     str | None,
     Argument(
-        metavar="[TOPIC]",
+        metavar="TOPIC",
         help="By default, all that the group has read.",
         autocompletion=topic_names,
     ),
@@ -218,7 +218,7 @@ def dead_letters(
     group_id: Annotated[
         str | None,
         Argument(
-            metavar="[GROUP]", help="By default, count every group's.", autocompletion=group_names
+            metavar="GROUP", help="By default, count every group's.", autocompletion=group_names
         ),
     ] = None,
     *,
@@ -246,7 +246,7 @@ def dead_letters(
 def resend(
     group_id: GroupId,
     ids: Annotated[
-        list[str] | None, Argument(metavar="[ID]...", help="By default, all its dead letters.")
+        list[str] | None, Argument(metavar="ID", help="By default, all its dead letters.")
     ] = None,
     republish: Annotated[
         bool,

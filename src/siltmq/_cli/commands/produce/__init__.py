@@ -47,7 +47,7 @@ _FORMATS = (
 def produce(
     topic: TopicName,
     files: Annotated[
-        list[Path] | None, Argument(metavar="[FILE]...", help="By default, the standard input.")
+        list[Path] | None, Argument(metavar="FILE", help="By default, the standard input.")
     ] = None,
     *,
     form: Annotated[Format, _reading(_FORMATS, "--format", metavar="FORMAT")] = Format.AUTO,

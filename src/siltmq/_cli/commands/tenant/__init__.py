@@ -119,7 +119,7 @@ def list_tenants(*, as_json: AsJson = False, target: Target) -> None:
 @tenant.command()
 @targeted
 def show(
-    name: Annotated[str | None, Argument(metavar="[TENANT]", help="By default, yours.")] = None,
+    name: Annotated[str | None, Argument(metavar="TENANT", help="By default, yours.")] = None,
     *,
     as_json: AsJson = False,
     target: Target,

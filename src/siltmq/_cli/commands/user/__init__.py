@@ -21,9 +21,9 @@ user.add_typer(credentials.token, name="token")
 user.add_typer(credentials.key, name="key")
 
 _EVERYONE = "*"
-OwnName = Annotated[str | None, Argument(metavar="[USER]", help="By default, yourself.")]
+OwnName = Annotated[str | None, Argument(metavar="USER", help="By default, yourself.")]
 Ruled = Annotated[str, Argument(metavar="USER", help="Or * for all users of the tenant.")]
-Rights = Annotated[list[str], Argument(metavar="RIGHT...", help=HELP)]
+Rights = Annotated[list[str], Argument(metavar="RIGHT", help=HELP)]
 Host = Annotated[str, Option(metavar="ADDRESS", help="Only from this IP address.")]
 PasswordFile = Annotated[
     Path | None,
@@ -224,7 +224,7 @@ def revoke(
 @user.command("rules")
 @targeted
 def list_rules(
-    name: Annotated[str | None, Argument(metavar="[USER]", help="Only this one's.")] = None,
+    name: Annotated[str | None, Argument(metavar="USER", help="Only this one's.")] = None,
     *,
     as_json: AsJson = False,
     target: Target,
