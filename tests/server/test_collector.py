@@ -9,7 +9,7 @@ from siltmq._server import collector
 class Node:
     pass
 
-collector._LONG_PAUSE_S = 0
+collector._LONG_PAUSE_S = collector._MIN_FREEZE_OBJECTS = 0
 collector._MIN_THAW_OBJECTS = len(gc.get_objects()) + 50_000
 collector.Freezer().install()
 cycle = Node()
@@ -24,6 +24,38 @@ gc.collect()
 gc.collect()
 print(len(gc.get_objects()) < 100, seen() is not None)
 """
+CHURN = """
+import gc, weakref
+from siltmq._server import collector
+
+class Connection:
+    pass
+
+def abandoned(others):
+    cycle = Connection()
+    cycle.itself, cycle.others = cycle, [Connection() for _ in range(others)]
+    seen = weakref.ref(cycle)
+    gc.collect()
+    del cycle
+    gc.collect()
+    return seen
+
+now_s = collector._LONG_PAUSE_S = 0
+collector.monotonic = lambda: now_s
+gc.freeze()
+collector.Freezer().install()
+print(abandoned(1000)() is not None)
+seen = abandoned(collector._MIN_FREEZE_OBJECTS)
+print(seen() is not None)
+now_s += collector._MIN_THAW_INTERVAL_S
+gc.collect()
+print(seen() is not None)
+"""
+
+
+def test_a_few_survivors_are_not_frozen_and_dead_ones_among_many_are_freed_in_time():
+    done = subprocess.run([sys.executable, "-c", CHURN], capture_output=True, text=True)
+    assert done.stdout.split() == ["False", "True", "False"], done.stderr
 
 
 def test_survivors_are_frozen_and_dead_ones_are_freed_once_enough_have_gathered():
