@@ -159,3 +159,16 @@ async def test_memory_goes_back_after_a_scan_that_wanted_the_same_spans_twice(mo
     del plan
     await asyncio.sleep(15)
     assert pool_of(site).sweeps.size_bytes == 0
+
+
+@simulated
+async def test_scans_that_do_not_all_fit_take_smaller_portions_until_they_end(monkeypatch):
+    monkeypatch.setattr(sweep_memory, "_LEAST_PORTION_BYTES", 64 * KIB)
+    site = await backlog("settled", 8 * MIB, POOL)
+    sweeps = pool_of(site).sweeps
+    await asyncio.gather(*(fetch_many(site, {key: 0}) for key in site.sent))
+    assert sweeps.portion_bytes == MIB // 6
+    assert len((await fetch_many(site, {KEY: 70}))[KEY]) == 6
+    await replay(site, site.sent, MIB, pause_s=0.1)
+    await asyncio.sleep(15)
+    assert len((await fetch_many(site, {KEY: 0}))[KEY]) == MIB // 30_100

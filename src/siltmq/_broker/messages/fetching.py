@@ -69,7 +69,8 @@ class Fetcher:
         pool.apply_limits()
         woken_s, seen_bytes, max_watched = perf_counter(), -1, _WATCHED_QUEUES
         while True:
-            allowed, notifications = max_copied_bytes(), self._watchers.notifications
+            allowed = min(max_copied_bytes(), pool.sweeps.portion_bytes)
+            notifications = self._watchers.notifications
             # These two lists go together, even if a shard is replaced meanwhile.
             by_id, sources = shards.by_id, shards.sources_for(reads.rack)
             plan = Plan(reads, routes, sources, max_bytes, allowed, _SLICE_BYTES)

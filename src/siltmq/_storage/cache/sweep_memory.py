@@ -1,6 +1,8 @@
 """The memory of sweeps. It is taken as it is needed, and given back when nobody scans."""
 
 import asyncio
+import math
+import sys
 from typing import TYPE_CHECKING
 
 from siltmq._kernels.chunk import Chunk
@@ -13,6 +15,9 @@ _CHUNK_BYTES = 4 << 20
 # For this long, a sweep that nobody has read yet keeps its memory from others.
 _PATIENCE_S = 1.0
 _KEPT_S = 5.0
+_LEAST_PORTION_BYTES = 2 << 20
+# What was read ahead before a cut has to be used up before that shows.
+_CUT_EVERY_S = 0.25
 
 
 class _Shelf:
@@ -38,6 +43,12 @@ class _Shelf:
 
 class SweepMemory:
     def __init__(self, limit_bytes: int) -> None:
+        self.portion_bytes = sys.maxsize
+        """The most that one fetch should take, and have read ahead. It halves when memory runs out.
+
+        Scans that don't all fit would go through the pool, which costs more than smaller fetches.
+        """
+        self._cut_s = -math.inf
         self._max_shelves = limit_bytes // _CHUNK_BYTES
         self._shelves: list[_Shelf] = []
         """The last is the one that fills."""
@@ -48,7 +59,10 @@ class SweepMemory:
         return len(self._shelves) * _CHUNK_BYTES
 
     def take(self, sweep: "Sweep", size: int) -> memoryview | None:
-        if size > _CHUNK_BYTES or not (shelf := self._shelf_for(size)):
+        if size > _CHUNK_BYTES or not self._max_shelves:
+            return None
+        if not (shelf := self._shelf_for(size)):
+            self._cut_portions()
             return None
         shelf.used_bytes += size
         shelf.sweeps.append(sweep)
@@ -82,6 +96,13 @@ class SweepMemory:
             shelves.append(shelf)
         return shelf
 
+    def _cut_portions(self) -> None:
+        now_s = asyncio.get_running_loop().time()
+        if now_s - self._cut_s >= _CUT_EVERY_S:
+            # A lone scan fits with a third: for its reply, its next one, and what is being reused.
+            half_bytes = min(self.portion_bytes, self.size_bytes // 3) // 2
+            self.portion_bytes, self._cut_s = max(_LEAST_PORTION_BYTES, half_bytes), now_s
+
     def _shrink(self) -> None:
         loop = asyncio.get_running_loop()
         old_s = loop.time() - _KEPT_S
@@ -90,4 +111,8 @@ class SweepMemory:
             for shelf in self._shelves
             if any(each.began_s > old_s for each in shelf.sweeps) or not shelf.clear(old_s)
         ]
+        if not self._shelves:
+            self.portion_bytes = sys.maxsize
+        elif self._cut_s < old_s:
+            self.portion_bytes = min(2 * self.portion_bytes, sys.maxsize)
         self._shrinking = loop.call_later(_KEPT_S, self._shrink) if self._shelves else None

@@ -27,6 +27,8 @@ def read_ahead(plan: Plan, shards: Shards, pool: Pool, loading: Loading, *, miss
         if window := pool.read_ahead.window_bytes(
             plan.size, room, remote=loading.is_remote, sure=loading.has_met_mark
         ):
+            if loading.is_scanning and not loading.is_remote:
+                window = min(window, pool.sweeps.portion_bytes)
             work = partial(_prefetch, plan.sequel(window), shards, pool, loading.is_scanning)
             pool.read_ahead.start(lambda: pool.scheduler.run(pool.scheduler.running, work()))
 
