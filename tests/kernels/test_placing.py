@@ -131,6 +131,26 @@ def test_a_plan_needs_no_index_for_what_is_lent_until_that_is_withdrawn():
     assert (Verification(plan).finish(), offsets_in(plan)) == ([], [0, 1])
 
 
+@pytest.mark.parametrize("first_source", ["a loan", "the index"])
+def test_no_batch_comes_twice_when_spans_are_joined_in_mid_read(first_source):
+    shard = SmallShard(4096)
+    for _ in range(3):
+        shard.append((0, BATCH))
+    apart = shard.tables[0].read(0, 0, LOTS)
+    joined = join_frames(apart, shard.policies)
+    if first_source == "a loan":
+        lend(shard, gathered(shard, 0), [(HEADER_BYTES, SIZE)])
+    shard.move_index_to_disk()
+    first, second = shard.plan(reads_of(0)), shard.plan(reads_of(1))
+    if first.gather() == (0, 0, 0):
+        first.take(apart[: SPAN.size])
+    second.gather()
+    for plan in (first, second):
+        plan.take(joined)
+        assert (plan.gather(), shard.load(plan)) == (None, [])
+    assert (offsets_in(first), first.limited, offsets_in(second)) == ([0], True, [1, 2])
+
+
 def test_a_lent_partition_that_the_reply_would_cut_short_comes_first_in_the_next():
     shard, reads = shard_with([0, 0, 0, 1, 1, 1]), reads_of(0, 0, max_bytes=3 * SIZE)
     shard.move_index_to_disk()

@@ -304,6 +304,10 @@ cdef class Plan:
         if answer.is_filtered and self.is_ruled_out(answer, span):
             return self.skip_span(answer, span)
         self.is_open = False
+        # Spans are joined when their table is stored, so this one may hold the last part again.
+        if answer.part_count and span.base_offset < answer.next_offset:
+            self.limited = True
+            return False
         # The first batch goes out whatever its size, or a reader could never pass it.
         if self.size:
             # A partition that was cut short would waste what has been read ahead for it.
