@@ -4,6 +4,7 @@ import errno
 import pytest
 
 from siltmq._errors import ErrorCode, RefusedError
+from siltmq._storage.log import writer
 from tests.support.direct import bounds, commit_offset, produce, send, shard_of, values_of
 from tests.support.simulation import SimulatedDisk, open_broker, simulated
 
@@ -46,6 +47,43 @@ async def test_producers_stop_short_of_the_reserve_and_all_else_goes_on(flush_mo
     disk.capacity *= 2
     assert await produce(broker, "t", [b"more"]) == count
     assert broker.problems() == []
+
+
+async def growing_segments(monkeypatch):
+    monkeypatch.setattr(writer, "_RESERVE_FROM_BYTES", 50_000)
+    disk = SimulatedDisk()
+    disk.capacity = 16 * CAPACITY
+    broker = await open_broker(disk, {"disk.reserve.bytes": 256 << 10})
+    for name in (names := [f"t{number}" for number in range(8)]):
+        await broker.topics.create(name, 1, None, {"storage.layout": "dedicated"})
+    await asyncio.sleep(2)
+    for name in names:
+        await produce(broker, name, [VALUE] * 4)
+    return disk, broker, names
+
+
+@simulated
+async def test_blocks_that_are_reserved_ahead_never_come_from_the_reserve(monkeypatch):
+    disk, broker, names = await growing_segments(monkeypatch)
+    space = shard_of(broker, names[0]).log.space
+    disk.taken_by_others = space.free_bytes() - space.reserve_bytes - 300_000
+    await asyncio.sleep(2)
+    await asyncio.gather(*(produce(broker, name, [VALUE] * 3) for name in names))
+    assert space.free_bytes() >= space.reserve_bytes
+
+
+@simulated
+async def test_a_full_disk_gets_back_the_blocks_that_were_reserved_ahead(monkeypatch):
+    disk, broker, names = await growing_segments(monkeypatch)
+    for name in names:
+        await produce(broker, name, [VALUE] * 20)
+    await asyncio.sleep(2)
+    space = shard_of(broker, names[0]).log.space
+    disk.taken_by_others = space.free_bytes() - space.reserve_bytes + 1
+    await asyncio.sleep(5)
+    assert await produce(broker, names[0], [b"more"]) == 24
+    restarted = await open_broker(disk.after_power_cut())
+    assert [len(await values_of(restarted, name)) for name in names] == [25] + [24] * 7
 
 
 @pytest.mark.parametrize("way", ["deletion", "retention"])

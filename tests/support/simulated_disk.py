@@ -92,7 +92,7 @@ class SimulatedFile:
         self._disk.step("write", self.path)
         data = bytes(data)
         if self._disk.capacity is not None:
-            fits = self.size() - offset + self._disk.space(self.path)[1]
+            fits = self._inode.used_bytes() - offset + self._disk.space(self.path)[1]
             if fits < len(data):
                 self._inode.change(offset, data[: max(0, fits)])
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -108,7 +108,8 @@ class SimulatedFile:
         self._inode.allocated = size
 
     def reserve(self, offset, size):
-        pass
+        most = self._inode.used_bytes() + self._disk.space(self.path)[1]
+        self._inode.allocated = min(offset + size, most)
 
     def write_pieces(self, pieces, offset):
         self.write(b"".join(pieces), offset)
@@ -116,6 +117,7 @@ class SimulatedFile:
     def truncate(self, size):
         self._disk.step("truncate", self.path)
         self._inode.change(size, None)
+        self._inode.allocated = 0
 
     def read_cached(self, buffer, offset):
         return self._disk.rng.random() < 0.5 and self._read(buffer, offset) == len(buffer)

@@ -337,6 +337,8 @@ class Shard:
         """Call it about twice a second."""
         self.log.hot.age(self.log.end, self.environment.clock())
         self.rolling.limit_size()
+        if self.log.space.is_full:
+            self.log.give_back_reserved()
         self._mind_buckets()
         # Record that the newest frames are synced, if no later frame has said so.
         if self.takes_changes and self._vouched_for < self._needs_vouching <= self.log.vouched:

@@ -13,6 +13,8 @@ _MIN_BALLAST_BYTES = 256 << 10
 # Between two looks at the disk, at least this much is written, or a thousandth of its room.
 _CHECK_BYTES = 4 << 20
 _MIN_FILE_BYTES = 256 << 10
+# What is taken ahead of need is at most this small a part of the producers' room.
+_ROOM_PER_ADVANCE = 32
 
 
 class Space:
@@ -29,7 +31,7 @@ class Space:
         self._total_bytes, self._free_bytes = disk.space(directory)
         self._least_bytes = min(reserve_bytes, self._total_bytes // 16)
         self._largest_file_bytes = 0
-        self._credit_bytes = 0
+        self._spare_bytes = self._credit_bytes = 0
         self._ballast_bytes = 0
 
     def limit_file(self, size_bytes: int) -> int:
@@ -55,6 +57,13 @@ class Space:
                 self._measure()
         return not self.is_full
 
+    def advance(self, size_bytes: int) -> bool:
+        """Whether this much may be taken before it is needed. Then it counts as taken."""
+        if size_bytes * _ROOM_PER_ADVANCE > self._spare_bytes:
+            return False
+        self._spare_bytes -= size_bytes
+        return True
+
     def spend(self, size_bytes: int) -> None:
         self._credit_bytes -= size_bytes
         self.held_bytes += size_bytes
@@ -79,7 +88,7 @@ class Space:
         # The margin keeps a disk at the limit from changing its mind with every write.
         margin = self._least_bytes // 8 if self.is_full else 0
         self._free_bytes = self.free_bytes()
-        spare = self._free_bytes - self.reserve_bytes - margin
+        spare = self._spare_bytes = self._free_bytes - self.reserve_bytes - margin
         if spare <= 0 and not self.is_full:
             log.error("The disk of %s is full: producers are told to retry", self.directory)
         elif spare > 0 and self.is_full:

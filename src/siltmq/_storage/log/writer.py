@@ -9,6 +9,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -81,6 +82,7 @@ class Log:
         self._written = self._last_synced = _Mark(end, 0, 0)
         self._records = 0
         self._reserved_end = 0
+        self._may_have_reserved = offset_of(end) >= _RESERVE_FROM_BYTES  # in an earlier run
         self._sync_up_to = self._required_end = end
         self._syncing = False
         self._sync_timer: asyncio.TimerHandle | None = None
@@ -154,6 +156,14 @@ class Log:
             self._plan_sync()
             self._on_progress()
 
+    def give_back_reserved(self) -> None:
+        """The blocks past the log's end."""
+        if self._may_have_reserved and not self.failure:
+            with suppress(OSError):
+                end = self._written.end
+                self._files.segment(segment_of(end)).truncate(offset_of(end))
+                self._may_have_reserved = False
+
     def fail(self, reason: str) -> None:
         """Take no more writes. Nothing is retried: after an error the page cache may lie."""
         if self.failure:
@@ -209,7 +219,9 @@ class Log:
         start = self._written.end
         size = offset_of(start) + mark.total_bytes - self._written.total_bytes
         if size >= _RESERVE_FROM_BYTES and segment_of(mark.end) == segment_of(start):
-            file.reserve(size, ahead := min(size // 4, _MAX_RESERVED_BYTES))
+            if self.space.advance(ahead := min(size // 4, _MAX_RESERVED_BYTES)):
+                self._may_have_reserved = True
+                file.reserve(size, ahead)
             self._reserved_end = mark.end + ahead
             return
         if size >= _RESERVE_FROM_BYTES:  # it is sealed
