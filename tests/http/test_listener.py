@@ -8,6 +8,7 @@ from siltmq import Broker
 from siltmq._http import app
 from tests.support.probes import http_get, metadata
 from tests.support.process import BrokerProcess
+from tests.support.rest import Api
 
 
 def connect(broker):
@@ -47,3 +48,13 @@ def test_a_web_server_that_cannot_start_is_logged_and_kafka_goes_on(monkeypatch,
             http_get(f"{broker.http_url}/healthz")
         assert metadata(broker.bootstrap_servers).brokers
     assert "The HTTP server failed" in caplog.text
+
+
+def test_a_request_that_outlasts_the_stop_gets_no_status_and_leaves_no_traceback(tmp_path):
+    head = "POST /api/v1/topics HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    with BrokerProcess(tmp_path) as broker, Api(broker).connect() as connection:
+        connection.sendall(f"{head}Content-Length: 9\r\nExpect: 100-continue\r\n\r\n".encode())
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")  # so it is being handled
+        assert broker.stop() == 0
+        assert connection.recv(100) == b""
+    assert "Traceback" not in broker.log

@@ -9,6 +9,7 @@ from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from siltmq._http.admission.visits import VISIT_KEY, Visit, Visits
@@ -17,6 +18,7 @@ from siltmq._serving.lobby import MAX_REQUEST_BYTES
 from siltmq._tls.secrecy import STATE_KEY, secrecy_of
 
 _GRACE_SECONDS = 2
+_HANG_UP_KEY = "siltmq.hang_up"
 
 
 class _Config(uvicorn.Config):
@@ -42,10 +44,15 @@ class _Connection(H11Protocol):
         host = self.client[0] if self.client else ""
         self._visit = Visit(self._visits, transport, host, self._finish)
         self.app_state = {VISIT_KEY: self._visit, STATE_KEY: secrecy_of(transport)}
+        self.app_state[_HANG_UP_KEY] = self._hang_up
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._visit.end()
         super().connection_lost(exc)
+
+    def _hang_up(self) -> None:
+        self.cycle.disconnected = True
+        self.transport.abort()
 
     def _finish(self) -> None:
         if self.cycle and not self.cycle.response_complete:
@@ -60,9 +67,16 @@ async def serve(
     def meet(**given: Any) -> asyncio.BaseProtocol:
         return gate.before(partial(_Connection, visits, **given))()
 
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await app(scope, receive, send)
+        except asyncio.CancelledError:
+            # The broker is stopping. Any status would deny that the request may have taken effect.
+            scope["state"][_HANG_UP_KEY]()
+
     server = _Server(
         _Config(
-            app,
+            answer,
             http=meet,  # type: ignore[arg-type]
             h11_max_incomplete_event_size=MAX_REQUEST_BYTES,
             ws="none",
