@@ -9,9 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from siltmq._kernels.disk_jobs import Kind
 from siltmq._records.compression import scratch_buffer
 from siltmq._storage.disk import closer
 from siltmq._storage.disk.devices import activity_of
+from siltmq._storage.disk.job_pool import JobPool
 from siltmq._storage.disk.local import LocalDisk
 
 MIB = 1 << 20
@@ -178,3 +180,27 @@ def test_reserved_blocks_add_nothing_to_a_files_size_and_go_when_it_is_cut(tmp_p
     reserved, cut = on_disk(story)
     assert (reserved.st_size, (tmp_path / "file").read_bytes()) == (4, b"kept")
     assert reserved.st_blocks * 512 >= 4 * MIB > MIB > cut.st_blocks * 512
+
+
+def test_index_reads_that_hang_leave_threads_for_the_sweeps_of_another_disk(tmp_path, monkeypatch):
+    start = JobPool._start
+
+    def hang_if_short(pool, job):
+        if job.kind == Kind.READ:
+            pool._running[id(job)] = job
+        else:
+            start(pool, job)
+
+    async def story(disk):
+        file, buffer = disk.create(tmp_path / "file"), scratch_buffer(8192)
+        file.write(CONTENT, 0)
+        blocks = [memoryview(bytearray(100)) for _ in range(100)]
+        hanging = asyncio.gather(*(file.read_into(block, 1) for block in blocks))
+        await asyncio.sleep(0)
+        await asyncio.wait_for(file.read_ranges(buffer, [(0, 4096), (MIB, 4096)]), 15)
+        hanging.cancel()
+        await asyncio.gather(hanging, return_exceptions=True)
+        return buffer
+
+    monkeypatch.setattr(JobPool, "_start", hang_if_short)
+    assert on_disk(story) == CONTENT[:4096] + CONTENT[MIB : MIB + 4096]

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-"""How one of a node's problems begins."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class NodeStatus:

@@ -46,6 +46,9 @@ class JobPool:
     def has_room(self) -> bool:
         return len(self._running) < self._max_threads
 
+    def count_running(self, kind: Kind) -> int:
+        return sum(job.kind == kind for job in self._running.values())
+
     def sync(self, file: HasDescriptor) -> asyncio.Future[float]:
         """Gives the seconds that it took."""
         return self._submit(_Job(Kind.SYNC, file, None, array("q"), self._loop.create_future()))

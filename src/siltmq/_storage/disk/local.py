@@ -25,6 +25,8 @@ _READ_THREADS = 40
 _BEHIND_BYTES = 64 << 10
 # Somebody waits for a short read, such as an index block. Long ones are background work.
 _PROMPT_READ_BYTES = 64 << 10
+# No lane bounds those, so on a disk that hangs they would take every thread.
+_MAX_PROMPT_READS = 8
 _READ_NOWAIT: int | None = getattr(os, "RWF_NOWAIT", None)
 
 
@@ -93,7 +95,7 @@ class LocalFile(RangeReader):
     async def read_into(self, buffer: memoryview, offset: int) -> int:
         """A read whose offset, size and memory are all aligned bypasses the page cache."""
         is_aligned = not (offset | len(buffer) | address_of(buffer)) % ALIGNMENT_BYTES
-        if (is_aligned or len(buffer) <= _PROMPT_READ_BYTES) and self._reads.has_room:
+        if (is_aligned or self._may_be_prompt(len(buffer))) and self._reads.has_room:
             kind = Kind.READ_UNCACHED if is_aligned else Kind.READ
             return await self._reads.read(kind, self, buffer, [(offset, len(buffer))])
         loop = asyncio.get_running_loop()
@@ -111,6 +113,10 @@ class LocalFile(RangeReader):
     def drop_cache(self, offset: int, size: int) -> None:
         if hasattr(os, "posix_fadvise"):
             self._pool.submit(self._drop_blocking, offset, size)
+
+    def _may_be_prompt(self, size: int) -> bool:
+        is_short = size <= _PROMPT_READ_BYTES
+        return is_short and self._reads.count_running(Kind.READ) < _MAX_PROMPT_READS
 
     def _read_blocking(self, buffer: memoryview, offset: int) -> int:
         filled = 0
