@@ -1,17 +1,19 @@
 import asyncio
 import errno
+import random
 
 import pytest
 
 from siltmq._broker.messages.reading import Want
 from siltmq._errors import ErrorCode
 from siltmq._kernels.reads import Reads
-from siltmq._storage.cache import sweep_memory
+from siltmq._storage.cache import hot_window, sweep_memory
 from siltmq._storage.reading import sweeping
 from tests.storage.cache.backlogs import KIB, MIB, backlog, fetch_many, pool_of, replay
 from tests.storage.stories import SHARD, flip, locate
-from tests.storage.tiers.stories import mark
+from tests.storage.tiers.stories import Site, mark
 from tests.support.batches import parse_records
+from tests.support.direct import shard_of
 from tests.support.simulated_disk import SimulatedFile
 from tests.support.simulation import simulated
 
@@ -172,3 +174,24 @@ async def test_scans_that_do_not_all_fit_take_smaller_portions_until_they_end(mo
     await replay(site, site.sent, MIB, pause_s=0.1)
     await asyncio.sleep(15)
     assert len((await fetch_many(site, {KEY: 0}))[KEY]) == MIB // 30_100
+
+
+@simulated
+async def test_a_scan_gets_each_batch_once_while_the_index_is_stored(monkeypatch):
+    monkeypatch.setattr(hot_window, "_STEP_BYTES", 0)
+    monkeypatch.setattr(sweeping, "_LEAST_SCAN_BYTES", 8 * KIB)
+    settings = {"cache.bytes": 512 * KIB, "log.hot.window.bytes": 0, "settle.after.ms": "1w"}
+    site, rng = await Site(settings).start(), random.Random(0)
+    await site.create("a")
+    for _ in range(3):
+        start = len(site.sent[KEY])
+        await site.write(["a"], 300, 1100)
+        offsets = [rng.randrange(start, start + 40) for _ in range(2)]
+        for offset in offsets:
+            await fetch_many(site, {KEY: offset}, 20_000)
+        for _ in range(2):  # a table stays until the next one is stored
+            await site.write(["a"], 1)
+            await shard_of(site.broker, "a").checkpoint()
+        for offset in offsets:
+            values = (await fetch_many(site, {KEY: offset}, 400_000))[KEY]
+            assert [] != values == site.sent[KEY][offset:][: len(values)]
