@@ -13,7 +13,7 @@ import kafka
 import pytest
 
 from tests.clients.confluent.calls import receive, send, values_of
-from tests.clients.inspection import PATIENCE_SECONDS, create_topic
+from tests.clients.inspection import PATIENCE_SECONDS, create_topic, eventually
 from tests.faults import stepping_clock
 from tests.support import programs
 from tests.support.process import BrokerProcess
@@ -92,6 +92,21 @@ def test_a_consumer_at_the_tail_gets_no_error_however_many_are_held(broker, new_
             end = consumer.poll(PATIENCE_SECONDS)
             assert (end.error().name(), end.offset()) == ("_PARTITION_EOF", offset)
             send(producer, topic, [b"never" * 100], headers={"silt-delay-ms": "86400000"})
+
+
+def test_a_consumer_that_closes_commits_past_no_message_for_a_held_one(broker, new_topic):
+    topic, producer = new_topic(settings=DELAYS), producer_of(broker)
+    send(producer, topic, [b"read", b"unread"])
+    settings = {"bootstrap.servers": broker.bootstrap_servers, "group.id": topic}
+    own = {"auto.offset.reset": "earliest", "fetch.wait.max.ms": 1}
+    with closing(confluent_kafka.Consumer(settings | own)) as consumer:
+        consumer.subscribe([topic])
+        assert consumer.poll(PATIENCE_SECONDS).value() == b"read"
+        send(producer, topic, [b"never"], headers={"silt-delay-ms": "86400000"})
+        queue = confluent_kafka.TopicPartition(topic, 0)
+        eventually(lambda: consumer.get_watermark_offsets(queue, cached=True)[1] == 3)
+    with closing(confluent_kafka.Consumer(settings)) as consumer:
+        assert consumer.committed([queue], PATIENCE_SECONDS)[0].offset == 1
 
 
 def test_a_bad_time_fails_its_send_and_the_producer_goes_on(broker, new_topic):

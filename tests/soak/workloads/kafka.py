@@ -114,6 +114,8 @@ def _read(protocol, member, client):
         "group.protocol": protocol,
         "isolation.level": "read_committed",
         "auto.offset.reset": "error",
+        # While it closes, librdkafka would store the offsets of markers behind unread messages.
+        "enable.auto.offset.store": False,
         "check.crcs": True,
         "fetch.min.bytes": 50_000,
         "fetch.wait.max.ms": 2000,
@@ -130,6 +132,8 @@ def _read(protocol, member, client):
                     continue
                 place = {"partition": got.partition(), "offset": got.offset()}
                 client.note("read", got.topic(), decode(got.value()), **place, detail=assignment)
+                with client.tolerating(KafkaException):
+                    consumer.store_offsets(got)
 
 
 def _is_error(client, got):

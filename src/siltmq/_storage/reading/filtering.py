@@ -100,7 +100,8 @@ async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:
         if batches:
             start = Batch(last_of(batches)).header.end_offset
         if rest := range(start, found.next_offset)[-_MAX_SPANNED:]:
-            batches += build_stand_in(rest, found.epoch, with_marker=reads.hides_markers)
+            marker_at = rest[-1] if reads.hides_markers else None
+            batches += build_stand_in(rest, found.epoch, marker_at=marker_at)
         plan.replace(answer.number, batches, found.records)
 
 
@@ -109,9 +110,13 @@ def mark_recordless(plan: Plan) -> None:
 
     librdkafka takes an answer with neither a record nor a marker for one that was cut short. It
     doubles its limit each time, and after ten gives the application an error for each.
+    The marker lies before the offset that was asked for. A consumer that closes would commit past
+    any other, and so past the messages that it has fetched and not yet handed out.
     """
     for number, offsets, epoch in plan.recordless():
-        plan.replace(number, build_stand_in(offsets[-_MAX_SPANNED:], epoch, with_marker=True), 0)
+        if offsets.start > 0 and len(offsets) < _MAX_SPANNED:
+            wider = range(offsets.start - 1, offsets.stop)
+            plan.replace(number, build_stand_in(wider, epoch, marker_at=wider.start), 0)
 
 
 def _as_view(queue: int, offset: int, wanted: Filter, max_bytes: int) -> tuple[Route, Reads]:
