@@ -35,6 +35,10 @@ class Writes:
         """The bytes that recompression has added so far."""
 
     @property
+    def key_count(self) -> int:
+        """That `validate` has collected for the key index."""
+
+    @property
     def refused(self) -> int: ...
     @property
     def min_in_sync(self) -> int:

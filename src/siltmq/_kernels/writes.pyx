@@ -202,6 +202,10 @@ cdef class Writes:
         return self.validated == self.rows.count
 
     @property
+    def key_count(self):
+        return self.sightings.count
+
+    @property
     def refused(self):
         cdef size_t index, count = 0
         for index in range(self.rows.count):

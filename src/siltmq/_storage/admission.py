@@ -2,6 +2,7 @@
 
 from siltmq._errors import ErrorCode
 from siltmq._kernels.writes import Writes
+from siltmq._storage.keys.pacing import FLOOD_KEYS
 from siltmq._storage.log.milestone import Callback
 from siltmq._storage.shard import Shard
 
@@ -10,7 +11,7 @@ _MAX_UNCOMMITTED_BYTES = 128 << 20
 
 
 def produce(shard: Shard, writes: Writes, all_replicas: bool, done: Callback) -> None:
-    """For clients, who may neither use the disk's reserve nor outrun settling."""
+    """For clients, who may neither use the disk's reserve nor outrun settling and indexing."""
     standing, log = shard.standing, shard.log
     waits = all_replicas or shard.bytes_since(shard.committed.position) > _MAX_UNCOMMITTED_BYTES
     if standing.refusal:
@@ -23,6 +24,8 @@ def produce(shard: Shard, writes: Writes, all_replicas: bool, done: Callback) ->
         ledger, brake = shard.ledger, shard.environment.brake
         records, size_bytes = ledger.records_admitted, ledger.bytes_admitted
         milestone = shard.answered if waits else shard.durable
+        if shard.keys.pacing.is_on and writes.key_count >= FLOOD_KEYS:
+            done = shard.keys.pacing.hold(done)
         shard.add(writes, milestone, brake.hold(done) if brake.is_on else done)
         counters = shard.environment.counters  # the node's, since its figures outlast any shard
         counters.produced_records += ledger.records_admitted - records

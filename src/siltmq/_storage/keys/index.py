@@ -21,6 +21,7 @@ from siltmq._loop.tasks import Chore
 from siltmq._loop.turns import Turns
 from siltmq._storage.disk.interface import File
 from siltmq._storage.index.run import RunDamageError
+from siltmq._storage.keys.pacing import Pacing
 from siltmq._storage.keys.progress import PROGRESS_NAME, Progress
 from siltmq._storage.keys.runs import KeyRuns
 from siltmq._storage.log.frames import Frame
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 TABLE_ENTRIES = 1 << 18
 # While this many tables wait for the disk, new batches go into arrears and take no memory.
 _MAX_FROZEN = 3
+_PACED_FROZEN = 2
 _MAX_HELD_SEGMENTS = 16
 _STEP_KEYS = 1 << 15
 _STEP_ROWS = 1 << 13
@@ -49,6 +51,7 @@ class KeyIndex:
         self.held_segments: dict[int, File] = {}
         self.arrears = Arrears(shard.ledger)
         self.sieve = Sieve(shard.ledger)
+        self.pacing = Pacing()
         self.revision = 0
         """Rises whenever live entries go, to be replaced by others."""
         self.review_due = True
@@ -102,6 +105,7 @@ class KeyIndex:
         """From here on it leaves the directory alone, and fails any look-up that is under way."""
         self._is_closed = True
         self.held_segments = {}
+        self.pacing.release()
         await self._stores.cancel()
         async with self._storing:
             await self._runs.set.close()
@@ -181,6 +185,8 @@ class KeyIndex:
             self._frozen.append(self._table)
             self._table = KeyTable()
             self._table_limit = 0 if len(self._frozen) >= _MAX_FROZEN else 2 * TABLE_ENTRIES
+            if len(self._frozen) >= _PACED_FROZEN:
+                self.pacing.engage()
             self._stores.start()
 
     async def store_frozen(self) -> None:
@@ -293,6 +299,8 @@ class KeyIndex:
             self.review_due = True
             if len(self._frozen) < _MAX_FROZEN:
                 self._table_limit = 2 * TABLE_ENTRIES
+            if len(self._frozen) < _PACED_FROZEN:
+                self.pacing.release()
 
     def _store_failed(self, error: Exception) -> None:
         # A shard that can't commit has said why, or is only stopping or between two leaders.
