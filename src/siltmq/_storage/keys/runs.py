@@ -21,6 +21,7 @@ _CHUNKS_PER_WRITE = 8
 _AGE = struct.Struct("<8xq16x")
 # Hashes scatter the entries of each queue evenly, so a few blocks stand for the whole run.
 _SAMPLE_BLOCKS = 8
+_SAMPLE_BYTES = 128 * KEY_ENTRY_BYTES
 _MAX_DEAD_SHARE = 0.25
 _MAX_DEAD_MET = 1 << 14
 # Producers pay for each merge that an entry goes through, so large runs wait for more neighbours.
@@ -39,6 +40,7 @@ class KeyRuns(RunSource):
         self._on_damage = on_damage
         self._wasteful: dict[int, float] = {}
         """By their first tables, the runs to rewrite, and how much of each is live."""
+        self._is_thinning = False
 
     async def load(self, least_tables: int) -> bool:
         """False if a table is missing."""
@@ -99,7 +101,11 @@ class KeyRuns(RunSource):
         return run.coverage.start in self._wasteful
 
     def keep(self, entries: Bytes) -> Bytes:
-        return self._sieve.keep(entries)
+        """Where a sample is all live, the few dead ones aren't worth a look-up for each entry."""
+        sample = memoryview(entries)[:_SAMPLE_BYTES]
+        if self._is_thinning or len(self._sieve.keep(sample)) < len(sample):
+            return self._sieve.keep(entries)
+        return entries
 
     def may_merge(self, start: int, end: int) -> bool:
         runs = [run for run in self.set.runs if start <= run.coverage.start < end]
@@ -131,6 +137,7 @@ class KeyRuns(RunSource):
             # Or a crash could undo a trim whose entries are gone.
             await self._shard.sync()
 
+        self._is_thinning = any(start <= first < end for first in self._wasteful)
         self._wasteful = {
             first: live for first, live in self._wasteful.items() if not start <= first < end
         }
