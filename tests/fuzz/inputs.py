@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from crc32c import crc32c
 
-from siltmq._kernels.entries import FENCE_BYTES, fence_of
+from siltmq._kernels.entries import FENCE_BYTES, fences_of
 from siltmq._storage.log.frames import FrameHeader, stamp
 from tests.support.batches import HEADER_BYTES
 
@@ -136,7 +136,7 @@ def _seal_run(data, end):
         blocks = range(start, trailer, _BLOCK_ENTRIES * width)
         for at, block in zip(fences, blocks, strict=False):
             entries = data[block : min(block + blocks.step, trailer)]
-            data[at : at + FENCE_BYTES] = fence_of(entries, width)
+            data[at : at + FENCE_BYTES] = fences_of(entries, width, _BLOCK_ENTRIES)
     finally:
         data[trailer:end] = sealed_envelope(data[trailer:end])
     return start

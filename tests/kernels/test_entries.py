@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from siltmq._kernels.entries import (
     FENCE_BYTES,
     Merger,
-    fence_of,
+    fences_of,
     find_stamp,
     lower_bound,
     top_stamp,
@@ -67,14 +67,17 @@ def test_the_top_stamp_is_the_largest(rows):
     assert top_stamp(packed(rows), ENTRY.size) == max((row[2] for row in rows), default=-(2**63))
 
 
-@given(runs.filter(bool))
-def test_a_fence_has_the_last_key_the_top_stamp_and_the_checksum(rows):
-    fence, top = fence_of(packed(rows), ENTRY.size), max(row[2] for row in rows)
-    assert len(fence) == FENCE_BYTES
-    assert struct.unpack("<QqqQ", fence) == (*rows[-1][:2], top, crc32c(packed(rows)))
+@given(runs, st.integers(1, 5))
+def test_a_fence_has_its_blocks_last_key_top_stamp_and_checksum(rows, block_entries):
+    blocks = [rows[at : at + block_entries] for at in range(0, len(rows), block_entries)]
+    fences = fences_of(packed(rows), ENTRY.size, block_entries)
+    assert len(fences) == FENCE_BYTES * len(blocks)
+    assert list(struct.iter_unpack("<QqqQ", fences)) == [
+        (*block[-1][:2], max(row[2] for row in block), crc32c(packed(block))) for block in blocks
+    ]
 
 
-@given(runs, st.randoms(use_true_random=False), st.integers(1, 6))
+@given(runs, st.randoms(use_true_random=False), st.integers(1, 11))
 def test_merging_restores_a_run_that_was_dealt_out(rows, rng, count):
     hands = [[] for _ in range(count)]
     for row in rows:
@@ -88,7 +91,7 @@ def test_merging_restores_a_run_that_was_dealt_out(rows, rng, count):
     "kernel",
     [
         top_stamp,
-        fence_of,
+        lambda entries, width: fences_of(entries, width, 1),
         lambda entries, width: lower_bound(entries, width, 0, 0),
         lambda entries, width: find_stamp(entries, width, 0, 9, 0),
         lambda entries, width: merge([[entries]], width),
@@ -101,4 +104,4 @@ def test_partial_entries_are_refused(kernel, size, width):
 
 def test_an_empty_block_has_no_fence():
     with pytest.raises(ValueError, match="empty"):
-        fence_of(b"", ENTRY.size)
+        fences_of(b"", ENTRY.size, 0)

@@ -11,8 +11,8 @@ def find_stamp(entries: Bytes, width: int, start: int, end: int, stamp: int) -> 
     """The first entry from `start` whose stamp is at least `stamp`; `end` if none is before it."""
 
 def top_stamp(entries: Bytes, width: int) -> int: ...
-def fence_of(block: Bytes, width: int) -> bytes:
-    """The block's last key, top stamp and checksum."""
+def fences_of(entries: Bytes, width: int, block_entries: int) -> bytes:
+    """Each block's last key, top stamp and checksum. The last block may be short."""
 
 @final
 class Merger:

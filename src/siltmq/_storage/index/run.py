@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from siltmq._errors import DamageError, decoding
 from siltmq._kernels import Bytes
-from siltmq._kernels.entries import FENCE_BYTES, fence_of, find_stamp, lower_bound
+from siltmq._kernels.entries import FENCE_BYTES, fences_of, find_stamp, lower_bound
 from siltmq._storage.cache.pool import IndexBlocks, Pool
 from siltmq._storage.disk.interface import OUT_OF_DESCRIPTORS, Readable, read_bytes
 from siltmq._storage.files.envelope import unwrap, wrap
@@ -109,11 +109,11 @@ class Run:
             raise self._explain(error, offset) from None
         if len(data) < size:
             raise RunDamageError(self, offset + len(data))
-        for number, start in enumerate(range(0, size, block_bytes), first):
-            fence = self._fences[number * FENCE_BYTES : (number + 1) * FENCE_BYTES]
-            block = data[start : start + block_bytes]
-            if fence_of(block, self.width) != fence or not self.is_plausible(block):
-                raise RunDamageError(self, offset + start)
+        if not self._is_sound(first, data):
+            sound = 0
+            while self._is_sound(first, data[: sound + block_bytes]):
+                sound += block_bytes
+            raise RunDamageError(self, offset + sound)
         return data if self.number is None else memoryview(renumbered(data, self.number))
 
     async def chunks(self, blocks: int, file: Readable | None = None) -> AsyncIterator[Bytes]:
@@ -139,6 +139,10 @@ class Run:
         if not (self._blocks and self._blocks.put(number, block)):
             self._last_block = number, block
         return block
+
+    def _is_sound(self, first: int, blocks: Bytes) -> bool:
+        fences = fences_of(blocks, self.width, BLOCK_ENTRIES)
+        return self._fences.startswith(fences, first * FENCE_BYTES) and self.is_plausible(blocks)
 
     def _explain(self, error: OSError, offset: int) -> Exception:
         passing = isinstance(error, StoreError) or error.errno in OUT_OF_DESCRIPTORS
@@ -176,17 +180,15 @@ async def encode_run(
 ) -> AsyncIterator[Bytes]:
     """The bytes of a run of these sorted entries."""
     block_bytes, size = BLOCK_ENTRIES * width, 0
-    fences, block = bytearray(), bytearray()
+    fences, rest = bytearray(), b""
     async for chunk in chunks:
         yield chunk
         size += len(chunk)
-        block += chunk
-        whole = len(block) - len(block) % block_bytes
-        for start in range(0, whole, block_bytes):
-            fences += fence_of(memoryview(block)[start : start + block_bytes], width)
-        del block[:whole]
-    if block:
-        fences += fence_of(block, width)
+        entries = memoryview(rest + chunk if rest else chunk)
+        whole = len(entries) - len(entries) % block_bytes
+        fences += fences_of(entries[:whole], width, BLOCK_ENTRIES)
+        rest = bytes(entries[whole:])
+    fences += fences_of(rest, width, BLOCK_ENTRIES)
     tag, start, end, files = coverage
     trailer = wrap(_MAGIC, _FOOTER.pack(tag, width, start, end, files, size // width) + fences)
     yield trailer + _TRAILER_SIZE.pack(len(trailer))
