@@ -326,3 +326,15 @@ def test_look_ups_agree_with_consumers_through_power_cuts_compaction_and_collisi
     with colliding(3 << 62 if seed % 3 else 2**64 - 1):
         for number in range(4):
             disk = simulate(life(disk, number == 0))
+
+
+@simulated
+async def test_a_wasteful_run_is_thinned_even_if_its_samples_are_live(monkeypatch):
+    monkeypatch.setattr("siltmq._storage.keys.runs._SAMPLE_BYTES", 0)
+    broker = await broker_with(disk := SimulatedDisk(), "t")
+    await fill(broker)
+    await rest(broker)
+    await partition_of(broker, "t").delete_before(COUNT - 20)
+    await rest(broker)
+    assert stored_entries(disk) < COUNT / 4
+    await assert_all_found(broker, numbers=range(COUNT - 20, COUNT))
