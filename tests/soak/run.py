@@ -11,9 +11,12 @@ from tests.soak.events import now_ms
 from tests.soak.nemesis import Nemesis
 from tests.soak.sampling import Sampler, file_sizes
 from tests.soak.servers import Servers
+from tests.support.observation import metric
 
 _SAMPLE_INTERVAL_S = 8
 _LEAST_SHARE_OF_LEADING = 1 / 3
+# What became of a half or cancelled message is remembered for an hour, also without its topic.
+_MAX_RECEIPT_BYTES = 600_000
 
 
 class StuckError(Exception):
@@ -139,7 +142,12 @@ class Soak:
     def _files_in_tiers(self):
         servers = self._servers
         warm = [f"node {n}" for n in plan.NODES if file_sizes(servers.warm_dir(n) / "settled")]
-        return [*warm, *servers.store.objects(servers.cold_url)]
+        stored = sum(servers.store.objects(servers.cold_url).values())
+        listed = metric(servers.cluster.nodes[plan.STEADY_NODE], 'tier_size_bytes{tier="cold"}')
+        is_tidy = stored == listed <= _MAX_RECEIPT_BYTES
+        return warm + (
+            [] if is_tidy else [f"{stored} cold bytes, of which {listed:.0f} are listed"]
+        )
 
     def _wait_until_none(self, complaint, probe):
         deadline_s = time.monotonic() + plan.PATIENCE_S

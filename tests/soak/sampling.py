@@ -76,7 +76,8 @@ class Sampler:
         values = {Gauge("etcd: keys", 3): int(servers.etcd.ask("kv/range", keys)["count"])}
         for tier, each in sizes.items():
             values[Gauge(f"{tier} tier: MB", 1, 0.2)] = sum(each) / _MB
-            values[Gauge(f"{tier} tier: files", 10, 0.2)] = len(each)
+            # Half messages leave receipts for an hour, and so a few small objects a minute.
+            values[Gauge(f"{tier} tier: files", 100 if tier == "cold" else 10, 0.2)] = len(each)
         return values
 
     def _of_the_metrics(self):
