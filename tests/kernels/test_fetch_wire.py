@@ -9,7 +9,7 @@ from siltmq._kafka.apis.messages.fetch import API
 from siltmq._kernels.fetch_wire import Request, write_refusal, write_response
 from siltmq._kernels.reads import Reads
 from tests.kernels.garbage import mangle
-from tests.kernels.small_shard import SmallShard
+from tests.kernels.small_shard import SmallShard, route_of
 from tests.support.batches import build_batch, parse_records
 from tests.support.wire import deserialize, request, serialize
 
@@ -180,3 +180,31 @@ def test_garbage_is_malformed_or_gets_a_well_formed_reply(version):
 def test_a_plan_is_not_sent_before_it_is_verified():
     with pytest.raises(ValueError, match="not verified"):
         write_response(SmallShard().plan(Reads()), 12, 0)
+
+
+@pytest.mark.parametrize("partition", range(4))
+@pytest.mark.parametrize(
+    ("change", "error"),
+    [("grown", 0), ("trimmed", 0), ("ahead", 1), ("behind", 1), ("fenced", 74), ("moved", 56)],
+)
+def test_one_change_is_heard_among_quiet_partitions(partition, change, error):
+    shard, reads, version = SmallShard(), Reads(), 12
+    shard.ledger.epoch = 3
+    shard.append(*((queue, BATCH) for queue in [0, 1, 2, 3] * 2))
+    for queue in range(4):
+        shard.trim(queue, 1)
+
+    def reported(offsets, epoch=3):
+        reply = reply_to(shard, fetch(version, {"t": offsets}, epoch), reads)
+        return {number: answer.error_code for (_, number), answer in answers(reply).items()}
+
+    assert len(reported(dict.fromkeys(range(4), 2))) == 4
+    assert reported({}) == {}
+    if change == "grown":
+        shard.append((partition, BATCH))
+    elif change == "trimmed":
+        shard.trim(partition, 2)
+    elif change == "moved":
+        shard.routes["t"] = route_of(4, shards=[int(each == partition) for each in range(4)])
+    offsets = {partition: {"ahead": 3, "behind": 0}.get(change, 2)}
+    assert reported(offsets, 2 if change == "fenced" else 3) == {partition: error}

@@ -61,6 +61,40 @@ cdef inline Queue* find_queue(Ledger ledger, Read* read, uint64_t queue_id) noex
     return queue
 
 
+cdef inline bint has_no_news(const Read* read, int64_t start, int64_t end) noexcept:
+    return read.offset >= end and start == read.reported_start and end == read.reported_end
+
+
+cdef size_t count_quiet(Plan plan, uint64_t topic, Read* reads, size_t limit) noexcept:
+    """How many of these are plainly such as `inspect` passes over. Most of a wide session is."""
+    cdef Route route = plan.routes[topic]
+    cdef Source source = None
+    cdef uint32_t shard = 0
+    cdef Read* read
+    cdef Place* place
+    cdef Queue* queue
+    cdef size_t index
+    for index in range(limit):
+        read = reads + index
+        place = place_of(route, read.partition) if read.topic == topic else NULL
+        if place == NULL:
+            return index
+        if source is None or place.shard != shard:
+            shard = place.shard
+            source = plan.sources[shard] if shard < <size_t>len(plan.sources) else None
+            if source is None or source.refusal or source.nearer_node >= 0:
+                return index
+        queue = find_queue(source.ledger, read, place.queue)
+        if (
+            queue == NULL
+            or (read.leader_epoch >= 0 and read.leader_epoch != source.ledger.epoch)
+            or not queue.first_offset <= read.offset <= queue.next_offset
+            or not has_no_news(read, queue.first_offset, queue.committed_offset)
+        ):
+            return index
+    return limit
+
+
 @cython.final
 cdef class Plan:
     def __cinit__(
@@ -110,16 +144,23 @@ cdef class Plan:
         cdef Vector rows = self.reads.table.rows
         cdef Read* read
         cdef Answer* answer
+        cdef size_t row
         if self.is_open:  # the index ended before the queue did
             self.fail(<Answer*>row_at(self.answers, self.answers.count - 1), None)
         while self.turn < rows.count:
-            read = <Read*>row_at(rows, (self.first_turn + self.turn) % rows.count)
+            row = (self.first_turn + self.turn) % rows.count
+            read = <Read*>row_at(rows, row)
             self.turn += 1
             # A later request may add a topic to the session while this one waits for the disk.
             if read.topic >= <size_t>len(self.routes):
                 continue
             answer = self.inspect(read)
-            if answer == NULL or answer.error or answer.nearer_node >= 0 or self.full:
+            if answer == NULL:
+                self.turn += count_quiet(
+                    self, read.topic, read + 1, rows.count - max(row + 1, self.turn)
+                )
+                continue
+            if answer.error or answer.nearer_node >= 0 or self.full:
                 continue
             if answer.offset < answer.end_offset:
                 self.is_open = True
@@ -161,7 +202,7 @@ cdef class Plan:
                 error = codes.OFFSET_OUT_OF_RANGE
             elif source.nearer_node >= 0:
                 self.has_errors = True  # so that the reader is told at once
-            elif read.offset >= end and start == read.reported_start and end == read.reported_end:
+            elif has_no_news(read, start, end):
                 return NULL
             # A reader that skips may need little of its backlog, so it isn't taken for a scan.
             elif read.offset < end and (lens is None or lens.summaries is None):
