@@ -10,6 +10,8 @@ from tests.soak.events import Scan
 SHORTEST_CYCLE_S = 180
 """In a shorter run some data need not cycle."""
 
+# The cluster may take its patience to heal, and a client then its own to get on.
+_LONGEST_WAIT_MS = 2 * plan.PATIENCE_S * 1000
 _SENDERS = "orders", "events", "timers", "rows", "teller"
 _HALF_SENDERS = "classic-sender", "grpc-sender", "curl-sender"
 PULSES = {
@@ -51,7 +53,7 @@ def stalls(pulses):
     return [
         Anomaly("stalled", f"{client}: {successes} successes, and none for {wait_ms} ms")
         for client, (successes, wait_ms) in pulses.items()
-        if not successes or wait_ms > plan.PATIENCE_S * 1000
+        if not successes or wait_ms > _LONGEST_WAIT_MS
     ]
 
 

@@ -32,7 +32,7 @@ def test_clients_that_get_on_throughout_pass():
 
 
 @pytest.mark.parametrize(
-    "silence_ms", [range(400_000), range(500_000, 900_000), range(10**6, END_MS)]
+    "silence_ms", [range(700_000), range(500_000, 1_200_000), range(10**6, END_MS)]
 )
 def test_a_client_that_stalls_at_any_time_is_caught(silence_ms):
     events = [each for each in BUSY if each.client != "teller" or each.at_ms not in silence_ms]
