@@ -73,20 +73,33 @@ def test_kcat_prints_the_matches_and_ends(broker, shown, topic):
     assert list(map(int, done.stdout.split())) == shown[topic]
 
 
-def test_librdkafka_commits_past_the_last_match(broker, shown, group):
+def test_a_closing_librdkafka_consumer_commits_past_no_match_that_it_has_not_handed_out(
+    broker, shown, group
+):
     settings = {
         "bootstrap.servers": broker.bootstrap_servers,
         "group.id": group,
         "group.protocol": "consumer",
         "auto.offset.reset": "earliest",
-        "enable.partition.eof": True,
         "fetch.wait.max.ms": 5,
     }
     with closing(confluent_kafka.Consumer(settings)) as consumer:
         consumer.subscribe(["by-tag"])
-        polled = [consumer.poll(PATIENCE_SECONDS).offset() for _ in range(len(RARE) + 1)]
-    assert polled == [*RARE, COUNT]
-    assert committed_offsets(broker, group) == {("by-tag", 0): COUNT}
+        assert consumer.poll(PATIENCE_SECONDS).offset() == RARE[0]
+    assert committed_offsets(broker, group) == {("by-tag", 0): RARE[0] + 1}
+
+
+def test_librdkafka_gives_no_error_for_many_answers_without_a_match(broker, name):
+    create_topic(broker, name)
+    create_topic(broker, f"{name}-view", 1, {"view.source": name, "view.filter": "absent"})
+    settings = {"bootstrap.servers": broker.bootstrap_servers, "group.id": name}
+    settings |= {"enable.partition.eof": True, "fetch.wait.max.ms": 5}
+    with closing(confluent_kafka.Consumer(settings)) as consumer:
+        consumer.assign([confluent_kafka.TopicPartition(f"{name}-view", 0, 0)])
+        for n in range(15):
+            event = consumer.poll(PATIENCE_SECONDS)
+            assert (event.error().name(), event.offset()) == ("_PARTITION_EOF", n)
+            fill(broker, name, [[record(n)]], "none")
 
 
 def test_an_admin_client_makes_and_changes_a_view_and_a_producer_is_refused(

@@ -178,13 +178,12 @@ def build_marker(marker: Marker, timestamp: int) -> bytes:
     return _build([body], (timestamp, timestamp), _TRANSACTIONAL | _CONTROL, marker[:2])
 
 
-def build_stand_in(offsets: range, epoch: int, *, marker_at: int | None) -> bytes:
-    """Takes a reader past these offsets. It may have a marker of no producer at one of them."""
+def build_stand_in(offsets: range, epoch: int, *, has_marker: bool = False) -> bytes:
+    """Takes a reader past these offsets. It may have a marker of no producer at the first."""
     attributes, delta, records = 0, len(offsets) - 1, b""
-    if marker_at is not None:
+    if has_marker:
         key, value = _sized(_MARKER_KEY.pack(0, True)), _sized(_MARKER_VALUE.pack(0, 0))
-        place = _varint(marker_at - offsets.start)
-        attributes, records = _CONTROL, _sized(b"\0\0%b%b%b\0" % (place, key, value))
+        attributes, records = _CONTROL, _sized(b"\0\0\0%b%b\0" % (key, value))
     covered = _COVERED.pack(attributes, delta, -1, -1, -1, -1, -1, bool(records)) + records
     length = _PREFIX.size - _LENGTH_END + len(covered)
     return _PREFIX.pack(offsets.start, length, epoch, _MAGIC, crc32c(covered)) + covered

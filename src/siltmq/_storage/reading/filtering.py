@@ -100,23 +100,28 @@ async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:
         if batches:
             start = Batch(last_of(batches)).header.end_offset
         if rest := range(start, found.next_offset)[-_MAX_SPANNED:]:
-            marker_at = rest[-1] if reads.hides_markers else None
-            batches += build_stand_in(rest, found.epoch, marker_at=marker_at)
+            is_alone = reads.hides_markers and not batches
+            batches += (_lone_stand_in if is_alone else build_stand_in)(rest, found.epoch)
         plan.replace(answer.number, batches, found.records)
 
 
 def mark_recordless(plan: Plan) -> None:
-    """Send a marker in place of the empty batches that held messages and compaction leave.
+    """Send a marker in place of the empty batches that held messages and compaction leave."""
+    for number, offsets, epoch in plan.recordless():
+        plan.replace(number, _lone_stand_in(offsets[-_MAX_SPANNED:], epoch), 0)
+
+
+def _lone_stand_in(offsets: range, epoch: int) -> bytes:
+    """For an answer without records. It has a marker, if there is an offset before it for one.
 
     librdkafka takes an answer with neither a record nor a marker for one that was cut short. It
     doubles its limit each time, and after ten gives the application an error for each.
     The marker lies before the offset that was asked for. A consumer that closes would commit past
     any other, and so past the messages that it has fetched and not yet handed out.
     """
-    for number, offsets, epoch in plan.recordless():
-        if offsets.start > 0 and len(offsets) < _MAX_SPANNED:
-            wider = range(offsets.start - 1, offsets.stop)
-            plan.replace(number, build_stand_in(wider, epoch, marker_at=wider.start), 0)
+    if offsets.start == 0 or len(offsets) == _MAX_SPANNED:
+        return build_stand_in(offsets, epoch)
+    return build_stand_in(range(offsets.start - 1, offsets.stop), epoch, has_marker=True)
 
 
 def _as_view(queue: int, offset: int, wanted: Filter, max_bytes: int) -> tuple[Route, Reads]:
