@@ -39,7 +39,7 @@ JAVA_SCENARIOS = {
             "errors.deadletterqueue.copy.record.enable": "true",
         },
     ),
-    "crowd": (SIX[:3], {}),
+    "crowd": (SIX, {}),  # each of the three may fetch one ahead
     "expiry": (SIX[:1], {"share.record.lock.duration.ms": 2000}),
     "renew": (SIX[:1], {}),
     "closing": (SIX[:1], {"share.record.lock.duration.ms": 60_000}),
@@ -99,8 +99,10 @@ def test_java_rejects_and_releases_into_the_dead_letter_topic(broker, java):
 
 
 def test_three_java_consumers_work_on_one_partition_at_once(broker, java):
-    assert sorted(java["crowd"]) == ["0#1", "1#1", "2#1"]
-    assert is_done(broker, "java-crowd", 3)
+    assert len(set(java["crowd"])) == len(java["crowd"]) == 3
+    assert set(java["crowd"]) < {f"{n}#1" for n in range(6)}
+    ((_, lag),) = standing(broker.bootstrap_servers, "java-crowd")
+    assert lag == 3
 
 
 def test_a_java_consumer_loses_a_message_whose_lease_has_run_out(java):
