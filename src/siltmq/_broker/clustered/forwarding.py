@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeGuard
 from uuid import UUID
 
 from siltmq._broker.catalog.state import Catalog
 from siltmq._broker.clustered.controller import STALE, Controller
 from siltmq._broker.clustered.office import Office
+from siltmq._broker.clustered.placement import TERM_ENDED
 from siltmq._broker.topics.topic import Assignments, Change, Draft, Outcome, Topic, unknown_topic
 from siltmq._cluster.local_shards import CATALOG_SHARD
 from siltmq._cluster.node import ClusterNode
@@ -37,6 +38,11 @@ class Forwarder:
     ) -> list[Outcome]:
         plain = [draft._replace(overrides=dict(draft.overrides)) for draft in drafts]
         outcomes = await self._ask_for_each("create topics", plain, validate_only, may_exist)
+        if unmade := [n for n, each in enumerate(outcomes) if _has_term_ended(each)]:
+            again = [plain[n] for n in unmade]
+            later = await self._ask_for_each("create topics", again, validate_only, may_exist)
+            for n, each in zip(unmade, later, strict=True):
+                outcomes[n] = _not_controller(each) if _has_term_ended(each) else each
         if may_exist:  # for Metadata, in which only this error makes every client ask again
             passing = ErrorCode.NOT_CONTROLLER, ErrorCode.REQUEST_TIMED_OUT
             return [
@@ -50,7 +56,15 @@ class Forwarder:
     async def grow(
         self, name: str, count: int, assignments: Assignments, validate_only: bool
     ) -> None:
-        await self._ask("grow topic", name, count, assignments, validate_only)
+        for is_last_try in False, True:
+            try:
+                await self._ask("grow topic", name, count, assignments, validate_only)
+                return
+            except RefusedError as refusal:
+                if not _has_term_ended(refusal):
+                    raise
+                if is_last_try:
+                    raise _not_controller(refusal) from None
 
     async def configure(self, name: str, change: Change, validate_only: bool) -> None:
         def current() -> Mapping[str, str]:
@@ -128,5 +142,13 @@ class Forwarder:
 def _refusal(code: int, message: str) -> RefusedError:
     refusal = RefusedError(ErrorCode(code), message)
     if code in _UNSETTLED:
-        return RefusedError(ErrorCode.NOT_CONTROLLER, reason_for_client(refusal))
+        return _not_controller(refusal)
     return refusal
+
+
+def _has_term_ended(outcome: Outcome) -> TypeGuard[RefusedError]:
+    return isinstance(outcome, RefusedError) and outcome.code == TERM_ENDED
+
+
+def _not_controller(refusal: RefusedError) -> RefusedError:
+    return RefusedError(ErrorCode.NOT_CONTROLLER, reason_for_client(refusal))

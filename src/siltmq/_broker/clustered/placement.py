@@ -18,6 +18,8 @@ from siltmq._errors import ErrorCode, RefusedError
 
 SHARDS_PER_NODE = 4
 ANY_DISK = ""
+TERM_ENDED = ErrorCode.UNKNOWN_LEADER_EPOCH
+"""It came before the change was written, so the next leader of the catalog can be asked."""
 _POLL_S = 0.01
 # Without progress: for all replicas to be in sync, and then for a leader.
 _WHOLE_S, _LED_S = 2.0, 10.0
@@ -124,7 +126,9 @@ class ClusterPlacement:
 
         while still := [shard_id for shard_id in waiting if not is_ready(records.get(shard_id))]:
             waiting, moved_s = still, now_s() if len(still) < len(waiting) else moved_s
-            if now_s() - moved_s > _LED_S or not self._journal.writable:
+            if not self._journal.writable:
+                raise RefusedError(TERM_ENDED, "the catalog's leader changed; nothing was made")
+            if now_s() - moved_s > _LED_S:
                 message = "too few of the new partitions' nodes are alive"
                 raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, message)
             await asyncio.sleep(_POLL_S)
