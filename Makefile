@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard src/siltmq/_kernels/*.pyx src/siltmq/_kernels/*.pxd src/siltmq/_kernels/*.h)
-# These mostly compute, in virtual time. The others wait for real processes, which a file's tests share.
-COMPUTING_TESTS := tests/broker tests/cluster tests/kernels tests/simulation tests/storage
+# These mostly compute, or compile. The others wait for real processes, which a file's tests share.
+COMPUTING_TESTS := tests/test_package.py tests/broker tests/cluster tests/kernels tests/simulation tests/storage
 
 # Without cached bytecode, each of the hundreds of brokers that tests start compiles its source anew.
 unexport PYTHONDONTWRITEBYTECODE

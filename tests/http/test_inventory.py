@@ -14,17 +14,17 @@ from tests.support.probes import http_get
 
 def test_a_topic_is_listed_grown_and_browsed(api):
     sent = [{"value": value, "key": "k", "partition": 2} for value in ("é", {"base64": "/wA="})]
-    api.post("topics/browsed/messages", messages=sent)
-    assert api.post("topics/browsed/partitions", count=4) == {"name": "browsed", "partitions": 4}
+    api.post("topics/widened/messages", messages=sent)
+    assert api.post("topics/widened/partitions", count=4) == {"name": "widened", "partitions": 4}
 
     (topic,) = api.get("topics?search=BROWSED&order=busiest")["topics"]
-    partitions = api.get("topics/browsed/partitions?order=largest&limit=1")
-    read = api.get("topics/browsed/partitions/2/messages?time=2020-01-01T00:00:00Z")
+    partitions = api.get("topics/widened/partitions?order=largest&limit=1")
+    read = api.get("topics/widened/partitions/2/messages?time=2020-01-01T00:00:00Z")
 
     assert (topic["partitions"], topic["messages"], topic["view_of"]) == (4, 2, None)
     assert (partitions["partitions"][0]["partition"], partitions["next"]) == (2, "1")
     assert partitions["summary"]["size_skew"] == 4
-    assert read["messages"] == api.get("topics/browsed/messages?key=k")["messages"][::-1]
+    assert read["messages"] == api.get("topics/widened/messages?key=k")["messages"][::-1]
     assert (read["start_offset"], read["next_offset"], read["end_offset"]) == (0, 2, 2)
 
 
