@@ -17,7 +17,7 @@ def test_a_topic_is_listed_grown_and_browsed(api):
     api.post("topics/widened/messages", messages=sent)
     assert api.post("topics/widened/partitions", count=4) == {"name": "widened", "partitions": 4}
 
-    (topic,) = api.get("topics?search=BROWSED&order=busiest")["topics"]
+    (topic,) = api.get("topics?search=WIDENED&order=busiest")["topics"]
     partitions = api.get("topics/widened/partitions?order=largest&limit=1")
     read = api.get("topics/widened/partitions/2/messages?time=2020-01-01T00:00:00Z")
 
