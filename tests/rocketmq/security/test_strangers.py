@@ -27,13 +27,14 @@ def test_refused_calls_whose_replies_are_not_taken_keep_no_users_request_out(tmp
                 stubs.send(topic, b"of a user")
 
 
-def test_a_guess_counts_though_it_comes_behind_other_calls_and_is_cancelled(site):
-    totals = site.core.access.audit.totals
-    before, head = totals["failed"], [*HEAD.items(), ("content-type", "application/grpc")]
-    with closing(Raw(site.broker)) as raw:
+def test_a_guess_counts_though_it_comes_behind_other_calls_and_is_cancelled(tmp_path):
+    """On a broker of its own, since an address that has often failed is not judged at once."""
+    head = [*HEAD.items(), ("content-type", "application/grpc")]
+    with Premises(tmp_path, access.LOCKED) as site, closing(Raw(site.broker)) as raw:
+        site.add_user("clerk", "default")
         for stream in range(1, 17, 2):
             raw.http.send_headers(stream, head)
         raw.http.send_headers(17, head + signed_headers(wrong_key_of("clerk")))
         raw.http.reset_stream(17)
         raw.headers_of(raw.begin("Heartbeat", b""))
-    assert totals["failed"] == before + 1
+        assert site.core.access.audit.totals["failed"] == 1
