@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, Self, final
+from typing import Self, final
 
 from . import Bytes
 from .ledger import Ledger
@@ -99,18 +99,3 @@ class Plan:
 
     @property
     def has_filters(self) -> bool: ...
-    def unfiltered(self) -> list[tuple[int, int, int, int, int, int, Any]]:
-        """Once verified: the answers that must go through `replace` before they are sent.
-
-        Each is its index, shard and queue, the offset asked for, an offset before which no batch
-        that could match is left out, the leader epoch there, and the filter.
-        """
-
-    def recordless(self) -> list[tuple[int, range, int]]:
-        """Once verified: the answers without a filter that have batches, but only empty ones.
-
-        Each is its index, the offsets that those take a reader past, and the last one's epoch.
-        """
-
-    def replace(self, index: int, batches: bytes, records: int) -> None:
-        """Send these in place of the answer's stored batches."""

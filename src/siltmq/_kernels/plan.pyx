@@ -2,14 +2,13 @@
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
-from libc.stdint cimport INT64_MAX, uint8_t
+from libc.stdint cimport INT64_MAX
 from libc.string cimport memcpy
 
-from . cimport batch as b
 from . cimport codes
 from .ledger cimport Queue
 from .loans cimport LentSpan, find_lent
-from .memory cimport load32, load64, row_at
+from .memory cimport row_at
 from .memtable cimport MemTable
 from .reads cimport route_of
 from .route cimport Lens, Route, place_of
@@ -484,48 +483,6 @@ cdef class Plan:
     def has_filters(self):
         return self.lenses is not None
 
-    def unfiltered(self):
-        cdef Answer* answer
-        cdef size_t index
-        if not self.verified:
-            raise ValueError("the plan is not verified")
-        found = []
-        for index in range(self.answers.count):
-            answer = <Answer*>row_at(self.answers, index)
-            if answer.is_filtered and not answer.error:
-                if answer.part_count or answer.next_offset > answer.offset:
-                    found.append((
-                        index, answer.place.shard, answer.place.queue, answer.offset,
-                        answer.next_offset, answer.epoch, self.lenses[answer.topic].filter,
-                    ))
-        return found
-
-    def recordless(self):
-        cdef Answer* answer
-        cdef const uint8_t* last
-        cdef size_t index
-        if not self.verified:
-            raise ValueError("the plan is not verified")
-        found = []
-        for index in range(self.answers.count):
-            answer = <Answer*>row_at(self.answers, index)
-            last = last_if_all_are_empty(self, answer)
-            if last != NULL and not answer.is_filtered:
-                end = load64(last + b.BASE_OFFSET) + b.offset_count(last)
-                found.append((index, range(answer.offset, end), load32(last + b.LEADER_EPOCH)))
-        return found
-
-    def replace(self, size_t index, batches, uint64_t records):
-        if index >= self.answers.count or not self.verified:
-            raise IndexError(index)
-        cdef Answer* answer = <Answer*>row_at(self.answers, index)
-        cdef View view = View(batches)
-        cdef Part* part = <Part*>self.parts.add()
-        part.slice, part.memory, part.span.size = -1, self.hold(view), view.size
-        self.size += <int64_t>view.size - answer.size
-        self.records += records
-        answer.first_part, answer.part_count, answer.size = self.parts.count - 1, 1, view.size
-
     cdef bytes batches_of(self, Answer* answer):
         cdef Part* parts = <Part*>row_at(self.parts, answer.first_part)
         cdef size_t index, size = 0
@@ -539,21 +496,3 @@ cdef class Plan:
             memcpy(out, memory.data + parts[index].start, size)
             out += size
         return batches
-
-
-cdef const uint8_t* last_if_all_are_empty(Plan plan, Answer* answer) except? NULL:
-    """The last batch of a verified answer, or NULL if it has no batch or has any record."""
-    cdef const uint8_t* batch = NULL
-    cdef Part* part
-    cdef View memory
-    cdef size_t index, at
-    for index in range(answer.part_count):
-        part = <Part*>row_at(plan.parts, answer.first_part + index)
-        if part.slice >= 0:
-            return NULL
-        memory = plan.memory_of(part)
-        for at in range(0, part.span.size, b.BATCH_HEADER_BYTES):
-            batch = <const uint8_t*>memory.data + part.start + at
-            if b.batch_size(batch, part.span.size - at) != b.BATCH_HEADER_BYTES:
-                return NULL
-    return batch

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from siltmq._kernels import Bytes
 from siltmq._kernels.plan import Plan
 from siltmq._kernels.reads import Reads
+from siltmq._kernels.replacing import recordless, replace, unfiltered
 from siltmq._kernels.route import Lens, Route
 from siltmq._kernels.sieve import count_plain, last_of
 from siltmq._records.batch import Batch, build_stand_in, split_batches
@@ -32,7 +33,7 @@ class Matches(NamedTuple):
 
 
 class _Unfiltered(NamedTuple):
-    """An answer of a plan, as `Plan.unfiltered` explains."""
+    """An answer of a plan, as `unfiltered` explains."""
 
     number: int
     shard_id: int
@@ -91,7 +92,7 @@ async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:
     Aborted records go too, since the marker that would end them may have been skipped. A stand-in
     takes the reader past what follows the last match.
     """
-    answers = list(map(_Unfiltered._make, plan.unfiltered()))
+    answers = list(map(_Unfiltered._make, unfiltered(plan)))
     sifter = _Sifter(reads.only_committed, MAX_WORK // max(1, len(answers)))
     for answer in answers:
         stored = plan.outcome(answer.number)[1]
@@ -102,13 +103,13 @@ async def filter_answers(plan: Plan, shards: Shards, reads: Reads) -> None:
         if rest := range(start, found.next_offset)[-_MAX_SPANNED:]:
             is_alone = reads.hides_markers and not batches
             batches += (_lone_stand_in if is_alone else build_stand_in)(rest, found.epoch)
-        plan.replace(answer.number, batches, found.records)
+        replace(plan, answer.number, batches, found.records)
 
 
 def mark_recordless(plan: Plan) -> None:
     """Send a marker in place of the empty batches that held messages and compaction leave."""
-    for number, offsets, epoch in plan.recordless():
-        plan.replace(number, _lone_stand_in(offsets[-_MAX_SPANNED:], epoch), 0)
+    for number, offsets, epoch in recordless(plan):
+        replace(plan, number, _lone_stand_in(offsets[-_MAX_SPANNED:], epoch), 0)
 
 
 def _lone_stand_in(offsets: range, epoch: int) -> bytes:
@@ -153,7 +154,7 @@ class _Sifter:
         reads.only_committed = self._only_committed
         while True:
             plan, stored = await read_one(shard, route, reads, max_bytes, backlogs)
-            if not (answers := plan.unfiltered()):
+            if not (answers := unfiltered(plan)):
                 return _Filtered(b"", 0, offset, -1)
             found = await self.run(shard, _Unfiltered(*answers[0]), stored)
             if not plan.is_outdated:
