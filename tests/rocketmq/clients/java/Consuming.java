@@ -157,7 +157,7 @@ public final class Consuming {
     if (!Stage.ON_SILTMQ) {
       Thread.sleep(3000); // RocketMQ may store a pull's older offset after the last commit.
     }
-    first.consumer.shutdown();
+    first.shutDownAt(queues, 10);
     expectCommitted(stage, queues, 10);
     Stage.send(Stage.numbered(20, 30), queues);
     new Inbox(stage.pushConsumer()).expect(Stage.numbered(20, 30));

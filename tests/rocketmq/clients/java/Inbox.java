@@ -3,6 +3,7 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
+import org.apache.rocketmq.client.consumer.store.ReadOffsetType;
 import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
@@ -26,6 +27,15 @@ final class Inbox {
   /** Waits until it has got these, each once, and no other. */
   void expect(List<String> bodies) throws Exception {
     Expect.eventually(bodies.stream().sorted().toList(), () -> Stage.sortedBodies(messages));
+  }
+
+  /** The client moves its offset only after the listener returns, and a shutdown doesn't wait. */
+  void shutDownAt(List<MessageQueue> queues, long offset) throws Exception {
+    for (var queue : queues) {
+      Expect.eventually(
+          offset, () -> consumer.getOffsetStore().readOffset(queue, ReadOffsetType.READ_FROM_MEMORY));
+    }
+    consumer.shutdown();
   }
 
   /** Waits until it reads so many queues of the topic. */

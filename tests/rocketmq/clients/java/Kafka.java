@@ -74,7 +74,7 @@ public final class Kafka {
     Stage.send(Stage.numbered(0, 6), queues);
     var inbox = new Inbox(stage.pushConsumer());
     inbox.expect(Stage.numbered(0, 6));
-    inbox.consumer.shutdown();
+    inbox.shutDownAt(queues, 3);
     Scenarios.ask("check_offsets", stage.topic);
   }
 }
