@@ -24,7 +24,7 @@ KEY = "a", 0
 @pytest.fixture(autouse=True)
 def _small_sweeps(monkeypatch):
     monkeypatch.setattr(sweep_memory, "_CHUNK_BYTES", 256 * KIB)
-    monkeypatch.setattr(sweeping, "_LEAST_SCAN_BYTES", 32 * KIB)
+    monkeypatch.setattr(sweeping, "_LONG_BYTES", 32 * KIB)
     monkeypatch.setattr(sweeping, "_SWEEP_BYTES", 128 * KIB)
 
 
@@ -53,6 +53,19 @@ async def test_a_steady_scan_finds_its_next_fetch_read_and_takes_no_page():
         offset += len((await fetch_many(site, {KEY: offset}, 100_000))[KEY])
         await asyncio.sleep(0.2)
     assert (pool.counters.pool.misses, pool.pages.data_bytes) == (1, 0)
+
+
+@simulated
+async def test_a_long_read_outside_a_scan_is_sent_from_its_sweep_and_then_kept(monkeypatch):
+    site = await backlog("settled", 2 * MIB, topics={"a": (8, {})})
+    pool = pool_of(site)
+    with monkeypatch.context() as patch:
+        patch.setattr(pool.arenas, "take", lambda size: pytest.fail("the reply was copied"))
+        assert (await fetch_many(site, {KEY: 0}))[KEY] == site.sent[KEY]
+    await asyncio.sleep(15)
+    reads = pool.counters.cold_reads["hot"].count
+    await replay(site, [KEY])
+    assert (pool.counters.cold_reads["hot"].count, pool.sweeps.size_bytes) == (reads, 0)
 
 
 @simulated
@@ -179,7 +192,7 @@ async def test_scans_that_do_not_all_fit_take_smaller_portions_until_they_end(mo
 @simulated
 async def test_a_scan_gets_each_batch_once_while_the_index_is_stored(monkeypatch):
     monkeypatch.setattr(hot_window, "_STEP_BYTES", 0)
-    monkeypatch.setattr(sweeping, "_LEAST_SCAN_BYTES", 8 * KIB)
+    monkeypatch.setattr(sweeping, "_LONG_BYTES", 8 * KIB)
     settings = {"cache.bytes": 512 * KIB, "log.hot.window.bytes": 0, "settle.after.ms": "1w"}
     site, rng = await Site(settings).start(), random.Random(0)
     await site.create("a")

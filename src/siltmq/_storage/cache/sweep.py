@@ -5,9 +5,11 @@ A scan's sweeps bypass the pool. Any other's ranges are whole pages, which the p
 
 import asyncio
 import errno
+from contextlib import suppress
 
 from siltmq._kernels import placing
 from siltmq._kernels.loans import Loan
+from siltmq._kernels.pages import PAGE_BYTES
 from siltmq._kernels.plan import Plan
 from siltmq._storage.cache.cached_file import CachedFile
 from siltmq._storage.cache.lane import Flight
@@ -51,8 +53,9 @@ class Sweep(Flight):
             self._memory = memoryview(b"")
 
     async def _run(self, _: Flight) -> None:
+        generation = self.file.generation
         try:
-            await self._read()
+            data = await self._read()
         except Exception as error:
             # Its readers try again page by page, which tells whose bytes are at fault.
             self.error = error
@@ -60,21 +63,28 @@ class Sweep(Flight):
         except asyncio.CancelledError:
             self.error = OSError(errno.ECANCELED, "the broker is stopping")
             raise
+        else:
+            self.done.set_result(None)  # its readers needn't wait for the copy into the pool
+            if not self.is_scan:
+                with suppress(MemoryError):
+                    await self._keep(data, generation)
         finally:
-            self.done.set_result(None)
+            if not self.done.done():
+                self.done.set_result(None)
             if self.error or not self.is_scan:
                 self.withdraw()
 
-    async def _read(self) -> None:
-        file, generation = self.file, self.file.generation
-        filled = await file.lane.read_ranges(file.open(), self._memory, self.ranges)
+    async def _read(self) -> memoryview:
+        filled = await self.file.lane.read_ranges(self.file.open(), self._memory, self.ranges)
         if filled < self.end - self.spare_bytes:
             raise OSError(errno.EIO, "an index points past its end")
-        if self.is_scan:
-            return
-        data = self._memory[:filled]
+        return self._memory[:filled]
+
+    async def _keep(self, data: memoryview, generation: int) -> None:
         for (offset, size), queue in zip(self.ranges, self.queues, strict=True):
-            await file.keep(offset, data[:size], self._pool.account_of(queue), generation)
+            await self.file.keep(offset, data[:size], self._pool.account_of(queue), generation)
             data = data[size:]
         if self.is_marked:
-            file.mark(self.ranges[0][0])
+            offset, size = self.ranges[0]
+            # The first page may end the fetch before, which would use the mark up.
+            self.file.mark(offset + min(PAGE_BYTES, size - PAGE_BYTES))

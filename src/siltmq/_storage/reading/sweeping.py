@@ -15,9 +15,9 @@ from siltmq._storage.reading.shards import MAX_GAP_BYTES, Shards, cached_file, r
 
 _SWEEP_BYTES = 2 << 20
 _SWEEP_RANGES = 64
-# A scan's read of less is more likely a seek.
-_LEAST_SCAN_BYTES = 128 << 10
-# Outside a scan, a sweep saves only the costs of separate reads, which matter for many short ones.
+# A read of less is more likely a seek. For more, a sweep saves a copy into fresh memory.
+_LONG_BYTES = 128 << 10
+# It also saves the costs of separate reads, which matter for many short ones.
 _LEAST_SCATTERED = 8
 _SHORT_BYTES = 64 << 10
 # A span on loan costs a row, which should be small beside its bytes.
@@ -33,14 +33,14 @@ def is_scanning(backlog_bytes: int, pool: Pool) -> bool:
 
 def add_sweeps(plan: Plan, shards: Shards, pool: Pool, *, is_scan: bool) -> Iterator[Sweep]:
     """For parts that have no place yet. The plan may then borrow them, and the lanes run them."""
-    if not is_scan and plan.indexed_spans < _LEAST_SCATTERED:
+    if plan.size < _LONG_BYTES and (is_scan or plan.indexed_spans < _LEAST_SCATTERED):
         return
     max_gap, max_bytes = MAX_GAP_BYTES if is_scan else PAGE_BYTES, _SWEEP_BYTES - 2 * PAGE_BYTES
     extents = placing.extents(plan, max_gap, pool.policies, max_bytes)
     if not is_scan:
-        extents = [extent for extent in extents if extent[2] <= _SHORT_BYTES]
-    if plan.size < _LEAST_SCAN_BYTES if is_scan else len(extents) < _LEAST_SCATTERED:
-        return
+        is_scattered = sum(each[2] <= _SHORT_BYTES for each in extents) >= _LEAST_SCATTERED
+        short_bytes = _SHORT_BYTES if is_scattered else 0
+        extents = [each for each in extents if not short_bytes < each[2] < _LONG_BYTES]
     for (shard_id, number), of_file in groupby(
         extents, lambda each: (each[0], segment_of(each[1]))
     ):
