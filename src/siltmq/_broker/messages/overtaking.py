@@ -36,12 +36,17 @@ class Refusals:
         self._clock = clock
         self._awaited: dict[Any, tuple[int, int, int]] = {}
         """Each key begins with a topic's name."""
-        self._last_ms = 0
+        self._older: dict[Any, tuple[int, int, int]] = {}
+        """Its copy, from when it was last aged."""
+        self._last_ms = self._aged_ms = 0
 
     def guard(self, writes: Writes) -> None:
         if self._awaited:
-            if abs(self._clock() - self._last_ms) > _KEPT_MS:
-                self._awaited.clear()
+            now_ms = self._clock()
+            if abs(now_ms - self._last_ms) > _KEPT_MS:
+                self._awaited, self._older = {}, {}
+            elif abs(now_ms - self._aged_ms) > _KEPT_MS:
+                self._age(now_ms)
             elif len(self._awaited) > _MAX_PRODUCERS:
                 self._make_room()
             mark_overtakers(writes, self._awaited)
@@ -53,6 +58,12 @@ class Refusals:
             for key in list(islice(reversed(self._awaited), len(self._awaited) - known)):
                 if len(key[0]) > _MAX_NAME_CHARACTERS:
                     del self._awaited[key]
+
+    def _age(self, now_ms: int) -> None:
+        """Forget who has not been refused since the last time, however often others were."""
+        older = self._older.get
+        self._awaited = {key: at for key, at in self._awaited.items() if at is not older(key)}
+        self._older, self._aged_ms = self._awaited.copy(), now_ms
 
     def _make_room(self) -> None:
         """Forget the tenants that have the most, until half is free. Clients can make ids up."""
