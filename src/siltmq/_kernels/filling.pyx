@@ -11,11 +11,15 @@ from .memory cimport load16, load32, load64, store16, store32, store64
 from .pieces cimport Piece, Pieces
 from .spans cimport Share, Span, Walk, are_close, extend_offsets_crc, stamp_of, time_of
 
+cdef enum:
+    SMALL_FILE_RATIO = 64
+
 
 @cython.final
 cdef class Filler:
     cdef Growing data, spans, shares
     cdef uint64_t position
+    cdef size_t unreserved_entries
     # The share at hand.
     cdef Share share
     cdef bint is_open
@@ -34,15 +38,19 @@ cdef class Filler:
         self.data = Growing()
         self.spans = Growing()
         self.shares = Growing()
-        # Untouched memory is free, whereas moving megabytes later would stall the loop.
-        self.spans.reserve(expected_entries * sizeof(Span))
-        self.shares.reserve(expected_entries // 2 * sizeof(Share))
+        self.unreserved_entries = expected_entries
 
     @property
     def entries(self):
         return self.spans.size // sizeof(Span) + self.shares.size // sizeof(Share)
 
     def copy(self, Pieces pieces not None, Cleaner cleaner):
+        # Moving megabytes later would stall the loop. Reserved for each small file, they would
+        # spread the heap, which then grows as its free pages are touched one by one.
+        if self.entries + pieces.rows.count > self.unreserved_entries // SMALL_FILE_RATIO:
+            self.spans.reserve(self.unreserved_entries * sizeof(Span))
+            self.shares.reserve(self.unreserved_entries // 2 * sizeof(Share))
+            self.unreserved_entries = 0
         self.data.reserve(pieces.size)
         if cleaner is None:
             self.copy_all(pieces, None)
