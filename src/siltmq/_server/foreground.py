@@ -13,10 +13,10 @@ import uvloop
 
 from siltmq._config import Settings
 from siltmq._loop.threads import yield_to_loop
+from siltmq._server import heap
 from siltmq._server.collector import Freezer
 from siltmq._server.logs import configure_logging
 from siltmq._server.node import running_node
-from siltmq._server.trimming import trim_after_bursts
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,7 @@ def serve_until_signal(settings: Settings) -> None:
     """Returns after a clean stop on SIGTERM or SIGINT. Raises StartupError."""
     configure_logging(settings.log_level, settings.log_format)
     _raise_open_file_limit()
+    heap.share_among_threads()
     Freezer().install()
     # The loop gives up the GIL at every system call, and waits this long if a thread wants it.
     sys.setswitchinterval(_THREAD_TURN_S)
@@ -54,7 +55,7 @@ async def _serve(settings: Settings) -> None:
     async with running_node(settings) as endpoints:
         # Modules and classes live for good; leaving them out shortens every full collection.
         gc.freeze()
-        trimming = asyncio.create_task(trim_after_bursts())
+        trimming = asyncio.create_task(heap.trim_after_bursts())
         try:
             raise await asyncio.shield(endpoints.failure)
         finally:

@@ -1,4 +1,4 @@
-"""Gives the memory of a burst back to the system once the broker is quiet. glibc keeps it."""
+"""Keeps glibc's heap from holding on to the memory of bursts."""
 
 import asyncio
 import ctypes
@@ -6,6 +6,13 @@ from time import process_time
 
 _LOOK_S = 2.0
 _QUIET_SHARE = 0.1
+_M_ARENA_MAX = -8
+
+
+def share_among_threads() -> None:
+    """Before any starts. With a heap of its own, each would keep the most that it ever needed."""
+    if hasattr(libc := ctypes.CDLL(None), "gnu_get_libc_version"):
+        libc.mallopt(_M_ARENA_MAX, 1)
 
 
 async def trim_after_bursts() -> None:
