@@ -7,6 +7,7 @@ from tests.clients import logins
 from tests.support.access import ADMIN, ADMIN_PASSWORD, LOCKED, password_of
 from tests.support.admin_requests import codes
 from tests.support.data_requests import FOREVER_MS, fetch_request
+from tests.support.observation import PATIENCE_SECONDS
 from tests.support.real_cluster import STEADY, RealCluster
 from tests.support.sasl import LoginError, logged_in
 
@@ -21,7 +22,9 @@ class LockedCluster(RealCluster):
 
 def test_users_made_on_one_node_trade_side_by_side_and_are_removed_on_another(tmp_path):
     with LockedCluster(tmp_path, 2, STEADY | LOCKED | {"default.replication.factor": 2}) as cluster:
-        with httpx.Client(base_url=cluster.http_urls[1], auth=(ADMIN, ADMIN_PASSWORD)) as api:
+        with httpx.Client(
+            base_url=cluster.http_urls[1], auth=(ADMIN, ADMIN_PASSWORD), timeout=PATIENCE_SECONDS
+        ) as api:
             for name in "north", "south":
                 api.post("/api/v1/tenants", json={"name": name}).raise_for_status()
                 user = {"name": name, "password": password_of(name), "tenant": name}

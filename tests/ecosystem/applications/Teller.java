@@ -8,6 +8,7 @@ import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.KafkaException;
 import org.apache.kafka.common.errors.TimeoutException;
+import org.apache.kafka.common.errors.UnknownMemberIdException;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
@@ -93,9 +94,13 @@ public final class Teller {
   }
 
   private void rewind() {
-    consumer
-        .committed(consumer.assignment())
-        .forEach((queue, found) -> consumer.seek(queue, found == null ? 0 : found.offset()));
+    try {
+      consumer
+          .committed(consumer.assignment())
+          .forEach((queue, found) -> consumer.seek(queue, found == null ? 0 : found.offset()));
+    } catch (UnknownMemberIdException error) {
+      report(error); // It can commit nothing until it has joined anew, which rewinds it too.
+    }
   }
 
   private void openProducer() {
