@@ -140,9 +140,11 @@ class Traffic:
     def _note(self, error, message):
         if error:
             self._failures.append(error)
-        else:
+            return
+        # librdkafka knows no offset for a batch that it takes as stored because a later one was.
+        if message.offset() is not None:
             self._ends[message.topic(), message.partition()] = message.offset() + 1
-            self._delivered += 1
+        self._delivered += 1
 
     def _follow(self):
         with self._consumer("read_committed") as consumer:
