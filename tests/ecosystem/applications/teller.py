@@ -9,7 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 
 ABORT_EVERY = 7  # transactions, from the first
 MAX_TRANSFERS = 500  # in one transaction
@@ -94,7 +101,12 @@ class Teller:
         for position in self._committed():
             if position.offset < 0:
                 position.offset = OFFSET_BEGINNING
-            self._consumer.seek(position)
+            try:
+                self._consumer.seek(position)
+            except KafkaException as error:
+                # It isn't fetched at the moment, and will start from the committed offset.
+                if error.args[0].code() != KafkaError._STATE:
+                    raise
 
     def _committed(self):
         while True:
