@@ -27,6 +27,8 @@ from siltmq._loop.turns import Turns
 _DESCRIBE_GROUP = on_group(Operation.DESCRIBE)
 _DESCRIBE_TOPIC = on_topic(Operation.DESCRIBE)
 _FLEXIBLE_FROM = 6
+_UNSTABLE_FROM = 7
+_NO_COORDINATOR = ErrorCode.NOT_COORDINATOR, ErrorCode.COORDINATOR_NOT_AVAILABLE
 
 
 @dataclass(slots=True, kw_only=True)
@@ -140,7 +142,15 @@ async def _fetch(
                 listed.add(*encode_in_pieces(denied, version, version >= _FLEXIBLE_FROM))
             await turns.step()
     except RefusedError as refusal:
-        return ResponseGroup(group_id=group_id, error_code=refusal.code)
+        listed = LongArray()
+        # After such an error librdkafka asks again only for the partitions that are unstable, and
+        # never starts to read the others. Other clients go by the group's error.
+        if refusal.code in _NO_COORDINATOR and version >= _UNSTABLE_FROM:
+            for asked in topics or ():
+                unstable_topic = _refuse(asked, ErrorCode.UNSTABLE_OFFSET_COMMIT)
+                listed.add(*encode_in_pieces(unstable_topic, version, flexible=True))
+                await turns.step()
+        return ResponseGroup(group_id=group_id, topics=listed.finish(), error_code=refusal.code)
     return ResponseGroup(group_id=group_id, topics=listed.finish())
 
 
