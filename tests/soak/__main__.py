@@ -26,6 +26,8 @@ def main():
     parser.add_argument("--dir", type=Path, help="in which to make its temporary directory")
     parser.add_argument("--keep", action="store_true", help="keep that even if the soak passes")
     options = parser.parse_args()
+    if options.dir and not options.dir.is_dir():
+        parser.error(f"{options.dir} is not a directory")
     try:
         for install in (programs.etcd, programs.seaweedfs, java_classpath):
             install()
