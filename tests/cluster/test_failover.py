@@ -177,6 +177,45 @@ async def test_async_members_that_all_crashed_wait_for_each_other_and_elect_the_
     assert await world.on_coordinator(lambda b: direct.committed_offset(b, "g", "t")) == 2
 
 
+def lose_all_that_is_unsynced(world, node):
+    path, end = segment(world, node), world.shard_on(node, "t").log.synced.position
+    world.kill(node)
+    world.disks[node].tamper(path, world.disks[node].files()[path][:end])
+
+
+@simulated
+async def test_an_earlier_clean_stop_does_not_hide_that_a_member_has_lost_its_async_tail():
+    world = await three_nodes("async", settings={"log.flush.interval.ms": "1h"})
+    unlucky = world.followers_of("t")[0]
+    await world.stop(unlucky)
+    await world.start(unlucky)
+    await world.settled()
+    await world.produce("t", [b"second"])
+    epoch, others = world.record_of("t").epoch, {1, 2, 3} - {unlucky}
+    lose_all_that_is_unsynced(world, unlucky)
+    for node in others:
+        world.kill(node)
+    await asyncio.gather(*map(world.launch, (unlucky, min(others))))
+    await asyncio.sleep(30)
+    assert world.record_of("t").epoch == epoch
+    await world.start(max(others))
+    await assert_all_hold(world, b"first", b"second")
+
+
+@simulated
+async def test_an_earlier_clean_stop_does_not_keep_a_group_past_the_end_of_a_lone_replica():
+    world = await three_nodes("async", factor=1, settings={"log.flush.interval.ms": "1h"})
+    node = world.leader_of("t")
+    await world.stop(node)
+    await world.start(node)
+    assert await world.produce("t", [b"second"]) == 1
+    await world.on_coordinator(lambda broker: direct.commit_offset(broker, "g", "t", 2))
+    lose_all_that_is_unsynced(world, node)
+    await world.start(node)
+    await assert_all_hold(world, b"first")
+    assert await world.on_coordinator(lambda b: direct.committed_offset(b, "g", "t")) == 1
+
+
 @simulated
 async def test_sequences_offsets_and_topics_survive_the_loss_of_every_leader():
     world = await three_nodes()

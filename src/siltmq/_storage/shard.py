@@ -402,8 +402,11 @@ class Shard:
         self._report_progress()
 
     def _note(self, frame: Frame) -> None:
-        header = frame.header
+        header, manifest = frame.header, self.files.manifest
         self.index.add(frame)
+        if manifest.clean and header.position == manifest.snapshot:
+            # Or a power cut could leave the log as the stop did, and hide that a tail is lost.
+            self.log.require_sync()
         if self.ledger.transactions.has_changed or header.kind == FrameKind.MOVE:
             # On every replica, or a commit could outlast a part of what it commits.
             self.ledger.transactions.has_changed = False
