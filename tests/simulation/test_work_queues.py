@@ -17,6 +17,8 @@ from tests.support.cluster.world import World, simulate
 from tests.support.simulation import SimulatedDisk, open_broker
 
 SCHEDULES = int(os.environ.get("SIMULATION_SCHEDULES", "40")) // 10
+_FEW_MESSAGES = 10
+_MOST_FAULTS = 60
 
 
 class Alone(World):
@@ -73,7 +75,11 @@ async def clustered(seed, only=None):
         await (workers := workers_for(world, seed)).start()
         await asyncio.sleep(1)
         faults = Faults(world, [1, 2, 3], story, only)
-        for _ in range(rng.randint(5, 15)):
+        least_faults = rng.randint(5, 15)
+        for struck in range(_MOST_FAULTS):
+            # It goes on if the cluster was down for so long that there is little to check.
+            if struck >= least_faults and len(workers.promised) > _FEW_MESSAGES:
+                break
             await faults.strike()
             await asyncio.sleep(rng.choice((0, 1)))
         await faults.end()
@@ -86,7 +92,7 @@ async def clustered(seed, only=None):
 @pytest.mark.parametrize("seed", range(SCHEDULES))
 @pytest.mark.parametrize("story", [alone, clustered])
 def test_no_message_is_lost_leased_twice_redelivered_once_done_or_out_of_order(story, seed):
-    assert len(simulate(story(seed)).promised) > 10
+    assert len(simulate(story(seed)).promised) > _FEW_MESSAGES
 
 
 def assert_caught(story, symptom, seeds=range(40)):
