@@ -48,14 +48,17 @@ print(abandoned(1000)() is not None)
 seen = abandoned(collector._MIN_FREEZE_OBJECTS)
 print(seen() is not None)
 now_s += collector._MIN_THAW_INTERVAL_S
+alive_at_the_thaw = abandoned(0)
+print(seen() is not None, alive_at_the_thaw() is not None)
+now_s += collector._MIN_THAW_INTERVAL_S
 gc.collect()
-print(seen() is not None)
+print(alive_at_the_thaw() is not None)
 """
 
 
 def test_a_few_survivors_are_not_frozen_and_dead_ones_among_many_are_freed_in_time():
     done = subprocess.run([sys.executable, "-c", CHURN], capture_output=True, text=True)
-    assert done.stdout.split() == ["False", "True", "False"], done.stderr
+    assert done.stdout.splitlines() == ["False", "True", "False True", "False"], done.stderr
 
 
 def test_survivors_are_frozen_and_dead_ones_are_freed_once_enough_have_gathered():

@@ -16,7 +16,7 @@ class Freezer:
 
     A frozen cycle that dies is not freed, and connections and shards are cycles that hold far more
     memory than objects. So a few survivors are left alone, and all is thawed whenever the number
-    has doubled, or some time after any were added.
+    has doubled, and from time to time, since a thaw ends by freezing whatever lives then.
     """
 
     def __init__(self) -> None:
@@ -24,7 +24,7 @@ class Freezer:
         self._frozen = 0
         self._thaw_at = _MIN_THAW_OBJECTS
         self._next_thaw_s = monotonic() + _MIN_THAW_INTERVAL_S
-        self._has_added = self._is_thawed = False
+        self._is_thawed = False
 
     def install(self) -> None:
         gc.callbacks.append(self.on_collection)
@@ -33,7 +33,7 @@ class Freezer:
         if details["generation"] != _OLDEST:
             return
         if phase == "start":
-            is_overdue = self._has_added and monotonic() >= self._next_thaw_s
+            is_overdue = self._frozen > 0 and monotonic() >= self._next_thaw_s
             self._is_thawed = is_overdue or self._frozen >= self._thaw_at
             if self._is_thawed:
                 gc.unfreeze()
@@ -44,12 +44,12 @@ class Freezer:
             self._add_survivors()
 
     def _freeze_anew(self, pause_s: float) -> None:
-        self._frozen, self._has_added = len(gc.get_objects()), False
+        self._frozen = len(gc.get_objects())
         self._thaw_at = max(2 * self._frozen, _MIN_THAW_OBJECTS)
         self._next_thaw_s = monotonic() + max(_MIN_THAW_INTERVAL_S, pause_s / _MAX_THAWING_SHARE)
         gc.freeze()
 
     def _add_survivors(self) -> None:
         if (survivors := len(gc.get_objects())) >= _MIN_FREEZE_OBJECTS:
-            self._frozen, self._has_added = self._frozen + survivors, True
+            self._frozen += survivors
             gc.freeze()
