@@ -23,6 +23,7 @@ NODE_SETTINGS = {
     "auto.leader.rebalance.enable": "false",
     # What is bounded must reach its bound, and what expires must do so, within the warm-up.
     "cache.bytes": "4MiB",
+    "history.interval.ms": 500,
     "max.incremental.fetch.session.cache.slots": 30,
     "producer.id.expiration.ms": f"{PATIENCE_S}s",
     "transactional.id.expiration.ms": "1m",

@@ -1,11 +1,13 @@
 """The soak's servers: three nodes, etcd and SeaweedFS, with the topics and groups of the plan."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
 from contextlib import ExitStack
 from http.client import HTTPException
+from pathlib import Path
 
 from tests.soak import plan
 from tests.soak.workloads.audit import commit_fields
@@ -17,6 +19,7 @@ from tests.support.rest import Api
 from tests.support.s3_server import S3Server
 
 _ETCD_FLAGS = {"heartbeat-interval": 200, "election-timeout": 1000}
+_WARM_INTERPRETER = str(Path(__file__).with_name("warm_interpreter"))
 
 
 class Servers(ExitStack):
@@ -35,13 +38,14 @@ class Servers(ExitStack):
             own = {"broker.rack": own_rack(node_id), "tier.warm.dir": self.warm_dir(node_id)}
             return {"settings": own, "host": f"{network}.{node_id}"}
 
+        search_path = os.pathsep.join(filter(None, [_WARM_INTERPRETER, os.getenv("PYTHONPATH")]))
         self.cluster = RealCluster(
             directory,
             len(plan.NODES),
             plan.NODE_SETTINGS | {"tier.cold.url": self.cold_url},
             etcd=self.etcd,
             each=each,
-            environment=self.store.environment,
+            environment=self.store.environment | {"PYTHONPATH": search_path},
             rocketmq=True,
             rocketmq_grpc=True,
         )
