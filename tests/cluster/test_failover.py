@@ -314,3 +314,30 @@ async def test_a_stopping_leader_stays_out_of_the_set_once_it_has_handed_over(mo
     await world.stop(leader)
     await asyncio.sleep(5)
     assert {leader in record.in_sync for record in sets} == {False}
+
+
+@pytest.mark.parametrize("mode", MODES)
+@simulated
+async def test_a_stopping_leader_does_not_leave_the_shard_to_a_follower_that_has_just_died(mode):
+    world = await three_nodes(mode, factor=2)
+    old, (other,) = world.leader_of("t"), world.followers_of("t")
+    world.isolate(other)
+    world.wipe(other)
+    await world.stop(old)
+    assert world.leader_of("t") == other
+    world.heal()
+    await world.start(old, other)
+    await assert_all_hold(world, b"first")
+
+
+@pytest.mark.parametrize("mode", MODES)
+@simulated
+async def test_the_second_of_two_replicas_goes_on_alone_as_soon_as_the_leader_has_stopped(mode):
+    world = await three_nodes(mode, factor=2)
+    old, began_s = world.leader_of("t"), now_s()
+    stopping = asyncio.create_task(world.stop(old))
+    await until(lambda: world.leader_of("t") != old)
+    assert await world.produce("t", [b"second"]) == 1
+    assert now_s() - began_s < 0.5
+    await stopping
+    assert old not in world.record_of("t").in_sync

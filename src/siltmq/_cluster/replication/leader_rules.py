@@ -274,7 +274,9 @@ class LeaderRules:
         if self.commit < self._end and not is_forced:
             return None
         self.handover_ends_s = now_s + _HANDOVER_S
-        in_sync = record.in_sync_without(self._node) if urge is Urge.LEAVE else record.in_sync
+        # The successor may have died unnoticed, so only it may make itself the last member.
+        is_leaving = urge is Urge.LEAVE and len(record.in_sync.keys() - {self._node}) > 1
+        in_sync = record.in_sync_without(self._node) if is_leaving else record.in_sync
         run, epoch = self.followers[successor].run, record.epoch + 1
         return replace(record, in_sync=in_sync, leader=successor, run=run, epoch=epoch)
 
