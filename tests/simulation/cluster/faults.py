@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 from contextlib import suppress
 
-from siltmq._errors import RefusedError
+from siltmq._errors import ErrorCode, RefusedError
 from tests.support.cluster.world import now_s, until
 
 _PAUSES_S = (0, 0.003, 0.03, 0.2, 0.7, 2, 4.5)
@@ -70,7 +70,16 @@ class Faults:
         await until(lambda: all(len(each) == len(self._nodes) for each in nodes))
         await asyncio.sleep(1)
         for node in self._nodes:
-            await world.retrying(lambda node=node: self._steward(drain=(node, False)))
+            await world.retrying(lambda node=node: self._undrain(node))
+
+    async def _undrain(self, node):
+        try:
+            await self._steward(drain=(node, False))
+        except RefusedError as refusal:
+            if "there is no node" not in str(refusal):
+                raise
+            # Its lease has lapsed while it was drained, and it has yet to enrol again.
+            raise RefusedError(ErrorCode.REQUEST_TIMED_OUT, str(refusal)) from None
 
     def _raise_failed_starts(self):
         for launch in filter(asyncio.Task.done, self._launches):
