@@ -1,7 +1,7 @@
 """Brings the interpreter's table of interned strings to its lasting size before a node starts.
 
-pathlib interns each file's name for as long as it is used. After some 35,000 the table is rebuilt
-at twice the size, which is 2 MB more, once. Left alone, that comes after the soak's warm-up.
+pathlib interns each file's name for as long as it is used, which uses up the slots. The table is
+then rebuilt, the first time 2 MB larger. Left alone, that comes after the warm-up.
 """
 
 import sys
