@@ -252,7 +252,7 @@ def test_a_producer_is_listed_and_its_messages_trace_is_found(site):
     message_id = site.admin.start_producer("tracers", "traced")
     eventually(lambda: site.raw.call(204, {"producerGroup": "tracers"}).code == 0)
     assert " JAVA " in site.admin("producerConnection -g tracers -t traced")
-    site.admin.shell.run("stop-clients")  # which sends its traces
+    # It sends its traces every 5 s. A shutdown would not wait for them.
     query = {"topic": "RMQ_SYS_TRACE_TOPIC", "key": message_id, "maxNum": 1}
     query |= {"beginTimestamp": 0, "endTimestamp": 1 << 62}
     eventually(lambda: site.raw.call(12, query).code == 0)
