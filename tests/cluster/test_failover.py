@@ -157,6 +157,12 @@ async def test_when_all_nodes_lose_power_nothing_that_was_acknowledged_is_lost(s
     await assert_all_hold(world, *values)
 
 
+def lose_all_that_is_unsynced(world, node):
+    path, end = segment(world, node), world.shard_on(node, "t").log.synced.position
+    world.kill(node)
+    world.disks[node].tamper(path, world.disks[node].files()[path][:end])
+
+
 @simulated
 async def test_async_members_that_all_crashed_wait_for_each_other_and_elect_the_longest():
     world = await three_nodes("async", settings={"log.flush.interval.ms": "1h"})
@@ -164,23 +170,15 @@ async def test_async_members_that_all_crashed_wait_for_each_other_and_elect_the_
     await world.on_coordinator(lambda broker: direct.commit_offset(broker, "g", "t", 9))
     epoch, lucky = world.record_of("t").epoch, world.followers_of("t")[1]
     others = {1, 2, 3} - {lucky}
-    path, end = segment(world, lucky), world.shard_on(lucky, "t").log.synced.position
-    for node in (1, 2, 3):
-        world.kill(node)
+    world.kill(lucky)
     for node in others:
-        world.disks[node].tamper(path, world.disks[node].files()[path][:end])
+        lose_all_that_is_unsynced(world, node)
     await asyncio.gather(*map(world.launch, others))
     await asyncio.sleep(30)
     assert world.record_of("t").epoch == epoch
     await world.start(lucky)
     await assert_all_hold(world, b"first", b"second")
     assert await world.on_coordinator(lambda b: direct.committed_offset(b, "g", "t")) == 2
-
-
-def lose_all_that_is_unsynced(world, node):
-    path, end = segment(world, node), world.shard_on(node, "t").log.synced.position
-    world.kill(node)
-    world.disks[node].tamper(path, world.disks[node].files()[path][:end])
 
 
 @simulated
