@@ -21,6 +21,7 @@ from siltmq._config import Address, Settings
 from siltmq._loop.pace import STEP_BYTES
 from siltmq._serving import gate as gates
 from siltmq._serving.budget import Budget
+from siltmq._serving.outbox import Outbox
 from siltmq._tls.keyring import Keyring
 from siltmq._tls.secrecy import Secrecy, secrecy_of
 from tests.support.admin_requests import new_topic
@@ -184,10 +185,12 @@ def test_a_reader_that_stalls_is_counted_and_holds_only_a_step(broker, ca, monke
             Budget, "charge", lambda *given: (charges.append(given), charge(*given))
         )
         client.send(fetch_request({0: 0}, "long"))
-        budget, outbox, *_ = eventually(lambda: charges)[-1]
-        eventually(outbox._transport.get_write_buffer_size)
-        assert outbox._transport.get_write_buffer_size() < 1.01 * STEP_BYTES
-        assert STEP_BYTES <= budget.used_bytes < 2 * STEP_BYTES
+        [(budget, outbox)] = eventually(
+            lambda: {(budget, owner) for budget, owner, *_ in charges if type(owner) is Outbox}
+        )
+        assert eventually(outbox._transport.get_write_buffer_size) < 1.01 * STEP_BYTES
+        # What the fetch reserved is released a turn after the outbox has the reply.
+        eventually(lambda: STEP_BYTES <= budget.used_bytes < 2 * STEP_BYTES)
         assert len(client.receive().responses[0].partitions[0].records) > 12_000_000
         eventually(lambda: budget.used_bytes == 0)
 
