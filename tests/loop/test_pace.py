@@ -45,3 +45,15 @@ async def test_steps_are_longer_until_somebody_writes(monkeypatch):
     await asyncio.sleep(1)
     pace.note_write()
     assert sum(pace.allows(STEP_BYTES) for _ in range(100)) == 1
+
+
+@simulated
+async def test_producers_count_as_gone_after_many_turns_without_a_write(monkeypatch):
+    monkeypatch.setattr(pacing, "thread_time", lambda: 0.0)
+    pace = Pace()
+    assert not pace.has_producers
+    pace.note_write()
+    assert pace.has_producers
+    for _ in range(1000):
+        await pace.spend(STEP_BYTES)
+    assert not pace.has_producers

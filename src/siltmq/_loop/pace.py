@@ -31,6 +31,7 @@ class Pace:
         self._slice_ends_s = 0.0
         self._yielded_s: float | None = None
         self._careful_turns = _TURNS_AFTER_A_WRITE
+        self._has_seen_write = False
         self._line = asyncio.Lock()
 
     @property
@@ -39,8 +40,12 @@ class Pace:
         is_lone = not self._careful_turns and self.scheduler.step_ends_s == math.inf
         return _LONE_STEP_BYTES if is_lone else STEP_BYTES
 
+    @property
+    def has_producers(self) -> bool:
+        return self._has_seen_write and self._careful_turns > 0
+
     def note_write(self) -> None:
-        self._careful_turns = _TURNS_AFTER_A_WRITE
+        self._has_seen_write, self._careful_turns = True, _TURNS_AFTER_A_WRITE
 
     async def spend(self, size: int) -> None:
         """Wait for a turn with room for work on this many bytes."""

@@ -6,6 +6,7 @@ import pytest
 
 from siltmq._broker.messages.reading import Want
 from siltmq._errors import ErrorCode
+from siltmq._kernels.chunk import Chunk
 from siltmq._kernels.reads import Reads
 from siltmq._storage.cache import hot_window, sweep_memory
 from siltmq._storage.reading import sweeping
@@ -53,6 +54,22 @@ async def test_a_steady_scan_finds_its_next_fetch_read_and_takes_no_page():
         offset += len((await fetch_many(site, {KEY: offset}, 100_000))[KEY])
         await asyncio.sleep(0.2)
     assert (pool.counters.pool.misses, pool.pages.data_bytes) == (1, 0)
+
+
+@pytest.mark.parametrize("has_producer", [False, True])
+@simulated
+async def test_a_scan_takes_no_huge_pages_beside_a_producer(has_producer, monkeypatch):
+    site, asked = await backlog("settled", 8 * MIB, POOL), set()
+
+    def map_chunk(size, *, in_huge_pages):
+        asked.add(in_huge_pages)
+        return Chunk(size)
+
+    monkeypatch.setattr(sweep_memory, "Chunk", map_chunk)
+    if has_producer:
+        await site.write(["a"], rounds=1)
+    assert (await fetch_many(site, {KEY: 0}, 100_000))[KEY]
+    assert asked == {not has_producer}
 
 
 @simulated

@@ -49,7 +49,7 @@ class Pool:
         self.scheduler = Scheduler()
         self.pace = Pace(self.scheduler)
         self.arenas = Arenas()
-        self.sweeps = SweepMemory(limit_bytes // 2)
+        self.sweeps = SweepMemory(limit_bytes // 2, self.pace)
         self.crowd = Crowd(clock)
         self.read_ahead = ReadAhead(self.pages)
         self.lanes = {

@@ -6,6 +6,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from siltmq._kernels.chunk import Chunk
+from siltmq._loop.pace import Pace
 
 if TYPE_CHECKING:
     from siltmq._storage.cache.cached_file import CachedFile
@@ -23,8 +24,8 @@ _CUT_EVERY_S = 0.25
 class _Shelf:
     """A chunk, given out from its start on."""
 
-    def __init__(self) -> None:
-        self.chunk = Chunk(_CHUNK_BYTES)
+    def __init__(self, *, in_huge_pages: bool) -> None:
+        self.chunk = Chunk(_CHUNK_BYTES, in_huge_pages=in_huge_pages)
         self.used_bytes = 0
         self.sweeps: list[Sweep] = []
 
@@ -42,12 +43,13 @@ class _Shelf:
 
 
 class SweepMemory:
-    def __init__(self, limit_bytes: int) -> None:
+    def __init__(self, limit_bytes: int, pace: Pace) -> None:
         self.portion_bytes = sys.maxsize
         """The most that one fetch should take, and have read ahead. It halves when memory runs out.
 
         Scans that don't all fit would go through the pool, which costs more than smaller fetches.
         """
+        self._pace = pace
         self._cut_s = -math.inf
         self._max_shelves = limit_bytes // _CHUNK_BYTES
         self._shelves: list[_Shelf] = []
@@ -89,7 +91,9 @@ class SweepMemory:
             return shelves[-1]
         shelf = next((shelf for shelf in shelves if shelf.clear(0)), None)
         if not shelf and len(shelves) < self._max_shelves:
-            shelves.append(shelf := _Shelf())
+            # Huge pages are cheaper to read into. But in a virtual machine the first touch of each
+            # can take milliseconds, and the dozens of a new scan would stall producers.
+            shelves.append(shelf := _Shelf(in_huge_pages=not self._pace.has_producers))
         stale_s = asyncio.get_running_loop().time() - _PATIENCE_S
         if shelf := shelf or next((shelf for shelf in shelves if shelf.clear(stale_s)), None):
             shelves.remove(shelf)
