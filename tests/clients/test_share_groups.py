@@ -40,7 +40,7 @@ JAVA_SCENARIOS = {
         },
     ),
     "crowd": (SIX, {}),  # each of the three may fetch one ahead
-    "expiry": (SIX[:1], {"share.record.lock.duration.ms": 2000}),
+    "expiry": (SIX[:2], {"share.record.lock.duration.ms": 2000}),
     "renew": (SIX[:1], {}),
     "closing": (SIX[:1], {"share.record.lock.duration.ms": 60_000}),
     "gaps": ([], {"share.record.lock.duration.ms": 60_000}),

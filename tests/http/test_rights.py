@@ -96,9 +96,18 @@ class Trial:
             self._assert_denied(login, 403)
             return
         for names in self._names, self._names.qualified():
-            real, fake = self._ask(login, names), self._ask(login, names.unused())
+            real, fake = self._ask_in_one_moment(login, names)
             assert SECRET not in real[1]
             assert _blurred(real) == _blurred(fake)
+
+    def _ask_in_one_moment(self, login, names):
+        """With real and with unused names. A page's charts may gain a point between the two."""
+        is_read = self._row.route.startswith("GET ")
+        for _ in range(5):
+            real, fake = self._ask(login, names), self._ask(login, names.unused())
+            if not is_read or _blurred(self._ask(login, names)) == _blurred(real):
+                break
+        return real, fake
 
     def _without_each_need(self):
         row, login = self._row, login_of(self._user)

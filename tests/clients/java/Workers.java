@@ -75,10 +75,16 @@ public final class Workers {
 
   /** One keeps a message past its lease, and the other gets it. */
   void expiry() {
-    // In the other mode the slow one would fetch ahead, and might take the second delivery too.
+    // The slow one may fetch one ahead. Without a spare message, that takes the second delivery.
     try (var slow = consumer(ONE_AT_A_TIME); var other = consumer(EXPLICIT)) {
       var record = next(slow).get(0);
-      next(other);
+      for (boolean hasIt = false; !hasIt; ) {
+        for (var each : next(other)) {
+          other.acknowledge(each);
+          hasIt |= each.offset() == record.offset();
+        }
+      }
+      seen.removeIf(each -> !each.startsWith(record.value() + "#"));
       slow.acknowledge(record);
       commit(slow);
     }
