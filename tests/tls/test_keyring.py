@@ -15,7 +15,7 @@ from siltmq._errors import StartupError
 from siltmq._tls.cipher import Cipher
 from siltmq._tls.keyring import Keyring
 from tests.support.certificates import SERVER, Authority
-from tests.support.observation import eventually
+from tests.support.observation import PATIENCE_SECONDS, eventually
 from tests.support.wire import WireClient
 
 
@@ -165,7 +165,9 @@ def test_a_running_broker_reports_its_certificate_and_renews_it_under_its_client
     settings = used.settings | {"tls.reload.interval.ms": 10}
     with (
         siltmq.Broker(settings=settings, rocketmq=True, rocketmq_grpc=True) as broker,
-        httpx.Client(base_url=broker.http_url, verify=tls, trust_env=False) as http,
+        httpx.Client(
+            base_url=broker.http_url, verify=tls, trust_env=False, timeout=PATIENCE_SECONDS
+        ) as http,
         WireClient(broker.bootstrap_servers, tls=tls) as client,
     ):
         assert "tls.cert.file expires on" in http.get("/healthz").json()["problems"][0]

@@ -173,9 +173,17 @@ def test_the_theme_follows_the_system_until_it_is_switched(locked):
 def test_a_refresh_spares_typing_scrolling_and_a_selection_and_tells_of_silence(locked):
     admin, options = locked.api(ADMIN), {"viewport": {"width": 900, "height": 300}}
     with visiting(locked.broker, AS_ADMIN, ["ERR_CONNECTION_REFUSED"], **options) as page:
+        loading = set()
+        page.on("request", lambda request: loading.add(request))
+        for ending in "requestfinished", "requestfailed":
+            page.on(ending, lambda request: loading.discard(request))
+
+        def advance():
+            if not loading:  # or the page would give up on a reply that takes a moment
+                page.clock.fast_forward(REFRESH_MS)
 
         def refresh_until(is_so):
-            until(lambda: page.clock.fast_forward(REFRESH_MS) or is_so())
+            until(lambda: advance() or is_so())
 
         page.clock.install()
         page.goto("/tenants")

@@ -104,11 +104,11 @@ def a_fifo_group_keeps_order_through_retries(stage, broker):
     assert bodies(dead_letters(stage, broker)) == [b"4"]
 
 
-@scenario({"share.record.lock.duration.ms": 1500})
+@scenario({"share.record.lock.duration.ms": 3000})
 def a_slow_push_consumer_keeps_its_message(stage, broker):
     stage.producer().send(stage.message(b"slow"))
     attempts = []
-    seen = stage.push(lambda each: attempts.append(each.delivery_attempt) or not time.sleep(2.5))
+    seen = stage.push(lambda each: attempts.append(each.delivery_attempt) or not time.sleep(5))
     pushed(seen, 1)
     assert attempts == [1]
 

@@ -31,6 +31,7 @@ from tests.support.classic_consumers import (
     send_back,
     stored_offset,
 )
+from tests.support.observation import PATIENCE_SECONDS
 from tests.support.remoting import RemotingClient, frame, send_fields
 
 FOUND, NOT_FOUND, NO_MATCH, MOVED = 0, 19, 20, 21
@@ -392,9 +393,9 @@ def test_a_replay_is_refused_until_the_members_have_left(broker, client, topic, 
     join(client, "c", group, {topic: "*"})
     client.ok(15, commit_fields(group, topic, 2))
     url = f"{broker.http_url}/api/v1/groups/{group}/reset"
-    assert httpx.post(url, json={"to": "start"}).status_code == 409
+    assert httpx.post(url, json={"to": "start"}, timeout=PATIENCE_SECONDS).status_code == 409
     client.ok(35, {"clientID": "c", "consumerGroup": group})
-    httpx.post(url, json={"to": "start"}).raise_for_status()
+    httpx.post(url, json={"to": "start"}, timeout=PATIENCE_SECONDS).raise_for_status()
     assert stored_offset(client, group, topic) == 0
 
 
@@ -452,7 +453,8 @@ def test_a_consumer_may_choose_the_delay_or_no_retry_at_all(broker, client, topi
     assert send_back(client, group, message, level=-1).code == 0
     url = f"{broker.http_url}/api/v1/topics/retry.{group}/delayed"
     soon, late = ({"from": message.stored_ms + minutes * 60_000} for minutes in (59, 70))
-    assert [len(httpx.get(url, params=each).json()["messages"]) for each in (soon, late)] == [1, 0]
+    replies = [httpx.get(url, params=each, timeout=PATIENCE_SECONDS) for each in (soon, late)]
+    assert [len(reply.json()["messages"]) for reply in replies] == [1, 0]
     (dead,) = pulled(client, f"%DLQ%{group}")
     assert dead.properties["__dlq.errors.message"] == "rejected by its consumer"
 
