@@ -36,6 +36,7 @@ STREAMS_SETTINGS = {
     "session.timeout.ms": SESSION_MS,
     "heartbeat.interval.ms": 200,
     "transaction.timeout.ms": TRANSACTION_MS,
+    "linger.ms": 10,  # with Streams' 100, a transaction is open only just before its commit
     "reconnect.backoff.max.ms": 200,
     "repartition.purge.interval.ms": 1000,
     "acceptable.recovery.lag": 10**9,  # so that a new instance gets tasks at once

@@ -1,6 +1,7 @@
 """Feeds an application while faults strike, follows its progress, and reads what it writes."""
 
 import itertools
+import random
 import threading
 import time
 from collections import defaultdict
@@ -112,7 +113,10 @@ class Traffic:
         return names
 
     def freeze_in_transaction(self, application, id_prefix):
+        chance = random.Random(1)
+
         def attempt():
+            time.sleep(chance.uniform(0, 0.1))  # or it may keep step with the application's commits
             application.freeze()
             time.sleep(0.05)  # for what it has in flight
             is_open = any(name.startswith(id_prefix) for name in self.open_transactions())
