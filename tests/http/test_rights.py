@@ -97,7 +97,6 @@ class Trial:
             return
         for names in self._names, self._names.qualified():
             real, fake = self._ask_in_one_moment(login, names)
-            assert SECRET not in real[1]
             assert _blurred(real) == _blurred(fake)
 
     def _ask_in_one_moment(self, login, names):
@@ -105,6 +104,7 @@ class Trial:
         is_read = self._row.route.startswith("GET ")
         for _ in range(5):
             real, fake = self._ask(login, names), self._ask(login, names.unused())
+            assert SECRET not in real[1]
             if not is_read or _blurred(self._ask(login, names)) == _blurred(real):
                 break
         return real, fake

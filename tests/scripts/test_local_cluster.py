@@ -9,12 +9,11 @@ import sys
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import httpx
 import pytest
 
 from tests.support import programs
 from tests.support.admin_requests import create_topic
-from tests.support.observation import PATIENCE_SECONDS, eventually
+from tests.support.observation import eventually
 from tests.support.probes import http_get, taken_port
 from tests.support.remoting import RemotingClient
 from tests.support.wire import WireClient
@@ -90,14 +89,7 @@ def test_it_outlives_a_node_stops_everything_and_finds_its_data_again(tmp_path):
     with running(tmp_path, first, f"--rocketmq-port={first + 10}", "--tls") as (launcher, pids):
         tls = ssl.create_default_context(cafile=tmp_path / "tls" / "ca.pem")
         messages = f"{url.replace('http', 'https')}/topics/demo/messages"
-        eventually(
-            lambda: (
-                httpx.get(
-                    messages, verify=tls, trust_env=False, timeout=PATIENCE_SECONDS
-                ).status_code
-                == 200
-            )
-        )
+        eventually(lambda: http_get(messages, tls)[0] == 200)
         with RemotingClient(f"127.0.0.1:{first + 90}", tls=tls) as client:
             assert client.ok(206).json() == {"topicList": ["demo"]}
         os.kill(pids[2], signal.SIGSTOP)

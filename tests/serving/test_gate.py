@@ -11,7 +11,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import grpc
-import httpx
 import pytest
 import uvloop
 
@@ -34,7 +33,8 @@ from tests.support.data_requests import (
     stored_values,
     write,
 )
-from tests.support.observation import PATIENCE_SECONDS, eventually
+from tests.support.observation import eventually
+from tests.support.probes import http_get
 from tests.support.remoting import RemotingClient
 from tests.support.rocketmq_grpc import Stubs
 from tests.support.wire import WireClient
@@ -52,10 +52,6 @@ def ca(tmp_path_factory):
 def broker(ca):
     with siltmq.Broker(settings=ca.broker_settings(), **ROCKETS) as broker:
         yield broker
-
-
-def http_get(url, verify):
-    return httpx.get(url, verify=verify, trust_env=False, timeout=PATIENCE_SECONDS)
 
 
 def address_of(broker, port):
@@ -93,13 +89,13 @@ def use_every_port(broker, topic, ca=None, issued=None):
         with Stubs(address, channel=channel) as stubs:
             stubs.send(topic, b"grpc")
         url = f"{'https' if ca else 'http'}://{address_of(broker, 'HTTP')}/healthz"
-        assert http_get(url, tls or False).status_code == 200
+        assert http_get(url, tls)[0] == 200
         return stored_values(client, topic)
 
 
 def test_the_docs_list_exactly_the_metrics_of_tls(broker, ca):
     page = (Path(__file__).parents[2] / "docs/tls.md").read_text()
-    text = http_get(f"{broker.http_url}/metrics", ca.client_context()).text
+    _, text = http_get(f"{broker.http_url}/metrics", ca.client_context())
     served = re.findall(r"# TYPE (siltmq_tls\w+) (\w+)", text)
     assert re.findall(r"^\| `(siltmq_\w+)` \| (\w+)", page, re.MULTILINE) == served
 
@@ -123,7 +119,7 @@ def test_while_plaintext_is_allowed_each_port_takes_both(ca):
     settings = ca.broker_settings() | {"tls.allow.plaintext": True}
     with siltmq.Broker(settings=settings, **ROCKETS) as broker:
         assert use_every_port(broker, "plain") == use_every_port(broker, "secret", ca)
-        text = http_get(f"{broker.http_url}/metrics", ca.client_context()).text
+        _, text = http_get(f"{broker.http_url}/metrics", ca.client_context())
     assert "\nsiltmq_tls_plaintext_connections_total 4.0\n" in text
 
 

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from tests.support.batches import Record, build_batch, parse_records
 from tests.support.wire import WireClient
 
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
 
 def produce(broker, topic, *records, **batch_options):
     """Appends values or Records as one batch to partition 0, creating the topic if need be."""
@@ -40,10 +38,11 @@ def metadata(address):
         return client.ask("metadata", 12, topics=None)
 
 
-def http_get(url):
+def http_get(url, tls=None):
     """The status and the body, whatever the status is."""
+    no_proxy, secure = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
     try:
-        response = _DIRECT.open(url, timeout=30)
+        response = urllib.request.build_opener(no_proxy, secure).open(url, timeout=30)
     except urllib.error.HTTPError as error:
         response = error
     with response:

@@ -4,7 +4,6 @@ import json
 import uuid
 from dataclasses import replace
 
-import httpx
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -31,8 +30,8 @@ from tests.support.classic_consumers import (
     send_back,
     stored_offset,
 )
-from tests.support.observation import PATIENCE_SECONDS
 from tests.support.remoting import RemotingClient, frame, send_fields
+from tests.support.rest import Api
 
 FOUND, NOT_FOUND, NO_MATCH, MOVED = 0, 19, 20, 21
 SETTINGS = {
@@ -392,10 +391,10 @@ def test_a_replay_is_refused_until_the_members_have_left(broker, client, topic, 
     send_tagged(client, topic, "ab")
     join(client, "c", group, {topic: "*"})
     client.ok(15, commit_fields(group, topic, 2))
-    url = f"{broker.http_url}/api/v1/groups/{group}/reset"
-    assert httpx.post(url, json={"to": "start"}, timeout=PATIENCE_SECONDS).status_code == 409
+    api, path = Api(broker), f"groups/{group}/reset"
+    assert api.ask("POST", path, {"to": "start"})[0] == 409
     client.ok(35, {"clientID": "c", "consumerGroup": group})
-    httpx.post(url, json={"to": "start"}, timeout=PATIENCE_SECONDS).raise_for_status()
+    api.post(path, to="start")
     assert stored_offset(client, group, topic) == 0
 
 
@@ -451,10 +450,9 @@ def test_a_consumer_may_choose_the_delay_or_no_retry_at_all(broker, client, topi
     (message,) = pulled(client, topic)
     assert send_back(client, group, message, level=7).code == 0
     assert send_back(client, group, message, level=-1).code == 0
-    url = f"{broker.http_url}/api/v1/topics/retry.{group}/delayed"
-    soon, late = ({"from": message.stored_ms + minutes * 60_000} for minutes in (59, 70))
-    replies = [httpx.get(url, params=each, timeout=PATIENCE_SECONDS) for each in (soon, late)]
-    assert [len(reply.json()["messages"]) for reply in replies] == [1, 0]
+    api, path = Api(broker), f"topics/retry.{group}/delayed"
+    soon, late = (message.stored_ms + minutes * 60_000 for minutes in (59, 70))
+    assert [len(api.get(f"{path}?from={each}")["messages"]) for each in (soon, late)] == [1, 0]
     (dead,) = pulled(client, f"%DLQ%{group}")
     assert dead.properties["__dlq.errors.message"] == "rejected by its consumer"
 
